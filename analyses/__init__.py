@@ -1,0 +1,1 @@
+"""Whether it holds: every check, and the evidence record that it returns."""

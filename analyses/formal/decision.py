@@ -1,0 +1,35 @@
+"""What the engine is asked, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from encoders.network import Arithmetic, Floats
+
+# Replays an input on the original model and formula, and says whether it really is a violation.
+Confirm = Callable[[Floats], bool]
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 300.0  # seconds, not counting the one-off compilation of the kernels
+    budget: int | None = None  # most subproblems to bound: a limit that is the same on every machine
+    arithmetic: Arithmetic = "model"
+    falsify: bool = True  # without it, only points that the proof search itself comes upon are tried
+    branch: bool = True  # without it, each region is bounded once
+    certify: bool = False
+    threads: int | None = None  # all cores by default
+    seed: int = 0
+    progress: Callable[[float], None] | None = None  # told the share proved so far
+
+
+@dataclass
+class Decision:
+    """`rounding`: proved over the reals, but not for floating point. `undecided`: the method ran out of moves."""
+
+    status: Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecided"]
+    method: str = ""
+    counterexample: Floats | None = None  # an input that `Confirm` accepted
+    proved_share: float = 0.0  # of the input volume or, where neurons were split, of the search tree
+    subproblems: int = 0
+    certificate: bytes | None = field(default=None, repr=False)  # the proof's body, where `certify` asked for it

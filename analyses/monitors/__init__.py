@@ -1,0 +1,1 @@
+"""Run-time monitors: training, calibration, assessment and verification."""

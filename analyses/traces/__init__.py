@@ -1,0 +1,1 @@
+"""Temporal logic and coefficient conformance on traces."""

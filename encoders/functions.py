@@ -1,0 +1,52 @@
+"""The elementwise functions of the graph, one record each.
+
+The formulas take arrays here, and scalars once the engine has compiled them.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function and where it bends, which is all that its relaxation needs.
+
+    It is convex (`curvature` 1) or concave (-1) just right of `inflection`, and changes curvature there and, if it
+    has a `period`, at every whole period from there. With a `pole` it is undefined at 0; with `positive`, below 0.
+    """
+
+    value: Callable[[Any], Any]
+    derivative: Callable[[Any], Any]
+    curvature: int
+    inflection: float = -math.inf
+    period: float = 0.0
+    pole: bool = False
+    positive: bool = False
+
+
+def erf(z: Any) -> Any:
+    from scipy import special
+
+    return special.erf(z)
+
+
+FUNCTIONS: dict[str, Function] = {
+    "relu": Function(lambda z: np.maximum(z, 0.0), lambda z: (z > 0) * 1.0, 1),
+    "sigmoid": Function(lambda z: 1 / (1 + np.exp(-z)), lambda z: 0.25 / np.cosh(z / 2) ** 2, -1, inflection=0.0),
+    "tanh": Function(lambda z: np.tanh(z), lambda z: 1 / np.cosh(z) ** 2, -1, inflection=0.0),
+    "erf": Function(lambda z: erf(z), lambda z: 2 / math.sqrt(math.pi) * np.exp(-z * z), -1, inflection=0.0),
+    "softplus": Function(
+        lambda z: np.maximum(z, 0.0) + np.log1p(np.exp(-np.abs(z))), lambda z: 1 / (1 + np.exp(-z)), 1
+    ),
+    "exp": Function(lambda z: np.exp(z), lambda z: np.exp(z), 1),
+    "log": Function(lambda z: np.log(z), lambda z: 1 / z, -1, pole=True, positive=True),
+    "sqrt": Function(lambda z: np.sqrt(z), lambda z: 0.5 / np.sqrt(z), -1, positive=True),
+    "square": Function(lambda z: z * z, lambda z: 2 * z, 1),
+    "reciprocal": Function(lambda z: 1 / z, lambda z: -1 / (z * z), 1, inflection=0.0, pole=True),
+    "sin": Function(lambda z: np.sin(z), lambda z: np.cos(z), -1, inflection=0.0, period=math.pi),
+    "cos": Function(lambda z: np.cos(z), lambda z: -np.sin(z), 1, inflection=math.pi / 2, period=math.pi),
+}

@@ -1,0 +1,123 @@
+"""A model as an immutable graph over one flat vector of neurons.
+
+Neuron 0 is the constant zero, neurons 1..input_count are the inputs, and each layer appends its own. Layers name
+their operands by neuron number, so reshaping, slicing, padding and skip connections need no layer at all.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Neurons = NDArray[np.int64]
+
+# "model" covers the real-valued network and its floating-point execution; "real" only the first.
+Arithmetic = Literal["model", "real"]
+
+ZERO = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Error:
+    """A neuron is within `(relative + per_term * terms) * magnitude + absolute` of its layer's formula.
+
+    For an affine layer, magnitude is `sum(|weight * operand|) + |bias|`, and terms counts the operands that can be
+    non-zero. For other layers, magnitude is the formula's absolute value and terms is 0.
+    `relative` and `absolute` are scalars or have one entry a neuron.
+    """
+
+    relative: float | Floats = 0.0
+    absolute: float | Floats = 0.0
+    per_term: float = 0.0
+
+
+EXACT = Error()
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """Neuron `p * C + c` is `weights[p % G, c] @ neurons[operands[p]] + bias[p * C + c]`.
+
+    A dense layer has one position, a convolution shares its weights between positions, and a scaling, a sum or a
+    sparse matrix has weights of its own at each position.
+    """
+
+    name: str
+    weights: Floats  # [G, C, K], where G divides P
+    operands: Neurons  # [P, K]; ZERO pads
+    bias: Floats  # [P * C]
+    rounding: Error = EXACT  # of floating-point execution
+    slack: Error = EXACT  # of stored coefficients that float64 cannot hold exactly; applies in both arithmetics
+
+    @property
+    def size(self) -> int:
+        return len(self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    """One function of each operand. ReLU is the only piecewise-linear one: max, clip and abs are built from it."""
+
+    name: str
+    function: str  # a key of encoders.functions.FUNCTIONS
+    operands: Neurons  # [n]
+    rounding: Error = EXACT
+
+    @property
+    def size(self) -> int:
+        return len(self.operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The product of two operands."""
+
+    name: str
+    operands: Neurons  # [n, 2]
+    rounding: Error = EXACT
+
+    @property
+    def size(self) -> int:
+        return len(self.operands)
+
+
+Layer = Affine | Elementwise | Product
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Layers in topological order. A layer's name is that of the ONNX node that it comes from."""
+
+    input_count: int
+    layers: tuple[Layer, ...]
+    outputs: Neurons
+    element_type: type[np.floating] = np.float32  # callers round the inputs to it, and overflow is judged by it
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """The first neuron of each layer, and last the number of neurons."""
+        return tuple(accumulate((layer.size for layer in self.layers), initial=1 + self.input_count))
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def inputs(self) -> Neurons:
+        return np.arange(1, 1 + self.input_count)
+
+    @property
+    def variables(self) -> Neurons:
+        """The neuron behind each variable of a query."""
+        return np.concatenate([self.inputs, self.outputs])
+
+    @property
+    def piecewise_linear(self) -> bool:
+        return all(
+            isinstance(layer, Affine) or (isinstance(layer, Elementwise) and layer.function == "relu")
+            for layer in self.layers
+        )

@@ -1,0 +1,1 @@
+"""What must hold: errors, expressions, VNN-LIB, plans and tables."""

@@ -1,0 +1,38 @@
+"""The violation that the engine looks for, free of any surface syntax.
+
+Variables are numbered: the network's inputs first, then its outputs. All constants are exact.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True)
+class Row:
+    """`sum(coefficient * variable) <= bound`, or `<` when strict."""
+
+    terms: tuple[tuple[int, Fraction], ...]
+    bound: Fraction
+    strict: bool = False
+
+
+# The rows of a case all hold at once. A case without rows is met everywhere in its region.
+Case = tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A closed, non-empty box of inputs, violated wherever any of its cases is met."""
+
+    lower: tuple[Fraction, ...]
+    upper: tuple[Fraction, ...]
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    """The property holds when no region has a violation. Without regions it is vacuous."""
+
+    input_count: int
+    output_count: int
+    regions: tuple[Region, ...]

@@ -1,0 +1,1 @@
+"""The functions behind the commands, one module each. Import them from `workbench`."""

@@ -1,0 +1,30 @@
+"""Prints records to stdout, as text for a person or as JSON."""
+
+import json
+from collections.abc import Sequence
+
+from analyses.evidence import Record, exit_status
+
+
+def print_record(record: Record) -> None:
+    label = f"{record.id}: " if record.id else ""
+    verdict = record.outcome if record.required or record.outcome == "error" else "measured"
+    basis = "" if record.basis == "none" else f" ({record.basis})"
+    print(f"{label}{verdict}{basis}: {record.reason}")
+    width = max(map(len, record.values), default=0)
+    for name, value in record.values.items():
+        interval = "  [{:.6g}, {:.6g}]".format(*record.intervals[name]) if name in record.intervals else ""
+        number = f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+        print(f"  {name:<{width}}  {number}{interval}")
+
+
+def show(records: Record | Sequence[Record], *, as_json: bool) -> int:
+    """Print one record, or several (in JSON, under "records"), and return the exit status."""
+    listed = [records] if isinstance(records, Record) else records
+    if as_json:
+        data = [record.to_json() for record in listed]
+        print(json.dumps(data[0] if isinstance(records, Record) else {"records": data}, indent=2, allow_nan=False))
+    else:
+        for record in listed:
+            print_record(record)
+    return exit_status(listed)
