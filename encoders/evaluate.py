@@ -1,0 +1,86 @@
+"""Evaluates a network, and its gradient, in float64 on a batch of inputs.
+
+Inside, arrays are [neuron, row], so that gathering operands copies whole rows.
+"""
+
+import numpy as np
+
+from encoders.functions import FUNCTIONS
+from encoders.network import Affine, Elementwise, Floats, Layer, Network, Neurons
+
+GATHER_LIMIT = 1 << 21  # operand values gathered at once: a convolution's windows repeat each input many times
+
+
+def neuron_values(network: Network, inputs: Floats) -> Floats:
+    """[B, input_count] -> [B, size]. Undefined values are NaN."""
+    values = np.empty((network.size, len(inputs)))
+    values[0] = 0.0
+    values[1 : network.starts[0]] = np.transpose(inputs)
+    with np.errstate(all="ignore"):
+        for layer, start in zip(network.layers, network.starts, strict=False):
+            values[start : start + layer.size] = layer_values(layer, values)
+    return values.T
+
+
+def output_values(network: Network, inputs: Floats) -> Floats:
+    """[B, input_count] -> [B, outputs]."""
+    return neuron_values(network, inputs)[:, network.outputs]
+
+
+def input_gradient(network: Network, values: Floats, seeds: Floats) -> Floats:
+    """The gradient [B, input_count] of `sum(seeds * values)`, where both are [B, size]."""
+    values = np.ascontiguousarray(values.T)
+    adjoints = np.array(seeds.T, dtype=np.float64, order="C")
+    with np.errstate(all="ignore"):
+        for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
+            _pull_back(layer, values, adjoints[start : start + layer.size], adjoints)
+    return adjoints[1 : network.starts[0]].T
+
+
+def layer_values(layer: Layer, values: Floats) -> Floats:
+    """[size, B] -> [layer.size, B]."""
+    if isinstance(layer, Affine):
+        return weighted_sums(layer.weights, layer.operands, values) + layer.bias[:, None]
+    if isinstance(layer, Elementwise):
+        return FUNCTIONS[layer.function].value(values[layer.operands])
+    return values[layer.operands[:, 0]] * values[layer.operands[:, 1]]
+
+
+def weighted_sums(weights: Floats, operands: Neurons, values: Floats) -> Floats:
+    """An affine layer without its bias: [size, B] -> [P * C, B]."""
+    (groups, channels, width), rows = weights.shape, values.shape[1]
+    sums = np.empty((len(operands), channels, rows))
+    for part in _position_blocks(operands, groups, rows):
+        gathered = values[operands[part]].reshape(-1, groups, width, rows)
+        if channels == 1 and groups > 1:
+            sums[part] = np.einsum("gk,qgkb->qgb", weights[:, 0], gathered).reshape(-1, 1, rows)
+        else:
+            sums[part] = (weights @ gathered).reshape(-1, channels, rows)
+    return sums.reshape(-1, rows)
+
+
+def _position_blocks(operands: Neurons, groups: int, rows: int) -> list[slice]:
+    step = groups * max(1, GATHER_LIMIT // max(1, groups * operands.shape[1] * rows))
+    return [slice(first, first + step) for first in range(0, len(operands), step)]
+
+
+def _pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> None:
+    if isinstance(layer, Affine):
+        (groups, channels, _), rows = layer.weights.shape, own.shape[1]
+        by_position, transposed = own.reshape(-1, channels, rows), layer.weights.transpose(0, 2, 1)
+        for part in _position_blocks(layer.operands, groups, rows):
+            block = by_position[part].reshape(-1, groups, channels, rows)
+            _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
+    elif isinstance(layer, Elementwise):
+        _accumulate(adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values[layer.operands]))
+    else:
+        _accumulate(adjoints, layer.operands, own[:, None] * values[layer.operands[:, ::-1]])
+
+
+def _accumulate(adjoints: Floats, neurons: Neurons, amounts: Floats) -> None:
+    """`adjoints[neurons] += amounts`, where a neuron may be named many times."""
+    neurons, rows = neurons.ravel(), adjoints.shape[1]
+    if (neurons[1:] > neurons[:-1]).all():
+        adjoints[neurons] += amounts.reshape(-1, rows)
+    else:
+        np.add.at(adjoints.reshape(-1), (neurons[:, None] * rows + np.arange(rows)).ravel(), amounts.ravel())

@@ -1,0 +1,49 @@
+"""Drops the neurons that nothing uses."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encoders.network import Affine, Error, Layer, Network, Neurons
+
+
+def prune(network: Network, keep: Neurons) -> Network:
+    """An affine layer loses whole positions and whole channels only, so that its weights stay shared."""
+    used = np.zeros(network.size, bool)
+    used[: network.starts[0]] = used[network.outputs] = used[keep] = True
+    layers = []
+    for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
+        own = used[start : start + layer.size]
+        if own.any():
+            layers.append(layer if own.all() else _narrow(layer, own))
+            used[layers[-1].operands] = True
+    if used.all():
+        return network
+    renamed = np.cumsum(used) - 1
+    kept = tuple(replace(layer, operands=renamed[layer.operands]) for layer in reversed(layers))
+    return replace(network, layers=kept, outputs=renamed[network.outputs])
+
+
+def select_error(error: Error, index: NDArray) -> Error:
+    """The error of some of a layer's neurons."""
+    if np.ndim(error.relative) == np.ndim(error.absolute) == 0:
+        return error
+    relative, absolute = (
+        part[index] if isinstance(part, np.ndarray) else part for part in (error.relative, error.absolute)
+    )
+    return Error(relative, absolute, error.per_term)
+
+
+def _narrow(layer: Layer, used: NDArray[np.bool_]) -> Layer:
+    """The part of the layer that covers `used`, which is widened in place to the neurons that stay."""
+    if not isinstance(layer, Affine):
+        return replace(layer, operands=layer.operands[used], rounding=select_error(layer.rounding, used))
+    groups, width, _ = layer.weights.shape
+    grid = used.reshape(-1, groups, width)
+    repeats, kept_groups, channels = grid.any(axis=(1, 2)), grid.any(axis=(0, 2)), grid.any(axis=(0, 1))
+    positions = np.outer(repeats, kept_groups).ravel()
+    used[:] = np.outer(positions, channels).ravel()
+    weights = np.ascontiguousarray(layer.weights[kept_groups][:, channels])
+    errors = select_error(layer.rounding, used), select_error(layer.slack, used)
+    return Affine(layer.name, weights, layer.operands[positions], layer.bias[used], *errors)
