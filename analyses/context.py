@@ -1,0 +1,119 @@
+"""What a check is given beside its own settings."""
+
+import glob
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from analyses.formal.decision import Options
+from analyses.model import Model
+from specs.errors import InputError, suggest
+from specs.plan.document import Key, Places
+from specs.plan.models import Domain, ModelDeclaration
+from specs.plan.options import RunOptions
+from specs.plan.settings import File
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@dataclass
+class Context:
+    """One requirement's view of the plan. The defaults serve a check that is called from Python."""
+
+    models: Mapping[str, ModelDeclaration] = field(default_factory=dict)
+    domain: Domain = field(default_factory=dict)  # in the engineer's units
+    options: RunOptions = field(default_factory=RunOptions)
+    allow_code: bool = False  # whether the user lets the plan's own simulators run
+    threads: int | None = None  # the cores that this check may use; all by default
+    map: Map = map  # in order, perhaps on other machines: the function and items must pickle and name no file
+    folder: Path = Path()
+    located: Mapping[str, Mapping[str, Path]] | None = None  # where the files of each name are, if not in `folder`
+    places: Places = field(default_factory=Places)
+    keys: tuple[Key, ...] = ()  # those that lead from the top of the plan to the check's settings
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    used: dict[str, Path] = field(default_factory=dict)
+
+    def model(self, name: str | None = None) -> Model:
+        """The model of that name, or without a name the plan's only one."""
+        if name is None and len(self.models) != 1:
+            raise self.error(f"say which model is meant; {suggest('', self.models)}")
+        name = next(iter(self.models)) if name is None else name
+        if name not in self.models:
+            raise self.error(f"unknown model '{name}'; {suggest(name, self.models)}", "model")
+        declaration = self.models[name]
+        source = self.source(declaration.path)
+        return Model(name, source, declaration, lambda cause, key: self.places.error(cause, "models", name, key))
+
+    def source(self, file: File) -> Any:
+        """The path of one file, or the object that a Python caller gave in its place."""
+        found = self.sources([file])
+        if len(found) > 1:
+            raise self.error(f"'{file.name}' names {len(found)} files, but one is expected")
+        return next(iter(found.values()))
+
+    def sources(self, files: Sequence[File]) -> dict[str, Any]:
+        """Paths or objects by the name to show for each, with patterns and folders expanded in natural order."""
+        found: dict[str, Any] = {}
+        for number, file in enumerate(files, 1):
+            if file.content is not None:
+                found[file.name if len(files) == 1 else f"{file.name} {number}"] = file.content
+                continue
+            with self.at():
+                paths = locate(file.name, self.folder) if self.located is None else self.located[file.name]
+            self.used.update(paths)
+            found.update(paths)
+        return found
+
+    def attach(self, name: str, content: bytes) -> None:
+        """Keep a file, such as a certificate, with this requirement's evidence. `recheck` gets it back."""
+        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+            raise ValueError(f"not a plain file name: {name!r}")
+        self.attachments[name] = content
+
+    def engine_options(self, **changes: Any) -> Options:
+        own = self.options
+        given = {"timeout": own.timeout, "budget": own.budget, "arithmetic": own.arithmetic, "seed": own.seed}
+        return Options(**{**given, "certify": own.certificates != "off", "threads": self.threads, **changes})
+
+    def error(self, cause: str, *keys: Key) -> InputError:
+        """An error at the plan's line for these keys of the check's settings."""
+        return self.places.error(cause, *self.keys, *keys)
+
+    @contextmanager
+    def at(self, *keys: Key) -> Iterator[None]:
+        """Put the plan's line for these keys on any `InputError` that names no file of its own."""
+        try:
+            yield
+        except InputError as error:
+            if error.file is not None or self.places.file is None:
+                raise
+            raise self.error(str(error), *keys) from error
+
+
+def locate(name: str, folder: Path) -> dict[str, Path]:
+    """The files that a path, folder or glob pattern stands for, by their names from `folder`."""
+    if (folder / name).is_file():
+        return {name: folder / name}
+    pattern = f"{glob.escape(name.rstrip('/'))}/**" if (folder / name).is_dir() else name
+    matches = (Path(match).as_posix() for match in glob.glob(pattern, root_dir=folder, recursive=True))
+    names = sorted((match for match in matches if (folder / match).is_file()), key=_natural)
+    if names:
+        return {match: folder / match for match in names}
+    if glob.has_magic(pattern):
+        raise InputError(f"no file matches '{name}'")
+    beside = (folder / name).parent
+    others = [other.name for other in beside.iterdir()] if beside.is_dir() else []
+    raise InputError(f"no such file '{name}'" + (f"; {suggest(Path(name).name, others)}" if others else ""))
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,22 @@
+"""The kinds of check that a plan can ask for.
+
+Each is a module with a schema `Settings` and `check(settings, context) -> Record`. A kind whose evidence can be
+checked again also has `recheck(settings, record, context) -> list[str]`, which says what it confirmed, raises
+`EvidenceError` for what it cannot, and runs no code of the user's.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from specs.errors import InputError, suggest
+
+KINDS = {
+    "evaluation": "analyses.evaluation.check",
+    "stl": "analyses.traces.stl.check",
+}
+
+
+def kind_module(kind: str) -> ModuleType:
+    if kind not in KINDS:
+        raise InputError(f"unknown kind of check '{kind}'; {suggest(kind, KINDS)}")
+    return import_module(KINDS[kind])

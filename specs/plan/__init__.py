@@ -1,0 +1,1 @@
+"""The plan of requirements: its YAML, its schema and its errors."""

@@ -1,0 +1,237 @@
+"""Reads YAML as plain data that remembers its lines, and validates it with errors that name them.
+
+YAML's own guesses are not made: a scalar is a number only if it reads back as written, and is otherwise text for the
+schema to convert. So `1e-3` can be a number, `no` a class and `1.10` an ID.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from specs.errors import InputError, suggest
+
+LARGEST_DOCUMENT = 16 * 2**20  # bytes
+DEEPEST_NESTING = 50
+MOST_VALUES = 1_000_000  # with every alias written out
+MOST_ERRORS_SHOWN = 10
+
+Key = str | int
+Schema = TypeVar("Schema", bound=BaseModel)
+_NUMBER = re.compile(r"-?\d{1,17}(\.\d{1,20})?")
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass(frozen=True)
+class Places:
+    """The line of each value in a file, by the keys that lead to it."""
+
+    file: str | PathLike[str] | None = None
+    lines: dict[tuple[Key, ...], int] = field(default_factory=dict)
+
+    def line(self, *keys: Key) -> int | None:
+        prefixes = (keys[:length] for length in range(len(keys), -1, -1))
+        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), None)
+
+    def error(self, cause: str, *keys: Key) -> InputError:
+        line = self.line(*keys)
+        return InputError(cause, self.file, f"line {line}" if line else ".".join(map(str, keys)) or None)
+
+    def under(self, *prefixes: tuple[Key, ...]) -> "Places":
+        """Only the lines at and below these keys."""
+        kept = {keys: line for keys, line in self.lines.items() if any(keys[: len(p)] == p for p in prefixes)}
+        return Places(self.file, kept)
+
+
+def parse_yaml(content: bytes | str, file: str | PathLike[str] | None = None) -> tuple[Any, Places]:
+    if len(content) > LARGEST_DOCUMENT:
+        raise InputError(f"larger than the limit of {LARGEST_DOCUMENT // 2**20} MiB", file)
+    try:
+        return _Reader(yaml.parse(content, yaml.CBaseLoader), file).document()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, file) from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"not UTF-8 text ({error.reason}); save it as UTF-8", file, f"byte {error.position}") from None
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, file: str | PathLike[str] | None) -> InputError:
+    problem = error.problem or ""
+    unfinished = "end of stream" in problem or "expected ':'" in problem or "expected ','" in problem
+    mark = (error.context_mark if unfinished else None) or error.problem_mark
+    if "tab" in problem or "cannot start any token" in problem:
+        problem += "; indent with spaces, and put text that starts with a symbol in quotes"
+    elif "mapping values" in problem or "alphabetic or numeric" in problem or "expected comment" in problem:
+        problem += "; check the indentation, and put quotes around text that has ': ' in it or starts with a symbol"
+    return InputError(f"not valid YAML: {problem}", file, f"line {mark.line + 1}" if mark else None)
+
+
+class _Reader:
+    """Builds data from the parser's events, so that the limits apply before anything is expanded."""
+
+    def __init__(self, events: Iterator[Any], file: str | PathLike[str] | None) -> None:
+        self.events, self.places = events, Places(file)
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its count of values and its depth
+        self.count = self.deepest = 0
+
+    def document(self) -> tuple[Any, Places]:
+        data = None
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self.value(event, ())
+                if data is not None and value is not None:
+                    raise self.fail("a second YAML document starts here; one is expected", event)
+                data = value if data is None else data
+        return data, self.places
+
+    def fail(self, cause: str, event: Any) -> InputError:
+        return InputError(cause, self.places.file, f"line {event.start_mark.line + 1}")
+
+    def charge(self, count: int, depth: int, event: Any) -> None:
+        self.count, self.deepest = self.count + count, max(self.deepest, depth)
+        if self.count > MOST_VALUES:
+            raise self.fail(f"more than {MOST_VALUES:,} values, counting what aliases repeat", event)
+        if depth > DEEPEST_NESTING:
+            raise self.fail(f"nested more than {DEEPEST_NESTING} deep", event)
+
+    def value(self, event: Any, keys: tuple[Key, ...]) -> Any:
+        self.places.lines.setdefault(keys, event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.fail(f"unknown alias '*{event.anchor}'; put a pattern that starts with * in quotes", event)
+            value, count, depth = self.anchors[event.anchor]
+            self.charge(count, len(keys) + depth, event)
+            return value
+        if event.tag is not None:
+            raise self.fail(
+                f"YAML tags such as '{event.tag}' are not read; put text that starts with ! in quotes", event
+            )
+        count_before, deepest_before, self.deepest = self.count, self.deepest, 0
+        self.charge(1 + len(getattr(event, "value", "")) // 64, len(keys), event)
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event.value) if event.implicit[0] else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, (*keys, index)) for index, item in enumerate(self.members())]
+        else:
+            value = self.mapping(keys)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.count - count_before, self.deepest - len(keys)
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def mapping(self, keys: tuple[Key, ...]) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for event in self.members():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.fail("a key must be plain text", event)
+            path = (*keys, event.value)
+            if event.value in own:
+                raise self.fail(f"'{event.value}' is given twice, first on line {self.places.lines[path]}", event)
+            self.places.lines[path] = event.start_mark.line + 1
+            own[event.value] = self.value(next(self.events), path)
+        merged = own.pop("<<", [])
+        for base in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(base, dict):
+                raise self.places.error("'<<' merges mappings only", *keys, "<<")
+            own = base | own
+        return own
+
+
+def _scalar(text: str) -> Any:
+    if text in _NULLS:
+        return None
+    if _NUMBER.fullmatch(text):
+        number = float(text) if "." in text else int(text)
+        return number if repr(number) == text else text
+    return text
+
+
+def validate(schema: type[Schema], data: Any, places: Places, *keys: Key) -> Schema:
+    """`data`, which stands at `keys` in its file, as an instance of `schema`."""
+    try:
+        return schema.model_validate({} if data is None else data)
+    except ValidationError as failure:
+        raise combined(_explain(failure.errors(), schema, data, places, keys)) from None
+
+
+def combined(errors: list[InputError]) -> InputError:
+    """One error that lists the first few of several."""
+    first, *others = errors
+    lines = [first.cause, *map(str, others[: MOST_ERRORS_SHOWN - 1])]
+    if len(errors) > MOST_ERRORS_SHOWN:
+        lines.append(f"and {len(errors) - MOST_ERRORS_SHOWN} more")
+    return InputError("\n".join(lines), first.file, first.place)
+
+
+def _explain(
+    details: list[ErrorDetails], schema: type[BaseModel], data: Any, places: Places, keys: tuple[Key, ...]
+) -> list[InputError]:
+    """One error for each place. A union fails once for each of its branches: the one that got furthest is kept."""
+    located = [(_path_in(data, detail), detail) for detail in details]
+    misspelt_in = {path[:-1] for path, detail in located if detail["type"] == "extra_forbidden"}
+    parents = {path[:length] for path, _ in located for length in range(len(path))}
+    causes: dict[tuple[Key, ...], str] = {}
+    for path, detail in located:
+        if path in parents or (detail["type"] == "missing" and path[:-1] in misspelt_in):
+            continue
+        if path not in causes or detail["type"] == "value_error":
+            causes[path] = _cause(detail, (*keys, *path), schema, path)
+    ordered = sorted(causes, key=lambda path: places.line(*keys, *path) or 0)
+    return [places.error(causes[path], *keys, *path) for path in ordered]
+
+
+def _path_in(data: Any, detail: ErrorDetails) -> tuple[Key, ...]:
+    """The error's location without the labels that pydantic gives to the branches of a union."""
+    path: list[Key] = []
+    for key in detail["loc"]:
+        in_list = isinstance(data, list) and isinstance(key, int) and key < len(data)
+        if in_list or (isinstance(data, dict) and key in data):
+            data = data[key]
+            path.append(key)
+    return (*path, detail["loc"][-1]) if detail["type"] == "missing" else tuple(path)
+
+
+def _cause(detail: ErrorDetails, keys: tuple[Key, ...], schema: type[BaseModel], path: tuple[Key, ...]) -> str:
+    name = next((key for key in reversed(keys) if isinstance(key, str)), "")
+    given = detail["input"]
+    match detail["type"]:
+        case "extra_forbidden":
+            hint = "; inside {...}, put text that has a comma in quotes" if given is None else ""
+            return f"unknown key '{name}'; {suggest(name, _keys_at(schema, path[:-1]))}{hint}"
+        case "missing":
+            return f"'{name}' is missing"
+        case "literal_error":
+            options = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
+            message = f"'{given}' is not allowed; {suggest(str(given), options)}" if options else detail["msg"]
+        case "model_type" | "dict_type":
+            message = "expected keys with values, such as {name: value}"
+        case "value_error":
+            message = str(detail["ctx"]["error"])
+        case _:
+            shown = f", not '{str(given)[:40]}'" if isinstance(given, str | int | float) else ""
+            message = "has no value" if given is None else detail["msg"].replace("Input should", "should") + shown
+    return f"{name}: {message}" if name else message
+
+
+def _keys_at(schema: type[BaseModel], path: tuple[Key, ...]) -> list[str]:
+    """The keys that the schema allows in the mapping at `path`."""
+    schemas = [schema]
+    for key in path:
+        fields = [info for each in schemas for name, info in each.model_fields.items() if key in (name, info.alias)]
+        schemas = [inner for info in fields for inner in _schemas_in(info.annotation)] or schemas
+    return [info.alias or name for each in schemas for name, info in each.model_fields.items()]
+
+
+def _schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _schemas_in(argument)

@@ -1,0 +1,40 @@
+"""One check of a plan's kind, without a plan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from analyses.context import Context, file_hash
+from analyses.evidence import Record
+from analyses.kinds import kind_module
+from specs.plan.document import Places, validate
+from specs.plan.models import Domain, ModelDeclaration
+from specs.plan.options import RunOptions
+from specs.plan.settings import BaseSettings
+
+
+class _Surroundings(BaseSettings):
+    models: dict[str, ModelDeclaration]
+    domain: Domain
+    options: RunOptions
+
+
+def check(
+    kind: str,
+    settings: Mapping[str, Any],
+    *,
+    models: Mapping[str, Any] | None = None,
+    domain: Mapping[str, Any] | None = None,
+    allow_code: bool = False,
+    **options: Any,
+) -> Record:
+    """Answer one requirement. The arguments are the parts of a plan, and any file may be an in-memory object.
+
+    `options` are those of a plan: `timeout`, `budget`, `arithmetic`, `certificates` and `seed`.
+    """
+    module = kind_module(kind)
+    parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
+    plan = validate(_Surroundings, parts, Places())
+    context = Context(plan.models, plan.domain, plan.options, allow_code, keys=(kind,))
+    record: Record = module.check(validate(module.Settings, dict(settings), Places(), kind), context)
+    record.hashes.update({name: file_hash(path) for name, path in context.used.items()})
+    return record
