@@ -1,0 +1,1 @@
+"""One grammar for properties, thresholds, equations and temporal logic."""

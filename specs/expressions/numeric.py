@@ -1,0 +1,73 @@
+"""Evaluates expressions without temporal operators on NumPy arrays, in float64."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from specs.errors import InputError, suggest
+from specs.expressions.tree import Expression, Name, Number
+
+Values = Mapping[str, Any]
+
+
+def _folded(function: np.ufunc) -> Callable[..., Any]:
+    return lambda *operands: reduce(function, operands)
+
+
+_SAME_IN_NUMPY = ("abs", "sqrt", "exp", "log", "sign", "floor", "ceil", "clip")
+_TRIGONOMETRIC = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in _SAME_IN_NUMPY + _TRIGONOMETRIC},
+    "+": _folded(np.add),
+    "neg": np.negative,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "min": _folded(np.minimum),
+    "max": _folded(np.maximum),
+    "relu": lambda z: np.maximum(z, 0.0),
+    "sigmoid": lambda z: 1 / (1 + np.exp(-z)),
+    "if": np.where,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": lambda left, right: np.less(left, right) | np.greater(left, right),
+    "not": np.logical_not,
+    "and": _folded(np.logical_and),
+    "or": _folded(np.logical_or),
+    "implies": np.less_equal,
+    "iff": np.equal,
+    "xor": np.not_equal,
+    "true": lambda: np.True_,
+    "false": lambda: np.False_,
+}
+
+
+def _closure(expression: Expression) -> Callable[[Values], Any]:
+    if isinstance(expression, Number):
+        constant = np.float64(expression.value)
+        return lambda values: constant
+    if isinstance(expression, Name):
+        return lambda values: _look_up(expression.name, values)
+    function, operands = FUNCTIONS[expression.operator], [_closure(operand) for operand in expression.operands]
+    return lambda values: function(*[operand(values) for operand in operands])
+
+
+def _look_up(name: str, values: Values) -> Any:
+    try:
+        return np.asarray(values[name], dtype=np.float64)
+    except KeyError:
+        raise InputError(f"unknown name '{name}'; {suggest(name, values)}") from None
+
+
+def compiled(expression: Expression) -> Callable[[Values], Any]:
+    """The expression as a function of its names' values. What is undefined is NaN; a comparison with NaN is false."""
+    return np.errstate(all="ignore")(_closure(expression))
+
+
+def evaluate(expression: Expression, values: Values) -> Any:
+    return compiled(expression)(values)

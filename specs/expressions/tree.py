@@ -1,0 +1,184 @@
+"""The immutable tree of an expression, and its text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from os import PathLike
+
+from specs.errors import InputError, suggest
+
+File = str | PathLike[str] | None
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+CONNECTIVES = ("not", "and", "or", "implies", "iff", "xor", "true", "false")
+FUTURE = ("always", "eventually", "until", "unless", "next", "s_next")
+PAST = ("historically", "once", "since", "prev", "s_prev", "rise", "fall")
+TEMPORAL = FUTURE + PAST
+
+SECONDS = {
+    "ps": Fraction(1, 10**12),
+    "ns": Fraction(1, 10**9),
+    "us": Fraction(1, 10**6),
+    "ms": Fraction(1, 1000),
+    "s": Fraction(1),
+    "min": Fraction(60),
+    "h": Fraction(3600),
+    "d": Fraction(86400),
+}
+
+# `\w` leaves out the combining marks that many scripts are written with.
+LETTER = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0fff\u1000-\u109f\u1780-\u17d3\u3099\u309a]"
+_RESERVED = "|".join(word for word in CONNECTIVES + TEMPORAL if word not in ("rise", "fall"))
+PLAIN_NAME = rf"(?!(?i:{_RESERVED})(?!{LETTER}|\.))[^\W\d]{LETTER}*(?:\.{LETTER}+|\[[0-9]+\])*"
+
+_SUM, _PRODUCT, _SIGN, _POWER, _ATOM = 8, 9, 10, 11, 12
+_BINDING = {
+    "xor": 0,
+    "iff": 1,
+    "implies": 2,
+    "or": 3,
+    "and": 4,
+    **dict.fromkeys(("until", "unless", "since"), 5),
+    **dict.fromkeys(COMPARISONS, 7),
+    "+": _SUM,
+    "*": _PRODUCT,
+    "/": _PRODUCT,
+    "neg": _SIGN,
+    "^": _POWER,
+}
+
+
+@dataclass(frozen=True)
+class Number:
+    value: Fraction
+
+    def __str__(self) -> str:
+        return number_text(self.value)
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+    def __str__(self) -> str:
+        if re.fullmatch(PLAIN_NAME, self.name):
+            return self.name
+        return f"`{self.name}`" if '"' in self.name else f'"{self.name}"'
+
+
+@dataclass(frozen=True)
+class Window:
+    """A closed range of time, endless where `high` is None. Without a unit it is in the trace's own."""
+
+    low: Fraction
+    high: Fraction | None
+    unit: str = ""
+
+    def __str__(self) -> str:
+        ends = (self.low, self.high)
+        return "[{},{}]".format(*("inf" if end is None else number_text(end) + self.unit for end in ends))
+
+
+@dataclass(frozen=True)
+class Operation:
+    """An operator or a function on its operands. `+`, `and` and `or` take any number; `a - b` is `a + neg(b)`."""
+
+    operator: str
+    operands: tuple["Expression", ...] = ()
+    window: Window | None = None
+
+    def __str__(self) -> str:
+        word = f"{'->' if self.operator == 'implies' else self.operator}{self.window or ''}"
+        if not self.operands:
+            return word
+        if self.operator not in _BINDING:
+            return f"{word}({', '.join(map(str, self.operands))})"
+        binding = _BINDING[self.operator]
+        first, *rest = self.operands
+        if self.operator == "neg":
+            return "-" + _bracketed(first, _POWER)
+        if self.operator == "+":
+            return _bracketed(first, _PRODUCT) + "".join(map(_signed_term, rest))
+        head = _bracketed(first, binding if binding == _PRODUCT else binding + 1)
+        return f" {word} ".join([head, *(_bracketed(operand, binding + 1) for operand in rest)])
+
+
+Expression = Number | Name | Operation
+
+
+def number_text(value: Fraction) -> str:
+    """The exact decimal where there is one, or else a quotient."""
+    places = value.denominator.bit_length()
+    digits = value * 10**places
+    if digits.denominator != 1:
+        return f"({value})"
+    text = f"{Decimal(f'{digits}e-{places}'):f}"
+    return text.rstrip("0").rstrip(".")
+
+
+def _bracketed(expression: Expression, at_least: int) -> str:
+    binding = _ATOM
+    if isinstance(expression, Operation):
+        binding = _BINDING.get(expression.operator, _ATOM)
+    elif isinstance(expression, Number) and expression.value < 0:
+        binding = _SIGN
+    return str(expression) if binding >= at_least else f"({expression})"
+
+
+def _signed_term(term: Expression) -> str:
+    match term:
+        case Operation("neg", (operand,)):
+            return " - " + _bracketed(operand, _PRODUCT)
+        case Number(value) if value < 0:
+            return " - " + number_text(-value)
+    return " + " + _bracketed(term, _PRODUCT)
+
+
+def negative(expression: Expression) -> Expression:
+    return Number(-expression.value) if isinstance(expression, Number) else Operation("neg", (expression,))
+
+
+def is_condition(expression: Expression) -> bool:
+    """Whether the expression is true or false, as opposed to a number."""
+    return isinstance(expression, Operation) and expression.operator in COMPARISONS + CONNECTIVES + TEMPORAL
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Every node, parents first and from left to right."""
+    pending = [expression]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Operation):
+            pending.extend(reversed(node.operands))
+
+
+def names(expression: Expression) -> tuple[str, ...]:
+    """The names used, in order of first appearance."""
+    return tuple(dict.fromkeys(node.name for node in walk(expression) if isinstance(node, Name)))
+
+
+def require_known(
+    expression: Expression, known: Iterable[str], what: str = "name", file: File = None, place: str | None = None
+) -> None:
+    options = dict.fromkeys(known)
+    for name in names(expression):
+        if name not in options:
+            raise InputError(f"unknown {what} '{name}'; {suggest(name, options)}", file, place)
+
+
+def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    match expression:
+        case Name(name):
+            return replacements.get(name, expression)
+        case Operation(operator, operands, window):
+            return Operation(operator, tuple(substitute(operand, replacements) for operand in operands), window)
+    return expression
+
+
+def conjuncts(expression: Expression) -> tuple[Expression, ...]:
+    """The parts that an outer `and` joins, or else the expression alone."""
+    if isinstance(expression, Operation) and expression.operator == "and":
+        return tuple(part for operand in expression.operands for part in conjuncts(operand))
+    return (expression,)
