@@ -1,0 +1,66 @@
+"""How a record and a whole run are labelled. Every report takes its verdicts from here."""
+
+from collections import Counter
+from typing import Any, Literal
+
+from reports.text import counted
+
+Json = dict[str, Any]
+Status = Literal["holds", "violated", "inconclusive", "error", "waived", "measured"]
+
+STATUSES: tuple[Status, ...] = ("holds", "violated", "inconclusive", "error", "waived", "measured")
+OPEN: tuple[Status, ...] = ("error", "violated", "inconclusive")  # worst first
+COLOURS: dict[Status, str] = {
+    "holds": "#1e7647",
+    "violated": "#b3261e",
+    "inconclusive": "#9a6400",
+    "error": "#6e1423",
+    "waived": "#6a45a3",
+    "measured": "#4f5b6b",
+}
+_HEADLINES: dict[Status, str] = {
+    "holds": "Every requirement holds",
+    "violated": "Requirements are violated",
+    "inconclusive": "The evidence is inconclusive",
+    "error": "The evidence is incomplete",
+    "waived": "Accepted with waivers",
+    "measured": "Measured only: nothing was required",
+}
+
+
+def status_of(record: Json) -> Status:
+    outcome: Status = record["outcome"]
+    if outcome != "holds" and (record.get("waiver") or {}).get("valid"):
+        return "waived"
+    return outcome if record["required"] or outcome == "error" else "measured"
+
+
+def count_statuses(evidence: Json) -> Counter[Status]:
+    return Counter(map(status_of, evidence["records"]))
+
+
+def overall_status(evidence: Json) -> Status:
+    """The worst of the run's decision and of its records, so that neither can hide the other."""
+    present = {*count_statuses(evidence), *({evidence["decision"]["outcome"]} - {"holds"})}
+    worst_first: tuple[Status, ...] = (*OPEN, "waived", "holds")
+    return next((status for status in worst_first if status in present), "measured")
+
+
+def headline(evidence: Json) -> str:
+    return _HEADLINES[overall_status(evidence)]
+
+
+def tally(evidence: Json) -> str:
+    counts = count_statuses(evidence)
+    parts = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+    return f"{counted(counts.total(), 'requirement')}: {parts or 'none'}."
+
+
+def waiver_text(record: Json) -> str:
+    """A sentence on the record's waiver, or nothing if it has none."""
+    if not (waiver := record.get("waiver")):
+        return ""
+    terms = f"by {waiver['approver']} until {waiver['expires']}: {waiver['reason']}"
+    if status_of(record) == "waived":
+        return f"Outcome {record['outcome']}, waived {terms}"
+    return f"A waiver does not apply ({waiver['problem'].rstrip('.') or 'not needed'}). It was given {terms}"
