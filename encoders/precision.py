@@ -1,0 +1,86 @@
+"""What a floating-point type can lose in one operation, and how such errors compound."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encoders.network import EXACT, Error, Floats
+
+# Fusing layers hides the values between them. Proofs stop this far short of overflow, so that those stay finite too.
+HEADROOM = 2.0**28
+
+# The stated accuracy of each function as (relative, absolute), in unit roundoffs: twice the worst seen in onnxruntime.
+ACCURACY = {
+    "sigmoid": (0, 8),
+    "tanh": (0, 12),
+    "erf": (0, 4),
+    "softplus": (8, 2),
+    "exp": (6, 0),
+    "log": (6, 0),
+    "sqrt": (4, 0),
+    "square": (1, 0),
+    "reciprocal": (4, 0),
+    "sin": (0, 6),
+    "cos": (0, 6),
+}
+
+
+def overflow_limit(element_type: type[np.floating]) -> float:
+    """No proof covers floating-point execution where a magnitude can pass this."""
+    return float(np.finfo(element_type).max) / HEADROOM
+
+
+class Precision:
+    def __init__(self, element_type: type[np.floating]) -> None:
+        self.unit = float(np.finfo(element_type).eps) / 2
+        # All that flushing to zero can lose. The floor keeps the verifier's own float64 clear of slow subnormals.
+        self.tiny = max(float(np.finfo(element_type).tiny), 2.0**-500)
+
+    def gamma(self, roundings: Any) -> Any:
+        """The relative error of so many roundings in a row. The last factor covers this formula's own."""
+        return roundings * self.unit / (1 - roundings * self.unit) * (1 + 2.0**-40)
+
+    def error(self, roundings: Any, absolute_units: Any = 0.0) -> Error:
+        """Some roundings, each of which may underflow, and an absolute error in unit roundoffs."""
+        return Error(self.gamma(roundings), absolute_units * self.unit + 2 * float(np.max(roundings) + 1) * self.tiny)
+
+    def of_function(self, function: str) -> Error:
+        return EXACT if function == "relu" else self.error(*ACCURACY[function])
+
+
+def stored(roundings: int) -> Error:
+    """The slack of coefficients that took so many float64 operations to compute."""
+    return Error(roundings * 2.0**-52, 2.0**-500) if roundings else EXACT
+
+
+def worst_relative(error: Error, terms: int) -> float | Floats:
+    return error.relative + error.per_term * terms
+
+
+def compound(first: Error, second: Error, gain: float | Floats = 1.0) -> Error:
+    """The error of a layer whose result is multiplied by `gain` and then suffers `second`."""
+    if first is EXACT:
+        return second
+    growth = (1 + float(np.max(second.relative))) * (1 + 2.0**-40)
+    absolute = first.absolute * gain * growth + second.absolute
+    return Error(first.relative * growth + second.relative, absolute, first.per_term * growth)
+
+
+def is_power_of_two(values: ArrayLike) -> NDArray[np.bool_]:
+    """Zero counts too: multiplying by any of these is exact, short of underflow."""
+    return np.abs(np.frexp(values)[0]) <= 0.5
+
+
+def product_is_exact(left: Floats, right: Floats) -> bool:
+    """Whether float64 is sure to hold every product: one factor is a power of two, or both have 26 bits at most."""
+    if is_power_of_two(right).all() or is_power_of_two(left).all():
+        return True
+    return not any((np.frexp(factor)[0] * 2.0**26 % 1).any() for factor in (left, right))
+
+
+def sum_residual(left: Any, right: Any) -> Any:
+    """The size of what float64 loses in `left + right`, by Knuth's two-sum."""
+    total = left + right
+    part = total - left
+    return np.abs((left - (total - part)) + (right - part))
