@@ -1,0 +1,117 @@
+"""Reads a live stream of CSV or JSON lines, giving each row as soon as its line has arrived."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from specs.errors import InputError
+from specs.tables.cells import CellError, decimal_marks, parse_numbers
+from specs.tables.layout import SEPARATORS, Cells, header_names, is_blank, is_remark, is_units, kind, split
+from specs.tables.names import Header
+from specs.tables.times import Stopwatch
+
+Lines = Iterator[tuple[int, str]]
+Picked = Iterator[tuple[int, Cells]]  # the line, and the wanted cells followed by the time's, if there is one
+
+
+class Row(NamedTuple):
+    line: int
+    time: float | None
+    values: list[float]  # NaN where a value is missing
+
+
+def read_rows(
+    lines: Iterable[str], columns: Sequence[str], *, time: Sequence[str] = (), name: str = "stdin"
+) -> Iterator[Row]:
+    """`time` has the names that the time column may have. Dates become seconds since the first row."""
+    filled = ((number, text) for number, line in enumerate(lines, 1) if (text := line.lstrip("\ufeff")).strip())
+    first = next(filled, None)
+    if first is None:
+        raise InputError("the table is empty", name)
+    pick = _json_cells if first[1].lstrip().startswith("{") else _csv_cells
+    marks: set[str] = set()
+    watch, dated = Stopwatch(), None
+    for number, cells in pick(chain([first], filled), columns, time, name):
+        timed = len(cells) > len(columns)
+        if dated is None:
+            dated = timed and kind(cells[-1]) == "time"
+        try:
+            values = _numbers(cells[:-1] if dated else cells, marks)
+            moment = watch.seconds(cells[-1]) if dated else values.pop() if timed else None
+            if moment is not None and math.isnan(moment):
+                raise CellError("the time is missing")
+        except CellError as error:
+            raise InputError(error.cause, name, f"line {number}") from None
+        yield Row(number, moment, values)
+
+
+def _numbers(cells: Cells, marks: set[str]) -> list[float]:
+    """`marks` gathers the decimal marks that the stream has shown."""
+    try:
+        if "," in marks or "_" in "".join(cells):
+            raise ValueError
+        values = list(map(float, cells))
+    except ValueError:
+        marks |= decimal_marks(cells)
+        values = [parse_numbers([cell], marks)[0] for cell in cells]
+    if math.inf in values or -math.inf in values:
+        raise CellError("a value is infinite")
+    return values
+
+
+def _positions(header: Header, columns: Sequence[str], time: Sequence[str]) -> list[int]:
+    clock = header.find(*time)
+    return [header.index(column) for column in columns] + ([] if clock is None else [clock])
+
+
+def _find_header(lines: Lines, columns: Sequence[str], name: str) -> tuple[Header, str]:
+    """The first line that has the wanted columns. It is missing once a line of values has come."""
+    widest = Header([], name)
+    for _, line in lines:
+        rows = {separator: split([line], separator)[0] for separator in SEPARATORS}
+        separator = max(rows, key=lambda separator: len(rows[separator]))
+        header = Header(header_names(rows[separator]), name)
+        if all(header.find(column) is not None for column in columns):
+            return header, separator
+        if all(kind(cell) != "text" for cell in rows[separator]) and not is_blank(rows[separator]):
+            break
+        widest = max(widest, header, key=lambda header: len(header.names))
+    return widest, ","
+
+
+def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: str) -> Picked:
+    try:
+        header, separator = _find_header(lines, columns, name)
+        positions = _positions(header, columns, time)
+        width = max(position + 1 for position, column in enumerate(header.names) if column)
+        for count, (number, line) in enumerate(lines):
+            cells = split([line], separator)[0] if '"' in line else line.split(separator)
+            if is_blank(cells) or is_remark(cells):
+                continue
+            if len(cells) != width and (len(cells) < width or not is_blank(cells[len(header.names) :])):
+                cause = f"the row has {len(cells)} cells, but the table has {width} columns"
+                raise InputError(cause, name, f"line {number}")
+            wanted = [cells[position] for position in positions]
+            if count or not is_units(wanted):
+                yield number, wanted
+    except csv.Error as error:
+        raise InputError(f"a row cannot be read: {error}", name) from None
+
+
+def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: str) -> Picked:
+    """The first object names the columns. A key that a later one lacks is a missing value."""
+    keys = None
+    for number, line in lines:
+        try:
+            sample = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"the line is not JSON: {error}", name, f"line {number}") from None
+        if not isinstance(sample, dict):
+            raise InputError("the line is not a JSON object", name, f"line {number}")
+        if keys is None:
+            header = Header(list(sample), name)
+            keys = [header.names[position] for position in _positions(header, columns, time)]
+        yield number, [str(sample.get(key)) for key in keys]

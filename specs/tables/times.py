@@ -1,0 +1,112 @@
+"""Dates and clock times as seconds since the first of them."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from specs.tables.cells import CellError, quoted, tidy
+
+NANO = 10**9
+_CLOCK = re.compile(
+    r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?\s*(?P<half>[ap]m)?\s*"
+    r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
+)
+_NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.年] ?(\d{1,2})[-/.月] ?(\d{1,4})日?")
+_NAMED_MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d|\d\d.*\d [a-z]{3,9}$")
+
+
+@lru_cache(maxsize=4096)
+def _day(text: str, day_first: bool) -> int | None:
+    """The ordinal of a date, if it is one."""
+    try:
+        if match := _NUMERIC_DATE.fullmatch(text):
+            first, second, third = map(int, match.groups())
+            if len(match[1]) == 4:
+                return datetime.date(first, second, third).toordinal()
+            day, month = (first, second) if day_first or "." in text else (second, first)
+            return datetime.date(third + 2000 * (third < 100), month, day).toordinal()
+        if _NAMED_MONTH.search(text):
+            from dateutil import parser
+
+            return int(parser.parse(text, dayfirst=True, default=datetime.datetime(2000, 1, 1)).toordinal())
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def _nanoseconds(clock: re.Match[str]) -> int:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        hour = hour % 12 + 12 * (clock["half"] == "pm")
+    minutes = hour * 60 + int(clock["minute"])
+    if clock["sign"]:
+        offset = int(clock["zone_hours"]) * 60 + int(clock["zone_minutes"] or 0)
+        minutes -= offset if clock["sign"] == "+" else -offset
+    return (minutes * 60 + int(clock["second"] or 0)) * NANO + int((clock["fraction"] or "").ljust(9, "0")[:9])
+
+
+def _instant(cell: str, day_first: bool) -> tuple[str, int] | None:
+    """The form of a time, which a column must keep to, and its nanoseconds."""
+    text = tidy(cell)
+    clock = _CLOCK.search(text) if len(text) < 80 else None
+    if clock and clock.start() == 0:
+        return ("a clock time" if clock["second"] or clock["half"] else "a short clock time"), _nanoseconds(clock)
+    day = _day(text[: clock.start()].removesuffix("t").rstrip(" ,_") if clock else text[:80], day_first)
+    if day is None:
+        return None
+    form = "a date with a time zone" if clock and clock["zone"] else "a date without a time zone"
+    return form, day * 86400 * NANO + (_nanoseconds(clock) if clock else 0)
+
+
+def is_time(cell: str) -> bool:
+    return any(_instant(cell, day_first) for day_first in (True, False))
+
+
+class Stopwatch:
+    """Reads one column's cells in turn, under both orders of day and month until a cell rules one out."""
+
+    def __init__(self, orders: Sequence[bool] = (True, False)) -> None:
+        self._starts: dict[bool, tuple[str, int] | None] = dict.fromkeys(orders)
+
+    def seconds(self, cell: str) -> float:
+        elapsed = {}
+        for day_first, start in list(self._starts.items()):
+            instant = _instant(cell, day_first)
+            if instant is None:
+                del self._starts[day_first]
+                continue
+            self._starts[day_first] = start = start or instant
+            if instant[0] == "a short clock time":
+                raise CellError(f"{quoted(cell)} can be hours:minutes or minutes:seconds; write hours:minutes:seconds")
+            if instant[0] != start[0]:
+                raise CellError(f"{quoted(cell)} is {instant[0]}, but the first row has {start[0]}")
+            elapsed[day_first] = (instant[1] - start[1]) / NANO
+        if not elapsed:
+            raise CellError(f"{quoted(cell)} is not a date or a time" if cell.strip() else "the time is missing")
+        if len(set(elapsed.values())) > 1:
+            raise _ambiguous(cell)
+        return elapsed.popitem()[1]
+
+
+def parse_times(cells: Sequence[str]) -> list[float]:
+    """A whole column, so that a later row can settle whether the day or the month comes first."""
+    columns, errors = [], []
+    for day_first in (True,) if re.match(r"\s*\d{4}", cells[0]) else (True, False):
+        watch, column = Stopwatch([day_first]), []
+        try:
+            for cell in cells:
+                column.append(watch.seconds(cell))
+            columns.append(column)
+        except CellError as error:
+            errors.append(CellError(error.cause, len(column)))
+    if not columns:
+        raise max(errors, key=lambda error: error.row)
+    for row, (one, other) in enumerate(zip(columns[0], columns[-1], strict=True)):
+        if one != other:
+            raise _ambiguous(cells[row], row)
+    return columns[0]
+
+
+def _ambiguous(cell: str, row: int = 0) -> CellError:
+    return CellError(f"{quoted(cell)} can be day/month or month/day; write dates as year-month-day", row)
