@@ -1,0 +1,76 @@
+"""Looks for a counterexample with nothing but the runtime, for models that cannot be reasoned about."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from analyses.formal.decision import Confirm, Options
+from analyses.formal.replay import representable_box
+from analyses.formal.verdict import Explained
+from encoders.network import Floats
+from specs.query import Query, Region
+
+# The operators that mark such a model, and what to call it.
+OPAQUE = {
+    "a tree ensemble": ("TreeEnsemble",),
+    "a quantised model": ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "MatMulNBits"),
+}
+METHOD = "black-box falsification"
+BATCH = 256
+ROUNDS = 400  # shared between the regions, though each gets at least one
+
+
+def opaque_kind(operators: set[str]) -> str | None:
+    return next((kind for kind, marks in OPAQUE.items() if any(m in name for m in marks for name in operators)), None)
+
+
+def falsify(
+    run: Callable[[Floats], Floats],
+    query: Query,
+    confirm: Confirm,
+    element_type: type[np.floating],
+    options: Options,
+    why: str,
+) -> Explained:
+    """Alternate fresh samples with mutations of the best point so far. `why` says why there can be no proof."""
+    if not query.regions:
+        return Explained("vacuous")
+    deadline, random = time.monotonic() + options.timeout, np.random.default_rng(options.seed)
+    tried = 0
+    for region in query.regions if options.falsify else ():
+        lower, upper = representable_box(region, element_type)
+        best, least = (lower + upper) / 2, np.inf
+        for step in range(max(ROUNDS // len(query.regions), 1)):
+            if time.monotonic() > deadline:
+                return Explained("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
+            points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
+            points = np.clip(points, lower, upper).astype(element_type).astype(np.float64)
+            distances = _distances(region, np.hstack([points, run(points)]))
+            tried += BATCH
+            for index in np.argsort(distances)[:4]:
+                if distances[index] <= 0 and confirm(points[index]):
+                    return Explained("violated", METHOD, points[index])
+            if distances.min() <= least:  # equal too: these models are flat nearly everywhere
+                best, least = points[distances.argmin()], distances.min()
+    return Explained("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
+
+
+def _samples(random: np.random.Generator, lower: Floats, upper: Floats) -> Floats:
+    """Reaches beyond the box by a random amount, so that clipping lands on faces and corners."""
+    reach = 1 + random.exponential(1.0, (BATCH, 1)) ** 3
+    return (lower + upper) / 2 + (upper - lower) * reach * random.uniform(-0.5, 0.5, (BATCH, len(lower)))
+
+
+def _mutations(random: np.random.Generator, point: Floats, widths: Floats) -> Floats:
+    moved = random.random((BATCH, len(point))) < random.random((BATCH, 1))
+    return point + moved * widths * 10 ** random.uniform(-3, 0, (BATCH, 1)) * random.standard_normal(moved.shape)
+
+
+def _distances(region: Region, values: Floats) -> Floats:
+    """How far each point is from its nearest case. At or below zero it meets one."""
+    distances = np.full(len(values), np.inf)
+    for case in region.cases:
+        excess = [sum(float(factor) * values[:, v] for v, factor in row.terms) - float(row.bound) for row in case]
+        distances = np.fmin(distances, np.max(excess, axis=0, initial=-np.inf))
+    return distances

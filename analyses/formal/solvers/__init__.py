@@ -1,0 +1,1 @@
+"""Decides queries with z3 and HiGHS, on the encodings of `encoders.solvers`."""

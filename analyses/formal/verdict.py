@@ -1,0 +1,73 @@
+"""Turns a decision into an evidence record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyses.evidence import Counterexample, Outcome, Record
+from analyses.formal.decision import Decision, Options
+
+ABSTRACT_INTERPRETATION, SOLVING = "7.2.3.2", "7.2.3.3"
+OUTCOMES: dict[str, Outcome] = {"holds": "holds", "violated": "violated"}
+TRUSTED = "The ONNX lowering and the spec parser are trusted; the lowering was compared with onnxruntime."
+
+
+@dataclass
+class Explained(Decision):
+    """A decision by a method that has more to say than its status."""
+
+    note: str = ""  # why it is undecided
+    assumptions: tuple[str, ...] = ()
+
+
+def to_record(
+    decision: Decision,
+    options: Options,
+    element_type: type[np.floating],
+    counterexample: Counterexample | None = None,
+    clause: str = SOLVING,
+) -> Record:
+    """`counterexample` is `Replay.found`. `details["status"]` keeps the decision's own status."""
+    kind = np.dtype(element_type).name
+    reason = _reason(decision, options, kind)
+    record = Record(OUTCOMES.get(decision.status, "inconclusive"), "none", clause, reason, method=decision.method)
+    record.seed = options.seed
+    record.details = {"status": decision.status, "arithmetic": options.arithmetic, "element_type": kind}
+    if decision.status == "violated":
+        record.basis, record.counterexample = "counterexample", counterexample
+    elif decision.status == "holds":
+        record.basis = "proved"
+        record.assumptions = [arithmetic_assumption(options.arithmetic, kind), TRUSTED]
+        record.assumptions += decision.assumptions if isinstance(decision, Explained) else ()
+    elif decision.status != "vacuous":
+        record.values["proved_share"] = decision.proved_share
+    if decision.subproblems:
+        record.values["subproblems"] = decision.subproblems
+    return record
+
+
+def arithmetic_assumption(arithmetic: str, kind: str) -> str:
+    if arithmetic == "real":
+        return f"Real arithmetic: the rounding of {kind} execution is not covered."
+    return (
+        f"Inputs are real numbers in the region, rounded to {kind}. Execution is in IEEE 754 arithmetic, in any "
+        "summation order, with or without fused multiply-add."
+    )
+
+
+def _reason(decision: Decision, options: Options, kind: str) -> str:
+    covered = "over the reals" + (f" and in {kind}" if options.arithmetic == "model" else " only")
+    share = f"{int(decision.proved_share * 1000) / 10:g}% of the region proved and no counterexample found"
+    limit = "time limit" if options.budget is None else "time limit or the budget of subproblems"
+    note = decision.note if isinstance(decision, Explained) else ""
+    return {
+        "holds": f"No input in the region violates the property, {covered}.",
+        "violated": "An input in the region violates the property, and onnxruntime confirms it.",
+        "vacuous": "The property is vacuous: its input region is empty, so nothing was checked.",
+        "timeout": f"The {limit} ran out with {share}.",
+        "rounding": (
+            f"The property holds over the reals, but {kind} rounding could break it; "
+            "use --arithmetic real to accept the real-valued proof."
+        ),
+        "undecided": f"Neither a proof nor a counterexample was found: {note or 'the method can get no tighter'}.",
+    }[decision.status]

@@ -1,0 +1,1 @@
+"""The verification condition, and its forms for SMT and MILP solvers."""

@@ -1,0 +1,174 @@
+"""Precondition, network and negated postcondition as one `Condition`, pruned by the bounds of the neurons."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from encoders.network import Affine, Arithmetic, Elementwise, Error, Floats, Layer, Network, Product
+from encoders.solvers.condition import MARGIN, Condition, Constraint, Number
+from encoders.solvers.envelopes import Curve, Envelopes
+from specs.errors import UnsupportedModel
+from specs.query import Query, Region, Row
+
+MAX_COEFFICIENTS = 20_000_000
+ABSENT = -1  # in place of the variable of a neuron that is always zero, or that nothing reads
+
+
+def describe(
+    network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, envelopes: Envelopes
+) -> Condition:
+    """`bounds` enclose every neuron, in this arithmetic, over the hull of the query's regions."""
+    return _Description(network, query, bounds, arithmetic, envelopes).condition
+
+
+def hull(query: Query) -> tuple[list[Fraction], list[Fraction]]:
+    return (
+        [min(bounds) for bounds in zip(*(region.lower for region in query.regions), strict=True)],
+        [max(bounds) for bounds in zip(*(region.upper for region in query.regions), strict=True)],
+    )
+
+
+class _Description:
+    def __init__(
+        self, network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, curves: Envelopes
+    ) -> None:
+        self.condition = Condition()
+        self._network, self._envelopes, self._rounds = network, curves, arithmetic == "model"
+        self._lower, self._upper = bounds
+        self._magnitude = np.maximum(-self._lower, self._upper)
+        self._variable = np.full(network.size, ABSENT)
+        self._check_size()
+        needed = self._needed(query)
+        self._add_inputs(*hull(query))
+        for layer, start in zip(network.layers, network.starts, strict=False):
+            errors = self._errors(layer, start).tolist()
+            for index in np.flatnonzero(needed[start : start + layer.size]).tolist():
+                self._add_neuron(layer, index, start + index, errors[index])
+        self._terms = [*self._variable[network.inputs].tolist(), *self._add_outputs(needed)]
+        self.condition.choose([option for region in query.regions for option in self._options(region)])
+
+    def _check_size(self) -> None:
+        count = sum(layer.size * layer.operands.size // len(layer.operands) for layer in self._network.layers)
+        if count > MAX_COEFFICIENTS:
+            raise UnsupportedModel(
+                f"the solver encoding needs {count:,} coefficients; the limit is {MAX_COEFFICIENTS:,}"
+            )
+
+    def _needed(self, query: Query) -> np.ndarray:
+        """The neurons that the property depends on, which leaves out whatever only feeds a dead ReLU."""
+        network, alive = self._network, self._magnitude > 0
+        mentioned = {term[0] for region in query.regions for case in region.cases for row in case for term in row.terms}
+        needed = np.zeros(network.size, bool)
+        needed[network.variables[sorted(mentioned)]] = True
+        for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
+            own = (needed & alive)[start : start + layer.size]
+            needed[layer.operands[own.reshape(len(layer.operands), -1).any(axis=1)]] = True
+        return needed & alive
+
+    def _errors(self, layer: Layer, start: int) -> Floats:
+        """How far each neuron can be from its formula, rounded up."""
+        sources: list[Error] = [layer.rounding] if self._rounds else []
+        reach, terms = self._magnitude[start : start + layer.size], np.zeros(layer.size)
+        with np.errstate(all="ignore"):
+            if isinstance(layer, Affine):
+                sources.append(layer.slack)
+                groups, channels, width = layer.weights.shape
+                operands = self._magnitude[layer.operands]
+                sums = np.einsum("gck,pgk->pgc", np.abs(layer.weights), operands.reshape(-1, groups, width))
+                reach, terms = sums.ravel() + np.abs(layer.bias), np.count_nonzero(operands, axis=1).repeat(channels)
+            elif self._rounds:  # the bounds are those of the rounded value, and the error is relative to the exact one
+                reach = (reach + layer.rounding.absolute) / np.maximum(1 - np.asarray(layer.rounding.relative), 0)
+            limit = np.finfo(self._network.element_type if self._rounds else np.float64).max
+            if not np.all(np.maximum(reach, self._magnitude[start : start + layer.size]) <= limit):
+                raise UnsupportedModel(f"node '{layer.name}' may overflow or be undefined on the input region")
+        errors = sum(((e.relative + e.per_term * terms) * reach + e.absolute for e in sources), np.zeros(layer.size))
+        return errors * (1 + 2.0**-24)  # covers the float64 sums above
+
+    def _add_inputs(self, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> None:
+        """X_i is the real input. In model arithmetic the network reads it rounded, as R_i."""
+        kind = np.finfo(self._network.element_type)
+        for index, (low, high) in enumerate(zip(lower, upper, strict=True)):
+            variable = real = self.condition.declare(f"X_{index}", low, high)
+            self.condition.inputs.append(real)
+            if self._rounds:
+                if max(-low, high) > float(kind.max):
+                    raise UnsupportedModel(f"the bounds of input {index} overflow {kind.dtype}")
+                ends = [float(kind.dtype.type(float(end))) for end in (low, high)]
+                variable = self.condition.declare(f"R_{index}", min(low, ends[0]), max(high, ends[1]))
+                error = float(kind.eps) * self.condition.variables[variable].magnitude + float(kind.tiny)
+                self.condition.parts.append(Constraint([variable, real], [1.0, -1.0], 0.0, error=error, defines=True))
+            if low or high:
+                self._variable[1 + index] = variable
+
+    def _declare(self, neuron: int) -> int:
+        low, high = float(self._lower[neuron]), float(self._upper[neuron])
+        self._variable[neuron] = variable = self.condition.declare(f"N_{neuron}", low, high)
+        return variable
+
+    def _present(self, neuron: int) -> int:
+        """The variable of an operand, which a curve needs even where it is always zero."""
+        variable = int(self._variable[neuron])
+        return (
+            self.condition.declare(f"Z_{len(self.condition.variables)}", 0.0, 0.0) if variable == ABSENT else variable
+        )
+
+    def _add_neuron(self, layer: Layer, index: int, neuron: int, error: float) -> None:
+        if isinstance(layer, Affine):
+            position, channel = divmod(index, layer.weights.shape[1])
+            weights = layer.weights[position % len(layer.weights), channel]
+            operands = self._variable[layer.operands[position]]
+            kept = (weights != 0) & (operands != ABSENT)
+            variables, factors = [self._declare(neuron), *operands[kept].tolist()], [1.0, *(-weights[kept]).tolist()]
+            bias = float(layer.bias[index])
+            self.condition.parts.append(Constraint(variables, factors, bias, error=error, defines=True))
+        elif isinstance(layer, Elementwise) and layer.function == "relu" and not error:
+            self._add_relu(neuron, int(layer.operands[index]))
+        else:
+            function = None if isinstance(layer, Product) else layer.function
+            arguments = tuple(map(self._present, np.atleast_1d(layer.operands[index]).tolist()))
+            self._envelopes.add(Curve(function, self._declare(neuron), arguments, error), self.condition)
+
+    def _add_relu(self, neuron: int, operand: int) -> None:
+        low, high, x = float(self._lower[operand]), float(self._upper[operand]), int(self._variable[operand])
+        if high <= 0 or x == ABSENT:
+            return
+        if low >= 0:
+            self._variable[neuron] = x
+            return
+        y = self._declare(neuron)
+        self.condition.parts += [
+            Constraint([y], [-1.0], 0.0, defines=True),
+            Constraint([y, x], [-1.0, 1.0], 0.0, defines=True),
+            [[Constraint([y], [1.0], 0.0, excess=high)], [Constraint([y, x], [1.0, -1.0], 0.0, excess=-low)]],
+        ]
+
+    def _add_outputs(self, needed: np.ndarray) -> list[int]:
+        outputs = self._variable[self._network.outputs].tolist()
+        for index, source in enumerate(outputs):
+            if source != ABSENT and needed[self._network.outputs[index]]:
+                known = self.condition.variables[source]
+                outputs[index] = named = self.condition.declare(f"Y_{index}", known.lower, known.upper)
+                self.condition.parts.append(Constraint([named, source], [1.0, -1.0], 0.0, error=0.0, defines=True))
+        return outputs
+
+    def _options(self, region: Region) -> list[list[Constraint]]:
+        box = [
+            Constraint([variable], [sign], end if sign > 0 else -end)
+            for variable, low, high in zip(self.condition.inputs, region.lower, region.upper, strict=True)
+            for known in [self.condition.variables[variable]]
+            for sign, end, outer in ((-1.0, low, known.lower), (1.0, high, known.upper))
+            if end is not outer and end != outer
+        ]
+        return [box + [self._row(row) for row in case] for case in region.cases]
+
+    def _row(self, row: Row) -> Constraint:
+        """A row over inputs alone is part of the region, so it reads the real inputs."""
+        of_region = all(variable < self._network.input_count for variable, _ in row.terms)
+        source = self.condition.inputs if of_region else self._terms
+        terms: list[tuple[int, Number]] = [(source[v], factor) for v, factor in row.terms if source[v] != ABSENT]
+        if row.strict or not of_region:
+            reach = sum(abs(factor) * self.condition.variables[v].magnitude for v, factor in terms) + abs(row.bound)
+            terms.append((MARGIN, math.ldexp(1.0, math.frexp(reach)[1])))
+        return Constraint([v for v, _ in terms], [factor for _, factor in terms], row.bound, row.strict)
