@@ -16,13 +16,15 @@ class Function:
     """A function and where it bends, which is all that its relaxation needs.
 
     It is convex (`curvature` 1) or concave (-1) just right of `inflection`, and changes curvature there and, if it
-    has a `period`, at every whole period from there. With a `pole` it is undefined at 0; with `positive`, below 0.
+    has a `period`, at every whole period from there. It is monotonic except at `turn`, which has the same period.
+    With a `pole` it is undefined at 0; with `positive`, below 0.
     """
 
     value: Callable[[Any], Any]
     derivative: Callable[[Any], Any]
     curvature: int
     inflection: float = -math.inf
+    turn: float = math.inf
     period: float = 0.0
     pole: bool = False
     positive: bool = False
@@ -45,8 +47,8 @@ FUNCTIONS: dict[str, Function] = {
     "exp": Function(lambda z: np.exp(z), lambda z: np.exp(z), 1),
     "log": Function(lambda z: np.log(z), lambda z: 1 / z, -1, pole=True, positive=True),
     "sqrt": Function(lambda z: np.sqrt(z), lambda z: 0.5 / np.sqrt(z), -1, positive=True),
-    "square": Function(lambda z: z * z, lambda z: 2 * z, 1),
+    "square": Function(lambda z: z * z, lambda z: 2 * z, 1, turn=0.0),
     "reciprocal": Function(lambda z: 1 / z, lambda z: -1 / (z * z), 1, inflection=0.0, pole=True),
-    "sin": Function(lambda z: np.sin(z), lambda z: np.cos(z), -1, inflection=0.0, period=math.pi),
-    "cos": Function(lambda z: np.cos(z), lambda z: -np.sin(z), 1, inflection=math.pi / 2, period=math.pi),
+    "sin": Function(lambda z: np.sin(z), lambda z: np.cos(z), -1, inflection=0.0, turn=math.pi / 2, period=math.pi),
+    "cos": Function(lambda z: np.cos(z), lambda z: -np.sin(z), 1, inflection=math.pi / 2, turn=0.0, period=math.pi),
 }

@@ -51,7 +51,7 @@ class Affine:
     operands: Neurons  # [P, K]; ZERO pads
     bias: Floats  # [P * C]
     rounding: Error = EXACT  # of floating-point execution
-    slack: Error = EXACT  # of stored coefficients that float64 cannot hold exactly; applies in both arithmetics
+    slack: Error = EXACT  # of stored coefficients that float64 cannot hold exactly; applies in both arithmetics, and adds
 
     @property
     def size(self) -> int:

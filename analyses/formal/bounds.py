@@ -1,0 +1,71 @@
+"""Sound bounds of neurons, outputs and functions, for those who need more than a verdict."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from analyses.formal.crew import Crew
+from analyses.formal.kernels import native
+from analyses.formal.kernels.layout import CURVE_TERMS, LinesJob, RangeJob
+from analyses.formal.packing import directed, packed, with_rounded_inputs
+from analyses.formal.root import narrow_bounds
+from analyses.formal.workspace import new_domain, new_work
+from encoders.functions import FUNCTIONS
+from encoders.network import Arithmetic, Floats, Network
+
+Line = tuple[float, float]  # slope, intercept
+
+TUNING_STEPS = 15
+LIBRARY_ERROR = 2.0**-44
+
+
+def neuron_bounds(
+    network: Network,
+    lower: Sequence[Fraction | float],
+    upper: Sequence[Fraction | float],
+    arithmetic: Arithmetic = "model",
+    optimise: bool = True,
+    crew: Crew | None = None,
+) -> tuple[Floats, Floats]:
+    """Bounds of every neuron over a box; infinite from the first layer that may be undefined or overflow."""
+    graph = packed(network, arithmetic)
+    box = with_rounded_inputs(network, arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
+    domain = new_domain(graph, *box)
+    with crew or Crew() as threads:
+        bounded = narrow_bounds(graph, domain, threads, also=network.outputs)
+        if optimise and bounded == graph.layer_count:
+            narrow_bounds(graph, domain, threads, TUNING_STEPS, also=network.outputs)
+    unknown = graph.start[max(bounded, 0)]
+    domain.low[unknown:], domain.high[unknown:] = -np.inf, np.inf
+    return domain.low, domain.high
+
+
+class Bounder:
+    """Bounds one network's outputs over many boxes."""
+
+    def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
+        self._network, self._arithmetic = network, arithmetic
+        graph = packed(network, arithmetic)
+        self._work = new_work(graph, new_domain(graph), np.zeros(1, np.int64))
+
+    def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Takes [box, input] and gives [box, output]."""
+        network = self._network
+        ends = with_rounded_inputs(network, self._arithmetic, np.asarray(lower, float), np.asarray(upper, float))
+        boxes = np.ascontiguousarray(np.stack(ends, axis=1)).reshape(-1, 2, network.input_count)
+        ranges = np.empty((len(boxes), 2, len(network.outputs)))
+        ranges[:, 0], ranges[:, 1] = -np.inf, np.inf
+        outputs = np.ascontiguousarray(network.outputs, np.int64)
+        native.run(RangeJob(self._work, len(boxes), len(outputs), outputs, boxes, ranges))
+        return ranges[:, 0], ranges[:, 1]
+
+
+def enclosing_lines(function: str, low: float, high: float) -> tuple[list[Line], list[Line]]:
+    """Lines below and above a smooth function on [low, high]; none where it is undefined or overflows there."""
+    lines = np.zeros(CURVE_TERMS)
+    defined = native.run(LinesJob(list(FUNCTIONS).index(function), low, high, LIBRARY_ERROR, lines))
+    if not defined or not np.isfinite(lines).all():
+        return [], []
+    below, above = (list(dict.fromkeys(map(tuple, side))) for side in lines.reshape(2, 3, 2).tolist())
+    return below, above

@@ -1,0 +1,48 @@
+"""The threads of one decision, and the limits that stop them."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+
+
+class Stopped(Exception):
+    """Time or budget ran out, or the user interrupted."""
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Crew:
+    def __init__(self, threads: int | None = None, budget: int | None = None) -> None:
+        self.size = threads or core_count()
+        self.budget = budget
+        self.subproblems = 0
+        self.stop = np.zeros(1, np.int64)  # the kernels poll it
+        self._pool = ThreadPoolExecutor(self.size)
+
+    def __enter__(self) -> "Crew":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop[0] = 1
+        self._pool.shutdown(wait=False)
+
+    def check(self) -> None:
+        """What a kernel returns after a stop is incomplete: call this before using it."""
+        if self.stop[0] or (self.budget is not None and self.subproblems > self.budget):
+            raise Stopped
+
+    def each(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
+        """Call a function on each item, side by side."""
+        others = [self._pool.submit(function, item) for item in items[1:]]
+        for item in items[:1]:
+            function(item)
+        for other in others:
+            other.result()
+        self.check()

@@ -1,0 +1,266 @@
+"""The data that Python and the kernels share. A kernel sees each dataclass as a table of addresses and numbers."""
+
+import struct
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A kernel works on this many objectives, subproblems or points at once, one in each lane of a SIMD vector.
+LANES = 16
+
+Reals = Annotated[NDArray[np.float64], np.float64]
+Singles = Annotated[NDArray[np.float32], np.float32]
+Ints = Annotated[NDArray[np.int64], np.int64]
+Bytes = Annotated[NDArray[np.uint8], np.uint8]
+LaneArray = Annotated[NDArray[np.float64], np.float64, LANES]
+
+# Kinds of layer. An elementwise layer's kind is its function's position in FUNCTIONS.
+AFFINE, PRODUCT, RELU = -2, -1, 0
+# What a neuron is an operand of, which decides whether its bounds are worth tightening.
+FEEDS_RELU, FEEDS_CURVE = 1, 2
+
+TINY = 1e-150  # covers underflow in the verifier's own arithmetic
+CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate holds it in one byte
+CURVE_TERMS = 12  # two sides, three lines, slope and intercept
+
+# What became of a box or a subproblem. Numbers from 0 up name what it was split on.
+CLOSED, SHRUNK, STUCK = -1, -2, -3
+
+
+def lane_array(rows: int) -> LaneArray:
+    """Zeros of shape [rows, LANES], aligned as vector loads need."""
+    row_bytes = 8 * LANES
+    raw = np.zeros((rows + 1) * row_bytes, np.uint8)
+    skip = -raw.ctypes.data % row_bytes
+    return raw[skip : skip + rows * row_bytes].view(np.float64).reshape(rows, LANES)
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    @cached_property
+    def table(self) -> Ints:
+        return np.array([_word(getattr(self, member.name), member.type) for member in fields(self)], np.int64)
+
+
+def _word(value: Any, declared: Any) -> int:
+    if declared is int:
+        return int(value)
+    if declared is float:
+        return int(struct.unpack("q", struct.pack("d", value))[0])
+    if isinstance(value, Shared):
+        return value.table.ctypes.data
+    if value.dtype != declared.__metadata__[0] or not value.flags.c_contiguous:
+        raise TypeError(f"a kernel needs a contiguous array of {declared.__metadata__[0]}, not {value.dtype}")
+    return int(value.ctypes.data)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph(Shared):
+    """A network in one arithmetic. Its errors include the verifier's own rounding."""
+
+    size: int
+    input_count: int
+    layer_count: int
+    own_error: float  # relative error of any sum that a pass forms
+    input_error: float  # relative error of rounding an input
+    input_underflow: float
+    input_limit: float
+    # By layer:
+    kind: Ints
+    start: Ints
+    channels: Ints
+    width: Ints
+    groups: Ints
+    weight_start: Ints
+    operand_start: Ints
+    relative: Reals
+    per_term: Reals
+    limit: Reals  # larger magnitudes might overflow
+    # Of the affine layers, end to end:
+    weights: Reals  # each [G, K, C]
+    operands: Ints  # each [P, K]
+    # By neuron:
+    bias: Reals
+    absolute: Reals
+    first: Ints
+    second: Ints
+    role: Bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Shared):
+    """A region's cases. Row r is met when `constant[r] + sum(coefficient * neuron) <= 0`."""
+
+    case_count: int
+    row_count: int
+    case_start: Ints
+    term_start: Ints
+    neuron: Ints
+    coefficient: Reals
+    constant: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Domain(Shared):
+    """What is known of each neuron over one box."""
+
+    low: Reals
+    high: Reals
+    error: Reals
+    live: Bytes  # 0 where the neuron is exactly zero
+    lines: Reals  # [neuron, lower or upper, (first slope, second slope, intercept)]
+
+
+@dataclass(frozen=True, eq=False)
+class Slots(Shared):
+    """The nonlinear neurons whose relaxation is tuned, and their operands, the pivots, which can be split."""
+
+    count: int
+    pivot_count: int
+    of_neuron: Ints  # or -1
+    neuron: Ints
+    kind: Ints
+    first_pivot: Ints
+    second_pivot: Ints
+    curve_start: Ints
+    pivot_neuron: Ints
+    pivot_role: Bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning(Shared):
+    """The dual variables of each lane. A variable's array has three rows for it: value and two Adam moments."""
+
+    slots: Slots
+    choice: LaneArray  # by slot, in [0, 1]: which line of the relaxation
+    multiplier: LaneArray  # by pivot: of its upper bound if positive, of its lower bound if negative
+    low: LaneArray  # by pivot
+    high: LaneArray
+    is_split: Bytes  # by pivot, in any lane
+    curves: LaneArray
+    score: LaneArray  # by pivot
+    blame: LaneArray  # by pivot
+
+
+@dataclass(frozen=True, eq=False)
+class Work(Shared):
+    """One thread's state."""
+
+    graph: Graph
+    domain: Domain
+    tuning: Tuning
+    stop: Ints
+    coefficient: LaneArray
+    value: LaneArray
+    stamp: Ints  # by neuron: its coefficient counts only if this equals `epoch[0]`
+    epoch: Ints
+    sums: LaneArray  # the objective's constant, and the part of it charged for rounding
+    sources: Ints
+    targets: Ints
+    block: Ints
+    scratch: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class EncloseJob(Shared):
+    """Interval bounds and default lines of one layer; layer -1 is the inputs."""
+
+    work: Work
+    layer: int
+
+
+@dataclass(frozen=True, eq=False)
+class TightenJob(Shared):
+    """Backward bounds of some neurons of one layer, with `steps` rounds of tuning."""
+
+    work: Work
+    layer: int
+    count: int
+    steps: int
+    neurons: Ints
+    best: LaneArray  # by slot
+    choices: Bytes  # out: [neuron, side, slot]
+
+
+@dataclass(frozen=True, eq=False)
+class RangeJob(Shared):
+    """Bounds of the outputs over many boxes."""
+
+    work: Work
+    count: int
+    output_count: int
+    outputs: Ints
+    boxes: Reals  # [box, low or high, input]
+    ranges: Reals  # out: [box, low or high, output]
+
+
+@dataclass(frozen=True, eq=False)
+class LinesJob(Shared):
+    kind: int
+    low: float
+    high: float
+    own_error: float
+    lines: Reals  # out: CURVE_TERMS
+
+
+@dataclass(frozen=True, eq=False)
+class BoxJob(Shared):
+    """A depth-first search of the box at the bottom of the stack."""
+
+    work: Work
+    rows: Rows
+    free_count: int
+    depth_limit: int
+    free: Ints  # the input neurons that can be split
+    budget: Ints
+    # The stack:
+    height: Ints
+    bounds: Reals  # [entry, low or high, neuron]
+    is_open: Bytes  # [entry, case]
+    depth: Ints
+    share: Reals
+    promise: Reals  # the least margin seen near the entry
+    # Out:
+    moves: Ints  # for each box visited: CLOSED, SHRUNK, STUCK, or 2 * input + (upper half visited first)
+    closed_share: Reals
+    margin: Reals  # the least margin seen, and the margin at which to return
+    point: Reals  # where it was seen
+    # Scratch:
+    influence: Reals  # [neuron, free input]
+    row_bound: Reals
+    row_charge: Reals
+    row_slopes: Reals  # [row, free input]
+    box: Reals  # [4, free input]: one case's box, then the hull of all
+    score: Reals
+    random: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class SplitJob(Shared):
+    """Bound subproblems that each add a path of neuron splits to the domain, and choose their next splits."""
+
+    work: Work
+    rows: Rows
+    count: int
+    path_width: int
+    case_width: int
+    steps: int
+    trials: int
+    weight: LaneArray  # scratch, three rows for each row of a case
+    case: Ints
+    depth: Ints
+    path_pivot: Ints  # 2 * pivot + (the upper part was kept)
+    path_point: Reals
+    # In and out:
+    path_multiplier: Singles
+    choices: Bytes
+    weights: Singles
+    # Out:
+    bound: Reals
+    move: Ints
+    point: Reals
+    knob: Reals
+    worst_input: Reals  # the relaxed minimiser of the first subproblem

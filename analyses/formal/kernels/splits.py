@@ -1,0 +1,258 @@
+"""Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open."""
+
+import math
+
+from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, nearest, single, smaller, some, spread, where
+from analyses.formal.kernels.layout import (
+    CHOICE_STEPS,
+    CLOSED,
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    LANES,
+    PRODUCT,
+    RELU,
+    STUCK,
+    TINY,
+    Reals,
+    SplitJob,
+    Work,
+)
+from analyses.formal.kernels.passes import (
+    add_row,
+    backward,
+    begin,
+    exact_value,
+    forward,
+    is_reached,
+    row_value,
+    slot_line,
+)
+from analyses.formal.kernels.tuning import (
+    add_splits,
+    ascend,
+    reset_bounds,
+    reset_choices,
+    restart,
+    step_choices,
+    step_multipliers,
+    update_curves,
+)
+
+
+@kernel
+def _set_bounds(work: Work, pivot: int, lane: int, low: float, high: float) -> None:
+    tuning = work.tuning
+    tuning.low[pivot, lane], tuning.high[pivot, lane] = low, high
+    if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
+        update_curves(work, lane, pivot)
+
+
+@kernel
+def _cut(work: Work, pivot: int, lane: int, upper: bool, point: float, multiplier: float) -> None:
+    tuning = work.tuning
+    low, high = tuning.low[pivot, lane], tuning.high[pivot, lane]
+    _set_bounds(work, pivot, lane, point if upper else low, high if upper else point)
+    tuning.multiplier[3 * pivot, lane] = multiplier
+    tuning.is_split[pivot] = 1
+
+
+@kernel
+def _load(job: SplitJob, first: int, count: int) -> None:
+    work, tuning, slot_count = job.work, job.work.tuning, job.work.tuning.slots.count
+    reset_bounds(work)
+    reset_choices(work)
+    for row in range(job.case_width):
+        restart(job.weight, row, spread(0.0))
+    for lane in range(count):
+        item = first + lane
+        for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
+            code = job.path_pivot[step]
+            _cut(work, code >> 1, lane, code & 1 == 1, job.path_point[step], job.path_multiplier[step])
+        for row in range(job.case_width):
+            job.weight[3 * row, lane] = job.weights[item * job.case_width + row]
+        if job.depth[item]:
+            for slot in range(slot_count):
+                tuning.choice[3 * slot, lane] = job.choices[item * slot_count + slot] * (1.0 / CHOICE_STEPS)
+
+
+@kernel
+def _store(job: SplitJob, first: int, count: int) -> None:
+    tuning, slot_count = job.work.tuning, job.work.tuning.slots.count
+    for lane in range(count):
+        item = first + lane
+        for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
+            job.path_multiplier[step] = tuning.multiplier[3 * (job.path_pivot[step] >> 1), lane]
+        for row in range(job.case_width):
+            job.weights[item * job.case_width + row] = job.weight[3 * row, lane]
+        for slot in range(slot_count):
+            job.choices[item * slot_count + slot] = nearest(tuning.choice[3 * slot, lane] * CHOICE_STEPS)
+
+
+@kernel
+def _bound(job: SplitJob, first: int, count: int) -> Lanes:
+    work, rows = job.work, job.rows
+    begin(work)
+    for lane in range(count):
+        case = job.case[first + lane]
+        for row in range(rows.case_start[case], rows.case_start[case + 1]):
+            add_row(work, rows, row, lane, job.weight[3 * (row - rows.case_start[case]), lane])
+    add_splits(work)
+    return backward(work, work.graph.layer_count - 1)
+
+
+@kernel
+def _step_weights(job: SplitJob, first: int, count: int, bound: Lanes, rate: Lanes) -> None:
+    """Move weight to the rows that are furthest from being met. Weights stay on the simplex."""
+    work, rows, weight = job.work, job.rows, job.weight
+    total = spread(0.0)
+    for index in range(job.case_width):
+        work.sums[2] = spread(0.0)
+        for lane in range(count):
+            case = job.case[first + lane]
+            row = rows.case_start[case] + index
+            if row < rows.case_start[case + 1]:
+                work.sums[2, lane] = row_value(work, rows, row)[lane] - bound[lane]
+        weight[3 * index] = larger(ascend(weight, index, work.sums[2], rate), 0.0)
+        total += weight[3 * index]
+    for index in range(job.case_width):
+        weight[3 * index] = where(rate > 0.0, single(weight[3 * index] / (total + TINY)), weight[3 * index])
+
+
+@kernel
+def _note_gaps(work: Work) -> None:
+    """Blame each pivot for how far the relaxed minimiser is from the functions that it feeds."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for slot in range(slots.count):
+        neuron = slots.neuron[slot]
+        if is_reached(work, neuron):
+            gap = work.coefficient[neuron] * (exact_value(work, slots.kind[slot], neuron) - work.value[neuron])
+            tuning.blame[slots.first_pivot[slot]] += larger(gap, 0.0)
+
+
+@kernel
+def _tune(job: SplitJob, first: int, count: int) -> Lanes:
+    """The bound of each lane at its final variables. A lane stops moving once it is closed."""
+    work = job.work
+    for pivot in range(work.tuning.slots.pivot_count):
+        work.tuning.blame[pivot] = work.tuning.score[pivot] = spread(0.0)
+    step = 0
+    while True:
+        bound = _bound(job, first, count)
+        still_open = False
+        for lane in range(count):
+            still_open |= bound[lane] <= 0.0
+        if step == job.steps or not still_open or work.stop[0]:
+            return bound
+        forward(work, work.graph.layer_count - 1, True)
+        if 2 * step >= job.steps:
+            _note_gaps(work)
+        rate = where(bound > 0.0, 0.0, 1.0 - step / job.steps)
+        scale = step_choices(work, job.knob[0] * rate)
+        step_multipliers(work, job.knob[1] * rate * scale)
+        if job.case_width > 1:
+            _step_weights(job, first, count, bound, 0.3 / job.case_width * rate)
+        step += 1
+
+
+@kernel
+def _score(work: Work, knob: Reals) -> None:
+    """Score each pivot by the width of the relaxations over it, at the point where it would be split."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for slot in range(slots.count):
+        neuron, pivot, other = slots.neuron[slot], slots.first_pivot[slot], slots.second_pivot[slot]
+        if not is_reached(work, neuron):
+            continue
+        amount, low, high = work.coefficient[neuron], tuning.low[pivot], tuning.high[pivot]
+        if slots.kind[slot] == PRODUCT:
+            gap = 0.25 * abs(amount) * (high - low) * (tuning.high[other] - tuning.low[other])
+            tuning.score[pivot] += gap
+            tuning.score[other] += gap
+            continue
+        point = spread(0.0) if slots.kind[slot] == RELU else 0.5 * (low + high)
+        below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
+        above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
+        gap = above[2] - below[2] + (above[0] - below[0]) * point
+        if slots.kind[slot] == RELU:
+            amount = where(amount > 0.0, knob[2] * amount, amount)
+        tuning.score[pivot] += where((low < point) & (point < high), abs(amount) * gap + TINY, 0.0)
+    for pivot in range(slots.pivot_count):
+        score = tuning.score[pivot]
+        tuning.score[pivot] = where(score > 0.0, knob[3] * score + knob[4] * tuning.blame[pivot], 0.0)
+
+
+@inline
+def _split_point(work: Work, pivot: int, lane: int) -> float:
+    low, high = work.tuning.low[pivot, lane], work.tuning.high[pivot, lane]
+    at_kink = work.tuning.slots.pivot_role[pivot] & FEEDS_RELU and low < 0.0 < high
+    return 0.0 if at_kink else 0.5 * (low + high)
+
+
+@kernel
+def _take_best(work: Work) -> Lanes:
+    """Each lane's best-scored pivot, or -1, which is then struck from the scores."""
+    tuning = work.tuning
+    best, most = spread(-1.0), spread(0.0)
+    for pivot in range(tuning.slots.pivot_count):
+        best = where(tuning.score[pivot] > most, pivot, best)
+        most = larger(tuning.score[pivot], most)
+    for lane in range(LANES):
+        if best[lane] >= 0.0:
+            tuning.score[int(best[lane]), lane] = 0.0
+    return best
+
+
+@kernel
+def _try_part(job: SplitJob, first: int, count: int, pivots: Lanes, upper: bool) -> Lanes:
+    """The bound that one part of a split would have before any tuning."""
+    work, tuning = job.work, job.work.tuning
+    saved = work.sums
+    for lane in range(count):
+        pivot = int(pivots[lane])
+        if pivot >= 0:
+            saved[3, lane], saved[4, lane] = tuning.low[pivot, lane], tuning.high[pivot, lane]
+            low, high, point = saved[3, lane], saved[4, lane], _split_point(work, pivot, lane)
+            _set_bounds(work, pivot, lane, point if upper else low, high if upper else point)
+    bound = _bound(job, first, count)
+    for lane in range(count):
+        if pivots[lane] >= 0.0:
+            _set_bounds(work, int(pivots[lane]), lane, saved[3, lane], saved[4, lane])
+    return bound
+
+
+@kernel
+def _choose(job: SplitJob, first: int, count: int, bound: Lanes) -> Lanes:
+    """Try the best-scored pivots, and keep the one whose parts gain most."""
+    _score(job.work, job.knob)
+    chosen, most = spread(-1.0), spread(-math.inf)
+    for _ in range(job.trials):
+        pivots = _take_best(job.work)
+        if job.trials == 1:
+            return pivots
+        lower = larger(smaller(_try_part(job, first, count, pivots, False), 0.0) - bound, -1e-3 * bound)
+        upper = larger(smaller(_try_part(job, first, count, pivots, True), 0.0) - bound, -1e-3 * bound)
+        gain = where(pivots >= 0.0, smaller(lower, upper) + job.knob[5] * larger(lower, upper), -math.inf)
+        chosen, most = where(gain > most, pivots, chosen), larger(gain, most)
+    return chosen
+
+
+def splits_entry(job: SplitJob) -> int:
+    work = job.work
+    for first in range(0, job.count, LANES):
+        if work.stop[0]:
+            return 0
+        count = min(LANES, job.count - first)
+        _load(job, first, count)
+        bound = _tune(job, first, count)
+        _store(job, first, count)
+        if first == 0:
+            for neuron in range(1, work.graph.input_count + 1):
+                reached = is_reached(work, neuron)
+                job.worst_input[neuron - 1] = work.value[neuron, 0] if reached else work.domain.low[neuron]
+        pivots = _choose(job, first, count, bound)
+        for lane in range(count):
+            item, pivot = first + lane, int(pivots[lane])
+            job.bound[item] = bound[lane]
+            job.move[item] = CLOSED if bound[lane] > 0.0 else STUCK if pivot < 0 else pivot
+            if pivot >= 0:
+                job.point[item] = _split_point(work, pivot, lane)
+    return 1

@@ -1,0 +1,71 @@
+"""Bounds of every neuron over one box, computed on all threads."""
+
+import numpy as np
+
+from analyses.formal.crew import Crew
+from analyses.formal.kernels import native
+from analyses.formal.kernels.layout import (
+    AFFINE,
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    LANES,
+    Domain,
+    EncloseJob,
+    Graph,
+    Ints,
+    TightenJob,
+    lane_array,
+)
+from analyses.formal.transcript import Transcript
+from analyses.formal.workspace import new_slots, new_work, open_neurons
+
+CHOICE_BYTES = 1 << 24  # of each batch of tuned bounds
+PAIRS = LANES // 2
+
+
+def narrow_bounds(
+    graph: Graph, domain: Domain, crew: Crew, steps: int = 0, transcript: Transcript | None = None, also: Ints | None = None
+) -> int:
+    """Narrow the domain layer by layer, tuning each bound for `steps` steps. `also` names further neurons to bound.
+
+    Returns the number of layers that are known to be defined and not to overflow.
+    """
+    slots = new_slots(graph, open_neurons(graph, domain) if steps else np.zeros(0, np.int64))
+    works = [new_work(graph, domain, crew.stop, slots) for _ in range(crew.size)]
+    bests = [lane_array(slots.count) for _ in works]
+    role = graph.role.copy()
+    if also is not None:
+        role[also] |= FEEDS_CURVE
+    if transcript:
+        transcript.begin_round(slots.neuron)
+    batch = PAIRS * crew.size * max(1, CHOICE_BYTES // (LANES * crew.size * max(slots.count, 1)))
+    if not native.run(EncloseJob(works[0], -1)):
+        return -1
+    for layer in range(graph.layer_count):
+        if not native.run(EncloseJob(works[0], layer)):
+            return layer
+        start = graph.start[layer]
+        if graph.kind[layer] != AFFINE or (steps and not (slots.neuron < start).any()):
+            continue
+        own = slice(start, graph.start[layer + 1])
+        unstable = (domain.low[own] < 0) & (domain.high[own] > 0)
+        wanted = start + np.flatnonzero((role[own] >= FEEDS_CURVE) | ((role[own] == FEEDS_RELU) & unstable))
+        for first in range(0, len(wanted), batch):
+            neurons = wanted[first : first + batch]
+            choices = np.zeros((len(neurons), 2, slots.count), np.uint8)
+            jobs = [
+                TightenJob(work, layer, len(neurons[part]), steps, neurons[part], best, choices[part])
+                for work, best, part in zip(works, bests, shares(len(neurons), crew.size, PAIRS), strict=False)
+            ]
+            crew.each(native.run, jobs)
+            if transcript:
+                transcript.tightened(neurons, choices)
+    if transcript:
+        transcript.end_round()
+    return graph.layer_count
+
+
+def shares(count: int, parts: int, block: int) -> list[slice]:
+    """Cut a range into at most `parts` even slices of whole blocks."""
+    step = block * max(1, -(-count // (block * parts)))
+    return [slice(first, first + step) for first in range(0, count, step)]
