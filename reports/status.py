@@ -64,3 +64,12 @@ def waiver_text(record: Json) -> str:
     if status_of(record) == "waived":
         return f"Outcome {record['outcome']}, waived {terms}"
     return f"A waiver does not apply ({waiver['problem'].rstrip('.') or 'not needed'}). It was given {terms}"
+
+
+def explanation(record: Json) -> str:
+    return " ".join(filter(None, [record["reason"], waiver_text(record)]))
+
+
+def flagged_changes(evidence: Json) -> list[Json]:
+    """The changes since the baseline that somebody should review."""
+    return [change for change in (evidence["baseline"] or {"changes": []})["changes"] if change["flagged"]]

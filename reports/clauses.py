@@ -1,0 +1,77 @@
+"""The clause map: where each result is filed, and which clauses the evidence leaves open.
+
+The numbers are those of ISO/IEC DTS 42119-3 (2025 draft). The topics are in our words, and the placing is our choice.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from reports.status import Json
+
+STANDARD = "ISO/IEC DTS 42119-3 (2025 draft)"
+Coverage = Literal["addressed", "no conclusion", "not applicable", "not done"]
+
+
+@dataclass(frozen=True)
+class Clause:
+    topic: str
+    filed: tuple[str, ...] = ()  # results filed under these clauses address it
+    measure: str = ""  # and so does any result with this value
+    stated: str = ""  # or the plan addresses it by filling this field
+
+
+_FORMAL = ("7.2.3",)
+_EVALUATION = ("6.3", "7.4", "Annex A", "Annex B", "Annex C")
+_SIMULATION = ("6.2", "7.3")
+CLAUSES = {
+    "5.1": Clause("Analysis by formal methods, simulation or evaluation", ("6", "7", "Annex")),
+    "5.2": Clause("Place in the life cycle", stated="stage"),
+    "6.1": Clause("Formal methods as an approach", _FORMAL),
+    "6.2": Clause("Simulation as an approach", _SIMULATION),
+    "6.3": Clause("Evaluation as an approach", _EVALUATION),
+    "7.1": Clause("Scope, set before the analysis", stated="scope"),
+    "7.2.1": Clause("Formal specification, model and verification", _FORMAL),
+    "7.2.1 d": Clause("Monitoring in operation", ("7.2.1 d",)),
+    "7.2.2": Clause("Soundness and completeness of the formal methods", _FORMAL),
+    "7.2.3.2": Clause("Abstract interpretation", ("7.2.3.2",)),
+    "7.2.3.3": Clause("Solver-based methods", ("7.2.3.3",)),
+    "7.2.3.4": Clause("Model checking", ("7.2.3.4",)),
+    "7.3": Clause("Simulation of cyber-physical systems", _SIMULATION),
+    "7.4": Clause("Evaluation", _EVALUATION),
+    "Annex A": Clause("Calibration", ("Annex A",), measure="ece"),
+    "Annex B": Clause("Explainability", ("Annex B",)),
+    "Annex C": Clause("Benchmarking", ("Annex C",)),
+}
+# The report's sections of results, and the clauses that each takes.
+CHAPTERS = {
+    "Abstract interpretation": ("7.2.3.2",),
+    "Solver-based results": ("7.2.3.3",),
+    "Model checking": ("7.2.3.4",),
+    "Simulation and traces": _SIMULATION,
+    "Evaluation and calibration": _EVALUATION,
+    "Run-time monitors and conformance": ("7.2.1 d",),
+}
+
+
+def is_under(clause: str, parents: tuple[str, ...]) -> bool:
+    return any(re.match(rf"{re.escape(parent)}\b", clause) for parent in parents)
+
+
+def coverage(number: str, evidence: Json) -> tuple[Coverage, list[Json]]:
+    """How far a clause is covered, and by which records. Addressed says that work was done, not that it passed."""
+    clause = CLAUSES[number]
+    records = [
+        record
+        for record in evidence["records"]
+        if is_under(record["clause"], clause.filed) or clause.measure in record["values"]
+    ]
+    concluded = (
+        record["outcome"] in ("holds", "violated") or (not record["required"] and record["outcome"] != "error")
+        for record in records
+    )
+    if evidence.get(clause.stated) or any(concluded):
+        return "addressed", records
+    if records:
+        return "no conclusion", records
+    return "not applicable" if number in evidence["not_applicable"] else "not done", []

@@ -1,0 +1,1 @@
+"""What the report says, as blocks that the PDF and the HTML template both lay out."""

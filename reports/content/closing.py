@@ -1,0 +1,155 @@
+"""The sections after the results: changes, findings, clause coverage, the tool and the input files."""
+
+from reports.clauses import CLAUSES, STANDARD, coverage
+from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, stated
+from reports.content.cover import more_signatories
+from reports.content.result import badge, describe, link_to, links_to
+from reports.status import OPEN, Json, status_of
+from reports.text import counted
+
+_LIMITS = (
+    "The results apply to the files with the stated hashes. A retrained, converted or quantised model needs a new run.",
+    "The report shows whether the written requirements hold, not whether they are the right ones or enough.",
+    "A result on sample points or traces says nothing about the rest of the operating domain.",
+    "Numbers are rounded for print and long series are thinned, keeping their extremes; evidence.json has them in "
+    "full. A character that cannot be printed appears as its code point, such as [U+0007].",
+)
+# For each basis, what must be right for the verdict to be right.
+_TRUSTED = {
+    "certified": "The import of the ONNX file, the reading of the requirement, the certificate checker, and IEEE 754 "
+    "arithmetic. Not the search.",
+    "proved": "The import of the ONNX file, the reading of the requirement, the search or solver that found the proof, "
+    "and IEEE 754 arithmetic.",
+    "counterexample": "The reading of the requirement, and the runtime that replayed the case. Not the search.",
+    "statistical": "The reading of the data and its labels, the runtime, and the code of the statistics.",
+    "observed": "The reading of the data, the source that produced it, and the code that evaluates the requirement.",
+}
+
+
+def changes_section(evidence: Json) -> Section:
+    section = Section("Changes since the baseline", "5.2")
+    if not (baseline := evidence["baseline"]):
+        section.blocks.append(Paragraph("No baseline was given, so a removed or weakened requirement would not show."))
+        return section
+    facts = [
+        ("Baseline", baseline["title"]),
+        ("Date", baseline["created"]),
+        ("SHA-256", Span(baseline["sha256"], "hash")),
+    ]
+    links = {record["id"]: link_to(record) for record in evidence["records"]}
+    rows: list[list[Content]] = [
+        [
+            links.get(change["id"], Span(change["id"] or "plan", "strong")),
+            Span(change["change"], "alert" if change["flagged"] else ""),
+            "yes" if change["flagged"] else "no",
+            change["detail"],
+        ]
+        for change in sorted(baseline["changes"], key=lambda change: not change["flagged"])
+    ]
+    changes = Grid("", ["ID", "Change", "To review", "Detail"], rows) if rows else Paragraph("Nothing has changed.")
+    section.blocks += [Facts(facts), changes]
+    return section
+
+
+def findings_section(evidence: Json) -> Section:
+    records = evidence["records"]
+    findings: list[list[Content]] = [
+        [link_to(record), badge(record), record["reason"]]
+        for status in OPEN
+        for record in records
+        if status_of(record) == status
+    ]
+    waivers = [_waiver(record) for record in records if record["waiver"]]
+    columns = ["ID", "Outcome", "Reason", "Approver", "Expires", "Bound to", "State"]
+    blocks: list[Block] = [
+        Grid("Open findings", ["ID", "Outcome", "Reason"], findings) if findings else Paragraph("No finding is open."),
+        Grid("Waivers", columns, waivers) if waivers else Paragraph("Nothing is waived."),
+        Bullets("Limits", _LIMITS),
+    ]
+    if others := more_signatories(evidence):
+        lines = [[role, name, "_" * 12, "_" * 22] for role, name in others]
+        blocks.append(Grid("Further signatures", ["Role", "Name", "Date", "Signature"], lines))
+    return Section("Findings, waivers and limits", "5.2", blocks)
+
+
+def _waiver(record: Json) -> list[Content]:
+    waiver = record["waiver"]
+    state = badge(record) if status_of(record) == "waived" else Span(waiver["problem"] or "not needed", "alert")
+    hashes = Span("\n".join(digest[:12] for digest in waiver["hashes"]), "code")
+    return [link_to(record), record["outcome"], waiver["reason"], waiver["approver"], waiver["expires"], hashes, state]
+
+
+def coverage_section(evidence: Json) -> Section:
+    rows: list[list[Content]] = []
+    for number, clause in CLAUSES.items():
+        state, records = coverage(number, evidence)
+        where: Content = links_to(records) or ("Stated under “Scope”." if state == "addressed" else "–")
+        if state == "not applicable":
+            where = evidence["not_applicable"][number]
+        style = {"addressed": "", "not applicable": "muted"}.get(state, "alert")
+        rows.append([Span(number.replace(" ", "\u00a0"), "strong"), clause.topic, Span(state, style), where])
+    for number, reason in evidence["not_applicable"].items():
+        if number not in CLAUSES:
+            rows.append([Span(number, "strong"), "Outside this map", Span("not applicable", "muted"), reason])
+    introduction = Paragraph(
+        f"This report is structured after {STANDARD}, an unpublished draft of guidance, and claims no conformity with "
+        "it. Where a method is filed is this tool's choice: the draft does not name temporal logic, the proportional "
+        "chance criterion or ONNX. “Addressed” means that there is evidence, not that the evidence is favourable."
+    )
+    grid = Grid("", ["Clause", "Topic", "Coverage", "Evidence or reason"], rows)
+    return Section("Clause coverage", "", [introduction, grid], annex=True)
+
+
+def tool_section(evidence: Json) -> Section:
+    tool, records = evidence["tool"], evidence["records"]
+    facts = [
+        ("Tool", f"{tool['name']} {tool['version']}"),
+        ("Platform", f"Python {tool['python']}, {tool['platform']}"),
+        ("Libraries", ", ".join(f"{name} {version}" for name, version in tool["libraries"].items())),
+        ("Options", describe(evidence["options"])),
+    ]
+    used = {record["basis"] for record in records}
+    trusted: list[list[Content]] = [[Span(basis, "strong"), text] for basis, text in _TRUSTED.items() if basis in used]
+    blocks: list[Block] = [stated(facts)]
+    if trusted:
+        blocks.append(Grid("Trusted parts", ["Basis", "What must be right"], trusted))
+    return Section("The tool", "", [*blocks, _self_test(tool["selftest"]), _reuse(records)], annex=True)
+
+
+def _self_test(tests: list[Json] | None) -> Block:
+    if not tests:
+        return Paragraph("The tool's self-test was not run with this evidence.")
+    rows: list[list[Content]] = [
+        [test["id"], "passed" if test["outcome"] == "holds" else Span("failed", "alert"), test["reason"]]
+        for test in tests
+    ]
+    return Grid("Self-test on this machine", ["Test", "Result", "Detail"], rows)
+
+
+def _reuse(records: list[Json]) -> Block:
+    runs = sorted({record["reused"] for record in records if record["reused"]})
+    if not runs:
+        return Paragraph("Every result was computed in this run; none came from the cache.")
+    reused = {run: [record for record in records if record["reused"] == run] for run in runs}
+    rows: list[list[Content]] = [[run, str(len(group)), links_to(group)] for run, group in reused.items()]
+    note = f"{counted(sum(map(len, reused.values())), 'result')} of {len(records)}, each marked where it is shown."
+    return Grid("Results reused from the cache", ["Computed in the run of", "Results", "Requirements"], rows, note, [1])
+
+
+def recheck_section(evidence: Json, digest: str) -> Section:
+    signer = evidence["signer"]
+    facts = [
+        ("Command", Span("workbench recheck DIR" + (" --key PUBLIC.pem" if signer else ""), "code")),
+        ("Hashes alone", Span("sha256sum --check SHA256SUMS", "code")),
+        ("Signing key", Span(signer["keyid"], "hash") if signer else "none: hashes show damage, but not who made this"),
+        ("evidence.json", Span(digest, "hash")),
+    ]
+    files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
+    rows: list[list[Content]] = [[name, Span(file["sha256"], "hash")] for name, file in files.items()]
+    introduction = Paragraph(
+        "This report is a view of evidence.json, which is attached to the PDF. The command below checks the hashes, "
+        "the signature, the certificates and the counterexamples of the bundle DIR on any machine. It runs no code "
+        "from the bundle."
+    )
+    blocks: list[Block] = [introduction, Facts(facts), Grid("Input files", ["File", "SHA-256"], rows)]
+    return Section("Input files, and how to recheck", "", blocks, annex=True)

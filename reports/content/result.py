@@ -1,0 +1,155 @@
+"""The blocks that show one record."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from analyses.evidence import Plot, Series
+from reports.content.blocks import (
+    Block,
+    Bullets,
+    Content,
+    Facts,
+    Figure,
+    Figures,
+    Grid,
+    Measures,
+    Paragraph,
+    Result,
+    Span,
+    stated,
+)
+from reports.plots.figure import FULL_WIDTH, HALF_WIDTH, draw, needs_full_width
+from reports.status import Json, status_of, waiver_text
+from reports.text import cell_text, counted, shorten
+
+MOST_ROWS, MOST_COLUMNS = 1000, 40
+ARITHMETIC = {
+    "model": "real numbers and the model's floating point",
+    "real": "real numbers only; rounding is not covered",
+}
+_MOST_LISTED = 12
+
+
+def anchor_of(record: Json) -> str:
+    """IDs are unique but can hold anything."""
+    return "r-" + record["id"].encode(errors="backslashreplace").hex()
+
+
+def link_to(record: Json) -> Span:
+    return Span(record["id"], "strong", anchor_of(record))
+
+
+def links_to(records: Sequence[Json]) -> list[Span]:
+    links = [Span(record["id"], link=anchor_of(record)) for record in records[:_MOST_LISTED]]
+    return links + [Span(f"{len(records) - _MOST_LISTED} more", "muted")] * (len(records) > _MOST_LISTED)
+
+
+def badge(record: Json) -> Span:
+    return Span(status_of(record), status_of(record))
+
+
+def describe(value: Any, length: int = 400) -> str:
+    """JSON data as a short line."""
+    if isinstance(value, dict):
+        text = "; ".join(f"{name}: {describe(entry, length)}" for name, entry in value.items())
+    elif isinstance(value, list):
+        text = "[" + ", ".join(describe(entry, length) for entry in value[: length // 2]) + "]"
+    else:
+        text = cell_text(value, None)
+    return shorten(text, length)
+
+
+def show_result(record: Json) -> Result:
+    """A record from a plan, or a bare one without its requirement."""
+    requirement = record.get("requirement", {})
+    blocks: list[Block] = [Paragraph(Span(waiver_text(record), "alert"))] if record.get("waiver") else []
+    blocks.append(_facts(record, requirement))
+    if record["values"]:
+        blocks.append(Measures([_measure(name, record) for name in record["values"]]))
+    blocks += [*_figures(record["plots"]), *map(_grid, record["tables"])]
+    if record["assumptions"]:
+        blocks.append(Bullets("Assumptions", record["assumptions"]))
+    return Result(
+        anchor_of(record),
+        record["id"],
+        status_of(record),
+        "" if record["basis"] == "none" else record["basis"],
+        requirement.get("kind", ""),
+        requirement.get("text", ""),
+        record["reason"],
+        blocks,
+    )
+
+
+def _facts(record: Json, requirement: Json) -> Facts:
+    settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
+    details = {name: value for name, value in record["details"].items() if value is not None}
+    arithmetic = str(details.pop("arithmetic", ""))
+    run = [
+        f"plan line {requirement['line']}" if requirement.get("line") else "",
+        "" if record["seed"] is None else f"seed {record['seed']}",
+        f"{record['seconds']:.2f} s" if "seconds" in record else "",
+        f"reused from the run of {record['reused']}" if record.get("reused") else "",
+    ]
+    rows: list[tuple[str, Content]] = [
+        ("Hazards", ", ".join(requirement.get("hazards", []))),
+        ("Check", Span("\n".join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
+        ("Own domain", describe(requirement.get("domain") or {}, 1000)),
+        ("Method", record["method"]),
+        ("Arithmetic", ARITHMETIC.get(arithmetic, arithmetic)),
+        ("Details", "; ".join(f"{name}: {describe(value)}" for name, value in details.items())),
+        *_replay(record["counterexample"]),
+        ("Inputs", _inputs(record["hashes"])),
+        ("Evidence files", describe(", ".join(record.get("attachments", [])))),
+        ("Run", ", ".join(filter(None, run))),
+    ]
+    return stated(rows)
+
+
+def _replay(counterexample: Json | None) -> Iterator[tuple[str, Content]]:
+    for side, values in (counterexample or {}).items():
+        few = len(values) <= _MOST_LISTED
+        yield f"Replayed {side}", f"tensor {json.dumps(values)}" if few else f"{len(values):,} values, in the record"
+
+
+def _inputs(hashes: dict[str, str]) -> str:
+    listed = [f"{name} ({digest[:12]})" for name, digest in list(hashes.items())[:4]]
+    return ", ".join(listed) + (f" and {counted(len(hashes) - 4, 'more file')}" if len(hashes) > 4 else "")
+
+
+def _measure(name: str, record: Json) -> tuple[str, str, str]:
+    ends = record["intervals"].get(name)
+    return (
+        name,
+        cell_text(record["values"][name]),
+        f"[{cell_text(ends[0], 4)}, {cell_text(ends[1], 4)}]" if ends else "",
+    )
+
+
+def _grid(table: Json) -> Grid:
+    digits = None if "counterexample" in table["title"].lower() else 6  # rounded, it might not replay
+    width = max([len(table["columns"]), *map(len, table["rows"])])
+    shown = min(width, MOST_COLUMNS)
+    columns = [*map(cell_text, table["columns"]), *[""] * shown][:shown]
+    rows = [[*row, *[None] * shown][:shown] for row in table["rows"][:MOST_ROWS]]
+    numeric = [index for index in range(shown) if not any(isinstance(row[index], str | bool) for row in rows)]
+    cut = f" The first {shown} of {width:,} columns are shown." if width > shown else ""
+    texts = [[shorten(cell_text(cell, digits), 1000) for cell in row] for row in rows]
+    return Grid(table["title"], columns, texts, (table["note"] + cut).strip(), numeric, len(table["rows"]))
+
+
+def _figures(plots: Sequence[Json]) -> Iterator[Block]:
+    """Neighbours share a row where both read well at half the width."""
+    waiting = [Plot(**{**plot, "series": [Series(**series) for series in plot["series"]]}) for plot in plots]
+    while waiting:
+        paired = len(waiting) > 1 and not any(map(needs_full_width, waiting[:2]))
+        row, waiting = waiting[: 1 + paired], waiting[1 + paired :]
+        yield Figures([_figure(plot, wide=not paired) for plot in row])
+
+
+def _figure(plot: Plot, *, wide: bool) -> Figure:
+    try:
+        return Figure(plot.title, plot.note, draw(plot, FULL_WIDTH if wide else HALF_WIDTH), wide)
+    except (ValueError, TypeError, IndexError) as error:  # one check's bad plot must not cost the whole report
+        return Figure(plot.title, f"This plot could not be drawn ({error}). Its data is in the record.", "", wide)

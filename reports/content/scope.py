@@ -1,0 +1,190 @@
+"""The sections before the results: what was analysed, the traceability matrix, and what each method can show."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
+from reports.content.result import ARITHMETIC, badge, describe, link_to, links_to
+from reports.status import Json
+from reports.text import cell_text, counted, shorten
+
+_UNSTATED = Span("not stated in the plan", "alert")
+_ORIGINS = {"unstated": Span("not stated", "alert"), "mixed": "real and simulated"}
+# For each basis: what it is, what can be relied on, and what it can miss.
+_BASES = {
+    "certified": (
+        "A proof over the stated region, whose certificate a separate checker accepted.",
+        "Sound in the stated arithmetic. The search need not be trusted.",
+        "Incomplete: a true property can stay inconclusive at the time limit or within rounding error of its bound.",
+    ),
+    "proved": (
+        "A proof over the stated region by a search or a solver. No certificate was checked.",
+        "Sound in the stated arithmetic, provided that the search or solver is correct.",
+        "Incomplete: a true property can stay inconclusive at the time limit or within rounding error of its bound.",
+    ),
+    "counterexample": (
+        "A concrete case that was replayed and breaks the requirement.",
+        "The violation is real.",
+        "Shows one violation, not all of them. Finding none is never reported as a proof.",
+    ),
+    "statistical": (
+        "An estimate from a sample. A threshold holds only if the whole interval meets it.",
+        "Right with the stated confidence, if the sample represents operation.",
+        "Says nothing of inputs unlike the sample. Too little data is inconclusive.",
+    ),
+    "observed": (
+        "What happened on the given traces or points.",
+        "True of those traces or points.",
+        "Says nothing of other runs or inputs.",
+    ),
+    "none": ("No verdict was reached.", "Nothing is claimed.", "Never counts as a pass."),
+}
+
+
+def scope_section(evidence: Json) -> Section:
+    facts = [
+        ("Title", evidence["title"]),
+        ("Item", evidence["item"]),
+        ("Organisation", evidence["organisation"]),
+        ("Intended use", evidence["scope"] or _UNSTATED),
+        ("Life-cycle stage", evidence["stage"] or _UNSTATED),
+        ("Train/test overlap", _overlap(evidence)),
+    ]
+    grids = [_models(evidence), _scaling(evidence), _domain(evidence), _data(evidence)]
+    return Section("Scope", "5.1, 5.2, 7.1", [stated(facts), *(grid for grid in grids if grid.rows)])
+
+
+def _overlap(evidence: Json) -> Content:
+    found = [
+        f"{record['id']}: {name} = {cell_text(value)}"
+        for record in evidence["records"]
+        for name, value in record["values"].items()
+        if "overlap" in name
+    ]
+    sampled = any(record["basis"] == "statistical" for record in evidence["records"])
+    return shorten("; ".join(found), 1000) or (Span("not measured", "alert") if sampled else "")
+
+
+def _signature(side: list[Json] | str | None) -> str:
+    if not isinstance(side, list):
+        return side or "not named"
+    names = (
+        entry["name"]
+        + (f"[{entry['size']}]" if (entry["size"] or 1) > 1 else "")
+        + (f" ({entry['unit']})" if entry["unit"] else "")
+        for entry in side
+    )
+    return shorten(", ".join(names), 400)
+
+
+def _models(evidence: Json) -> Grid:
+    rows: list[list[Content]] = [
+        [
+            Span(name, "strong"),
+            "\n".join(filter(None, [shorten(", ".join(model["files"]), 400), model["description"]])),
+            _signature(model["inputs"]),
+            _signature(model["outputs"]) + (f" of {describe(model['classes'])}" if model["classes"] else ""),
+        ]
+        for name, model in evidence["models"].items()
+    ]
+    return Grid("Models", ["Model", "Files", "Inputs", "Outputs"], rows)
+
+
+def _scaling(evidence: Json) -> Grid:
+    rows = [
+        [name, entry["name"], entry["unit"] or "", describe(entry["mean"]), describe(entry["std"])]
+        for name, model in evidence["models"].items()
+        for side in (model["inputs"], model["outputs"])
+        if isinstance(side, list)
+        for entry in side
+        if (describe(entry["mean"]), describe(entry["std"])) != ("0", "1")
+    ]
+    note = "The tensor holds (value − mean) / std."
+    return Grid("Scaling", ["Model", "Quantity", "Unit", "Mean", "Std"], rows, note, [3, 4], len(rows))
+
+
+def _domain(evidence: Json) -> Grid:
+    rows = [
+        [name, entry["unit"] or "", describe(entry["low"]), describe(entry["high"])]
+        for name, entry in evidence["domain"].items()
+    ]
+    note = "A proof says nothing about inputs outside the region that it names."
+    return Grid("Operating domain", ["Quantity", "Unit", "From", "To"], rows, note, [2, 3], len(rows))
+
+
+def _data(evidence: Json) -> Grid:
+    by_id = {record["id"]: record for record in evidence["records"]}
+    rows: list[list[Content]] = [
+        [
+            entry["name"] + (f" ({counted(len(entry['files']), 'file')})" if len(entry["files"]) > 1 else ""),
+            _ORIGINS.get(entry["origin"], entry["origin"]),
+            entry["description"] or "–",
+            links_to([by_id[name] for name in entry["used_by"] if name in by_id]),
+        ]
+        for entry in evidence["data"]
+    ]
+    return Grid("Data and its provenance", ["Data", "Origin", "Description", "Used by"], rows)
+
+
+def matrix_section(evidence: Json) -> Section:
+    rows: list[list[Content]] = [
+        [
+            link_to(record),
+            shorten(record["requirement"]["text"], 220),
+            shorten(record["method"] or record["requirement"]["kind"], 100),
+            badge(record),
+            record["basis"],
+            Span(shorten(", ".join(record["attachments"]) or "evidence.json", 80), "muted"),
+        ]
+        for record in evidence["records"]
+    ]
+    columns = ["ID", "Requirement", "Method", "Outcome", "Basis", "Evidence"]
+    return Section("Traceability matrix", "7.2.1", [Grid("", columns, rows)], lists_results=True)
+
+
+def hazard_sections(evidence: Json) -> Iterator[Section]:
+    traced: dict[str, list[Json]] = {name: [] for name in evidence["hazards"]}
+    for record in evidence["records"]:
+        for name in record["requirement"]["hazards"]:
+            traced.setdefault(name, []).append(record)
+    rows: list[list[Content]] = [
+        [
+            Span(name, "strong"),
+            evidence["hazards"].get(name, "–"),
+            links_to(records) or Span("no requirement", "alert"),
+            list({badge(record).text: badge(record) for record in records}.values()),
+        ]
+        for name, records in traced.items()
+    ]
+    if rows:
+        yield Section("Hazards", "", [Grid("", ["Hazard", "Description", "Requirements", "Outcomes"], rows)])
+
+
+def methods_section(evidence: Json) -> Section:
+    used = {record["basis"] for record in evidence["records"]}
+    rows: list[list[Content]] = [[Span(basis, "strong"), *texts] for basis, texts in _BASES.items() if basis in used]
+    blocks: list[Block] = [Grid("What each basis means", ["Basis", "Meaning", "Soundness", "Completeness"], rows)]
+    formal = defaultdict(list)
+    for record in evidence["records"]:
+        if "arithmetic" in record["details"]:
+            formal[record["method"], str(record["details"]["arithmetic"])].append(record)
+    if formal:
+        methods: list[list[Content]] = [
+            [method, ARITHMETIC.get(arithmetic, arithmetic), _largest_gap(records), links_to(records)]
+            for (method, arithmetic), records in formal.items()
+        ]
+        note = "The gap is the largest difference between the analysed model and the runtime on sample inputs."
+        blocks += [
+            Grid("Formal methods used", ["Method", "Arithmetic", "Gap to runtime", "Requirements"], methods, note),
+            Paragraph(
+                "A proof that covers the model's floating point holds for inputs rounded to the model's element type, "
+                "in any order of summation, with or without fused multiply-add. It does not carry over to a quantised "
+                "or otherwise converted copy of the model."
+            ),
+        ]
+    return Section("Methods and their limits", "7.2.2", blocks)
+
+
+def _largest_gap(records: list[Json]) -> str:
+    gaps = [record["values"]["runtime_gap"] for record in records if "runtime_gap" in record["values"]]
+    return f"{max(gaps):.2g}" if gaps else "not recorded"

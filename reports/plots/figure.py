@@ -1,0 +1,172 @@
+"""Lays out one plot: legend, axes and layers."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from analyses.evidence import Plot, Series
+from reports.plots.axes import Axis, make_axis
+from reports.plots.canvas import FONT_SIZE, GRID, INK, MUTED, PALETTE, TONES, Canvas, blend, rectangle
+from reports.plots.graph import MOST_STATES, as_matrix, draw_graph, states_of
+from reports.plots.heatmap import draw_heatmap, with_names
+from reports.plots.layers import PAINTERS, Layer, arrange_bars, columns_of, make_layer
+from reports.text import counted, fit, one_line, text_width
+
+FULL_WIDTH, HALF_WIDTH = 492, 240
+_MOST_LEGEND_ENTRIES = 16
+_TONE_ORDER = {"good": -1, "unknown": 1, "bad": 2}  # a failure is never painted over
+
+
+def needs_full_width(plot: Plot) -> bool:
+    return any(
+        series.kind in ("graph", "vspan")
+        or (series.kind == "heatmap" and max(map(len, series.cells), default=0) > 10)
+        or (series.kind == "bar" and len(series.x) > 8 and isinstance(series.x[0], str))
+        for series in plot.series
+    )
+
+
+def draw(plot: Plot, width: int = FULL_WIDTH) -> str:
+    """The plot as an SVG document, without its title and note."""
+    canvas = Canvas(width)
+    automatic = itertools.cycle(PALETTE)
+    by_label: dict[str | int, str] = {}  # a band takes the colour of the line of the same name
+    colours = []
+    for index, series in enumerate(plot.series):
+        key = series.label or index
+        if series.tone == "auto" and key not in by_label:
+            by_label[key] = next(automatic)
+        colours.append(TONES.get(series.tone) or by_label[key])
+    top = _legend(canvas, plot.series, colours)
+    if any(series.kind == "graph" for series in plot.series):
+        if len(states_of(plot.series)) <= MOST_STATES:
+            return canvas.svg(draw_graph(canvas, plot.series, colours, top))
+        plot, colours = as_matrix(plot), [MUTED, *colours]
+    return canvas.svg(_chart(canvas, plot, colours, top))
+
+
+def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> float:
+    """Returns the height of the picture."""
+    plot = replace(plot, series=[with_names(series) if series.kind == "heatmap" else series for series in plot.series])
+    matrix = any(series.kind == "heatmap" for series in plot.series)
+    columns = [columns_of(series) for series in plot.series]
+    across = make_axis([column for entry in columns for column in entry[:2]], log=plot.log_x, named=matrix)
+    up = make_axis([column for entry in columns for column in entry[2:]], log=plot.log_y, named=matrix)
+    layers = [make_layer(series, colour, across, up) for series, colour in zip(plot.series, colours, strict=True)]
+    _choose_ranges(layers, across, up)
+    height = min(max(132, 12 * len(up.categories)), 300)
+    up.start, up.end = (top, top + height) if matrix else (top + height, top)
+    left = _vertical_axis(canvas, up, plot.y_label)
+    across.start, across.end = left, canvas.width - (44 if matrix else 10)
+    if matrix:
+        across.end = min(across.end, left + max(height * 1.4, 34 * len(across.categories)))
+    bottom = _horizontal_axis(canvas, across, top + height, plot.x_label)
+    _grid(canvas, across, up)
+    order = ["heatmap", *PAINTERS]
+    for layer in sorted(layers, key=lambda one: (order.index(one.series.kind), _TONE_ORDER.get(one.series.tone, 0))):
+        if layer.series.kind == "heatmap":
+            draw_heatmap(canvas, layer.series, layer.colour, across, up)
+        else:
+            PAINTERS[layer.series.kind](canvas, layer.placed(across, up), across, up)
+    canvas.stroke(rectangle(across.start, across.end, up.start, up.end), "#aab3bf", 0.5)
+    if unseen := _not_positive(plot, across, up):
+        canvas.text(across.end, bottom + 4, f"{counted(unseen, 'value')} ≤ 0 off the log scale", anchor="end")
+    return bottom + 10 * bool(unseen)
+
+
+def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis) -> None:
+    bars = [layer for layer in layers if layer.series.kind == "bar"]
+    if bars:
+        arrange_bars(bars)
+    kinds = {layer.series.kind for layer in layers}
+    xs = np.concatenate([[], *(array for layer in layers for array in (layer.x, layer.right))])
+    ys = np.concatenate([[], *(array for layer in layers for array in (layer.y, layer.low, layer.high))])
+    if bars:  # a bar starts at 0, or on a log scale well below the least value
+        ys = np.append(ys, np.nanmin(ys, initial=np.inf) - 0.5 if up.log else 0.0)
+    across.cover(xs, 0.03 if kinds & {"scatter", "bar", "vline"} and "boxes" not in kinds else 0.0)
+    up.cover(ys, 0.0 if "boxes" in kinds else 0.05)
+
+
+def _not_positive(plot: Plot, across: Axis, up: Axis) -> int:
+    columns = [series.x for series in plot.series if across.log] + [series.y for series in plot.series if up.log]
+    return sum(int(np.count_nonzero(np.array(column, dtype=float) <= 0)) for column in columns)
+
+
+def _vertical_ticks(up: Axis) -> tuple[list[float], list[str]]:
+    coordinates, labels = up.ticks(int(abs(up.end - up.start) / 9) if up.categories else 6)
+    return up.place(coordinates).tolist(), labels
+
+
+def _vertical_axis(canvas: Canvas, up: Axis, title: str) -> float:
+    """Returns the width that the labels take."""
+    places, labels = _vertical_ticks(up)
+    labels = [fit(label, canvas.width / 4 / FONT_SIZE) if up.categories else label for label in labels]
+    left = (18 if title else 6) + max(map(text_width, labels), default=0) * FONT_SIZE
+    for y, label in zip(places, labels, strict=True):
+        canvas.text(left - 4, y, label, anchor="end")
+    title = fit(one_line(title), abs(up.end - up.start) / FONT_SIZE + 2)
+    canvas.text(5, (up.start + up.end) / 2, title, colour=INK, angle=-90)
+    return left
+
+
+def _horizontal_axis(canvas: Canvas, across: Axis, y: float, title: str) -> float:
+    """Returns the lower edge of the labels."""
+    length = across.end - across.start
+
+    def crowded(labels: list[str]) -> bool:
+        return len(labels) * (max(map(text_width, labels), default=0) * FONT_SIZE + 3) > length
+
+    choices = [across.ticks(most) for most in ([max(int(length / 9), 1)] if across.categories else [8, 6, 4, 3, 2])]
+    coordinates, labels = next((choice for choice in choices if not crowded(choice[1])), choices[-1])
+    upright = bool(across.categories) and crowded(labels)
+    labels = [fit(label, 10) if upright else label for label in labels]
+    places = across.place(coordinates).tolist()
+    for x, label in zip(places, labels, strict=True):
+        if upright:
+            canvas.text(x, y + 5, label, anchor="end", angle=-90)
+        else:
+            half = text_width(label) * FONT_SIZE / 2
+            canvas.text(min(max(x, half), canvas.width - half), y + 8, label)
+    canvas.stroke("".join(f"M{x:.1f} {y:.1f}v2.5" for x in places), "#aab3bf", 0.5)
+    y += 7 + FONT_SIZE * (max(map(text_width, labels)) if upright else 1)
+    canvas.text((across.start + across.end) / 2, y + 5, fit(one_line(title), length / FONT_SIZE), colour=INK)
+    return y + (12 if title else 0)
+
+
+def _grid(canvas: Canvas, across: Axis, up: Axis) -> None:
+    if not up.categories:
+        canvas.stroke(
+            "".join(f"M{across.start:.1f} {y:.1f}H{across.end:.1f}" for y in _vertical_ticks(up)[0]), GRID, 0.5
+        )
+
+
+def _legend(canvas: Canvas, series: Sequence[Series], colours: Sequence[str]) -> float:
+    """Returns the height that the legend takes."""
+    entries = {(entry.label, colour): entry for entry, colour in zip(series, colours, strict=True) if entry.label}
+    x, y = 0.0, 6.0
+    for index, ((label, colour), entry) in enumerate(entries.items()):
+        last = index == _MOST_LEGEND_ENTRIES
+        label = f"and {len(entries) - index} more" if last else fit(one_line(label), canvas.width / FONT_SIZE - 3)
+        width = 20 + text_width(label) * FONT_SIZE * 0.95
+        if x and x + width > canvas.width:
+            x, y = 0.0, y + 10
+        canvas.text(x + 15, y, label, anchor="start", colour=INK)
+        if last:
+            break
+        _swatch(canvas, entry, colour, x + 1, y)
+        x += width
+    return y + 9 if entries else 5.0
+
+
+def _swatch(canvas: Canvas, series: Series, colour: str, x: float, y: float) -> None:
+    if series.kind == "scatter":
+        canvas.stroke(f"M{x + 6:.1f} {y}h.01", colour, 4.4)
+    elif series.kind in ("line", "step", "hline", "vline", "graph"):
+        dashed = series.kind in ("hline", "vline") or (series.tone == "reference" and series.kind != "graph")
+        canvas.stroke(f"M{x:.1f} {y}h11", colour, 1.2, dashed=dashed)
+    else:
+        canvas.fill(
+            rectangle(x + 2, x + 11, y - 3, y + 3), blend(colour, 0.25 if series.kind in ("band", "vspan") else 0.72)
+        )

@@ -1,0 +1,183 @@
+"""Draws each kind of series that lives on two axes. Detail finer than the page can show is merged, never lost."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyses.evidence import Cell, Series
+from reports.plots.axes import Axis, Floats
+from reports.plots.canvas import Canvas, blend, rectangle
+
+_GRAIN = 0.5  # points: marks closer than this look the same
+_THINNEST = 0.8  # a failing region stays visible, however small
+
+
+@dataclass
+class Layer:
+    """A series as coordinates: arrays of one length, NaN where absent. A box spans x to `right`, `low` to `high`."""
+
+    series: Series
+    colour: str
+    x: Floats
+    right: Floats
+    y: Floats
+    low: Floats
+    high: Floats
+
+    def placed(self, across: Axis, up: Axis) -> "Layer":
+        x, right = across.place(self.x), across.place(self.right)
+        return Layer(self.series, self.colour, x, right, up.place(self.y), up.place(self.low), up.place(self.high))
+
+
+def columns_of(series: Series) -> tuple[Sequence[Cell], ...]:
+    """The values behind a layer's x, right, y, low and high."""
+    if series.kind == "boxes":
+        x, right, low, high = ([row[index] for row in series.cells] for index in range(4))
+        return x, right, [], low, high
+    if series.kind == "vspan":
+        return series.low, series.high, [], [], []
+    if series.kind == "hline":
+        return [], [], series.y, [], []
+    if series.kind == "vline":
+        return series.x, [], [], [], []
+    return series.x or range(max(len(series.y), len(series.low))), [], series.y, series.low, series.high
+
+
+def make_layer(series: Series, colour: str, across: Axis, up: Axis) -> Layer:
+    columns = columns_of(series)
+    arrays = np.full((len(columns), max(map(len, columns))), np.nan)
+    for array, column, axis in zip(arrays, columns, (across, across, up, up, up), strict=True):
+        array[: len(column)] = axis.coordinates(column)
+    return Layer(series, colour, *arrays)
+
+
+def arrange_bars(layers: Sequence[Layer]) -> None:
+    """Give bars their width, side by side where series share an x."""
+    places = [np.unique(layer.x[np.isfinite(layer.x + layer.y)]) for layer in layers]
+    distinct = np.unique(np.concatenate([[], *places]))
+    shared = len(distinct) < sum(map(len, places))
+    room = 0.82 * (np.diff(distinct).min() if len(distinct) > 1 else 1)
+    width = room / len(layers) if shared else room
+    for index, layer in enumerate(layers):
+        layer.x = layer.x - room / 2 + (index * width if shared else 0)
+        layer.right = layer.x + width
+
+
+def _known(*arrays: Floats) -> Floats:
+    """One row for each index at which no array has a gap."""
+    rows = np.column_stack(arrays)
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def _distinct(rows: Floats, grain: float = _GRAIN) -> list[list[float]]:
+    """One of each set of rows that would look the same."""
+    return rows[np.sort(np.unique(np.round(rows / grain), axis=0, return_index=True)[1])].tolist()
+
+
+def _strips(x: Floats, *ys: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
+    """The known points; where each run of them within one narrow strip starts; and which runs follow a gap."""
+    present = np.flatnonzero(np.isfinite(x + sum(ys)))
+    after_gap = np.diff(present, prepend=-2) > 1
+    starts = np.flatnonzero(after_gap | (np.diff(np.floor(x[present] / _GRAIN), prepend=np.inf) != 0))
+    return np.column_stack([x, *ys])[present], starts, after_gap[starts]
+
+
+def _trace(x: Floats, y: Floats, *, stepped: bool) -> str:
+    """A line that visits, in each strip, the first, the extreme and the last value."""
+    points, starts, after_gap = _strips(x, y)
+    if not len(points):
+        return ""
+    x, y = points.T
+    ends = np.append(starts[1:], len(x)) - 1
+    strips = np.column_stack(
+        [x[starts], y[starts], np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts), y[ends]]
+    )
+    path = []
+    for (at, first, top, bottom, last), new in zip(strips.tolist(), after_gap.tolist(), strict=True):
+        if new:
+            path.append(f"M{at:.1f} {first:.1f}h.01")  # a lone sample shows as a dot
+        else:
+            path.append(f"H{at:.1f}V{first:.1f}" if stepped else f"L{at:.1f} {first:.1f}")
+        if bottom - top > 0.1:
+            path.append(f"V{top:.1f}V{bottom:.1f}V{last:.1f}")
+    return "".join(path)
+
+
+def _error_bars(canvas: Canvas, layer: Layer, x: Floats, colour: str) -> None:
+    bars = _distinct(_known(x, layer.low, layer.high), 1.0)
+    path = "".join(f"M{at - 1.5:.1f} {low:.1f}h3h-1.5V{high:.1f}h-1.5h3" for at, low, high in bars)
+    canvas.stroke(path, colour, 0.6)
+
+
+def _line(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    _error_bars(canvas, layer, layer.x, layer.colour)
+    path = _trace(layer.x, layer.y, stepped=layer.series.kind == "step")
+    dashed = layer.series.tone == "reference" and len(layer.x) > 1
+    canvas.stroke(path, layer.colour, 0.8 if dashed or len(layer.x) > 1000 else 1.2, dashed=dashed)
+
+
+def _scatter(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    _error_bars(canvas, layer, layer.x, layer.colour)
+    size = 4.4 if len(layer.x) <= 60 else 2.8 if len(layer.x) <= 600 else 2.0
+    dots = _distinct(_known(layer.x, layer.y), size * 0.7)
+    canvas.stroke("".join(f"M{x:.1f} {y:.1f}h.01" for x, y in dots), layer.colour, size)
+
+
+def _bars(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    base = up.start if up.log or up.categories else float(up.place(np.zeros(1))[0])
+    bars = _distinct(_known(layer.x, np.maximum(layer.right, layer.x + _GRAIN), layer.y))
+    canvas.fill("".join(rectangle(x, right, base, y) for x, right, y in bars), blend(layer.colour, 0.8))
+    _error_bars(canvas, layer, (layer.x + layer.right) / 2, "#1b2430")
+
+
+def _band(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    points, starts, after_gap = _strips(layer.x, layer.low, layer.high)
+    if not len(points):
+        return
+    edges = points[:, 1:]
+    top, bottom = np.minimum.reduceat(edges.min(axis=1), starts), np.maximum.reduceat(edges.max(axis=1), starts)
+    path = []
+    for piece in np.split(np.column_stack([points[starts, 0], top, bottom]), np.flatnonzero(after_gap)[1:]):
+        outline = [*piece[:, :2].tolist(), *piece[::-1, ::2].tolist()]
+        path.append("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in outline) + "z")
+    canvas.fill("".join(path), layer.colour, 0.2)
+
+
+def _horizontal_rules(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    path = "".join(f"M{across.start:.1f} {y:.1f}H{across.end:.1f}" for (y,) in _distinct(_known(layer.y)))
+    canvas.stroke(path, layer.colour, 0.8, dashed=True)
+
+
+def _vertical_rules(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    path = "".join(f"M{x:.1f} {up.start:.1f}V{up.end:.1f}" for (x,) in _distinct(_known(layer.x)))
+    canvas.stroke(path, layer.colour, 0.8, dashed=True)
+
+
+def _spans(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    """A span without one of its ends runs to the edge."""
+    left, right = np.nan_to_num(layer.x, nan=across.start), np.nan_to_num(layer.right, nan=across.end)
+    rows = np.column_stack([left, np.maximum(right, left + _THINNEST)])[np.isfinite(layer.x) | np.isfinite(layer.right)]
+    canvas.fill("".join(rectangle(x0, x1, up.start, up.end) for x0, x1 in _distinct(rows)), layer.colour, 0.2)
+
+
+def _boxes(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
+    least = 0.0 if layer.series.tone == "good" else _THINNEST
+    rows = _known(
+        layer.x, np.maximum(layer.right, layer.x + least), layer.low, np.minimum(layer.high, layer.low - least)
+    )
+    canvas.fill("".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)), blend(layer.colour, 0.65))
+
+
+# In the order of drawing: areas lie below lines.
+PAINTERS: dict[str, Callable[[Canvas, Layer, Axis, Axis], None]] = {
+    "boxes": _boxes,
+    "vspan": _spans,
+    "band": _band,
+    "bar": _bars,
+    "hline": _horizontal_rules,
+    "vline": _vertical_rules,
+    "step": _line,
+    "line": _line,
+    "scatter": _scatter,
+}
