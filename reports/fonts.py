@@ -8,15 +8,12 @@ from pathlib import Path
 
 from reports.text import code_point
 
-# A package, and a file in it. The first three are tried in turn for each character.
+# A package, and a font in it. They are tried in turn for each character; the other styles lie beside them.
 _FONTS = (
     ("font_source_sans_pro", "files/SourceSansPro-Regular.ttf"),
     ("matplotlib", "mpl-data/fonts/ttf/DejaVuSans.ttf"),
     ("noto_cjk_sans_jp_regular", "NotoSansCJKjp-Regular.otf"),
-    ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf"),
-    ("matplotlib", "mpl-data/fonts/ttf/DejaVuSansMono.ttf"),
 )
-_FALLBACKS = 3
 _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 
@@ -28,7 +25,7 @@ def font_files() -> list[Path]:
         spec = find_spec(package)
         if not (spec and spec.origin):
             raise ModuleNotFoundError(f"the PDF's fonts need the package {package}")
-        files.append(Path(spec.origin).parent / name)
+        files.append((Path(spec.origin).parent / name).resolve(strict=True))  # without it, typst would print no text
     return files
 
 
@@ -55,7 +52,7 @@ def _attaches(character: str) -> bool:
 
 
 def _has_font(cluster: str) -> bool:
-    return any(_characters(index).issuperset(cluster) for index in range(_FALLBACKS))
+    return any(_characters(index).issuperset(cluster) for index in range(len(_FONTS)))
 
 
 @cache

@@ -21,7 +21,8 @@ def render_pdf(document: Document, record: bytes) -> bytes:
     """`record` is the content of evidence.json, which is attached."""
     content = _prepare({"cover": plain(document.cover), "sections": plain(document.sections)})
     inputs = {"document": json.dumps(content), "colours": json.dumps(COLOURS), "record": record.decode()}
-    fonts = typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=font_files())
+    folders = [file.parent for file in font_files()]
+    fonts = typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=folders)
     return typst.compile(
         TEMPLATE,
         font_paths=fonts,

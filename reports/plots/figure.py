@@ -144,7 +144,10 @@ def _grid(canvas: Canvas, across: Axis, up: Axis) -> None:
 
 def _legend(canvas: Canvas, series: Sequence[Series], colours: Sequence[str]) -> float:
     """Returns the height that the legend takes."""
-    entries = {(entry.label, colour): entry for entry, colour in zip(series, colours, strict=True) if entry.label}
+    entries: dict[tuple[str, str], Series] = {}
+    for entry, colour in zip(series, colours, strict=True):
+        if entry.label:
+            entries.setdefault((entry.label, colour), entry)
     x, y = 0.0, 6.0
     for index, ((label, colour), entry) in enumerate(entries.items()):
         last = index == _MOST_LEGEND_ENTRIES
