@@ -59,7 +59,9 @@ def _shrink_case(job: BoxJob, case: int) -> bool:
             used = 0.0
             for index in range(count):
                 slope, source = job.row_slopes[row * count + index], job.free[index]
-                used += slope * (box[index] - domain.low[source] if slope > 0.0 else box[count + index] - domain.high[source])
+                used += slope * (
+                    box[index] - domain.low[source] if slope > 0.0 else box[count + index] - domain.high[source]
+                )
             room = -job.row_bound[row] * (1.0 + OUTWARD) - used * (1.0 - OUTWARD)
             if room < 0.0:
                 return False
@@ -166,7 +168,9 @@ def _score_inputs(job: BoxJob, lane: int) -> float:
             if graph.kind[layer] != RELU:
                 for side, operand in ((0, first), (1, second)):
                     slope = domain.lines[6 * neuron + 3 + side] - domain.lines[6 * neuron + side]
-                    gap += abs(work.coefficient[neuron, lane]) * slope * 0.5 * (domain.low[operand] + domain.high[operand])
+                    gap += (
+                        abs(work.coefficient[neuron, lane]) * slope * 0.5 * (domain.low[operand] + domain.high[operand])
+                    )
             whole += gap
             _blame(job, first, gap)
             if second:
@@ -300,6 +304,7 @@ def _visit(job: BoxJob) -> int:
     return _split(job, entry, source, work.value[source, best] > 0.5 * (domain.low[source] + domain.high[source]))
 
 
+@kernel
 def boxes_entry(job: BoxJob) -> int:
     """Returns the number of boxes visited."""
     count = 0

@@ -1,12 +1,14 @@
 """Compiles the kernels to one object file that needs neither numba nor Python to run."""
 
-import numba
+import sys
+from typing import Any
+
 from llvmlite import binding as llvm
 
 from analyses.formal.kernels import boxes, intervals, relaxations, splits, tightening
-from analyses.formal.kernels.compiler import argument_types
+from analyses.formal.kernels.native import host_machine
 
-ENTRIES = (
+ENTRIES: tuple[Any, ...] = (
     relaxations.lines_entry,
     intervals.enclose_entry,
     tightening.tighten_entry,
@@ -16,22 +18,25 @@ ENTRIES = (
 )
 
 
-def object_code(machine: llvm.TargetMachine) -> bytes:
+def object_code() -> bytes:
     """Each entry is exported under the name of the job that it takes."""
+    machine = host_machine()
     whole = llvm.parse_assembly("")
     whole.triple = machine.triple
     names = set()
     for entry in ENTRIES:
-        (job,) = argument_types(entry)
-        compiled = numba.cfunc(numba.int64(job), _nrt=False, error_model="numpy")(entry)
-        module = llvm.parse_assembly(compiled.inspect_llvm())
-        module.get_function(compiled.native_name).name = job.name
+        (((job,), compiled),) = entry.overloads.items()
+        module = llvm.parse_assembly(compiled.library.get_llvm_str())
+        module.get_function(compiled.fndesc.mangled_name).name = job.name
         names.add(job.name)
         whole.link_in(module)
     for function in whole.functions:
         if not function.is_declaration and function.name not in names:
             function.linkage = "internal"
-    # With the rest internal, LLVM sees that no kernel raises and drops the calls into numba's runtime.
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     builder.getModulePassManager().run(whole, builder)
     return bytes(machine.emit_object(whole))
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(object_code())

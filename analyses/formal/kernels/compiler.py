@@ -24,7 +24,13 @@ Lanes = Any  # a float64 in each lane; scalars mix with it freely
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No allocation, exceptions or Python wrappers: the machine code must run without numba loaded.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -69,13 +75,10 @@ def numba_type(declared: Any) -> types.Type:
     return _LANE_ARRAY if lanes else types.CPointer(numba.from_dtype(np.dtype(element)))
 
 
-def argument_types(function: Callable[..., Any]) -> tuple[types.Type, ...]:
-    return tuple(numba_type(declared) for name, declared in function.__annotations__.items() if name != "return")
-
-
 def kernel(function: Function) -> Function:
     """Compile a function once, for the types that it declares."""
-    return cast(Function, numba.njit([argument_types(function)], **OPTIONS)(function))
+    arguments = tuple(numba_type(declared) for name, declared in function.__annotations__.items() if name != "return")
+    return cast(Function, numba.njit([arguments], **OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

@@ -140,5 +140,6 @@ def enclose(work: Work, layer: int) -> bool:
     return _enclose_relu(work, layer) if graph.kind[layer] == RELU else _enclose_curve(work, layer)
 
 
+@kernel
 def enclose_entry(job: EncloseJob) -> int:
-    return enclose(job.work, job.layer)
+    return 1 if enclose(job.work, job.layer) else 0

@@ -18,12 +18,17 @@ from llvmlite import binding as llvm
 
 from analyses.formal.kernels.layout import Shared
 from encoders import functions
+from specs.errors import WorkbenchError
 
 _loading = threading.Lock()
 
 
 def run(job: Shared) -> int:
-    return _entry(type(job).__name__)(job.table.ctypes.data)
+    # numba's calling convention: places for the result and for an exception come first, and a status is returned.
+    result, exception = ctypes.c_int64(), ctypes.c_void_p()
+    if _entry(type(job).__name__)(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):
+        raise WorkbenchError(f"a kernel failed on a {type(job).__name__}")
+    return result.value
 
 
 def load() -> llvm.ExecutionEngine:
@@ -33,40 +38,56 @@ def load() -> llvm.ExecutionEngine:
 
 
 @cache
-def _entry(name: str) -> Callable[[int], int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(load().get_function_address(name))
+def _entry(name: str) -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(load().get_function_address(name))
+
+
+def _processor() -> tuple[str, str]:
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def host_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_default_triple().create_target_machine(*_processor(), opt=2, jit=True)
 
 
 @cache
 def _engine() -> llvm.ExecutionEngine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=2, jit=True)
-    code = _cached_code(machine, f"{machine.triple} {cpu} {features} {llvm.llvm_version_info}")
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_code()))
     engine.finalize_object()
     return engine
 
 
-def _cached_code(machine: llvm.TargetMachine, platform: str) -> bytes:
+def _cached_code() -> bytes:
+    platform = repr((llvm.get_default_triple(), _processor(), llvm.llvm_version_info)).encode()
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(functions.__file__)]
-    key = hashlib.sha256(b"".join([platform.encode(), *(source.read_bytes() for source in sources)])).hexdigest()
+    key = hashlib.sha256(b"".join([platform, *(source.read_bytes() for source in sources)])).hexdigest()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vnv-workbench")
     path = folder / f"kernels-{key[:24]}.bin"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:  # a cut or damaged file is compiled afresh
             return stored[32:]
-
-    print("workbench: compiling the engine for this machine; this happens once", file=sys.stderr)
-    from analyses.formal.kernels.build import object_code
-
-    code = object_code(machine)
+    code = _compile()
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         path.write_bytes(hashlib.sha256(code).digest() + code)
     except OSError as error:
         print(f"workbench: cannot keep it in {folder} ({error.strerror}); set XDG_CACHE_HOME", file=sys.stderr)
     return code
+
+
+def _compile() -> bytes:
+    """In a process of its own, where numba optimises nothing: `build` does that once, for all kernels together."""
+    import subprocess
+
+    print("workbench: compiling the engine for this machine; this happens once", file=sys.stderr)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command = [sys.executable, "-P", "-m", f"{__package__}.build"]
+    build = subprocess.run(command, env=environment, capture_output=True, check=False)
+    if build.returncode:
+        raise WorkbenchError(f"the engine did not compile: {build.stderr.decode(errors='replace')[-2000:]}")
+    return build.stdout

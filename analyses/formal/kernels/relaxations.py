@@ -159,6 +159,7 @@ def curve_lines(kind: int, low: float, high: float, own_error: float, lines: Rea
         lines[2 * line + 7] += 4.0 * own_error * scale
 
 
+@kernel
 def lines_entry(job: LinesJob) -> int:
     if not is_defined(job.kind, job.low, job.high):
         return 0

@@ -2,7 +2,18 @@
 
 import math
 
-from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, nearest, single, smaller, some, spread, where
+from analyses.formal.kernels.compiler import (
+    Lanes,
+    inline,
+    kernel,
+    larger,
+    nearest,
+    single,
+    smaller,
+    some,
+    spread,
+    where,
+)
 from analyses.formal.kernels.layout import (
     CHOICE_STEPS,
     CLOSED,
@@ -235,6 +246,7 @@ def _choose(job: SplitJob, first: int, count: int, bound: Lanes) -> Lanes:
     return chosen
 
 
+@kernel
 def splits_entry(job: SplitJob) -> int:
     work = job.work
     for first in range(0, job.count, LANES):

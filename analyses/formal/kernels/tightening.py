@@ -90,6 +90,7 @@ def _tune_block(job: TightenJob, first: int, count: int) -> None:
             job.choices[(2 * first + lane) * slot_count + slot] = nearest(job.best[slot, lane] * CHOICE_STEPS)
 
 
+@kernel
 def tighten_entry(job: TightenJob) -> int:
     reset_bounds(job.work)
     for first in range(0, job.count, PAIRS):
@@ -102,6 +103,7 @@ def tighten_entry(job: TightenJob) -> int:
     return 1
 
 
+@kernel
 def ranges_entry(job: RangeJob) -> int:
     work, graph, domain = job.work, job.work.graph, job.work.domain
     inputs, outputs = graph.input_count, job.output_count

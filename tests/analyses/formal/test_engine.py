@@ -1,0 +1,120 @@
+import time
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from analyses.formal.decision import Options
+from analyses.formal.engine import decide
+from encoders.builder import NetworkBuilder
+from encoders.evaluate import output_values
+from encoders.network import Error
+from specs.query import Query
+from tests.support.networks import OPERATIONS, box_query, on_graph, random_network, row, samples
+
+# Few inputs are split, many have their neurons split, and in between both searches run.
+INPUT_COUNTS = (2, 10, 70)
+
+
+def problem(seed, inputs, operations):
+    rng = np.random.default_rng(seed)
+    network = random_network(rng, inputs, operations)
+    radius = 1.0 / np.sqrt(inputs)
+    points = samples(rng, -radius, radius, inputs).astype(np.float32).astype(float).clip(-radius, radius)
+    return network, radius, points, output_values(network, points)
+
+
+def status(network, query, confirm=None, **options):
+    return decide(network, query, confirm or on_graph(network, query), Options(**{"timeout": 60, **options})).status
+
+
+@pytest.mark.parametrize("inputs", INPUT_COUNTS)
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_a_planted_violation_is_never_proved(operation, inputs):
+    network, radius, _, outputs = problem(3, inputs, ("relu", operation))
+    worst = outputs[outputs[:, 0].argmin()]
+    planted = [row({inputs: 1}, worst[0] + 1e-9), row({inputs + 1: -1}, -worst[1] + 1e-9)]
+    query = box_query(network, -radius, radius, [row({inputs: 1}, -1e6)], planted)
+    # Nothing replays, so the search has to go on through the violating part.
+    assert status(network, query, lambda _: False, falsify=False, budget=1500) in ("timeout", "undecided")
+
+
+@pytest.mark.parametrize("inputs", INPUT_COUNTS)
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_clear_cases_are_decided(operation, inputs):
+    network, radius, _, outputs = problem(4, inputs, (operation, "relu"))
+    least, span = outputs[:, 0].min(), np.ptp(outputs[:, 0])
+    beyond = span * (0.02 if inputs == 2 else 2.0)
+    assert status(network, box_query(network, -radius, radius, [row({inputs: 1}, least - beyond)])) == "holds"
+    assert status(network, box_query(network, -radius, radius, [row({inputs: 1}, least + span / 50)])) == "violated"
+
+
+@pytest.mark.parametrize("inputs", INPUT_COUNTS)
+def test_rows_that_only_conflict_together(inputs):
+    network, radius, _, outputs = problem(5, inputs, ("relu", "relu"))
+    middle = np.median(outputs[:, 0])
+    case = [row({inputs: 1}, middle - 0.01), row({inputs: -1}, -middle - 0.01)]
+    assert status(network, box_query(network, -radius, radius, case)) == "holds"
+
+
+@pytest.mark.parametrize("inputs", INPUT_COUNTS)
+def test_more_cases_than_lanes_with_only_the_last_violated(inputs):
+    network, radius, _, outputs = problem(6, inputs, ("relu", "relu"))
+    far = [[row({inputs + index % 2: 1}, -20 - index)] for index in range(40)]
+    assert status(network, box_query(network, -radius, radius, *far)) == "holds"
+    assert (
+        status(network, box_query(network, -radius, radius, *far, [row({inputs: 1}, outputs[:, 0].mean())]))
+        == "violated"
+    )
+
+
+def identity(rounding=None):
+    builder = NetworkBuilder(1)
+    return builder.build(builder.affine("copy", [[1.0]], builder.inputs, rounding=rounding or Error()))
+
+
+def test_a_margin_within_rounding_is_proved_only_over_the_reals():
+    network = identity(Error(1e-3))
+    query = box_query(network, 1, 2, [row({1: 1}, 0.9999)])
+    assert status(network, query) == "rounding"
+    assert status(network, query, arithmetic="real") == "holds"
+
+
+def test_rounding_an_input_can_leave_the_region():
+    network, tenth = identity(), Fraction(1, 10)
+    query = box_query(network, 0, tenth, [row({1: -1}, -tenth - Fraction(1, 10**10))])  # float32(0.1) is larger
+    assert status(network, query, lambda _: False) == "rounding"
+
+
+def test_a_tie_is_left_undecided():
+    network = identity()
+    assert status(network, box_query(network, 0, 1, [row({1: 1}, 0, strict=True)]), lambda _: False) == "undecided"
+
+
+def test_no_region_is_vacuous_and_no_row_is_a_violation():
+    network = identity()
+    assert status(network, Query(1, 1, ())) == "vacuous"
+    assert status(network, box_query(network, 0, 1, []), falsify=False) == "violated"
+
+
+def hard_query():
+    network = random_network(np.random.default_rng(7), 12, ("relu",) * 6, width=60)
+    return network, box_query(network, -3, 3, [row({12: 1}, -7)])
+
+
+def test_a_budget_ends_at_the_same_place_on_any_number_of_threads():
+    network, query = hard_query()
+    one, other = (decide(network, query, lambda _: False, Options(budget=2000, threads=count)) for count in (1, 3))
+    assert one.status == "timeout"
+    assert (one.subproblems, one.proved_share) == (other.subproblems, other.proved_share)
+
+
+def test_an_interruption_stops_the_search():
+    def interrupt(_share):
+        raise KeyboardInterrupt
+
+    network, query = hard_query()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        decide(network, query, lambda _: False, Options(timeout=600, progress=interrupt))
+    assert time.monotonic() - start < 300  # it did not wait for the timeout
