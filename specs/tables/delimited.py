@@ -26,6 +26,11 @@ def read_delimited(content: bytes, source: str, header: bool) -> DataTable:
     return from_rows(list(_rows(content, source, separator)), source, header, "line")
 
 
+def read_cells(content: bytes, source: str) -> list[NumberedRow]:
+    """The rows that are not blank, for a caller that must carry on past a ragged one."""
+    return list(_rows(content, source, _separator(content, source)))
+
+
 def from_rows(rows: Sequence[NumberedRow], source: str, header: bool, row_word: str) -> DataTable:
     """`rows` are those that are not blank, each with the number that the user's editor shows."""
     if not rows:
