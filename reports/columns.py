@@ -76,6 +76,6 @@ def _share(sizes: Sequence[tuple[float, float]]) -> list[float]:
     """Each column has its least width, and of the rest a share by how much more it could use."""
     least, most = (sum(widths) for widths in zip(*sizes, strict=True))
     if most <= PAGE_WIDTH or most == least:
-        return [wanted for _, wanted in sizes]
+        return [wanted + max(PAGE_WIDTH - most, 0) / len(sizes) for _, wanted in sizes]
     share = max(PAGE_WIDTH - least, 0) / (most - least)
     return [needed + share * (wanted - needed) for needed, wanted in sizes]

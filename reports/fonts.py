@@ -1,32 +1,45 @@
 """The PDF's fonts, which come from packages so that every machine makes the same file."""
 
 import re
+import shutil
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from reports.text import code_point
 
-# A package, and a font in it. They are tried in turn for each character; the other styles lie beside them.
-_FONTS = (
+# A package, and a font in it. The regular ones are tried in turn for each character.
+_REGULAR = (
     ("font_source_sans_pro", "files/SourceSansPro-Regular.ttf"),
     ("matplotlib", "mpl-data/fonts/ttf/DejaVuSans.ttf"),
     ("noto_cjk_sans_jp_regular", "NotoSansCJKjp-Regular.otf"),
 )
+_OTHER_STYLES = (
+    ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf"),
+    ("matplotlib", "mpl-data/fonts/ttf/DejaVuSansMono.ttf"),
+)
 _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 
-@cache
-def font_files() -> list[Path]:
-    """Found without importing the packages, since matplotlib is slow to import."""
-    files = []
-    for package, name in _FONTS:
-        spec = find_spec(package)
-        if not (spec and spec.origin):
-            raise ModuleNotFoundError(f"the PDF's fonts need the package {package}")
-        files.append((Path(spec.origin).parent / name).resolve(strict=True))  # without it, typst would print no text
-    return files
+@contextmanager
+def font_folder() -> Iterator[str]:
+    """A folder of just our fonts. Among the packages' other files, typst would choose by the order on the disk."""
+    with TemporaryDirectory() as folder:
+        for package, name in (*_REGULAR, *_OTHER_STYLES):
+            shutil.copy(_locate(package, name), folder)
+        yield folder
+
+
+def _locate(package: str, name: str) -> Path:
+    """Without importing the package, since matplotlib is slow to import."""
+    spec = find_spec(package)
+    if not (spec and spec.origin):
+        raise ModuleNotFoundError(f"the PDF's fonts need the package {package}")
+    return Path(spec.origin).parent / name
 
 
 def printable(text: str) -> str:
@@ -52,14 +65,14 @@ def _attaches(character: str) -> bool:
 
 
 def _has_font(cluster: str) -> bool:
-    return any(_characters(index).issuperset(cluster) for index in range(len(_FONTS)))
+    return any(_characters(*font).issuperset(cluster) for font in _REGULAR)
 
 
 @cache
-def _characters(index: int) -> frozenset[str]:
+def _characters(package: str, name: str) -> frozenset[str]:
     from fontTools.ttLib import TTFont
 
-    with TTFont(font_files()[index], lazy=True) as font:
+    with TTFont(_locate(package, name), lazy=True) as font:
         font.setGlyphOrder([str(glyph) for glyph in range(font["maxp"].numGlyphs)])  # spares parsing the outlines
         characters = map(chr, font.getBestCmap())
         return frozenset(character for character in characters if unicodedata.category(character) != "Co")

@@ -10,7 +10,7 @@ import typst
 from analyses.evidence import plain
 from reports.columns import breakable, paginate
 from reports.content.document import Document
-from reports.fonts import font_files, printable
+from reports.fonts import font_folder, printable
 from reports.status import COLOURS
 from reports.text import visible
 
@@ -21,23 +21,24 @@ def render_pdf(document: Document, record: bytes) -> bytes:
     """`record` is the content of evidence.json, which is attached."""
     content = _prepare({"cover": plain(document.cover), "sections": plain(document.sections)})
     inputs = {"document": json.dumps(content), "colours": json.dumps(COLOURS), "record": record.decode()}
-    folders = [file.parent for file in font_files()]
-    fonts = typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=folders)
-    return typst.compile(
-        TEMPLATE,
-        font_paths=fonts,
-        sys_inputs=inputs,
-        pdf_standards=["a-3a", "ua-1"],
-        timestamp=int(datetime.fromisoformat(document.cover.created).timestamp()),
-    )
+    with font_folder() as folder:
+        return typst.compile(
+            TEMPLATE,
+            font_paths=typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=[Path(folder)]),
+            sys_inputs=inputs,
+            pdf_standards=["a-3a", "ua-1"],
+            timestamp=int(datetime.fromisoformat(document.cover.created).timestamp()),
+        )
 
 
 def _prepare(item: Any, name: str = "") -> Any:
     """Makes every text printable and every table fit the page."""
+    if name in ("anchor", "link", "svg"):
+        return item
+    if name == "labels":
+        return [{**label, "text": printable(visible(label["text"]))} for label in item]
     if isinstance(item, str):
-        if name in ("anchor", "link"):
-            return item
-        return printable(item) if name == "svg" else breakable(printable(visible(item)))
+        return breakable(printable(visible(item)))
     if isinstance(item, list):
         return [_prepare(entry) for entry in item]
     if not isinstance(item, dict) or item.get("style") == "hash":

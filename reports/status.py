@@ -62,7 +62,7 @@ def waiver_text(record: Json) -> str:
         return ""
     terms = f"by {waiver['approver']} until {waiver['expires']}: {waiver['reason']}"
     if status_of(record) == "waived":
-        return f"Outcome {record['outcome']}, waived {terms}"
+        return f"{record['outcome'].capitalize()}, but waived {terms}"
     return f"A waiver does not apply ({waiver['problem'].rstrip('.') or 'not needed'}). It was given {terms}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from reports.plots.canvas import Picture
 from reports.status import Status
 
 
@@ -56,8 +57,7 @@ class Grid:
 class Figure:
     title: str
     note: str
-    svg: str
-    wide: bool
+    picture: Picture | None
 
 
 @dataclass

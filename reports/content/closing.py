@@ -93,7 +93,7 @@ def coverage_section(evidence: Json) -> Section:
             rows.append([Span(number, "strong"), "Outside this map", Span("not applicable", "muted"), reason])
     introduction = Paragraph(
         f"This report is structured after {STANDARD}, an unpublished draft of guidance, and claims no conformity with "
-        "it. Where a method is filed is this tool's choice: the draft does not name temporal logic, the proportional "
+        "it. Where a method is filed is this tool's choice: the draft does not name STL, the proportional "
         "chance criterion or ONNX. “Addressed” means that there is evidence, not that the evidence is favourable."
     )
     grid = Grid("", ["Clause", "Topic", "Coverage", "Evidence or reason"], rows)

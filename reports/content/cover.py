@@ -1,6 +1,6 @@
 """The decision page. Its lists and texts are bounded, so that it stays one page; later sections have them whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from reports.clauses import CLAUSES, STANDARD, coverage
@@ -17,9 +17,10 @@ from reports.status import (
     overall_status,
     status_of,
 )
-from reports.text import clip, counted, one_line
+from reports.text import clip, counted, one_line, text_width
 
-_MOST_FILES, _MOST_OPEN, _MOST_WAIVERS, _MOST_SIGNATORIES = 3, 5, 3, 3
+_MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 3, 3, 3
+_LINES = 16  # for the hashes and the excerpts together
 _ROLES = ("Prepared by", "Reviewed by", "Approved by")
 
 
@@ -28,6 +29,10 @@ class Excerpt:
     title: str
     rows: list[tuple[Span, Span, str]]
     rest: str
+
+    @property
+    def lines(self) -> int:
+        return len(self.rows) + bool(self.rest)
 
 
 @dataclass
@@ -53,9 +58,7 @@ def signatories(evidence: Json) -> list[tuple[str, str]]:
 
 
 def make_cover(evidence: Json, digest: str) -> Cover:
-    counts, records = count_statuses(evidence), evidence["records"]
-    unresolved = [record for status in OPEN for record in records if status_of(record) == status]
-    waived = [record for record in records if status_of(record) == "waived"]
+    counts, hashes = count_statuses(evidence), _hashes(evidence, digest)
     facts = [
         ("Item", evidence["item"] or ", ".join(evidence["models"]) or evidence["title"]),
         ("Life-cycle stage", evidence["stage"] or "not stated"),
@@ -73,11 +76,8 @@ def make_cover(evidence: Json, digest: str) -> Cover:
         summary=_summary(evidence),
         counts=[(status, counts[status]) for status in STATUSES],
         facts=[(name, clip(one_line(text), 36)) for name, text in facts],
-        hashes=_hashes(evidence, digest),
-        excerpts=[
-            _excerpt("Open findings", unresolved, [record["reason"] for record in unresolved], _MOST_OPEN),
-            _excerpt("Waivers", waived, [_terms(record) for record in waived], _MOST_WAIVERS),
-        ],
+        hashes=hashes,
+        excerpts=_excerpts(evidence["records"], _LINES - len(hashes)),
         signatories=[
             (clip(one_line(role), 17), clip(one_line(name), 15))
             for role, name in signatories(evidence)[:_MOST_SIGNATORIES]
@@ -95,14 +95,15 @@ def _summary(evidence: Json) -> str:
     flagged = len(flagged_changes(evidence))
     real = sum(status_of(record) == "holds" and record["details"].get("arithmetic") == "real" for record in records)
     failed = sum(test["outcome"] != "holds" for test in evidence["tool"]["selftest"] or [])
-    sentences = [
-        f"{counted(len(records), 'requirement')}; exit status {evidence['decision']['exit_status']}.",
-        f"{gaps} of {len(CLAUSES)} clauses not covered." if gaps else "",
-        f"{counted(real, 'proof')} over the real numbers only." if real else "",
-        f"{counted(flagged, 'change')} since the baseline to review." if flagged else "",
-        f"{counted(failed, 'self-test')} of the tool failed." if failed else "",
+    remarks = [
+        counted(len(records), "requirement"),
+        f"exit status {evidence['decision']['exit_status']}",
+        f"{gaps} of {len(CLAUSES)} clauses not covered" if gaps else "",
+        f"{counted(real, 'proof')} over the real numbers only" if real else "",
+        f"{counted(flagged, 'change')} since the baseline to review" if flagged else "",
+        f"{counted(failed, 'self-test')} of the tool failed" if failed else "",
     ]
-    return " ".join(filter(None, sentences))
+    return " · ".join(filter(None, remarks))
 
 
 def _hashes(evidence: Json, digest: str) -> list[tuple[str, Content]]:
@@ -120,11 +121,28 @@ def _terms(record: Json) -> str:
     return f"{record['outcome'].capitalize()}; until {waiver['expires']}, by {waiver['approver']}: {waiver['reason']}"
 
 
-def _excerpt(title: str, records: Sequence[Json], texts: Sequence[str], most: int) -> Excerpt:
-    room = 68 if len(records) <= most // 2 else 40  # two lines each for a few, otherwise one
+def _excerpts(records: list[Json], lines: int) -> list[Excerpt]:
+    """Findings and waivers come first; the other requirements get the lines that are left."""
+
+    def having(*statuses: Status) -> list[Json]:
+        return [record for status in statuses for record in records if status_of(record) == status]
+
+    waivers = _excerpt("Waivers", having("waived"), _terms, _MOST_WAIVERS + 1)
+    findings = _excerpt("Open findings", having(*OPEN), lambda record: record["reason"], lines - waivers.lines)
+    lines -= waivers.lines + findings.lines + 2  # a title takes two
+    if lines < 2 or not (others := having("holds", "measured")):
+        return [findings, waivers]
+    title = "Requirements" if len(others) == len(records) else "Other requirements"
+    return [findings, waivers, _excerpt(title, others, lambda record: record["requirement"]["text"], lines)]
+
+
+def _excerpt(title: str, records: list[Json], text_of: Callable[[Json], str], lines: int) -> Excerpt:
+    shown = records if len(records) <= lines else records[: lines - 1]
+    names = [clip(one_line(record["id"]), 9) for record in shown]
+    width = 47 - max(map(text_width, names), default=0)
     rows = [
-        (Span(clip(one_line(record["id"]), 9), "strong", anchor_of(record)), badge(record), clip(one_line(text), room))
-        for record, text in zip(records[:most], texts, strict=False)
+        (Span(name, "strong", anchor_of(record)), badge(record), clip(one_line(text_of(record)), width))
+        for name, record in zip(names, shown, strict=True)
     ]
-    rest = f"And {len(records) - most} more, under “Findings, waivers and limits”." if len(records) > most else ""
+    rest = f"And {len(records) - len(shown)} more: see the traceability matrix." if len(shown) < len(records) else ""
     return Excerpt(title, rows, rest if records else "None.")

@@ -67,7 +67,9 @@ def show_result(record: Json) -> Result:
     blocks.append(_facts(record, requirement))
     if record["values"]:
         blocks.append(Measures([_measure(name, record) for name in record["values"]]))
-    blocks += [*_figures(record["plots"]), *map(_grid, record["tables"])]
+    blocks += [_grid(table) for table in record["tables"] if _is_counterexample(table)]
+    blocks += _figures(record["plots"])
+    blocks += [_grid(table) for table in record["tables"] if not _is_counterexample(table)]
     if record["assumptions"]:
         blocks.append(Bullets("Assumptions", record["assumptions"]))
     return Result(
@@ -127,8 +129,12 @@ def _measure(name: str, record: Json) -> tuple[str, str, str]:
     )
 
 
+def _is_counterexample(table: Json) -> bool:
+    return "counterexample" in table["title"].lower()
+
+
 def _grid(table: Json) -> Grid:
-    digits = None if "counterexample" in table["title"].lower() else 6  # rounded, it might not replay
+    digits = None if _is_counterexample(table) else 6  # rounded, it might not replay
     width = max([len(table["columns"]), *map(len, table["rows"])])
     shown = min(width, MOST_COLUMNS)
     columns = [*map(cell_text, table["columns"]), *[""] * shown][:shown]
@@ -145,11 +151,11 @@ def _figures(plots: Sequence[Json]) -> Iterator[Block]:
     while waiting:
         paired = len(waiting) > 1 and not any(map(needs_full_width, waiting[:2]))
         row, waiting = waiting[: 1 + paired], waiting[1 + paired :]
-        yield Figures([_figure(plot, wide=not paired) for plot in row])
+        yield Figures([_figure(plot, HALF_WIDTH if paired else FULL_WIDTH) for plot in row])
 
 
-def _figure(plot: Plot, *, wide: bool) -> Figure:
+def _figure(plot: Plot, width: int) -> Figure:
     try:
-        return Figure(plot.title, plot.note, draw(plot, FULL_WIDTH if wide else HALF_WIDTH), wide)
+        return Figure(plot.title, plot.note, draw(plot, width))
     except (ValueError, TypeError, IndexError) as error:  # one check's bad plot must not cost the whole report
-        return Figure(plot.title, f"This plot could not be drawn ({error}). Its data is in the record.", "", wide)
+        return Figure(plot.title, f"This plot could not be drawn ({error}). Its data is in the record.", None)

@@ -1,9 +1,7 @@
 """The few SVG shapes that plots are made of. Lengths are in points."""
 
+import math
 from dataclasses import dataclass, field
-from html import escape
-
-from reports.text import visible
 
 FONT_SIZE = 7.5
 INK, MUTED, GRID = "#1b2430", "#5b6675", "#e3e7ec"
@@ -13,9 +11,32 @@ PALETTE = ("#1f5a96", "#8a56b0", "#2ba3c4", "#8c6248", "#d073b0", "#27303d", "#8
 
 
 @dataclass
+class Label:
+    """A line of text whose middle is at height `y`."""
+
+    x: float
+    y: float
+    text: str
+    anchor: str
+    colour: str
+    angle: int
+
+
+@dataclass
+class Picture:
+    """The labels stay apart from the SVG: inside it, typst cannot set text that mixes scripts."""
+
+    width: float
+    height: float
+    svg: str
+    labels: list[Label]
+
+
+@dataclass
 class Canvas:
     width: float
     shapes: list[str] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
 
     def stroke(self, path: str, colour: str, width: float = 1.0, *, dashed: bool = False) -> None:
         if path:
@@ -29,19 +50,16 @@ class Canvas:
     def text(
         self, x: float, y: float, text: str, *, anchor: str = "middle", colour: str = MUTED, angle: int = 0
     ) -> None:
-        """Text whose line is centred on `y`."""
         if text:
-            self.shapes.append(
-                f'<text transform="translate({x:.1f} {y:.1f}) rotate({angle})" y="2.6" text-anchor="{anchor}" '
-                f'fill="{colour}">{escape(visible(text))}</text>'
-            )
+            self.labels.append(Label(round(float(x), 1), round(float(y), 1), text, anchor, colour, angle))
 
-    def svg(self, height: float) -> str:
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.width:.0f} {height:.0f}" '
-            f"font-family=\"'Source Sans Pro', 'DejaVu Sans', 'Noto Sans CJK JP', sans-serif\" "
-            f'font-size="{FONT_SIZE}" stroke-linejoin="round">{"".join(self.shapes)}</svg>'
+    def picture(self, height: float) -> Picture:
+        height = math.ceil(height)
+        svg = (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.width} {height}" stroke-linejoin="round">'
+            f"{''.join(self.shapes)}</svg>"
         )
+        return Picture(self.width, height, svg, self.labels)
 
 
 def rectangle(x0: float, x1: float, y0: float, y1: float) -> str:

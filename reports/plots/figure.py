@@ -8,7 +8,7 @@ import numpy as np
 
 from analyses.evidence import Plot, Series
 from reports.plots.axes import Axis, make_axis
-from reports.plots.canvas import FONT_SIZE, GRID, INK, MUTED, PALETTE, TONES, Canvas, blend, rectangle
+from reports.plots.canvas import FONT_SIZE, GRID, INK, MUTED, PALETTE, TONES, Canvas, Picture, blend, rectangle
 from reports.plots.graph import MOST_STATES, as_matrix, draw_graph, states_of
 from reports.plots.heatmap import draw_heatmap, with_names
 from reports.plots.layers import PAINTERS, Layer, arrange_bars, columns_of, make_layer
@@ -28,8 +28,8 @@ def needs_full_width(plot: Plot) -> bool:
     )
 
 
-def draw(plot: Plot, width: int = FULL_WIDTH) -> str:
-    """The plot as an SVG document, without its title and note."""
+def draw(plot: Plot, width: int = FULL_WIDTH) -> Picture:
+    """The plot without its title and note."""
     canvas = Canvas(width)
     automatic = itertools.cycle(PALETTE)
     by_label: dict[str | int, str] = {}  # a band takes the colour of the line of the same name
@@ -42,9 +42,9 @@ def draw(plot: Plot, width: int = FULL_WIDTH) -> str:
     top = _legend(canvas, plot.series, colours)
     if any(series.kind == "graph" for series in plot.series):
         if len(states_of(plot.series)) <= MOST_STATES:
-            return canvas.svg(draw_graph(canvas, plot.series, colours, top))
+            return canvas.picture(draw_graph(canvas, plot.series, colours, top))
         plot, colours = as_matrix(plot), [MUTED, *colours]
-    return canvas.svg(_chart(canvas, plot, colours, top))
+    return canvas.picture(_chart(canvas, plot, colours, top))
 
 
 def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> float:

@@ -121,7 +121,10 @@ def _scatter(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     _error_bars(canvas, layer, layer.x, layer.colour)
     size = 4.4 if len(layer.x) <= 60 else 2.8 if len(layer.x) <= 600 else 2.0
     dots = _distinct(_known(layer.x, layer.y), size * 0.7)
-    canvas.stroke("".join(f"M{x:.1f} {y:.1f}h.01" for x, y in dots), layer.colour, size)
+    path = "".join(f"M{x:.1f} {y:.1f}h.01" for x, y in dots)
+    if len(dots) <= 60:  # a rim sets a dot apart from an area of its own colour
+        canvas.stroke(path, "#fff", size + 1.6)
+    canvas.stroke(path, layer.colour, size)
 
 
 def _bars(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
@@ -166,7 +169,7 @@ def _boxes(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     rows = _known(
         layer.x, np.maximum(layer.right, layer.x + least), layer.low, np.minimum(layer.high, layer.low - least)
     )
-    canvas.fill("".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)), blend(layer.colour, 0.65))
+    canvas.fill("".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)), blend(layer.colour, 0.45 if layer.series.tone == "good" else 0.75))
 
 
 # In the order of drawing: areas lie below lines.

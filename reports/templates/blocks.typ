@@ -1,7 +1,10 @@
 // One function for each kind of block in reports/content/blocks.py.
 #import "style.typ": *
 
-#let facts(item) = block(above: 7pt, below: 7pt, {
+// A table or a plot names its requirement, which may have begun on an earlier page.
+#let titled(item, title) = [#if "owner" in item { text(weight: 400, fill: muted)[#item.owner · ] }#title]
+
+#let facts(item) = block(above: 7pt, below: 7pt, breakable: json.encode(item.rows, pretty: false).len() > 900, {
   set text(size: 8.5pt)
   grid(
     columns: (27mm, 1fr),
@@ -22,14 +25,15 @@
 })
 
 #let data-table(item) = {
-  if item.title != "" { subtitle(item.title) }
+  if item.title != "" { subtitle(titled(item, item.title)) }
   for part in item.parts {
     set text(size: 8.5pt)
     set par(leading: 0.5em)
-    block(above: 6pt, table(
+    let after-number(x) = x > 0 and part.numeric.at(x - 1) and not part.numeric.at(x)
+    block(above: 8pt, table(
       columns: part.widths.map(width => width * 1fr),
       align: part.numeric.map(numeric => if numeric { right } else { left }),
-      inset: (x: 4pt, y: 4.4pt),
+      inset: (x, _) => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 4.4pt),
       stroke: (_, y) => (bottom: if y == 0 { 0.6pt + navy } else { 0.35pt + rule }),
       fill: (_, y) => if y == 0 { wash },
       table.header(..part.columns.map(name => text(weight: 600, fill: navy, name))),
@@ -39,12 +43,26 @@
   note(item.note)
 }
 
+// A label is aligned in a line wider than any plot, whose start, middle or end is at the label's place.
+#let plot-label(item) = {
+  let (side, shift) = (start: (left, 0pt), middle: (center, -300pt), end: (right, -600pt)).at(item.anchor)
+  let body = place(side + horizon, text(fill: rgb(item.colour), item.text))
+  let line = place(dx: shift, block(width: 600pt, height: 0pt, body))
+  place(dx: item.x * 1pt, dy: item.y * 1pt, if item.angle == 0 { line } else { rotate(item.angle * 1deg, block(width: 0pt, line)) })
+}
+
+#let picture(item, description) = block(width: item.width * 1pt, height: item.height * 1pt, spacing: 0pt, {
+  set text(size: 7.5pt)
+  place(image(bytes(item.svg), format: "svg", width: 100%, alt: description))
+  pdf.artifact(item.labels.map(plot-label).join())
+})
+
 #let figures(item) = block(above: 12pt, below: 10pt, breakable: false, grid(
   columns: (1fr,) * item.figures.len(),
   column-gutter: 12pt,
   ..item.figures.map(figure => {
-    block(below: 3pt, text(size: 9pt, weight: 600, fill: navy, figure.title))
-    if figure.svg != "" { image(bytes(figure.svg), format: "svg", width: 100%, alt: "Plot: " + figure.title) }
+    block(below: 3pt, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title)))
+    if figure.picture != none { picture(figure.picture, "Plot: " + figure.title) }
     note(figure.note)
   }),
 ))
@@ -55,10 +73,10 @@
   list(marker: text(fill: muted)[–], spacing: 5.5pt, ..item.entries.map(inline))
 }
 
-#let result-head(item) = {
+#let result-head(item, above) = {
   let colour = colours.at(item.status)
   block(
-    width: 100%, above: 20pt, below: 7pt, sticky: true, breakable: item.text.len() > 1000,
+    width: 100%, above: above, below: 8pt, sticky: true, breakable: item.text.len() > 1000,
     fill: wash, stroke: (left: 2.5pt + colour), inset: (x: 9pt, y: 8pt),
     {
       grid(
@@ -83,10 +101,10 @@
   figures: figures,
 )
 
-#let show-blocks(items) = for item in items {
+#let show-blocks(items) = for (index, item) in items.enumerate() {
   if item.kind == "result" {
-    result-head(item)
-    show-blocks(item.blocks)
+    result-head(item, if index == 0 { 10pt } else { 22pt })
+    show-blocks(item.blocks.map(part => (..part, owner: item.id)))
   } else {
     layouts.at(item.kind)(item)
   }

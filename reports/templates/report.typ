@@ -22,7 +22,11 @@
 #show heading.where(level: 1): set text(size: 14pt, weight: 600, fill: navy)
 #show heading.where(level: 2): set text(size: 11pt, weight: 600)
 #show heading: set block(spacing: 0pt)
-#show outline.entry: set block(above: 8pt)
+#show outline.entry: entry => block(above: 8pt, link(entry.element.location(), {
+  let numbered = type(entry.element.numbering) == str
+  box(width: if numbered { 2em } else { 6em }, text(fill: muted, entry.prefix()))
+  entry.inner()
+}))
 #set outline.entry(fill: repeat(gap: 2.5pt, text(fill: rule.darken(20%))[.]))
 
 #let section(item) = {
@@ -45,10 +49,12 @@
 #decision-page(cover)
 
 #block(below: 12pt, heading(outlined: false, bookmarked: true)[Contents])
-#outline(title: none, depth: 1, indent: 0pt)
+#outline(title: none, depth: 1)
 
 #set heading(numbering: "1 ")
-#sections.filter(item => not item.annex).map(section).join()
+#section(sections.first())
+#pagebreak(weak: true)
+#sections.slice(1).filter(item => not item.annex).map(section).join()
 
 #pagebreak(weak: true)
 #counter(heading).update(0)

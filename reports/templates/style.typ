@@ -10,7 +10,7 @@
 
 #let caption(body, fill: muted) = text(size: 7.5pt, weight: 600, tracking: 0.5pt, fill: fill, upper(body))
 #let subtitle(body) = block(above: 13pt, below: 5pt, sticky: true, text(weight: 600, fill: navy, body))
-#let note(body) = if body != "" { block(above: 4pt, text(size: 8pt, fill: muted, body)) }
+#let note(body) = if body != "" { block(above: 5pt, below: 10pt, text(size: 8pt, fill: muted, body)) }
 
 #let badge(status) = box(
   fill: colours.at(status),
