@@ -9,7 +9,8 @@ from reports.text import text_width
 
 PAGE_WIDTH = 58.0
 MOST_PRINTED_ROWS = 40
-_WIDEST_WORD, _WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 12.0, 34.0, 1.1, 32.0
+_WIDEST_WORD, _WIDEST_PIECE = 13.0, 7.0  # a word wider than any number breaks into pieces
+_WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 60.0, 1.1, 32.0
 _BREAK = "\u200b"
 _LONG_WORD = re.compile(r"[^ \n]{12,}")
 
@@ -25,7 +26,7 @@ def _pieces(word: str) -> Iterator[str]:
         return
     start, width = 0, 0.0
     for index, character in enumerate(word):
-        due = width + text_width(character) > _WIDEST_WORD or (width > 3 and word[index - 1] in "_/\\,;=]")
+        due = width + text_width(character) > _WIDEST_PIECE or (width > 3 and word[index - 1] in "_/\\,;=]")
         if due and not unicodedata.category(character).startswith("M"):
             yield word[start:index]
             start, width = index, 0.0
@@ -66,9 +67,9 @@ def _column_size(cells: Sequence[str | Json | list[Json]]) -> tuple[float, float
             if span["style"] == "hash":
                 least = max(least, _HASH_WIDTH)
             else:
-                word = max(map(text_width, span["text"][:300].split(" ")))
-                least = max(least, min(word * (1.2 if span["style"] in (*STATUSES, "code") else 1), _WIDEST_WORD))
-        most = max(most, sum(text_width(span["text"][:80]) + 1 for span in spans) - 1)
+                word = max(map(text_width, re.split(f"[ \n{_BREAK}]", span["text"][:300])))
+                least = max(least, word * (1.2 if span["style"] in (*STATUSES, "code") else 1))
+        most = max(most, sum(text_width(span["text"][:150]) + 1 for span in spans) - 1)
     return least + _PADDING, max(least, min(most, _WIDEST_COLUMN)) + _PADDING
 
 

@@ -1,6 +1,5 @@
 """Numbers and users' text, as every report prints them."""
 
-import itertools
 import re
 import unicodedata
 
@@ -63,9 +62,3 @@ def fit(text: str, width: float) -> str:
         fitted = text[: (kept + 1) // 2] + "…" + text[len(text) - kept // 2 :]
         kept -= 1
     return fitted
-
-
-def clip(text: str, width: float) -> str:
-    """The start of the text, up to a width in units of the font size."""
-    ends = itertools.accumulate(map(text_width, text))
-    return shorten(text, sum(1 for _ in itertools.takewhile(lambda end: end <= width, ends)))

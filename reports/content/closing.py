@@ -4,7 +4,7 @@ from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, stated
 from reports.content.cover import more_signatories
 from reports.content.result import badge, describe, link_to, links_to
-from reports.status import OPEN, Json, status_of
+from reports.status import OPEN, Json, status_of, waiver_text
 from reports.text import counted
 
 _LIMITS = (
@@ -60,10 +60,11 @@ def findings_section(evidence: Json) -> Section:
         if status_of(record) == status
     ]
     waivers = [_waiver(record) for record in records if record["waiver"]]
-    columns = ["ID", "Outcome", "Reason", "Approver", "Expires", "Bound to", "State"]
     blocks: list[Block] = [
         Grid("Open findings", ["ID", "Outcome", "Reason"], findings) if findings else Paragraph("No finding is open."),
-        Grid("Waivers", columns, waivers) if waivers else Paragraph("Nothing is waived."),
+        Grid("Waivers", ["ID", "Outcome", "Terms", "Bound to"], waivers)
+        if waivers
+        else Paragraph("Nothing is waived."),
         Bullets("Limits", _LIMITS),
     ]
     if others := more_signatories(evidence):
@@ -73,10 +74,8 @@ def findings_section(evidence: Json) -> Section:
 
 
 def _waiver(record: Json) -> list[Content]:
-    waiver = record["waiver"]
-    state = badge(record) if status_of(record) == "waived" else Span(waiver["problem"] or "not needed", "alert")
-    hashes = Span("\n".join(digest[:12] for digest in waiver["hashes"]), "code")
-    return [link_to(record), record["outcome"], waiver["reason"], waiver["approver"], waiver["expires"], hashes, state]
+    hashes = Span("\n".join(digest[:12] for digest in record["waiver"]["hashes"]), "code")
+    return [link_to(record), badge(record), waiver_text(record), hashes]
 
 
 def coverage_section(evidence: Json) -> Section:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Content, Span
 from reports.content.result import anchor_of, badge
+from reports.fonts import printable
 from reports.status import (
     OPEN,
     STATUSES,
@@ -17,10 +19,10 @@ from reports.status import (
     overall_status,
     status_of,
 )
-from reports.text import clip, counted, one_line, text_width
+from reports.text import counted, one_line, shorten, text_width
 
 _MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 3, 3, 3
-_LINES = 16  # for the hashes and the excerpts together
+_LINES = 18  # for the hashes and the excerpts together
 _ROLES = ("Prepared by", "Reviewed by", "Approved by")
 
 
@@ -66,8 +68,8 @@ def make_cover(evidence: Json, digest: str) -> Cover:
         ("Tool", f"{evidence['tool']['name']} {evidence['tool']['version']}"),
     ]
     return Cover(
-        title=clip(one_line(evidence["title"]), 44),
-        organisation=clip(one_line(evidence["organisation"]), 32),
+        title=_line(evidence["title"], 44),
+        organisation=_line(evidence["organisation"], 32),
         standard=STANDARD,
         created=evidence["created"],
         reference=digest[:12],
@@ -75,18 +77,22 @@ def make_cover(evidence: Json, digest: str) -> Cover:
         headline=headline(evidence),
         summary=_summary(evidence),
         counts=[(status, counts[status]) for status in STATUSES],
-        facts=[(name, clip(one_line(text), 36)) for name, text in facts],
+        facts=[(name, _line(text, 36)) for name, text in facts],
         hashes=hashes,
         excerpts=_excerpts(evidence["records"], _LINES - len(hashes)),
-        signatories=[
-            (clip(one_line(role), 17), clip(one_line(name), 15))
-            for role, name in signatories(evidence)[:_MOST_SIGNATORIES]
-        ],
+        signatories=[(_line(role, 17), _line(name, 15)) for role, name in signatories(evidence)[:_MOST_SIGNATORIES]],
     )
 
 
 def more_signatories(evidence: Json) -> list[tuple[str, str]]:
     return signatories(evidence)[_MOST_SIGNATORIES:]
+
+
+def _line(text: str, width: float) -> str:
+    """The start of the text, up to a printed width in units of the font size."""
+    text = one_line(text)
+    ends = accumulate(text_width(printable(character)) for character in text[: int(4 * width)])
+    return shorten(text, sum(end <= width for end in ends))
 
 
 def _summary(evidence: Json) -> str:
@@ -110,7 +116,7 @@ def _hashes(evidence: Json, digest: str) -> list[tuple[str, Content]]:
     names = dict.fromkeys(name for model in evidence["models"].values() for name in model["files"])
     files = [(name, evidence["files"][name]["sha256"]) for name in names if name in evidence["files"]]
     shown = [*files[:_MOST_FILES], (evidence["plan"]["name"], evidence["plan"]["sha256"]), ("evidence.json", digest)]
-    rows: list[tuple[str, Content]] = [(clip(one_line(name), 20), Span(value, "hash")) for name, value in shown]
+    rows: list[tuple[str, Content]] = [(_line(name, 20), Span(value, "hash")) for name, value in shown]
     if rest := len(files[_MOST_FILES:]):
         rows.insert(_MOST_FILES, (counted(rest, "more model file"), Span("see the appendix of input files", "muted")))
     return rows
@@ -138,10 +144,10 @@ def _excerpts(records: list[Json], lines: int) -> list[Excerpt]:
 
 def _excerpt(title: str, records: list[Json], text_of: Callable[[Json], str], lines: int) -> Excerpt:
     shown = records if len(records) <= lines else records[: lines - 1]
-    names = [clip(one_line(record["id"]), 9) for record in shown]
-    width = 47 - max(map(text_width, names), default=0)
+    names = [_line(record["id"], 9) for record in shown]
+    width = 48 - max((text_width(printable(name)) for name in names), default=0)
     rows = [
-        (Span(name, "strong", anchor_of(record)), badge(record), clip(one_line(text_of(record)), width))
+        (Span(name, "strong", anchor_of(record)), badge(record), _line(text_of(record), width))
         for name, record in zip(names, shown, strict=True)
     ]
     rest = f"And {len(records) - len(shown)} more: see the traceability matrix." if len(shown) < len(records) else ""

@@ -51,10 +51,11 @@ def draw_graph(canvas: Canvas, series: Sequence[Series], colours: Sequence[str],
             way = 1j if outward[source].imag > 0.01 else -1j
             first, second = places[source] + way * 30 - 16, places[source] + way * 30 + 16
             caption = places[source] + way * 31
-        else:  # each edge bends to its own left, which keeps the two directions apart
+        else:  # an edge bends inwards, clear of the ring, and to its own left, clear of the edge back
             way = places[target] - places[source]
-            first, second = (places[source] + way * share - 12j * way / abs(way) for share in (1 / 3, 2 / 3))
-            caption = places[source] + way * 0.42 - 11j * way / abs(way)
+            bend = 0.2 * (centre - places[source] - way / 2) - 9j * way / abs(way)
+            first, second = (places[source] + way * share + bend for share in (1 / 3, 2 / 3))
+            caption = places[source] + way * 0.42 + 0.75 * bend
         _arrow(canvas, [border(source, first), first, second, border(target, second)], colour)
         captions.append((caption, fit(label, 16), colour))
     for place, label, colour in captions:

@@ -169,7 +169,10 @@ def _boxes(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     rows = _known(
         layer.x, np.maximum(layer.right, layer.x + least), layer.low, np.minimum(layer.high, layer.low - least)
     )
-    canvas.fill("".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)), blend(layer.colour, 0.45 if layer.series.tone == "good" else 0.75))
+    canvas.fill(
+        "".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)),
+        blend(layer.colour, 0.45 if layer.series.tone == "good" else 0.75),
+    )
 
 
 # In the order of drawing: areas lie below lines.

@@ -1,10 +1,16 @@
 // One function for each kind of block in reports/content/blocks.py.
 #import "style.typ": *
 
-// A table or a plot names its requirement, which may have begun on an earlier page.
-#let titled(item, title) = [#if "owner" in item { text(weight: 400, fill: muted)[#item.owner · ] }#title]
+// What is short stays on one page. What is long must be free to break, or its end would run off the page.
+#let is-long(data) = {
+  let encoded = json.encode(data, pretty: false)
+  encoded.len() > 900 or encoded.split("\\n").len() > 16
+}
 
-#let facts(item) = block(above: 7pt, below: 7pt, breakable: json.encode(item.rows, pretty: false).len() > 900, {
+// A table or a plot names its requirement, which may have begun on an earlier page.
+#let titled(item, title) = [#if "owner" in item and item.owner.len() <= 24 { text(weight: 400, fill: muted)[#item.owner · ] }#title]
+
+#let facts(item) = block(above: 7pt, below: 7pt, breakable: is-long(item.rows), {
   set text(size: 8.5pt)
   grid(
     columns: (27mm, 1fr),
@@ -29,6 +35,7 @@
   for part in item.parts {
     set text(size: 8.5pt)
     set par(leading: 0.5em)
+    set table.cell(breakable: part.cells.any(is-long))
     let after-number(x) = x > 0 and part.numeric.at(x - 1) and not part.numeric.at(x)
     block(above: 8pt, table(
       columns: part.widths.map(width => width * 1fr),
@@ -57,7 +64,7 @@
   pdf.artifact(item.labels.map(plot-label).join())
 })
 
-#let figures(item) = block(above: 12pt, below: 10pt, breakable: false, grid(
+#let figures(item) = block(above: 12pt, below: 10pt, breakable: is-long(item.figures.map(one => one.title + one.note)), grid(
   columns: (1fr,) * item.figures.len(),
   column-gutter: 12pt,
   ..item.figures.map(figure => {
@@ -76,7 +83,7 @@
 #let result-head(item, above) = {
   let colour = colours.at(item.status)
   block(
-    width: 100%, above: above, below: 8pt, sticky: true, breakable: item.text.len() > 1000,
+    width: 100%, above: above, below: 8pt, sticky: true, breakable: is-long(item.text),
     fill: wash, stroke: (left: 2.5pt + colour), inset: (x: 9pt, y: 8pt),
     {
       grid(
@@ -89,7 +96,7 @@
       if item.text != "" { block(above: 7pt, item.text) }
     },
   )
-  block(sticky: item.reason.len() < 1000)[#text(weight: 600, fill: colour)[Result.] #item.reason]
+  block(sticky: not is-long(item.reason))[#text(weight: 600, fill: colour)[Result.] #item.reason]
 }
 
 #let layouts = (
