@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from analyses.formal.decision import Confirm, Decision, Options
+from analyses.formal.engine import decide
+from analyses.formal.kernels import native
 from analyses.formal.solvers.vacuity import is_vacuous
 from encoders.network import Network
 from specs.errors import InputError, suggest
@@ -12,16 +14,18 @@ from specs.query import Query
 
 Method = Callable[[Network, Query, Confirm, Options], Decision]
 
+DEFAULTS = Options()
 VACUITY_SECONDS = 0.5  # granted even where the proof has used up the time
 
 
 def solve(
-    network: Network, query: Query, confirm: Confirm, method: str = "auto", options: Options = Options()
+    network: Network, query: Query, confirm: Confirm, method: str = "auto", options: Options = DEFAULTS
 ) -> Decision:
     """A query whose input region is empty is `vacuous`, and never `holds`."""
     check_method(method)
     if not query.regions:
         return Decision("vacuous")
+    native.load()  # a first compilation is outside the time limit
     deadline = time.monotonic() + options.timeout
     decision = METHODS[method](network, query, confirm, options)
     if decision.status in ("holds", "rounding", "undecided"):
@@ -40,8 +44,6 @@ def check_method(method: str) -> None:
 
 def _auto(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """The engine, and then exact arithmetic for what bounds cannot close, such as a tie."""
-    from analyses.formal.engine import decide
-
     start = time.monotonic()
     decision = decide(network, query, confirm, options)
     if decision.status != "undecided":
@@ -52,8 +54,6 @@ def _auto(network: Network, query: Query, confirm: Confirm, options: Options) ->
 
 
 def _bounds(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
-    from analyses.formal.engine import decide
-
     return decide(network, query, confirm, replace(options, branch=False))
 
 

@@ -35,8 +35,8 @@ def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:
     source = Source(text, file)
     declarations: Scalars | Tensors = Scalars()
     assertions: list[tuple[Expression, int]] = []
-    offset = 0
-    for position, command in enumerate(parse(source)):
+    commands, offset = parse(source), 0
+    for position, command in enumerate(commands):
         offset = command.offset if isinstance(command, Form) else offset
         keyword, *arguments = [""] if is_word(command) else elements(command) or [""]
         try:
@@ -47,7 +47,7 @@ def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:
             else:
                 _declare(declarations, str(keyword), arguments)
         except InputError as error:
-            raise source.error(error.cause, offset, command) from None
+            raise source.error(error.cause, 0, command, skip=commands[:position].count(command)) from None
     if not declarations.input_count or not assertions:
         raise InputError("the spec asserts nothing" if declarations.input_count else "the spec declares no input", file)
     first_product = declarations.input_count + declarations.output_count if isinstance(declarations, Tensors) else None

@@ -7,6 +7,7 @@ distinct one is then interpreted only once.
 import re
 import sys
 from dataclasses import dataclass
+from itertools import islice
 
 from specs.errors import InputError
 
@@ -33,13 +34,13 @@ class Source:
     text: str
     file: str
 
-    def error(self, cause: str, offset: int, item: Expression = "") -> InputError:
-        """An error at `item`, which is the first of its kind from `offset` on."""
+    def error(self, cause: str, offset: int, item: Expression = "", skip: int = 0) -> InputError:
+        """An error at `item`, which is the first of its kind from `offset` on, after `skip` others."""
         if isinstance(item, Form):
             offset = item.offset
         elif item:
             mentions = re.compile(rf";.*|({re.escape(item)})").finditer(self.text, offset)
-            offset = next((mention.start() for mention in mentions if mention[1]), offset)
+            offset = next(islice((mention.start() for mention in mentions if mention[1]), skip, None), offset)
         line = self.text.count("\n", 0, offset) + 1
         return InputError(cause, self.file, f"line {line}")
 

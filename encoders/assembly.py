@@ -1,0 +1,168 @@
+"""Binds the declarations of a VNN-LIB spec to ONNX models, which become one function from inputs to outputs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from encoders.builder import NetworkBuilder
+from encoders.model import Model, Port
+from encoders.network import Floats, Network, Neurons
+from specs.errors import InputError, suggest
+from specs.formula import Formula, Junction, renumbered
+from specs.query import Row
+from specs.vnnlib.declarations import DeclaredNetwork, Tensor, Tensors
+from specs.vnnlib.read import Vnnlib
+
+
+@dataclass(frozen=True)
+class Part:
+    """One use of a model: the inputs that it reads, and the tensors that it gives (None: its outputs)."""
+
+    model: Model
+    inputs: Neurons
+    tensors: tuple[str, ...] | None = None
+    prefix: str = ""  # for its names, where there are several networks
+
+    @property
+    def network(self) -> Network:
+        return self.model.network if self.tensors is None else self.model.network_for(self.tensors)
+
+
+class Assembly:
+    """Inputs that a 2.0 spec asserts to be equal become one input, which spares the search a thin diagonal.
+
+    `variables` maps the spec's variables to those of `violation`. Products of variables are the last outputs.
+    """
+
+    def __init__(self, spec: Vnnlib, models: Mapping[str, Model]) -> None:
+        declared = spec.declarations
+        if isinstance(declared, Tensors):
+            parts = [_bind(network, declared, models, spec.file) for network in declared.networks.values()]
+            inputs = _merged_inputs(spec.violation, parts)
+        else:
+            (model,) = models.values()
+            _check_counts(spec, model)
+            inputs = np.arange(declared.input_count)
+            parts = [Part(model, inputs)]
+        self.parts = [replace(part, inputs=inputs[part.inputs]) for part in parts]
+        self.input_count = int(inputs.max()) + 1
+        self.output_count = declared.output_count + len(spec.products)
+        self.variables = np.append(inputs, self.input_count + np.arange(self.output_count))
+        merged = self.input_count < len(inputs)
+        self.violation = renumbered(spec.violation, self.variables.tolist()) if merged else spec.violation
+        self._products = self.variables[np.array(spec.products, np.int64).reshape(-1, 2)]
+        # The coarsest, whose values every model can take.
+        self.element_type = min((part.model.element_type for part in parts), key=lambda kind: np.finfo(kind).bits)
+
+    @cached_property
+    def network(self) -> Network:
+        if len(self.parts) == 1 and self.input_count == len(self.parts[0].inputs) and not len(self._products):
+            return self.parts[0].network
+        builder = NetworkBuilder(self.input_count, self.element_type)
+        outputs = [builder.embed(part.network, builder.inputs[part.inputs]) for part in self.parts]
+        neurons = np.concatenate([builder.inputs, *outputs])
+        for left, right in self._products:
+            if left == right:
+                product = builder.elementwise("product in the spec", "square", neurons[[left]])
+            else:
+                product = builder.product("product in the spec", neurons[[left]], neurons[[right]])
+            neurons = np.append(neurons, product)
+        return builder.build(neurons[self.input_count :])
+
+    def run(self, points: Floats) -> Floats:
+        outputs = [part.model.run(points[:, part.inputs], part.tensors) for part in self.parts]
+        values = list(np.hstack([points, *outputs]).T)
+        for left, right in self._products:
+            values.append(values[left] * values[right])
+        return np.column_stack(values[self.input_count :])
+
+    def replay(self, point: Floats) -> list[float | Fraction]:
+        outputs = [part.model.replay(point[part.inputs], part.tensors) for part in self.parts]
+        values = np.concatenate([point, *outputs]).tolist()
+        for left, right in self._products:
+            a, b = values[left], values[right]
+            values.append(Fraction(a) * Fraction(b) if np.isfinite(float(a) * float(b)) else a * b)
+        return values[self.input_count :]
+
+    def compare(self, lower: Floats, upper: Floats) -> float:
+        """The largest gap between a lowered model and onnxruntime, on points of the box."""
+        return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.tensors) for part in self.parts)
+
+
+def _check_counts(spec: Vnnlib, model: Model) -> None:
+    for role, declared, actual in (
+        ("input", spec.declarations.input_count, model.input_count),
+        ("output", spec.declarations.output_count, model.output_count),
+    ):
+        if declared != actual:
+            cause = f"the spec declares {declared} {role}(s), but {model.name} has {actual}"
+            raise InputError(cause, spec.file, "declarations")
+
+
+def _bind(network: DeclaredNetwork, declared: Tensors, models: Mapping[str, Model], file: str) -> Part:
+    original = network
+    while original.equal_to:
+        original = declared.networks[original.equal_to]
+    model = models[original.name]
+    try:
+        ports = dict(_ports(network, model))
+        for tensor, port in ports.items():
+            _check_port(tensor, port, model)
+        if network.isomorphic_to in models and _structure(model) != _structure(models[network.isomorphic_to]):
+            raise InputError(f"{model.name} does not have the same operators as network {network.isomorphic_to}")
+    except InputError as error:
+        raise InputError(error.cause, file, f"network {network.name}") from None
+    feeds = {ports[tensor].name: declared.variables[tensor.name] for tensor in network.having("input")}
+    if missing := [port.name for port in model.inputs if port.name not in feeds]:
+        raise InputError(f"the input '{missing[0]}' of {model.name} is not declared", file, f"network {network.name}")
+    tensors = tuple(ports[tensor].name for tensor in network.having("hidden", "output"))
+    plain = tensors == tuple(port.name for port in model.outputs)
+    inputs = np.concatenate([feeds[port.name] for port in model.inputs])
+    return Part(model, inputs, None if plain else tensors, f"{network.name}/" if len(declared.networks) > 1 else "")
+
+
+def _ports(network: DeclaredNetwork, model: Model) -> Iterator[tuple[Tensor, Port]]:
+    """A tensor names its node, or else stands for the model's input or output at the same position."""
+    for role, ports in (("input", model.inputs), ("output", model.outputs)):
+        tensors, by_name = network.having(role), {port.name: port for port in ports}
+        if len(tensors) != len(ports) and (role == "input" or any(tensor.node is None for tensor in tensors)):
+            raise InputError(f"{len(tensors)} {role}(s) are declared, but {model.name} has {len(ports)}")
+        for position, tensor in enumerate(tensors):
+            if tensor.node is not None and tensor.node not in by_name:
+                raise InputError(f"{model.name} has no {role} '{tensor.node}'; {suggest(tensor.node, by_name)}")
+            yield tensor, ports[position] if tensor.node is None else by_name[tensor.node]
+    for tensor in network.having("hidden"):
+        yield tensor, model.port(str(tensor.node))
+
+
+def _check_port(tensor: Tensor, port: Port, model: Model) -> None:
+    """Axes of length 1 do not count: published queries declare [5] for an input of [1,1,1,5]."""
+    if tensor.shape != (port.size,) and [n for n in tensor.shape if n != 1] != [n for n in port.shape if n != 1]:
+        raise InputError(f"{tensor.name} has shape {list(tensor.shape)}, but {list(port.shape)} in {model.name}")
+    if tensor.element_type not in ("real", actual := np.dtype(port.dtype).name):
+        raise InputError(f"{tensor.name} is declared as {tensor.element_type}, but is {actual} in {model.name}")
+
+
+def _structure(model: Model) -> dict[str, int]:
+    return {name: count for name, count in model.operators.items() if name not in ("Constant", "Identity")}
+
+
+def _merged_inputs(violation: Formula, parts: list[Part]) -> Neurons:
+    """A number for each declared input, the same for inputs of one element type that are asserted to be equal."""
+    kinds = {int(variable): part.model.element_type for part in parts for variable in part.inputs}
+    rows = violation.parts if isinstance(violation, Junction) and violation.conjunction else ()
+    at_most = {
+        (a, b) if p > 0 else (b, a)
+        for row in rows
+        if isinstance(row, Row) and len(row.terms) == 2 and not row.bound and not row.strict
+        for (a, p), (b, q) in [row.terms]
+        if p == -q and a in kinds and kinds[a] is kinds.get(b)
+    }
+    groups = np.arange(len(kinds))
+    for a, b in sorted(at_most):
+        if a < b and (b, a) in at_most:
+            groups[groups == max(groups[[a, b]])] = min(groups[[a, b]])
+    return np.unique(groups, return_inverse=True)[1]

@@ -1,0 +1,88 @@
+"""Decides one VNN-LIB problem, from loading it to its record."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from analyses.deadline import before
+from analyses.evidence import Cell, Counterexample, Record, Table
+from analyses.formal import blackbox
+from analyses.formal.decision import Decision, Options
+from analyses.formal.replay import Replay
+from analyses.formal.solve import solve
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
+from encoders.network import Arithmetic, Network
+from specs.errors import InputError, UnsupportedModel
+from workbench.api._answers import assignment, verdict
+from workbench.api._problem import Problem
+
+TABLE_ROWS = 40  # of inputs, and again of outputs
+
+
+@dataclass(frozen=True)
+class Answer:
+    record: Record
+    problem: Problem | None = None  # None where the time ran out while it was loading
+    decision: Decision | None = None
+
+
+def check_limits(seconds: float, threads: int | None, seed: int) -> None:
+    if not 0 < seconds < math.inf:
+        raise InputError(f"the timeout must be a positive number of seconds, not {seconds:g}")
+    if threads is not None and threads < 1:
+        raise InputError(f"the number of threads must be at least 1, not {threads}")
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, but is {seed}")
+
+
+def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, method: str, options: Options) -> Answer:
+    """Loading counts against `options.timeout`."""
+    deadline = time.monotonic() + options.timeout
+    try:
+        problem = before(deadline, load)
+        network, gap = before(deadline, lambda: _lowered(problem))
+    except TimeoutError:
+        reason = "The time limit ran out while the model and the spec were loading."
+        return Answer(
+            Record("inconclusive", "none", SOLVING, reason, details={"status": "timeout", "verdict": "timeout"})
+        )
+    assembly, query = problem.assembly, problem.query
+    options = replace(options, arithmetic=problem.arithmetic(arithmetic), timeout=deadline - time.monotonic())
+    replay = Replay(assembly.replay, assembly.violation, query, assembly.element_type)
+    if isinstance(network, Network):
+        decision = solve(network, query, replay, method, options)
+    else:
+        decision = blackbox.falsify(assembly.run, query, replay, assembly.element_type, options, network)
+    if decision.counterexample is not None:
+        replay(decision.counterexample)  # several threads may have found one; the record shows the one decided on
+
+    clause = ABSTRACT_INTERPRETATION if method == "bounds" else SOLVING
+    record = to_record(decision, options, assembly.element_type, replay.found, clause)
+    record.hashes = problem.hashes
+    record.details |= {"verdict": verdict(record), "runtime_gap": gap}
+    if record.counterexample:
+        record.tables.append(_table(problem, record.counterexample))
+        if tensors := assignment(problem, record.counterexample):
+            record.details["assignment"] = tensors
+    return Answer(record, problem, decision)
+
+
+def _lowered(problem: Problem) -> tuple[Network, float] | tuple[str, None]:
+    """The network and its gap to onnxruntime or, for a kind of model that can only be falsified, the reason."""
+    try:
+        return problem.checked_network()
+    except UnsupportedModel as error:
+        kind = blackbox.opaque_kind({name for part in problem.assembly.parts for name in part.model.operators})
+        if kind is None:
+            raise
+        return f"nothing can be proved about {kind} ({error.place or error.cause})", None
+
+
+def _table(problem: Problem, found: Counterexample) -> Table:
+    declared, values = problem.spec.vnnlib.declarations, found.inputs + found.outputs
+    outputs = range(declared.input_count, declared.input_count + declared.output_count)
+    shown = [*range(declared.input_count)[:TABLE_ROWS], *outputs[:TABLE_ROWS]]
+    rows: list[list[Cell]] = [[declared.name(v), values[problem.assembly.variables[v]]] for v in shown]
+    note = "" if len(shown) == outputs.stop else f"{len(shown)} of {outputs.stop:,} variables"
+    return Table("Counterexample", ["variable", "value"], rows, note)

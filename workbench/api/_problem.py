@@ -1,0 +1,101 @@
+"""Loads a VNN-LIB spec with its models, for every command that takes the two."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from encoders.assembly import Assembly
+from encoders.model import Model, ModelSource, load_model
+from encoders.network import Arithmetic, Network
+from specs.errors import InputError, suggest
+from specs.files import FilePath, read_text, sha256
+from specs.query import Query
+from specs.reduction import to_query
+from specs.vnnlib.declarations import Tensors
+from specs.vnnlib.read import MAX_BYTES, Vnnlib, parse_vnnlib
+
+# One model or, for a VNN-LIB 2.0 query, one for each network by its name.
+Models: TypeAlias = "ModelSource | Mapping[str, ModelSource]"
+# A path, or the text of a VNN-LIB spec.
+SpecSource = FilePath
+
+
+@dataclass(frozen=True)
+class Spec:
+    vnnlib: Vnnlib
+    sha256: str  # of the text, unzipped
+
+
+@dataclass(frozen=True)
+class Problem:
+    spec: Spec
+    assembly: Assembly
+    query: Query
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        files = {
+            part.prefix + name: digest for part in self.assembly.parts for name, digest in part.model.hashes.items()
+        }
+        return files | {Path(self.spec.vnnlib.file).name: self.spec.sha256}
+
+    def arithmetic(self, asked: Arithmetic | None) -> Arithmetic:
+        """Declaring every variable of a 2.0 query as `real` is consent to real arithmetic."""
+        if asked not in (None, "model", "real"):
+            raise InputError(f"the arithmetic must be 'model' or 'real', not '{asked}'")
+        declared = self.spec.vnnlib.declarations
+        real = isinstance(declared, Tensors) and all(t.element_type == "real" for t in declared.tensors.values())
+        return asked or ("real" if real else "model")
+
+    def checked_network(self) -> tuple[Network, float]:
+        """The lowered network, and its largest gap to onnxruntime on points of the first region."""
+        network = self.assembly.network
+        boxes = (np.array([region.lower, region.upper], np.float64) for region in self.query.regions[:1])
+        return network, max((self.assembly.compare(*box) for box in boxes), default=0.0)
+
+
+def is_yaml(spec: SpecSource) -> bool:
+    return os.fspath(spec).lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+
+
+def load_spec(source: SpecSource) -> Spec:
+    if isinstance(source, str) and "(assert" in source:
+        text, name = source, "spec"
+    elif Path(source).name.lower().removesuffix(".gz").endswith(".onnx"):
+        raise InputError("expected a spec here, and the model before it", source)
+    else:
+        text, name = read_text(source, MAX_BYTES), str(source)
+    return Spec(parse_vnnlib(text, name), sha256(text.encode()))
+
+
+def load_problem(models: Models, source: SpecSource | Spec) -> Problem:
+    spec = source if isinstance(source, Spec) else load_spec(source)
+    declared = spec.vnnlib.declarations
+    assembly = Assembly(spec.vnnlib, _load_models(models, spec.vnnlib))
+
+    def name(variable: int) -> str:
+        return declared.name(int(np.argmax(assembly.variables == variable)))
+
+    try:
+        return Problem(spec, assembly, to_query(assembly.violation, assembly.input_count, assembly.output_count, name))
+    except InputError as error:
+        raise InputError(error.cause, spec.vnnlib.file, "assertions") from None
+
+
+def _load_models(models: Models, spec: Vnnlib) -> dict[str, Model]:
+    declared = spec.declarations
+    networks = declared.networks.values() if isinstance(declared, Tensors) else ()
+    names = [network.name for network in networks if not network.equal_to]
+    if not isinstance(models, Mapping):
+        models = {names[0] if names else "": models}
+    elif not names and len(models) != 1:
+        raise InputError(f"a VNN-LIB 1.0 spec needs one model before it, not {len(models)}", spec.file)
+    if names and (extra := [name for name in models if name not in names]):
+        raise InputError(f"no network '{extra[0]}' needs a model; {suggest(extra[0], names)}", spec.file)
+    if missing := [name for name in names if name not in models]:
+        raise InputError(f"give a model with --network {missing[0]}=MODEL.onnx", spec.file, f"network {missing[0]}")
+    return {name: load_model(source) for name, source in models.items()}

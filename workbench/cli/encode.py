@@ -1,0 +1,17 @@
+"""`workbench encode`."""
+
+import argparse
+
+from workbench.api.encode import encode
+from workbench.cli import problem
+from workbench.cli.output import show
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    problem.configure(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a name ending in .smt2, .lp or .mps")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    record = encode(problem.models(arguments), arguments.spec, arguments.output, arithmetic=arguments.arithmetic)
+    return show(record, as_json=arguments.json)
