@@ -11,7 +11,7 @@ from encoders.prune import prune
 from specs.errors import UnsupportedModel
 
 MAX_NEURONS = 5_000_000
-MAX_LAYERS = 20_000
+MAX_LAYERS = 50_000
 MAX_OPERANDS = 50_000_000
 
 

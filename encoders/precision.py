@@ -34,6 +34,8 @@ def overflow_limit(element_type: type[np.floating]) -> float:
 class Precision:
     def __init__(self, element_type: type[np.floating]) -> None:
         self.unit = float(np.finfo(element_type).eps) / 2
+        self.limit = overflow_limit(element_type)
+        self.smallest = float(np.finfo(element_type).smallest_subnormal)
         # All that flushing to zero can lose. The floor keeps the verifier's own float64 clear of slow subnormals.
         self.tiny = max(float(np.finfo(element_type).tiny), 2.0**-500)
 
@@ -62,6 +64,8 @@ def compound(first: Error, second: Error, gain: float | Floats = 1.0) -> Error:
     """The error of a layer whose result is multiplied by `gain` and then suffers `second`."""
     if first is EXACT:
         return second
+    if second is EXACT and np.all(gain == 1):
+        return first
     growth = (1 + float(np.max(second.relative))) * (1 + 2.0**-40)
     absolute = first.absolute * gain * growth + second.absolute
     return Error(first.relative * growth + second.relative, absolute, first.per_term * growth)

@@ -1,0 +1,186 @@
+"""Floating-point operations on tensors of neurons: each adds its layers together with their rounding errors."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encoders.builder import NetworkBuilder
+from encoders.lowering.fusion import fuse
+from encoders.network import EXACT, ZERO, Affine, Error, Floats, Layer, Network, Neurons
+from encoders.precision import Precision, compound, is_power_of_two, stored, worst_relative
+from specs.errors import UnsupportedModel
+
+NARROW = 8  # up to this many terms, a sum's roundings are counted row by row
+SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
+
+
+class Arithmetic(NetworkBuilder):
+    """The inherited methods add exact layers. `name` is the ONNX node being lowered."""
+
+    def __init__(self, input_count: int, element_type: type[np.floating]) -> None:
+        super().__init__(input_count, element_type)
+        self.precision = Precision(element_type)
+        self.name = ""
+        self._starts: list[int] = []
+        self._shared: set[int] = set()  # layers with several readers: fusing would compute them twice
+        self._accumulators: set[int] = set()  # layers into whose sums a runtime may move a later addend
+        self._kept: list[Neurons] = []
+        self._minus_infinities: list[int] = []
+
+    def add(self, layer: Layer) -> Neurons:
+        if layer.size:
+            self._starts.append(self.size)
+        return super().add(layer)
+
+    def share(self, x: Neurons) -> None:
+        """Note that `x` has several readers."""
+        if (source := self._source(x)) is not None:
+            self._shared.add(source)
+
+    def keep(self, x: Neurons) -> None:
+        """Keep neurons that no layer reads, but that would spoil the result if they overflowed: 0 * inf is NaN."""
+        self._kept.append(x.ravel())
+
+    def is_minus_infinity(self, x: Neurons) -> NDArray[np.bool_]:
+        """Which entries are that constant, as an attention mask leaves them."""
+        return np.isin(x, self._minus_infinities)
+
+    def constant(self, name: str, values: ArrayLike) -> Neurons:
+        neurons = super().constant(name, values)
+        self._minus_infinities += neurons[np.isneginf(values)][:1].tolist()
+        return neurons
+
+    def finish(self, outputs: Neurons) -> Network:
+        network = self.build(outputs, keep=np.concatenate([[ZERO], *self._kept]))
+        for layer in network.layers:
+            if isinstance(layer, Affine) and not np.isfinite(layer.weights.sum() + layer.bias.sum()):
+                raise UnsupportedModel("a weight or a constant is not finite", place=f"node '{layer.name}'")
+        return network
+
+    def dot(self, weights: NDArray, operands: Neurons) -> Neurons:
+        """Dot products in any order of summation: weights [G, C, K] and operands [P, K] give [P, C]."""
+        shape = (len(operands), weights.shape[1])
+        self.check_room(math.prod(shape), operands.size)
+        weights = np.ascontiguousarray(weights, np.float64)
+        layer = Affine(
+            self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights, len(operands))
+        )
+        if weights.shape[2] > 1:
+            self._accumulators.add(len(self.layers))
+        return self.add(layer).reshape(shape)
+
+    def matrix(self, weights: NDArray, x: Neurons) -> Neurons:
+        """A matrix [C, K] applied to the last axis. One that is mostly zeros keeps only its other entries."""
+        rows = x.reshape(-1, x.shape[-1])
+        shape = (*x.shape[:-1], len(weights))
+        if np.count_nonzero(present := weights != 0) * SPARSE_SHARE <= weights.size:
+            row, column = _entries(present)
+            counts = np.bincount(row, minlength=len(weights))
+            if (width := max(counts.max(), 1)) * SPARSE_SHARE <= weights.shape[1]:
+                slot = np.arange(len(row)) - np.repeat(np.cumsum(counts) - counts, counts)
+                self.check_room(math.prod(shape), math.prod(shape) * width)
+                packed, operands = np.zeros((len(weights), 1, width)), np.full((len(rows), len(weights), width), ZERO)
+                packed[row, 0, slot], operands[:, row, slot] = weights[row, column], rows[:, column]
+                self.keep(np.delete(rows, column, axis=1))
+                return self.dot(packed, operands.reshape(-1, width)).reshape(shape)
+        return self.dot(weights[None], rows).reshape(shape)
+
+    def total(self, x: Neurons) -> Neurons:
+        """The sum along the last axis."""
+        if x.shape[-1] == 1:
+            return x[..., 0]
+        rows = x.reshape(-1, x.shape[-1])
+        return self.dot(np.ones((len(rows), 1, x.shape[-1])), rows).reshape(x.shape[:-1])
+
+    def mean(self, x: Neurons) -> Neurons:
+        return self.divide(self.total(x), x.shape[-1])
+
+    def rescale(
+        self, x: Neurons, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0, *, roundings: int = 0, computed: int = 0
+    ) -> Neurons:
+        """`scale * x + shift`, fused into the layer of `x` where possible.
+
+        The runtime may spend `roundings` more on the constants, and they took `computed` float64 operations here.
+        """
+        scale, shift = np.asarray(scale, np.float64), np.asarray(shift, np.float64)
+        self.check_room(np.broadcast(x, scale, shift).size)
+        x, scales, shifts = np.broadcast_arrays(x, scale, shift)
+        roundings += int(not is_power_of_two(scale).all()) + int(shift.any())
+        if not roundings and not computed and (scale == 1).all():
+            return x
+        rounding = self.precision.error(roundings)
+        rounding = replace(rounding, absolute=rounding.absolute * max(1.0, float(np.abs(scale).max(initial=0.0))))
+        if not roundings and (np.abs(scale) == 1).all():
+            rounding = EXACT
+        source = self._source(x)
+        if source is not None and source not in self._shared and isinstance(layer := self.layers[source], Affine):
+            index = x.ravel() - self._starts[source]
+            if fused := fuse(layer, index, scales.ravel(), shifts.ravel(), rounding, stored(computed), self.precision):
+                if source in self._accumulators:
+                    self._accumulators.add(len(self.layers))
+                return self.add(fused)[index].reshape(x.shape)
+        return self.combine(
+            self.name, [(scale, x)], shift, rounding=self._joined([x], rounding), slack=stored(computed)
+        )
+
+    def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
+        """Division by a constant, or multiplication by its rounded reciprocal."""
+        inexact = int(not is_power_of_two(divisor).all())
+        return self.rescale(x, 1 / np.asarray(divisor, np.float64), roundings=inexact, computed=inexact)
+
+    def plus(self, x: Neurons, y: Neurons, sign: float = 1.0) -> Neurons:
+        """`x + sign * y`."""
+        rounding = self._joined([x, y], self.precision.error(1))
+        return self.combine(self.name, [(1.0, x), (sign, y)], rounding=rounding)
+
+    def times(self, x: Neurons, y: Neurons) -> Neurons:
+        if x.shape == y.shape and (x == y).all():
+            return self.apply("square", x)
+        return self.product(self.name, x, y, rounding=self.precision.error(1))
+
+    def over(self, x: Neurons, y: Neurons) -> Neurons:
+        return self.times(x, self.apply("reciprocal", y))
+
+    def apply(self, function: str, x: Neurons) -> Neurons:
+        return self.elementwise(self.name, function, x, rounding=self.precision.of_function(function))
+
+    def _source(self, x: Neurons) -> int | None:
+        """The one layer that holds all of `x`."""
+        if x.size == 0 or (source := bisect_right(self._starts, x.min()) - 1) < 0:
+            return None
+        return source if x.max() < self._starts[source] + self.layers[source].size else None
+
+    def _joined(self, addends: Sequence[Neurons], rounding: Error) -> Error:
+        """The error of a step that the runtime may move into the dot products before it, as in Conv + Add.
+
+        Their terms then suffer the step's roundings, and its other addends suffer theirs.
+        """
+        depth = 0.0
+        for source in self._accumulators.intersection(map(self._source, addends)) if rounding is not EXACT else ():
+            layer = self.layers[source]
+            depth = max(depth, float(np.max(worst_relative(layer.rounding, layer.operands.shape[1]))))
+            self.layers[source] = replace(layer, rounding=compound(layer.rounding, rounding))
+        return compound(rounding, Error(depth)) if depth else rounding
+
+    def _dot_error(self, weights: Floats, positions: int) -> Error:
+        terms = weights.shape[2]
+        if terms * self.precision.unit > 0.1:
+            raise UnsupportedModel(f"a sum of {terms:,} terms is too long for its rounding error to be bounded")
+        underflow = 2 * self.precision.tiny * (2 * terms + float(np.abs(weights).sum(axis=2).max(initial=0.0)))
+        if terms > NARROW:
+            return Error(absolute=underflow, per_term=self.precision.gamma(terms) / terms)
+        roundings = np.maximum(np.count_nonzero(weights, axis=2) - is_power_of_two(weights).all(axis=2), 0)
+        return Error(self.precision.gamma(np.tile(roundings.ravel(), positions // len(weights))), underflow)
+
+
+def _entries(present: NDArray[np.bool_]) -> tuple[Neurons, Neurons]:
+    """`np.nonzero`, but read in memory order, which is many times quicker on a transposed matrix."""
+    if present.flags.c_contiguous:
+        return np.divmod(np.flatnonzero(present), present.shape[1])
+    column, row = np.divmod(np.flatnonzero(present.T), len(present))
+    order = np.argsort(row, kind="stable")
+    return row[order], column[order]

@@ -1,0 +1,144 @@
+"""Walks an ONNX graph, folds its constants and lowers each other node through the table of operators."""
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, MutableMapping, Sequence
+
+import numpy as np
+
+from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.node import Context, Node, Result, Tensor, node_name
+from encoders.network import Network
+from encoders.operators import classical
+from encoders.operators.constants import FOLDED, fold
+from encoders.operators.table import OPERATORS
+from encoders.protobuf import DEFAULT_DOMAINS, messages, subgraphs, to_array
+from encoders.runtime import Port, RuntimeFailure
+from specs.errors import UnsupportedModel
+
+OLDEST_OPSET = 7  # before it, operators broadcast by other rules
+DOMAINS = (*DEFAULT_DOMAINS, "ai.onnx.ml")
+READ_ONLY_SHAPE = ("Shape", "Size")
+# These may compute in float32 even on float64 tensors.
+ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization", *classical.OPERATORS}
+
+Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]
+
+
+def lower(model: "messages.ModelProto", inputs: Sequence[Port], outputs: Sequence[Port]) -> Network:
+    """The network from the model's inputs to the given tensors. Only the nodes that those need must be supported."""
+    if model.functions:
+        from onnx import inliner
+
+        model = inliner.inline_local_functions(model)
+    context = _context(model, inputs)
+    parts = np.split(context.arithmetic.inputs, np.cumsum([port.size for port in inputs])[:-1])
+    scope: Scope = {port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)}
+    with np.errstate(all="ignore"):
+        results = lower_graph(model.graph, scope, [port.name for port in outputs], context)
+        for port, result in zip(outputs, results, strict=True):
+            if result.array.shape != port.shape:
+                cause = f"its shape is {list(port.shape)} on onnxruntime but {list(result.array.shape)} as imported"
+                raise UnsupportedModel(cause, place=f"tensor '{port.name}'")
+        math = context.arithmetic
+        flat = [(x.array if x.variable else math.constant("constant", x.array)).ravel() for x in results]
+        return math.finish(np.concatenate(flat))
+
+
+def lower_graph(graph: "messages.GraphProto", outer: Scope, wanted: Sequence[str], context: Context) -> list[Tensor]:
+    scope: Scope = ChainMap({tensor.name: tensor for tensor in graph.initializer}, outer)
+    nodes = _needed(graph.node, wanted)
+    readers = Counter(wanted) + Counter(name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in _reads(n))
+    for proto in nodes:
+        results = _lower_node(proto, scope, context)
+        for name, result in zip(proto.output, results, strict=False):
+            scope[name] = value = (
+                result if isinstance(result, Tensor | UnsupportedModel) else Tensor(np.asarray(result), True)
+            )
+            if isinstance(value, Tensor) and value.variable and (readers[name] > 1 or len(results) > 1):
+                context.arithmetic.share(value.array)
+        for name in proto.output[len(results) :]:
+            scope[name] = UnsupportedModel(f"its output '{name}' is not supported", place=_place(proto))
+    return [_look_up(scope, name) for name in wanted]
+
+
+def _context(model: "messages.ModelProto", inputs: Sequence[Port]) -> Context:
+    for port in inputs:
+        if port.dtype not in (np.float32, np.float64):
+            raise UnsupportedModel(f"proofs need float32 or float64, not {port.dtype}", place=f"input '{port.name}'")
+    opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
+    if opset < OLDEST_OPSET:
+        raise UnsupportedModel(f"operator set {opset} is older than {OLDEST_OPSET}: convert or export the model again")
+    nodes = _all_nodes(model.graph)
+    casts = {item.i for node in nodes if node.op_type == "Cast" for item in node.attribute if item.name == "to"}
+    single = messages.TensorProto.FLOAT in casts or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
+    single = single or any(port.dtype == np.float32 for port in inputs)
+    double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
+    arithmetic = Arithmetic(sum(port.size for port in inputs), np.float32 if single else np.float64)
+    return Context(model, opset, arithmetic, single and double)
+
+
+def _all_nodes(graph: "messages.GraphProto") -> list["messages.NodeProto"]:
+    return [*graph.node, *(inner for node in graph.node for body in subgraphs(node) for inner in _all_nodes(body))]
+
+
+def _reads(node: "messages.NodeProto") -> list[str]:
+    """A node's operands, and the names that its subgraphs may take from outside."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        names += [name for inner in graph.node for name in _reads(inner)] + [value.name for value in graph.output]
+    return names
+
+
+def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> list["messages.NodeProto"]:
+    """The nodes that `wanted` depends on, each after its operands, and otherwise in the file's order."""
+    listed = list(nodes)
+    producers = {name: index for index, node in enumerate(listed) for name in node.output}
+    order, seen = [], set()
+    stack = [(producers[name], False) for name in wanted if name in producers]
+    while stack:
+        index, ready = stack.pop()
+        if ready:
+            order.append(listed[index])
+        elif index not in seen:
+            seen.add(index)
+            before = {producers[name] for name in _reads(listed[index]) if name in producers}
+            stack += [(index, True), *((earlier, False) for earlier in sorted(before, reverse=True))]
+    return order
+
+
+def _look_up(scope: Scope, name: str) -> Tensor:
+    value = scope.get(name) or UnsupportedModel(f"the tensor '{name}' is sparse or undefined")
+    if isinstance(value, UnsupportedModel):
+        raise value
+    # Weights are unpacked for each use and not held: a large model would otherwise be in memory once more.
+    return value if isinstance(value, Tensor) else Tensor(to_array(value))
+
+
+def _lower_node(proto: "messages.NodeProto", scope: Scope, context: Context) -> Sequence[Result]:
+    try:
+        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], context)
+        context.arithmetic.name = node.name
+        results = _dispatch(node, scope)
+        if node.unread:
+            node.refuse(f"the attribute '{min(node.unread)}' is not supported")
+    except (UnsupportedModel, RuntimeFailure) as refusal:
+        raise UnsupportedModel(refusal.cause, place=refusal.place or _place(proto)) from refusal
+    return results if isinstance(results, Sequence) else [results]
+
+
+def _dispatch(node: Node, scope: Scope) -> Result | Sequence[Result]:
+    operator, standard = node.proto.op_type, node.proto.domain in DOMAINS
+    if standard and operator == "If":
+        branches = [node.attribute("else_branch"), node.attribute("then_branch")]
+        branch = branches[bool(node.constant(0))]
+        return lower_graph(branch, scope, [value.name for value in branch.output], node.context)
+    constant = not subgraphs(node.proto) and not any(operand.variable for operand in node.operands if operand)
+    if constant and not (standard and operator in FOLDED):
+        return fold(node)
+    if not standard or operator not in OPERATORS:
+        node.refuse("this operator is not supported in proofs")
+    return OPERATORS[operator](node)
+
+
+def _place(proto: "messages.NodeProto") -> str:
+    return f"node '{node_name(proto)}' ({proto.op_type})"

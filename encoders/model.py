@@ -1,0 +1,173 @@
+"""An ONNX model: its ports and hashes, its execution on onnxruntime, and its network for the engine."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encoders.deviation import tolerated_gaps
+from encoders.lowering.graph import lower
+from encoders.model_file import SideFiles, parse_model
+from encoders.network import Floats, Network
+from encoders.protobuf import messages, type_name
+from encoders.runtime import Port, Runtime, class_labels, input_ports
+from specs.errors import InputError, UnsupportedModel, suggest
+from specs.files import FilePath, read_bytes, sha256
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource: TypeAlias = "FilePath | bytes | onnx.ModelProto | Model"
+
+UNNAMED = "model"
+SAMPLE_RANGES = np.array([[-1.0, 1.0], [0.0, 1.0], [0.0, 0.1], [-4.0, 4.0]])
+BOX_SAMPLES = 4
+
+
+def load_model(source: ModelSource) -> "Model":
+    """Read a model from a file, which may be gzipped, or from memory."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return Model(read_bytes(source), os.fspath(source), SideFiles(Path(source)))
+    if isinstance(source, messages.ModelProto):
+        source = source.SerializeToString()
+    if not isinstance(source, bytes):
+        raise InputError(f"a model must be a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+    return Model(source, UNNAMED, {})
+
+
+class Model:
+    """Inputs and outputs are flat vectors: the ports' values in order, each in row-major order."""
+
+    def __init__(self, content: bytes, name: str, side_files: dict[str, bytes]) -> None:
+        self.content, self.name = content, name
+        self.proto = parse_model(content, name, side_files)
+        self.side_files = dict(side_files)
+        self.inputs = input_ports(self.proto, name)
+        self.input_count = sum(port.size for port in self.inputs)
+        self._runtimes: dict[tuple[str, ...], Runtime] = {}
+        self._networks: dict[tuple[str, ...], Network | UnsupportedModel] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.content, self.name, self.side_files)
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256(self.content)
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {Path(self.name).name: self.sha256} | {name: sha256(data) for name, data in self.side_files.items()}
+
+    @cached_property
+    def output_names(self) -> tuple[str, ...]:
+        """A classifier's label is left out where it has scores too: it follows from them."""
+        outputs = self.proto.graph.output
+        labels = ("int", "uint", "bool", "object")
+        scores = [value for value in outputs if not type_name(value.type.tensor_type.elem_type).startswith(labels)]
+        return tuple(value.name for value in scores or outputs)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._runtime(None).ports
+
+    @property
+    def output_count(self) -> int:
+        return sum(port.size for port in self.outputs)
+
+    @property
+    def element_type(self) -> type[np.floating]:
+        """The type whose every value all floating-point inputs can hold."""
+        types = [port.dtype for port in self.inputs if port.dtype.kind == "f"]
+        return min(types, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float64)).type
+
+    @property
+    def operators(self) -> Counter[str]:
+        return Counter(node.op_type for node in self.proto.graph.node)
+
+    @property
+    def class_labels(self) -> list[str] | list[int]:
+        """The classes in the order of their scores, where the file names them."""
+        return class_labels(self.proto)
+
+    def port(self, tensor: str) -> Port:
+        """An input, an output or a hidden tensor."""
+        ports = (*self.inputs, *self.outputs)
+        return next((port for port in ports if port.name == tensor), None) or self._runtime([tensor]).ports[0]
+
+    def run(self, inputs: ArrayLike, tensors: Sequence[str] | None = None) -> Floats:
+        """The outputs, or else the named tensors, of each row. Rows run together may round unlike `replay`."""
+        return self._runtime(tensors).run(self._rows(inputs))
+
+    def replay(self, point: ArrayLike, tensors: Sequence[str] | None = None) -> Floats:
+        """One input run alone: this is what decides whether a counterexample is real."""
+        return self._runtime(tensors).replay(self._rows(np.reshape(point, (1, -1)))[0])
+
+    @property
+    def network(self) -> Network:
+        return self.network_for(self.output_names)
+
+    def network_for(self, tensors: Sequence[str]) -> Network:
+        """The network whose outputs are these tensors, once it has matched onnxruntime on sample inputs."""
+        key = tuple(tensors)
+        if key not in self._networks:
+            try:
+                self._networks[key] = self._import(key)
+            except UnsupportedModel as refusal:
+                self._networks[key] = UnsupportedModel(refusal.cause, self.name, refusal.place)
+        if isinstance(network := self._networks[key], UnsupportedModel):
+            raise network
+        return network
+
+    def compare(self, lower: ArrayLike, upper: ArrayLike, tensors: Sequence[str] | None = None) -> float:
+        """The largest gap between the network and onnxruntime on points of a box. Too large a gap is refused."""
+        low, high = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
+        shares = np.random.default_rng(0).random((BOX_SAMPLES, self.input_count))
+        names = self.output_names if tensors is None else tensors
+        return self._gap(self.network_for(names), low * (1 - shares) + high * shares, names)
+
+    def _import(self, tensors: tuple[str, ...]) -> Network:
+        ports = self._runtime(tensors).ports  # onnxruntime vets the model first
+        network = lower(self.proto, self.inputs, ports)
+        low, high = SAMPLE_RANGES[:, :1], SAMPLE_RANGES[:, 1:]
+        self._gap(network, np.random.default_rng(0).uniform(low, high, (len(low), self.input_count)), tensors)
+        return network
+
+    def _gap(self, network: Network, points: Floats, tensors: Sequence[str]) -> float:
+        with np.errstate(all="ignore"):
+            points = points.astype(network.element_type).astype(np.float64)
+            expected, tolerated = tolerated_gaps(network, points)
+            gaps = np.abs(self.run(points, tensors) - expected)
+        judged = np.isfinite(tolerated) & np.isfinite(expected)
+        if (wrong := judged & ~(gaps <= tolerated)).any():
+            row, output = np.argwhere(wrong)[0]
+            raise UnsupportedModel(
+                f"onnxruntime and the imported network differ by {gaps[row, output]:.3g} on a sample input, "
+                f"where rounding explains only {tolerated[row, output]:.3g}",
+                self.name,
+                f"output {output}",
+            )
+        return float(gaps[judged].max(initial=0.0))
+
+    def _rows(self, inputs: ArrayLike) -> Floats:
+        rows = np.atleast_2d(np.asarray(inputs))
+        if (width := int(np.prod(rows.shape[1:]))) != self.input_count:
+            raise InputError(f"the model takes {self.input_count} input values, not {width}", self.name)
+        return rows.reshape(len(rows), width)
+
+    def _runtime(self, tensors: Sequence[str] | None) -> Runtime:
+        key = self.output_names if tensors is None else tuple(tensors)
+        if key not in self._runtimes:
+            known = [name for node in self.proto.graph.node for name in node.output]
+            known += [*self.output_names, *(port.name for port in self.inputs)]
+            for name in set(key).difference(known):
+                raise InputError(f"the model has no tensor '{name}'; {suggest(name, known)}", self.name)
+            content = self.proto.SerializeToString() if self.side_files else self.content
+            self._runtimes[key] = Runtime(self.proto, content, self.name, key)
+        return self._runtimes[key]

@@ -1,0 +1,73 @@
+"""Reads an ONNX file and its side files of weights, and rejects what is not a sound model."""
+
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from encoders.protobuf import messages, stored_tensors, to_array, type_name
+from specs.errors import InputError
+from specs.files import MAX_BYTES, read_bytes
+
+MAX_NODES = 200_000
+LFS_POINTER = b"version https://git-lfs"
+
+
+class SideFiles(dict[str, bytes]):
+    """The side files of a model by their stated location, read on first use and only from the model's folder."""
+
+    def __init__(self, model: Path) -> None:
+        super().__init__()
+        self._model = model
+
+    def __missing__(self, location: str) -> bytes:
+        folder = self._model.parent.resolve()
+        if "\0" in location or not (path := (folder / location).resolve()).is_relative_to(folder):
+            raise InputError(f"the side file {location!r} is outside the model's folder", self._model)
+        if not path.is_file():
+            raise InputError(f"the side file {location!r}, which holds weights, is missing", self._model)
+        self[location] = read_bytes(path, MAX_BYTES - sum(map(len, self.values())))
+        return self[location]
+
+
+def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> "messages.ModelProto":
+    """The model with all its weights inside, so that nothing later opens a file."""
+    if content.startswith(LFS_POINTER):
+        raise InputError("this is a Git LFS pointer, not the model: run `git lfs pull`", name)
+    try:
+        proto = messages.ModelProto.FromString(content)
+    except DecodeError as error:
+        raise InputError("this is not an ONNX model, or it is truncated", name) from error
+    if not proto.graph.output or not proto.opset_import:
+        raise InputError("this is not an ONNX model, or it is truncated: it has no outputs or no operator set", name)
+    if len(proto.graph.node) > MAX_NODES:
+        raise InputError(f"the model has more than the limit of {MAX_NODES:,} nodes", name)
+    size = 0
+    for tensor in stored_tensors(proto):
+        try:
+            if tensor.data_location == messages.TensorProto.EXTERNAL:
+                size += _inline(tensor, side_files)
+            if size > MAX_BYTES:
+                raise ValueError(f"the weights are larger than the limit of {MAX_BYTES >> 20} MiB")
+            if "float" in type_name(tensor.data_type) and np.isnan(to_array(tensor)).any():
+                raise ValueError("the weights contain NaN")
+        except (ValueError, TypeError) as error:
+            raise InputError(str(error), name, f"tensor '{tensor.name}'") from error
+    return proto
+
+
+def _inline(tensor: "messages.TensorProto", side_files: dict[str, bytes]) -> int:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    try:
+        content = side_files[location]
+    except KeyError:
+        raise ValueError(f"the weights are in the side file {location!r}: give the model as a path") from None
+    offset = int(entries.get("offset", 0))
+    length = int(entries.get("length", len(content) - offset))
+    if not 0 <= offset <= offset + length <= len(content):
+        raise ValueError(f"the side file {location!r} is truncated")
+    tensor.raw_data = content[offset : offset + length]
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+    return length

@@ -1,0 +1,110 @@
+"""Elementwise arithmetic."""
+
+import math
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.node import Lowering, Node, Tensor
+from encoders.network import Neurons
+from encoders.precision import ACCURACY
+
+LARGEST_WHOLE_POWER = 64
+POW_ROUNDINGS = 6
+
+
+def add_tensors(math: Arithmetic, left: Tensor, right: Tensor, sign: float = 1.0) -> Neurons:
+    """`left + sign * right`, where at least one is variable."""
+    if left.variable and right.variable:
+        return math.plus(left.array, right.array, sign)
+    x, scale, shift = (left.array, 1.0, sign * right.array) if left.variable else (right.array, sign, left.array)
+    if (masked := np.isneginf(shift)).any():  # an attention mask: Softmax leaves these entries out
+        return np.where(masked, math.constant(math.name, -np.inf), math.rescale(x, scale, np.where(masked, 0, shift)))
+    return math.rescale(x, scale, shift)
+
+
+def add(node: Node) -> Neurons:
+    return add_tensors(node.math, node.tensor(0), node.tensor(1))
+
+
+def subtract(node: Node) -> Neurons:
+    return add_tensors(node.math, node.tensor(0), node.tensor(1), -1.0)
+
+
+def negate(node: Node) -> Neurons:
+    return node.math.rescale(node.neurons(), -1.0)
+
+
+def multiply(node: Node) -> Neurons:
+    if node.is_variable(0) and node.is_variable(1):
+        return node.math.times(node.neurons(0), node.neurons(1))
+    variable = 0 if node.is_variable(0) else 1
+    return node.math.rescale(node.neurons(variable), node.floats(1 - variable))
+
+
+def divide(node: Node) -> Neurons:
+    """No proof where the divisor can be 0."""
+    if not node.is_variable(1):
+        return node.math.divide(node.neurons(), node.floats(1))
+    if node.is_variable(0):
+        return node.math.over(node.neurons(0), node.neurons(1))
+    return node.math.rescale(node.math.apply("reciprocal", node.neurons(1)), node.floats(0))
+
+
+def _stacked(node: Node) -> Neurons:
+    return np.stack(np.broadcast_arrays(*map(node.neurons, range(len(node.operands)))), axis=-1)
+
+
+def sum_(node: Node) -> Neurons:
+    return add(node) if len(node.operands) == 2 else node.math.total(_stacked(node))
+
+
+def mean(node: Node) -> Neurons:
+    return node.math.divide(sum_(node), len(node.operands))
+
+
+def power(node: Node) -> Neurons:
+    """The base must be positive unless the exponent is a constant whole number or half."""
+    if node.is_variable(1):
+        if node.is_variable(0):
+            exponent = node.math.times(node.math.apply("log", node.neurons(0)), node.neurons(1))
+        else:
+            exponent = node.math.rescale(
+                node.neurons(1), np.log(node.floats(0)), roundings=ACCURACY["log"][0], computed=2
+            )
+        return node.math.apply("exp", exponent)
+    x, exponents = np.broadcast_arrays(node.neurons(), node.floats(1))
+    result = np.empty(x.shape, np.int64)
+    for value in np.unique(exponents):
+        result[exponents == value] = _constant_power(node.math, x[exponents == value], float(value))
+    return result
+
+
+def _constant_power(arithmetic: Arithmetic, x: Neurons, exponent: float) -> NDArray:
+    if exponent in (0, 1):
+        return x if exponent else arithmetic.constant(arithmetic.name, np.ones(x.shape))
+    if abs(exponent) > LARGEST_WHOLE_POWER or not (2 * exponent).is_integer():
+        return arithmetic.apply("exp", arithmetic.rescale(arithmetic.apply("log", x), exponent))
+    # Each step takes the error of a whole call of pow, which covers repeated multiplication too.
+    name, rounding = arithmetic.name, arithmetic.precision.error(1 if exponent in (2, 3) else POW_ROUNDINGS)
+    whole = math.floor(abs(exponent))
+    factors = [arithmetic.elementwise(name, "sqrt", x, rounding=rounding)] if abs(exponent) > whole else []
+    for bit in range(whole.bit_length()):
+        x = arithmetic.elementwise(name, "square", x, rounding=rounding) if bit else x
+        factors += [x] if whole >> bit & 1 else []
+    result = reduce(lambda left, right: arithmetic.product(name, left, right, rounding=rounding), factors)
+    return arithmetic.elementwise(name, "reciprocal", result, rounding=rounding) if exponent < 0 else result
+
+
+OPERATORS: dict[str, Lowering] = {
+    "Add": add,
+    "Div": divide,
+    "Mean": mean,
+    "Mul": multiply,
+    "Neg": negate,
+    "Pow": power,
+    "Sub": subtract,
+    "Sum": sum_,
+}

@@ -1,0 +1,89 @@
+"""The operators of ai.onnx.ml that scikit-learn's scalers, linear models and perceptrons are exported with."""
+
+import numpy as np
+
+from encoders.lowering.node import Lowering, Node, Result
+from encoders.network import ZERO, Neurons
+from encoders.operators.reductions import REDUCERS
+from encoders.operators.shapes import identity
+from encoders.operators.softmax import softmax_of
+from specs.errors import UnsupportedModel
+
+
+def _features(node: Node, index: int = 0) -> Neurons:
+    """[row, feature], rounded to float32 as these operators do."""
+    x = node.math.rescale(node.neurons(index), roundings=int(node.context.mixed))
+    return x.reshape(len(x) if x.ndim > 1 else 1, -1)
+
+
+def scaler(node: Node) -> Neurons:
+    centred = node.math.rescale(node.neurons(), shift=-np.array(node.attribute("offset", [0.0])))
+    return node.math.rescale(centred, node.attribute("scale", [1.0]), roundings=int(node.context.mixed))
+
+
+def _linear_scores(node: Node) -> Neurons:
+    x = _features(node)
+    weights = np.reshape(node.attribute("coefficients"), (-1, x.shape[-1]))
+    return node.math.rescale(node.math.matrix(weights, x), shift=node.attribute("intercepts") or 0.0)
+
+
+def linear_regressor(node: Node) -> Neurons:
+    node.ignore("targets")
+    node.require("post_transform", "NONE")
+    return _linear_scores(node)
+
+
+def linear_classifier(node: Node) -> list[Result]:
+    """The scores, not the label."""
+    node.ignore("classlabels_ints", "classlabels_strings", "multi_class")
+    scores, transform = _linear_scores(node), node.require("post_transform", "NONE", "LOGISTIC", "SOFTMAX")
+    if scores.shape[-1] == 1:
+        node.refuse("a single row of coefficients is not supported")
+    if transform != "NONE":
+        scores = node.math.apply("sigmoid", scores) if transform == "LOGISTIC" else softmax_of(node.math, scores)
+    return [UnsupportedModel("a label is not continuous: use the scores", place=f"node '{node.name}'"), scores]
+
+
+def normaliser(node: Node) -> Neurons:
+    """No proof where the norm can be 0."""
+    math, x, norm = node.math, _features(node), node.require("norm", "MAX", "L1", "L2")
+    size = math.maximum(node.name, x) if norm == "MAX" else REDUCERS[f"Reduce{norm}"](math, x)
+    # onnxruntime's L2 is sqrt(x * x / sum) with the sign put back.
+    return math.rescale(math.over(x, size[:, None]), roundings=4).reshape(node.neurons().shape)
+
+
+def feature_extractor(node: Node) -> Neurons:
+    """Constant indices."""
+    return np.atleast_2d(node.neurons()[..., node.constant(1).ravel()])
+
+
+def feature_vectoriser(node: Node) -> Neurons:
+    parts = [_features(node, index)[:, :width] for index, width in enumerate(node.attribute("inputdimensions"))]
+    widths = zip(parts, node.attribute("inputdimensions"), strict=True)
+    return np.hstack([np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=ZERO) for x, width in widths])
+
+
+def imputer(node: Node) -> Neurons:
+    """Of NaN only, which no input region holds."""
+    node.ignore("imputed_value_floats")
+    if not np.isnan(replaced := node.attribute("replaced_value_float", 0.0)):
+        node.refuse(f"replacing the value {replaced:g} is not continuous")
+    return node.neurons()
+
+
+def zip_map(node: Node) -> Result:
+    """Read as its tensor of scores."""
+    node.ignore("classlabels_int64s", "classlabels_strings")
+    return identity(node)
+
+
+OPERATORS: dict[str, Lowering] = {
+    "ArrayFeatureExtractor": feature_extractor,
+    "FeatureVectorizer": feature_vectoriser,
+    "Imputer": imputer,
+    "LinearClassifier": linear_classifier,
+    "LinearRegressor": linear_regressor,
+    "Normalizer": normaliser,
+    "Scaler": scaler,
+    "ZipMap": zip_map,
+}

@@ -1,0 +1,103 @@
+"""Normalisation by stored statistics, or by those of the tensor itself."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.node import Lowering, Node
+from encoders.network import Error, Neurons
+from encoders.operators.reductions import REDUCERS, reduce_axes
+
+DEFAULT_EPSILON = float(np.float32(1e-5))
+SCALE_ROUNDINGS = 8  # in gamma / sqrt(variance + epsilon), however the runtime forms it
+
+
+def _by_channel(values: NDArray, x: Neurons) -> NDArray:
+    return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def batch_normalisation(node: Node) -> Neurons:
+    """Inference mode only."""
+    node.ignore("momentum")
+    node.require("training_mode", 0)
+    node.require("spatial", 1)
+    if any(node.proto.output[1:]):
+        node.refuse("it is in training mode")
+    x = node.neurons()
+    gamma, beta, mean, variance = (_by_channel(node.floats(index), x) for index in range(1, 5))
+    scale = gamma / np.sqrt(variance + node.attribute("epsilon", DEFAULT_EPSILON))
+    return node.math.rescale(node.math.rescale(x, shift=-mean), scale, beta, roundings=SCALE_ROUNDINGS, computed=3)
+
+
+def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
+    """`(x - mean) / sqrt(variance + epsilon)`, whether the variance takes one pass, two, or running updates."""
+    math = node.math
+    node.require("stash_type", 1)
+    math.share(x)
+    mean = reduce_axes(math, Arithmetic.mean, x, axes)
+    centred = math.plus(x, mean, -1.0)
+    variance = reduce_axes(math, Arithmetic.mean, math.apply("square", centred), axes)
+    # E[x^2] - mean^2 errs in proportion to the mean's square too. `noise` is zero, but with that error.
+    loss = math.precision.gamma(3 * (x.size // mean.size + 4))
+    mean_square = math.elementwise(node.name, "square", mean)
+    noise = math.combine(node.name, [(loss / 2, mean_square), (-loss / 2, mean_square)], rounding=Error(1.0))
+    epsilon = node.attribute("epsilon", DEFAULT_EPSILON)
+    padded = math.combine(node.name, [(1.0, variance), (1.0, noise)], epsilon, rounding=Error(loss))
+    return math.over(centred, math.apply("sqrt", padded))
+
+
+def _affine(node: Node, x: Neurons, scale: NDArray, shift: NDArray) -> Neurons:
+    return node.math.rescale(x, scale, shift, roundings=2)
+
+
+def _trailing_axes(node: Node) -> range:
+    rank = node.neurons().ndim
+    return range(node.attribute("axis", -1) % rank, rank)
+
+
+def layer_normalisation(node: Node) -> Neurons:
+    """Constant scale and bias; without the outputs of statistics."""
+    return _affine(node, _standardised(node, node.neurons(), _trailing_axes(node)), node.floats(1), node.floats(2, 0.0))
+
+
+def instance_normalisation(node: Node) -> Neurons:
+    """Constant scale and bias."""
+    return _by_group(node, node.neurons().shape[1])
+
+
+def group_normalisation(node: Node) -> Neurons:
+    """Constant scale and bias."""
+    return _by_group(node, node.attribute("num_groups"))
+
+
+def _by_group(node: Node, groups: int) -> Neurons:
+    x = node.neurons()
+    scale, shift = (_by_channel(np.repeat(v, x.shape[1] // len(v)), x) for v in (node.floats(1), node.floats(2)))
+    return _affine(node, _standardised(node, x.reshape(len(x), groups, -1), [2]).reshape(x.shape), scale, shift)
+
+
+def rms_normalisation(node: Node) -> Neurons:
+    """Constant scale."""
+    math, x = node.math, node.neurons()
+    node.require("stash_type", 1)
+    mean_square = reduce_axes(math, Arithmetic.mean, math.apply("square", x), _trailing_axes(node))
+    size = math.apply("sqrt", math.rescale(mean_square, shift=node.attribute("epsilon", DEFAULT_EPSILON)))
+    return math.rescale(math.over(x, size), node.floats(1))
+
+
+def lp_normalisation(node: Node) -> Neurons:
+    """No proof where the norm can be 0."""
+    x, reducer = node.neurons(), REDUCERS[f"ReduceL{node.require('p', 2, 1)}"]
+    return node.math.over(x, reduce_axes(node.math, reducer, x, [node.attribute("axis", -1)]))
+
+
+OPERATORS: dict[str, Lowering] = {
+    "BatchNormalization": batch_normalisation,
+    "GroupNormalization": group_normalisation,
+    "InstanceNormalization": instance_normalisation,
+    "LayerNormalization": layer_normalisation,
+    "LpNormalization": lp_normalisation,
+    "RMSNormalization": rms_normalisation,
+}

@@ -1,0 +1,68 @@
+"""Reductions over axes."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.node import Lowering, Node
+from encoders.network import ZERO, Neurons
+from encoders.operators.piecewise import magnitude
+from encoders.operators.softmax import log_sum_exp
+
+Reducer = Callable[[Arithmetic, Neurons], Neurons]
+
+
+def reduce_axes(arithmetic: Arithmetic, reducer: Reducer, x: Neurons, axes: Sequence[int]) -> Neurons:
+    """Apply a reducer of the last axis to several axes, which stay with length 1."""
+    chosen = sorted({axis % x.ndim for axis in axes})
+    moved = np.moveaxis(x, chosen, range(x.ndim - len(chosen), x.ndim))
+    rows = moved.reshape(*moved.shape[: x.ndim - len(chosen)], math.prod(x.shape[axis] for axis in chosen))
+    return np.expand_dims(reducer(arithmetic, rows), chosen)
+
+
+def _product(arithmetic: Arithmetic, x: Neurons) -> Neurons:
+    while (half := x.shape[-1] // 2) > 0:
+        x = np.concatenate([arithmetic.times(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
+    return x[..., 0]
+
+
+def _sum_of_squares(arithmetic: Arithmetic, x: Neurons) -> Neurons:
+    return arithmetic.total(arithmetic.apply("square", x))
+
+
+REDUCERS: dict[str, Reducer] = {
+    "ReduceL1": lambda arithmetic, x: arithmetic.total(magnitude(arithmetic, x)),
+    "ReduceL2": lambda arithmetic, x: arithmetic.apply("sqrt", _sum_of_squares(arithmetic, x)),
+    "ReduceLogSum": lambda arithmetic, x: arithmetic.apply("log", arithmetic.total(x)),
+    "ReduceLogSumExp": log_sum_exp,
+    "ReduceMax": lambda arithmetic, x: arithmetic.maximum(arithmetic.name, x),
+    "ReduceMean": Arithmetic.mean,
+    "ReduceMin": lambda arithmetic, x: arithmetic.minimum(arithmetic.name, x),
+    "ReduceProd": _product,
+    "ReduceSum": Arithmetic.total,
+    "ReduceSumSquare": _sum_of_squares,
+}
+
+
+def reduction(node: Node) -> Neurons:
+    x, axes = node.neurons(), np.ravel(node.setting("axes", 1, [])).tolist()
+    if not node.attribute("noop_with_empty_axes", 0) and not axes:
+        axes = list(range(x.ndim))
+    if x.size == 0:
+        node.refuse("its operand is empty")
+    reduced = reduce_axes(node.math, REDUCERS[node.proto.op_type], x, axes)
+    return reduced if node.attribute("keepdims", 1) else reduced.squeeze(tuple({axis % x.ndim for axis in axes}))
+
+
+def cumulative_sum(node: Node) -> Neurons:
+    axis = node.constant(1).item()
+    x = np.moveaxis(node.neurons(), axis, -1)
+    node.check_size((x.size, x.shape[-1]))
+    counted = np.tri(x.shape[-1], k=-node.attribute("exclusive", 0), dtype=bool)
+    terms = np.where(counted.T if node.attribute("reverse", 0) else counted, x[..., None, :], ZERO)
+    return np.moveaxis(node.math.total(terms), -1, axis)
+
+
+OPERATORS: dict[str, Lowering] = {"CumSum": cumulative_sum, **dict.fromkeys(REDUCERS, reduction)}

@@ -1,0 +1,210 @@
+"""Operators that only move values about. They add no layer, and work alike on neurons and on constants."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encoders.lowering.node import Lowering, Node, Tensor
+from encoders.protobuf import type_name
+
+Rearrangement = Callable[[Node, NDArray], NDArray]
+
+
+def _moving(function: Rearrangement) -> Lowering:
+    @wraps(function)
+    def lowering(node: Node) -> Tensor:
+        source = node.tensor(0)
+        return Tensor(np.asarray(function(node, source.array)), source.variable)
+
+    return lowering
+
+
+def _alike(node: Node, indices: range | tuple[int, ...]) -> tuple[list[NDArray], bool]:
+    """Operands that are all constants, or else all neurons, and which of the two."""
+    variable = any(node.is_variable(index) for index in indices)
+    return [node.neurons(index) if variable else node.constant(index) for index in indices], variable
+
+
+def identity(node: Node) -> Tensor:
+    return node.tensor(0)
+
+
+def dropout(node: Node) -> Tensor:
+    """Inference mode only."""
+    node.ignore("ratio", "seed")
+    if node.constant(2, False):
+        node.refuse("it is in training mode, so its result is random")
+    return node.tensor(0)
+
+
+def cast(node: Node) -> Tensor:
+    """To float32 or float64."""
+    node.ignore("saturate", "round_mode")
+    source = node.tensor(0)
+    if node.proto.op_type == "Cast":
+        target = type_name(node.attribute("to"))
+    else:
+        target = np.dtype(node.math.element_type if node.is_variable(1) else node.constant(1).dtype).name
+    if not source.variable:
+        if node.is_variable(1) and node.context.mixed:
+            node.refuse("its target type is ambiguous in a model that mixes float32 and float64")
+        plain = target in ("float32", "float64", "int32", "int64", "bool") and source.array.dtype.kind in "fiub"
+        return Tensor(source.array.astype(target) if plain else node.execute()[0])
+    if target not in ("float32", "float64"):
+        node.refuse(f"a cast to {target} is not supported")
+    if node.context.mixed and target == "float32":
+        return Tensor(node.math.rescale(source.array, roundings=1), True)
+    return source
+
+
+@_moving
+def reshape(node: Node, x: NDArray) -> NDArray:
+    keep_zeros = node.attribute("allowzero", 0)
+    lengths = enumerate(node.constant(1).tolist())
+    return x.reshape([x.shape[axis] if length == 0 and not keep_zeros else length for axis, length in lengths])
+
+
+@_moving
+def flatten(node: Node, x: NDArray) -> NDArray:
+    axis = node.attribute("axis", 1)
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+@_moving
+def squeeze(node: Node, x: NDArray) -> NDArray:
+    axes = node.setting("axes", 1, [])
+    return x.squeeze(tuple(np.ravel(axes)) or None)
+
+
+@_moving
+def unsqueeze(node: Node, x: NDArray) -> NDArray:
+    return np.expand_dims(x, tuple(np.ravel(node.setting("axes", 1))))
+
+
+@_moving
+def transpose(node: Node, x: NDArray) -> NDArray:
+    return x.transpose(node.attribute("perm"))
+
+
+@_moving
+def expand(node: Node, x: NDArray) -> NDArray:
+    shape = np.broadcast_shapes(x.shape, tuple(node.constant(1)))
+    node.check_size(shape)
+    return np.broadcast_to(x, shape)
+
+
+@_moving
+def tile(node: Node, x: NDArray) -> NDArray:
+    node.check_size((x.size, *node.constant(1).tolist()))
+    return np.tile(x, node.constant(1))
+
+
+@_moving
+def slice_(node: Node, x: NDArray) -> NDArray:
+    starts, ends = node.setting("starts", 1), node.setting("ends", 2)
+    axes, steps = node.setting("axes", 3, range(len(starts))), node.setting("steps", 4, [1] * len(starts))
+    index = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(index)]
+
+
+@_moving
+def gather(node: Node, x: NDArray) -> NDArray:
+    """Constant indices."""
+    axis, indices = node.attribute("axis", 0), node.constant(1)
+    node.check_size((x.size // max(x.shape[axis], 1), indices.size))
+    return np.take(x, indices, axis)
+
+
+@_moving
+def gather_elements(node: Node, x: NDArray) -> NDArray:
+    """Constant indices."""
+    indices = node.constant(1)
+    index = list(np.indices(indices.shape, sparse=True))
+    index[node.attribute("axis", 0)] = indices
+    return x[tuple(index)]
+
+
+def moved_by_runtime(node: Node, x: NDArray) -> NDArray:
+    """Constant settings; onnxruntime shows where each value goes."""
+    if not node.is_variable(0):
+        return node.execute()[0]
+    return node.execute(x.astype(np.float32))[0].astype(np.int64)  # neuron numbers stay below 2**24, so are exact
+
+
+def scatter_nd(node: Node) -> Tensor:
+    """Constant indices, no reduction."""
+    (x, updates), variable = _alike(node, (0, 2))
+    if not variable:
+        return Tensor(node.execute()[0])
+    node.require("reduction", "none")
+    result = x.copy()
+    result[tuple(np.moveaxis(node.constant(1), -1, 0))] = updates
+    return Tensor(result, True)
+
+
+def concat(node: Node) -> Tensor:
+    parts, variable = _alike(node, range(len(node.operands)))
+    node.check_size((sum(part.size for part in parts),))
+    return Tensor(np.concatenate([part for part in parts if part.size] or parts, node.attribute("axis")), variable)
+
+
+def split(node: Node) -> list[Tensor]:
+    source, axis, count = node.tensor(0), node.attribute("axis", 0), len(node.proto.output)
+    node.ignore("num_outputs")
+    lengths = node.setting("split", 1) or [-(-source.array.shape[axis] // count)] * count
+    return [Tensor(part, source.variable) for part in np.split(source.array, np.cumsum(lengths)[:-1], axis)]
+
+
+def where(node: Node) -> Tensor:
+    """Constant condition."""
+    choices, variable = _alike(node, (1, 2))
+    node.check_size(np.broadcast(node.constant(0), *choices).shape)
+    return Tensor(np.where(node.constant(0), *choices), variable)
+
+
+def pad(node: Node) -> Tensor:
+    """All modes."""
+    source, mode = node.tensor(0), node.require("mode", "constant", "reflect", "edge", "wrap")
+    x, fill = source.array, np.ravel(node.setting("value", 2, 0) or 0)[0]
+    widths = np.zeros((x.ndim, 2), int)
+    widths[node.setting("axes", 3, slice(None))] = np.reshape(node.setting("pads", 1), (2, -1)).T
+    node.check_size(tuple((x.shape + widths.sum(axis=1)).tolist()))
+    x = x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
+    if source.variable:
+        fill = node.math.constant(node.name, fill)
+    return Tensor(
+        np.pad(x, widths.clip(0), mode, **({"constant_values": fill} if mode == "constant" else {})), source.variable
+    )
+
+
+OPERATORS: dict[str, Lowering] = {
+    "Cast": cast,
+    "CastLike": cast,
+    "Concat": concat,
+    "DepthToSpace": _moving(moved_by_runtime),
+    "Dropout": dropout,
+    "Expand": expand,
+    "Flatten": flatten,
+    "Gather": gather,
+    "GatherElements": gather_elements,
+    "GatherND": _moving(moved_by_runtime),
+    "Identity": identity,
+    "Pad": pad,
+    "Reshape": reshape,
+    "ReverseSequence": _moving(moved_by_runtime),
+    "ScatterND": scatter_nd,
+    "Slice": slice_,
+    "SpaceToDepth": _moving(moved_by_runtime),
+    "Split": split,
+    "Squeeze": squeeze,
+    "Tile": tile,
+    "Transpose": transpose,
+    "Trilu": _moving(moved_by_runtime),
+    "Unsqueeze": unsqueeze,
+    "Where": where,
+}

@@ -1,0 +1,37 @@
+"""The table of supported operators: one lowering function for each."""
+
+from encoders.lowering.node import Lowering
+from encoders.operators import (
+    algebra,
+    attention,
+    classical,
+    constants,
+    convolution,
+    matrices,
+    normalisation,
+    piecewise,
+    pooling,
+    recurrent,
+    reductions,
+    shapes,
+    smooth,
+    softmax,
+)
+
+FAMILIES: dict[str, dict[str, Lowering]] = {
+    "Arithmetic": algebra.OPERATORS,
+    "Matrix products": matrices.OPERATORS,
+    "Convolution": convolution.OPERATORS,
+    "Pooling and resizing": pooling.OPERATORS,
+    "Piecewise linear": piecewise.OPERATORS,
+    "Smooth functions": smooth.OPERATORS,
+    "Softmax and attention": softmax.OPERATORS | attention.OPERATORS,
+    "Reductions": reductions.OPERATORS,
+    "Normalisation": normalisation.OPERATORS,
+    "Recurrent": recurrent.OPERATORS,
+    "scikit-learn": classical.OPERATORS,
+    "Shapes": shapes.OPERATORS,
+    "Constants": constants.OPERATORS,
+}
+
+OPERATORS = {name: lowering for family in FAMILIES.values() for name, lowering in family.items()}
