@@ -188,8 +188,10 @@ class _Builder(Transformer):
         return token, ""
 
     def window(self, start: tuple[Token, str], end: tuple[Token, str]) -> Window:
-        """As in rtamt, an end without a unit takes the other's."""
         unit = min(filter(None, (start[1], end[1])), key=SECONDS.__getitem__, default="")
+        for digits, own in (start, end):
+            if unit and not own and digits.type == "NUMBER" and _exact(digits):
+                raise _Misread("give both ends of the window a unit, as in [1s,1500ms]", digits)
         low, high = (
             _exact(digits) * (SECONDS[own] / SECONDS[unit] if own else 1) if digits.type == "NUMBER" else None
             for digits, own in (start, end)

@@ -90,6 +90,7 @@ def test_spellings(text, printed):
         ("", "ends too early"),
         ("always[3,1](x>0)", "ends before it starts"),
         ("always[0,3sec](x>0)", "unknown time unit"),
+        ("always[1,1500ms](x>0)", "both ends"),
         ("alwys(x>0)", "did you mean 'always'"),
         ("a>0 -> b>0 -> c>0", "chain of implications"),
         ("x + 1", "compare it"),

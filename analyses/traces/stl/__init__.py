@@ -1,0 +1,1 @@
+"""Signal temporal logic on recorded and live traces."""

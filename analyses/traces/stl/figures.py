@@ -1,0 +1,91 @@
+"""The tables and plots that explain a verdict on one trace."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from analyses.evidence import Plot, Series, Table
+from analyses.traces.stl.explain import Cause
+from analyses.traces.stl.judgement import Verdict
+from analyses.traces.stl.trace import Floats, Trace
+from analyses.traces.stl.visitor import HIGH
+from analyses.traces.stl.watch import MAX_EPISODES_LISTED, Moment
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, walk
+
+MAX_POINTS = 600
+MAX_SIGNALS = 4
+
+
+def values_text(signals: dict[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.10g}" for name, value in signals.items())
+
+
+def cause_table(causes: Sequence[Cause], unit: str) -> Table:
+    words = {-1: "false", 0: "unknown", 1: "true"}
+    return Table(
+        "From the formula down to the samples",
+        ["Sub-formula", f"Time ({unit})", "Value", "Robustness", "Signals"],
+        [
+            [cause.formula, cause.time, words[cause.truth], cause.robustness, cause.lack or values_text(cause.signals)]
+            for cause in causes
+        ],
+    )
+
+
+def line(label: str, time: Floats, values: Floats) -> Series:
+    """A long signal is thinned to the extremes of each stretch, so that no spike is lost."""
+    if len(time) > MAX_POINTS:
+        starts = np.linspace(0, len(time), MAX_POINTS // 2, endpoint=False).astype(int)
+        extremes = np.column_stack((np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)))
+        time, values = np.repeat(time[starts], 2), extremes.ravel()
+    return Series("line", label, time.tolist(), [value if math.isfinite(value) else None for value in values.tolist()])
+
+
+def _thresholds(formula: Expression, name: str) -> list[float]:
+    sides = (node.operands for node in walk(formula) if isinstance(node, Operation) and node.operator in COMPARISONS)
+    return sorted(
+        {float(side.value) for pair in sides if Name(name) in pair for side in pair if isinstance(side, Number)}
+    )
+
+
+def _marks(verdict: Verdict, trace: Trace, longest_period: float) -> list[Series]:
+    if verdict.low > 0:
+        return []
+    marks = []
+    if len(gaps := np.flatnonzero(np.diff(trace.time) > longest_period)[:MAX_EPISODES_LISTED]):
+        low, high = trace.time[gaps].tolist(), trace.time[gaps + 1].tolist()
+        marks.append(Series("vspan", "gap", low=low, high=high, tone="unknown"))
+    if verdict.time is not None:
+        starts, ends = zip(*(episode for watch in verdict.watches for episode in watch.episodes), strict=True)
+        marks.append(Series("vspan", "violated", low=list(starts), high=list(ends), tone="bad"))
+        marks.append(Series("vline", "first violation", x=[verdict.time], tone="bad"))
+    return marks
+
+
+def signal_plots(
+    formula: Expression, trace: Trace, verdict: Verdict, causes: Sequence[Cause], longest_period: float
+) -> list[Plot]:
+    """One plot for each signal, those at fault first."""
+    shown = list(dict.fromkeys([*(name for cause in causes for name in cause.signals), *names(formula)]))
+    marks, plots = _marks(verdict, trace, longest_period), []
+    for name in shown[:MAX_SIGNALS]:
+        series = [line(name, trace.time, trace.signals[name]), *marks]
+        if thresholds := _thresholds(formula, name):
+            series.append(Series("hline", "threshold", y=list(thresholds), tone="reference"))
+        plots.append(Plot(f"{name} in {trace.name or 'the trace'}", series, f"time ({trace.unit})", name))
+    return plots
+
+
+def robustness_plot(violation: Moment) -> Plot:
+    evaluation = violation.evaluation
+    # Earlier cells may only be there for the sake of a window into the past.
+    start = max(violation.valid_from, violation.cell - MAX_POINTS // 4)
+    cells = slice(start, min(violation.cell + MAX_POINTS // 2, len(evaluation.timeline) - 1))
+    series = [
+        line("robustness", evaluation.timeline.instants[cells], evaluation.visit(violation.node, HIGH)[cells]),
+        Series("hline", y=[0.0], tone="reference"),
+        Series("vline", "first violation", x=[violation.time], tone="bad"),
+    ]
+    title = "Robustness around the first violation"
+    return Plot(title, series, f"time ({evaluation.trace.unit})", "robustness", note=f"Of {violation.node.written}.")

@@ -1,0 +1,106 @@
+"""Judges tables and live streams of rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from io import BufferedIOBase, BufferedReader, RawIOBase, TextIOWrapper
+from typing import Any
+
+import numpy as np
+
+from analyses.evidence import Record
+from analyses.traces.stl.online import Alarm, Monitor
+from analyses.traces.stl.reading import Layout, Needs, read_traces
+from analyses.traces.stl.record import assess, verdict_record
+from analyses.traces.stl.stock import cross_check
+from analyses.traces.stl.trace import Options, Trace
+from specs.errors import InputError
+from specs.expressions.tree import Expression, names
+from specs.tables.read import TableSource
+from specs.tables.stream import read_rows
+
+CHUNK_BYTES = 1 << 20
+
+
+def assess_tables(
+    formula: Expression,
+    tables: Mapping[str, TableSource],
+    layout: Layout,
+    options: Options,
+    at_least: float | None = None,
+    with_stock: bool = False,
+) -> Record:
+    if with_stock and options.dense:
+        raise InputError("the cross-check with stock rtamt needs discrete time")
+    confirmed = []
+
+    def traces() -> Iterator[Trace]:
+        for name, table in tables.items():
+            for trace in read_traces(table, name, Needs.of(formula), layout):
+                if with_stock:
+                    confirmed.append(cross_check(formula, trace))
+                yield trace
+
+    record = assess(formula, traces(), options, at_least)
+    if with_stock:
+        record.values["samples_cross_checked"] = sum(confirmed)
+        record.details["cross_check"] = (
+            "Stock rtamt agrees on every sub-formula."
+            if any(confirmed)
+            else "Not done: stock rtamt needs evenly spaced samples, and windows that hold one."
+        )
+    return record
+
+
+class _Pausing(RawIOBase):
+    """Calls `pause` whenever all the bytes that have arrived are used up, before it waits for more."""
+
+    def __init__(self, stream: BufferedIOBase, pause: Callable[[], None]) -> None:
+        self._stream, self._pause, self._arrived = stream, pause, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._arrived:
+            self._pause()
+            self._arrived = memoryview(self._stream.read1(CHUNK_BYTES))
+        size = min(len(buffer), len(self._arrived))
+        buffer[:size], self._arrived = self._arrived[:size], self._arrived[size:]
+        return size
+
+
+def assess_stream(
+    formula: Expression, stream: BufferedIOBase, layout: Layout, options: Options, on_alarm: Callable[[Alarm], None]
+) -> Record:
+    """Rows that arrive together are judged together, and none waits for a later one."""
+    signals, waiting = names(formula), list[tuple[float, ...]]()
+    monitor: Monitor | None = None
+
+    def flush() -> None:
+        if monitor and waiting:
+            time, *columns = np.array(waiting).T
+            waiting.clear()
+            for alarm in monitor.extend(time, dict(zip(signals, columns, strict=True))):
+                on_alarm(alarm)
+
+    lines = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
+    latest = -np.inf
+    try:
+        for index, row in enumerate(read_rows(lines, signals, time=layout.time_names)):
+            if monitor is None:
+                period, unit = layout.clock(row.clock or None, Needs.of(formula), "stdin")
+                monitor = Monitor(formula, options, unit)
+            time = index * period if row.time is None else row.time
+            if time <= latest:
+                raise InputError("time repeats or runs backwards; a stream is one run", "stdin", f"line {row.line}")
+            waiting.append((latest := time, *row.values))
+    finally:
+        flush()  # a bad row does not swallow the alarms before it
+    if monitor is None:
+        raise InputError("the table is empty: it has no rows of data", "stdin")
+    for alarm in monitor.close():
+        on_alarm(alarm)
+    record = verdict_record(
+        formula, monitor.verdict(), Trace(np.empty(0), {}, unit=unit), options, monitor.longest_period
+    )
+    record.values["samples"] = monitor.samples
+    return record

@@ -1,0 +1,117 @@
+"""Judges a live stream, and raises an alarm as soon as a violation is certain."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from analyses.evidence import plain
+from analyses.traces.stl.explain import causes
+from analyses.traces.stl.judgement import Judgement, Verdict
+from analyses.traces.stl.trace import PERIODS_FOR_MEDIAN, Options, Trace
+from analyses.traces.stl.visitor import HIGH, robustness
+from analyses.traces.stl.watch import Moment, Watch, runs
+from specs.errors import InputError
+from specs.expressions.tree import TEMPORAL, Expression, names, require_known
+
+MAX_KEPT = 2_000_000
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """The start of an episode of violation."""
+
+    time: float
+    detected: float  # the time of the latest sample when the violation became certain
+    robustness: float
+    formula: str  # the comparison at fault
+    signals: dict[str, float]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"event": "alarm", **plain(self)}
+
+
+class Monitor:
+    def __init__(self, formula: Expression, options: Options | None = None, unit: str = "s") -> None:
+        self.formula, self.options, self.unit = formula, options or Options(), unit
+        self.samples, self.longest_period = 0, math.inf
+        self._judgement = Judgement(formula, unit, self.options.dense)
+        self._signals = names(formula)
+        self._reported: dict[Watch, set[float]] = {watch: set() for watch in self._judgement.top.essential()}
+        self._early, self._latest, self._alarmed = np.empty(0), -math.inf, False
+        self._verdict: Verdict | None = None
+
+    def push(self, time: float, values: Mapping[str, float | None]) -> list[Alarm]:
+        """One sample. None or NaN is a missing value."""
+        return self.extend([time], {name: [value] for name, value in values.items()})
+
+    def extend(self, times: ArrayLike, signals: Mapping[str, Any]) -> list[Alarm]:
+        """Several samples at once, which is much faster than one by one."""
+        require_known(self.formula, signals, "signal")
+        time = np.array(times, dtype=float)
+        if not len(time):
+            return []
+        if not (np.diff(time, prepend=self._latest) > 0).all():
+            raise InputError("time must increase from each sample to the next")
+        if self._judgement.samples_kept > MAX_KEPT:
+            raise InputError(f"the formula needs more than {MAX_KEPT:,} samples at once; give each operator a window")
+        if self.samples <= PERIODS_FOR_MEDIAN:
+            self._early = np.append(self._early, time[: PERIODS_FOR_MEDIAN + 1])
+            self.longest_period = self.options.longest_period(self._early, self.unit)
+        self.samples, self._latest = self.samples + len(time), float(time[-1])
+        sure_of_gaps = self.options.max_gap is not None or self.samples > PERIODS_FOR_MEDIAN
+        block = Trace(time, {name: np.array(signals[name], dtype=float) for name in self._signals}, unit=self.unit)
+        self._judgement.feed(block, self.longest_period, settle=sure_of_gaps)
+        # With a single period there is no telling whether a window spans a gap.
+        windowed = any(node.source.operator in TEMPORAL for watch in self._judgement.watches for node in watch.nodes)
+        return [] if windowed and self.samples == 2 and not sure_of_gaps else self._alarms()
+
+    def close(self) -> list[Alarm]:
+        """End the stream, and give the alarms that only its end makes certain."""
+        if not self.samples:
+            raise InputError("the stream has no samples")
+        nothing = Trace(np.empty(0), dict.fromkeys(self._signals, np.empty(0)), unit=self.unit)
+        self._judgement.feed(nothing, self.longest_period)
+        alarms = self._alarms()
+        self._verdict = self._judgement.close()
+        return alarms + self._overall(self._verdict.high)
+
+    def verdict(self) -> Verdict:
+        if self._verdict is None:
+            self.close()
+        assert self._verdict is not None
+        return self._verdict
+
+    def _alarms(self) -> list[Alarm]:
+        alarms = [alarm for watch in self._reported for alarm in self._episodes(watch)]
+        self._alarmed |= bool(alarms)
+        if len(self._reported) < len(self._judgement.watches):
+            alarms += self._overall(self._judgement.top.bounds(Watch.open_bounds)[1])
+        return sorted(alarms, key=lambda alarm: alarm.time)
+
+    def _overall(self, high: float) -> list[Alarm]:
+        """The one alarm of a formula that no single instant violates."""
+        if high > 0 or self._alarmed:
+            return []
+        self._alarmed = True
+        return [Alarm(float(self._early[0]), self._latest, robustness(high), str(self.formula), {})]
+
+    def _episodes(self, watch: Watch) -> list[Alarm]:
+        """An alarm for each run of violated cells that has had none."""
+        high, instants = watch.bound(HIGH, watch.fresh), watch.evaluation.timeline.instants[watch.fresh]
+        starts, stops = runs(high < 0)
+        known = np.array(sorted(self._reported[watch]))
+        slack = watch.evaluation.timeline.slack
+        new = np.searchsorted(known, instants[starts] - slack) == np.searchsorted(known, instants[stops - 1] + slack)
+        if watch.continuing:
+            new &= starts > 0
+        self._reported[watch] = set(instants[starts].tolist())
+        alarms = []
+        for start in starts[new]:
+            moment = Moment(watch.evaluation, watch.root, watch.fresh.start + int(start))
+            cause = causes(moment)[-1]
+            alarms.append(Alarm(moment.time, self._latest, robustness(high[start]), cause.formula, cause.signals))
+        return alarms

@@ -1,0 +1,177 @@
+"""Follows `always[start, end] body` along a trace that comes in blocks, and keeps only the samples it still needs."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyses.traces.stl import reach
+from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
+from analyses.traces.stl.trace import Floats, Indices, Trace
+from analyses.traces.stl.tree import Node, build
+from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
+from specs.expressions.tree import Expression
+
+MAX_EPISODES_LISTED = 100
+
+_nodes = lru_cache(maxsize=256)(build)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A node at one cell of an evaluation."""
+
+    evaluation: Evaluation
+    node: Node
+    cell: int
+    valid_from: int = 0  # earlier cells are only there for the sake of windows into the past
+
+    @property
+    def time(self) -> float:
+        return float(self.evaluation.timeline.instants[self.cell])
+
+
+def runs(marked: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+    """Where each run of marked cells starts and stops."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+class Watch:
+    """A cell is settled once all its windows fit in the trace. The others, the tail, are judged anew at each block."""
+
+    def __init__(
+        self, body: Expression, window: tuple[float, float], unit: str, dense: bool, asserted: bool, lenient: bool
+    ) -> None:
+        """`asserted`: the whole formula needs the body to be true. `lenient`: an undecided tail does not count."""
+        self.nodes, self.window, self.unit, self.lenient = _nodes(body), window, unit, lenient
+        self.root = self.nodes[-1]
+        self._offsets = reach.dense_offsets(self.nodes, unit) if dense else None
+        self._endless_past = [node for node in self.nodes if reach.has_endless_past(node, unit)]
+        self._unfired = list(reach.promises(self.root, unit, asserted))
+        self.fired = {node.written: False for node, _, _ in self._unfired}
+
+        self.kept: Trace | None = None
+        self._history: History = {}
+        self._origin, self._settled_until = math.nan, -math.inf
+        self._low = self._high = math.inf  # over the settled cells
+        self._any_settled = self._finished = False
+        self.evaluation: Evaluation
+        self.fresh = self.tail = slice(0, 0)  # the cells that the last block judged, and the unsettled ones among them
+        self.continuing = self._in_episode = False  # whether the cell before `fresh`, or before `tail`, is violated
+        self.first_violation: Moment | None = None
+        self.first_unknown: Moment | None = None
+        self.episodes: list[tuple[float, float]] = []
+        self.episode_count = 0
+        self.undecided_tail = 0.0
+
+    def feed(self, block: Trace, longest_period: float, settle: bool = True) -> None:
+        """With `settle` off, nothing becomes final: what counts as a gap may still change."""
+        self.continuing = self._in_episode
+        if self._finished:
+            self.fresh = self.tail
+            return
+        if self.kept is None:
+            self._origin = float(block.time[0])
+        trace = self.kept = block if self.kept is None else self.kept.followed_by(block)
+        if self._offsets is None:
+            timeline = discrete_timeline(trace.time, longest_period)
+        else:
+            timeline = dense_timeline(trace.time, longest_period, self._offsets)
+        self.evaluation = Evaluation(trace, timeline, self._history)
+
+        scope = timeline.between(self._origin + self.window[0], self._origin + self.window[1])
+        done = int(np.searchsorted(timeline.instants, self._settled_until, "right"))
+        fitting = max(done, reach.fitting_cells(self.nodes, timeline, self.unit)) if settle else done
+        start, stop = max(done, scope.start), min(scope.stop, len(timeline) - 1)
+        self.fresh = slice(start, max(start, stop))
+        self.tail = slice(min(max(start, fitting), self.fresh.stop), self.fresh.stop)
+        if settle:
+            self._note_triggers(done)
+            self._settle(slice(start, self.tail.start))
+            self._finished = scope.stop <= fitting
+        if fitting > done:
+            self._settled_until = timeline.instants[fitting - 1] + timeline.slack * timeline.dense
+            self._forget(fitting)
+
+    def bound(self, side: int, cells: slice) -> Floats:
+        return self.evaluation.visit(self.root, side)[cells] if cells.stop > cells.start else np.empty(0)
+
+    def open_bounds(self) -> tuple[float, float]:
+        """The bounds on the robustness, whatever samples may follow."""
+        high = min(self._high, self.bound(HIGH, self.tail).min(initial=math.inf))
+        timeline = self.evaluation.timeline
+        passed = self._finished or timeline.starts[-1] > self._origin + self.window[1] + timeline.slack
+        if not passed or not (self._any_settled or self.tail.stop > self.tail.start):
+            return -math.inf, high
+        return min(self._low, self.bound(LOW, self.tail).min(initial=math.inf)), high
+
+    def close(self) -> tuple[float, float]:
+        """The bounds on the robustness, now that the trace has ended."""
+        low, high = self.open_bounds()
+        undecided = (self.bound(LOW, self.tail) < 0) & (self.bound(HIGH, self.tail) > 0)
+        if undecided.any():
+            instants = self.evaluation.timeline.instants
+            self.undecided_tail = float(instants[-2] - instants[self.tail][undecided.argmax()])
+        self._note_violations(self.tail)
+        if self.lenient and self._any_settled:
+            return (min(self._low, high), high) if high < 0 else (self._low, self._high)
+        if self.lenient and self.tail.stop > self.tail.start:
+            low = self.bound(LOW, self.tail).min()
+        if undecided.any() and self.first_unknown is None:
+            self.first_unknown = Moment(self.evaluation, self.root, self.tail.start + int(undecided.argmax()))
+        return low, high
+
+    def _settle(self, cells: slice) -> None:
+        if cells.stop == cells.start:
+            return
+        high = self.bound(HIGH, cells).min()
+        low = high if self.evaluation.complete else self.bound(LOW, cells).min()
+        self._low, self._high, self._any_settled = min(self._low, low), min(self._high, high), True
+        if high < 0:
+            self._note_violations(cells)
+        else:
+            self._in_episode = False
+        if low < 0 < high and self.first_unknown is None:
+            cell = cells.start + int(np.argmax(self.bound(LOW, cells) < 0))
+            self.first_unknown = Moment(self.evaluation, self.root, cell)
+
+    def _note_violations(self, cells: slice) -> None:
+        violated = self.bound(HIGH, cells) < 0
+        starts, stops = runs(violated)
+        if len(starts) and self.first_violation is None:
+            self.first_violation = Moment(self.evaluation, self.root, cells.start + int(starts[0]), self.fresh.start)
+        instants = self.evaluation.timeline.instants[cells]
+        if len(starts) and starts[0] == 0 and self._in_episode:
+            if self.episode_count == len(self.episodes):
+                self.episodes[-1] = (self.episodes[-1][0], float(instants[stops[0] - 1]))
+            starts, stops = starts[1:], stops[1:]
+        room = MAX_EPISODES_LISTED - len(self.episodes)
+        self.episodes += zip(instants[starts[:room]].tolist(), instants[stops[:room] - 1].tolist(), strict=True)
+        self.episode_count += len(starts)
+        self._in_episode = bool(violated[-1:].any())
+
+    def _note_triggers(self, done: int) -> None:
+        """A trigger counts where the formula reads it and the implication is decided."""
+        for node, early, late in self._unfired:
+            start, end = self._origin + self.window[0] + early, self._origin + self.window[1] + late
+            scope = self.evaluation.timeline.between(start, end)
+            cells = slice(max(done, scope.start), scope.stop)
+            triggered = self.evaluation.visit(node.children[0], LOW)[cells] > 0
+            if triggered.any():
+                low, high = (self.evaluation.visit(node, side)[cells][triggered] for side in (LOW, HIGH))
+                self.fired[node.written] |= bool(((low > 0) | (high < 0)).any())
+        self._unfired = [promise for promise in self._unfired if not self.fired[promise[0].written]]
+
+    def _forget(self, settled: int) -> None:
+        timeline = self.evaluation.timeline
+        if timeline.dense and self._endless_past:
+            return  # dense cells are cut anew for each block, so they cannot carry a summary
+        sample = timeline.sample(reach.earliest_cell(self.nodes, timeline, self.unit, settled - 1))
+        self.kept = self.evaluation.trace[sample:]
+        cells = slice(int(np.searchsorted(timeline.instants, self.kept.time[0])), settled)
+        self._history = {}
+        for node in self._endless_past:
+            self._history |= self.evaluation.summary(node, cells)
