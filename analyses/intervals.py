@@ -1,6 +1,7 @@
 """Two-sided confidence intervals, and the rule that compares one with a threshold."""
 
 import math
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -44,33 +45,97 @@ def binomials(
 
 
 def proportion(hits: ArrayLike, groups: ArrayLike | None = None, confidence: float = CONFIDENCE) -> Interval:
-    """The share of true rows, or the mean of values in [0, 1]. Rows of one group may depend on each other.
+    """The share of true rows. Rows of one group may depend on each other.
 
-    With groups, the count of trials is Korn and Graubard's effective one. One more group is imagined to have gone
-    the other way, since a few runs that all went well say nothing about how whole runs fail.
+    With groups, the interval also leaves room for a kind of group that was not drawn: a few runs that all went
+    well say little about how often a whole run fails, however many rows they have.
     """
     values = np.asarray(hits, dtype=np.float64)
     if groups is None or not len(values):
         return binomial(values.sum(), len(values), confidence)
-    sizes, sums = group_sums(values, groups)
-    share = float(values.mean())
-    independent = sizes.sum() ** 2 / (sizes @ sizes)  # the trials that are left if each group acts as one row
-    variance = _variance_of_mean(sizes, sums)
-    trials = share * (1 - share) / variance if variance > 0 else math.inf
-    trials = min(max(min(trials, len(values)) * _few_groups_factor(len(sizes), confidence), independent), len(values))
+    share, trials = float(values.mean()), effective_trials(values, groups, confidence)
     low, high = binomial(share * trials, trials, confidence)
-    unseen = binomial(0, independent, confidence)[1]
+    unseen = binomial(0, independent_units(len(values), groups), confidence)[1]
     return min(low, share * (1 - unseen)), max(high, share + (1 - share) * unseen)
+
+
+def effective_trials(hits: NDArray[Any], groups: ArrayLike | None, confidence: float = CONFIDENCE) -> float:
+    """Korn and Graubard's count of independent trials that would give a share the same variance."""
+    if groups is None:
+        return len(hits)
+    sizes, sums = group_sums(hits, groups)
+    share, variance = float(hits.mean()), _variance_of_mean(sizes, sums)
+    trials = min(share * (1 - share) / variance, len(hits)) if variance > 0 else 0.0
+    few_groups = (student(math.inf, confidence) / student(max(1, len(sizes) - 1), confidence)) ** 2
+    return max(trials * few_groups, independent_units(len(hits), groups))
+
+
+def independent_units(rows: int, groups: ArrayLike | None) -> float:
+    """How many units are left if each group acts as one row. Unequal groups count for fewer (Kish)."""
+    if groups is None:
+        return rows
+    sizes, _ = group_sums(np.zeros(rows), groups)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
 def mean(values: ArrayLike, groups: ArrayLike | None = None, confidence: float = CONFIDENCE) -> Interval:
     """Student's interval, with a cluster-robust variance where rows of one group may depend on each other."""
     numbers = np.asarray(values, dtype=np.float64)
-    sizes, sums = group_sums(numbers, groups)
-    if len(sizes) < 2:
-        return UNKNOWN
-    margin = student(len(sizes) - 1, confidence) * math.sqrt(_variance_of_mean(sizes, sums))
-    return float(numbers.mean() - margin), float(numbers.mean() + margin)
+    return around(float(numbers.mean()), numbers, groups, (0, 0), confidence) if len(numbers) else UNKNOWN
+
+
+def skewed_mean(
+    values: NDArray[Any], groups: ArrayLike | None, confidence: float = CONFIDENCE, limits: Interval = UNKNOWN
+) -> Interval:
+    """The mean of a loss, which rare large values decide. Without a limit, the most extreme unit seen stands in."""
+    sizes, sums = group_sums(values, groups)
+    centre, units = float(values.mean()), independent_units(len(values), groups)
+    lowest = limits[0] if math.isfinite(limits[0]) else np.min(sums / sizes)
+    highest = limits[1] if math.isfinite(limits[1]) else np.max(sums / sizes)
+    steps = (centre - lowest) / units, (highest - centre) / units
+    return clipped(around(centre, values, groups, steps, confidence), *limits)
+
+
+def around(
+    estimate: float, influence: NDArray[Any], groups: ArrayLike | None, steps: Interval, confidence: float = CONFIDENCE
+) -> Interval:
+    """The interval of a figure whose error is, to first order, that of the mean of `influence`.
+
+    `steps` say how far one more unit could move the figure down and up.
+    """
+    sizes, sums = group_sums(influence, groups)
+    variance = _variance_of_mean(sizes, sums)
+    below, above = (margin(variance, step, len(sizes), confidence) for step in steps)
+    return estimate - below, estimate + above
+
+
+def margin(variance: float, step: float, units: float, confidence: float = CONFIDENCE) -> float:
+    """The d with d^2 = t^2 (variance + d step). As in Wilson's interval, a truth further off has more variance."""
+    if units < 2:
+        return math.inf
+    reach = student(units - 1, confidence) ** 2
+    return float(reach * step / 2 + math.sqrt((reach * step / 2) ** 2 + reach * variance))
+
+
+def quantile(
+    values: NDArray[Any], level: float, groups: ArrayLike | None = None, confidence: float = CONFIDENCE
+) -> Interval:
+    """Order statistics that enclose a quantile of any distribution. With too few rows, an end is infinite."""
+    from scipy.special import bdtr
+
+    units, tail = int(independent_units(len(values), groups) + 1e-9), (1 - confidence) / 2
+    below, above = (bisect_left(range(units + 1), p, key=lambda k: bdtr(k, units, level)) for p in (tail, 1 - tail))
+    padded = np.concatenate([[-math.inf], np.sort(values), [math.inf]])
+    return float(padded[below * len(values) // units]), float(padded[-(-above * len(values) // units) + 1])
+
+
+def clipped(interval: Interval, lowest: float = 0.0, highest: float = 1.0) -> Interval:
+    return max(lowest, interval[0]), min(highest, interval[1])
+
+
+def jointly(count: int, confidence: float = CONFIDENCE) -> float:
+    """The confidence that each of several intervals needs for all to hold together (Bonferroni)."""
+    return 1 - (1 - confidence) / max(1, count)
 
 
 def student(freedom: float, confidence: float = CONFIDENCE) -> float:
@@ -84,8 +149,11 @@ def group_sums(values: NDArray[Any], groups: ArrayLike | None) -> tuple[NDArray[
     """Each group's number of rows and sum of values. Without groups, each row is its own."""
     if groups is None:
         return np.ones(len(values)), values
-    _, codes, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
-    return sizes.astype(np.float64), np.bincount(codes, values)
+    codes = np.asarray(groups)
+    if codes.dtype.kind != "i" or not len(codes) or codes.min() < 0 or codes.max() > 4 * len(codes):
+        codes = np.unique(codes, return_inverse=True)[1]
+    sizes = np.bincount(codes).astype(np.float64)
+    return sizes[sizes > 0], np.bincount(codes, values)[sizes > 0]
 
 
 def _variance_of_mean(sizes: NDArray[Any], sums: NDArray[Any]) -> float:
@@ -93,7 +161,3 @@ def _variance_of_mean(sizes: NDArray[Any], sums: NDArray[Any]) -> float:
         return math.inf
     residuals = sums - sizes * (sums.sum() / sizes.sum())
     return float(residuals @ residuals / sizes.sum() ** 2 * len(sizes) / (len(sizes) - 1))
-
-
-def _few_groups_factor(count: int, confidence: float) -> float:
-    return (student(math.inf, confidence) / student(count - 1, confidence)) ** 2 if count > 1 else 0.0

@@ -1,0 +1,42 @@
+"""What a test set shares with the training set."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyses.evaluation.figures import Figures
+from analyses.evaluation.sample import LabelledSample
+from encoders.network import Floats
+from specs.tables.table import DataTable
+
+
+def row_keys(values: Floats) -> NDArray[np.void]:
+    """One comparable value a row. Rounding to float32 finds a row again after it was saved in another format."""
+    with np.errstate(over="ignore"):
+        rounded = np.ascontiguousarray(values, dtype=np.float32) + np.float32(0)  # -0 becomes 0
+    return rounded.view(f"V{rounded.shape[1] * 4}").ravel()
+
+
+def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -> None:
+    """`overlap` is the share of test rows whose inputs, or whose group, also occur in the training data."""
+    test, seen = sample.table, np.zeros(len(sample.table), dtype=bool)
+    if sample.group and training.find(sample.group):
+        shared = np.isin(test.labels(sample.group).astype(str), training.labels(sample.group).astype(str))
+        figures.add("rows_of_training_groups", (shared & sample.kept).sum())
+        seen |= shared
+    if sample.subject is not None:
+        inputs = sample.inputs(test), sample.inputs(training)
+    else:
+        taken = {name for names in sample.taken.values() for name in ([names] if isinstance(names, str) else names)}
+        features = [
+            name for name in test.columns if name not in taken and training.find(name) and test.is_numeric(name)
+        ]
+        if not features and "rows_of_training_groups" not in figures.values:
+            raise training.error(
+                "this shares no column of inputs or groups with the test data, so overlap cannot be found"
+            )
+        inputs = test.matrix(features), training.matrix(features)
+    if inputs[0].shape[1]:
+        repeated = np.isin(*map(row_keys, inputs))
+        figures.add("rows_in_training", (repeated & sample.kept).sum())
+        seen |= repeated
+    figures.add("overlap", seen[sample.kept].mean())

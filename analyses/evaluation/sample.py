@@ -1,0 +1,153 @@
+"""Reads a check's data, and gets its predictions from the saved columns or from the model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyses.context import Context
+from analyses.dataset import LABEL_NAMES, input_rows
+from analyses.evaluation.columns import PREDICTED, find_group, find_scores
+from analyses.evaluation.figures import Figures
+from analyses.evaluation.labels import Truth, distinct
+from analyses.evaluation.predictions import Predictions, Regressed, Rows
+from analyses.evaluation.saved import Saved
+from analyses.evaluation.settings import DataSettings, PredictionSettings
+from analyses.evaluation.subject import Subject
+from encoders.network import Floats
+from specs.errors import suggest
+from specs.expressions.numeric import evaluate
+from specs.expressions.parser import parse_condition
+from specs.expressions.tree import names
+from specs.plan.settings import File
+from specs.tables.cells import CellError
+from specs.tables.read import read_table
+from specs.tables.table import DataTable
+
+
+def load_table(context: Context, file: File, sheet: str | None = None) -> DataTable:
+    return read_table(context.source(file), file.name, sheet=sheet)
+
+
+class Sample:
+    """A table of rows, some of which may depend on each other."""
+
+    def __init__(self, settings: DataSettings, context: Context) -> None:
+        self.table = load_table(context, settings.data, settings.sheet)
+        self.group = find_group(self.table, settings.group)
+        self.groups = None if self.group is None else distinct(self.table, self.group)[1]
+        self.context, self._confidence = context, settings.confidence
+        self.taken: dict[str, Any] = {"group": self.group} if self.group else {}  # which columns were read as what
+
+    def figures(self, rows: Rows | None = None, confidence: float | None = None) -> Figures:
+        """The start of a record on these rows, by default all."""
+        figures = Figures(confidence or self._confidence, details={"columns": self.taken})
+        figures.add("n", len(self.table if rows is None else rows))
+        units = "rows"
+        if (groups := self.groups if rows is None else rows.groups) is not None:
+            figures.add("groups", np.count_nonzero(np.bincount(groups)))
+            units = f"groups of rows with one '{self.group}'"
+        figures.assumptions.append(f"The {units} are drawn independently from the conditions of use.")
+        return figures
+
+    def meeting(self, text: str, key: str) -> NDArray[np.bool_]:
+        """The rows that meet a condition. A name that is no column may be a value of a text column that it names."""
+        with self.context.at(key):
+            condition = parse_condition(text)
+        table, values, words = self.table, dict[str, Any](), dict[str, int]()
+        for name in filter(table.find, names(condition)):
+            if table.is_numeric(name):
+                values[name] = table.numbers(name)
+            else:
+                labels, codes = distinct(table, name)
+                values[name] = np.array([words.setdefault(str(label).casefold(), len(words)) for label in labels])[
+                    codes
+                ]
+        for name in (name for name in names(condition) if name not in values):
+            if name.casefold() not in words:
+                raise self.context.error(
+                    f"unknown column or value '{name}'; {suggest(name, [*table.columns, *words])}", key
+                )
+            values[name] = words[name.casefold()]
+        return np.broadcast_to(evaluate(condition, values), len(table))
+
+
+class LabelledSample(Sample):
+    """`others` are columns that the check uses for something else than inputs or scores."""
+
+    def __init__(self, settings: PredictionSettings, context: Context, others: Sequence[str] = ()) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self.subject = self._subject()
+        self.truth = self._truth()
+        self.taken["label"] = self.truth.columns
+        own_labels = self.truth.columns if self.truth.table is self.table else []
+        self._used = [*own_labels, *filter(None, [self.group, *map(self.table.find, others)])]
+        self.kept = np.ones(len(self.table), bool) if settings.where is None else self.meeting(settings.where, "where")
+        if not self.kept.any():
+            raise context.error("no row of the data meets this condition", "where")
+
+    def inputs(self, table: DataTable) -> Floats:
+        """The model's inputs in this table or in another of its form."""
+        assert self.subject is not None
+        return input_rows(table, self.subject.inputs, [table.find(name) for name in self._used])
+
+    def predictions(self) -> Predictions:
+        """Those of the rows that `where` keeps."""
+        try:
+            if self.subject is None:
+                found = Saved(self.table, self.truth, self.settings, self._used, self.taken).read()
+            else:
+                found = self._run(self.subject)
+        except CellError as error:
+            whose = "" if self.subject is None else f"in the output of model '{self.subject.declared.name}', "
+            raise self.table.error(whose + error.cause, error.row) from None
+        found = replace(found, groups=self.groups)
+        return found if self.kept.all() else found.take(self.kept)
+
+    def categories(self, column: str) -> tuple[list[Any], NDArray[Any]]:
+        """A column's different values among the kept rows, and which of them each of those has."""
+        labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
+        return labels.tolist(), codes
+
+    def _subject(self) -> Subject | None:
+        """The model that is named or, for a table without predictions, the plan's only one."""
+        settings, table = self.settings, self.table
+        saved = settings.predicted or settings.probabilities or settings.logits or settings.score
+        if settings.model is None:
+            if saved or not self.context.models or table.find(*PREDICTED):
+                return None
+            if table.headed and find_scores(table, settings, [], []):
+                return None
+        elif saved:
+            raise self.context.error("give either a model or the columns of saved predictions", "model")
+        return Subject(self.context, settings.model)
+
+    def _truth(self) -> Truth:
+        settings, subject = self.settings, self.subject
+        table = self.table if settings.labels is None else load_table(self.context, settings.labels)
+        if len(table) != len(self.table):
+            raise table.error(f"there are {len(table)} labels for {len(self.table)} rows of data")
+        named = settings.label
+        if not named and subject and not subject.declared.scores and all(map(table.find, subject.outputs.names)):
+            named = list(subject.outputs.names)
+        inputs = set(map(table.find, set(subject.inputs.groups))) if subject else set()
+        named = named or [found for name in LABEL_NAMES if (found := table.find(name)) and found not in inputs][:1]
+        if not named and (table is self.table or len(table.columns) > 1):
+            cause = "there is no column of true labels, such as 'label' or 'y_true'; name it with `label`"
+            raise table.error(f"{cause}; {suggest('label', table.columns)}")
+        return Truth(table, [table.column(name) for name in named or table.columns], settings.positive)
+
+    def _run(self, subject: Subject) -> Predictions:
+        outputs, declared, truth = subject.run(self.inputs(self.table)), subject.declared, self.truth
+        self.taken["model"] = declared.name
+        if declared.scores:
+            classes = declared.classes or self.settings.classes or subject.classes
+            return truth.beside_scores(outputs, declared.scores == "logits", classes, ordered=classes is not None)
+        if self.settings.task != "classification" and truth.width == outputs.shape[1]:
+            values = truth.table.matrix(truth.columns)
+            return Regressed(truth=values, predicted=outputs, outputs=list(subject.outputs.names))
+        cause = "to be evaluated as a classifier, the model needs `outputs: probabilities` or `outputs: logits`"
+        raise declared.error(f"{cause}; for regression, `label` needs a column for each output", "outputs")

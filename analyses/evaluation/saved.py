@@ -1,0 +1,116 @@
+"""Saved predictions, from the columns of a table."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from analyses.evaluation.columns import CONFIDENCE, PREDICTED, Scores, find_scores
+from analyses.evaluation.labels import Truth, class_codes, distinct, positive_class
+from analyses.evaluation.predictions import Classified, Predictions, Regressed
+from analyses.evaluation.scores import check_range
+from analyses.evaluation.settings import PredictionSettings
+from specs.errors import InputError, suggest
+from specs.tables.table import DataTable
+
+
+@dataclass
+class Saved:
+    table: DataTable
+    truth: Truth
+    settings: PredictionSettings
+    used: list[str]  # columns that hold something else
+    taken: dict[str, Any] = field(default_factory=dict)  # which columns were read as what
+
+    def read(self) -> Predictions:
+        table, settings = self.table, self.settings
+        predicted = [table.column(name) for name in settings.predicted or filter(None, [table.find(*PREDICTED)])]
+        if predicted and self._is_regression(predicted):
+            return self._values(predicted)
+        answer = predicted[0] if predicted else None
+        scores = find_scores(table, settings, self.truth.classes_with(), [*self.used, *predicted])
+        if answer and (table.width(answer) > 1 or _has_fractions(table, answer)):
+            scores, answer = scores or Scores([answer], None, logits=False), None
+        confidence = table.column(settings.score) if settings.score else table.find(*CONFIDENCE)
+        if answer and scores and self._is_lone(scores) and (confidence or self._is_confidence(scores, answer)):
+            confidence, scores = confidence or scores.columns[0], None
+        if answer:
+            self.taken["predicted"] = answer
+        if scores:
+            return self._scores(scores, answer)
+        if answer:
+            return self._answers(answer, confidence)
+        usual = "a predicted class or value ('predicted'), probabilities ('p_0', 'p_1', ...) or logits ('logit_0', ...)"
+        raise table.error(f"there is no column of predictions, such as {usual}; {suggest('', table.columns)}")
+
+    def _is_regression(self, predicted: list[str]) -> bool:
+        """Fractions beside two classes are the probability of one."""
+        if self.settings.task:
+            return self.settings.task == "regression"
+        truth = self.truth.table, self.truth.columns[0]
+        if self.truth.width > 1 or _has_fractions(*truth):
+            return True
+        fractions = self.table.width(predicted[0]) == 1 and _has_fractions(self.table, predicted[0])
+        return fractions and len(distinct(*truth)[0]) > 2
+
+    def _is_lone(self, scores: Scores) -> bool:
+        explained = self.settings.probabilities or scores.logits or scores.classes
+        return not explained and sum(map(self.table.width, scores.columns)) == 1
+
+    def _is_confidence(self, scores: Scores, answer: str) -> bool:
+        """Whether a lone `probability` is that of the predicted class, and not that of the positive class of two."""
+        if len(self.settings.classes or self.truth.classes_with((self.table, answer))) > 2:
+            return True
+        if self.table.numbers(scores.columns[0]).min() < 0.5:
+            return False
+        either = "the probability of the positive class (`probabilities`) or of the predicted one (`score`)"
+        raise self.table.error(f"this can be {either}; say which", column=scores.columns[0])
+
+    def _values(self, predicted: list[str]) -> Regressed:
+        truth, values = self.truth.table.matrix(self.truth.columns), self.table.matrix(predicted)
+        if truth.shape != values.shape:
+            raise self.table.error(f"a row has {values.shape[1]} predicted values, but {truth.shape[1]} true ones")
+        self.taken["predicted"] = predicted
+        named = len(self.truth.columns) == truth.shape[1]
+        outputs = self.truth.columns if named else [str(at) for at in range(truth.shape[1])]
+        return Regressed(truth=truth, predicted=values, outputs=outputs)
+
+    def _scores(self, scores: Scores, answer: str | None) -> Classified:
+        values, classes = self.table.matrix(scores.columns), self.settings.classes
+        self.taken["logits" if scores.logits else "probabilities"] = scores.columns
+        if values.shape[1] == 1:
+            classes = self._pair(scores)
+        elif classes and scores.classes and set(classes) == set(scores.classes):
+            values = values[:, [scores.classes.index(name) for name in classes]]
+        elif classes and scores.classes and not all(map(str.isdecimal, scores.classes)):
+            raise self.table.error(f"the columns score other classes than `classes`: {', '.join(scores.classes[:12])}")
+        answers = None if answer is None else (self.table, answer)
+        return self.truth.beside_scores(values, scores.logits, classes or scores.classes, classes is not None, answers)
+
+    def _pair(self, scores: Scores) -> list[str]:
+        """Two classes, the second of which has the score."""
+        labels = self.truth.classes_with()
+        pair = self.settings.classes or (["0", "1"] if set(labels) <= {"0", "1"} else labels)
+        named = scores.classes[0] if scores.classes else self.settings.positive
+        event = positive_class(pair, named, ordered=bool(self.settings.classes))
+        if len(pair) != 2 or event is None:
+            cause = "one score a row needs two classes, with the scored one named as `positive`"
+            raise self.table.error(f"{cause}; the labels are {', '.join(pair[:6])}", column=scores.columns[0])
+        return [pair[1 - event], pair[event]]
+
+    def _answers(self, answer: str, score: str | None) -> Classified:
+        classes = self.settings.classes or self.truth.classes_with((self.table, answer))
+        confidence = None
+        if score is not None:
+            check_range(confidence := self.table.numbers(score))
+            self.taken["score"] = score
+        members = self.truth.as_classes(classes, ordered=bool(self.settings.classes))
+        return Classified(predicted=class_codes(self.table, answer, classes), confidence=confidence, **members)
+
+
+def _has_fractions(table: DataTable, column: str) -> bool:
+    try:
+        return table.is_numeric(column) and bool((table.numbers(column) % 1).any())
+    except InputError:
+        # A word among whole numbers is one more class; among fractions it is a mistake.
+        if any("." in text or "," in text for text in table.texts(column)):
+            raise
+        return False

@@ -1,0 +1,70 @@
+"""Checks a classifier's probabilities and finds each row's top class."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specs.tables.cells import CellError
+
+SUM_TOLERANCE = 1e-3
+LOOSEST_SUM_TOLERANCE = 0.02
+BLOCK_VALUES = 1 << 16  # a block and its masks stay in the processor's cache
+FEW_CLASSES = 64
+
+
+def top_label(probabilities: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's largest probability and its class, the first of a tie. Raises `CellError` for an invalid row."""
+    rows, classes = probabilities.shape
+    confidence, predicted = np.empty(rows, probabilities.dtype), np.empty(rows, np.int32)
+    step = max(1, BLOCK_VALUES // classes)
+    for start in range(0, rows, step):
+        part = slice(start, start + step)
+        block = probabilities[part].T
+        if classes <= FEW_CLASSES:
+            # NumPy is slow along a short last axis, so the classes become the first.
+            block = np.ascontiguousarray(block)
+            ranks = np.arange(classes, 0, -1, dtype=np.uint8)[:, None]
+            predicted[part] = classes - ((block == block.max(axis=0, out=confidence[part])) * ranks).max(axis=0)
+        else:
+            predicted[part], confidence[part] = block.argmax(axis=0), block.max(axis=0)
+        sums = block.sum(axis=0)
+        in_range = block.min() >= 0 and confidence[part].max() <= 1
+        if not (in_range and sums.min() >= 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE):
+            check_range(block.T, start)
+            _check_sums(block.T, start)
+    return confidence, predicted
+
+
+def check_range(probabilities: NDArray[Any], first_row: int = 0) -> None:
+    wrong = ~((probabilities >= 0) & (probabilities <= 1 + 1e-6))
+    if wrong.any():
+        place = tuple(np.argwhere(wrong)[0])
+        value = probabilities[place]
+        hint = "; if the scores are logits, declare them as such"
+        cause = "a score is NaN" if np.isnan(value) else f"{value:g} is not a probability between 0 and 1{hint}"
+        raise CellError(cause, first_row + int(place[0]))
+
+
+def _check_sums(block: NDArray[Any], first_row: int) -> None:
+    """Probabilities that were saved with few decimals may miss 1 by what their rounding explains."""
+    tolerance = SUM_TOLERANCE
+    for decimals in (4, 3, 2):
+        if np.allclose(block, block.round(decimals), rtol=0, atol=1e-7):
+            tolerance = max(tolerance, min((block.shape[1] - 0.5) / 2 * 10**-decimals, LOOSEST_SUM_TOLERANCE))
+    sums = block.sum(axis=1)
+    if (wrong := np.flatnonzero(np.abs(sums - 1) > tolerance + 1e-6)).size:
+        raise CellError(f"the probabilities sum to {sums[wrong[0]]:.6g}, not to 1", first_row + int(wrong[0]))
+
+
+def as_probabilities(scores: NDArray[Any], logits: bool) -> NDArray[Any]:
+    """[rows, classes]. A single column scores the second of two classes."""
+    if logits:
+        from scipy.special import expit, softmax
+
+        scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+    if scores.shape[1] > 1:
+        return scores
+    check_range(scores)
+    positive = np.minimum(scores, 1, dtype=np.float64)
+    return np.hstack([1 - positive, positive])

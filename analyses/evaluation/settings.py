@@ -1,0 +1,61 @@
+"""What the plans of the statistical checks have in common."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from specs.plan.settings import BaseSettings, File, OneOrMore, Share, Stricter
+
+Requirement = Annotated[str | None, Stricter.NARROWER]
+
+
+def _usable(confidence: float) -> float:
+    if not 0.5 <= confidence < 1:
+        raise ValueError("expected a confidence of at least 50% and below 100%")
+    return confidence
+
+
+class DataSettings(BaseSettings):
+    data: File
+    sheet: str | None = None
+    """The worksheet, if a workbook has several tables."""
+    require: Requirement = None
+    """A condition on the figures, judged on their intervals. Without one, the check only measures."""
+    confidence: Annotated[Share, AfterValidator(_usable), Stricter.HIGHER] = 0.95
+    group: str | None = None
+    """The column that ties dependent rows, such as the run. Usual names are found; `none` means no column."""
+
+
+class PredictionSettings(DataSettings):
+    """Where the predictions are. A column with a usual name is found without being named here."""
+
+    model: str | None = None
+    """The model to run on the data. Without one, the data holds saved predictions, or else the only model is run."""
+    label: OneOrMore[str] | None = None
+    """The column of true classes, or those of true values."""
+    labels: File | None = None
+    """A file of its own that has the labels, row for row."""
+    predicted: OneOrMore[str] | None = None
+    """The column of predicted classes, or those of predicted values."""
+    probabilities: OneOrMore[str] | None = None
+    """A column for each class, or one for the positive class of two."""
+    logits: OneOrMore[str] | None = None
+    """As `probabilities`, before the softmax or the sigmoid."""
+    score: str | None = None
+    """The column with the probability of the predicted class: its confidence."""
+    classes: list[str] | None = Field(None, min_length=2)
+    """The classes in their order, which is also that of unnamed scores."""
+    positive: str | None = None
+    """Which of two classes is the event."""
+    task: Literal["classification", "regression"] | None = None
+    """By default, values that are not whole numbers mean regression."""
+    where: str | None = None
+    """A condition on the columns: only rows that meet it count."""
+
+
+class MeasureSettings(PredictionSettings):
+    bins: int = Field(15, ge=1, le=1000)
+    within: OneOrMore[Annotated[int, Field(ge=0)]] | None = None
+    """Also count a prediction as right when it is at most this many classes off: `accuracy_within_1`."""
+    tolerance: Annotated[float | None, Stricter.LOWER] = Field(None, ge=0)
+    """For regression, the error that `within_tolerance` allows."""
