@@ -11,6 +11,13 @@ from types import ModuleType
 from specs.errors import InputError, suggest
 
 KINDS = {
+    "conformance": "analyses.traces.conformance.check",
+    "property": "analyses.formal.checks.property",
+    "range": "analyses.formal.checks.output_range",
+    "robustness": "analyses.formal.checks.robustness",
+    "stability": "analyses.formal.checks.stability",
+    "monotonic": "analyses.formal.checks.monotonic",
+    "equivalence": "analyses.formal.checks.equivalence",
     "evaluation": "analyses.evaluation.check",
     "stl": "analyses.traces.stl.check",
 }

@@ -1,0 +1,65 @@
+"""Two models give the same outputs within a tolerance, on the whole domain."""
+
+from typing import Annotated
+
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.formal.checks.graph import term_of
+from analyses.formal.checks.kind import entry_points, start_record
+from analyses.formal.checks.pairs import Amounts, Pair, amounts
+from analyses.formal.checks.proof_map import add_map
+from analyses.formal.checks.prover import Prover
+from analyses.formal.checks.subject import Subject
+from specs.plan.settings import BaseSettings, Stricter
+
+
+class Settings(BaseSettings):
+    model: str
+    reference: str
+    """The model to compare with. Inputs and outputs are matched by name if both use the same names, else in order."""
+    tolerance: Annotated[Amounts, Stricter.LOWER]
+    """How far every output may differ, or how far each named one may."""
+
+
+def _places(names: tuple[str, ...], among: tuple[str, ...], what: str, context: Context) -> list[int]:
+    """For each name, its counterpart's position."""
+    if len(names) != len(among):
+        raise context.error(f"the models have different numbers of {what}", "reference")
+    position = {name: index for index, name in enumerate(among)}
+    if position.keys() == set(names):
+        return [position[name] for name in names]
+    if misplaced := [name for index, name in enumerate(names) if position.get(name, index) != index]:
+        raise context.error(
+            f"'{misplaced[0]}' is in another place in each model; give all {what} the same names", "reference"
+        )
+    return list(range(len(names)))
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+    subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
+    sources = _places(reference.inputs.names, subject.inputs.names, "inputs", context)
+    counterpart = _places(subject.outputs.names, reference.outputs.names, "outputs", context)
+    box = subject.box(context)
+    reference.check_import([box[index] for index in sources])
+    tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
+    pair = Pair(
+        (subject, reference), box, [term_of(1 + index) for index in sources], tolerances, counterpart=counterpart
+    )
+
+    suspects, largest = (None, None) if prover.rechecking else pair.sample(context.options.seed)
+    answer = pair.decide(prover, suspects)
+    both = f"'{subject.name}' and '{reference.name}'"
+    failure = both + " give {} values of {}.".format(*pair.worst(answer.witness)) if answer.witness else ""
+    holds = f"{both} agree within the tolerance on the whole domain."
+    record = start_record(prover, answer, subject, reference, holds=holds, violated=failure)
+    if answer.witness:
+        pair.show(record, answer.witness, (subject.name, f"{reference.name} "))
+    if largest is not None:
+        record.values["largest_sampled_difference"] = largest
+        if answer.status != "holds":
+            (tightest,) = pair.routes()[0].values()
+            add_map(record, tightest(), subject, None, answer.witness)
+    return record
+
+
+check, recheck = entry_points(assess)

@@ -1,0 +1,237 @@
+"""Joins models and the requirement's own arithmetic into one network, and states a violation over it.
+
+A term is an exact linear form over neurons. It takes a neuron of its own only where something non-linear needs one.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+
+from analyses.formal.checks.claim import Claim, Witness
+from analyses.formal.checks.slopes import step
+from analyses.formal.checks.subject import STORED, Subject
+from encoders.builder import NetworkBuilder
+from encoders.functions import FUNCTIONS
+from encoders.network import EXACT, ZERO, Network, Neurons
+from specs.errors import InputError
+from specs.expressions.linear import Inequality, comparison_cases
+from specs.expressions.tree import Expression, Name, Number, Operation, is_condition, require_known
+from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, weighted_sum
+from specs.query import Row
+from specs.reduction import to_query
+
+NAME = "requirement"
+HIGHEST_POWER = 64
+_SPLIT_INTO_CASES = ("+", "neg", "abs", "relu", "min", "max", "clip", "if")
+
+Scope = Mapping[str, Linear]
+
+
+def constant(value: Fraction | float) -> Linear:
+    return {CONSTANT: Fraction(value)} if value else {}
+
+
+def term_of(neuron: int) -> Linear:
+    return {} if neuron == ZERO else {int(neuron): Fraction(1)}
+
+
+def minus(left: Linear, right: Linear) -> Linear:
+    return weighted_sum([(1, left), (-1, right)])
+
+
+def times(factor: Fraction | int, term: Linear) -> Linear:
+    return weighted_sum([(factor, term)])
+
+
+def outside(term: Linear, low: Fraction | None, high: Fraction | None) -> Formula:
+    sides = (("<", low), (">", high))
+    return any_of(compare(operator, term, constant(end)) for operator, end in sides if end is not None)
+
+
+def inside(term: Linear, low: Fraction, high: Fraction) -> Formula:
+    return compare("<=", constant(low), term, constant(high))
+
+
+def _value(term: Linear) -> Fraction | None:
+    """The term's value, if it is a constant."""
+    return term.get(CONSTANT, Fraction(0)) if term.keys() <= {CONSTANT} else None
+
+
+class Graph:
+    """Formulas here number their variables by neuron, until `claim` numbers them as a query does."""
+
+    def __init__(self, names: Sequence[str], element_type: type[np.floating]) -> None:
+        self.names = tuple(names)
+        self.builder = NetworkBuilder(len(names), element_type)
+        self.inputs = [term_of(neuron) for neuron in self.builder.inputs]
+
+    def apply(self, subject: Subject, arguments: Sequence[Linear], network: Network | None = None) -> list[Linear]:
+        """Add a copy of a model, by default one that rounds its arguments. Returns outputs in the engineer's units."""
+        outputs = self.builder.embed(network or subject.rounding_network, self.neurons(arguments))
+        return subject.output_terms(outputs.tolist())
+
+    def neurons(self, terms: Sequence[Linear]) -> Neurons:
+        """A neuron for each term: the one that it names, or a new one."""
+        found = np.full(len(terms), ZERO)
+        new = []
+        for index, term in enumerate(terms):
+            if len(term) == 1 and CONSTANT not in term and 1 in term.values():
+                (found[index],) = term
+            elif term:
+                new.append(index)
+        if new:
+            found[new] = self._sums([terms[index] for index in new])
+        return found
+
+    def _sums(self, terms: Sequence[Linear]) -> Neurons:
+        parts = [[item for item in term.items() if item[0] != CONSTANT] for term in terms]
+        width = max(1, *map(len, parts))
+        operands, weights = np.full((width, len(terms)), ZERO), np.zeros((width, len(terms)))
+        for column, part in enumerate(parts):
+            for row, (neuron, factor) in enumerate(part):
+                operands[row, column], weights[row, column] = neuron, factor
+        exact = all(float(factor) == factor for term in terms for factor in term.values())
+        bias = [float(term.get(CONSTANT, 0)) for term in terms]
+        pairs = list(zip(weights, operands, strict=True))
+        return self.builder.combine(NAME, pairs, bias, slack=EXACT if exact else STORED)
+
+    def term(self, expression: Expression, scope: Scope) -> Linear:
+        """The value of an arithmetic expression, over the reals."""
+        match expression:
+            case Number(value):
+                return constant(value)
+            case Name(name):
+                if name not in scope:
+                    require_known(expression, scope)
+                return scope[name]
+            case Operation("if", (condition, then, otherwise)):
+                gate = self._step(self.margin(self.condition(condition, scope)))
+                base = self.term(otherwise, scope)
+                return weighted_sum([(1, base), (1, self._product(gate, minus(self.term(then, scope), base)))])
+        assert isinstance(expression, Operation)
+        return self._operation(expression, [self.term(operand, scope) for operand in expression.operands])
+
+    def _operation(self, expression: Operation, terms: list[Linear]) -> Linear:
+        match expression.operator, terms:
+            case "+", _:
+                return weighted_sum((1, term) for term in terms)
+            case "neg", [term]:
+                return times(-1, term)
+            case "*", [left, right]:
+                return self._product(left, right)
+            case "/", [left, right] if right:
+                return self._product(left, self._power(right, -1))
+            case "^", [base, exponent] if (power := _value(exponent)) in range(-HIGHEST_POWER, HIGHEST_POWER + 1):
+                return self._power(base, int(power or 0))
+            case "^", [base, exponent]:
+                return self._function("exp", self._product(exponent, self._function("log", base)))
+            case "max" | "min" as extreme, _:
+                return self.extreme(terms, largest=extreme == "max")
+            case "abs", [term]:
+                return minus(times(2, self._function("relu", term)), term)
+            case "clip", [term, low, high]:
+                return self.extreme([high, self.extreme([low, term], largest=True)], largest=False)
+            case "sign", [term]:
+                return minus(times(2, self._step(term)), constant(1))
+            case "tan", [term]:
+                return self._product(self._function("sin", term), self._power(self._function("cos", term), -1))
+            case function, [term] if function in FUNCTIONS:
+                return self._function(function, term)
+        raise InputError(f"a proof cannot use '{expression}'")
+
+    def _function(self, function: str, term: Linear) -> Linear:
+        return term_of(self.builder.elementwise(NAME, function, self.neurons([term]))[0])
+
+    def _step(self, term: Linear) -> Linear:
+        return term_of(step(self.builder, self.neurons([term]))[0])
+
+    def _product(self, left: Linear, right: Linear) -> Linear:
+        for factor, other in ((_value(left), right), (_value(right), left)):
+            if factor is not None:
+                return times(factor, other)
+        if left == right:
+            return self._function("square", left)
+        return term_of(self.builder.product(NAME, self.neurons([left]), self.neurons([right]))[0])
+
+    def _power(self, base: Linear, exponent: int) -> Linear:
+        if value := _value(base):
+            return constant(value**exponent)
+        if exponent < 0:
+            return self._function("reciprocal", self._power(base, -exponent))
+        if exponent < 2:
+            return base if exponent else constant(1)
+        half = self._power(base, exponent // 2)
+        return self._product(self._product(half, half), base if exponent % 2 else constant(1))
+
+    def extreme(self, terms: Sequence[Linear], *, largest: bool) -> Linear:
+        """The largest or the smallest of some terms."""
+        sign = 1 if largest else -1
+
+        def better(one: Linear, other: Linear) -> Linear:
+            return weighted_sum([(1, one), (sign, self._function("relu", times(sign, minus(other, one))))])
+
+        return reduce(better, terms)
+
+    def margin(self, formula: Formula) -> Linear:
+        """A term that is at least 0 where the formula is met, and at most 0 elsewhere."""
+        if isinstance(formula, Row):
+            return minus(constant(formula.bound), dict(formula.terms))
+        if not formula.parts:
+            return constant(1 if formula.conjunction else -1)
+        return self.extreme([self.margin(part) for part in formula.parts], largest=not formula.conjunction)
+
+    def condition(self, expression: Expression, scope: Scope, *, negate: bool = False) -> Formula:
+        """The condition or its negation, exactly."""
+        require_known(expression, scope)
+        terms: dict[str, Linear] = {}
+        cases = comparison_cases(self._piecewise_linear(expression, scope, terms), negate)
+        return any_of(all_of(_row(inequality, terms) for inequality in case) for case in cases)
+
+    def _piecewise_linear(self, expression: Expression, scope: Scope, terms: dict[str, Linear]) -> Expression:
+        """The expression with a name in place of each part that does not split into cases. `terms` gets the names."""
+        if isinstance(expression, Operation):
+            if is_condition(expression) or expression.operator in _SPLIT_INTO_CASES:
+                operands = tuple(self._piecewise_linear(operand, scope, terms) for operand in expression.operands)
+                return Operation(expression.operator, operands)
+        elif isinstance(expression, Number):
+            return expression
+        if str(expression) not in terms:
+            terms[str(expression)] = self.term(expression, scope)
+        return Name(str(expression))
+
+    def within(self, box: Iterable[tuple[Fraction, Fraction] | None]) -> Formula:
+        """The graph's inputs lie in their ranges, where they have one."""
+        return all_of(inside(term, *ends) for term, ends in zip(self.inputs, box, strict=True) if ends)
+
+    def network(self, outputs: Sequence[Linear]) -> Network:
+        return self.builder.build(self.neurons(outputs))
+
+    def claim(self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None) -> Claim:
+        """The claim that no input meets `violation`. See `Claim` for `is_violation`."""
+        count = len(self.inputs)
+        outputs = sorted(neuron for neuron in _variables(violation) if neuron > count) or [ZERO]
+        variables = list(range(-1, self.builder.size - 1))
+        for position, neuron in enumerate(outputs):
+            variables[neuron] = count + position
+        query = to_query(renumbered(violation, variables), count, len(outputs), lambda index: f"'{self.names[index]}'")
+        return Claim(self.builder.build(outputs), query, is_violation)
+
+
+def _row(inequality: Inequality, terms: Scope) -> Formula:
+    total = weighted_sum((factor, terms[name]) for name, factor in inequality.terms.items())
+    return compare("<" if inequality.strict else "<=", total, constant(inequality.bound))
+
+
+def _variables(formula: Formula) -> set[int]:
+    if isinstance(formula, Row):
+        return {variable for variable, _ in formula.terms}
+    return set().union(*map(_variables, formula.parts))
+
+
+def model_graph(subject: Subject) -> tuple[Graph, dict[str, Linear]]:
+    """A graph of one model, and the terms for its inputs and outputs by name."""
+    graph = Graph(subject.inputs.names, subject.element_type)
+    terms = graph.inputs + graph.apply(subject, graph.inputs, subject.network)
+    return graph, dict(zip(subject.inputs.names + subject.outputs.names, terms, strict=True))

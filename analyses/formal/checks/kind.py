@@ -1,0 +1,114 @@
+"""What all formal kinds of check share: their entry points for a plan, and the start of their record."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from analyses.context import Context
+from analyses.evidence import Counterexample, Record
+from analyses.formal.checks import archive
+from analyses.formal.checks.claim import Witness
+from analyses.formal.checks.prover import Answer, Prover
+from analyses.formal.checks.subject import Subject
+from analyses.formal.decision import Decision
+from analyses.formal.verdict import SOLVING, to_record
+from specs.errors import EvidenceError, InputError
+from specs.expressions.parser import parse_condition
+from specs.expressions.tree import Expression
+from specs.plan.settings import Stricter
+
+# Another processor may sum in another order, so figures from the runtime agree only so far.
+RECHECK_TOLERANCE = 1e-3
+
+Method = Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL]
+Assess = Callable[[Any, Context, Prover], Record]
+
+
+def entry_points(
+    assess: Assess,
+) -> tuple[Callable[[Any, Context], Record], Callable[[Any, Record, Context], list[str]]]:
+    """A kind's `check` and `recheck`."""
+
+    def check(settings: Any, context: Context) -> Record:
+        prover = Prover(context.engine_options(certify=False), getattr(settings, "method", "auto"))
+        try:
+            record = assess(settings, context, prover)
+        except EvidenceError as error:
+            return Record("error", "none", SOLVING, f"No verdict is given: {error}.")
+        context.attach(archive.FILE_NAME, archive.pack(prover))
+        return record
+
+    def recheck(settings: Any, record: Record, context: Context) -> list[str]:
+        if record.outcome == "error":
+            return []
+        if archive.FILE_NAME not in context.attachments:
+            raise EvidenceError("the requirement's proofs are missing")
+        prover = archive.unpack(context.attachments[archive.FILE_NAME], context.engine_options())
+        try:
+            again = assess(settings, context, prover)
+        except (InputError, TypeError, ValueError, LookupError) as error:
+            raise EvidenceError(f"the stored proofs do not fit the requirement: {error}") from error
+        _require_agreement(record, again)
+        return _confirmed(prover)
+
+    return check, recheck
+
+
+def _require_agreement(record: Record, again: Record) -> None:
+    if (record.outcome, record.basis) != (again.outcome, again.basis):
+        found = f"{again.outcome} ({again.basis})"
+        raise EvidenceError(f"the record says {record.outcome} ({record.basis}), but the stored proofs show {found}")
+    if record.details.get("proofs") != again.details.get("proofs"):
+        raise EvidenceError("the record says that its proofs are certified, but some have no certificate")
+    for name in record.values.keys() & again.values.keys():
+        if not math.isclose(record.values[name], again.values[name], rel_tol=RECHECK_TOLERANCE, abs_tol=1e-6):
+            raise EvidenceError(f"the record gives {name} as {record.values[name]:g}, but it is {again.values[name]:g}")
+
+
+def _confirmed(prover: Prover) -> list[str]:
+    counts = Counter((answer.status, answer.decision.certificate is not None) for answer in prover.answers.values())
+    sentences = {
+        ("holds", True): "certificates checked",
+        ("violated", False): "counterexamples replayed",
+        ("holds", False): "proofs without a certificate, which cannot be rechecked",
+    }
+    return [f"{what}: {counts[key]}" for key, what in sentences.items() if counts[key]]
+
+
+def start_record(prover: Prover, answer: Answer, *subjects: Subject, holds: str, violated: str = "") -> Record:
+    """The record of an answer, with the reason to give if it holds and if it is violated."""
+    record = to_record(answer.decision, prover.options, subjects[0].element_type)
+    record.values.clear()  # the engine's figures are of one claim, which need not be the whole requirement
+    record.details["subproblems"] = sum(each.decision.subproblems for each in prover.answers.values())
+    record.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
+    if answer.status == "holds":
+        record.basis, record.reason = "certified" if prover.certified else "proved", holds
+    elif answer.status == "violated":
+        record.reason = violated
+    elif answer.status == "timeout":
+        record.reason = "The time or the budget ran out before a proof or a counterexample was found."
+    elif answer.status == "rounding":
+        record.reason = (
+            "It is proved over the reals, but not once floating-point rounding is allowed for. Leave a margin, or "
+            "accept the real-valued proof with `arithmetic: real` (--arithmetic real)."
+        )
+    return record
+
+
+def vacuous(prover: Prover, subject: Subject, why: str) -> Record:
+    record = start_record(prover, Answer(Decision("vacuous")), subject, holds="")
+    record.reason = f"{why}, so a pass would be vacuous."
+    return record
+
+
+def show_counterexample(record: Record, subject: Subject, points: dict[str, Witness]) -> None:
+    """The record's counterexample is the first point, and its table shows them all."""
+    first = next(iter(points.values()))
+    record.counterexample = Counterexample(list(map(float, first)), list(map(float, subject.replay(first))))
+    record.tables.insert(0, subject.table("Counterexample", points))
+
+
+def read_condition(text: str, context: Context, key: str) -> Expression:
+    with context.at(key):
+        return parse_condition(text)

@@ -1,0 +1,249 @@
+"""An output never moves the wrong way when one input rises and the others stay.
+
+In floating point that is nearly always false by a rounding error, so the claim has a tolerance. The proof splits it:
+the ideal network's slope has the right sign, and no run is further than half the tolerance from the ideal one.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from analyses.context import Context
+from analyses.evidence import Plot, Record, Series
+from analyses.formal.checks.claim import Claim, Witness
+from analyses.formal.checks.graph import Graph, constant, outside, term_of, times
+from analyses.formal.checks.kind import entry_points, start_record, vacuous
+from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
+from analyses.formal.checks.proof_map import add_map
+from analyses.formal.checks.prover import Answer, Prover, Route
+from analyses.formal.checks.slopes import derivative, difference, ideal
+from analyses.formal.checks.subject import Box, Subject, float_box, label, samples, with_unit
+from analyses.loaded import chosen
+from encoders.network import ZERO, Floats
+from specs.formula import Linear, all_of, compare
+from specs.plan.settings import BaseSettings, OneOrMore, Stricter
+
+# A derived tolerance is at most this share of the output's spread, so that it cannot hide a reversal that matters.
+LARGEST_SHARE_OF_SPREAD = 1e-3
+ROUNDING_SHARE = Fraction(9, 20)  # of the tolerance, for each of the two runs; the rest is for the slope
+POINTS_ON_A_LINE = 129
+
+
+class Settings(BaseSettings):
+    model: str | None = None
+    output: str | None = None
+    """Needed if the model has several."""
+    increasing_in: OneOrMore[str] | None = None
+    decreasing_in: OneOrMore[str] | None = None
+    tolerance: Annotated[Amount | None, Stricter.LOWER] = None
+    """The largest reversal allowed, in the output's unit. By default a bound on what rounding can cause."""
+
+    @model_validator(mode="after")
+    def _directed(self) -> Self:
+        if self.increasing_in is None and self.decreasing_in is None:
+            raise ValueError("give `increasing_in`, `decreasing_in` or both")
+        return self
+
+
+@dataclass
+class Output:
+    subject: Subject
+    index: int
+    box: Box
+
+    @cached_property
+    def _deviation(self) -> tuple[Graph, Linear]:
+        """How far a run can be from the ideal network."""
+        graph, network = Graph(self.subject.inputs.names, self.subject.element_type), self.subject.network
+        inputs, networks = graph.builder.inputs, (ideal(network), self.subject.at_arithmetic(network))
+        *_, change = difference(graph.builder, networks, (inputs, inputs), np.full(len(inputs), ZERO))
+        return graph, times(self.subject.outputs.stds[self.index], term_of(change[self.index]))
+
+    def deviation_bound(self) -> float:
+        from analyses.formal.bounds import Bounder
+
+        graph, deviation = self._deviation
+        if not deviation:
+            return 0.0
+        bounder = Bounder(graph.network([deviation]), self.subject.arithmetic)
+        return float(np.abs(bounder.outputs(*(ends[None] for ends in float_box(self.box)))).max())
+
+    def deviation_claim(self, limit: Fraction) -> Claim:
+        graph, deviation = self._deviation
+        return graph.claim(all_of([graph.within(self.box), outside(deviation, -limit, limit)]))
+
+    def slope_claim(self, axis: int, sign: int, reversal: Fraction) -> Claim:
+        """The ideal network never falls faster than would lose `reversal` over the input's whole range."""
+        graph = Graph(self.subject.inputs.names, self.subject.element_type)
+        direction = np.full(len(self.box), ZERO)
+        direction[axis] = graph.builder.constant("slope", [1.0])[0]
+        slope = term_of(derivative(graph.builder, self.subject.network, graph.builder.inputs, direction)[self.index])
+        low, high = self.box[axis]
+        length = high - low + (abs(low) + abs(high)) * Fraction(float(np.finfo(self.subject.element_type).eps))
+        rise = times(sign * length * self.subject.outputs.stds[self.index], slope)
+        return graph.claim(all_of([graph.within(self.box), compare("<", rise, constant(-reversal))]))
+
+    def pair(self, axis: int, sign: int, tolerance: Fraction) -> Pair:
+        second = [term_of(1 + (len(self.box) if index == axis else index)) for index in range(len(self.box))]
+        rises = compare("<=", term_of(1 + axis), second[axis])
+        return Pair((self.subject,) * 2, [*self.box, self.box[axis]], second, {self.index: tolerance}, rises, (-sign,))
+
+    def along(self, axis: int, starts: Floats, stops: Floats) -> Floats:
+        """[B, k]: the output on lines through the starts, at these values of one input."""
+        points = np.repeat(starts[:, None], len(stops), axis=1)
+        points[..., axis] = stops
+        return self.subject.run(points.reshape(-1, len(self.box)))[:, self.index].reshape(len(starts), -1)
+
+    def stops(self, axis: int) -> Floats:
+        return np.linspace(*map(float, self.box[axis]), POINTS_ON_A_LINE)
+
+    def largest_reversal(self, axis: int, sign: int, starts: Floats, stops: Floats) -> Floats:
+        """The pair of points on some lines that comes nearest to a violation."""
+        values = sign * self.along(axis, starts, stops)
+        drops = np.nan_to_num(np.maximum.accumulate(values, axis=1) - values, nan=np.inf)
+        line, end = np.unravel_index(drops.argmax(), drops.shape)
+        point = np.append(starts[line], stops[end])
+        point[axis] = stops[values[line, : end + 1].argmax()]
+        return point
+
+    def derived_tolerance(self, deviation: float, seed: int) -> float:
+        values = self.subject.run(samples(self.box, 1000, seed))[:, self.index]
+        values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+        size, unit = float(np.abs(values).max()), float(np.finfo(self.subject.element_type).eps)
+        most = max(LARGEST_SHARE_OF_SPREAD * float(np.ptp(values)), 64 * unit * size)
+        return _one_digit(max(min(2.5 * deviation, most), 1e-8 * size, 1e-30))
+
+
+def _one_digit(value: float) -> float:
+    """Rounded up to one significant digit."""
+    exponent = math.floor(math.log10(value))
+    return float(f"{math.ceil(value / 10.0**exponent)}e{exponent}")
+
+
+def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation: Fraction, prover: Prover) -> Answer:
+    name, pair = output.subject.inputs.names[axis], output.pair(axis, sign, tolerance)
+    claim, stops = pair.joined_claim(), output.stops(axis)
+    starts = samples(
+        output.box, max(4, SAMPLED_NUMBERS // POINTS_ON_A_LINE // max(len(output.box) // 4, 1)), prover.options.seed
+    )
+    suspects = [] if prover.rechecking else [output.largest_reversal(axis, sign, starts, stops)]
+    if (answer := prover.prove(f"samples along {name}", claim, seconds=0, suspects=suspects)).is_final:
+        return answer
+    slope_name = f"slope along {name}"
+
+    by_slope: Route = {
+        slope_name: lambda: output.slope_claim(axis, sign, tolerance - 2 * deviation),
+        "rounding": lambda: output.deviation_claim(deviation),
+    }
+
+    def near_wrong_slope() -> list[Floats]:
+        """A reversal too narrow for sampling lies around the point that broke the slope's claim."""
+        if (wrong := prover.answers.get(slope_name)) is None or wrong.witness is None:
+            return []
+        point = np.array(wrong.witness, dtype=float)
+        lines = (point[axis] + (stops - point[axis]) * 0.1**zoom for zoom in range(6))
+        return [output.largest_reversal(axis, sign, point[None], line) for line in lines]
+
+    return prover.race([by_slope, {f"two copies along {name}": lambda: claim}], near_wrong_slope)
+
+
+def _directions(settings: Settings, subject: Subject, context: Context) -> list[tuple[int, int]]:
+    keys = (("increasing_in", settings.increasing_in, 1), ("decreasing_in", settings.decreasing_in, -1))
+    directions = [
+        (axis, sign) for key, names, sign in keys for axis in chosen(subject.inputs, names or [], context, key)
+    ]
+    if len(dict(directions)) < len(directions):
+        raise context.error("an input is listed as both increasing and decreasing", "decreasing_in")
+    return directions
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+    subject = Subject.of(context, settings.model)
+    index, *others = chosen(subject.outputs, None if settings.output is None else [settings.output], context, "output")
+    if others:
+        raise context.error("the model has several outputs, so name one with `output`")
+    output, directions = Output(subject, index, subject.box(context)), _directions(settings, subject, context)
+    if fixed := [axis for axis, _ in directions if output.box[axis][0] == output.box[axis][1]]:
+        return vacuous(prover, subject, f"The domain fixes {subject.inputs.names[fixed[0]]}")
+
+    bound = prover.note("rounding bound", lambda: min(output.deviation_bound() * 1.01, 1e300))
+    tolerance = settings.tolerance
+    if tolerance is None:
+        tolerance = Fraction(
+            repr(prover.note("tolerance", lambda: output.derived_tolerance(bound, context.options.seed)))
+        )
+    deviation = min(Fraction(bound), ROUNDING_SHARE * tolerance)
+    answers = []
+    for axis, sign in directions:
+        answers.append((_decide(output, axis, sign, tolerance, deviation, prover), axis, sign))
+        if answers[-1][0].status == "violated":
+            break
+    answer, axis, sign = max(answers, key=lambda each: (each[0].status == "violated", each[0].status != "holds"))
+    record = _record(output, answer, directions if answer.status == "holds" else [(axis, sign)], tolerance, prover)
+    record.details["tolerance"] = "derived from rounding" if settings.tolerance is None else "stated"
+    if not prover.rechecking:
+        record.plots.append(_plot(output, axis, answer.witness, context.options.seed))
+        if answer.status != "holds":
+            add_map(record, output.slope_claim(axis, sign, tolerance - 2 * deviation), subject, None, answer.witness)
+    return record
+
+
+def _record(
+    output: Output, answer: Answer, directions: list[tuple[int, int]], tolerance: Fraction, prover: Prover
+) -> Record:
+    subject, (axis, sign) = output.subject, directions[0]
+    names, pair = subject.inputs.names, output.pair(axis, sign, tolerance)
+    name, limit = subject.outputs.names[output.index], with_unit(tolerance, subject.outputs.units[output.index])
+    moves = " nor ".join(f"{'falls' if own > 0 else 'rises'} as {names[each]} rises" for each, own in directions[:4])
+    holds = f"{name} never {moves}{', and so on' if directions[4:] else ''}, to within {limit}."
+    failure = ""
+    if answer.witness:
+        ends = f"{with_unit(answer.witness[axis])} to {with_unit(answer.witness[-1], subject.inputs.units[axis])}"
+        failure = (
+            f"As {names[axis]} rises from {ends}, {name} goes the wrong way: it is {pair.worst(answer.witness)[1]}."
+        )
+    record = start_record(prover, answer, subject, holds=holds, violated=failure)
+    record.values["tolerance"] = float(tolerance)
+    if answer.witness:
+        pair.show(record, answer.witness, (f"Lower {names[axis]}", f"Higher {names[axis]}"))
+    elif answer.status != "holds":
+        slope = prover.answers.get(f"slope along {names[axis]}")
+        if slope and slope.witness:
+            record.reason += (
+                f" The slope is wrong in places, but no reversal above {limit} was found; state a `tolerance`."
+            )
+        elif slope and slope.status == "holds":
+            record.reason += f" The slope is right everywhere, but rounding may exceed {limit}; state a `tolerance`."
+    return record
+
+
+def _plot(output: Output, axis: int, witness: Witness | None, seed: int) -> Plot:
+    subject, stops = output.subject, output.stops(axis)
+    starts = samples(output.box, 5 if len(output.box) > 1 else 1, seed)
+    series = [
+        Series("line", "", stops.tolist(), line.tolist(), tone="reference")
+        for line in output.along(axis, starts, stops)
+    ]
+    if witness:
+        start, ends = np.array([witness[:-1]], dtype=float), np.array([witness[axis], witness[-1]], dtype=float)
+        fine = np.union1d(stops, ends)
+        series.append(
+            Series(
+                "line",
+                "through the counterexample",
+                fine.tolist(),
+                output.along(axis, start, fine)[0].tolist(),
+                tone="bad",
+            )
+        )
+        series.append(Series("scatter", "", ends.tolist(), output.along(axis, start, ends)[0].tolist(), tone="bad"))
+    x_label, y_label = label(subject.inputs, axis), label(subject.outputs, output.index)
+    return Plot("The output along the input", series, x_label, y_label, "Each line holds the other inputs fixed.")
+
+
+check, recheck = entry_points(assess)

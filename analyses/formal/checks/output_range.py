@@ -1,0 +1,52 @@
+"""Each output stays within its limits."""
+
+from fractions import Fraction
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.formal.checks.kind import Method, entry_points, read_condition
+from analyses.formal.checks.property import ALWAYS, Property, decide
+from analyses.formal.checks.prover import Prover
+from analyses.formal.checks.subject import Subject
+from analyses.loaded import chosen
+from specs.expressions.tree import Expression, Name, Number, Operation
+from specs.plan.models import Range
+from specs.plan.settings import BaseSettings, Exact, OneOrMore, Stricter
+
+
+class Settings(BaseSettings):
+    model: str | None = None
+    output: OneOrMore[str] | None = None
+    """By default every output."""
+    within: Range | None = None
+    """[lowest, highest], ends included."""
+    at_least: Annotated[Exact | None, Stricter.HIGHER] = None
+    at_most: Annotated[Exact | None, Stricter.LOWER] = None
+    given: Annotated[str | None, Stricter.WIDER] = None
+    method: Method = "auto"
+
+    @model_validator(mode="after")
+    def _limited(self) -> Self:
+        if (self.within is None) == (self.at_least is None and self.at_most is None):
+            raise ValueError("give either `within: [lowest, highest]`, or `at_least` and/or `at_most`")
+        return self
+
+
+def limits(name: str, low: Fraction | None, high: Fraction | None) -> list[Expression]:
+    sides = ((">=", low), ("<=", high))
+    return [Operation(operator, (Name(name), Number(end))) for operator, end in sides if end is not None]
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+    subject = Subject.of(context, settings.model)
+    low, high = settings.within or (settings.at_least, settings.at_most)
+    outputs = chosen(subject.outputs, settings.output, context, "output")
+    parts = [part for index in outputs for part in limits(subject.outputs.names[index], low, high)]
+    given = ALWAYS if settings.given is None else read_condition(settings.given, context, "given")
+    return decide(Property(subject, context, given, Operation("and", tuple(parts)) if parts[1:] else parts[0]), prover)
+
+
+check, recheck = entry_points(assess)

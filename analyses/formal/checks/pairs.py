@@ -1,0 +1,169 @@
+"""Two runs whose outputs must stay close: of one model at two inputs, or of two models at one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator
+
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.formal.checks.claim import Claim, Witness
+from analyses.formal.checks.graph import Graph, constant, minus, term_of, times
+from analyses.formal.checks.kind import show_counterexample
+from analyses.formal.checks.prover import Answer, Prover, Route
+from analyses.formal.checks.slopes import difference, same_shape
+from analyses.formal.checks.subject import Box, Subject, samples, with_unit
+from analyses.loaded import positions
+from analyses.model import Quantities
+from encoders.network import Floats, Network
+from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, weighted_sum
+from specs.plan.settings import Exact
+
+SAMPLED_NUMBERS = 40_000
+SUSPECTS = 8
+
+
+def _not_negative(number: Fraction) -> Fraction:
+    if number < 0:
+        raise ValueError("must not be negative")
+    return number
+
+
+Amount = Annotated[Exact, AfterValidator(_not_negative)]
+Amounts = Amount | dict[str, Amount]  # one for all, or one for each name that it concerns
+
+
+def amounts(quantities: Quantities, given: Amounts, context: Context, key: str) -> dict[int, Fraction]:
+    """By element. An element's own name outranks its group's."""
+    if not isinstance(given, dict):
+        return dict.fromkeys(range(len(quantities)), given)
+    if not given:
+        raise context.error("expected a number, or a number for at least one name", key)
+    groups_first = sorted(given, key=lambda name: name in quantities.names)
+    return {index: given[name] for name in groups_first for index in positions(quantities, name, context, key)}
+
+
+@dataclass
+class Pair:
+    """The claim's inputs are the first run's, and then any others that the second run needs."""
+
+    subjects: tuple[Subject, Subject]
+    box: Box
+    second: Sequence[Linear]  # the second run's inputs, over the neurons of the claim's inputs
+    tolerances: Mapping[int, Fraction]  # by the first run's output
+    constraint: Formula = TRUE  # over the same neurons
+    signs: tuple[int, ...] = (1, -1)  # of the changes that are limited
+    counterpart: Sequence[int] | None = None  # the second run's output for each of the first's, if in another order
+
+    @cached_property
+    def _networks(self) -> tuple[Network, Network]:
+        """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
+        first, second = self.subjects
+        copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
+        if copied and not (first.is_scaled or second.is_scaled):
+            return first.network, second.network
+        return first.rounding_network, second.rounding_network
+
+    def graph(self) -> tuple[Graph, list[Linear]]:
+        """An empty graph, and the first run's inputs."""
+        narrower = min((subject.element_type for subject in self.subjects), key=lambda kind: np.finfo(kind).bits)
+        graph = Graph([""] * len(self.box), narrower)
+        return graph, graph.inputs[: len(self.subjects[0].inputs)]
+
+    def side_by_side(self) -> tuple[Graph, list[Linear], list[Linear]]:
+        graph, first = self.graph()
+        runs = zip(self.subjects, (first, self.second), self._networks, strict=True)
+        one, other = (graph.apply(*run) for run in runs)
+        return graph, one, self._matched(other)
+
+    def joined_claim(self) -> Claim:
+        """Complete, but it closes only where the tolerance is wide compared with what the bounds lose."""
+        graph, one, other = self.side_by_side()
+        return self._claim(graph, [list(map(minus, other, one))])
+
+    def difference_claim(self) -> Claim:
+        """For networks of the same shape: the change, carried through the layers, refutes a violation too."""
+        graph, first = self.graph()
+        offsets = graph.neurons(list(map(minus, self.second, first)))
+        inputs = graph.neurons(first), graph.neurons(self.second)
+        one, other = (subject.at_arithmetic(own) for subject, own in zip(self.subjects, self._networks, strict=True))
+        before, after, change = difference(graph.builder, (one, other), inputs, offsets)
+        start, end = self.subjects[0].output_terms(before.tolist()), self.subjects[1].output_terms(after.tolist())
+        unmoved = self.subjects[1].output_terms(before.tolist())
+        moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
+        carried = [weighted_sum([(1, base), (std, term_of(move))]) for base, std, move in moves]
+        return self._claim(graph, [list(map(minus, self._matched(ends), start)) for ends in (carried, end)])
+
+    def routes(self) -> list[Route]:
+        joined: Route = {"two copies": self.joined_claim}
+        return [{"difference": self.difference_claim}, joined] if same_shape(*self._networks) else [joined]
+
+    def _matched(self, outputs: list) -> list:
+        return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]
+
+    def _claim(self, graph: Graph, changes: list[list[Linear]]) -> Claim:
+        """Each list in `changes` is a way to write the outputs' changes."""
+        too_far = any_of(
+            all_of(compare(">", times(sign, change[output]), constant(tolerance)) for change in changes)
+            for output, tolerance in self.tolerances.items()
+            for sign in self.signs
+        )
+        return graph.claim(all_of([graph.within(self.box), self.constraint, too_far]), self.is_violation)
+
+    def points(self, witness: Witness) -> tuple[Witness, Witness]:
+        second = [
+            sum((factor * witness[neuron - 1] for neuron, factor in term.items()), Fraction()) for term in self.second
+        ]
+        return witness[: len(self.subjects[0].inputs)], second
+
+    def outputs(self, witness: Witness) -> tuple[list[Fraction | float], list[Fraction | float]]:
+        one, other = (subject.replay(point) for subject, point in zip(self.subjects, self.points(witness), strict=True))
+        return one, self._matched(other)
+
+    def _excess(self, witness: Witness) -> dict[int, Fraction | float]:
+        """By how much each output's change passes its tolerance. A change that is not a number passes any."""
+        one, other = self.outputs(witness)
+        changes = {
+            output: max(sign * (other[output] - one[output]) for sign in self.signs) for output in self.tolerances
+        }
+        return {key: change - self.tolerances[key] if change == change else np.inf for key, change in changes.items()}
+
+    def is_violation(self, witness: Witness) -> bool:
+        return is_met(self.constraint, [0, *witness]) and max(self._excess(witness).values()) > 0
+
+    def worst(self, witness: Witness) -> tuple[str, str, float]:
+        """The output that passes its tolerance most: its name, its two values in words, and their distance."""
+        excess, (one, other) = self._excess(witness), self.outputs(witness)
+        output = max(excess, key=excess.__getitem__)
+        name, unit = self.subjects[0].outputs.names[output], self.subjects[0].outputs.units[output]
+        distance = float(abs(other[output] - one[output]))
+        values = f"{with_unit(one[output])} and {with_unit(other[output], unit)}"
+        return name, f"{values}, which are {with_unit(distance, unit)} apart", distance
+
+    def sample(self, seed: int, adjust: Callable[[Floats], Floats] | None = None) -> tuple[Floats, float]:
+        """The samples that come nearest to a violation, and the largest change seen. `adjust` makes them admissible."""
+        points = samples(self.box, max(SUSPECTS, SAMPLED_NUMBERS // max(len(self.box), 10)), seed)
+        points = adjust(points) if adjust else points
+        second = [sum(float(factor) * points[:, neuron - 1] for neuron, factor in term.items()) for term in self.second]
+        one = self.subjects[0].run(points[:, : len(self.subjects[0].inputs)])
+        other = np.array(self._matched(list(self.subjects[1].run(np.column_stack(second)).T))).T
+        changes = np.max([sign * (other - one)[:, list(self.tolerances)] for sign in self.signs], axis=0)
+        excess = (changes - np.array(list(self.tolerances.values()), dtype=float)).max(axis=1)
+        return points[np.argsort(np.nan_to_num(-excess, nan=-np.inf))[:SUSPECTS]], float(changes.max())
+
+    def decide(self, prover: Prover, suspects: Floats | None, routes: Sequence[Route] | None = None) -> Answer:
+        answer = prover.prove("samples", self.joined_claim(), seconds=0, suspects=() if suspects is None else suspects)
+        return answer if answer.is_final else prover.race(routes or self.routes())
+
+    def show(self, record: Record, witness: Witness, titles: tuple[str, str]) -> None:
+        (first, second), points = self.subjects, dict(zip(titles, self.points(witness), strict=True))
+        record.values["change"] = self.worst(witness)[2]
+        if first is second:
+            show_counterexample(record, first, points)
+        else:
+            record.tables.insert(0, second.table(f"The same input on '{second.name}'", {"Value": points[titles[1]]}))
+            show_counterexample(record, first, {titles[0]: points[titles[0]]})

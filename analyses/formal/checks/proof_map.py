@@ -1,0 +1,138 @@
+"""Where in the domain a claim is proved, for a requirement that fails or runs out of time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyses.evidence import Cell, Plot, Record, Series
+from analyses.formal.checks.claim import Claim, Witness
+from analyses.formal.checks.graph import Graph, term_of
+from analyses.formal.checks.subject import Box, Subject, float_box, label
+from encoders.network import Floats
+from specs.formula import CONSTANT, weighted_sum
+
+WORK = 4e9  # boxes times the square of the network's size, which is about two seconds
+MOST_BOXES = 60_000
+HALVINGS_PER_INPUT = 7
+PIXELS = 24
+PROVED, FAILS, OPEN = range(3)
+
+
+@dataclass
+class Cells:
+    lower: Floats  # [B, n]
+    upper: Floats
+    state: NDArray[np.int_]
+    share: Floats  # of the volume
+
+
+class _Judge:
+    """Classifies boxes by sound bounds on each row of the query."""
+
+    def __init__(self, claim: Claim, subject: Subject) -> None:
+        from analyses.formal.bounds import Bounder
+
+        network, regions = claim.network, claim.query.regions
+        rows = list(dict.fromkeys(row for region in regions for case in region.cases for row in case))
+        graph = Graph([""] * network.input_count, network.element_type)
+        variables = [*graph.inputs, *map(term_of, graph.builder.embed(network, graph.builder.inputs))]
+        excess = [
+            weighted_sum([(1, {CONSTANT: -row.bound}), *((factor, variables[v]) for v, factor in row.terms)])
+            for row in rows
+        ]
+        self._bounder = Bounder(graph.network([*excess, variables[-1]]), subject.arithmetic)
+        self._strict = np.array([row.strict for row in rows] + [False])
+        column = {row: index for index, row in enumerate(rows)}
+        self._cases = [[[column[row] for row in case] for case in region.cases] for region in regions]
+        self.boxes = np.array([(region.lower, region.upper) for region in regions], dtype=float)
+
+    def __call__(self, lower: Floats, upper: Floats) -> NDArray[np.int_]:
+        least, most = self._bounder.outputs(lower, upper)
+        refuted, met = np.where(self._strict, least >= 0, least > 0), most < 0
+        possible, certain = np.zeros((2, len(lower)), bool)
+        for (low, high), cases in zip(self.boxes, self._cases, strict=True):
+            touches = ((lower <= high) & (upper >= low)).all(axis=1)
+            within = ((lower >= low) & (upper <= high)).all(axis=1)
+            for case in cases:
+                possible |= touches & ~refuted[:, case].any(axis=1)
+                certain |= within & met[:, case].all(axis=1)
+        return np.where(certain, FAILS, np.where(possible, OPEN, PROVED))
+
+
+def _subdivide(judge: _Judge, hull: Floats, free: list[int], budget: float) -> Cells:
+    """Halve the open boxes along each free input in turn."""
+    lower, upper, parts = hull[:1], hull[1:], []
+    for depth in range(HALVINGS_PER_INPUT * len(free) + 1):
+        state = judge(lower, upper)
+        budget -= len(state)
+        last = depth == HALVINGS_PER_INPUT * len(free) or not 0 < 2 * (state == OPEN).sum() <= budget
+        kept = (state != OPEN) | last
+        parts.append((lower[kept], upper[kept], state[kept], np.full(kept.sum(), 0.5**depth)))
+        if last:
+            break
+        lower, upper, axis = (
+            np.repeat(lower[~kept], 2, axis=0),
+            np.repeat(upper[~kept], 2, axis=0),
+            free[depth % len(free)],
+        )
+        upper[0::2, axis] = lower[1::2, axis] = (lower[0::2, axis] + upper[0::2, axis]) / 2
+    return Cells(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def add_map(record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None) -> None:
+    """Add the share proved and its map. The claim's first inputs are the model's; any others are never split."""
+    if not claim.query.regions:
+        return
+    judge, count = _Judge(claim, subject), len(subject.inputs)
+    hull = np.array([judge.boxes[:, 0].min(axis=0), judge.boxes[:, 1].max(axis=0)])
+    free = np.flatnonzero(hull[0, :count] < hull[1, :count]).tolist()
+    cells = _subdivide(judge, hull, free, min(MOST_BOXES, WORK / claim.network.size**2))
+    proved = float(cells.share[cells.state == PROVED].sum())
+    record.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
+    record.reason += f" It is proved on {math.floor(proved * 1000) / 10:g}% of the region that it concerns."
+    if domain is not None:
+        widths = np.ptp(float_box(domain), axis=0)
+        concerned = np.prod(np.ptp(hull, axis=0)[:count][widths > 0] / widths[widths > 0])
+        record.values["proved_share_of_domain"] = 1 - (1 - proved) * float(concerned)
+    if free:
+        labels = [label(subject.inputs, axis) for axis in range(count)]
+        draw = _boxes if len(free) <= 2 else _heatmap
+        record.plots.append(draw(cells, hull, free, labels, witness))
+
+
+def _boxes(cells: Cells, hull: Floats, free: list[int], labels: list[str], witness: Witness | None) -> Plot:
+    sides = np.stack([cells.lower[:, free], cells.upper[:, free]], axis=-1).reshape(len(cells.state), -1)
+    corners = sides if len(free) == 2 else np.column_stack([sides, np.tile([0.0, 1.0], (len(sides), 1))])
+    series = [
+        Series("boxes", "proved", cells=corners[cells.state == PROVED].tolist(), tone="good"),
+        Series("boxes", "not proved", cells=corners[cells.state == OPEN].tolist(), tone="unknown"),
+        Series("boxes", "fails throughout", cells=corners[cells.state == FAILS].tolist(), tone="bad"),
+    ]
+    series = [each for each in series if each.cells]
+    if witness:
+        x, y, *_ = [*(float(witness[axis]) for axis in free), 0.5]
+        series.append(Series("scatter", "counterexample", [x], [y], tone="reference"))
+    x_label, y_label, *_ = [*(labels[axis] for axis in free), ""]
+    return Plot("Where the requirement is proved", series, x_label, y_label)
+
+
+def _heatmap(cells: Cells, hull: Floats, free: list[int], labels: list[str], witness: Witness | None) -> Plot:
+    """The proved share behind each pixel, over the two inputs on which it depends most."""
+    proved = cells.state == PROVED
+    edges = np.linspace(hull[0], hull[1], PIXELS + 1)
+
+    def spread(axis: int) -> Floats:
+        lower, upper = cells.lower[proved, axis, None], cells.upper[proved, axis, None]
+        return np.diff(np.clip(edges[:, axis], lower, upper), axis=1) / (upper - lower) * PIXELS
+
+    split = [axis for axis in free if np.ptp(cells.lower[:, axis])]
+    ranked = sorted(split, key=lambda axis: -(cells.share[proved] @ spread(axis)).var()) + free
+    across, up = sorted(list(dict.fromkeys(ranked))[:2])
+    shares = (spread(up) * cells.share[proved, None]).T @ spread(across)
+    middles = (edges[1:] + edges[:-1]) / 2
+    x, y = (list[Cell](f"{value:.3g}" for value in middles[:, axis]) for axis in (across, up))
+    heat = Series("heatmap", "share proved", x, y[::-1], cells=shares[::-1].round(3).tolist())
+    note = "Each pixel gives the proved share of all the inputs that it stands for."
+    return Plot("Where the requirement is proved", [heat], labels[across], labels[up], note)

@@ -1,0 +1,177 @@
+"""Graphs that bound how a network's values change, which two copies side by side cannot.
+
+The bounds of two copies at nearly the same input are each off by their relaxation, however close the inputs are.
+These graphs carry the change itself through the layers. They use `slack` as a free choice within a range, and are
+sound because one way to make all the choices gives the true change.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from analyses.formal.checks.subject import STORED
+from encoders.builder import NetworkBuilder
+from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Layer, Network, Neurons, Product
+
+NAME = "slope"
+ANY_UP_TO_TWICE = Error(relative=1.0)
+
+
+def embed_all(builder: NetworkBuilder, network: Network, inputs: Neurons) -> Neurons:
+    """Append a copy, and return the new number of each of its neurons."""
+    return builder.embed(replace(network, outputs=np.arange(network.size)), inputs)
+
+
+def ideal(network: Network) -> Network:
+    """The network with no error at all: a function of its inputs."""
+    return replace(network, layers=tuple(_without_error(layer) for layer in network.layers))
+
+
+def _without_error(layer: Layer) -> Layer:
+    return replace(layer, rounding=EXACT, slack=EXACT) if isinstance(layer, Affine) else replace(layer, rounding=EXACT)
+
+
+def same_shape(first: Network, second: Network) -> bool:
+    """Whether two networks differ in their weights and errors at most."""
+
+    def shape(layer: Layer) -> object:
+        return type(layer), getattr(layer, "function", None), np.shape(getattr(layer, "weights", 0))
+
+    return (
+        len(first.layers) == len(second.layers)
+        and np.array_equal(first.variables, second.variables)
+        and all(
+            shape(one) == shape(other) and np.array_equal(one.operands, other.operands)
+            for one, other in zip(first.layers, second.layers, strict=True)
+        )
+    )
+
+
+def step(builder: NetworkBuilder, z: Neurons) -> Neurons:
+    """Can be 0 where z < 0, 1 where z > 0, and anything between at z = 0. Away from 0 it has no other choice."""
+    steepness = 2.0 ** min(np.finfo(builder.element_type).maxexp // 4, 32)
+    shortfall = builder.combine(NAME, [(-steepness, z)], 0.5, slack=Error(absolute=0.5))
+    capped = builder.combine(NAME, [(-1.0, builder.elementwise(NAME, "relu", shortfall))], 1.0)
+    return builder.elementwise(NAME, "relu", capped)
+
+
+def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
+    def apply(name: str, operand: Neurons) -> Neurons:
+        return builder.elementwise(NAME, name, operand)
+
+    def line(slope: float, operand: Neurons, intercept: float = 0.0, slack: Error = EXACT) -> Neurons:
+        return builder.combine(NAME, [(slope, operand)], intercept, slack=slack)
+
+    return {
+        "relu": lambda: step(builder, z),
+        "sigmoid": lambda: line(-1, apply("square", line(1, apply("sigmoid", z), -0.5)), 0.25),
+        "tanh": lambda: line(-1, apply("square", apply("tanh", z)), 1),
+        "erf": lambda: line(2 / math.sqrt(math.pi), apply("exp", line(-1, apply("square", z))), 0, Error(2.0**-50)),
+        "softplus": lambda: apply("sigmoid", z),
+        "exp": lambda: apply("exp", z),
+        "log": lambda: apply("reciprocal", z),
+        "sqrt": lambda: line(0.5, apply("reciprocal", apply("sqrt", z))),
+        "square": lambda: line(2, z),
+        "reciprocal": lambda: line(-1, apply("square", apply("reciprocal", z))),
+        "sin": lambda: apply("cos", z),
+        "cos": lambda: line(-1, apply("sin", z)),
+    }[function]()
+
+
+def _linear_part(builder: NetworkBuilder, layer: Affine, operands: Neurons) -> Neurons:
+    return builder.add(Affine(layer.name, layer.weights, operands[layer.operands], np.zeros(layer.size)))
+
+
+def _product_rule(builder: NetworkBuilder, layer: Product, change: Neurons, one: Neurons, other: Neurons) -> Neurons:
+    left, right = layer.operands.T
+    parts = builder.product(NAME, change[left], one[right]), builder.product(NAME, other[left], change[right])
+    return builder.combine(NAME, [(1.0, part) for part in parts])
+
+
+def derivative(builder: NetworkBuilder, network: Network, inputs: Neurons, direction: Neurons) -> Neurons:
+    """The derivative of the ideal network's outputs along `direction`, wherever it has one."""
+    values = embed_all(builder, ideal(network), inputs)
+    slopes = np.full(network.size, ZERO)
+    slopes[network.inputs] = direction
+    for layer, start in zip(network.layers, network.starts, strict=False):
+        if not slopes[layer.operands].any():
+            continue
+        if isinstance(layer, Affine):
+            own = _linear_part(builder, layer, slopes)
+        elif isinstance(layer, Elementwise):
+            factor = _derivative(builder, layer.function, values[layer.operands])
+            own = builder.product(NAME, factor, slopes[layer.operands])
+        else:
+            own = _product_rule(builder, layer, slopes, values, values)
+        slopes[start : start + layer.size] = own
+    return slopes[network.outputs]
+
+
+def difference(
+    builder: NetworkBuilder, networks: tuple[Network, Network], inputs: tuple[Neurons, Neurons], offset: Neurons
+) -> tuple[Neurons, Neurons, Neurons]:
+    """The outputs of two networks of the same shape, and the second's minus the first's, their errors included.
+
+    `offset` holds the second's inputs minus the first's.
+    """
+    first, second = networks
+    one, other = (embed_all(builder, network, own) for network, own in zip(networks, inputs, strict=True))
+    change = np.full(first.size, ZERO)
+    change[first.inputs] = offset
+    for layer, twin, start in zip(first.layers, second.layers, first.starts, strict=False):
+        own = slice(start, start + layer.size)
+        parts = _exact_change(builder, layer, twin, change, one, other)
+        terms: list[tuple[float | np.ndarray, Neurons]] = [(1.0, part) for part in parts]
+        floor: float | np.ndarray = 0.0
+        for source, values in ((layer, one), (twin, other)):
+            share, absolute = _error_size(source)
+            floor = floor + absolute
+            if np.any(share):
+                terms += [(share, _anywhere_within_magnitude(builder, source, values, own)), (-share, values[own])]
+        if len(terms) == len(parts) == 1 and not np.any(floor):
+            change[own] = parts[0]
+        elif terms or np.any(floor):
+            change[own] = builder.combine(NAME, terms or [(0.0, one[own])], slack=Error(absolute=floor))
+    return one[first.outputs], other[first.outputs], change[first.outputs]
+
+
+def _exact_change(
+    builder: NetworkBuilder, layer: Layer, twin: Layer, change: Neurons, one: Neurons, other: Neurons
+) -> list[Neurons]:
+    """Parts whose sum is the twin's formula on its operands minus the layer's on its own."""
+    moved = change[layer.operands].any()
+    if isinstance(layer, Affine):
+        assert isinstance(twin, Affine)
+        parts = [_linear_part(builder, twin, change)] if moved else []
+        weights, bias = twin.weights - layer.weights, twin.bias - layer.bias
+        if weights.any() or bias.any():
+            parts.append(builder.add(Affine(layer.name, weights, one[layer.operands], bias, slack=STORED)))
+        return parts
+    if not moved:
+        return []
+    if isinstance(layer, Product):
+        return [_product_rule(builder, layer, change, one, other)]
+    # By the mean value theorem, the change is the derivative at some point between, times the operand's change.
+    part_way = builder.combine(NAME, [(0.5, change[layer.operands])], slack=ANY_UP_TO_TWICE)
+    between = builder.combine(NAME, [(1.0, one[layer.operands]), (1.0, part_way)])
+    return [builder.product(NAME, _derivative(builder, layer.function, between), change[layer.operands])]
+
+
+def _error_size(layer: Layer) -> tuple[float | np.ndarray, float | np.ndarray]:
+    """The layer's error as a share of its magnitude and an absolute part.
+
+    Both are enlarged, since the magnitude is reached through the layer's own neurons, which already carry the error.
+    """
+    errors = (layer.rounding, layer.slack) if isinstance(layer, Affine) else (layer.rounding,)
+    terms = layer.weights.shape[2] if isinstance(layer, Affine) else 0
+    share = sum(error.relative + error.per_term * terms for error in errors)
+    room = (1 + 2.0**-40) / np.maximum(1 - share, 2.0**-60)
+    return share * room, sum(error.absolute for error in errors) * room
+
+
+def _anywhere_within_magnitude(builder: NetworkBuilder, layer: Layer, values: Neurons, own: slice) -> Neurons:
+    """The layer's formula, give or take its whole magnitude."""
+    if isinstance(layer, Affine):
+        return builder.add(Affine(NAME, layer.weights, values[layer.operands], layer.bias, slack=ANY_UP_TO_TWICE))
+    return builder.combine(NAME, [(1.0, values[own])], slack=ANY_UP_TO_TWICE)

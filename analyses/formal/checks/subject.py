@@ -1,0 +1,125 @@
+"""The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from analyses.context import Context
+from analyses.evidence import Cell, Table
+from analyses.loaded import LoadedModel
+from analyses.model import Quantities
+from encoders.builder import NetworkBuilder
+from encoders.network import EXACT, Error, Floats, Network
+from specs.formula import CONSTANT, Linear, weighted_sum
+
+# Rounding the value, the mean and the scale, subtracting, and multiplying by a rounded reciprocal, with room to spare.
+CALLER_ROUNDINGS = 8
+# Covers a rational coefficient that is stored as the nearest float64.
+STORED = Error(relative=2.0**-52)
+
+Box = Sequence[tuple[Fraction, Fraction]]
+
+
+class Subject(LoadedModel):
+    @property
+    def element_type(self) -> type[np.floating]:
+        return self.tensor_network.element_type
+
+    @property
+    def is_scaled(self) -> bool:
+        return any(self.inputs.means) or any(std != 1 for std in self.inputs.stds)
+
+    @cached_property
+    def network(self) -> Network:
+        """From the engineer's inputs to the output tensor, for values that the engine rounds itself."""
+        return self.rounding_network if self.is_scaled else self.tensor_network
+
+    @cached_property
+    def rounding_network(self) -> Network:
+        """The same for computed values, which the caller has yet to round even where nothing is scaled."""
+        scaling = list(zip(self.inputs.means, self.inputs.stds, strict=True))
+        factors = np.array([float(1 / std) for _, std in scaling])
+        shifts = np.array([float(-mean / std) for mean, std in scaling])
+        limits = np.finfo(self.element_type)
+        roundings = CALLER_ROUNDINGS if self.is_scaled else 1
+        underflow = roundings * float(limits.tiny) * np.maximum(factors, 1)
+        rounding = Error(roundings * float(limits.eps) / 2, underflow)
+        builder = NetworkBuilder(len(scaling), self.element_type)
+        slack = STORED if self.is_scaled else EXACT
+        tensor = builder.combine("caller", [(factors, builder.inputs)], shifts, rounding=rounding, slack=slack)
+        return builder.build(builder.embed(self.tensor_network, tensor))
+
+    def output_terms(self, neurons: Sequence[int]) -> list[Linear]:
+        """The outputs in the engineer's units, exactly, given the neurons that hold the tensor."""
+        scaling = zip(neurons, self.outputs.means, self.outputs.stds, strict=True)
+        return [
+            weighted_sum([(std, {int(neuron): Fraction(1)}), (1, {CONSTANT: mean})]) for neuron, mean, std in scaling
+        ]
+
+    def replay(self, point: Sequence[Fraction | float]) -> list[Fraction | float]:
+        """One run as the deployed model makes it. A finite output is exact."""
+        tensor = self.onnx.replay(self.inputs.to_tensor(np.array(point, dtype=float)), self.tensors).tolist()
+        scaling = zip(tensor, self.outputs.means, self.outputs.stds, strict=True)
+        return [Fraction(value) * std + mean if np.isfinite(value) else value for value, mean, std in scaling]
+
+    def box(self, context: Context) -> Box:
+        """The operating domain, which must bound every input. The import is compared with the runtime on it."""
+        ranges = self.inputs.ranges(context.domain)
+        if None in ranges:
+            name = self.inputs.names[ranges.index(None)]
+            raise context.error(f"input '{name}' has no range; add `{name}: [lowest, highest]` to `domain`")
+        box = [ends for ends in ranges if ends]
+        self.check_import(box)
+        return box
+
+    def check_import(self, box: Box | Floats) -> None:
+        self.onnx.compare(*map(self.inputs.to_tensor, float_box(box)), self.tensors)
+
+    def at_arithmetic(self, network: Network) -> Network:
+        """The network with only the errors that count in the chosen arithmetic."""
+        if self.arithmetic == "model":
+            return network
+        return replace(network, layers=tuple(replace(layer, rounding=EXACT) for layer in network.layers))
+
+    def assumptions(self) -> list[str]:
+        if not self.is_scaled:
+            return []
+        precision = f" in {np.dtype(self.element_type).name} or better" if self.arithmetic == "model" else ""
+        return [f"The caller of '{self.name}' scales its inputs as the plan declares{precision}."]
+
+    def table(self, title: str, points: Mapping[str, Sequence[Fraction | float]]) -> Table:
+        """Points side by side, each with the outputs that the runtime gives for it."""
+        columns = [[*point, *self.replay(point)] for point in points.values()]
+        roles = ["input"] * len(self.inputs) + ["output"] * len(self.outputs)
+        labels = zip(self.inputs.names + self.outputs.names, roles, self.inputs.units + self.outputs.units, strict=True)
+        rows: list[list[Cell]] = [
+            [*own, *map(float, values)] for own, values in zip(labels, zip(*columns, strict=True), strict=True)
+        ]
+        outputs_first = rows[len(self.inputs) :] + rows[: len(self.inputs)]  # so that a long table, cut short, has them
+        shown = outputs_first if len(self.inputs) > 40 else rows
+        return Table(title, ["Name", "Role", "Unit", *points], shown, "Replayed on onnxruntime.")
+
+
+def float_box(box: Box | Floats) -> tuple[Floats, Floats]:
+    lower, upper = np.array(box, dtype=float).T
+    return lower, upper
+
+
+def samples(box: Box, count: int, seed: int) -> Floats:
+    """Points of the box, with about a third of their coordinates on its faces."""
+    lower, upper = float_box(box)
+    shares = np.random.default_rng(seed).uniform(-0.25, 1.25, (count, len(lower)))
+    return np.clip(lower + shares * (upper - lower), lower, upper)
+
+
+def with_unit(value: Fraction | float, unit: str = "") -> str:
+    return f"{float(value):.6g} {unit}".rstrip()
+
+
+def label(quantities: Quantities, index: int) -> str:
+    """For an axis of a plot."""
+    name, unit = quantities.names[index], quantities.units[index]
+    return f"{name} ({unit})" if unit else name
