@@ -59,7 +59,8 @@ class Assembly:
 
     @cached_property
     def network(self) -> Network:
-        if len(self.parts) == 1 and self.input_count == len(self.parts[0].inputs) and not len(self._products):
+        in_order = np.array_equal(self.parts[0].inputs, np.arange(self.input_count))
+        if in_order and len(self.parts) == 1 and not len(self._products):
             return self.parts[0].network
         builder = NetworkBuilder(self.input_count, self.element_type)
         outputs = [builder.embed(part.network, builder.inputs[part.inputs]) for part in self.parts]

@@ -34,7 +34,7 @@ class Replay:
         return True
 
     def _stands_for_a_real_input(self, rounded: Floats, outputs: list[float | Fraction]) -> bool:
-        """Whether it is the rounding of a violating real input. No float32 is 0.1, yet a spec may fix an input there."""
+        """Whether it is a violating real input, rounded. No float32 is 0.1, yet a spec may fix an input there."""
         lower, upper = self._rounded_boxes
         inputs = rounded.tolist()
         for index in np.flatnonzero(((lower <= rounded) & (rounded <= upper)).all(axis=1)):
