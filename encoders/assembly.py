@@ -1,6 +1,7 @@
 """Binds the declarations of a VNN-LIB spec to ONNX models, which become one function from inputs to outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -10,8 +11,9 @@ import numpy as np
 from encoders.builder import NetworkBuilder
 from encoders.model import Model, Port
 from encoders.network import Floats, Network, Neurons
+from encoders.prune import prune
 from specs.errors import InputError, suggest
-from specs.formula import Formula, Junction, renumbered
+from specs.formula import Formula, Junction, renumbered, variables
 from specs.query import Row
 from specs.vnnlib.declarations import DeclaredNetwork, Tensor, Tensors
 from specs.vnnlib.read import Vnnlib
@@ -87,6 +89,21 @@ class Assembly:
             a, b = values[left], values[right]
             values.append(Fraction(a) * Fraction(b) if np.isfinite(float(a) * float(b)) else a * b)
         return values[self.input_count :]
+
+    def idle_inputs(self) -> list[int]:
+        """The inputs on which nothing that the spec mentions depends."""
+        network = self.network
+        relevant = prune(
+            replace(network, outputs=network.variables[sorted(variables(self.violation))]), np.array([], int)
+        )
+        read = np.concatenate([relevant.outputs, *(layer.operands.ravel() for layer in relevant.layers)])
+        return np.flatnonzero(~np.isin(network.inputs, read)).tolist()
+
+    def with_models(self, change: Callable[[Part], Model]) -> "Assembly":
+        other = copy(self)
+        other.parts = [replace(part, model=change(part)) for part in self.parts]
+        vars(other).pop("network", None)
+        return other
 
     def compare(self, lower: Floats, upper: Floats) -> float:
         """The largest gap between a lowered model and onnxruntime, on points of the box."""

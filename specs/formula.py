@@ -88,11 +88,17 @@ def _below(small: Linear, large: Linear, strict: bool) -> Formula:
     return row if row.terms else TRUE if is_met(row, ()) else FALSE
 
 
-def renumbered(formula: Formula, variables: Sequence[int]) -> Formula:
-    """The formula with `variables[v]` in place of each variable v. Several may become one."""
+def variables(formula: Formula) -> set[int]:
+    if isinstance(formula, Row):
+        return {variable for variable, _ in formula.terms}
+    return set().union(*map(variables, formula.parts))
+
+
+def renumbered(formula: Formula, numbers: Sequence[int]) -> Formula:
+    """The formula with `numbers[v]` in place of each variable v. Several may become one."""
     if isinstance(formula, Junction):
-        return _join(formula.conjunction, [renumbered(part, variables) for part in formula.parts])
-    left = weighted_sum((1, {variables[variable]: factor}) for variable, factor in formula.terms)
+        return _join(formula.conjunction, [renumbered(part, numbers) for part in formula.parts])
+    left = weighted_sum((1, {numbers[variable]: factor}) for variable, factor in formula.terms)
     return _below(left, {CONSTANT: formula.bound}, formula.strict)
 
 

@@ -13,6 +13,12 @@ from specs.errors import UnsupportedModel
 from specs.query import Query, Region, Row
 
 MAX_COEFFICIENTS = 20_000_000
+# Computed bounds are rounded outward, which loses a tie such as a probability of at most 1.
+RANGES: dict[str | None, tuple[float, ...]] = {
+    "sigmoid": (0.0, 1.0),
+    **dict.fromkeys(("tanh", "erf", "sin", "cos"), (-1.0, 1.0)),
+    **dict.fromkeys(("softplus", "exp", "sqrt", "square"), (0.0,)),
+}
 ABSENT = -1  # in place of the variable of a neuron that is always zero, or that nothing reads
 
 
@@ -102,8 +108,8 @@ class _Description:
             if low or high:
                 self._variable[1 + index] = variable
 
-    def _declare(self, neuron: int) -> int:
-        low, high = float(self._lower[neuron]), float(self._upper[neuron])
+    def _declare(self, neuron: int, least: float = -math.inf, most: float = math.inf) -> int:
+        low, high = max(float(self._lower[neuron]), least), min(float(self._upper[neuron]), most)
         self._variable[neuron] = variable = self.condition.declare(f"N_{neuron}", low, high)
         return variable
 
@@ -128,7 +134,8 @@ class _Description:
         else:
             function = None if isinstance(layer, Product) else layer.function
             arguments = tuple(map(self._present, np.atleast_1d(layer.operands[index]).tolist()))
-            self._envelopes.add(Curve(function, self._declare(neuron), arguments, error), self.condition)
+            variable = self._declare(neuron, *(() if error else RANGES.get(function, ())))
+            self._envelopes.add(Curve(function, variable, arguments, error), self.condition)
 
     def _add_relu(self, neuron: int, operand: int) -> None:
         low, high, x = float(self._lower[operand]), float(self._upper[operand]), int(self._variable[operand])

@@ -86,7 +86,7 @@ def test_polynomial_assertions(limit, outcome):
         ({"f": RAMP}, query().replace('"z0"', '"nowhere"'), "nowhere"),
         ({"f": RAMP}, query(SAME, second=""), "--network g="),
         ({"f": RAMP, "g": RAMP}, query(SAME, second="(equal-to f)"), "no network 'g' needs a model"),
-        ({"f": RAMP}, query(second="(equal-to f)"), r"A\[0\] has no lower bound"),
+        ({"f": RAMP}, query("(> B[0] 0.0)", second="(equal-to f)"), r"A\[0\] has no lower bound"),
     ],
     ids=range(6),
 )
@@ -103,3 +103,12 @@ def test_every_capability_has_an_answer(capsys):
     assert len(answers) == 11
     assert all(answers.values())
     assert {"Gemm", "Relu"} <= set(answers["onnx-operators"])
+
+
+def test_an_input_that_nothing_depends_on_needs_no_bounds():
+    model = graph_model([helper.make_node("Relu", ["x"], ["y"])], {"x": [2]})
+    text = """(vnnlib-version <2.0>) (declare-network f (declare-input X real [2]) (declare-output Y real [2]))
+        (assert (<= 0.0 X[0] 1.0)) (assert (>= Y[{}] 2.0))"""
+    assert workbench.verify(model, text.format(0)).outcome == "holds"
+    with pytest.raises(InputError, match=r"X\[1\] has no lower bound"):
+        workbench.verify(model, text.format(1))

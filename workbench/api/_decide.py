@@ -5,14 +5,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from analyses.deadline import before
 from analyses.evidence import Cell, Counterexample, Record, Table
 from analyses.formal import blackbox
 from analyses.formal.decision import Decision, Options
+from analyses.formal.freezing import frozen
 from analyses.formal.replay import Replay
 from analyses.formal.solve import solve
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from encoders.network import Arithmetic, Network
+from encoders.solvers.describe import hull
 from specs.errors import InputError, UnsupportedModel
 from workbench.api._answers import assignment, verdict
 from workbench.api._problem import Problem
@@ -41,14 +45,15 @@ def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, m
     deadline = time.monotonic() + options.timeout
     try:
         problem = before(deadline, load)
-        network, gap = before(deadline, lambda: _lowered(problem))
+        options = replace(options, arithmetic=problem.arithmetic(arithmetic))
+        network, gap = before(deadline, lambda: _lowered(problem, options))
     except TimeoutError:
         reason = "The time limit ran out while the model and the spec were loading."
         return Answer(
             Record("inconclusive", "none", SOLVING, reason, details={"status": "timeout", "verdict": "timeout"})
         )
     assembly, query = problem.assembly, problem.query
-    options = replace(options, arithmetic=problem.arithmetic(arithmetic), timeout=deadline - time.monotonic())
+    options = replace(options, timeout=deadline - time.monotonic())
     replay = Replay(assembly.replay, assembly.violation, query, assembly.element_type)
     if isinstance(network, Network):
         decision = solve(network, query, replay, method, options)
@@ -68,15 +73,20 @@ def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, m
     return Answer(record, problem, decision)
 
 
-def _lowered(problem: Problem) -> tuple[Network, float] | tuple[str, None]:
+def _lowered(problem: Problem, options: Options) -> tuple[Network, float] | tuple[str, None]:
     """The network and its gap to onnxruntime or, for a kind of model that can only be falsified, the reason."""
     try:
         return problem.checked_network()
     except UnsupportedModel as error:
-        kind = blackbox.opaque_kind({name for part in problem.assembly.parts for name in part.model.operators})
-        if kind is None:
+        if kind := blackbox.opaque_kind({name for part in problem.assembly.parts for name in part.model.operators}):
+            return f"nothing can be proved about {kind} ({error.place or error.cause})", None
+        if options.certify or not problem.query.regions:  # a certificate's checker takes the model as it is
             raise
-        return f"nothing can be proved about {kind} ({error.place or error.cause})", None
+    lower, upper = map(np.array, hull(problem.query))
+    steady = problem.assembly.with_models(
+        lambda part: frozen(part.model, (lower[part.inputs], upper[part.inputs]), options.arithmetic)
+    )
+    return replace(problem, assembly=steady).checked_network()
 
 
 def _table(problem: Problem, found: Counterexample) -> Table:

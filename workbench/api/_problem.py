@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from encoders.model import Model, ModelSource, load_model
 from encoders.network import Arithmetic, Network
 from specs.errors import InputError, suggest
 from specs.files import FilePath, read_text, sha256
+from specs.formula import Formula, all_of, compare
 from specs.query import Query
 from specs.reduction import to_query
 from specs.vnnlib.declarations import Tensors
@@ -74,16 +76,25 @@ def load_spec(source: SpecSource) -> Spec:
 
 def load_problem(models: Models, source: SpecSource | Spec) -> Problem:
     spec = source if isinstance(source, Spec) else load_spec(source)
-    declared = spec.vnnlib.declarations
     assembly = Assembly(spec.vnnlib, _load_models(models, spec.vnnlib))
+    try:
+        return Problem(spec, assembly, _query(assembly.violation, assembly, spec.vnnlib))
+    except InputError:
+        if not isinstance(spec.vnnlib.declarations, Tensors):
+            raise
+    # A 2.0 query declares whole tensors, and need not bound the elements that its assertions do not depend on.
+    pins = [compare("==", {index: Fraction(1)}, {}) for index in assembly.idle_inputs()]
+    return Problem(spec, assembly, _query(all_of([assembly.violation, *pins]), assembly, spec.vnnlib))
 
+
+def _query(violation: Formula, assembly: Assembly, spec: Vnnlib) -> Query:
     def name(variable: int) -> str:
-        return declared.name(int(np.argmax(assembly.variables == variable)))
+        return spec.declarations.name(int(np.argmax(assembly.variables == variable)))
 
     try:
-        return Problem(spec, assembly, to_query(assembly.violation, assembly.input_count, assembly.output_count, name))
+        return to_query(violation, assembly.input_count, assembly.output_count, name)
     except InputError as error:
-        raise InputError(error.cause, spec.vnnlib.file, "assertions") from None
+        raise InputError(error.cause, spec.file, "assertions") from None
 
 
 def _load_models(models: Models, spec: Vnnlib) -> dict[str, Model]:

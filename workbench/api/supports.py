@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from specs.errors import InputError, suggest
-from specs.vnnlib.declarations import ELEMENT_TYPES
 from specs.vnnlib.read import VERSION
 
 
@@ -40,7 +39,7 @@ def _operators() -> list[str]:
 
 CAPABILITIES: dict[str, tuple[str, ...] | Callable[[], list[str]]] = {
     "onnx-opset-versions": _opsets,
-    "onnx-element-types": tuple(kind for kind in ELEMENT_TYPES if kind.startswith(("real", "float"))),
+    "onnx-element-types": ("real", "float32", "float64"),
     "onnx-operators": _operators,
     "vnnlib-versions": ("1.0", VERSION),
     "hidden-node-theories": ("NH", "H"),

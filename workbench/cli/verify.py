@@ -12,6 +12,8 @@ from workbench.cli import problem
 from workbench.cli.output import print_record, show
 from workbench.cli.progress import Progress
 
+# An empty region is unsatisfiable to the standard; stderr and the exit status still say that it is vacuous.
+STANDARD_WORDS = {"timeout": "timed-out", "vacuous": "unsat"}
 SHOWN_VALUES = 10  # of the inputs, and again of the outputs
 
 
@@ -43,9 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         return show(record, as_json=True)
     if arguments.network:
         # The standard allows nothing on stdout but its verdict and the assignment.
-        print(
-            verdict(record).replace("timeout", "timed-out"), *([] if serialised else assignment_lines(record)), sep="\n"
-        )
+        word = STANDARD_WORDS.get(record.details["status"], verdict(record))
+        print(word, *([] if serialised else assignment_lines(record)), sep="\n")
         with redirect_stdout(sys.stderr):
             print_record(record)
     else:
