@@ -1,7 +1,6 @@
 """What a check is given beside its own settings."""
 
 import glob
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,7 +26,7 @@ class Context:
     models: Mapping[str, ModelDeclaration] = field(default_factory=dict)
     domain: Domain = field(default_factory=dict)  # in the engineer's units
     options: RunOptions = field(default_factory=RunOptions)
-    allow_code: bool = False  # whether the user lets the plan's own simulators run
+    allow_code: bool = False  # see `admit_code`
     threads: int | None = None  # the cores that this check may use; all by default
     map: Map = map  # in order, perhaps on other machines: the function and items must pickle and name no file
     folder: Path = Path()
@@ -36,6 +35,7 @@ class Context:
     keys: tuple[Key, ...] = ()  # those that lead from the top of the plan to the check's settings
     attachments: dict[str, bytes] = field(default_factory=dict)
     used: dict[str, Path] = field(default_factory=dict)
+    ran_code: bool = False
 
     def model(self, name: str | None = None) -> Model:
         """The model of that name, or without a name the plan's only one."""
@@ -73,6 +73,12 @@ class Context:
         if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
             raise ValueError(f"not a plain file name: {name!r}")
         self.attachments[name] = content
+
+    def admit_code(self, *keys: Key) -> None:
+        """Call this before running any code that a plan names. It may read anything, so the result is not cached."""
+        if not self.allow_code:
+            raise self.error("this runs code that the plan names; if you trust it, give --allow-code", *keys)
+        self.ran_code = True
 
     def engine_options(self, **changes: Any) -> Options:
         own = self.options
@@ -112,8 +118,3 @@ def locate(name: str, folder: Path) -> dict[str, Path]:
 
 def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

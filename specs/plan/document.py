@@ -226,12 +226,12 @@ def _keys_at(schema: type[BaseModel], path: tuple[Key, ...]) -> list[str]:
     schemas = [schema]
     for key in path:
         fields = [info for each in schemas for name, info in each.model_fields.items() if key in (name, info.alias)]
-        schemas = [inner for info in fields for inner in _schemas_in(info.annotation)] or schemas
+        schemas = [inner for info in fields for inner in schemas_in(info.annotation)] or schemas
     return [info.alias or name for each in schemas for name, info in each.model_fields.items()]
 
 
-def _schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _schemas_in(argument)
+        yield from schemas_in(argument)

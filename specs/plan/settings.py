@@ -37,7 +37,7 @@ class Stricter(Enum):
 
     HIGHER = "higher"  # a number, such as a radius or a share that must be reached
     LOWER = "lower"  # a number, such as a tolerance
-    NARROWER = "narrower"  # a condition that must be met: the new one implies the old
+    NARROWER = "narrower"  # a condition or a range that must be met: the new one implies the old
     WIDER = "wider"  # a premise: the old one implies the new; none at all is the widest
     NEUTRAL = "neutral"  # effort or presentation, which cannot turn a failure into a pass
 
@@ -101,7 +101,7 @@ def exact_number(value: Any) -> Fraction:
     return Fraction(number) / (100 if text.endswith("%") else 1)
 
 
-def _written(number: Fraction) -> int | float | str:
+def written_number(number: Fraction) -> int | float | str:
     """JSON from which `exact_number` gets the same number back."""
     if number.denominator == 1 and abs(number) < 2**53:
         return number.numerator
@@ -138,10 +138,9 @@ class _NumberOrText:
         return {"type": ["number", "string"], "pattern": NUMBER_PATTERN}
 
 
-Exact = Annotated[Fraction, _ExactSchema(), PlainSerializer(_written), _NumberOrText()]
+Exact = Annotated[Fraction, _ExactSchema(), PlainSerializer(written_number), _NumberOrText()]
 Share = Annotated[
     float, BeforeValidator(lambda value: float(exact_number(value))), AfterValidator(_share), _NumberOrText()
 ]
 OneOrMore = Annotated[list[Item], Field(min_length=1), BeforeValidator(_listed), _OrSingle()]
 Files = OneOrMore[File]  # paths, glob patterns or folders
-ModelName = Annotated[str, Field(min_length=1)]  # a key of the plan's `models`

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from analyses.context import Context, file_hash
+from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_module
+from specs.files import file_sha256
 from specs.plan.document import Places, validate
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
@@ -36,5 +37,5 @@ def check(
     plan = validate(_Surroundings, parts, Places())
     context = Context(plan.models, plan.domain, plan.options, allow_code, keys=(kind,))
     record: Record = module.check(validate(module.Settings, dict(settings), Places(), kind), context)
-    record.hashes.update({name: file_hash(path) for name, path in context.used.items()})
+    record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
     return record

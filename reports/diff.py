@@ -1,0 +1,130 @@
+"""What changed between two runs. A change is flagged unless it can be shown to take nothing from the evidence."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from reports.status import Json, status_of
+from reports.strength import edits
+
+# New measurements come with every release. Any other file says what is asked, so a change to it is flagged.
+_MEASUREMENTS = re.compile(r"\.(csv|tsv|txt|parquet|xlsx|npy|npz|onnx)(\.gz)?$", re.IGNORECASE)
+_RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str  # empty for a change to the plan as a whole
+    change: str
+    flagged: bool
+    detail: str
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+
+def changes(old: Json, new: Json) -> list[Change]:
+    """Flagged changes first."""
+    before = {record["id"]: record for record in old["records"]}
+    after = {record["id"]: record for record in new["records"]}
+    found = list(_plan_changes(old, new))
+    for name in {**before, **after}:
+        if name not in after:
+            found.append(Change(name, "removed", True, f"It is no longer in the plan: {_text(before[name])}"))
+        elif name not in before:
+            found.append(Change(name, "added", False, f"It is new, and {status_of(after[name])}: {_text(after[name])}"))
+            found += _waiver_changes({"waiver": None}, after[name])
+        else:
+            pair = before[name], after[name]
+            found += [*_outcome_changes(*pair), *_requirement_changes(*pair), *_waiver_changes(*pair)]
+            found += [*_declaration_changes(old, new, *pair), *_file_changes(old, new, *pair)]
+    return sorted(found, key=lambda change: not change.flagged)
+
+
+def _text(record: Json) -> str:
+    return str(record["requirement"]["text"])
+
+
+def _plan_changes(old: Json, new: Json) -> Iterator[Change]:
+    for name in (name for name in new["models"] if name in old["models"]):
+        if _model_hashes(old, name) != _model_hashes(new, name):
+            yield Change("", "changed", False, f"The model '{name}' has new content.")
+    for clause in (clause for clause in new["not_applicable"] if clause not in old["not_applicable"]):
+        yield Change("", "weakened", True, f"Clause {clause} is now not applicable: {new['not_applicable'][clause]}")
+
+
+def _model_hashes(evidence: Json, name: str) -> list[str]:
+    return [evidence["files"][file]["sha256"] for file in evidence["models"][name]["files"]]
+
+
+def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
+    was, now = (record["outcome"] if status_of(record) != "measured" else "measured" for record in (old, new))
+    detail = f"The outcome was {was} and is now {now}: {new['reason']}"
+    if was == now == "holds" and old["basis"] != new["basis"]:
+        certified = new["basis"] == "certified"
+        detail = f"The basis was {old['basis']} and is now {new['basis']}."
+        yield Change(new["id"], "improved" if certified else "regressed", not certified, detail)
+    elif was == now:
+        if status_of(old) == "waived" and status_of(new) != "waived" and now != "holds":
+            yield Change(new["id"], "regressed", True, f"It is still {now}, and no waiver applies any more.")
+    elif now == "measured":
+        yield Change(new["id"], "weakened", True, "It now only measures, and requires nothing.")
+    elif _RANKS[now] > _RANKS.get(was, 2):
+        yield Change(new["id"], "improved", False, detail)
+    else:
+        yield Change(new["id"], "regressed", True, detail)
+
+
+def _requirement_changes(old: Json, new: Json) -> Iterator[Change]:
+    for edit in edits(old["requirement"], new["requirement"]):
+        if edit.direction == "reworded":
+            yield Change(new["id"], "changed", False, f"It asks the same: {edit}.")
+        elif edit.direction == "changed":
+            yield Change(new["id"], "changed", True, f"It may be weaker: {edit}.")
+        else:
+            asks = "less" if edit.direction == "weakened" else "more"
+            yield Change(new["id"], edit.direction, asks == "less", f"It asks {asks}: {edit}.")
+    seeds = [record["requirement"]["options"].get("seed") for record in (old, new)]
+    if seeds[0] != seeds[1] and new.get("seed") is not None and new["basis"] in ("statistical", "observed"):
+        yield Change(new["id"], "changed", True, f"It rests on other samples: seed {seeds[1]} instead of {seeds[0]}.")
+
+
+def _waiver_changes(old: Json, new: Json) -> Iterator[Change]:
+    if status_of(new) == "waived" and old["waiver"] != new["waiver"]:
+        waiver = new["waiver"]
+        detail = f"It is waived by {waiver['approver']} until {waiver['expires']}: {waiver['reason']}"
+        yield Change(new["id"], "waived", True, detail)
+
+
+def _declaration_changes(old: Json, new: Json, before: Json, after: Json) -> Iterator[Change]:
+    """Other names or scaling turn the same words into another question."""
+    for name in (name for name in after["requirement"]["models"] if name in before["requirement"]["models"]):
+        for key in ("inputs", "outputs", "classes"):
+            if old["models"][name][key] != new["models"][name][key]:
+                detail = f"It may be weaker: the {key} of the model '{name}' have other names, units or scaling."
+                yield Change(after["id"], "changed", True, detail)
+
+
+def _file_changes(old: Json, new: Json, before: Json, after: Json) -> Iterator[Change]:
+    if "error" in (before["outcome"], after["outcome"]):
+        return
+    was, now = _data_hashes(old, before), _data_hashes(new, after)
+    altered = [name for name in now if was.get(name) != now[name]]
+    counts = before["values"].get("n", 0), after["values"].get("n", 0)
+    if len(now) < len(was):
+        dropped = next(name for name in was if name not in now)
+        detail = f"It reads {len(now)} files instead of {len(was)}, without {dropped}."
+        yield Change(after["id"], "weakened", True, detail)
+    elif counts[1] < counts[0]:
+        yield Change(after["id"], "weakened", True, f"It rests on less data: n was {counts[0]} and is now {counts[1]}.")
+    if asked := [name for name in altered if not _MEASUREMENTS.search(name)]:
+        yield Change(after["id"], "changed", True, f"It may be weaker: {asked[0]} has new content.")
+    elif altered:
+        others = f" and {len(altered) - 1} more" if altered[1:] else ""
+        yield Change(after["id"], "changed", False, f"It reads new data: {altered[0]}{others}.")
+
+
+def _data_hashes(evidence: Json, record: Json) -> dict[str, str]:
+    models = {name for model in evidence["models"].values() for name in model["files"]}
+    sides = {name for names in evidence["side_files"].values() for name in names}
+    return {name: digest for name, digest in record["hashes"].items() if name not in models and name not in sides}

@@ -1,0 +1,104 @@
+"""The plan's own keys. Those of each kind of check are in that kind's module."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
+
+from specs.plan.models import Domain, ModelDeclaration
+from specs.plan.options import RunOptions
+from specs.plan.settings import BaseSettings, OneOrMore
+
+PLAN_VERSION = 1
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text.strip()
+
+
+def _digest(text: str) -> str:
+    digest = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise ValueError("expected a SHA-256 hash of 64 hexadecimal digits")
+    return digest
+
+
+def _iso_date(value: Any) -> Any:
+    try:
+        return value if isinstance(value, date) else date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"expected a date as year-month-day, such as 2030-06-30, not '{value}'") from None
+
+
+Text = Annotated[str, AfterValidator(_filled)]
+
+
+class Requirement(RunOptions):
+    """A requirement and, under the name of its kind, the one check that answers it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: Annotated[Text, Field(max_length=200)]
+    text: Text
+    hazard: OneOrMore[Text] | None = None
+    """The hazards that it mitigates."""
+    domain: Domain = {}
+    """Ranges that replace the plan's, for this requirement alone."""
+
+
+class Waiver(BaseSettings):
+    """Accepts a requirement that is violated or inconclusive, for exactly these inputs and until a date."""
+
+    requirement: Text
+    reason: Text
+    approver: Text
+    expires: Annotated[date, BeforeValidator(_iso_date)]
+    """The last day on which it applies, in UTC."""
+    hashes: OneOrMore[Annotated[str, AfterValidator(_digest)]]
+    """The record's fingerprint, or the SHA-256 of every file that the requirement reads."""
+
+
+class Provenance(BaseSettings):
+    origin: Literal["real", "simulated", "mixed"]
+    description: str = ""
+
+
+class Signatory(BaseSettings):
+    role: Text
+    name: str = ""
+
+
+class Plan(BaseSettings):
+    """Requirements on machine-learning components, each with the check that answers it."""
+
+    version: int = Field(PLAN_VERSION, json_schema_extra={"const": PLAN_VERSION})
+    title: Text = "Verification and validation evidence"
+    item: str = ""
+    """What is being assessed: a part number or a release."""
+    organisation: str = ""
+    scope: str = ""
+    """The intended use."""
+    stage: str = ""
+    """The ISO/IEC 22989 life-cycle stage, such as verification-and-validation."""
+    signatories: list[Signatory] = []
+    models: dict[str, ModelDeclaration] = {}
+    domain: Domain = {}
+    """The operating domain: each input's range, in the engineer's units."""
+    data: dict[str, Provenance] = {}
+    """Where the data comes from, by file name or pattern."""
+    hazards: dict[str, Text] = {}
+    options: RunOptions = Field(default_factory=RunOptions)
+    requirements: list[Requirement] = []
+    waivers: list[Waiver] = []
+    not_applicable: dict[str, Text] = {}
+    """Clauses that do not apply, each with the reason."""
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != PLAN_VERSION:
+            raise ValueError(f"this release reads plans of version {PLAN_VERSION}, not {version}")
+        return version

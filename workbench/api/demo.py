@@ -1,0 +1,29 @@
+"""Runs a bundled example, and leaves its inputs to copy and edit."""
+
+import shutil
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from specs.errors import InputError, suggest
+from specs.files import FilePath
+from workbench.api.run import Run, run
+from workbench.pipeline.runner import Progress
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def demo_names() -> list[str]:
+    return sorted(plan.parent.name for plan in EXAMPLES.glob("*/plan.yaml"))
+
+
+def demo(name: str = "tour", out: FilePath | None = None, *, progress: Progress | None = None) -> Run:
+    """Write the example's evidence to `out`, by default `demo-NAME`. Its plan and files are in `inputs` there."""
+    if name not in demo_names():
+        raise InputError(f"unknown demo '{name}'; {suggest(name, demo_names())}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, name)
+        shutil.copytree(EXAMPLES / name, folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+        if (EXAMPLES / name / "generate.py").exists():
+            import_module(f"workbench.examples.{name}.generate").generate(folder)
+        return run(folder / "plan.yaml", out or f"demo-{name}", cache=False, progress=progress)

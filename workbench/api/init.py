@@ -1,0 +1,121 @@
+"""Writes a starter plan from a model's signature."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from encoders.model import Model, load_model
+from encoders.runtime import Port
+from specs.errors import InputError
+from specs.expressions.tree import PLAIN_NAME
+from specs.files import FilePath
+
+MOST_LISTED = 16  # the elements of a larger tensor share one line
+
+_PLAN = """\
+# Replace the names, the ranges and the example requirement with your own, then: workbench run {file}
+version: 1
+title: {title}
+stage: verification-and-validation
+
+models:
+  {name}:
+    path: {path}
+    # In the order of the flattened tensors. If a tensor holds (value - mean) / std, say so:
+    #   - {{name: speed, unit: m/s, mean: 20, std: 10}}
+    inputs:
+{inputs}
+{outputs}
+
+domain:  # the operating domain, in your units
+{domain}
+
+requirements:
+  - id: R-1
+    text: An example to replace. Over the operating domain, {output} stays between -1000 and 1000.
+    property: {{model: {name}, then: -1000 <= {output} <= 1000}}
+
+  # - id: R-2
+  #   text: A higher {input} never gives a lower {output}.
+  #   monotonic: {{model: {name}, output: {output}, increasing_in: {input}}}
+
+  # - id: R-3
+  #   text: {evaluation_text}
+  #   evaluation: {{model: {name}, data: test.csv, label: label, require: {evaluation}}}
+"""
+
+
+def init(model: FilePath, out: FilePath = "plan.yaml") -> Path:
+    """Write a plan that runs as it is, and return its path. An existing file is never replaced."""
+    target = Path(out)
+    text = _starter(load_model(model), Path(model), target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError("this file exists and is left alone; choose another with --out", target) from None
+    return target
+
+
+def _starter(model: Model, path: Path, target: Path) -> str:
+    taken: set[str] = set()
+    inputs, outputs = _variables(model.inputs, "x", taken), _variables(model.outputs, "y", taken)
+    stem = path.name.removesuffix(".gz").removesuffix(".onnx")
+    classifies = _gives_probabilities(model)
+    hint = "    # For a classifier: `outputs: probabilities` or `outputs: logits`, and `classes: [cat, dog]`.\n"
+    return _PLAN.format(
+        file=_quoted(target.name),
+        title=_quoted(f"Verification and validation of {stem}"),
+        name=_plain(stem, "model"),
+        path=_quoted(Path(os.path.relpath(path.absolute(), target.parent.resolve())).as_posix()),
+        inputs=_listed(inputs),
+        outputs="    outputs: probabilities" if classifies else f"{hint}    outputs:\n{_listed(outputs)}",
+        domain="\n".join(f"  {name}: [0, 1]" for name in inputs),
+        input=_first_element(inputs),
+        output="Y_0" if classifies else _first_element(outputs),
+        evaluation_text="The classifier is accurate and calibrated." if classifies else "The error is small.",
+        evaluation="accuracy >= 90% and ece <= 0.05" if classifies else "rmse <= 0.1",
+    )
+
+
+def _gives_probabilities(model: Model) -> bool:
+    """Only for the starter plan's wording, which the user reads before anything depends on it."""
+    scores = model.run(np.random.default_rng(0).random((4, model.input_count)))
+    return model.output_count > 1 and bool((scores >= 0).all()) and np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+
+
+def _variables(ports: Sequence[Port], fallback: str, taken: set[str]) -> dict[str, int]:
+    """The size of each variable, by a name that expressions can use."""
+    variables = {}
+    for port in ports:
+        name = _plain(port.name, fallback)
+        while any(other == name or other.startswith(f"{name}_") or name.startswith(f"{other}_") for other in taken):
+            name = f"{fallback}{len(taken)}{name}"
+        taken.add(name)
+        separate = 1 < port.size <= MOST_LISTED
+        variables |= {f"{name}_{index}": 1 for index in range(port.size)} if separate else {name: port.size}
+    return variables
+
+
+def _plain(text: str, fallback: str) -> str:
+    name = re.sub(r"\W+", "_", text).strip("_")
+    return name if re.fullmatch(PLAIN_NAME, name) and name.lower() != "null" else fallback
+
+
+def _first_element(variables: dict[str, int]) -> str:
+    name, size = next(iter(variables.items()))
+    return name if size == 1 else f"{name}_0"
+
+
+def _listed(variables: dict[str, int]) -> str:
+    entries = (name if size == 1 else f"{{name: {name}, size: {size}}}" for name, size in variables.items())
+    return "\n".join(f"      - {entry}" for entry in entries)
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[\w.][\w./ -]*\w", text) else json.dumps(text, ensure_ascii=False)

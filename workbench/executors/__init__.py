@@ -1,0 +1,1 @@
+"""Spreads work over local processes or a Dask cluster."""

@@ -1,0 +1,97 @@
+"""Runs tasks on this machine's cores. Each worker is a pool of its own, so a crash loses one task and no other."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loky import ProcessPoolExecutor
+
+from workbench.executors.base import Task, WorkerLost, Workplace
+
+WORKER_START_SECONDS = 1.5
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    cores: int
+
+    def __call__(
+        self, function: Callable[[Any, Workplace], Any], tasks: Sequence[Task], root: Path
+    ) -> Iterator[tuple[int, Any]]:
+        workers = min(self.cores, len(tasks))
+        # Twice a worker's share, so that the last long tasks can use the cores that the others have left.
+        threads = min(self.cores, 2 * self.cores // max(workers, 1))
+        place = Workplace(root.resolve(), threads, _SpreadMap(threads))
+        if workers <= 1:
+            return ((index, function(task.item, place)) for index, task in enumerate(tasks))
+        return _spread(function, [(task.item, place) for task in tasks], workers, self.cores // workers)
+
+
+@dataclass(frozen=True)
+class _SpreadMap:
+    """Starts processes only once the items done so far show that the rest will repay it."""
+
+    workers: int
+
+    def __call__(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        waiting = list(items)
+        results = [function(item) for item in waiting[:1]]  # not timed: it pays for imports and compilation
+        started = time.perf_counter()
+        while len(results) < len(waiting):
+            results.append(function(waiting[len(results)]))
+            left = len(waiting) - len(results)
+            seconds_left = left * (time.perf_counter() - started) / (len(results) - 1)
+            workers = min(self.workers, left)
+            if workers > 1 and seconds_left * (1 - 1 / workers) > WORKER_START_SECONDS:
+                rest = dict(_spread(function, [(item,) for item in waiting[len(results) :]], workers, 1))
+                if lost := [result for result in rest.values() if isinstance(result, WorkerLost)]:
+                    raise lost[0]
+                results += [rest[index] for index in range(left)]
+        return results
+
+
+def _spread(
+    function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], workers: int, blas_threads: int
+) -> Iterator[tuple[int, Any]]:
+    environment = {name: os.environ.get(name, str(blas_threads)) for name in THREAD_VARIABLES}
+
+    def new_pool() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=environment)
+
+    idle = [new_pool() for _ in range(workers)]
+    waiting = list(enumerate(calls))[::-1]
+    running: dict[Future[Any], tuple[int, ProcessPoolExecutor]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                index, arguments = waiting.pop()
+                future = idle[-1].submit(function, *arguments)
+                running[future] = index, idle.pop()
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, pool = running.pop(future)
+                crashed = isinstance(future.exception(), BrokenExecutor)
+                idle.append(new_pool() if crashed else pool)
+                lost = WorkerLost("the process that ran it died, perhaps for lack of memory; try --jobs 1")
+                yield index, lost if crashed else future.result()
+    finally:
+        for pool in [*idle, *(pool for _, pool in running.values())]:
+            pool.shutdown(kill_workers=True)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A worker must not search on for minutes after its run was killed. Ctrl-C is the parent's to handle."""
+    import signal
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

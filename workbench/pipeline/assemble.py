@@ -1,0 +1,162 @@
+"""Puts a plan and its results together as evidence.json."""
+
+import os
+import platform
+import re
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from specs.files import sha256
+from specs.plan.schema import Plan
+from specs.plan.settings import File
+from workbench.executors.installation import installation_hash, library_versions
+from workbench.pipeline.decision import decide, waiver_for
+from workbench.pipeline.evidence_file import FORMAT, VERSION, Json
+from workbench.pipeline.identity import domain_json, fingerprint
+from workbench.pipeline.inputs import Inputs
+from workbench.pipeline.jobs import Result
+from workbench.pipeline.plan import Check, LoadedPlan
+from workbench.version import NAME, __version__
+
+_FRONT_MATTER = {
+    "title",
+    "item",
+    "organisation",
+    "scope",
+    "stage",
+    "signatories",
+    "hazards",
+    "not_applicable",
+    "options",
+}
+
+
+def attachment_folder(check: Check) -> str:
+    """The requirement's position keeps IDs apart that differ only in case or punctuation."""
+    return f"attachments/{int(check.keys[-1]) + 1}-{re.sub(r'[^A-Za-z0-9-]+', '_', check.id)[:60]}"
+
+
+def assemble(loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], created: str) -> Json:
+    """All of the evidence that follows from the plan, its files and the results. `recheck` derives it again."""
+    records = [_record(check, result, loaded, inputs) for check, result in zip(loaded.checks, results, strict=True)]
+    for record in records:
+        record["waiver"] = waiver_for(record, loaded.plan.waivers, datetime.fromisoformat(created).date())
+    plan = {"name": loaded.path.name, "uri": _uri(loaded.path), "sha256": sha256(loaded.content)}
+    return _evidence(loaded.plan, {**plan, "copy": inputs.plan_copy}, inputs, records, created) | {
+        "data": _data(loaded, inputs)
+    }
+
+
+def assemble_refusal(path: Path, result: Result, line: int | None, created: str) -> Json:
+    """The evidence of a run that never got to its requirements, so that a pipeline still has reports to show."""
+    requirement = {"text": "The plan can be run.", "hazards": [], "kind": "plan", "settings": {}, "models": []}
+    record = _result_json(result) | {"id": "plan", "attachments": [], "fingerprint": "", "waiver": None}
+    record["requirement"] = {**requirement, "domain": {}, "options": {}, "line": line}
+    plan = {"name": path.name, "uri": _uri(path), "sha256": "", "copy": ""}
+    return _evidence(Plan(), plan, Inputs(), [record], created)
+
+
+def _evidence(plan: Plan, plan_file: Json, inputs: Inputs, records: list[Json], created: str) -> Json:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "created": created,
+        **plan.model_dump(mode="json", include=_FRONT_MATTER),
+        "decision": decide(records),
+        "plan": plan_file,
+        "files": inputs.files,
+        "patterns": inputs.patterns,
+        "side_files": inputs.side_files,
+        "models": _models(plan, inputs),
+        "domain": _domain(plan),
+        "data": [],
+        "tool": {
+            "name": NAME,
+            "version": __version__,
+            "installation": installation_hash(),
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "libraries": library_versions(),
+            "selftest": None,
+        },
+        "signer": None,
+        "baseline": None,
+        "records": records,
+    }
+
+
+def _result_json(result: Result) -> Json:
+    return {**result.record, "seconds": round(result.seconds, 3), "reused": result.reused, "error": result.error}
+
+
+def _record(check: Check, result: Result, loaded: LoadedPlan, inputs: Inputs) -> Json:
+    hashes = inputs.hashes(result.used)
+    requirement = {
+        "text": check.text,
+        "hazards": check.hazards,
+        "kind": check.kind,
+        "settings": check.settings.model_dump(mode="json"),
+        "models": [
+            name for name, model in check.models.items() if set(inputs.names([model.path.name])) & hashes.keys()
+        ],
+        "domain": domain_json(check.domain),
+        "options": check.options.model_dump(mode="json"),
+        "line": loaded.places.line(*check.keys),
+    }
+    return _result_json(result) | {
+        "id": check.id,
+        "hashes": hashes,
+        "requirement": requirement,
+        "attachments": [f"{attachment_folder(check)}/{name}" for name in result.attachments],
+        "fingerprint": fingerprint(check, result.record["outcome"], hashes),
+    }
+
+
+def _uri(path: Path) -> str:
+    """From the working directory, which in a pipeline is the repository's root."""
+    whole = Path(os.path.abspath(path))
+    return whole.relative_to(Path.cwd()).as_posix() if whole.is_relative_to(Path.cwd()) else path.name
+
+
+def _models(plan: Plan, inputs: Inputs) -> Json:
+    models = {}
+    for name, model in plan.models.items():
+        hashes = inputs.hashes(inputs.names([model.path.name]))
+        models[name] = {**model.model_dump(mode="json"), "sha256": next(iter(hashes.values()), ""), "files": [*hashes]}
+    return models
+
+
+def _domain(plan: Plan) -> Json:
+    variables = [variable for model in plan.models.values() for variable in model.inputs or [] if variable.unit]
+    units = {name: variable.unit for variable in variables for name in (variable.name, *variable.names)}
+    return {
+        name: {"low": float(low), "high": float(high), "unit": units.get(name, "")}
+        for name, (low, high) in plan.domain.items()
+    }
+
+
+def _data(loaded: LoadedPlan, inputs: Inputs) -> list[Json]:
+    users: dict[str, dict[str, None]] = {}
+    for check in loaded.checks:
+        for _, file in check.files(with_models=False):
+            users.setdefault(file.name, {})[check.id] = None
+    declared = {File.of(pattern).name: entry for pattern, entry in loaded.plan.data.items()}
+    described = {pattern: _describing(pattern, inputs.names([pattern]), declared) for pattern in users}
+    unread = {pattern: pattern for pattern in declared if pattern not in described.values()}
+    return [
+        {
+            "name": pattern,
+            "files": inputs.names([pattern]),
+            **(declared[key].model_dump() if key else {"origin": "unstated", "description": ""}),
+            "used_by": list(users.get(pattern, ())),
+        }
+        for pattern, key in (described | unread).items()
+    ]
+
+
+def _describing(pattern: str, names: list[str], declared: Collection[str]) -> str | None:
+    """The key of `data` that is this pattern, or else the first that matches all its files."""
+    matching = (key for key in declared if names and all(fnmatchcase(name, key) for name in names))
+    return pattern if pattern in declared else next(matching, None)

@@ -1,0 +1,119 @@
+"""The checks of a bundle that need no analysis. Each raises `EvidenceError`."""
+
+import json
+import posixpath
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from analyses.context import locate
+from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope
+from reports.status import status_of
+from specs.errors import EvidenceError
+from specs.files import file_sha256
+from workbench.pipeline.assemble import assemble
+from workbench.pipeline.bundle import SUMS_FILE, VERDICT_FILES, as_json, entry_path, read_sums
+from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json
+from workbench.pipeline.inputs import Inputs, is_onnx, side_files
+from workbench.pipeline.jobs import Result
+from workbench.pipeline.plan import LoadedPlan, load_plan
+
+_NOT_DERIVED = ("tool", "signer", "baseline", "plan", "records")
+
+
+def check_hashes(folder: Path) -> dict[str, str]:
+    sums = read_sums(folder)
+    problems = [f"{name} is not listed" for name in VERDICT_FILES if name not in sums and name != SUMS_FILE]
+    for name, digest in sums.items():
+        if not (path := entry_path(folder, name)).is_file():
+            problems.append(f"{name} is missing")
+        elif file_sha256(path) != digest:
+            problems.append(f"{name} has changed")
+    if problems:
+        more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
+        raise EvidenceError("; ".join(problems[:5]) + more, folder / SUMS_FILE)
+    return sums
+
+
+def check_attestation(folder: Path, sums: dict[str, str], evidence: Json, key: Ed25519PublicKey | None) -> Attested:
+    attested = open_envelope((folder / ATTESTATION_FILE).read_bytes(), key)
+    listed = {name: digest for name, digest in sums.items() if name != ATTESTATION_FILE}
+    if differing := sorted(name for name, _ in listed.items() ^ attested.subjects.items()):
+        raise EvidenceError(f"it does not agree with {SUMS_FILE} on {differing[0]}", ATTESTATION_FILE)
+    signer = evidence["signer"]
+    if attested.signed != bool(signer) or (key and signer["keyid"] != key_id(key)):
+        raise EvidenceError("its signature is not the one that the record names", ATTESTATION_FILE)
+    return attested
+
+
+def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[LoadedPlan, list[Result]]:
+    """The requirements, hashes, waivers and decision must follow from the bundled plan and the recorded outcomes."""
+    if not evidence["plan"]["copy"]:
+        raise EvidenceError(f"the plan could not be run, so there is no evidence: {evidence['records'][0]['reason']}")
+    for entry in (evidence["plan"], *evidence["files"].values()):
+        if sums.get(entry["copy"]) != entry["sha256"]:
+            raise EvidenceError(f"{entry['copy']} is not the file that the record is about", EVIDENCE_FILE)
+    loaded = load_plan(folder / evidence["plan"]["copy"])
+    if [check.id for check in loaded.checks] != [record["id"] for record in evidence["records"]]:
+        raise EvidenceError("its requirements are not those of the plan", EVIDENCE_FILE)
+    inputs = Inputs.of(evidence)
+    _check_inputs(folder, loaded, inputs, evidence)
+    results = [_result(folder, record, sums) for record in evidence["records"]]
+    derived = json.loads(as_json(assemble(loaded, inputs, results, evidence["created"])))
+    for key in (key for key in derived if key not in _NOT_DERIVED):
+        _require_equal(derived[key], evidence.get(key), key)
+    for expected, record in zip(derived["records"], evidence["records"], strict=True):
+        expected["requirement"]["line"] = record["requirement"].get("line")  # a plan built in Python had none
+        for key in expected:
+            _require_equal(expected[key], record.get(key), f"{record['id']}: {key}")
+    return loaded, results
+
+
+def _require_equal(expected: object, recorded: object, place: str) -> None:
+    if expected != recorded:
+        raise EvidenceError("this does not follow from the plan and its files", EVIDENCE_FILE, place)
+
+
+def _check_inputs(folder: Path, loaded: LoadedPlan, inputs: Inputs, evidence: Json) -> None:
+    """Everything that a recorded result can have read is in the bundle, the weights beside a model too."""
+    pairs = zip(loaded.checks, evidence["records"], strict=True)
+    needed = {file.name for check, record in pairs if not record["error"] for _, file in check.files()}
+    names = inputs.with_side_files(inputs.names(inputs.patterns))
+    named = {name for record in evidence["records"] for name in record["hashes"]}
+    if missing := (needed - inputs.patterns.keys()) | ({*names, *named} - inputs.files.keys()):
+        raise EvidenceError(f"it has no copy of {min(missing)}", EVIDENCE_FILE)
+    models = inputs.names(model.path.name for model in loaded.plan.models.values())
+    for name in (name for name in inputs.names(needed) if name in models or is_onnx(name)):
+        copy = inputs.files[name]["copy"]
+        listed = [inputs.files[side]["copy"] for side in inputs.side_files.get(name, [])]
+        _require_equal([posixpath.normpath(side) for side in side_files(copy, folder / copy)], listed, "side_files")
+
+
+def _result(folder: Path, record: Json, sums: dict[str, str]) -> Result:
+    if unlisted := [name for name in record["attachments"] if name not in sums]:
+        raise EvidenceError(f"{unlisted[0]} is not listed in {SUMS_FILE}", EVIDENCE_FILE, record["id"])
+    _require_equal(record["outcome"] == "error", bool(record["error"]), f"{record['id']}: outcome")
+    attachments = {posixpath.basename(name): (folder / name).read_bytes() for name in record["attachments"]}
+    return Result(record, attachments, list(record["hashes"]), record["seconds"], record["error"], record["reused"])
+
+
+def lapsed_waivers(evidence: Json) -> str:
+    """A sentence on the waivers that applied on the day of the run, but no longer do."""
+    today = datetime.now(UTC).date().isoformat()
+    waived = [record for record in evidence["records"] if status_of(record) == "waived"]
+    lapsed = [record["id"] for record in waived if record["waiver"]["expires"] < today]
+    return f" Waivers that have expired since: {', '.join(lapsed)}." if lapsed else ""
+
+
+def check_originals(plan: Path, evidence: Json) -> int:
+    """The plan and the files that it names today are the bundled ones. Gives the number of files."""
+    if not plan.is_file() or file_sha256(plan) != evidence["plan"]["sha256"]:
+        raise EvidenceError("this is not the plan in the evidence", plan)
+    for pattern, names in evidence["patterns"].items():
+        if differing := sorted(locate(pattern, plan.parent).keys() ^ set(names)):
+            raise EvidenceError(f"'{pattern}' no longer names the same files: see {differing[0]}", plan)
+    for name, entry in evidence["files"].items():
+        if not (plan.parent / name).is_file() or file_sha256(plan.parent / name) != entry["sha256"]:
+            raise EvidenceError("this is not the file in the evidence", plan.parent / name)
+    return len(evidence["files"])

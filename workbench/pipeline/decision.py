@@ -1,0 +1,43 @@
+"""Waivers, and the decision that a pipeline gates on."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from reports.status import OPEN, STATUSES, status_of
+from specs.plan.schema import Waiver
+from workbench.pipeline.evidence_file import Json
+
+
+def waiver_for(record: Json, waivers: Sequence[Waiver], today: date) -> Json | None:
+    """The record's waiver, preferring one that applies, with the reason if it does not."""
+    judged = [
+        {**waiver.model_dump(mode="json", exclude={"requirement"}), "valid": not problem, "problem": problem}
+        for waiver in waivers
+        if waiver.requirement == record["id"]
+        for problem in [_problem(waiver, record, today)]
+    ]
+    return max(reversed(judged), key=lambda waiver: waiver["valid"], default=None)
+
+
+def _problem(waiver: Waiver, record: Json, today: date) -> str:
+    if record["outcome"] == "error":
+        return "a check that could not run cannot be waived"
+    if record["outcome"] == "holds" or not record["required"]:
+        return "it is no longer needed"
+    if waiver.expires < today:
+        return f"it expired on {waiver.expires}"
+    if record["fingerprint"] in waiver.hashes:
+        return ""
+    uncovered = [name for name, digest in record["hashes"].items() if digest not in waiver.hashes]
+    if record["hashes"] and not uncovered:
+        return ""
+    files = f", nor the hash of {uncovered[0]}" if uncovered else ""
+    return f"it was given for other inputs: its hashes include neither this result's fingerprint{files}"
+
+
+def decide(records: Sequence[Json]) -> Json:
+    statuses = [status_of(record) for record in records]
+    outcome = next((worst for worst in OPEN if worst in statuses), "holds")
+    only_input = all(record["error"] == "input" for record in records if record["outcome"] == "error")
+    status = {"error": 2 if only_input else 4, "violated": 1, "inconclusive": 3, "holds": 0}[outcome]
+    return {"outcome": outcome, "exit_status": status, "counts": {name: statuses.count(name) for name in STATUSES}}

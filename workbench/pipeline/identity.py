@@ -1,0 +1,37 @@
+"""What makes two requirements the same question."""
+
+import json
+from collections.abc import Mapping
+
+from specs.files import sha256
+from specs.plan.models import Domain
+from specs.plan.settings import written_number
+from workbench.pipeline.evidence_file import Json
+from workbench.pipeline.plan import Check
+
+
+def canonical_hash(data: Json) -> str:
+    return sha256(json.dumps(data, separators=(",", ":")).encode())
+
+
+def domain_json(domain: Domain) -> Json:
+    return {name: [written_number(end) for end in ends] for name, ends in domain.items()}
+
+
+def question(check: Check) -> Json:
+    """All that a check is asked, apart from the content of its files and the effort that it may spend."""
+    return {
+        "kind": check.kind,
+        "settings": check.settings.model_dump(mode="json"),
+        "models": {
+            name: model.model_dump(mode="json", exclude={"description"}) for name, model in check.models.items()
+        },
+        "domain": domain_json(check.domain),
+        "arithmetic": check.options.arithmetic,
+    }
+
+
+def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:
+    """One hash for this outcome of this requirement on these files: what a waiver quotes."""
+    files = sorted(hashes.items())
+    return canonical_hash({"id": check.id, "question": question(check), "outcome": outcome, "files": files})

@@ -1,0 +1,107 @@
+"""Finds a plan's files and copies them into the bundle. Checks read the copies, so the hashes are of what they saw."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from analyses.context import locate
+from specs.errors import InputError
+from specs.files import read_bytes
+from workbench.pipeline.bundle import BundleWriter
+from workbench.pipeline.evidence_file import Json
+from workbench.pipeline.plan import LoadedPlan
+
+
+@dataclass
+class Inputs:
+    plan_copy: str = ""
+    patterns: dict[str, list[str]] = field(default_factory=dict)  # the files that each name in the plan stands for
+    side_files: dict[str, list[str]] = field(default_factory=dict)  # the weights that an ONNX file keeps beside it
+    files: dict[str, Json] = field(default_factory=dict)  # sha256, bytes and copy
+    problems: dict[str, InputError] = field(default_factory=dict)  # by pattern
+
+    @classmethod
+    def of(cls, evidence: Json) -> "Inputs":
+        return cls(evidence["plan"]["copy"], evidence["patterns"], evidence["side_files"], evidence["files"])
+
+    def with_side_files(self, names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(each for name in names for each in (name, *self.side_files.get(name, []))))
+
+    def hashes(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.files[name]["sha256"] for name in self.with_side_files(names)}
+
+    def names(self, patterns: Iterable[str]) -> list[str]:
+        return [name for pattern in patterns for name in self.patterns.get(pattern, [])]
+
+
+def collect(loaded: LoadedPlan, writer: BundleWriter) -> Inputs:
+    """Replace the earlier bundle's inputs with this plan's. A missing file is a problem only for those who need it."""
+    inputs, folder = Inputs(patterns={name: [name] for name in loaded.supplied}), loaded.path.parent
+    models = [model.path.name for model in loaded.plan.models.values()]
+    named = dict.fromkeys([*models, *(file.name for check in loaded.checks for _, file in check.files())])
+    stale: list[Path] = []
+    for pattern in (name for name in named if name not in loaded.supplied):
+        try:
+            matches = locate(pattern, folder)
+            # A wide pattern also finds the copies that the last run made.
+            paths = {name: path for name, path in matches.items() if not writer.holds(path)}
+            stale += [] if paths else matches.values()
+            _require_copyable(paths)
+            for name, path in paths.items():
+                if (pattern in models or is_onnx(name)) and (beside := side_files(name, path)):
+                    inputs.side_files[name] = beside
+            inputs.patterns[pattern] = list(paths)
+        except InputError as error:
+            inputs.problems[pattern] = error
+    writer.refuse_as_inputs(stale)
+    writer.clear()
+    names = inputs.with_side_files(inputs.names(inputs.patterns))
+    _copy(inputs, {name: loaded.supplied.get(name, folder / name) for name in names}, loaded, writer)
+    return inputs
+
+
+def _require_copyable(paths: dict[str, Path]) -> None:
+    for name, path in paths.items():
+        if re.search(r"[\x00-\x1f\\\ud800-\udfff]", name):
+            raise InputError(f"the file name {name!r} has a character that SHA256SUMS cannot list; rename the file")
+        if not os.access(path, os.R_OK):
+            raise InputError(f"no permission to read '{name}'")
+
+
+def is_onnx(name: str) -> bool:
+    return name.lower().endswith((".onnx", ".onnx.gz"))
+
+
+def side_files(name: str, path: Path) -> list[str]:
+    if b"location" not in read_bytes(path):  # the key under which a tensor names its file; saves loading the model
+        return []
+    from encoders.model import load_model
+
+    return [posixpath.join(posixpath.dirname(name), location) for location in load_model(path).side_files]
+
+
+def _copy(inputs: Inputs, sources: dict[str, bytes | Path], loaded: LoadedPlan, writer: BundleWriter) -> None:
+    """The copies keep their places relative to the plan, so the copied plan runs as it is."""
+    depth = max((PurePosixPath(posixpath.normpath(name)).parts.count("..") for name in sources), default=0)
+    above = ["_"] * depth + list(loaded.path.resolve().parent.parts[1:])
+    base = posixpath.join("inputs", *above[len(above) - depth :])
+    inputs.plan_copy = posixpath.join(base, loaded.path.name)
+    contents: dict[str, bytes | Path] = {inputs.plan_copy: loaded.content}
+    copies = {name: _copy_name(name, base) for name in sources}
+    for name, source in sources.items():
+        first = contents.setdefault(copies[name], source)
+        if isinstance(first, Path) and isinstance(source, Path) and not first.samefile(source):
+            raise InputError(f"'{first}' and '{source}' would be one file in the bundle; name them without '..'")
+    writer.add(contents)
+    for name, copy in copies.items():
+        size = (writer.folder / copy).stat().st_size
+        inputs.files[name] = {"sha256": writer.hashes[copy], "bytes": size, "copy": copy}
+
+
+def _copy_name(name: str, base: str) -> str:
+    if Path(name).is_absolute():
+        return posixpath.join("inputs/_absolute", *Path(os.path.normpath(name)).parts[1:])
+    return posixpath.normpath(posixpath.join(base, name))

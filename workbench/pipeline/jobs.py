@@ -1,0 +1,128 @@
+"""One requirement as a piece of work that any process can do, given the bundle's copies of its files."""
+
+import json
+import os
+import posixpath
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.kinds import kind_module
+from specs.errors import EvidenceError, InputError, WorkbenchError
+from specs.plan.document import Places
+from workbench.executors.base import Workplace
+from workbench.pipeline.evidence_file import Json, to_record
+from workbench.pipeline.inputs import Inputs
+from workbench.pipeline.plan import Check, LoadedPlan
+
+
+@dataclass
+class Result:
+    record: Json
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    used: list[str] = field(default_factory=list)  # the names of the files that were read
+    seconds: float = 0.0
+    error: Literal["input", "internal"] | None = None
+    reused: str | None = None  # when it was first computed, if that was in an earlier run
+    ran_code: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    check: Check
+    places: Places
+    folder: str  # the plan's, in the bundle
+    located: dict[str, dict[str, str]]  # the copy of each file of each pattern
+    copies: list[str]  # all that it may read
+    allow_code: bool = False
+    cached: Result | None = None
+
+    @classmethod
+    def of(cls, check: Check, loaded: LoadedPlan, inputs: Inputs, *, allow_code: bool = False) -> "Job":
+        """Raises `InputError` where a file that the check needs could not be found."""
+        located = {}
+        for keys, file in check.files():
+            if problem := inputs.problems.get(file.name):
+                raise problem if problem.file else loaded.places.error(problem.cause, *keys)
+            located[file.name] = {name: inputs.files[name]["copy"] for name in inputs.patterns[file.name]}
+        copies = [inputs.files[name]["copy"] for name in inputs.with_side_files(inputs.names(located))]
+        return cls(check, loaded.places, posixpath.dirname(inputs.plan_copy), located, copies, allow_code)
+
+    def context(self, place: Workplace) -> Context:
+        check = self.check
+        located = {
+            pattern: {name: place.root / copy for name, copy in copies.items()}
+            for pattern, copies in self.located.items()
+        }
+        return Context(
+            models=check.models,
+            domain=check.domain,
+            options=check.options,
+            allow_code=self.allow_code,
+            threads=place.threads,
+            map=place.map,
+            folder=place.root / self.folder,
+            located=located,
+            places=self.places,
+            keys=(*check.keys, check.kind),
+        )
+
+
+def failure(error: BaseException) -> Result:
+    is_input = isinstance(error, InputError)
+    known = isinstance(error, WorkbenchError)
+    reason = str(error) if known else f"internal error: {type(error).__name__}: {error}"
+    return Result(Record("error", "none", "7.2.1", reason).to_json(), error="input" if is_input else "internal")
+
+
+def answer(job: Job, place: Workplace) -> Result:
+    """The cached result if it stands up to a recheck, or else a new one. Whatever goes wrong becomes a record."""
+    if job.cached is not None:
+        with suppress(Exception):  # however a cached result fails, computing it again is right
+            confirm(job, job.cached, place)
+            return job.cached
+    started, context = time.perf_counter(), job.context(place)
+    try:
+        with context.at():
+            record = kind_module(job.check.kind).check(job.check.settings, context)
+        result = Result(_with_certificate_rule(record, job.check).to_json(), context.attachments)
+    except (Exception, SystemExit) as error:  # a user's simulator may call sys.exit(0)
+        if os.environ.get("WORKBENCH_DEBUG") and not isinstance(error, WorkbenchError):
+            raise
+        result = failure(error)
+    result.record = _without_places(result.record, context.folder, place.root)
+    return replace(result, used=list(context.used), seconds=time.perf_counter() - started, ran_code=context.ran_code)
+
+
+def _with_certificate_rule(record: Record, check: Check) -> Record:
+    if check.options.certificates == "require" and (record.outcome, record.basis) == ("holds", "proved"):
+        reason = f"The plan requires a checked certificate, and this proof has none. {record.reason}"
+        return replace(record, outcome="inconclusive", basis="none", reason=reason)
+    return record
+
+
+def _without_places(record: Json, *folders: Path) -> Json:
+    """A record names files as the plan does, wherever their copies lay."""
+    text = json.dumps(record)
+    for folder in folders:
+        text = text.replace(json.dumps(f"{folder}{os.sep}")[1:-1], "")
+    return dict(json.loads(text))
+
+
+def can_confirm(kind: str) -> bool:
+    return hasattr(kind_module(kind), "recheck")
+
+
+def confirm(job: Job, result: Result, place: Workplace) -> list[str]:
+    """Check a result's certificates and counterexamples, and say what was confirmed. No code of the user's runs."""
+    record = to_record(result.record)
+    if not can_confirm(job.check.kind):
+        if record.basis == "certified":
+            raise EvidenceError(f"it claims a certificate, but a check of kind '{job.check.kind}' has none")
+        return []
+    context = replace(job.context(place), allow_code=False, attachments=dict(result.attachments))
+    return list(kind_module(job.check.kind).recheck(job.check.settings, record, context))

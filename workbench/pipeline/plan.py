@@ -1,0 +1,161 @@
+"""Loads a plan, and gives each requirement its check, models, domain and options."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from analyses.kinds import KINDS, kind_module
+from reports.clauses import CLAUSES
+from specs.errors import InputError, suggest
+from specs.files import FilePath, read_bytes
+from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
+from specs.plan.models import Domain, ModelDeclaration
+from specs.plan.options import RunOptions
+from specs.plan.schema import Plan, Requirement
+from specs.plan.settings import BaseSettings, File, files_in
+
+PlanSource = FilePath | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One requirement, with all that its answer depends on."""
+
+    id: str
+    text: str
+    hazards: list[str]
+    kind: str
+    settings: BaseSettings
+    models: dict[str, ModelDeclaration]  # those that it may use
+    domain: Domain
+    options: RunOptions
+    keys: tuple[Key, ...]  # those that lead to the requirement in the plan
+
+    def files(self, *, with_models: bool = True) -> list[tuple[tuple[Key, ...], File]]:
+        own = files_in(self.settings, (*self.keys, self.kind))
+        return [*own, *files_in(self.models if with_models else {}, ("models",))]
+
+
+@dataclass(frozen=True)
+class LoadedPlan:
+    plan: Plan
+    checks: list[Check]
+    places: Places
+    path: Path
+    content: bytes
+    supplied: Mapping[str, bytes] = field(default_factory=dict)  # files that a Python caller gave as objects
+
+
+def load_plan(source: PlanSource) -> LoadedPlan:
+    """Every mistake that can be seen without opening the plan's files is reported at once."""
+    if isinstance(source, Mapping):
+        from workbench.pipeline.in_memory import as_files
+
+        path, (content, supplied) = Path("plan.yaml"), as_files(source)
+        data, places = parse_yaml(content)[0], Places()
+    else:
+        path, content, supplied = Path(source), read_bytes(source, LARGEST_DOCUMENT), {}
+        data, places = parse_yaml(content, source)
+    plan = validate(Plan, _without_empty_sections(data), places)
+    if not plan.requirements:
+        raise places.error("the plan has no requirements", "requirements")
+    checks, errors = [], list(_cross_reference_errors(plan, places))
+    for index, requirement in enumerate(plan.requirements):
+        with _collected(errors):
+            checks.append(_check(plan, requirement, places, ("requirements", index)))
+    if errors:
+        raise combined(errors)
+    return LoadedPlan(plan, checks, places, path, content, supplied)
+
+
+def _without_empty_sections(data: Any) -> Any:
+    """A heading such as `waivers:` whose entries were all deleted means none. Keys in `x-` only hold anchors."""
+    if not isinstance(data, dict):
+        return data
+    empty = {key for key in Plan.model_fields if data.get(key) is None}
+    return {key: value for key, value in data.items() if key not in empty and not key.startswith("x-")}
+
+
+@contextmanager
+def _collected(errors: list[InputError]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        errors.append(error)
+
+
+def _check(plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> Check:
+    kind, given = _kind_of(requirement, places, keys)
+    settings = validate(kind_module(kind).Settings, given, places, *keys, kind)
+    name = getattr(settings, "model", None)
+    if isinstance(name, str) and name not in plan.models:
+        raise places.error(f"unknown model '{name}'; {suggest(name, plan.models)}", *keys, kind, "model")
+    words = set(_texts(settings.model_dump(mode="json")))
+    models = {name: model for name, model in plan.models.items() if name in words or len(plan.models) == 1}
+    for name in requirement.domain.keys() - plan.domain.keys():
+        known = {*plan.domain, *(each for model in models.values() for each in _input_names(model))}
+        if name not in known and not re.fullmatch(r"X(_\d+)?", name):
+            raise places.error(f"unknown input '{name}'; {suggest(name, sorted(known))}", *keys, "domain", name)
+    own_options = requirement.model_fields_set & RunOptions.model_fields.keys()
+    options = plan.options.model_copy(update={name: getattr(requirement, name) for name in own_options})
+    domain = _overridden(plan.domain, requirement.domain)
+    return Check(
+        requirement.id, requirement.text, requirement.hazard or [], kind, settings, models, domain, options, keys
+    )
+
+
+def _overridden(domain: Domain, own: Domain) -> Domain:
+    """A range for `pixel` also replaces the plan's range for `pixel_3`, which would otherwise win."""
+    elements = {name for name in domain if (match := re.fullmatch(r"(.+)_\d+", name)) and match[1] in own}
+    return {name: own[name.rpartition("_")[0]] if name in elements else ends for name, ends in domain.items()} | own
+
+
+def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> tuple[str, Any]:
+    given = requirement.model_extra or {}
+    for key in given:
+        if key not in KINDS:
+            hint = "; inside {...}, put text that has a comma in quotes" if given[key] is None else ""
+            raise places.error(
+                f"unknown key '{key}'; {suggest(key, [*KINDS, *Requirement.model_fields])}{hint}", *keys, key
+            )
+    if not given:
+        raise places.error(f"{requirement.id} has no check; give one of: {', '.join(KINDS)}", *keys)
+    if len(given) > 1:
+        cause = f"{requirement.id} has several checks ({', '.join(given)}); give each a requirement of its own"
+        raise places.error(cause, *keys)
+    return next(iter(given.items()))
+
+
+def _input_names(model: ModelDeclaration) -> list[str]:
+    return [name for variable in model.inputs or [] for name in (variable.name, *variable.names)]
+
+
+def _texts(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _texts(item)
+
+
+def _cross_reference_errors(plan: Plan, places: Places) -> Iterator[InputError]:
+    ids: dict[str, int] = {}
+    for index, requirement in enumerate(plan.requirements):
+        if (first := ids.setdefault(requirement.id, index)) != index:
+            line = places.line("requirements", first)
+            cause = f"the ID '{requirement.id}' is used twice" + (f", first on line {line}" if line else "")
+            yield places.error(cause, "requirements", index, "id")
+        for hazard in requirement.hazard or []:
+            if plan.hazards and hazard not in plan.hazards:
+                cause = f"unknown hazard '{hazard}'; {suggest(hazard, plan.hazards)}"
+                yield places.error(cause, "requirements", index, "hazard")
+    for clause in plan.not_applicable:
+        if clause not in CLAUSES:
+            yield places.error(f"unknown clause '{clause}'; {suggest(clause, CLAUSES)}", "not_applicable", clause)
+    for index, waiver in enumerate(plan.waivers):
+        if waiver.requirement not in ids:
+            cause = f"unknown requirement '{waiver.requirement}'; {suggest(waiver.requirement, ids)}"
+            yield places.error(cause, "waivers", index, "requirement")

@@ -1,0 +1,52 @@
+"""Answers every requirement of a plan, from the cache where it can."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from specs.errors import InputError
+from workbench.executors.base import Executor, Task, WorkerLost
+from workbench.pipeline.cache import Cache
+from workbench.pipeline.inputs import Inputs
+from workbench.pipeline.jobs import Job, Result, answer, can_confirm, failure
+from workbench.pipeline.plan import Check, LoadedPlan
+
+Progress = Callable[[int, int, Check, Result], None]  # how many are done, of how many, and the latest
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    cache: Cache | None
+    allow_code: bool
+    progress: Progress | None
+
+    def results(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> list[Result]:
+        """In the plan's order. Each is cached as it arrives, so that a stopped run loses only the unfinished ones."""
+        results: dict[int, Result] = {}
+        for index, result in self._as_finished(loaded, inputs, bundle):
+            results[index] = result
+            if self.cache:
+                self.cache.store(loaded.checks[index], result)
+            if self.progress:
+                self.progress(len(results), len(loaded.checks), loaded.checks[index], result)
+        if self.cache:
+            self.cache.prune()
+        return [results[index] for index in range(len(loaded.checks))]
+
+    def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> Iterator[tuple[int, Result]]:
+        indices, tasks = [], []
+        for index, check in enumerate(loaded.checks):
+            try:
+                job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
+            except InputError as error:
+                yield index, failure(error)
+                continue
+            cached = self.cache.load(check) if self.cache else None
+            if cached and not can_confirm(check.kind) and cached.record["basis"] != "certified":
+                yield index, cached
+            else:
+                indices.append(index)
+                tasks.append(Task(replace(job, cached=cached), job.copies))
+        for position, result in self.executor(answer, tasks, bundle) if tasks else ():
+            yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
