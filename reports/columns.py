@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from reports.fonts import text_width
 from reports.status import STATUSES, Json
-from reports.text import text_width
 
 PAGE_WIDTH = 58.0
 MOST_PRINTED_ROWS = 40

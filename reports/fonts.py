@@ -1,4 +1,4 @@
-"""The PDF's fonts, which come from packages so that every machine makes the same file."""
+"""The PDF's fonts, which come from packages so that every machine makes the same file, and the width of text."""
 
 import re
 import shutil
@@ -22,6 +22,7 @@ _OTHER_STYLES = (
     ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf"),
     ("matplotlib", "mpl-data/fonts/ttf/DejaVuSansMono.ttf"),
 )
+_WIDTHS = {**dict.fromkeys(" .,:;'|!iIjl()[]ft", 0.3), **dict.fromkeys("mwMW%@…—", 0.86)}
 _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 
@@ -45,6 +46,24 @@ def _locate(package: str, name: str) -> Path:
 def printable(text: str) -> str:
     """The text with each character that has no glyph spelled as its code point; PDF/A allows no empty boxes."""
     return text if text.isascii() else _BEYOND_ASCII.sub(lambda match: _spell(match[0]), text)
+
+
+def text_width(text: str) -> float:
+    """A generous estimate of the printed width, in units of the font size."""
+    return sum(
+        _WIDTHS.get(character)
+        or (1.0 if unicodedata.east_asian_width(character) in "WF" else 0.66 if character.isupper() else 0.54)
+        for character in printable(text)
+    )
+
+
+def fit(text: str, width: float) -> str:
+    """The text cut in the middle to a width in units of the font size: names mostly differ at their ends."""
+    kept, fitted = min(len(text) - 1, int(width * 3.4)), text
+    while text_width(fitted) > width and kept > 0:
+        fitted = text[: (kept + 1) // 2] + "…" + text[len(text) - kept // 2 :]
+        kept -= 1
+    return fitted
 
 
 def _spell(text: str) -> str:

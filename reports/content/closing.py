@@ -27,7 +27,7 @@ _TRUSTED = {
 
 
 def changes_section(evidence: Json) -> Section:
-    section = Section("Changes since the baseline", "5.2")
+    section = Section("Changes since the baseline", "Clause 5.2")
     if not (baseline := evidence["baseline"]):
         section.blocks.append(Paragraph("No baseline was given, so a removed or weakened requirement would not show."))
         return section
@@ -70,7 +70,7 @@ def findings_section(evidence: Json) -> Section:
     if others := more_signatories(evidence):
         lines = [[role, name, "_" * 12, "_" * 22] for role, name in others]
         blocks.append(Grid("Further signatures", ["Role", "Name", "Date", "Signature"], lines))
-    return Section("Findings, waivers and limits", "5.2", blocks)
+    return Section("Findings, waivers and limits", "Clause 5.2", blocks)
 
 
 def _waiver(record: Json) -> list[Content]:
@@ -87,9 +87,6 @@ def coverage_section(evidence: Json) -> Section:
             where = evidence["not_applicable"][number]
         style = {"addressed": "", "not applicable": "muted"}.get(state, "alert")
         rows.append([Span(number.replace(" ", "\u00a0"), "strong"), clause.topic, Span(state, style), where])
-    for number, reason in evidence["not_applicable"].items():
-        if number not in CLAUSES:
-            rows.append([Span(number, "strong"), "Outside this map", Span("not applicable", "muted"), reason])
     introduction = Paragraph(
         f"This report is structured after {STANDARD}, an unpublished draft of guidance, and claims no conformity with "
         "it. Where a method is filed is this tool's choice: the draft does not name STL, the proportional "

@@ -7,7 +7,7 @@ from itertools import accumulate
 from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Content, Span
 from reports.content.result import anchor_of, badge
-from reports.fonts import printable
+from reports.fonts import text_width
 from reports.status import (
     OPEN,
     STATUSES,
@@ -19,7 +19,7 @@ from reports.status import (
     overall_status,
     status_of,
 )
-from reports.text import counted, one_line, shorten, text_width
+from reports.text import counted, one_line, shorten
 
 _MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 3, 3, 3
 _LINES = 18  # for the hashes and the excerpts together
@@ -91,7 +91,7 @@ def more_signatories(evidence: Json) -> list[tuple[str, str]]:
 def _line(text: str, width: float) -> str:
     """The start of the text, up to a printed width in units of the font size."""
     text = one_line(text)
-    ends = accumulate(text_width(printable(character)) for character in text[: int(4 * width)])
+    ends = accumulate(map(text_width, text[: int(4 * width)]))
     return shorten(text, sum(end <= width for end in ends))
 
 
@@ -145,7 +145,7 @@ def _excerpts(records: list[Json], lines: int) -> list[Excerpt]:
 def _excerpt(title: str, records: list[Json], text_of: Callable[[Json], str], lines: int) -> Excerpt:
     shown = records if len(records) <= lines else records[: lines - 1]
     names = [_line(record["id"], 9) for record in shown]
-    width = 48 - max((text_width(printable(name)) for name in names), default=0)
+    width = 48 - max(map(text_width, names), default=0)
     rows = [
         (Span(name, "strong", anchor_of(record)), badge(record), _line(text_of(record), width))
         for name, record in zip(names, shown, strict=True)

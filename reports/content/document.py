@@ -15,6 +15,7 @@ _UNFILED = "Other results"
 
 @dataclass
 class Document:
+    title: str  # whole, where the cover may cut it
     cover: Cover
     sections: list[Section]
     results: list[Result]  # those of the sections, in the order of the plan
@@ -35,7 +36,7 @@ def compose(evidence: Json, digest: str) -> Document:
         closing.tool_section(evidence),
         closing.recheck_section(evidence, digest),
     ]
-    return Document(make_cover(evidence, digest), sections, results)
+    return Document(evidence["title"], make_cover(evidence, digest), sections, results)
 
 
 def _chapters(records: list[Json], results: list[Result]) -> Iterator[Section]:
@@ -45,5 +46,6 @@ def _chapters(records: list[Json], results: list[Result]) -> Iterator[Section]:
         filed[title].append((record["clause"], result))
     for title, entries in filed.items():
         if entries:
-            clauses = ", ".join(sorted({clause for clause, _ in entries if clause}))
+            numbers = sorted({clause for clause, _ in entries if clause})
+            clauses = ", ".join(f"Clause {number}" if number[0].isdigit() else number for number in numbers)
             yield Section(title, clauses, [result for _, result in entries], lists_results=True)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from analyses.evidence import Plot, Series
+from analyses.evidence import Cell, Plot, Series
 from reports.content.blocks import (
     Block,
     Bullets,
@@ -86,7 +86,7 @@ def show_result(record: Json) -> Result:
 
 def _facts(record: Json, requirement: Json) -> Facts:
     settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
-    details = {name: value for name, value in record["details"].items() if value is not None}
+    details = {name: value for name, value in record["details"].items() if value not in (None, settings.get(name))}
     arithmetic = str(details.pop("arithmetic", ""))
     run = [
         f"plan line {requirement['line']}" if requirement.get("line") else "",
@@ -100,13 +100,21 @@ def _facts(record: Json, requirement: Json) -> Facts:
         ("Own domain", describe(requirement.get("domain") or {}, 1000)),
         ("Method", record["method"]),
         ("Arithmetic", ARITHMETIC.get(arithmetic, arithmetic)),
-        ("Details", "; ".join(f"{name}: {describe(value)}" for name, value in details.items())),
+        ("Details", "; ".join(f"{name}: {_detail(value)}" for name, value in details.items())),
         *_replay(record["counterexample"]),
         ("Inputs", _inputs(record["hashes"])),
         ("Evidence files", describe(", ".join(record.get("attachments", [])))),
         ("Run", ", ".join(filter(None, run))),
     ]
     return stated(rows)
+
+
+def _detail(value: Any) -> str:
+    """Bulky structures are for programs; a person has the record's tables and plots."""
+    text = cell_text(value) if isinstance(value, float) else describe(value)
+    if isinstance(value, dict | list) and len(text) > 100:
+        return "in the record"
+    return f"({text})" if isinstance(value, dict) else text
 
 
 def _replay(counterexample: Json | None) -> Iterator[tuple[str, Content]]:
@@ -141,8 +149,16 @@ def _grid(table: Json) -> Grid:
     rows = [[*row, *[None] * shown][:shown] for row in table["rows"][:MOST_ROWS]]
     numeric = [index for index in range(shown) if not any(isinstance(row[index], str | bool) for row in rows)]
     cut = f" The first {shown} of {width:,} columns are shown." if width > shown else ""
-    texts = [[shorten(cell_text(cell, digits), 1000) for cell in row] for row in rows]
+    texts = list(zip(*(_column_texts(column, digits) for column in zip(*rows, strict=True)), strict=True))
     return Grid(table["title"], columns, texts, (table["note"] + cut).strip(), numeric, len(table["rows"]))
+
+
+def _column_texts(cells: Sequence[Cell], digits: int | None) -> list[str]:
+    """A column of shares lines up at four decimals, unless one would then read as none or all."""
+    shares = [cell for cell in cells if isinstance(cell, float) and 0.001 <= cell <= 0.9999]
+    if digits and shares and len(shares) + sum(cell in (None, 0, 1) for cell in cells) == len(cells):
+        return [cell_text(cell) if cell is None else f"{cell:.4f}" for cell in cells]
+    return [shorten(cell_text(cell, digits), 1000) for cell in cells]
 
 
 def _figures(plots: Sequence[Json]) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from reports.status import Json
 from reports.text import cell_text, counted, shorten
 
 _UNSTATED = Span("not stated in the plan", "alert")
-_ORIGINS = {"unstated": Span("not stated", "alert"), "mixed": "real and simulated"}
+_ORIGINS: dict[str, Content] = {"unstated": Span("not stated", "alert"), "mixed": "real and simulated"}
 # For each basis: what it is, what can be relied on, and what it can miss.
 _BASES = {
     "certified": (
@@ -51,15 +51,14 @@ def scope_section(evidence: Json) -> Section:
         ("Train/test overlap", _overlap(evidence)),
     ]
     grids = [_models(evidence), _scaling(evidence), _domain(evidence), _data(evidence)]
-    return Section("Scope", "5.1, 5.2, 7.1", [stated(facts), *(grid for grid in grids if grid.rows)])
+    return Section("Scope", "Clauses 5.1, 5.2, 7.1", [stated(facts), *(grid for grid in grids if grid.rows)])
 
 
 def _overlap(evidence: Json) -> Content:
     found = [
-        f"{record['id']}: {name} = {cell_text(value)}"
+        f"{record['id']}: {cell_text(100.0 * record['values']['overlap'], 3)}% of the test rows"
         for record in evidence["records"]
-        for name, value in record["values"].items()
-        if "overlap" in name
+        if "overlap" in record["values"]
     ]
     sampled = any(record["basis"] == "statistical" for record in evidence["records"])
     return shorten("; ".join(found), 1000) or (Span("not measured", "alert") if sampled else "")
@@ -139,7 +138,7 @@ def matrix_section(evidence: Json) -> Section:
         for record in evidence["records"]
     ]
     columns = ["ID", "Requirement", "Method", "Outcome", "Basis", "Evidence"]
-    return Section("Traceability matrix", "7.2.1", [Grid("", columns, rows)], lists_results=True)
+    return Section("Traceability matrix", "Clause 7.2.1", [Grid("", columns, rows)], lists_results=True)
 
 
 def hazard_sections(evidence: Json) -> Iterator[Section]:
@@ -182,9 +181,9 @@ def methods_section(evidence: Json) -> Section:
                 "or otherwise converted copy of the model."
             ),
         ]
-    return Section("Methods and their limits", "7.2.2", blocks)
+    return Section("Methods and their limits", "Clause 7.2.2", blocks)
 
 
 def _largest_gap(records: list[Json]) -> str:
-    gaps = [record["values"]["runtime_gap"] for record in records if "runtime_gap" in record["values"]]
+    gaps = [gap for record in records if (gap := record["details"].get("runtime_gap")) is not None]
     return f"{max(gaps):.2g}" if gaps else "not recorded"

@@ -6,16 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from analyses.evidence import Plot, Series
+from analyses.evidence import Cell, Plot, Series
+from reports.fonts import fit, text_width
 from reports.plots.axes import Axis, make_axis
 from reports.plots.canvas import FONT_SIZE, GRID, INK, MUTED, PALETTE, TONES, Canvas, Picture, blend, rectangle
 from reports.plots.graph import MOST_STATES, as_matrix, draw_graph, states_of
 from reports.plots.heatmap import draw_heatmap, with_names
 from reports.plots.layers import PAINTERS, Layer, arrange_bars, columns_of, make_layer
-from reports.text import counted, fit, one_line, text_width
+from reports.text import counted, one_line
 
 FULL_WIDTH, HALF_WIDTH = 492, 240
 _MOST_LEGEND_ENTRIES = 16
+_LONGEST_SLANTED, _SLANT = 12, 0.71  # in font sizes; the cosine of 45 degrees
 _TONE_ORDER = {"good": -1, "unknown": 1, "bad": 2}  # a failure is never painted over
 
 
@@ -52,8 +54,8 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
     plot = replace(plot, series=[with_names(series) if series.kind == "heatmap" else series for series in plot.series])
     matrix = any(series.kind == "heatmap" for series in plot.series)
     columns = [columns_of(series) for series in plot.series]
-    across = make_axis([column for entry in columns for column in entry[:2]], log=plot.log_x, named=matrix)
-    up = make_axis([column for entry in columns for column in entry[2:]], log=plot.log_y, named=matrix)
+    xs, ys = ([column for entry in columns for column in entry[part]] for part in (slice(2), slice(2, None)))
+    across, up = make_axis(xs, log=plot.log_x, named=matrix), make_axis(ys, log=plot.log_y, named=matrix)
     layers = [make_layer(series, colour, across, up) for series, colour in zip(plot.series, colours, strict=True)]
     _choose_ranges(layers, across, up)
     height = min(max(132, 12 * len(up.categories)), 300)
@@ -71,7 +73,7 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
         else:
             PAINTERS[layer.series.kind](canvas, layer.placed(across, up), across, up)
     canvas.stroke(rectangle(across.start, across.end, up.start, up.end), "#aab3bf", 0.5)
-    if unseen := _not_positive(plot, across, up):
+    if unseen := _not_positive(xs, across) + _not_positive(ys, up):
         canvas.text(across.end, bottom + 4, f"{counted(unseen, 'value')} ≤ 0 off the log scale", anchor="end")
     return bottom + 10 * bool(unseen)
 
@@ -89,9 +91,8 @@ def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis) -> None:
     up.cover(ys, 0.0 if "boxes" in kinds else 0.05)
 
 
-def _not_positive(plot: Plot, across: Axis, up: Axis) -> int:
-    columns = [series.x for series in plot.series if across.log] + [series.y for series in plot.series if up.log]
-    return sum(int(np.count_nonzero(np.array(column, dtype=float) <= 0)) for column in columns)
+def _not_positive(columns: Sequence[Sequence[Cell]], axis: Axis) -> int:
+    return sum(int((np.array(column, dtype=float) <= 0).sum()) for column in columns) if axis.log else 0
 
 
 def _vertical_ticks(up: Axis) -> tuple[list[float], list[str]]:
@@ -115,22 +116,27 @@ def _horizontal_axis(canvas: Canvas, across: Axis, y: float, title: str) -> floa
     """Returns the lower edge of the labels."""
     length = across.end - across.start
 
-    def crowded(labels: list[str]) -> bool:
-        return len(labels) * (max(map(text_width, labels), default=0) * FONT_SIZE + 3) > length
+    def room(labels: list[str]) -> float:
+        return (length / max(len(labels), 1) - 2) / FONT_SIZE
 
-    choices = [across.ticks(most) for most in ([max(int(length / 9), 1)] if across.categories else [8, 6, 4, 3, 2])]
+    def crowded(labels: list[str]) -> bool:
+        return any(text_width(label) > room(labels) for label in labels)
+
+    choices = [across.ticks(most) for most in ([max(int(length / 11), 1)] if across.categories else [8, 6, 4, 3, 2])]
     coordinates, labels = next((choice for choice in choices if not crowded(choice[1])), choices[-1])
-    upright = bool(across.categories) and crowded(labels)
-    labels = [fit(label, 10) if upright else label for label in labels]
-    places = across.place(coordinates).tolist()
+    slanted = bool(across.categories) and crowded(labels) and room(labels) < _LONGEST_SLANTED
+    places, depth = across.place(coordinates).tolist(), FONT_SIZE
     for x, label in zip(places, labels, strict=True):
-        if upright:
-            canvas.text(x, y + 5, label, anchor="end", angle=-90)
+        if slanted:
+            label = fit(label, min(_LONGEST_SLANTED, x / FONT_SIZE / _SLANT))
+            canvas.text(x, y + 6, label, anchor="end", angle=-45)
+            depth = max(depth, 2 + text_width(label) * FONT_SIZE * _SLANT)
         else:
+            label = fit(label, room(labels)) if across.categories else label
             half = text_width(label) * FONT_SIZE / 2
             canvas.text(min(max(x, half), canvas.width - half), y + 8, label)
     canvas.stroke("".join(f"M{x:.1f} {y:.1f}v2.5" for x in places), "#aab3bf", 0.5)
-    y += 7 + FONT_SIZE * (max(map(text_width, labels)) if upright else 1)
+    y += 7 + depth
     canvas.text((across.start + across.end) / 2, y + 5, fit(one_line(title), length / FONT_SIZE), colour=INK)
     return y + (12 if title else 0)
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from analyses.evidence import Cell, Plot, Series
+from reports.fonts import fit, text_width
 from reports.plots.canvas import FONT_SIZE, INK, PALETTE, Canvas, blend
-from reports.text import cell_text, fit, one_line, text_width
+from reports.text import cell_text, one_line
 
 MOST_STATES = 16
 _HALF_HEIGHT = 8.0  # of a state's box

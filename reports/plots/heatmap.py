@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from analyses.evidence import Cell, Series
+from reports.fonts import text_width
 from reports.plots.axes import Axis, Floats
 from reports.plots.canvas import FONT_SIZE, INK, PALETTE, Canvas, blend, rectangle
-from reports.text import cell_text, text_width
+from reports.text import cell_text
 
 _SHADES = 24
 _MOST_CELLS = 128  # along one side; a larger matrix shows the strongest value of each block

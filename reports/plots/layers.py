@@ -84,24 +84,17 @@ def _strips(x: Floats, *ys: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
 
 
 def _trace(x: Floats, y: Floats, *, stepped: bool) -> str:
-    """A line that visits, in each strip, the first, the extreme and the last value."""
+    """A line through the first, the extreme and the last points of each strip."""
     points, starts, after_gap = _strips(x, y)
     if not len(points):
         return ""
-    x, y = points.T
-    ends = np.append(starts[1:], len(x)) - 1
-    strips = np.column_stack(
-        [x[starts], y[starts], np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts), y[ends]]
-    )
-    path = []
-    for (at, first, top, bottom, last), new in zip(strips.tolist(), after_gap.tolist(), strict=True):
-        if new:
-            path.append(f"M{at:.1f} {first:.1f}h.01")  # a lone sample shows as a dot
-        else:
-            path.append(f"H{at:.1f}V{first:.1f}" if stepped else f"L{at:.1f} {first:.1f}")
-        if bottom - top > 0.1:
-            path.append(f"V{top:.1f}V{bottom:.1f}V{last:.1f}")
-    return "".join(path)
+    ends = np.append(starts[1:], len(points)) - 1
+    by_height = np.lexsort((points[:, 1], np.repeat(starts, ends - starts + 1)))
+    kept = np.unique([starts, ends, by_height[starts], by_height[ends]])
+    onward = "H{:.1f}V{:.1f}" if stepped else "L{:.1f} {:.1f}"
+    anew = "M{:.1f} {:.1f}h.01"  # a lone sample shows as a dot
+    fresh = np.isin(kept, starts[after_gap]).tolist()
+    return "".join((anew if new else onward).format(*at) for at, new in zip(points[kept].tolist(), fresh, strict=True))
 
 
 def _error_bars(canvas: Canvas, layer: Layer, x: Floats, colour: str) -> None:

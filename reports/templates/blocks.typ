@@ -2,9 +2,9 @@
 #import "style.typ": *
 
 // What is short stays on one page. What is long must be free to break, or its end would run off the page.
-#let is-long(data) = {
+#let is-long(data, limit: 900) = {
   let encoded = json.encode(data, pretty: false)
-  encoded.len() > 900 or encoded.split("\\n").len() > 16
+  encoded.len() > limit or encoded.split("\\n").len() > 16
 }
 
 // A table or a plot names its requirement, which may have begun on an earlier page.
@@ -35,9 +35,10 @@
   for part in item.parts {
     set text(size: 8.5pt)
     set par(leading: 0.5em)
-    set table.cell(breakable: part.cells.any(is-long))
+    set table.cell(breakable: part.cells.any(is-long.with(limit: 400)))
+    let small = part.cells.len() <= 16 * part.columns.len() and not part.cells.any(is-long.with(limit: 60))
     let after-number(x) = x > 0 and part.numeric.at(x - 1) and not part.numeric.at(x)
-    block(above: 8pt, table(
+    block(above: 8pt, breakable: not small, table(
       columns: part.widths.map(width => width * 1fr),
       align: part.numeric.map(numeric => if numeric { right } else { left }),
       inset: (x, _) => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 4.4pt),
@@ -58,7 +59,7 @@
   place(dx: item.x * 1pt, dy: item.y * 1pt, if item.angle == 0 { line } else { rotate(item.angle * 1deg, block(width: 0pt, line)) })
 }
 
-#let picture(item, description) = block(width: item.width * 1pt, height: item.height * 1pt, spacing: 0pt, {
+#let picture(item, description) = block(width: item.width * 1pt, height: item.height * 1pt, spacing: 0pt, breakable: false, {
   set text(size: 7.5pt)
   place(image(bytes(item.svg), format: "svg", width: 100%, alt: description))
   pdf.artifact(item.labels.map(plot-label).join())
@@ -68,7 +69,7 @@
   columns: (1fr,) * item.figures.len(),
   column-gutter: 12pt,
   ..item.figures.map(figure => {
-    block(below: 3pt, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title)))
+    block(below: 3pt, sticky: true, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title)))
     if figure.picture != none { picture(figure.picture, "Plot: " + figure.title) }
     note(figure.note)
   }),

@@ -33,7 +33,7 @@
   block(width: 100%, above: 26pt, below: 10pt, sticky: true, stroke: (bottom: 0.8pt + navy), inset: (bottom: 6pt), grid(
     columns: (1fr, auto),
     align: bottom,
-    heading(item.title), if item.clauses != "" { text(size: 8.5pt, fill: muted)[Clause #item.clauses] },
+    heading(item.title), if item.clauses != "" { text(size: 8.5pt, fill: muted, item.clauses) },
   ))
   show-blocks(item.blocks)
 }

@@ -65,13 +65,16 @@ def sample_plots(points=600):
 
 
 def sample_records(points=600):
-    plots, formal = sample_plots(points), {"method": "bounds with input splitting", "details": {"arithmetic": "model"}}
+    plots, formal = (
+        sample_plots(points),
+        {"method": "bounds with input splitting", "details": {"arithmetic": "model", "runtime_gap": 2e-7}},
+    )
     found = Table(
         "Counterexample", ["Quantity", "Value", "Unit"], [["gap_m", 12.500000953674316, "m"], ["brake", 0.41, ""]]
     )
     values = {"n": 2000, "accuracy": 0.9655, "ece": 0.0123456789}
     return [
-        Record("holds", "certified", "7.2.3.2", "Proved on the whole region.", values={"runtime_gap": 2e-7}, **formal),
+        Record("holds", "certified", "7.2.3.2", "Proved on the whole region.", values={"subproblems": 31}, **formal),
         Record(
             "violated",
             "counterexample",

@@ -1,0 +1,108 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from analyses.evidence import Plot, Record, Series, Table
+from reports.notebook import record_html
+from tests.support.evidence import entry, sample_evidence, sample_records, write_bundle
+
+MARKUP = '</script></title></svg><b id="loose">\'&amp;{{ 1 + 1 }}'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    return (write_bundle(sample_evidence(), tmp_path_factory.mktemp("bundle")) / "report.html").as_uri()
+
+
+@pytest.fixture
+def page(browser):
+    """Fails a test whose page logs an error or asks for a second file."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+    yield page
+    page.close()
+    assert not problems
+
+
+def listed(page):
+    return page.locator("details:visible > summary > b").all_inner_texts()
+
+
+def test_filters_combine(page, address):
+    page.goto(address)
+    assert len(listed(page)) == 7
+    page.click("button[data-status=holds]")
+    assert listed(page) == ["SR-1", "SR-4"]
+    page.click("button[data-status=waived]")
+    page.select_option("#check", "evaluation")
+    assert listed(page) == ["SR-4", "SR-5"]
+    page.fill("#search", "Safety BOARD")
+    assert listed(page) == ["SR-5"]
+    assert page.inner_text("#shown") == "1 of 7 shown"
+
+
+def test_a_requirement_opens_to_its_counterexample_and_plot(page, address):
+    page.goto(address)
+    value = page.get_by_text("12.500000953674316")
+    assert not value.is_visible()
+    page.click("summary:has-text('SR-2')")
+    assert value.is_visible()
+    assert page.locator("details[open] figure > svg").bounding_box()["height"] > 100
+
+
+def test_a_link_reaches_a_requirement_that_is_filtered_out(page, address):
+    page.goto(address)
+    page.click("button[data-status=holds]")
+    page.locator("td a", has_text="SR-3").first.click()
+    assert page.locator("details[open]:visible > summary > b").all_inner_texts() == ["SR-3"]
+
+
+def test_it_fits_a_phone(page, address):
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.goto(address)
+    page.click("#expand")
+    assert page.locator("details[open]").count() == 7
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def marked_up():
+    plot = Plot(MARKUP, [Series("bar", MARKUP, [MARKUP], [np.float32(1)])], MARKUP, MARKUP, MARKUP)
+    table = Table(MARKUP, [MARKUP], [[MARKUP]], MARKUP)
+    return Record("violated", "observed", MARKUP, MARKUP, values={MARKUP: 1}, tables=[table], plots=[plot])
+
+
+def test_markup_stays_text(page, tmp_path):
+    evidence = sample_evidence([entry(marked_up(), MARKUP, MARKUP + "\x00\ud800")]) | {"title": MARKUP}
+    page.goto((write_bundle(evidence, tmp_path) / "report.html").as_uri())
+    assert page.locator("#loose").count() == 0
+    assert listed(page) == [MARKUP]
+    assert MARKUP + "[U+0000][U+D800]" in page.inner_text("summary")
+
+
+def test_a_record_in_a_notebook_leaves_its_surroundings_alone(page):
+    page.set_content(f"<h3 id='outside'>Notes</h3>{record_html(marked_up())}")
+    assert page.locator("#loose, script").count() == 0
+    assert page.locator("figure > svg").is_visible()
+    assert page.evaluate("getComputedStyle(outside).color") == "rgb(0, 0, 0)"
+
+
+def test_a_record_shows_its_values_and_plots():
+    html = record_html(sample_records()[3])
+    assert "[0.9566, 0.9731]" in html
+    assert html.count("<figure>") == 3
+
+
+def test_a_plot_that_cannot_be_drawn_says_so():
+    record = Record("holds", "observed", "7.3", "", plots=[Plot("Map", [Series("boxes", cells=[[0, 1]])])])
+    assert "could not be drawn" in record_html(record)

@@ -1,0 +1,165 @@
+import hashlib
+import re
+
+import pypdfium2
+import pytest
+
+from analyses.evidence import Plot, Series, Table
+from reports.render import REPORT_FILES
+from tests.support.evidence import WAIVER, entry, sample_evidence, sample_records, write_bundle
+
+NAMES = "制動距離 Тормоз φρένο فرامل בלם 제동 Nguyễn"
+LONG_WORD = "Wunbroken" * 40
+LONG_TEXT = "The aircraft shall keep its separation from all traffic in every phase of flight. " * 120
+
+
+def open_pdf(evidence, folder):
+    return pypdfium2.PdfDocument((write_bundle(evidence, folder) / "report.pdf").read_bytes())
+
+
+def texts(pdf):
+    return [" ".join(page.get_textpage().get_text_range().split()) for page in pdf]
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return write_bundle(sample_evidence(), tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.fixture(scope="module")
+def pages(bundle):
+    return texts(pypdfium2.PdfDocument(bundle / "report.pdf"))
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Every text is long, unbroken or not Latin, and every list is longer than the decision page can take."""
+    text = f"{NAMES} ब्रेक {LONG_WORD}"
+    record = sample_records()[1]
+    record.reason, record.method, record.assumptions = text + LONG_TEXT[:300], text, [text]
+    record.values = {LONG_WORD: 1.0}
+    record.tables = [
+        Table(text, [f"column_{index}" for index in range(25)], [[LONG_WORD[:60], *[-1 / 3e7] * 23, "rightmost"]]),
+        Table("Tall", ["row"], [[f"row{index}"] for index in range(100)]),
+    ]
+    record.plots = [Plot(text, [Series("bar", text, [NAMES, LONG_WORD], [1, 2])], text, text, text)]
+    waiver = {**WAIVER, "approver": text, "reason": text}
+    records = [entry(record, f"{LONG_WORD[:70]}{index}", text, waiver=waiver) for index in range(5)]
+    records += [entry(sample_records()[5], f"E{index}", reason=text) for index in range(15)]
+    records.append(entry(sample_records()[0], NAMES, LONG_TEXT + "line\n" * 90 + "Finis"))
+    evidence = sample_evidence(records)
+    evidence |= dict.fromkeys(["title", "item", "organisation", "scope", "stage"], text)
+    evidence["signatories"] = [{"role": text, "name": text}] * 3 + [{"role": "Fourth role", "name": ""}]
+    return open_pdf(evidence, tmp_path_factory.mktemp("awkward"))
+
+
+def test_the_same_record_gives_the_same_bytes(bundle, tmp_path):
+    again = write_bundle(sample_evidence(), tmp_path)
+    for name in REPORT_FILES:
+        assert (again / name).read_bytes() == (bundle / name).read_bytes(), name
+
+
+def test_it_declares_pdf_a_and_carries_the_record(bundle):
+    content = (bundle / "report.pdf").read_bytes()
+    assert b"<pdfaid:part>3</pdfaid:part>" in content
+    assert b"2027-01-03T01:50:00" in content
+    attachment = pypdfium2.PdfDocument(content).get_attachment(0)
+    assert attachment.get_name().endswith("evidence.json")
+    assert bytes(attachment.get_data()) == (bundle / "evidence.json").read_bytes()
+
+
+def test_the_first_page_decides_and_is_bound_to_the_model(bundle, pages):
+    evidence = sample_evidence()
+    for expected in [
+        "The evidence is incomplete",
+        "SR-2 VIOLATED",
+        "SR-5 WAIVED",
+        evidence["files"]["controller.onnx"]["sha256"],
+        evidence["files"]["controller.onnx.data"]["sha256"],
+        hashlib.sha256((bundle / "evidence.json").read_bytes()).hexdigest(),
+        "Approved by",
+    ]:
+        assert expected in pages[0]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "gap_m 12.500000953674316 m",
+        "real numbers and the model's floating point",
+        "0.9655 [0.9566, 0.9731]",
+        "Violated, but waived by Safety board until 2027-06-30",
+        "H-2 Needless braking no requirement",
+        "Model checking no conclusion SR-3",
+        "Explainability not applicable The controller has two inputs.",
+        "Benchmarking not done",
+        "runs.csv simulated",
+        "self-test was not run",
+        "pedestrian",
+    ],
+)
+def test_it_says_what_an_assessor_looks_for(pages, expected):
+    assert expected in " ".join(pages)
+
+
+def test_changes_reuse_and_self_tests_are_shown(tmp_path):
+    evidence = sample_evidence([entry(sample_records()[0], "SR-1", reused="2026-12-01T00:00:00Z")])
+    change = {"id": "SR-9", "change": "removed", "flagged": True, "detail": "It is gone."}
+    evidence["baseline"] = {"title": "Release 3", "created": "2026-12-01", "sha256": "c" * 64, "changes": [change]}
+    evidence["tool"]["selftest"] = [{"id": "rounding", "outcome": "violated", "reason": "A trap was missed."}]
+    first, *rest = texts(open_pdf(evidence, tmp_path))
+    assert "1 change since the baseline to review" in first
+    assert "1 self-test of the tool failed" in first
+    for expected in ["SR-9 removed yes It is gone.", "rounding failed", "reused from the run of 2026-12-01"]:
+        assert expected in " ".join(rest)
+
+
+def test_a_waived_failure_is_nowhere_green(tmp_path):
+    def green_pixels(records):
+        pdf = open_pdf(sample_evidence(records), tmp_path)
+        images = [page.render(scale=0.5).to_numpy().astype(int) for page in pdf]
+        return sum(((image[..., 1] - image[..., [0, 2]].max(axis=2)) > 25).sum() for image in images)
+
+    assert green_pixels([entry(sample_records()[4], "SR-1", waiver=WAIVER)]) == 0
+    assert green_pixels([entry(sample_records()[0], "SR-1")]) > 0
+
+
+def test_markup_stays_text_and_no_character_vanishes(tmp_path):
+    markup = '#panic("x") *b* _i_ $x^2$ <l> @r // -- \\u{41}'
+    record = entry(sample_records()[0], "SR-1", markup, reason="a\x07b\u202ec\ue000d\U0001f697e\ud800f 制\u0651")
+    text = " ".join(texts(open_pdf(sample_evidence([record]), tmp_path))).replace("\u200b", "")
+    assert markup in text
+    assert "a[U+0007]b[U+202E]c[U+E000]d[U+1F697]e[U+D800]f制[U+0651]" in text.replace(" ", "")
+
+
+def test_awkward_text_leaves_the_decision_on_one_page(awkward):
+    first, second, *_ = texts(awkward)
+    assert "Signature and date" in first
+    assert "Contents" in second
+
+
+def test_awkward_text_stays_inside_the_margins(awkward):
+    for page in list(awkward)[1:]:
+        ink = page.render(scale=1, grayscale=True).to_numpy().reshape(842, -1) < 200
+        assert not (ink[:, :46].any() or ink[:, -46:].any() or ink[-22:].any())
+
+
+def test_awkward_text_is_all_there(awkward):
+    text = " ".join(texts(awkward))
+    for expected in [
+        "制動距離",
+        "Тормоз",
+        "제동",
+        "Nguyễn",
+        "rightmost",
+        "Finis",
+        "Fourth role",
+        "first 40 of 100 rows",
+    ]:
+        assert expected in text
+
+
+def test_two_hundred_requirements_each_have_a_bookmark(tmp_path):
+    pdf = open_pdf(sample_evidence(count=200, points=50), tmp_path)
+    titles = {bookmark.get_title() for bookmark in pdf.get_toc()}
+    assert sum(bool(re.fullmatch(r"SR-\d+", title)) for title in titles) == 200
