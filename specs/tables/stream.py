@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 from specs.errors import InputError
 from specs.tables.cells import CellError, decimal_marks, parse_numbers
-from specs.tables.layout import SEPARATORS, Cells, header_names, is_blank, is_remark, is_units, kind, split
+from specs.tables.layout import SEPARATORS, Cells, header_names, is_blank, is_remark, is_units, kind, split, with_units
 from specs.tables.names import Header
 from specs.tables.times import Stopwatch
 
 Lines = Iterator[tuple[int, str]]
-Picked = Iterator[tuple[int, Cells]]  # the line, and the wanted cells followed by the time's, if there is one
+Picked = Iterator[tuple[int, Cells, str]]  # the line, the wanted cells followed by any time, and the time's name
 
 
 class Row(NamedTuple):
     line: int
     time: float | None
     values: list[float]  # NaN where a value is missing
+    clock: str = ""  # the time column's name with its unit, as in `time (ms)`; empty without one
+    dated: bool = False  # whether dates were converted to seconds
 
 
 def read_rows(
@@ -34,7 +36,7 @@ def read_rows(
     pick = _json_cells if first[1].lstrip().startswith("{") else _csv_cells
     marks: set[str] = set()
     watch, dated = Stopwatch(), None
-    for number, cells in pick(chain([first], filled), columns, time, name):
+    for number, cells, clock in pick(chain([first], filled), columns, time, name):
         timed = len(cells) > len(columns)
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
@@ -45,7 +47,7 @@ def read_rows(
                 raise CellError("the time is missing")
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
-        yield Row(number, moment, values)
+        yield Row(number, moment, values, "time (s)" if dated else clock, dated)
 
 
 def _numbers(cells: Cells, marks: set[str]) -> list[float]:
@@ -87,6 +89,7 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: 
         header, separator = _find_header(lines, columns, name)
         positions = _positions(header, columns, time)
         width = max(position + 1 for position, column in enumerate(header.names) if column)
+        clock = header.names[positions[-1]] if len(positions) > len(columns) else ""
         for count, (number, line) in enumerate(lines):
             cells = split([line], separator)[0] if '"' in line else line.split(separator)
             if is_blank(cells) or is_remark(cells):
@@ -96,7 +99,9 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: 
                 raise InputError(cause, name, f"line {number}")
             wanted = [cells[position] for position in positions]
             if count or not is_units(wanted):
-                yield number, wanted
+                yield number, wanted, clock
+            elif clock:
+                clock = with_units([clock], wanted[-1:])[0]
     except csv.Error as error:
         raise InputError(f"a row cannot be read: {error}", name) from None
 
@@ -114,4 +119,4 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name:
         if keys is None:
             header = Header(list(sample), name)
             keys = [header.names[position] for position in _positions(header, columns, time)]
-        yield number, [str(sample.get(key)) for key in keys]
+        yield number, [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])

@@ -122,9 +122,12 @@ class DataTable:
 
     def times(self, name: str) -> Floats:
         """Numbers as they are. Dates, clock times and durations as seconds since the first row."""
-        if not self.is_dated(name):
-            return self.numbers(name)
         column = self._get_single(name)
+        if not self.is_dated(name):
+            values = self.numbers(name)
+            # A float32 time of 0.1 read as 0.100000001 would fall outside a window that ends at 0.1.
+            narrow = isinstance(column, np.ndarray) and column.dtype == np.float32
+            return values.astype(np.float32).astype(str).astype(np.float64) if narrow else values
         if not isinstance(column, TextColumn):
             self._refuse(np.isnat(column), "the time is missing", name)
             return np.asarray((column - column[0]) / np.timedelta64(1, "s"), dtype=np.float64)

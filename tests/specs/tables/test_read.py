@@ -188,3 +188,7 @@ def test_pickles_and_damaged_files_are_refused(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=path.name):
             read_table(path)
+
+
+def test_float32_times_are_their_decimals():
+    assert read_table({"time": np.float32([0, 0.1, 0.2])}).times("time").tolist() == [0, 0.1, 0.2]

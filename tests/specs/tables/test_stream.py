@@ -44,3 +44,11 @@ def test_a_row_is_given_before_the_next_line_is_read():
 def test_refusals(text, message):
     with pytest.raises(InputError, match=message):
         rows(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "clock"),
+    [("Time (ms),x\n0,1\n", "Time (ms)"), ("time,x\nms,m\n0,1\n", "time (ms)"), ("time,x\n2024-01-01,1\n", "time (s)")],
+)
+def test_a_row_tells_the_unit_of_its_time(text, clock):
+    assert next(read_rows(text.splitlines(), ["x"], time=["time"])).clock == clock
