@@ -33,7 +33,7 @@ def input_gradient(network: Network, values: Floats, seeds: Floats) -> Floats:
     adjoints = np.array(seeds.T, dtype=np.float64, order="C")
     with np.errstate(all="ignore"):
         for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-            _pull_back(layer, values, adjoints[start : start + layer.size], adjoints)
+            pull_back(layer, values, adjoints[start : start + layer.size], adjoints)
     return adjoints[1 : network.starts[0]].T
 
 
@@ -42,7 +42,7 @@ def layer_values(layer: Layer, values: Floats) -> Floats:
     if isinstance(layer, Affine):
         return weighted_sums(layer.weights, layer.operands, values) + layer.bias[:, None]
     if isinstance(layer, Elementwise):
-        return FUNCTIONS[layer.function].value(values[layer.operands])
+        return FUNCTIONS[layer.function].value(values.take(layer.operands, axis=0))
     return values[layer.operands[:, 0]] * values[layer.operands[:, 1]]
 
 
@@ -51,7 +51,7 @@ def weighted_sums(weights: Floats, operands: Neurons, values: Floats) -> Floats:
     (groups, channels, width), rows = weights.shape, values.shape[1]
     sums = np.empty((len(operands), channels, rows))
     for part in _position_blocks(operands, groups, rows):
-        gathered = values[operands[part]].reshape(-1, groups, width, rows)
+        gathered = values.take(operands[part], axis=0).reshape(-1, groups, width, rows)
         if channels == 1 and groups > 1:
             sums[part] = np.einsum("gk,qgkb->qgb", weights[:, 0], gathered).reshape(-1, 1, rows)
         else:
@@ -64,7 +64,7 @@ def _position_blocks(operands: Neurons, groups: int, rows: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(operands), step)]
 
 
-def _pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> None:
+def pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> None:
     if isinstance(layer, Affine):
         (groups, channels, _), rows = layer.weights.shape, own.shape[1]
         by_position, transposed = own.reshape(-1, channels, rows), layer.weights.transpose(0, 2, 1)
@@ -72,7 +72,7 @@ def _pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> N
             block = by_position[part].reshape(-1, groups, channels, rows)
             _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
     elif isinstance(layer, Elementwise):
-        _accumulate(adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values[layer.operands]))
+        _accumulate(adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0)))
     else:
         _accumulate(adjoints, layer.operands, own[:, None] * values[layer.operands[:, ::-1]])
 
