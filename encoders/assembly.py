@@ -129,7 +129,7 @@ def _bind(network: DeclaredNetwork, declared: Tensors, models: Mapping[str, Mode
         ports = dict(_ports(network, model))
         for tensor, port in ports.items():
             _check_port(tensor, port, model)
-        if network.isomorphic_to in models and _structure(model) != _structure(models[network.isomorphic_to]):
+        if (twin := models.get(network.isomorphic_to or "")) and _structure(model) != _structure(twin):
             raise InputError(f"{model.name} does not have the same operators as network {network.isomorphic_to}")
     except InputError as error:
         raise InputError(error.cause, file, f"network {network.name}") from None

@@ -72,5 +72,5 @@ def _distances(region: Region, values: Floats) -> Floats:
     distances = np.full(len(values), np.inf)
     for case in region.cases:
         excess = [sum(float(factor) * values[:, v] for v, factor in row.terms) - float(row.bound) for row in case]
-        distances = np.fmin(distances, np.max(excess, axis=0, initial=-np.inf))
+        distances = np.fmin(distances, np.array(excess).max(axis=0, initial=-np.inf))
     return distances

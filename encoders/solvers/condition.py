@@ -18,7 +18,7 @@ class Variable:
 
     @property
     def magnitude(self) -> float:
-        return float(max(abs(self.lower), abs(self.upper)))
+        return max(-float(self.lower), float(self.upper))
 
 
 @dataclass(frozen=True)

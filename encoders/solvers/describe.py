@@ -101,7 +101,7 @@ class _Description:
             if self._rounds:
                 if max(-low, high) > float(kind.max):
                     raise UnsupportedModel(f"the bounds of input {index} overflow {kind.dtype}")
-                ends = [float(kind.dtype.type(float(end))) for end in (low, high)]
+                ends = [Fraction(float(kind.dtype.type(float(end)))) for end in (low, high)]
                 variable = self.condition.declare(f"R_{index}", min(low, ends[0]), max(high, ends[1]))
                 error = float(kind.eps) * self.condition.variables[variable].magnitude + float(kind.tiny)
                 self.condition.parts.append(Constraint([variable, real], [1.0, -1.0], 0.0, error=error, defines=True))
@@ -176,6 +176,8 @@ class _Description:
         source = self.condition.inputs if of_region else self._terms
         terms: list[tuple[int, Number]] = [(source[v], factor) for v, factor in row.terms if source[v] != ABSENT]
         if row.strict or not of_region:
-            reach = sum(abs(factor) * self.condition.variables[v].magnitude for v, factor in terms) + abs(row.bound)
+            reach = sum(math.fabs(factor) * self.condition.variables[v].magnitude for v, factor in terms) + abs(
+                row.bound
+            )
             terms.append((MARGIN, math.ldexp(1.0, math.frexp(reach)[1])))
         return Constraint([v for v, _ in terms], [factor for _, factor in terms], row.bound, row.strict)

@@ -86,8 +86,8 @@ class Program:
     def _add_constraint(self, row: Constraint, when: tuple[int, int] | None = None) -> None:
         """`when` is a binary column, and the value at which the row applies."""
         columns, places = np.unique(np.array(row.variables, np.int64), return_inverse=True)
-        factors = np.bincount(places, np.array(row.factors, float), len(columns))
-        give = self._clearance * (np.abs(factors) @ self._drift[columns])
+        factors: Floats = np.bincount(places, np.array(row.factors, float), len(columns)).astype(float)
+        give = self._clearance * float(np.abs(factors) @ self._drift[columns])
         high = float(row.bound) + (row.error or 0.0) + (0.0 if row.defines or row.excess is not None else give)
         low = -np.inf if row.error is None else float(row.bound) - row.error
         reach = np.maximum(factors * self._lower[columns], factors * self._upper[columns]).sum()

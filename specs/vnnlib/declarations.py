@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -56,7 +57,7 @@ class Scalars:
     def output_count(self) -> int:
         return self._counts["Y"]
 
-    def declare(self, arguments: list[Expression]) -> None:
+    def declare(self, arguments: Sequence[Expression]) -> None:
         name, *sort = map(str, arguments or [""])
         if not (match := _SCALAR.fullmatch(name)) or (index := int(match[2])) >= MAX_VARIABLES:
             raise InputError(f"'{name[:40]}' is neither an input X_i nor an output Y_j with an index below 5,000,000")
@@ -101,7 +102,7 @@ class Tensors:
             ranges[tensor.name] = range(start, start := start + tensor.size)
         return ranges
 
-    def declare(self, arguments: list[Expression]) -> None:
+    def declare(self, arguments: Sequence[Expression]) -> None:
         if not arguments or not is_word(arguments[0]) or arguments[0] in self.networks:
             raise InputError("a network needs a name of its own")
         network = DeclaredNetwork(str(arguments[0]))

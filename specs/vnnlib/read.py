@@ -1,7 +1,7 @@
 """Reads a VNN-LIB file. Its assertions describe the violation."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -56,13 +56,13 @@ def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:
     return Vnnlib(file, declarations, all_of(formulas), tuple(interpreter.products))
 
 
-def _versioned(arguments: list[Expression]) -> Tensors:
-    if arguments != [f"<{VERSION}>"]:
+def _versioned(arguments: Sequence[Expression]) -> Tensors:
+    if list(arguments) != [f"<{VERSION}>"]:
         raise InputError(f"expected (vnnlib-version <{VERSION}>); a version 1.0 file has no such line")
     return Tensors()
 
 
-def _declare(declarations: Scalars | Tensors, keyword: str, arguments: list[Expression]) -> None:
+def _declare(declarations: Scalars | Tensors, keyword: str, arguments: Sequence[Expression]) -> None:
     expected = ("declare-network",) if isinstance(declarations, Tensors) else ("declare-const", "declare-fun")
     if keyword in expected:
         declarations.declare(arguments)

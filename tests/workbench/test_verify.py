@@ -97,3 +97,15 @@ def test_bounds_enclose_the_true_range_tightly(tmp_path, capsys):
     assert status == 0
     assert -1e-3 < low <= 0
     assert 2 <= high < 2.001
+
+
+def test_a_yaml_spec_speaks_in_its_own_names(tmp_path, capsys):
+    model, _ = save_problem(tmp_path, ABSOLUTE, "")
+    (spec := tmp_path / "spec.yaml").write_text(
+        "inputs: [tilt]\noutputs: [size]\ndomain: {tilt: [-1, 2]}\nthen: size < 1.5\n"
+    )
+    status, out, _ = run(capsys, "verify", model, spec, "--result-file", tmp_path / "result")
+    assert (status, out.split()[0], (tmp_path / "result").read_text()[:9]) == (1, "violated", "sat\n((X_0")
+    assert "tilt" in out
+    assert 2 <= workbench.bounds(model, spec).values["size_upper"] < 2.001
+    assert run(capsys, "encode", model, spec, "-o", tmp_path / "vc.smt2")[0] == 0

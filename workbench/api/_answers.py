@@ -62,16 +62,20 @@ def write_result(record: Record, path: FilePath) -> None:
     Path(path).write_text("\n".join([verdict(record), *assignment_lines(record), ""]))
 
 
-def write_inputs(problem: Problem, found: Counterexample, path: FilePath) -> None:
-    """An .npz archive of the model's input tensors by name, ready for onnxruntime."""
+def input_tensors(problem: Problem, found: Counterexample) -> dict[str, np.ndarray]:
+    """By name, ready for onnxruntime."""
     arrays = {}
     for part in problem.assembly.parts:
         values = np.array(found.inputs)[part.inputs]
         for port in part.model.inputs:
             arrays[part.prefix + port.name] = values[: port.size].reshape(port.shape).astype(port.dtype)
             values = values[port.size :]
-    with open(path, "wb") as file:
-        np.savez(file, **arrays)
+    return arrays
+
+
+def write_tensors(tensors: dict[str, Any], path: FilePath) -> None:
+    with open(path, "wb") as file:  # given a name, NumPy would add .npz to it
+        np.savez(file, **tensors)
 
 
 def serialise_assignment(record: Record, folder: FilePath) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from encoders.network import Arithmetic, Network
 from specs.errors import InputError
 from specs.query import Query
-from workbench.api._problem import Models, SpecSource, load_problem
+from workbench.api._problem import Models, SpecSource, is_yaml, load_problem
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,14 @@ class Question:
     hashes: dict[str, str]
 
 
-def load_question(model: Models, spec: SpecSource, arithmetic: Arithmetic | None) -> Question:
+def load_question(
+    model: Models, spec: SpecSource, arithmetic: Arithmetic | None, *, premise_only: bool = False
+) -> Question:
+    """With `premise_only`, only the query's boxes will be used."""
+    if is_yaml(spec):
+        from workbench.api._yaml_spec import yaml_question
+
+        return yaml_question(model, spec, arithmetic, premise_only=premise_only)
     problem = load_problem(model, spec)
     declared = problem.spec.vnnlib.declarations
     if not problem.query.regions:

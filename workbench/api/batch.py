@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -79,7 +80,7 @@ def batch(
 
 def write_row(record: Record, file: TextIO) -> None:
     """A name that a spreadsheet would run as a formula is written as the same path with ./ in front."""
-    names = [f"./{name}" if name[:1] in tuple("=+-@") else name for name in map(record.details.get, ("onnx", "vnnlib"))]
+    names = [re.sub(r"^(?=[=+@-])", "./", record.details[column]) for column in ("onnx", "vnnlib")]
     row = [*names, record.details["verdict"], f"{record.values['seconds']:.3f}"]
     csv.writer(file, lineterminator="\n").writerow(row)
     file.flush()

@@ -15,7 +15,7 @@ def bounds(model: Models, spec: SpecSource, *, arithmetic: Arithmetic | None = N
 
     What the spec says about outputs is ignored. A side that cannot be bounded is left out of the values.
     """
-    question = load_question(model, spec, arithmetic)
+    question = load_question(model, spec, arithmetic, premise_only=True)
     lowest, highest = output_ranges(question.network, question.query.regions, question.arithmetic)
     ranges = list(zip(question.output_names, lowest.tolist(), highest.tolist(), strict=False))
     values = {

@@ -1,6 +1,7 @@
 """`workbench.verify`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from analyses.evidence import Record
 from analyses.formal.decision import Options
@@ -9,7 +10,7 @@ from encoders.network import Arithmetic
 from specs.files import FilePath
 from workbench.api import _answers
 from workbench.api._decide import check_limits, decide_problem
-from workbench.api._problem import Models, SpecSource, load_problem
+from workbench.api._problem import Models, SpecSource, is_yaml, load_problem
 
 
 def verify(
@@ -38,9 +39,17 @@ def verify(
     check_limits(timeout, threads, seed)
     check_method(method)
     options = Options(timeout=timeout, falsify=falsify, threads=threads, seed=seed, progress=progress)
-    answer = decide_problem(lambda: load_problem(model, spec), arithmetic, method, options)
-    if counterexample and answer.problem and answer.record.counterexample:
-        _answers.write_inputs(answer.problem, answer.record.counterexample, counterexample)
+    if is_yaml(spec):
+        from workbench.api._yaml_spec import verify_yaml
+
+        named = verify_yaml(model, spec, method, options, arithmetic)
+        record, found, tensors = named.record, named.in_tensor_units, named.tensors
+    else:
+        answer = decide_problem(lambda: load_problem(model, spec), arithmetic, method, options)
+        record, found = answer.record, answer.record.counterexample
+        tensors = _answers.input_tensors(answer.problem, found) if answer.problem and found else None
+    if counterexample and tensors:
+        _answers.write_tensors(tensors, counterexample)
     if result_file:
-        _answers.write_result(answer.record, result_file)
-    return answer.record
+        _answers.write_result(replace(record, counterexample=found), result_file)
+    return record

@@ -4,9 +4,10 @@ import argparse
 import sys
 from contextlib import redirect_stdout
 
-from analyses.evidence import Record, exit_status
+from analyses.evidence import Record, Table, exit_status
 from analyses.formal.decision import Options
 from workbench.api._answers import assignment_lines, serialise_assignment, verdict
+from workbench.api._problem import is_yaml
 from workbench.api.verify import verify
 from workbench.cli import problem
 from workbench.cli.output import print_record, show
@@ -14,7 +15,7 @@ from workbench.cli.progress import Progress
 
 # An empty region is unsatisfiable to the standard; stderr and the exit status still say that it is vacuous.
 STANDARD_WORDS = {"timeout": "timed-out", "vacuous": "unsat"}
-SHOWN_VALUES = 10  # of the inputs, and again of the outputs
+SHOWN_ROWS = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +44,9 @@ def run(arguments: argparse.Namespace) -> int:
         serialise_assignment(record, arguments.serialise_assignments)
     if arguments.json:
         return show(record, as_json=True)
-    if arguments.network:
+    if is_yaml(arguments.spec):
+        _explain(record)
+    elif arguments.network:
         # The standard allows nothing on stdout but its verdict and the assignment.
         word = STANDARD_WORDS.get(record.details["status"], verdict(record))
         print(word, *([] if serialised else assignment_lines(record)), sep="\n")
@@ -51,13 +54,28 @@ def run(arguments: argparse.Namespace) -> int:
             print_record(record)
     else:
         print(verdict(record))
-        print_record(record)
-        _print_counterexample(record)
+        _explain(record)
     return exit_status([record])
 
 
-def _print_counterexample(record: Record) -> None:
-    if found := record.counterexample:
-        for name, values in (("inputs ", found.inputs), ("outputs", found.outputs)):
-            more = f" ... ({len(values):,} in all)" if len(values) > SHOWN_VALUES else ""
-            print(f"  {name}  {' '.join(f'{value:.9g}' for value in values[:SHOWN_VALUES])}{more}")
+def _explain(record: Record) -> None:
+    for other in record.details.get("requirements", ()):
+        if other["id"] != record.id:
+            print_record(Record(clause=record.clause, **other))
+    print_record(record)
+    if record.outcome == "violated" and record.tables:
+        _print_table(record.tables[0])
+
+
+def _print_table(table: Table) -> None:
+    """A long table loses its middle, since the outputs come last."""
+    rows = [
+        [f"{cell:.9g}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in row]
+        for row in table.rows
+    ]
+    if len(rows) > SHOWN_ROWS:
+        rows[SHOWN_ROWS // 2 : -SHOWN_ROWS // 2] = [["..."] * len(table.columns)]
+    widths = [max(map(len, column)) for column in zip(table.columns, *rows, strict=True)]
+    print(f"{table.title}:")
+    for row in (table.columns, *rows):
+        print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
