@@ -8,19 +8,17 @@ from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit, worst_relative
 
 OWN_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
-INDEPENDENT_MARGIN = 32
+INDEPENDENT_MARGIN = 16
 
 
 def tolerated_gaps(network: Network, inputs: Floats) -> tuple[Floats, Floats]:
     """The outputs [B, m], and the gap to onnxruntime beyond which an import must be wrong.
 
-    The worst case grows so fast with depth that it would excuse anything, so the gap must also stay within a wide
-    margin of what errors that do not conspire add up to.
+    The worst case grows so fast with depth that it would excuse anything. So the gap is a wide margin over what each
+    layer's worst errors add up to when they do not conspire.
     """
     values = neuron_values(network, inputs)
-    worst, independent = deviations(network, values), deviations(network, values, norm=2)
-    tolerated = np.where(np.isfinite(worst), np.minimum(worst, INDEPENDENT_MARGIN * independent), np.inf)
-    return values[:, network.outputs], tolerated[:, network.outputs]
+    return values[:, network.outputs], INDEPENDENT_MARGIN * deviations(network, values, norm=2)[:, network.outputs]
 
 
 def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
@@ -29,12 +27,12 @@ def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
     With `norm` 2 the errors of a sum's terms add in squares, which gives an estimate instead.
     """
     centres = values.T
-    radii, reach = np.zeros_like(centres), np.abs(centres)
-    limit = overflow_limit(network.element_type)
+    radii, powers, reach = np.zeros_like(centres), np.zeros_like(centres), np.abs(centres)
+    limit, overflows = overflow_limit(network.element_type), np.zeros(len(values), bool)
     with np.errstate(all="ignore"):
         for layer, start in zip(network.layers, network.starts, strict=False):
             own = slice(start, start + layer.size)
-            carried = _carried(layer, centres, radii, norm)
+            carried = _carried(layer, centres, powers, norm)
             if isinstance(layer, Affine):
                 terms, errors = layer.operands.shape[1], [layer.rounding, layer.slack]
                 magnitude = weighted_sums(np.abs(layer.weights), layer.operands, reach) + np.abs(layer.bias)[:, None]
@@ -44,19 +42,18 @@ def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
             absolute = sum(error.absolute for error in errors)
             radii[own] = carried + np.reshape(relative, (-1, 1)) * magnitude + np.reshape(absolute, (-1, 1))
             reach[own] += radii[own]
+            powers[own] = radii[own] ** norm
             if layer.rounding is not EXACT:
-                radii[:, (magnitude > limit).any(axis=0)] = np.inf
-    radii[:, ~np.isfinite(reach).all(axis=0)] = np.inf
+                overflows |= (magnitude > limit).any(axis=0)
+    radii[:, overflows | ~np.isfinite(reach).all(axis=0)] = np.inf
     return radii.T
 
 
-def _carried(layer: Layer, centres: Floats, radii: Floats, norm: int) -> Floats:
-    """What the errors of its operands can do to a layer's formula."""
+def _carried(layer: Layer, centres: Floats, powers: Floats, norm: int) -> Floats:
+    """What the errors of its operands can do to a layer's formula. `powers` are those errors to the `norm`."""
     if isinstance(layer, Affine):
-        first, last = layer.operands.min(), layer.operands.max()
-        read = radii[first : last + 1] ** norm
-        return weighted_sums(np.abs(layer.weights) ** norm, layer.operands - first, read) ** (1 / norm)
-    centre, radius = centres[layer.operands], radii[layer.operands]
+        return weighted_sums(np.abs(layer.weights) ** norm, layer.operands, powers) ** (1 / norm)
+    centre, radius = centres.take(layer.operands, axis=0), powers.take(layer.operands, axis=0) ** (1 / norm)
     if not isinstance(layer, Elementwise):
         return (np.abs(centre) * radius[:, ::-1]).sum(axis=1) + radius[:, 0] * radius[:, 1]
     function = FUNCTIONS[layer.function]

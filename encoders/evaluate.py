@@ -72,7 +72,9 @@ def pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> No
             block = by_position[part].reshape(-1, groups, channels, rows)
             _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
     elif isinstance(layer, Elementwise):
-        _accumulate(adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0)))
+        _accumulate(
+            adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0))
+        )
     else:
         _accumulate(adjoints, layer.operands, own[:, None] * values[layer.operands[:, ::-1]])
 

@@ -10,19 +10,20 @@ from encoders.network import EXACT, Error, Floats
 # Fusing layers hides the values between them. Proofs stop this far short of overflow, so that those stay finite too.
 HEADROOM = 2.0**28
 
-# The stated accuracy of each function as (relative, absolute), in unit roundoffs: twice the worst seen in onnxruntime.
+# The stated accuracy of each function as (relative, absolute), in unit roundoffs: at least twice
+# the worst seen in onnxruntime.
 ACCURACY = {
     "sigmoid": (0, 8),
-    "tanh": (0, 12),
+    "tanh": (0, 16),
     "erf": (0, 4),
-    "softplus": (8, 2),
+    "softplus": (10, 0),
     "exp": (6, 0),
-    "log": (6, 0),
-    "sqrt": (4, 0),
+    "log": (8, 0),
+    "sqrt": (2, 0),
     "square": (1, 0),
-    "reciprocal": (4, 0),
-    "sin": (0, 6),
-    "cos": (0, 6),
+    "reciprocal": (2, 0),
+    "sin": (0, 12),
+    "cos": (0, 12),
 }
 
 

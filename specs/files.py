@@ -2,16 +2,16 @@
 
 import gzip
 import hashlib
+import os
 import zlib
-from os import PathLike
 
 from specs.errors import InputError
 
-FilePath = str | PathLike[str]
+FilePath = str | os.PathLike[str]
 
 MAX_BYTES = 512 << 20
 GZIP_MAGIC = b"\x1f\x8b"
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 1 << 20
 
 
 def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
@@ -21,7 +21,8 @@ def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
     try:
         with open(path, "rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
-            while chunk := stream.read(CHUNK_BYTES):
+            step = min(os.fstat(file.fileno()).st_size, limit) + CHUNK_BYTES  # a plain file takes one read and no copy
+            while chunk := stream.read(step):
                 chunks.append(chunk)
                 size += len(chunk)
                 if size > limit:

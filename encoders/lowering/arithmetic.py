@@ -14,6 +14,7 @@ from encoders.network import EXACT, ZERO, Affine, Error, Floats, Layer, Network,
 from encoders.precision import Precision, compound, is_power_of_two, stored, worst_relative
 from specs.errors import UnsupportedModel
 
+MAX_WEIGHTS = 100_000_000
 NARROW = 8  # up to this many terms, a sum's roundings are counted row by row
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
@@ -29,7 +30,8 @@ class Arithmetic(NetworkBuilder):
         self._shared: set[int] = set()  # layers with several readers: fusing would compute them twice
         self._accumulators: set[int] = set()  # layers into whose sums a runtime may move a later addend
         self._kept: list[Neurons] = []
-        self._minus_infinities: list[int] = []
+        self._masks: list[int] = []
+        self._copied_weights = 0
 
     def add(self, layer: Layer) -> Neurons:
         if layer.size:
@@ -45,13 +47,16 @@ class Arithmetic(NetworkBuilder):
         """Keep neurons that no layer reads, but that would spoil the result if they overflowed: 0 * inf is NaN."""
         self._kept.append(x.ravel())
 
-    def is_minus_infinity(self, x: Neurons) -> NDArray[np.bool_]:
-        """Which entries are that constant, as an attention mask leaves them."""
-        return np.isin(x, self._minus_infinities)
+    def masks(self, values: ArrayLike) -> NDArray[np.bool_]:
+        """Which constants are attention masks: -inf, or so near it that nothing short of overflow offsets them."""
+        return np.less(values, np.float64(np.finfo(self.element_type).min) / 4)
+
+    def is_masked(self, x: Neurons) -> NDArray[np.bool_]:
+        return np.isin(x, self._masks)
 
     def constant(self, name: str, values: ArrayLike) -> Neurons:
         neurons = super().constant(name, values)
-        self._minus_infinities += neurons[np.isneginf(values)][:1].tolist()
+        self._masks += set(neurons[self.masks(values)].tolist())
         return neurons
 
     def finish(self, outputs: Neurons) -> Network:
@@ -65,7 +70,11 @@ class Arithmetic(NetworkBuilder):
         """Dot products in any order of summation: weights [G, C, K] and operands [P, K] give [P, C]."""
         shape = (len(operands), weights.shape[1])
         self.check_room(math.prod(shape), operands.size)
-        weights = np.ascontiguousarray(weights, np.float64)
+        if weights.dtype != np.float64 or not weights.flags.c_contiguous:
+            self._copied_weights += weights.size
+            if self._copied_weights > MAX_WEIGHTS:
+                raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
+            weights = np.ascontiguousarray(weights, np.float64)
         layer = Affine(
             self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights, len(operands))
         )
@@ -147,6 +156,13 @@ class Arithmetic(NetworkBuilder):
 
     def apply(self, function: str, x: Neurons) -> Neurons:
         return self.elementwise(self.name, function, x, rounding=self.precision.of_function(function))
+
+    def argument_of(self, function: str, x: Neurons) -> Neurons:
+        """The neurons that `x` is this function of, or an empty array if it is not."""
+        source = self._source(x)
+        if source is None or getattr(self.layers[source], "function", None) != function:
+            return np.empty(0, np.int64)
+        return self.layers[source].operands[x - self._starts[source]]
 
     def _source(self, x: Neurons) -> int | None:
         """The one layer that holds all of `x`."""

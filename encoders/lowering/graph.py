@@ -6,7 +6,7 @@ from collections.abc import Iterable, MutableMapping, Sequence
 import numpy as np
 
 from encoders.lowering.arithmetic import Arithmetic
-from encoders.lowering.node import Context, Node, Result, Tensor, node_name
+from encoders.lowering.node import Context, Node, Result, Tensor
 from encoders.network import Network
 from encoders.operators import classical
 from encoders.operators.constants import FOLDED, fold
@@ -46,19 +46,31 @@ def lower(model: "messages.ModelProto", inputs: Sequence[Port], outputs: Sequenc
 
 def lower_graph(graph: "messages.GraphProto", outer: Scope, wanted: Sequence[str], context: Context) -> list[Tensor]:
     scope: Scope = ChainMap({tensor.name: tensor for tensor in graph.initializer}, outer)
+
+    def lower_subgraph(body: "messages.GraphProto", operands: Sequence[Tensor]) -> list[Tensor]:
+        for operand in operands:
+            if operand.variable:
+                context.arithmetic.share(operand.array)
+        bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
+        return lower_graph(body, ChainMap(bound, scope), [value.name for value in body.output], context)
+
     nodes = _needed(graph.node, wanted)
     readers = Counter(wanted) + Counter(name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in _reads(n))
     for proto in nodes:
-        results = _lower_node(proto, scope, context)
+        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], context, lower_subgraph)
+        results = _lower_node(node)
         for name, result in zip(proto.output, results, strict=False):
-            scope[name] = value = (
-                result if isinstance(result, Tensor | UnsupportedModel) else Tensor(np.asarray(result), True)
-            )
-            if isinstance(value, Tensor) and value.variable and (readers[name] > 1 or len(results) > 1):
-                context.arithmetic.share(value.array)
+            scope[name] = result
+            if isinstance(result, Tensor) and result.variable and (readers[name] > 1 or len(results) > 1):
+                context.arithmetic.share(result.array)
         for name in proto.output[len(results) :]:
-            scope[name] = UnsupportedModel(f"its output '{name}' is not supported", place=_place(proto))
-    return [_look_up(scope, name) for name in wanted]
+            scope[name] = UnsupportedModel(f"its output '{name}' is not supported", place=node.place)
+    tensors = []
+    for name in wanted:
+        if isinstance(tensor := _look_up(scope, name), UnsupportedModel):
+            raise tensor
+        tensors.append(tensor)
+    return tensors
 
 
 def _context(model: "messages.ModelProto", inputs: Sequence[Port]) -> Context:
@@ -82,10 +94,11 @@ def _all_nodes(graph: "messages.GraphProto") -> list["messages.NodeProto"]:
 
 
 def _reads(node: "messages.NodeProto") -> list[str]:
-    """A node's operands, and the names that its subgraphs may take from outside."""
+    """A node's operands, and the names that its subgraphs may take from outside, which count as read twice."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
-        names += [name for inner in graph.node for name in _reads(inner)] + [value.name for value in graph.output]
+        inside = [name for inner in graph.node for name in _reads(inner)] + [value.name for value in graph.output]
+        names += 2 * list(dict.fromkeys(inside))
     return names
 
 
@@ -106,39 +119,29 @@ def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> lis
     return order
 
 
-def _look_up(scope: Scope, name: str) -> Tensor:
+def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
     value = scope.get(name) or UnsupportedModel(f"the tensor '{name}' is sparse or undefined")
-    if isinstance(value, UnsupportedModel):
-        raise value
     # Weights are unpacked for each use and not held: a large model would otherwise be in memory once more.
-    return value if isinstance(value, Tensor) else Tensor(to_array(value))
+    return value if isinstance(value, Tensor | UnsupportedModel) else Tensor(to_array(value))
 
 
-def _lower_node(proto: "messages.NodeProto", scope: Scope, context: Context) -> Sequence[Result]:
+def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
+    node.math.name = node.name
     try:
-        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], context)
-        context.arithmetic.name = node.name
-        results = _dispatch(node, scope)
+        results = _dispatch(node)
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
     except (UnsupportedModel, RuntimeFailure) as refusal:
-        raise UnsupportedModel(refusal.cause, place=refusal.place or _place(proto)) from refusal
-    return results if isinstance(results, Sequence) else [results]
+        raise UnsupportedModel(refusal.cause, place=refusal.place or node.place) from refusal
+    listed = results if isinstance(results, Sequence) else [results]
+    return [x if isinstance(x, Tensor | UnsupportedModel) else Tensor(np.asarray(x), True) for x in listed]
 
 
-def _dispatch(node: Node, scope: Scope) -> Result | Sequence[Result]:
+def _dispatch(node: Node) -> Result | Sequence[Result]:
     operator, standard = node.proto.op_type, node.proto.domain in DOMAINS
-    if standard and operator == "If":
-        branches = [node.attribute("else_branch"), node.attribute("then_branch")]
-        branch = branches[bool(node.constant(0))]
-        return lower_graph(branch, scope, [value.name for value in branch.output], node.context)
-    constant = not subgraphs(node.proto) and not any(operand.variable for operand in node.operands if operand)
+    constant = not subgraphs(node.proto) and all(isinstance(x, Tensor) and not x.variable for x in node.operands if x)
     if constant and not (standard and operator in FOLDED):
         return fold(node)
     if not standard or operator not in OPERATORS:
         node.refuse("this operator is not supported in proofs")
     return OPERATORS[operator](node)
-
-
-def _place(proto: "messages.NodeProto") -> str:
-    return f"node '{node_name(proto)}' ({proto.op_type})"

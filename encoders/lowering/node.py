@@ -1,7 +1,7 @@
 """One ONNX node as a lowering function sees it: operands, attributes, and the arithmetic to build with."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -15,6 +15,8 @@ from encoders.protobuf import attribute_value, messages, to_tensor
 from encoders.runtime import Session
 from specs.errors import UnsupportedModel
 
+MAX_STEPS = 2000
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -24,7 +26,7 @@ class Tensor:
     variable: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     """What all nodes of one model share."""
 
@@ -32,13 +34,22 @@ class Context:
     opset: int
     arithmetic: Arithmetic
     mixed: bool  # whether float64 tensors occur in a network that is charged float32's errors
+    steps: int = 0  # unrolled so far
 
 
 class Node:
-    def __init__(self, proto: "messages.NodeProto", operands: Sequence[Tensor | None], context: Context) -> None:
+    def __init__(
+        self,
+        proto: "messages.NodeProto",
+        operands: Sequence[Tensor | UnsupportedModel | None],
+        context: Context,
+        lower_subgraph: Callable[["messages.GraphProto", Sequence[Tensor]], list[Tensor]],
+    ) -> None:
+        self.lower_subgraph = lower_subgraph
         self.proto, self.operands, self.context = proto, operands, context
         self.opset, self.math = context.opset, context.arithmetic
-        self.name = node_name(proto)
+        self.name = proto.name or next(iter(proto.output), proto.op_type)
+        self.place = f"node '{self.name}' ({proto.op_type})"
         self.unread = {attribute.name for attribute in proto.attribute}
 
     def attribute(self, name: str, default: Any = None) -> Any:
@@ -62,11 +73,18 @@ class Node:
         if math.prod(shape) > MAX_OPERANDS:
             self.refuse(f"its result has more than the limit of {MAX_OPERANDS:,} values")
 
+    def take_steps(self, count: int) -> None:
+        self.context.steps += count
+        if self.context.steps > MAX_STEPS:
+            self.refuse(f"the model unrolls to more than the limit of {MAX_STEPS:,} steps")
+
     def has(self, index: int) -> bool:
         return index < len(self.operands) and self.operands[index] is not None
 
     def tensor(self, index: int) -> Tensor:
         operand = self.operands[index] if self.has(index) else None
+        if isinstance(operand, UnsupportedModel):
+            raise operand
         return operand or self.refuse(f"operand {index + 1} is missing")
 
     def is_variable(self, index: int) -> bool:
@@ -74,8 +92,15 @@ class Node:
 
     def neurons(self, index: int = 0) -> Neurons:
         """An operand as neurons, even if it is a constant."""
-        operand = self.tensor(index)
-        return operand.array if operand.variable else self.math.constant(self.name, operand.array)
+        return self.as_neurons(self.tensor(index))
+
+    def as_neurons(self, tensor: Tensor) -> Neurons:
+        return tensor.array if tensor.variable else self.math.constant(self.name, tensor.array)
+
+    def alike(self, indices: Sequence[int]) -> tuple[list[NDArray], bool]:
+        """Operands as constants or, if any is variable, as neurons; and which of the two."""
+        variable = any(self.is_variable(index) for index in indices)
+        return [self.neurons(index) if variable else self.constant(index) for index in indices], variable
 
     def constant(self, index: int, default: Any = None) -> Any:
         if self.is_variable(index):
@@ -90,10 +115,10 @@ class Node:
         """What older operator sets give as an attribute and newer ones as an operand."""
         return self.constant(index).tolist() if self.has(index) else self.attribute(name, default)
 
-    def execute(self, first: NDArray | None = None) -> list[NDArray]:
-        """Run this node alone on onnxruntime. Its operands are constants, with `first` in place of the first."""
+    def execute(self, stand_ins: Mapping[int, NDArray] | None = None) -> list[NDArray]:
+        """Run this node alone on onnxruntime. Each operand is a constant, or has a stand-in by its index."""
         arrays = {
-            name: first if index == 0 and first is not None else self.constant(index)
+            name: stand_ins[index] if stand_ins and index in stand_ins else self.constant(index)
             for index, name in enumerate(self.proto.input)
             if name
         }
@@ -114,7 +139,3 @@ class Node:
 # A bare array is neurons. An UnsupportedModel stands for an output that is refused only if something needs it.
 Result = Neurons | Tensor | UnsupportedModel
 Lowering = Callable[[Node], Result | Sequence[Result]]
-
-
-def node_name(proto: "messages.NodeProto") -> str:
-    return proto.name or next(iter(proto.output), proto.op_type)

@@ -20,7 +20,8 @@ def add_tensors(math: Arithmetic, left: Tensor, right: Tensor, sign: float = 1.0
     if left.variable and right.variable:
         return math.plus(left.array, right.array, sign)
     x, scale, shift = (left.array, 1.0, sign * right.array) if left.variable else (right.array, sign, left.array)
-    if (masked := np.isneginf(shift)).any():  # an attention mask: Softmax leaves these entries out
+    if (masked := math.masks(shift)).any():  # Softmax leaves these entries out, and any other reader is refused
+        math.keep(x)
         return np.where(masked, math.constant(math.name, -np.inf), math.rescale(x, scale, np.where(masked, 0, shift)))
     return math.rescale(x, scale, shift)
 

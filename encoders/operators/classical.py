@@ -41,7 +41,7 @@ def linear_classifier(node: Node) -> list[Result]:
         node.refuse("a single row of coefficients is not supported")
     if transform != "NONE":
         scores = node.math.apply("sigmoid", scores) if transform == "LOGISTIC" else softmax_of(node.math, scores)
-    return [UnsupportedModel("a label is not continuous: use the scores", place=f"node '{node.name}'"), scores]
+    return [UnsupportedModel("a label is not continuous: use the scores", place=node.place), scores]
 
 
 def normaliser(node: Node) -> Neurons:

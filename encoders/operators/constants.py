@@ -6,13 +6,15 @@ from encoders.lowering.node import Lowering, Node, Tensor
 from encoders.operators import shapes
 
 # IEEE 754 fixes these results, so NumPy gives what onnxruntime would, without the cost of a session.
-_UFUNCS = {
+_UFUNCS: dict[str, np.ufunc] = {
     "Add": np.add,
-    "Sub": np.subtract,
+    "And": np.logical_and,
+    "Equal": np.equal,
+    "Less": np.less,
     "Mul": np.multiply,
     "Neg": np.negative,
-    "Equal": np.equal,
     "Sqrt": np.sqrt,
+    "Sub": np.subtract,
 }
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -70,4 +72,4 @@ OPERATORS: dict[str, Lowering] = {
 }
 
 # These take constant operands themselves.
-FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys()
+FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys() | {"Where"}

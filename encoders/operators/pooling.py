@@ -51,7 +51,7 @@ def resize(node: Node) -> Neurons:
         node.refuse("coordinate_transformation_mode=tf_crop_and_resize is not supported")
     mode, x = node.require("mode", "nearest", *RESIZE_TAPS), node.neurons()
     if mode == "nearest":
-        return moved_by_runtime(node, x)
+        return moved_by_runtime(node).array
     weights, operands = _interpolation(node, x, RESIZE_TAPS[mode])
     sums = node.math.dot(weights.reshape(-1, 1, weights.shape[-1]), operands.reshape(-1, weights.shape[-1]))
     return node.math.rescale(sums.reshape(weights.shape[:-1]), roundings=RESIZE_ROUNDINGS)
@@ -65,7 +65,7 @@ def _interpolation(node: Node, x: Neurons, taps: int) -> tuple[NDArray, Neurons]
     """
 
     def answer(values: NDArray) -> NDArray:
-        return node.execute(np.broadcast_to(values, x.shape).astype(np.float32))[0].astype(np.float64)
+        return node.execute({0: np.broadcast_to(values, x.shape).astype(np.float32)})[0].astype(np.float64)
 
     grid = np.indices(x.shape, sparse=True)
     ramps = [answer(along) for along in grid]

@@ -1,7 +1,7 @@
 """Recurrent layers, unrolled over the sequence."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from encoders.network import ZERO, Floats, Neurons
 from encoders.operators.piecewise import clamp, hard_gate, leaky
 from encoders.operators.smooth import exponential_unit, softsign_of
 
-MAX_STEPS = 1000
+GATE_ACCURACY = {"sigmoid": 12, "tanh": 24}  # absolute, in unit roundoffs: these kernels have coarser approximations
 
 Activation = Callable[[Neurons], Neurons]
 State = tuple[Neurons, ...]  # [batch, hidden] each: the hidden state, and an LSTM's cell state
@@ -27,14 +27,15 @@ class Cell:
     input_bias: Floats
     state_bias: Floats
     activations: list[Activation]
+    matrices: dict[tuple[str, int], Floats] = field(default_factory=dict)  # so that all steps share their weights
 
     def linear(self, gates: slice, x: Neurons | None, h: Neurons | None) -> Neurons:
         """[gate, batch, hidden]: `W x + Wb + R h + Rb` as one sum, without the half whose operand is None."""
         halves = [(self.input_weights, self.input_bias, x), (self.state_weights, self.state_bias, h)]
         used = [(weights[gates], bias[gates], operand) for weights, bias, operand in halves if operand is not None]
-        live = [half for half in used if half[2].any()] or used
-        weights = np.concatenate([half[0] for half in live], axis=-1)
-        sums = self.math.matrix(weights.reshape(-1, weights.shape[-1]), np.concatenate([half[2] for half in live], -1))
+        weights = np.concatenate([half[0] for half in used], axis=-1)
+        weights = self.matrices.setdefault((repr(gates), (x is None) - (h is None)), weights)
+        sums = self.math.matrix(weights.reshape(-1, weights.shape[-1]), np.concatenate([half[2] for half in used], -1))
         for _, bias, _ in used:
             sums = self.math.rescale(sums, shift=bias.ravel())
         self.math.share(sums)
@@ -95,8 +96,7 @@ def _unroll(
     node.require("layout", 0)
     node.ignore("hidden_size")
     x, direction = node.neurons(), node.require("direction", "forward", "reverse", "bidirectional")
-    if len(x) > MAX_STEPS:
-        node.refuse(f"{len(x):,} steps are more than the limit of {MAX_STEPS:,}")
+    node.take_steps(len(x) * len(node.constant(1)))
     if np.any(node.constant(4, len(x)) != len(x)):
         node.refuse("sequences shorter than the input are not supported")
     histories, finals = [], []
@@ -130,7 +130,9 @@ def _activations(node: Node, names: list[str]) -> Iterator[Activation]:
     alphas, betas = iter(node.attribute("activation_alpha", [])), iter(node.attribute("activation_beta", []))
 
     def activation(name: str) -> Activation:
-        if name in ("sigmoid", "tanh", "relu", "softplus"):
+        if name in GATE_ACCURACY:
+            return lambda x: math.elementwise(node.name, name, x, rounding=math.precision.error(0, GATE_ACCURACY[name]))
+        if name == "relu":
             return lambda x: math.apply(name, x)
         if name == "softsign":
             return lambda x: softsign_of(math, x)

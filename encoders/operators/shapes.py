@@ -22,12 +22,6 @@ def _moving(function: Rearrangement) -> Lowering:
     return lowering
 
 
-def _alike(node: Node, indices: range | tuple[int, ...]) -> tuple[list[NDArray], bool]:
-    """Operands that are all constants, or else all neurons, and which of the two."""
-    variable = any(node.is_variable(index) for index in indices)
-    return [node.neurons(index) if variable else node.constant(index) for index in indices], variable
-
-
 def identity(node: Node) -> Tensor:
     return node.tensor(0)
 
@@ -120,35 +114,25 @@ def gather(node: Node, x: NDArray) -> NDArray:
     return np.take(x, indices, axis)
 
 
-@_moving
-def gather_elements(node: Node, x: NDArray) -> NDArray:
-    """Constant indices."""
-    indices = node.constant(1)
-    index = list(np.indices(indices.shape, sparse=True))
-    index[node.attribute("axis", 0)] = indices
-    return x[tuple(index)]
-
-
-def moved_by_runtime(node: Node, x: NDArray) -> NDArray:
-    """Constant settings; onnxruntime shows where each value goes."""
-    if not node.is_variable(0):
-        return node.execute()[0]
-    return node.execute(x.astype(np.float32))[0].astype(np.int64)  # neuron numbers stay below 2**24, so are exact
-
-
-def scatter_nd(node: Node) -> Tensor:
-    """Constant indices, no reduction."""
-    (x, updates), variable = _alike(node, (0, 2))
+def moved_by_runtime(node: Node, data: tuple[int, ...] = (0,)) -> Tensor:
+    """The other operands must be constants."""
+    arrays, variable = node.alike(data)
     if not variable:
         return Tensor(node.execute()[0])
-    node.require("reduction", "none")
-    result = x.copy()
-    result[tuple(np.moveaxis(node.constant(1), -1, 0))] = updates
-    return Tensor(result, True)
+    # onnxruntime moves the neuron numbers themselves. They stay below 2**24, so float32 holds them.
+    moved = node.execute({index: x.astype(np.float32) for index, x in zip(data, arrays, strict=True)})[0]
+    return Tensor(moved.astype(np.int64), True)
+
+
+def scatter(node: Node) -> Tensor:
+    """Constant indices, no reduction."""
+    if node.is_variable(0) or node.is_variable(2):
+        node.require("reduction", "none")
+    return moved_by_runtime(node, (0, 2))
 
 
 def concat(node: Node) -> Tensor:
-    parts, variable = _alike(node, range(len(node.operands)))
+    parts, variable = node.alike(range(len(node.operands)))
     node.check_size((sum(part.size for part in parts),))
     return Tensor(np.concatenate([part for part in parts if part.size] or parts, node.attribute("axis")), variable)
 
@@ -158,13 +142,6 @@ def split(node: Node) -> list[Tensor]:
     node.ignore("num_outputs")
     lengths = node.setting("split", 1) or [-(-source.array.shape[axis] // count)] * count
     return [Tensor(part, source.variable) for part in np.split(source.array, np.cumsum(lengths)[:-1], axis)]
-
-
-def where(node: Node) -> Tensor:
-    """Constant condition."""
-    choices, variable = _alike(node, (1, 2))
-    node.check_size(np.broadcast(node.constant(0), *choices).shape)
-    return Tensor(np.where(node.constant(0), *choices), variable)
 
 
 def pad(node: Node) -> Tensor:
@@ -186,25 +163,25 @@ OPERATORS: dict[str, Lowering] = {
     "Cast": cast,
     "CastLike": cast,
     "Concat": concat,
-    "DepthToSpace": _moving(moved_by_runtime),
+    "DepthToSpace": moved_by_runtime,
     "Dropout": dropout,
     "Expand": expand,
     "Flatten": flatten,
     "Gather": gather,
-    "GatherElements": gather_elements,
-    "GatherND": _moving(moved_by_runtime),
+    "GatherElements": moved_by_runtime,
+    "GatherND": moved_by_runtime,
     "Identity": identity,
     "Pad": pad,
     "Reshape": reshape,
-    "ReverseSequence": _moving(moved_by_runtime),
-    "ScatterND": scatter_nd,
+    "ReverseSequence": moved_by_runtime,
+    "ScatterElements": scatter,
+    "ScatterND": scatter,
     "Slice": slice_,
-    "SpaceToDepth": _moving(moved_by_runtime),
+    "SpaceToDepth": moved_by_runtime,
     "Split": split,
     "Squeeze": squeeze,
     "Tile": tile,
     "Transpose": transpose,
-    "Trilu": _moving(moved_by_runtime),
+    "Trilu": moved_by_runtime,
     "Unsqueeze": unsqueeze,
-    "Where": where,
 }

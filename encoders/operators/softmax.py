@@ -12,13 +12,16 @@ from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
 from encoders.network import ZERO, Error, Neurons
 from encoders.precision import ACCURACY
+from specs.errors import UnsupportedModel
 
 MOST_PAIRS = 100_000  # of entries, in all rows together: beyond this the tight form costs more than it gains
 
 
 def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
-    """Along the last axis. Entries that are the constant -inf give 0."""
-    live = ~math.is_minus_infinity(x)
+    """Along the last axis. Masked entries give 0."""
+    live = ~math.is_masked(x)
+    if not live.any(axis=-1).all():
+        raise UnsupportedModel("a whole row is masked")
     # Rounding x - max costs as many roundoffs as the difference is large, and exp underflows past -log(tiny).
     rounding = math.precision.error(_sum_roundings(x) + ACCURACY["exp"][0] + 2 - log(math.precision.tiny))
     if x.shape[-1] == 2 and live.all():
@@ -89,7 +92,7 @@ def _along_axis(node: Node, function: Callable[[Arithmetic, Neurons], Neurons]) 
 
 
 def softmax(node: Node) -> Neurons:
-    """Entries may be masked with a constant -inf."""
+    """Entries may be masked with -inf or the type's lowest value."""
     return _along_axis(node, softmax_of)
 
 
