@@ -18,7 +18,16 @@ KINDS = {
     "stability": "analyses.formal.checks.stability",
     "monotonic": "analyses.formal.checks.monotonic",
     "equivalence": "analyses.formal.checks.equivalence",
-    "evaluation": "analyses.evaluation.check",
+    "evaluation": "analyses.evaluation.checks.evaluation",
+    "cross_validation": "analyses.evaluation.checks.cross_validation",
+    "token_calibration": "analyses.evaluation.checks.token_calibration",
+    "fairness": "analyses.evaluation.checks.fairness",
+    "drift": "analyses.evaluation.checks.drift",
+    "data_quality": "analyses.evaluation.checks.data_quality",
+    "attribution": "analyses.evaluation.checks.attribution",
+    "partial_dependence": "analyses.evaluation.checks.partial_dependence",
+    "comparison": "analyses.evaluation.checks.comparison",
+    "resources": "analyses.evaluation.checks.resources",
     "stl": "analyses.traces.stl.check",
 }
 

@@ -19,7 +19,7 @@ def varied(nominal: Sequence[float], count: int, variation: float, random: np.ra
 
 
 class Plant:
-    """`dx/dt = A x + B u` for each run, stepped exactly with u held. An entry of [A B] is a number or one for each run."""
+    """`dx/dt = A x + B u` for each run, stepped exactly with u held. An entry of [A B] may differ between runs."""
 
     def __init__(self, rates: Sequence[Sequence[Any]], step: float, state: Floats) -> None:
         self.state = state  # [states, runs]

@@ -21,7 +21,7 @@ from analyses.traces.conformance.mining import Miner, Run, Windows
 from analyses.traces.conformance.settings import SCORES, Physics, Positive, Score
 from analyses.traces.conformance.structure import Structure
 from specs.errors import InputError
-from specs.files import FilePath, read_text
+from specs.files import FilePath, read_bytes, read_text
 from specs.plan.document import LARGEST_DOCUMENT, Places, validate
 from specs.plan.settings import BaseSettings
 
@@ -124,7 +124,11 @@ class Calibration(Detection):
         return self.model_dump_json(indent=1) + "\n"
 
     def save(self, path: FilePath) -> None:
-        Path(path).write_text(self.to_text(), encoding="utf-8")
+        """A slip of the shell must not turn a run or the physics into thresholds."""
+        target = Path(path)
+        if target.is_file() and target.stat().st_size and f'"{FORMAT}"'.encode() not in read_bytes(path):
+            raise InputError("exists and is not a thresholds file; choose another name", path)
+        target.write_text(self.to_text(), encoding="utf-8")
 
     @classmethod
     def load(cls, path: FilePath) -> "Calibration":

@@ -5,16 +5,18 @@ reference. `rates` is [A B], with a last column for the constant term, which an 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from analyses.jit import jit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+kernel = partial(jit, error_model="numpy", fastmath={"contract", "reassoc"})
 
 NUDGE = 1e-6  # of a shift, for its finite difference
 SAME_STEP = 1e-4  # steps that differ by less than this share, as rounded timestamps do, share one exponential
@@ -83,7 +85,7 @@ def _multiply_add(square: Floats, wide: Floats, scale: float, addend: Floats, sh
 
 @kernel
 def exact_increment(rates: Floats, step: float) -> Floats:
-    """The matrix that maps [x, u] to the change of x over `step` with u held: a matrix exponential less the identity."""
+    """The matrix that maps [x, u] to the change of x over `step` with u held: an exponential less the identity."""
     norm = 0.0
     for i in range(rates.shape[0]):
         for j in range(rates.shape[0]):

@@ -1,4 +1,4 @@
-"""Cuts a run into sliding windows and fits the coefficients of each. Files and live streams go through the same code."""
+"""Cuts a run into sliding windows and fits the coefficients of each. Files and live streams share this code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields

@@ -44,10 +44,6 @@ class Physics(BaseSettings):
     """Exact steps with Levenberg-Marquardt, or Euler steps with backpropagation and Adam."""
     scores: OneOrMore[Score] = list(SCORES)
     """The scores that raise alarms. They share the false-alarm level equally."""
-    time: str | None = None
-    """The time column, if it has an unusual name."""
-    run: str | None = None
-    """The column that tells the runs of one file apart, if it has an unusual name."""
     time_unit: Literal["ms", "s", "min", "h", "d"] | None = None
     """The equations' unit of time. Needed where times are dates, or where a formula has units."""
 
@@ -72,6 +68,9 @@ class Physics(BaseSettings):
         if names and not len(set(names)) == len(names) <= 32:
             raise ValueError("expected at most 32 names, each of them once")
         return names
+
+    def spelt(self, time: float) -> str:
+        return f"{round(time, 9):.12g} {self.time_unit or ''}".strip()
 
     @property
     def needs_training(self) -> bool:

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     import networkx
 
 MOST_TERMS = 1000  # in one entry of A or B, with brackets multiplied out
-STREAM_NAMES = (*SCORES, *(f"{score}_threshold" for score in SCORES), "informative")
+STREAM_NAMES = (*SCORES, *(f"{score}_threshold" for score in SCORES), "informative", "alarm")
 CONSTANT = "1"
 
 Fail = Callable[..., InputError]  # (cause, *keys): the error at those keys of the physics
+_AT_KEYS: Fail = Places().error
 Product = tuple[float, Counter[str]]  # a number, times each coefficient to its power
 
 
@@ -41,7 +42,7 @@ class Link:
 class Structure:
     """Checked physics. `fail` locates an error in the user's file."""
 
-    def __init__(self, physics: Physics, fail: Fail = Places().error) -> None:
+    def __init__(self, physics: Physics, fail: Fail = _AT_KEYS) -> None:
         self.physics = physics
         self.states = list(physics.equations)
         self.sources = [*self.states, *(physics.inputs or []), CONSTANT]

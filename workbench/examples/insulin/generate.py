@@ -1,4 +1,4 @@
-"""Simulates a meal and an insulin bolus on the linearised Bergman minimal model, with and without a blocked cartridge."""
+"""Simulates a meal and a bolus on the linearised Bergman minimal model, with and without a blocked cartridge."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,0 +1,39 @@
+"""Compiles a function with numba, once for each machine."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Notice(event.Listener):
+    """Explains the wait. Numba raises no compile event for a kernel that it finds in its cache."""
+
+    def __init__(self) -> None:
+        self.kernels: set[Any] = set()
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"] in self.kernels:
+            self.kernels.clear()
+            print("workbench: compiling kernels for this machine; this happens once", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+_NOTICE = _Notice()
+event.register("numba:compile", _NOTICE)
+
+
+def jit(function: Function, **options: Any) -> Function:
+    """The machine code is kept beside the source or, where that is read-only, in the user's cache folder."""
+    compiled = numba.njit(nogil=True, **options)(function)
+    with suppress(RuntimeError):  # neither place can be written, so each process compiles for itself
+        compiled.enable_caching()
+    _NOTICE.kernels.add(compiled)
+    return cast(Function, compiled)

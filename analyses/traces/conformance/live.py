@@ -1,0 +1,94 @@
+"""Checks a live stream of rows, in bounded memory and with the same windows as a file gives."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from analyses.evidence import Record, plain
+from analyses.traces.conformance.calibration import Calibration
+from analyses.traces.conformance.findings import Findings, read_formula, stream_signals
+from analyses.traces.conformance.reading import no_time, time_scale
+from analyses.traces.conformance.record import alarm_record, temporal_record
+from analyses.traces.stl.online import Monitor
+from analyses.traces.stl.reading import Layout
+from analyses.traces.stl.record import verdict_record
+from analyses.traces.stl.trace import Trace
+from specs.errors import InputError
+from specs.tables.stream import read_rows
+
+SOURCE = "the stream"
+ROWS_FOR_PERIOD = 20
+
+Event = dict[str, Any]
+
+
+class Watcher:
+    """Turns one run into events: `alarm`, `gap`, and a `window` for each fit."""
+
+    def __init__(self, calibration: Calibration, formula: str | None = None, allow_gaps: bool = False) -> None:
+        self._calibration = calibration
+        self._findings = Findings(SOURCE, calibration, calibration.miner(), allow_gaps)
+        self._monitor = None
+        if formula is not None:
+            self._monitor = Monitor(
+                *read_formula(formula, calibration, allow_gaps), calibration.physics.time_unit or "s"
+            )
+        self._waiting: list[list[float]] = []
+        self._first_times: list[float] = []
+        self._count = 0
+
+    def read(self, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Record:
+        """Read CSV or JSON lines until they end, and emit each event as soon as it is known."""
+        physics, latest, scale = self._calibration.physics, -np.inf, 0.0
+        for row in read_rows(lines, physics.signals, time=layout.time_names, name=SOURCE):
+            if row.time is None:
+                raise no_time(layout, SOURCE)
+            if row.time <= latest:
+                raise InputError("time repeats or runs backwards; a stream is one run", SOURCE, f"line {row.line}")
+            latest, scale = row.time, scale or time_scale(physics, row.clock)
+            for event in self._push(row.time * scale, row.values):
+                emit(event)
+        if not self._count:
+            raise InputError("the table is empty: it has no rows of data", SOURCE)
+        for event in self._close():
+            emit(event)
+        return self._record()
+
+    def _push(self, time: float, values: list[float]) -> list[Event]:
+        self._waiting.append([time, *values])
+        self._count += 1
+        if self._count <= ROWS_FOR_PERIOD:
+            self._first_times.append(time)
+        if self._count == ROWS_FOR_PERIOD:
+            self._calibration.require_period(SOURCE, np.array(self._first_times))
+        return self._fit() if (self._count - 1) % self._calibration.stride == 0 else []
+
+    def _close(self) -> list[Event]:
+        self._calibration.require_period(SOURCE, np.array(self._first_times))
+        events = self._fit(last=True)
+        if self._monitor and self._findings.windows:
+            events += [alarm.to_json() for alarm in self._monitor.close()]
+        return events
+
+    def _record(self) -> Record:
+        monitor = self._monitor
+        if monitor is None or not self._findings.windows:
+            return alarm_record([self._findings])
+        clock = Trace(np.empty(0), {}, unit=monitor.unit)
+        temporal = verdict_record(monitor.formula, monitor.verdict(), clock, monitor.options, monitor.longest_period)
+        return temporal_record(monitor.formula, temporal, [self._findings])
+
+    def _fit(self, *, last: bool = False) -> list[Event]:
+        miner, gaps = self._findings.miner, self._findings.miner.gaps
+        rows = np.array(self._waiting).reshape(-1, 1 + len(self._calibration.physics.signals))
+        self._waiting = []
+        windows = miner.feed(rows[:, 0], rows[:, 1:], last=last)
+        signals = stream_signals(self._calibration, windows)
+        events: list[Event] = [{"event": "gap", "detected": rows[-1, 0]}] if miner.gaps > gaps else []
+        for at, time in enumerate(windows.times):
+            events.append({"event": "window", "time": time, "signals": {name: signals[name][at] for name in signals}})
+        alarms = [{"event": "alarm", **plain(alarm)} for alarm in self._findings.add(windows)]
+        if self._monitor:
+            alarms = [alarm.to_json() for alarm in self._monitor.extend(windows.times, signals)]
+        return [plain(event) for event in events + alarms]

@@ -1,0 +1,34 @@
+title: Automatic braking, with an integer overflow in the controller
+scope: >-
+  A car closes in on a slower one. A controller weight of 10,000 that is stored in eight bits becomes 16, which
+  softens the braking. The detector sees only position, speed and acceleration, and has seen only healthy runs.
+hazards:
+  H-1: The car brakes too softly and hits the one ahead.
+data:
+  calibration.csv:
+    origin: simulated
+    description: Linear kinematics under LQR control; coefficients vary by 2% between runs, and all sensors are noisy.
+  healthy.csv:
+    origin: simulated
+    description: Other healthy runs of the same simulation.
+  faulty.csv:
+    origin: simulated
+    description: The same, with the overflowed weight.
+requirements:
+  - id: BRK-1
+    text: Every run of the faulty controller is detected within 10 s, and at most 15% of healthy runs raise an alarm.
+    hazard: H-1
+    conformance:
+      physics: physics.yaml
+      calibration: calibration.csv
+      traces: [faulty.csv, healthy.csv]
+      fault: fault
+      require: missed <= 0 and longest_delay <= 10 and false_alarm_rate <= 15%
+  - id: BRK-2
+    text: The healthy controller's mined gains on distance and speed stay within 20% of their design.
+    hazard: H-1
+    conformance:
+      physics: physics.yaml
+      calibration: calibration.csv
+      traces: healthy.csv
+      formula: always (0.008 <= k_s <= 0.012 and 0.254 <= k_v <= 0.381)
