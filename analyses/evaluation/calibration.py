@@ -146,11 +146,16 @@ def add_calibration(figures: Figures, data: Classified, bins: int = BINS) -> Non
         figures.add(name, error.value, error.interval)
         figures.add(f"{name}_noise_floor", error.noise_floor)
         figures.details[f"{name}_variant"] = f"mean over classes, {bins} {kind}"
-    given = scores[np.arange(len(data)), data.truth]
-    scale = 0.5 if len(classes) == 2 else 1.0
-    _add_mean(figures, "brier", scale * (np.einsum("rc,rc->r", scores, scores) - 2 * given + 1), data, 2 * scale)
+    _add_mean(figures, "brier", brier_losses(data), data, 1 if len(classes) == 2 else 2)
     figures.details["brier_variant"] = "one class of two, 0 to 1" if len(classes) == 2 else "sum over classes, 0 to 2"
-    _add_mean(figures, "log_loss", log_losses(given), data, math.inf)
+    _add_mean(figures, "log_loss", log_losses(data.given), data, math.inf)
+
+
+def brier_losses(data: Classified) -> Floats:
+    """Summed over the classes, and halved where there are two, as in scikit-learn."""
+    assert data.probabilities is not None
+    squares = np.einsum("rc,rc->r", data.probabilities, data.probabilities)
+    return (squares - 2 * data.given + 1) * (0.5 if len(data.classes) == 2 else 1.0)
 
 
 def log_losses(given: Floats) -> Floats:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from analyses.evaluation.settings import PredictionSettings
+from specs.tables.names import fold
 from specs.tables.table import DataTable
 
 PREDICTED = (
@@ -14,6 +15,7 @@ CONFIDENCE = ("confidence", "conf", "confidences", "max_prob", "max_probability"
 PROBABILITIES = ("probabilities", "probability", "probs", "prob", "proba", "y_prob", "y_proba", "y_score", "softmax")
 PROBABILITIES_TOO = ("scores", "score", "p")
 LOGITS = ("logits", "logit")
+ROW_NAMES = ("id", "index", "row", "row_id", "sample_id", "time", "timestamp")
 GROUPS = ("run", "run_id", "group", "group_id", "episode", "trace_id", "subject", "subject_id", "patient", "patient_id")
 
 _PREFIXES = {
@@ -29,9 +31,10 @@ class Scores:
     logits: bool
 
 
-def find_group(table: DataTable, named: str | None) -> str | None:
+def find_group(table: DataTable, named: str | None, protected: str | None = None) -> str | None:
+    """A `protected` column divides people, not runs, even if it is called `group`."""
     if named is None:
-        return table.find(*GROUPS)
+        return table.find(*(name for name in GROUPS if protected is None or fold(name) != fold(protected)))
     return table.find(named) if named.casefold() == "none" else table.column(named)
 
 

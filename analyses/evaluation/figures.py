@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from analyses.evaluation.require import describe, figures_named, judge
 from analyses.evidence import Basis, Cell, Plot, Record, Series, Table
@@ -64,7 +64,7 @@ class Figures:
         )
 
 
-def estimates(label: str, rows: Mapping[str, Sequence[Any]]) -> Series:
+def estimates(label: str, rows: Mapping[str, Sequence[Any]], kind: Literal["scatter", "bar"] = "scatter") -> Series:
     """Named points with error bars, from rows of a value and the ends of its interval."""
     values, low, high = (list(column) for column in zip(*rows.values(), strict=True))
-    return Series("scatter", label, list(rows), values, low, high)
+    return Series(kind, label, list(rows), values, low, high)

@@ -48,6 +48,12 @@ class Classified(Rows):
     def hits(self) -> NDArray[np.bool_]:
         return np.asarray(self.truth == self.predicted)
 
+    @property
+    def given(self) -> Floats:
+        """The probability given to the true class."""
+        assert self.probabilities is not None
+        return self.probabilities[np.arange(len(self)), self.truth]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Regressed(Rows):

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from analyses.context import Context
 from analyses.dataset import LABEL_NAMES, input_rows
-from analyses.evaluation.columns import PREDICTED, find_group, find_scores
+from analyses.evaluation.columns import PREDICTED, ROW_NAMES, find_group, find_scores
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.labels import Truth, distinct
-from analyses.evaluation.predictions import Predictions, Regressed, Rows
+from analyses.evaluation.predictions import Codes, Predictions, Regressed
 from analyses.evaluation.saved import Saved
 from analyses.evaluation.settings import DataSettings, PredictionSettings
 from analyses.evaluation.subject import Subject
@@ -34,19 +34,19 @@ def load_table(context: Context, file: File, sheet: str | None = None) -> DataTa
 class Sample:
     """A table of rows, some of which may depend on each other."""
 
-    def __init__(self, settings: DataSettings, context: Context) -> None:
+    def __init__(self, settings: DataSettings, context: Context, protected: str | None = None) -> None:
         self.table = load_table(context, settings.data, settings.sheet)
-        self.group = find_group(self.table, settings.group)
+        self.group = find_group(self.table, settings.group, protected)
         self.groups = None if self.group is None else distinct(self.table, self.group)[1]
         self.context, self._confidence = context, settings.confidence
         self.taken: dict[str, Any] = {"group": self.group} if self.group else {}  # which columns were read as what
 
-    def figures(self, rows: Rows | None = None, confidence: float | None = None) -> Figures:
-        """The start of a record on these rows, by default all."""
+    def figures(self, rows: int, groups: Codes | None, confidence: float | None = None) -> Figures:
+        """The start of a record on some of the rows."""
         figures = Figures(confidence or self._confidence, details={"columns": self.taken})
-        figures.add("n", len(self.table if rows is None else rows))
+        figures.add("n", rows)
         units = "rows"
-        if (groups := self.groups if rows is None else rows.groups) is not None:
+        if groups is not None:
             figures.add("groups", np.count_nonzero(np.bincount(groups)))
             units = f"groups of rows with one '{self.group}'"
         figures.assumptions.append(f"The {units} are drawn independently from the conditions of use.")
@@ -77,8 +77,10 @@ class Sample:
 class LabelledSample(Sample):
     """`others` are columns that the check uses for something else than inputs or scores."""
 
-    def __init__(self, settings: PredictionSettings, context: Context, others: Sequence[str] = ()) -> None:
-        super().__init__(settings, context)
+    def __init__(
+        self, settings: PredictionSettings, context: Context, others: Sequence[str] = (), protected: str | None = None
+    ) -> None:
+        super().__init__(settings, context, protected)
         self.settings = settings
         self.subject = self._subject()
         self.truth = self._truth()
@@ -151,3 +153,10 @@ class LabelledSample(Sample):
             return Regressed(truth=values, predicted=outputs, outputs=list(subject.outputs.names))
         cause = "to be evaluated as a classifier, the model needs `outputs: probabilities` or `outputs: logits`"
         raise declared.error(f"{cause}; for regression, `label` needs a column for each output", "outputs")
+
+
+def measured_columns(sample: Sample) -> list[str]:
+    """The columns that describe a row, without those that only say which row it is."""
+    table = sample.table
+    apart = {sample.group, *map(table.find, ROW_NAMES)}
+    return [name for name in table.columns if name not in apart and not table.is_dated(name)]

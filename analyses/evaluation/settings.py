@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from specs.plan.settings import BaseSettings, File, OneOrMore, Share, Stricter
 
 Requirement = Annotated[str | None, Stricter.NARROWER]
+AttributionMethod = Literal["saliency", "integrated_gradients", "lrp", "shap", "lime"]
 
 
 def _usable(confidence: float) -> float:
@@ -15,13 +16,16 @@ def _usable(confidence: float) -> float:
     return confidence
 
 
-class DataSettings(BaseSettings):
-    data: File
-    sheet: str | None = None
-    """The worksheet, if a workbook has several tables."""
+class JudgedSettings(BaseSettings):
     require: Requirement = None
     """A condition on the figures, judged on their intervals. Without one, the check only measures."""
     confidence: Annotated[Share, AfterValidator(_usable), Stricter.HIGHER] = 0.95
+
+
+class DataSettings(JudgedSettings):
+    data: File
+    sheet: str | None = None
+    """The worksheet, if a workbook has several tables."""
     group: str | None = None
     """The column that ties dependent rows, such as the run. Usual names are found; `none` means no column."""
 
@@ -59,3 +63,11 @@ class MeasureSettings(PredictionSettings):
     """Also count a prediction as right when it is at most this many classes off: `accuracy_within_1`."""
     tolerance: Annotated[float | None, Stricter.LOWER] = Field(None, ge=0)
     """For regression, the error that `within_tolerance` allows."""
+
+
+class ExplanationSettings(DataSettings):
+    model: str | None = None
+    output: str | None = None
+    """The output or class to explain."""
+    rows: int = Field(500, ge=2, le=100_000)
+    """At most this many rows are drawn from the data."""

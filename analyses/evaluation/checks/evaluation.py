@@ -39,13 +39,13 @@ class Settings(MeasureSettings):
 def check(settings: Settings, context: Context) -> Record:
     sample = LabelledSample(settings, context, others=settings.slices or ())
     data = sample.predictions()
-    figures = measure(sample.figures(data), data, settings, settings.require_in_slices)
+    figures = measure(sample.figures(len(data), data.groups), data, settings, settings.require_in_slices)
     if settings.training is not None:
         add_overlap(figures, sample, load_table(context, settings.training))
 
     def measured(rows: NDArray[np.intp], confidence: float) -> Figures:
         part = data.take(rows)
-        return measure(sample.figures(part, confidence), part, settings, settings.require_in_slices)
+        return measure(sample.figures(len(part), part.groups, confidence), part, settings, settings.require_in_slices)
 
     with context.at("require_in_slices"):
         in_slices = settings.slices and add_slices(

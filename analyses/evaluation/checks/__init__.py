@@ -1,0 +1,1 @@
+"""The statistical kinds of plan check, one module each."""

@@ -1,0 +1,142 @@
+"""The `fairness` check: whether a model treats the groups of a protected attribute alike."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+
+from analyses import intervals
+from analyses.context import Context
+from analyses.evaluation.classification import share
+from analyses.evaluation.figures import Estimate, Figures, estimates
+from analyses.evaluation.predictions import Classified, Predictions, among
+from analyses.evaluation.sample import LabelledSample
+from analyses.evaluation.settings import PredictionSettings
+from analyses.evaluation.slices import find_slices
+from analyses.evidence import Cell, Plot, Record, Table
+
+MOST_GROUPS = 50
+GAPS = {
+    "selection_rate": "demographic_parity_difference",
+    "true_positive_rate": "equal_opportunity_difference",
+    "precision": "predictive_parity_difference",
+}
+Rate = Callable[[float], Estimate]  # of one group, at a confidence
+
+
+class Settings(PredictionSettings):
+    """The largest differences between groups in how often they are selected and in how often the model errs."""
+
+    protected: str
+    """The column that divides the rows. One of many numbers, such as age, is divided into quarters."""
+    favourable: str | None = None
+    """The class that counts as being selected. By default the positive class of two."""
+
+
+def check(settings: Settings, context: Context) -> Record:
+    sample = LabelledSample(settings, context, [settings.protected], settings.protected)
+    data = sample.predictions()
+    figures = sample.figures(len(data), data.groups)
+    parts = find_slices(sample, [sample.table.column(settings.protected)], "protected")
+    if not 2 <= len(parts) <= MOST_GROUPS:
+        raise context.error(
+            f"this column has {len(parts)} groups, but from 2 to {MOST_GROUPS} are compared", "protected"
+        )
+    favourable = _favourable(data, settings, context)
+    by_group = {title: _rates(data.take(rows), favourable) for title, rows in parts.items()}
+    names, independent = list(next(iter(by_group.values()))), data.groups is None
+    for name in names:
+        rates = [group[name] for group in by_group.values()]
+        figures.add(GAPS.get(name, f"{name}_difference"), *_largest_gap(rates, figures.confidence, independent))
+        if name == "selection_rate":
+            gap, (low, high) = _largest_gap([partial(_logarithm, rate) for rate in rates], figures.confidence, False)
+            figures.add("disparate_impact_ratio", math.exp(-gap), (math.exp(-high), math.exp(-low)))
+    if favourable is not None:
+        both = np.array(
+            [figures.row(name) for name in ("equal_opportunity_difference", "false_positive_rate_difference")]
+        )
+        value, low, high = both.max(axis=0)
+        figures.add("equalized_odds_difference", value, (low, high))
+    _show(figures, by_group, [len(rows) for rows in parts.values()])
+    headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
+    with context.at("require"):
+        return figures.record(settings.require, "7.4", "group fairness", headline)
+
+
+def _favourable(data: Predictions, settings: Settings, context: Context) -> int | None:
+    if not isinstance(data, Classified):
+        if len(data.outputs) > 1:
+            raise context.error("fairness is measured on one output at a time")
+        return None
+    if settings.favourable in data.classes:
+        return data.classes.index(settings.favourable)
+    if settings.favourable is None and data.positive is not None:
+        return data.positive
+    raise context.error(f"name one of the classes as `favourable`: {', '.join(data.classes[:12])}", "favourable")
+
+
+def _rates(data: Predictions, favourable: int | None) -> dict[str, Rate]:
+    if not isinstance(data, Classified):
+        errors = (data.predicted - data.truth)[:, 0]
+        values = {"mae": np.abs(errors), "bias": errors, "mean_prediction": data.predicted[:, 0]}
+        return {name: partial(_mean, column, data) for name, column in values.items()}
+    selected, deserving, everyone = data.predicted == favourable, data.truth == favourable, np.ones(len(data), bool)
+    shares = {
+        "selection_rate": (selected, everyone),
+        "true_positive_rate": (selected, deserving),
+        "false_positive_rate": (selected, ~deserving),
+        "precision": (deserving, selected),
+        "accuracy": (data.hits, everyone),
+    }
+    return {name: partial(share, hits[rows], among(data.groups, rows)) for name, (hits, rows) in shares.items()}
+
+
+def _mean(values: np.ndarray, data: Predictions, confidence: float) -> Estimate:
+    return float(values.mean()), intervals.skewed_mean(values, data.groups, confidence)
+
+
+def _logarithm(rate: Rate, confidence: float) -> Estimate:
+    value, ends = rate(confidence)
+    value, low, high = (math.log(number) if number > 0 else -math.inf for number in (value, *ends))
+    return value, (low, high)
+
+
+def _largest_gap(rates: list[Rate], confidence: float, independent: bool) -> Estimate:
+    """The highest rate less the lowest. For independent groups the margins add as squares (Newcombe)."""
+
+    def ends(level: float) -> np.ndarray:
+        found = [rate(level if independent else intervals.jointly(2, level)) for rate in rates]
+        return np.array([_difference(one, other, independent) for one, other in permutations(found, 2)])
+
+    values = [rate(confidence)[0] for rate in rates]
+    pairs = math.comb(len(rates), 2)
+    low, high = ends(intervals.jointly(pairs, confidence))[:, 0].max(), ends(confidence)[:, 1].max()
+    return (math.nan if np.isnan(values).any() else max(values) - min(values)), (max(0.0, low), high)
+
+
+def _difference(one: Estimate, other: Estimate, independent: bool) -> intervals.Interval:
+    (first, (first_low, first_high)), (second, (second_low, second_high)) = one, other
+    if not independent or math.isnan(gap := first - second):
+        return first_low - second_high, first_high - second_low
+    return gap - math.hypot(first - first_low, second_high - second), gap + math.hypot(
+        first_high - first, second - second_low
+    )
+
+
+def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[int]) -> None:
+    found = {
+        title: {name: rate(figures.confidence) for name, rate in rates.items()} for title, rates in by_group.items()
+    }
+    names = list(next(iter(found.values())))
+    rows: list[list[Cell]] = [
+        [title, size, *(value for value, _ in rates.values())]
+        for size, (title, rates) in zip(sizes, found.items(), strict=True)
+    ]
+    figures.tables.append(Table("Groups", ["group", "n", *(name.replace("_", " ") for name in names)], rows))
+    for name in names[:3]:
+        points = estimates("", {title: (rates[name][0], *rates[name][1]) for title, rates in found.items()})
+        figures.plots.append(
+            Plot(f"{name.replace('_', ' ').capitalize()} by group", [points], "", name.replace("_", " "))
+        )

@@ -1,0 +1,87 @@
+"""The `partial_dependence` check: how an output moves, on average over the data, as one input sweeps its range."""
+
+from itertools import combinations
+
+import numpy as np
+from pydantic import Field
+
+from analyses import intervals
+from analyses.context import Context
+from analyses.evaluation.figures import Figures
+from analyses.evaluation.probe import Probe
+from analyses.evaluation.settings import ExplanationSettings
+from analyses.evidence import Plot, Record, Series
+from encoders.network import Floats
+from specs.plan.settings import OneOrMore
+
+MOST_INPUTS = 24
+
+
+class Settings(ExplanationSettings):
+    """The mean output as each input is set to values across its range in the domain, or else in the data."""
+
+    inputs: OneOrMore[str] | None = None
+    """By default all."""
+    points: int = Field(15, ge=2, le=50)
+
+
+def check(settings: Settings, context: Context) -> Record:
+    probe = Probe(settings, context)
+    subject, figures = probe.subject, probe.figures()
+    output = 1 if probe.output is None and subject.declared.scores and len(subject.outputs) == 2 else probe.output
+    if output is None:
+        raise context.error(f"say which `output` to follow: {', '.join(subject.outputs.names[:12])}")
+    chosen = [
+        at
+        for name in settings.inputs or subject.inputs.names[: MOST_INPUTS + 1]
+        for at in subject.input_indices(name, "inputs")
+    ]
+    if len(chosen) > MOST_INPUTS:
+        raise context.error(f"choose at most {MOST_INPUTS} `inputs`")
+    ranges = subject.inputs.ranges(context.domain)
+    for at in chosen:
+        column, name = probe.data[:, at], subject.inputs.names[at]
+        low, high = map(float, ranges[at] or (column.min(), column.max()))
+        if low == high:
+            figures.add(f"rise.{name}", np.nan)
+            figures.add(f"effect.{name}", np.nan)
+            continue
+        seen = np.unique(column[(low <= column) & (column <= high)])
+        discrete = 1 < len(seen) <= settings.points and (seen[0], seen[-1]) == (low, high)
+        grid = seen if discrete else np.linspace(low, high, settings.points)
+        curves = np.array([_outputs_at(probe, at, value)[:, output] for value in grid])
+        _add_changes(figures, name, curves, probe)
+        lows, highs = zip(*(intervals.mean(curve, probe.groups, figures.confidence) for curve in curves), strict=True)
+        band = Series("band", "mean", grid.tolist(), low=list(lows), high=list(highs))
+        line = Series("line", "mean", grid.tolist(), curves.mean(axis=1).tolist())
+        x_label = f"{name} ({unit})" if (unit := subject.inputs.units[at]) else name
+        figures.plots.append(
+            Plot(f"Partial dependence on {name}", [band, line], x_label, subject.outputs.names[output])
+        )
+    figures.assumptions.append("Where inputs depend on each other, some of the swept rows do not occur in use.")
+    effects = sorted(
+        (name for name in figures.values if name.startswith("effect.")), key=lambda name: -figures.values[name]
+    )
+    with context.at("require"):
+        record = figures.record(settings.require, "Annex B", "partial dependence", effects[:3])
+    record.seed = probe.seed
+    return record
+
+
+def _outputs_at(probe: Probe, position: int, value: float) -> Floats:
+    rows = probe.rows.copy()
+    rows[:, position] = value
+    return probe.subject.run(rows)
+
+
+def _add_changes(figures: Figures, name: str, curves: Floats, probe: Probe) -> None:
+    """`rise` is from the curve's first point to its last, and `effect` from its lowest to its highest."""
+    means, level = curves.mean(axis=1), figures.confidence
+    figures.add(
+        f"rise.{name}", means[-1] - means[0], intervals.skewed_mean(curves[-1] - curves[0], probe.groups, level)
+    )
+    pairs = list(combinations(curves, 2))
+    high = max(abs(end) for one, other in pairs for end in intervals.skewed_mean(one - other, probe.groups, level))
+    widest = curves[means.argmax()] - curves[means.argmin()]
+    low, _ = intervals.skewed_mean(widest, probe.groups, intervals.jointly(len(pairs), level))
+    figures.add(f"effect.{name}", np.ptp(means), (max(0.0, low), high))

@@ -1,0 +1,154 @@
+"""The `token_calibration` check: whether a sequence model's confidence in each token can be trusted."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from analyses import intervals
+from analyses.context import Context
+from analyses.dataset import LABEL_NAMES, input_rows
+from analyses.evaluation.calibration import add_reliability, binned_error, log_losses
+from analyses.evaluation.classification import share
+from analyses.evaluation.columns import CONFIDENCE, LOGITS, PREDICTED, PROBABILITIES
+from analyses.evaluation.figures import Figures, estimates
+from analyses.evaluation.labels import distinct
+from analyses.evaluation.predictions import Codes, partition
+from analyses.evaluation.sample import Sample
+from analyses.evaluation.scores import as_probabilities, check_range, top_label
+from analyses.evaluation.settings import DataSettings
+from analyses.evaluation.subject import Subject
+from analyses.evidence import Plot, Record
+from encoders.network import Floats
+from specs.errors import suggest
+from specs.tables.cells import CellError
+from specs.tables.table import DataTable
+
+SEQUENCES = ("sequence", "sequence_id", "seq", "seq_id", "sentence", "sentence_id")
+LOG_CONFIDENCE = ("logprob", "log_prob", "log_probability")
+POSITION_RANGES = 8
+
+
+class Settings(DataSettings):
+    """Either a row for each token, with its sequence, or a row for each sequence, with labels and scores as arrays."""
+
+    model: str | None = None
+    """A model whose output has a score for each position and token. Without one, the data holds saved predictions."""
+    sequence: str | None = None
+    label: str | None = None
+    predicted: str | None = None
+    score: str | None = None
+    """The column with the probability of the predicted token."""
+    padding: str = "-100"
+    """The label of positions that do not count."""
+    bins: int = Field(15, ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    rows: NDArray[np.intp]  # where in the table each token is
+    sequences: Codes
+    hits: NDArray[np.bool_]
+    confidence: Floats
+    given: Floats | None = None  # the probability of the true token
+
+
+def check(settings: Settings, context: Context) -> Record:
+    sample = Sample(settings, context)
+    table = sample.table
+    label = _column(table, settings.label, (*LABEL_NAMES, "true_token"), "label")
+    tokens = _from_arrays(sample, label, settings) if table.width(label) > 1 else _from_rows(table, label, settings)
+    if not len(tokens.rows):
+        raise table.error("every label is padding", column=label)
+    _, first, sequences = np.unique(tokens.sequences, return_index=True, return_inverse=True)
+    groups = sequences if sample.groups is None else sample.groups[tokens.rows]
+    sample.group = sample.group or "sequence"
+    figures, level = sample.figures(len(sequences), groups), settings.confidence
+    figures.add("accuracy", *share(tokens.hits, groups, level))
+    add_reliability(figures, tokens.confidence, tokens.hits, groups, settings.bins)
+    if tokens.given is not None:
+        losses = log_losses(tokens.given)
+        low, high = intervals.skewed_mean(losses, groups, level, (0, math.inf))
+        figures.add("log_loss", losses.mean(), (low, high))
+        figures.add("perplexity", math.exp(losses.mean()), (math.exp(low), math.exp(high) if high < 700 else math.inf))
+
+    flawless, joint = np.bincount(sequences, ~tokens.hits) == 0, np.ones(len(first))
+    np.multiply.at(joint, sequences, tokens.confidence)
+    outer = None if sample.groups is None else groups[first]
+    figures.add("sequence_accuracy", *share(flawless, outer, level))
+    error = binned_error([(joint, flawless)], outer, settings.bins, False, level)
+    figures.add("sequence_ece", error.value, error.interval)
+    figures.plots.append(_by_position(figures, tokens, sequences, groups, settings.bins))
+    with context.at("require"):
+        return figures.record(
+            settings.require, "Annex A", "token-level calibration", ["accuracy", "ece", "sequence_ece"]
+        )
+
+
+def _column(table: DataTable, named: str | None, usual: tuple[str, ...], key: str) -> str:
+    if found := table.column(named) if named else table.find(*usual):
+        return found
+    raise table.error(
+        f"there is no column such as '{usual[0]}'; name it with `{key}`; {suggest(usual[0], table.columns)}"
+    )
+
+
+def _from_rows(table: DataTable, label: str, settings: Settings) -> Tokens:
+    """Tokens are compared as they are written: letter case counts."""
+    sequences = distinct(table, _column(table, settings.sequence, SEQUENCES, "sequence"))[1]
+    predicted = _column(table, settings.predicted, (*PREDICTED, "predicted_token"), "predicted")
+    truth, said = (np.array([text.removesuffix(".0") for text in table.texts(name)]) for name in (label, predicted))
+    score = _column(table, settings.score, (*CONFIDENCE, *PROBABILITIES, *LOG_CONFIDENCE), "score")
+    confidence = np.exp(table.numbers(score)) if score == table.find(*LOG_CONFIDENCE) else table.numbers(score)
+    try:
+        check_range(confidence)
+    except CellError as error:
+        raise table.error(error.cause, error.row, score) from None
+    rows = np.flatnonzero(truth != settings.padding)
+    return Tokens(rows, sequences[rows], (truth == said)[rows], confidence[rows])
+
+
+def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
+    table = sample.table
+    labels, saved = table.matrix([label]), table.find(*PROBABILITIES, *LOGITS)
+    if saved and settings.model is None:
+        scores, logits = table.matrix([saved]), saved == table.find(*LOGITS)
+    elif not sample.context.models:
+        raise table.error("there is no entry 'probabilities' or 'logits' of shape [sequences, positions, tokens]")
+    else:
+        subject = Subject(sample.context, settings.model)
+        if not subject.declared.scores:
+            raise subject.declared.error("the model needs `outputs: probabilities` or `outputs: logits`", "outputs")
+        scores, logits = (
+            subject.run(input_rows(table, subject.inputs, [label, sample.group])),
+            subject.declared.scores == "logits",
+        )
+    if scores.shape[1] % labels.shape[1]:
+        raise table.error(f"{scores.shape[1]} scores a row do not divide among {labels.shape[1]} positions")
+    padding = int(settings.padding) if settings.padding.removeprefix("-").isdecimal() else math.nan
+    rows, positions = np.nonzero(labels != padding)
+    probabilities, truth = scores.reshape(*labels.shape, -1)[rows, positions], labels[rows, positions]
+    try:
+        probabilities = as_probabilities(probabilities, logits) if len(rows) else probabilities
+        confidence, predicted = top_label(probabilities)
+        if (unknown := np.flatnonzero(~np.isin(truth, np.arange(probabilities.shape[1])))).size:
+            raise CellError(f"unknown label {truth[unknown[0]]:g}; if it is padding, say so with `padding`", unknown[0])
+    except CellError as error:
+        raise table.error(f"at position {positions[error.row]}, {error.cause}", rows[error.row]) from None
+    return Tokens(rows, rows, predicted == truth, confidence, probabilities[np.arange(len(rows)), truth.astype(int)])
+
+
+def _by_position(figures: Figures, tokens: Tokens, sequences: Codes, groups: Codes, bins: int) -> Plot:
+    positions = np.empty(len(sequences), dtype=np.intp)
+    for rows in partition(sequences, sequences.max() + 1):
+        positions[rows] = np.arange(len(rows))
+    width, found = positions.max() // POSITION_RANGES + 1, {}
+    for rows in partition(positions // width, positions.max() // width + 1):
+        error = binned_error(
+            [(tokens.confidence[rows], tokens.hits[rows])], groups[rows], bins, False, figures.confidence
+        )
+        ends = dict.fromkeys([positions[rows].min() + 1, positions[rows].max() + 1])
+        found["–".join(map(str, ends))] = error.value, *error.interval
+    return Plot("ECE by position in the sequence", [estimates("", found)], "position", "ECE")

@@ -1,0 +1,29 @@
+"""A model and the rows on which its behaviour is explained."""
+
+import numpy as np
+
+from analyses.context import Context
+from analyses.dataset import LABEL_NAMES, input_rows
+from analyses.evaluation.figures import Figures
+from analyses.evaluation.predictions import among
+from analyses.evaluation.sample import Sample
+from analyses.evaluation.settings import ExplanationSettings
+from analyses.evaluation.subject import Subject
+
+
+class Probe:
+    def __init__(self, settings: ExplanationSettings, context: Context) -> None:
+        self._sample, self.subject = Sample(settings, context), Subject(context, settings.model)
+        table = self._sample.table
+        self.data = input_rows(table, self.subject.inputs, [self._sample.group, table.find(*LABEL_NAMES)])
+        self.seed = context.options.seed
+        drawn = np.sort(np.random.default_rng(self.seed).permutation(len(table))[: settings.rows])
+        self.rows, self.groups = self.data[drawn], among(self._sample.groups, drawn)
+        self.output = None if settings.output is None else self.subject.output_index(settings.output)
+        if len(self.subject.outputs) == 1:
+            self.output = 0
+
+    def figures(self) -> Figures:
+        figures = self._sample.figures(len(self.rows), self.groups)
+        figures.assumptions.append("This describes the model near the data. It proves nothing about other inputs.")
+        return figures
