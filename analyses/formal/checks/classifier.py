@@ -10,18 +10,18 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.formal.checks.graph import constant, minus, times
+from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
 from analyses.model import Quantities
 from specs.formula import Formula, Linear, any_of, compare
 from specs.plan.models import Variable
-from specs.plan.settings import BaseSettings, Exact
+from specs.plan.settings import Exact
 
 # Logits this many unit roundoffs apart keep their order through a softmax: four times what its stated accuracy needs.
 SOFTMAX_ROUNDINGS = 64
 
 
-class DecisionSettings(BaseSettings):
-    model: str | None = None
+class DecisionSettings(FormalSettings):
     winner: Literal["highest", "lowest"] | None = None
     """Which output is the decision. Implied for a model whose outputs are `probabilities` or `logits`."""
     threshold: Exact | None = None

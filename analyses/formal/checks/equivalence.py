@@ -5,15 +5,15 @@ from typing import Annotated
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.graph import term_of
-from analyses.formal.checks.kind import entry_points, start_record
+from analyses.formal.checks.kind import FormalSettings, entry_points, start_record
 from analyses.formal.checks.pairs import Amounts, Pair, amounts
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
-from specs.plan.settings import BaseSettings, Stricter
+from specs.plan.settings import Stricter
 
 
-class Settings(BaseSettings):
+class Settings(FormalSettings):
     model: str
     reference: str
     """The model to compare with. Inputs and outputs are matched by name if both use the same names, else in order."""

@@ -208,12 +208,15 @@ class Graph:
     def network(self, outputs: Sequence[Linear]) -> Network:
         return self.builder.build(self.neurons(outputs))
 
-    def claim(self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None) -> Claim:
-        """The claim that no input meets `violation`. See `Claim` for `is_violation`."""
+    def claim(
+        self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None, first: Sequence[Linear] = ()
+    ) -> Claim:
+        """The claim that no input meets `violation`. The network's outputs start with `first`."""
         count = len(self.inputs)
-        outputs = sorted(neuron for neuron in _variables(violation) if neuron > count) or [ZERO]
+        used = sorted(neuron for neuron in _variables(violation) if neuron > count)
+        outputs = [*self.neurons(first).tolist(), *used] or [ZERO]
         variables = list(range(-1, self.builder.size - 1))
-        for position, neuron in enumerate(outputs):
+        for position, neuron in enumerate(used, len(first)):
             variables[neuron] = count + position
         query = to_query(renumbered(violation, variables), count, len(outputs), lambda index: f"'{self.names[index]}'")
         return Claim(self.builder.build(outputs), query, is_violation)

@@ -16,13 +16,18 @@ from analyses.formal.verdict import SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
-from specs.plan.settings import Stricter
+from specs.plan.settings import BaseSettings, Stricter
 
 # Another processor may sum in another order, so figures from the runtime agree only so far.
 RECHECK_TOLERANCE = 1e-3
 
-Method = Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL]
 Assess = Callable[[Any, Context, Prover], Record]
+
+
+class FormalSettings(BaseSettings):
+    model: str | None = None
+    """Needed if the plan has several."""
+    method: Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL] = "auto"
 
 
 def entry_points(
@@ -31,7 +36,7 @@ def entry_points(
     """A kind's `check` and `recheck`."""
 
     def check(settings: Any, context: Context) -> Record:
-        prover = Prover(context.engine_options(certify=False), getattr(settings, "method", "auto"))
+        prover = Prover(context.engine_options(certify=False), settings.method)
         try:
             record = assess(settings, context, prover)
         except EvidenceError as error:
@@ -84,6 +89,8 @@ def start_record(prover: Prover, answer: Answer, *subjects: Subject, holds: str,
     record.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
     if answer.status == "holds":
         record.basis, record.reason = "certified" if prover.certified else "proved", holds
+        methods = {each.decision.method for each in prover.answers.values() if each.status == "holds"}
+        record.method = ", ".join(sorted(methods - {""}))
     elif answer.status == "violated":
         record.reason = violated
     elif answer.status == "timeout":

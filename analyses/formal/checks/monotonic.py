@@ -17,7 +17,7 @@ from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.graph import Graph, constant, outside, term_of, times
-from analyses.formal.checks.kind import entry_points, start_record, vacuous
+from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover, Route
@@ -26,7 +26,7 @@ from analyses.formal.checks.subject import Box, Subject, float_box, label, sampl
 from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
 from specs.formula import Linear, all_of, compare
-from specs.plan.settings import BaseSettings, OneOrMore, Stricter
+from specs.plan.settings import OneOrMore, Stricter
 
 # A derived tolerance is at most this share of the output's spread, so that it cannot hide a reversal that matters.
 LARGEST_SHARE_OF_SPREAD = 1e-3
@@ -34,8 +34,7 @@ ROUNDING_SHARE = Fraction(9, 20)  # of the tolerance, for each of the two runs; 
 POINTS_ON_A_LINE = 129
 
 
-class Settings(BaseSettings):
-    model: str | None = None
+class Settings(FormalSettings):
     output: str | None = None
     """Needed if the model has several."""
     increasing_in: OneOrMore[str] | None = None
@@ -86,7 +85,9 @@ class Output:
         low, high = self.box[axis]
         length = high - low + (abs(low) + abs(high)) * Fraction(float(np.finfo(self.subject.element_type).eps))
         rise = times(sign * length * self.subject.outputs.stds[self.index], slope)
-        return graph.claim(all_of([graph.within(self.box), compare("<", rise, constant(-reversal))]))
+        # The second row says the same, but its bound of exactly 0 survives where weights are all of one sign.
+        falls = [compare("<", term, constant(-reversal)) for term in (rise, graph.extreme([{}, rise], largest=False))]
+        return graph.claim(all_of([graph.within(self.box), *falls]))
 
     def pair(self, axis: int, sign: int, tolerance: Fraction) -> Pair:
         second = [term_of(1 + (len(self.box) if index == axis else index)) for index in range(len(self.box))]

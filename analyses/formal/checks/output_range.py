@@ -7,18 +7,17 @@ from pydantic import model_validator
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.formal.checks.kind import Method, entry_points, read_condition
-from analyses.formal.checks.property import ALWAYS, Property, decide
+from analyses.formal.checks.kind import FormalSettings, entry_points
+from analyses.formal.checks.property import Property, decide, premise
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
 from analyses.loaded import chosen
 from specs.expressions.tree import Expression, Name, Number, Operation
 from specs.plan.models import Range
-from specs.plan.settings import BaseSettings, Exact, OneOrMore, Stricter
+from specs.plan.settings import Exact, OneOrMore, Stricter
 
 
-class Settings(BaseSettings):
-    model: str | None = None
+class Settings(FormalSettings):
     output: OneOrMore[str] | None = None
     """By default every output."""
     within: Range | None = None
@@ -26,7 +25,6 @@ class Settings(BaseSettings):
     at_least: Annotated[Exact | None, Stricter.HIGHER] = None
     at_most: Annotated[Exact | None, Stricter.LOWER] = None
     given: Annotated[str | None, Stricter.WIDER] = None
-    method: Method = "auto"
 
     @model_validator(mode="after")
     def _limited(self) -> Self:
@@ -40,13 +38,17 @@ def limits(name: str, low: Fraction | None, high: Fraction | None) -> list[Expre
     return [Operation(operator, (Name(name), Number(end))) for operator, end in sides if end is not None]
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def requirement(settings: Settings, context: Context) -> Property:
     subject = Subject.of(context, settings.model)
     low, high = settings.within or (settings.at_least, settings.at_most)
     outputs = chosen(subject.outputs, settings.output, context, "output")
     parts = [part for index in outputs for part in limits(subject.outputs.names[index], low, high)]
-    given = ALWAYS if settings.given is None else read_condition(settings.given, context, "given")
-    return decide(Property(subject, context, given, Operation("and", tuple(parts)) if parts[1:] else parts[0]), prover)
+    then = Operation("and", tuple(parts)) if parts[1:] else parts[0]
+    return Property(subject, context, premise(settings.given, context), then)
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+    return decide(requirement(settings, context), prover)
 
 
 check, recheck = entry_points(assess)

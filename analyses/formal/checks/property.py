@@ -10,26 +10,31 @@ from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness, exact_value
 from analyses.formal.checks.graph import model_graph
-from analyses.formal.checks.kind import Method, entry_points, read_condition, show_counterexample, start_record, vacuous
+from analyses.formal.checks.kind import (
+    FormalSettings,
+    entry_points,
+    read_condition,
+    show_counterexample,
+    start_record,
+    vacuous,
+)
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, with_unit
 from specs.expressions.tree import Expression, Operation, names
 from specs.formula import all_of
-from specs.plan.settings import BaseSettings, Stricter
+from specs.plan.settings import Stricter
 
 ALWAYS = Operation("true")
 PREMISE_SECONDS = 10.0
 MOST_VALUES_IN_A_REASON = 6
 
 
-class Settings(BaseSettings):
-    model: str | None = None
+class Settings(FormalSettings):
     given: Annotated[str | None, Stricter.WIDER] = None
     """A condition on inputs and outputs. Without one, the whole domain."""
     then: Annotated[str, Stricter.NARROWER]
     """What must be true wherever `given` is."""
-    method: Method = "auto"
 
 
 @dataclass
@@ -39,13 +44,7 @@ class Property:
     given: Expression
     then: Expression
 
-    @classmethod
-    def of(cls, settings: Settings, context: Context) -> "Property":
-        given = ALWAYS if settings.given is None else read_condition(settings.given, context, "given")
-        then = read_condition(settings.then, context, "then")
-        return cls(Subject.of(context, settings.model), context, given, then)
-
-    def claim(self, *, premise_only: bool = False) -> Claim:
+    def claim(self, *, premise_only: bool = False, with_outputs: bool = False) -> Claim:
         """No input breaks the property or, to look for an example, none meets its premises."""
         given, then = self.given, self.then
         if premise_only:
@@ -54,7 +53,7 @@ class Property:
             then = Operation("false")
         graph, scope = model_graph(self.subject)
         with self.context.at("given"):
-            premise = graph.condition(given, scope)
+            met = graph.condition(given, scope)
         with self.context.at("then"):
             failure = graph.condition(then, scope, negate=True)
 
@@ -64,7 +63,8 @@ class Property:
 
         domain = graph.within(self.subject.inputs.ranges(self.context.domain))
         with self.context.at():
-            return graph.claim(all_of([domain, premise, failure]), is_violation)
+            outputs = [scope[name] for name in self.subject.outputs.names] if with_outputs else []
+            return graph.claim(all_of([domain, met, failure]), is_violation, outputs)
 
     def values(self, witness: Witness) -> dict[str, Fraction | float]:
         known = self.subject.inputs.names + self.subject.outputs.names
@@ -78,39 +78,48 @@ class Property:
         return ", ".join(f"{name} = {with_unit(values[name], units[name])}" for name in shown)
 
 
-def decide(requirement: Property, prover: Prover) -> Record:
-    subject, claim = requirement.subject, requirement.claim()
+def decide(stated: Property, prover: Prover) -> Record:
+    subject, claim = stated.subject, stated.claim()
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     answer = prover.prove("property", claim)
     if answer.status in ("holds", "rounding"):
-        example = _example(requirement, prover)
+        example = _example(stated, prover)
         if example.status == "holds":
             return vacuous(prover, subject, "No input of the domain meets the precondition")
         if example.status != "violated":
             return vacuous(prover, subject, "No input was found that meets the precondition")
-    where = "in the whole domain" if requirement.given == ALWAYS else f"wherever {requirement.given}"
-    failure = f"'{requirement.then}' fails at {requirement.describe(answer.witness)}." if answer.witness else ""
-    record = start_record(prover, answer, subject, holds=f"'{requirement.then}' is proved {where}.", violated=failure)
+    where = "in the whole domain" if stated.given == ALWAYS else f"wherever {stated.given}"
+    failure = f"'{stated.then}' fails at {stated.describe(answer.witness)}." if answer.witness else ""
+    record = start_record(prover, answer, subject, holds=f"'{stated.then}' is proved {where}.", violated=failure)
     if answer.witness:
         show_counterexample(record, subject, {"Value": answer.witness})
     if answer.status != "holds" and not prover.rechecking:
-        ranges = subject.inputs.ranges(requirement.context.domain)
+        ranges = subject.inputs.ranges(stated.context.domain)
         add_map(record, claim, subject, None if None in ranges else [ends for ends in ranges if ends], answer.witness)
     return record
 
 
-def _example(requirement: Property, prover: Prover) -> Answer:
+def _example(stated: Property, prover: Prover) -> Answer:
     """An input that meets the premises, as the witness of a `violated` answer. The search has its own time."""
-    claim = requirement.claim(premise_only=True)
+    claim = stated.claim(premise_only=True)
     centres = (np.array([region.lower, region.upper], dtype=float).mean(axis=0) for region in claim.query.regions)
     prover.grant(PREMISE_SECONDS)
     return prover.prove("example of the precondition", claim, suspects=centres, method="auto")
 
 
+def premise(given: str | None, context: Context) -> Expression:
+    return ALWAYS if given is None else read_condition(given, context, "given")
+
+
+def requirement(settings: Settings, context: Context) -> Property:
+    given, then = premise(settings.given, context), read_condition(settings.then, context, "then")
+    return Property(Subject.of(context, settings.model), context, given, then)
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    return decide(Property.of(settings, context), prover)
+    return decide(requirement(settings, context), prover)
 
 
 check, recheck = entry_points(assess)

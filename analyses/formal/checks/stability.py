@@ -7,18 +7,17 @@ import numpy as np
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.graph import inside, term_of
-from analyses.formal.checks.kind import entry_points, start_record, vacuous
+from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import Amounts, Pair, amounts
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject, float_box
 from encoders.network import Floats
 from specs.formula import all_of, weighted_sum
-from specs.plan.settings import BaseSettings, Stricter
+from specs.plan.settings import Stricter
 
 
-class Settings(BaseSettings):
-    model: str | None = None
+class Settings(FormalSettings):
     radius: Annotated[Amounts, Stricter.HIGHER]
     """How far every input may move, or how far each named one may while the others stay."""
     tolerance: Annotated[Amounts, Stricter.LOWER]

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+from analyses.formal.bounds import Bounder
+from analyses.formal.checks.slopes import derivative, difference
+from encoders.builder import NetworkBuilder
+from encoders.evaluate import output_values
+from encoders.functions import FUNCTIONS
+from encoders.model import load_model
+from encoders.network import ZERO
+from tests.support.checks import checked
+from tests.support.models import dense_model, random_layers
+
+SQUARE = {"X": [-1, 1]}
+
+
+def small_network(function, rng):
+    builder = NetworkBuilder(2, np.float64)
+    hidden = builder.affine("a", rng.normal(size=(3, 2)) * 0.3, builder.inputs, 0.0 if function == "relu" else 2.5)
+    bent = builder.elementwise("f", function, hidden)
+    mixed = np.concatenate([bent, builder.product("p", bent[:1], bent[1:2])])
+    return builder.build(builder.affine("b", rng.normal(size=(1, 4)), mixed))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_slope_graphs_enclose_the_true_slope_and_change(function):
+    rng = np.random.default_rng(3)
+    network, points, moves = small_network(function, rng), rng.uniform(-1, 1, (50, 2)), rng.uniform(-0.3, 0.3, (50, 2))
+
+    builder = NetworkBuilder(2, np.float64)
+    slope = derivative(builder, network, builder.inputs, np.array([builder.constant("one", [1.0])[0], ZERO]))
+    numeric = (output_values(network, points + [1e-6, 0]) - output_values(network, points - [1e-6, 0])) / 2e-6
+    assert np.allclose(Bounder(builder.build(slope), "real").outputs(points, points), numeric, rtol=1e-4, atol=1e-6)
+
+    builder = NetworkBuilder(4, np.float64)
+    start, move = builder.inputs[:2], builder.inputs[2:]
+    end = builder.combine("end", [(1.0, start), (1.0, move)])
+    *_, change = difference(builder, (network, network), (start, end), move)
+    low, high = Bounder(builder.build(change), "real").outputs(*[np.hstack([points, moves])] * 2)
+    true = output_values(network, points + moves) - output_values(network, points)
+    assert np.isfinite(high - low).all() and (low <= true + 1e-12).all() and (true <= high + 1e-12).all()
+
+
+@pytest.mark.parametrize("activation", ["Relu", "Tanh", "Sigmoid"])
+def test_a_monotonic_network_is_proved_with_a_small_derived_tolerance(activation):
+    layers = [(abs(weights), bias) for weights, bias in random_layers(np.random.default_rng(0), [3, 8, 8, 1])]
+    layers[0][0][:, 1] *= -1
+    model = {"path": dense_model(layers, activation)}
+    record = checked("monotonic", {"increasing_in": ["X_0", "X_2"], "decreasing_in": "X_1"}, model, SQUARE)
+    assert record.outcome == "holds" and 0 < record.values["tolerance"] <= 1e-3
+    assert checked("monotonic", {"increasing_in": "X_1"}, model, SQUARE).outcome == "violated"
+
+
+def dip(width, depth):
+    """y = x, but for a fall of `depth` over `width` from x = 0.3."""
+    fall = 1 + depth / width
+    return {"path": dense_model([([[1.0]] * 3, [2.0, -0.3, -0.3 - width]), ([[1.0, -fall, fall]], [0.0])])}
+
+
+def test_a_dip_that_sampling_steps_over_is_found():
+    record = checked("monotonic", {"increasing_in": "X_0"}, dip(0.001, 0.004), SQUARE)
+    assert record.outcome == "violated" and record.values["change"] > record.values["tolerance"]
+    assert record.tables[0].rows[0][3] < record.tables[0].rows[0][4]
+
+
+@pytest.mark.parametrize(("tolerance", "outcome"), [(0.06, "holds"), (0.04, "violated")])
+def test_a_stated_tolerance_is_the_largest_reversal(tolerance, outcome):
+    settings = {"increasing_in": "X_0", "tolerance": tolerance}
+    assert checked("monotonic", settings, dip(0.1, 0.05), SQUARE).outcome == outcome
+
+
+def test_rounding_that_swamps_the_output_is_not_passed_off_as_a_tolerance():
+    """x + 3e6 - 3e6 - 0.99 x rises over the reals, and is a sawtooth in float32."""
+    model = dense_model([([[1.0], [0.0], [1.0]], [3e6, 3e6, 2.0]), ([[1.0, -1.0, -0.99]], [0.0])])
+    assert checked("monotonic", {"increasing_in": "X_0"}, {"path": model}, SQUARE, timeout=3).outcome == "violated"
+    assert checked("monotonic", {"increasing_in": "X_0"}, {"path": model}, SQUARE, arithmetic="real").outcome != "error"
+
+
+def test_an_input_that_cannot_move_makes_monotonicity_vacuous():
+    assert checked("monotonic", {"increasing_in": "X_0"}, dip(0.1, 0.05), {"X_0": 0.5}).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stability_agrees_with_dense_sampling(seed):
+    model = dense_model(random_layers(np.random.default_rng(seed), [2, 10, 10, 1]))
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 201)] * 2, indexing="ij"), axis=-1)
+    values = load_model(model).run(grid.reshape(-1, 2)).reshape(201, 201)
+    largest = np.abs(values[2:] - values[:-2]).max()
+    declared = {"path": model, "inputs": [{"name": "a", "mean": 50, "std": 50}, "b"]}
+    for factor, outcome in ((1.1, "holds"), (0.9, "violated")):
+        settings = {"radius": {"a": 1}, "tolerance": factor * largest}
+        assert checked("stability", settings, declared, {"a": [0, 100], "b": [-1, 1]}).outcome == outcome
+
+
+def test_stability_ignores_what_happens_outside_the_domain():
+    model = {"path": dense_model([([[1.0], [1.0]], [2.0, -1.0]), ([[1.0, 100.0]], [0.0])])}
+    assert checked("stability", {"radius": 0.1, "tolerance": 0.11}, model, SQUARE).outcome == "holds"
+
+
+def test_a_rounded_copy_is_equivalent_within_its_true_gap():
+    layers = random_layers(np.random.default_rng(0), [3, 12, 12, 2])
+    models = {"full": dense_model(layers), "half": dense_model([(w.astype(np.float16), b) for w, b in layers])}
+    points = np.random.default_rng(1).uniform(-1, 1, (20_000, 3))
+    gap = np.abs(load_model(models["full"]).run(points) - load_model(models["half"]).run(points)).max()
+    for factor, outcome in ((1.6, "holds"), (0.9, "violated")):
+        settings = {"model": "half", "reference": "full", "tolerance": factor * gap}
+        declared = {name: {"path": model} for name, model in models.items()}
+        assert checked("equivalence", settings, declared, SQUARE).outcome == outcome
+
+
+def test_equivalence_matches_names_and_units_across_architectures():
+    metres = {"path": dense_model([([[1.0, 2.0]], [0.0])]), "inputs": ["a", "b"], "outputs": "y"}
+    scaled = {
+        "path": dense_model([([[20.0, 1.0]], [30.0]), ([[0.5]], [-15.0])]),
+        "inputs": [{"name": "b", "std": 10}, "a"],
+        "outputs": {"name": "y", "std": 2},
+    }
+    settings, domain = {"model": "one", "reference": "other", "tolerance": 1e-3}, {"a": [-1, 1], "b": [-5, 5]}
+    assert checked("equivalence", settings, {"one": metres, "other": scaled}, domain).outcome == "holds"
+    assert (
+        checked("equivalence", settings, {"one": metres, "other": scaled}, domain | {"b": [-20, 5]}).outcome
+        == "violated"
+    )

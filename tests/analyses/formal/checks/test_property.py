@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from onnx import helper
+
+from specs.errors import InputError
+from tests.support.checks import checked
+from tests.support.models import dense_model, graph_model, random_layers
+
+# brake = 1 - gap / 100 + speed / 40, from a tensor that holds (gap - 100) / 100 and speed / 40.
+BRAKE = {
+    "path": dense_model([([[-1.0, 1.0]], [0.0])]),
+    "inputs": [{"name": "gap", "unit": "m", "mean": 100, "std": 100}, {"name": "speed", "unit": "m/s", "std": 40}],
+    "outputs": [{"name": "brake", "unit": "%", "std": 100}],
+}
+DOMAIN = {"gap": [0, 200], "speed": [0, 40]}
+RELU = {"path": graph_model([helper.make_node("Relu", ["x"], ["y"])], {"x": [1, 1]}), "inputs": "x", "outputs": "y"}
+
+
+@pytest.mark.parametrize(
+    ("given", "then", "outcome"),
+    [
+        ("gap <= 20 and speed >= 10", "brake >= 104", "holds"),
+        ("gap <= 20 and speed >= 10", "brake >= 106", "violated"),
+        ("gap <= 2 * speed", "brake >= 99", "holds"),
+        ("gap <= 3 * speed", "brake >= 99", "violated"),
+        ("gap <= 10 or gap >= 190 and speed <= 4", "abs(brake) >= 79", "holds"),
+        ("gap <= speed^2 / 16", "brake >= 99", "holds"),
+        ("gap <= speed^2 / 12", "brake >= 99", "violated"),
+        ("brake >= 150", "gap <= 51", "holds"),
+        (None, "gap <= 20 -> brake >= 79", "holds"),
+        ("gap == 0.1 and speed == 0.1", "brake <= 100", "violated"),
+        ("gap <= 5", "gap <= 6", "holds"),
+    ],
+)
+def test_requirements_in_the_engineers_units(given, then, outcome):
+    assert checked("property", {"given": given, "then": then}, BRAKE, DOMAIN).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("given", "then"),
+    [
+        ("gap >= 300", "brake >= 0"),
+        ("gap + speed >= 200 and gap + 2 * speed <= 190", "brake >= 0"),
+        ("brake >= 500", "gap <= 1"),
+        ("gap * speed >= 9000", "brake >= 1000"),
+        (None, "speed > 40 -> brake >= 1000"),
+    ],
+)
+def test_a_precondition_that_nothing_meets_is_not_a_pass(given, then):
+    record = checked("property", {"given": given, "then": then}, BRAKE, DOMAIN)
+    assert (record.outcome, record.basis) == ("inconclusive", "none")
+    assert "vacuous" in record.reason
+
+
+def test_a_counterexample_is_shown_in_units_with_the_share_proved():
+    record = checked("property", {"given": "gap <= 100", "then": "brake <= 100"}, BRAKE, DOMAIN)
+    (gap, speed), (brake,) = record.counterexample.inputs, record.counterexample.outputs
+    assert brake == pytest.approx(100 - gap + 2.5 * speed, abs=1e-3) and brake > 100
+    assert record.tables[0].rows[0] == ["gap", "input", "m", gap]
+    assert 0.48 < record.values["proved_share"] <= 0.5
+    assert 0.48 < record.values["failing_share"] <= 0.5
+    assert 0.74 < record.values["proved_share_of_domain"] <= 0.75
+    assert record.plots[0].x_label == "gap (m)"
+
+
+def test_the_map_of_many_inputs_never_overstates():
+    model = dense_model(random_layers(np.random.default_rng(1), [4, 12, 1]))
+    record = checked("range", {"at_most": 0.2}, {"path": model}, {"X": [-1, 1]})
+    from encoders.model import load_model
+
+    true_share = (load_model(model).run(np.random.default_rng(0).uniform(-1, 1, (20_000, 4))) <= 0.2).mean()
+    assert true_share - 0.25 < record.values["proved_share"] < true_share + 0.01
+    assert np.mean(record.plots[0].series[0].cells) == pytest.approx(record.values["proved_share"], abs=0.002)
+
+
+def test_the_callers_rounding_of_a_scaled_input_is_covered():
+    """In float32, 16777217 - 16777216 is 0, though it is 1 over the reals."""
+    model = {**RELU, "inputs": {"name": "x", "mean": 2**24}}
+    arguments = ("property", {"then": "y >= 0.5"}, model, {"x": [2**24 + 1, 2**24 + 8]})
+    assert checked(*arguments, timeout=2).outcome == "inconclusive"
+    assert checked(*arguments, arithmetic="real").outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("settings", "outcome"),
+    [({"within": [0, 2]}, "holds"), ({"at_most": 1.99}, "violated"), ({"at_least": 1, "given": "x >= 1.5"}, "holds")],
+)
+def test_range_includes_its_ends(settings, outcome):
+    assert checked("range", settings, RELU, {"x": [-1, 2]}).outcome == outcome
+
+
+def test_an_output_that_is_not_a_number_is_never_a_pass():
+    model = {**RELU, "path": graph_model([helper.make_node("Sqrt", ["x"], ["y"])], {"x": [1, 1]})}
+    assert checked("range", {"within": [0, 5]}, model, {"x": [-1, 2]}, timeout=2).outcome == "violated"
+
+
+@pytest.mark.parametrize(
+    ("settings", "domain", "message"),
+    [
+        ({"then": "brak >= 0"}, DOMAIN, "did you mean 'brake'"),
+        ({"then": "brake >= 0"}, {"gap": [0, 1]}, "'speed' has no lower bound"),
+        ({"then": "floor(brake) >= 0"}, DOMAIN, "cannot use 'floor"),
+    ],
+)
+def test_mistakes_are_named(settings, domain, message):
+    with pytest.raises(InputError, match=message):
+        checked("property", settings, BRAKE, domain)

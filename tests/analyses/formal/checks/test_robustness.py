@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from onnx import helper
+
+from specs.errors import InputError
+from tests.support.checks import checked
+from tests.support.models import dense_model, graph_model
+
+# "near" wins where a + 2 b > 0, so a point's exact radius is |a + 2 b| / 3.
+WEIGHTS = [[0.0, 0.0], [1.0, 2.0]]
+LOGITS = {
+    "path": dense_model([(WEIGHTS, [0, 0])]),
+    "inputs": ["a", "b"],
+    "outputs": "logits",
+    "classes": ["far", "near"],
+}
+SOFTMAX = {
+    **LOGITS,
+    "outputs": "probabilities",
+    "path": graph_model(
+        [helper.make_node("Gemm", ["x", "w"], ["z"], transB=1), helper.make_node("Softmax", ["z"], ["y"])],
+        {"x": ["batch", 2]},
+        constants={"w": WEIGHTS},
+    ),
+}
+DATA = {"b": [0.0, 0.0, 0.3, -0.45], "a": [0.15, -0.6, 0.3, 0.0], "class": ["near", "far", "near", "near"]}
+
+
+def radii(record):
+    return [row[2] for row in sorted(record.tables[-1].rows)]
+
+
+@pytest.mark.parametrize("model", [LOGITS, SOFTMAX], ids=["logits", "softmax"])
+def test_each_points_radius_is_just_below_the_exact_one(model):
+    record = checked("robustness", {"data": DATA, "radius": 0.1}, model)
+    assert (record.outcome, record.basis) == ("violated", "counterexample")
+    assert (record.values["n"], record.values["certified_share"]) == (4, 0.75)
+    for found, exact in zip(radii(record), [0.05, 0.2, 0.3, 0.3], strict=True):
+        assert 0.94 * exact <= found <= exact
+    a, b = record.counterexample.inputs
+    assert a + 2 * b <= 1e-6 and max(abs(a - 0.15), abs(b)) <= 0.1
+
+
+def test_with_labels_a_wrong_point_is_not_robust():
+    settings = {"data": DATA, "radius": 0.01, "search_up_to": 0}
+    assert checked("robustness", settings, LOGITS).outcome == "holds"
+    assert checked("robustness", {**settings, "label": "class"}, LOGITS).values["broken"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "domain", "certified"),
+    [
+        ({"radius": {"a": 0.2}}, {}, 3),
+        ({"radius": {"a": 0.1, "b": 0.3}}, {}, 2),
+        ({"radius": "90%", "perturbation": "relative"}, {}, 4),
+        ({"radius": 0.25, "perturbation": "brightness"}, {}, 2),
+        ({"radius": 0.25, "perturbation": "brightness"}, {"a": [0.1, 1], "b": [0, 1]}, 3),
+        ({"radius": 0.1}, {"b": [0, 1]}, 4),
+    ],
+)
+def test_perturbations(settings, domain, certified):
+    record = checked("robustness", {"data": DATA, "search_up_to": 0, **settings}, LOGITS, domain)
+    assert (record.values["certified"], record.values["undecided"]) == (certified, 0)
+
+
+def test_brightness_moves_all_inputs_together():
+    contrast = {"path": dense_model([([[1.0, -1.0]], [0.0])]), "outputs": "logits"}
+    settings = {"data": np.array([[0.5, 0.4]]), "radius": 0.3}
+    assert checked("robustness", {**settings, "perturbation": "brightness"}, contrast).outcome == "holds"
+    assert checked("robustness", settings, contrast).outcome == "violated"
+
+
+@pytest.mark.parametrize(("tolerance", "outcome"), [(3.1, "holds"), (2.9, "violated")])
+def test_regression_in_units(tolerance, outcome):
+    model = {"path": dense_model([([[1.0, 2.0]], [0.0])]), "inputs": ["a", "b"], "outputs": {"name": "y", "std": 10}}
+    assert checked("robustness", {"data": DATA, "radius": 0.1, "tolerance": tolerance}, model).outcome == outcome
+
+
+@pytest.mark.parametrize(("robust", "weak", "outcome"), [(20, 0, "holds"), (5, 0, "inconclusive"), (3, 9, "violated")])
+def test_a_share_needs_its_interval(robust, weak, outcome):
+    data = {"a": [1.0] * robust + [0.01] * weak, "b": [0.0] * (robust + weak)}
+    record = checked("robustness", {"data": data, "radius": 0.1, "at_least": "80%", "search_up_to": 0}, LOGITS)
+    assert (record.outcome, record.basis) == (outcome, "statistical")
+    assert record.intervals["certified_share"][0] < record.values["certified_share"]
+
+
+def test_a_model_is_never_guessed_to_be_a_classifier():
+    with pytest.raises(InputError, match="say how model 'm' decides"):
+        checked("robustness", {"data": DATA, "radius": 0.1}, {"path": LOGITS["path"], "inputs": ["a", "b"]})

@@ -1,0 +1,154 @@
+"""A YAML spec for one model: a plan, or the short form of a plan with one requirement."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analyses.context import Context, file_hash
+from analyses.evidence import Counterexample, Record
+from analyses.formal.checks.kind import FormalSettings
+from analyses.formal.checks.subject import Subject
+from analyses.formal.decision import Options
+from analyses.kinds import KINDS, kind_module
+from specs.files import FilePath, read_bytes, sha256
+from specs.plan.document import LARGEST_DOCUMENT, Key, Places, parse_yaml, validate
+from specs.plan.options import RunOptions
+from specs.plan.schema import Plan
+from workbench.api._problem import Models
+from workbench.api._question import Question
+from workbench.pipeline.plan import Check, _check
+
+MODEL = "model"  # the name of the model that the caller gives
+WORST_FIRST = ("error", "violated", "inconclusive", "holds")
+
+
+@dataclass
+class _Context(Context):
+    search: dict[str, Any] = field(default_factory=dict)  # the engine's options that a plan does not have
+
+    def engine_options(self, **changes: Any) -> Options:
+        return super().engine_options(**self.search | changes)
+
+
+@dataclass
+class YamlSpec:
+    checks: list[Check]
+    places: Places
+    hashes: dict[str, str]
+
+    @classmethod
+    def read(cls, models: Models, path: FilePath) -> "YamlSpec":
+        content = read_bytes(path, LARGEST_DOCUMENT)
+        data, places = parse_yaml(content, path)
+        if not isinstance(data, dict):
+            raise places.error("expected keys such as `domain` and `then`")
+        _expand(data, places)
+        _bind(data, models, places)
+        plan = validate(Plan, data, places)
+        checks = [_check(plan, each, places, ("requirements", index)) for index, each in enumerate(plan.requirements)]
+        for check in checks:
+            if not isinstance(check.settings, FormalSettings):
+                raise places.error(f"`{check.kind}` is not a formal check; use `workbench run`", *check.keys)
+        if not checks:
+            raise places.error("nothing is required; give `then`, a check such as `monotonic`, or `requirements`")
+        return cls(checks, places, {Path(path).name: sha256(content)})
+
+    def context(self, check: Check, options: Mapping[str, Any], search: Mapping[str, Any]) -> Context:
+        return _Context(
+            check.models,
+            check.domain,
+            check.options.model_copy(update=options),
+            threads=search.get("threads"),
+            folder=Path(self.places.file or "").parent,
+            places=self.places,
+            keys=(*check.keys, check.kind),
+            search=dict(search),
+        )
+
+
+def _move(data: dict[str, Any], places: Places, keys: list[str], to: tuple[Key, ...]) -> dict[str, Any]:
+    """Take entries out of the top level, and keep their lines for the place that they go to."""
+    places.lines.update({(*to, *path): line for path, line in places.lines.items() if path and path[0] in keys})
+    return {key: data.pop(key) for key in keys if key in data}
+
+
+def _expand(data: dict[str, Any], places: Places) -> None:
+    """Write the short form out as a plan."""
+    if "models" not in data:
+        data["models"] = {MODEL: _move(data, places, ["inputs", "outputs", "classes"], ("models", MODEL))}
+    if "requirements" not in data:
+        first = ("requirements", 0)
+        own = _move(data, places, [*KINDS, *RunOptions.model_fields, "id", "text"], first)
+        if "property" not in own and (short := _move(data, places, ["given", "then"], (*first, "property"))):
+            own["property"] = short
+        data["requirements"] = [{"id": "spec", "text": "spec", **own}] if own.keys() & KINDS.keys() else []
+
+
+def _bind(data: dict[str, Any], models: Models, places: Places) -> None:
+    declared = data["models"] if isinstance(data["models"], dict) else {}
+    if not isinstance(models, Mapping):
+        models = {next(iter(declared)) if len(declared) == 1 else MODEL: models}
+    for name, source in models.items():
+        if name not in declared:
+            cause = f"the spec has no model '{name}'; say which one is meant with --network NAME=MODEL.onnx"
+            raise places.error(cause, "models")
+        path = Path(source).absolute() if isinstance(source, str | Path) else source
+        declared[name] = {**(declared[name] if isinstance(declared[name], dict) else {}), "path": path}
+
+
+@dataclass
+class YamlAnswer:
+    record: Record  # of the worst requirement; `details["requirements"]` lists them all, if there are several
+    tensors: dict[str, np.ndarray] | None  # the counterexample's inputs, as the model takes them
+    in_tensor_units: Counterexample | None
+
+
+def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
+    """Options that the caller left at their defaults give way to the spec's own."""
+    spec = YamlSpec.read(models, path)
+    asked = {name: value for name in ("timeout", "seed") if (value := getattr(options, name)) != getattr(Options, name)}
+    asked |= {"certificates": "store" if options.certify else "off"} | (
+        {"arithmetic": arithmetic} if arithmetic else {}
+    )
+    search = {"falsify": options.falsify, "threads": options.threads, "progress": options.progress}
+    answers = []
+    for check in spec.checks:
+        context = spec.context(check, asked, search)
+        settings = check.settings if method == "auto" else check.settings.model_copy(update={"method": method})
+        with context.at():
+            record: Record = kind_module(check.kind).check(settings, context)
+        record.id = "" if check.id == "spec" else check.id
+        record.hashes |= spec.hashes | {Path(name).name: file_hash(file) for name, file in context.used.items()}
+        answers.append((record, check, context))
+    worst, check, context = min(answers, key=lambda answer: WORST_FIRST.index(answer[0].outcome))
+    if answers[1:]:
+        keys = ("id", "outcome", "basis", "reason")
+        worst.details["requirements"] = [{key: getattr(each, key) for key in keys} for each, _, _ in answers]
+        if worst.basis == "certified" and any(each.basis != "certified" for each, _, _ in answers):
+            worst = replace(worst, basis="proved")
+    if not worst.counterexample:
+        return YamlAnswer(worst, None, None)
+    subject = Subject.of(context, getattr(check.settings, "model", None))
+    inputs = subject.inputs.to_tensor(np.array(worst.counterexample.inputs)).astype(subject.element_type)
+    found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist())
+    parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
+    ports = zip(subject.onnx.inputs, parts, strict=False)
+    return YamlAnswer(worst, {port.name: part.reshape(port.shape).astype(port.dtype) for port, part in ports}, found)
+
+
+def yaml_question(models: Models, path: FilePath, arithmetic: str | None, *, premise_only: bool = False) -> Question:
+    """The violation of a spec's one `property` or `range` or, with `premise_only`, the inputs that it concerns."""
+    spec = YamlSpec.read(models, path)
+    check, *others = spec.checks
+    if others or check.kind not in ("property", "range"):
+        raise spec.places.error("this command takes a spec with one `property` or one `range`")
+    context = spec.context(check, {"arithmetic": arithmetic} if arithmetic else {}, {})
+    stated = kind_module(check.kind).requirement(check.settings, context)
+    claim, subject = stated.claim(premise_only=premise_only, with_outputs=True), stated.subject
+    if not claim.query.regions:
+        raise spec.places.error("the input region is empty, so the property is vacuous")
+    hashes = subject.onnx.hashes | spec.hashes
+    return Question(claim.network, claim.query, subject.arithmetic, list(subject.outputs.names), hashes)
