@@ -6,6 +6,8 @@ from typing import Literal
 
 from encoders.network import Arithmetic, Floats
 
+Status = Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecided"]
+
 # Replays an input on the original model and formula, and says whether it really is a violation.
 Confirm = Callable[[Floats], bool]
 
@@ -27,7 +29,7 @@ class Options:
 class Decision:
     """`rounding`: proved over the reals, but not for floating point. `undecided`: the method ran out of moves."""
 
-    status: Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecided"]
+    status: Status
     method: str = ""
     counterexample: Floats | None = None  # an input that `Confirm` accepted
     proved_share: float = 0.0  # of the input volume or, where neurons were split, of the search tree
