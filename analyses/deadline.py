@@ -24,7 +24,7 @@ def before(deadline: float, work: Callable[[], T], cancel: Callable[[], object] 
 
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run).start()  # no daemon: native code that returns while Python shuts down aborts it
     try:
         return future.result(min(seconds, threading.TIMEOUT_MAX))
     finally:

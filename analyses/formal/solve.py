@@ -1,13 +1,13 @@
-"""The one entry for deciding a query on a network. `verdict.to_record` turns its answer into evidence."""
+"""The one entry for deciding a query on a network. `verdict.to_record` turns its answer into evidence.
+
+Each method is imported when it runs, since the command line lists them for `--help`.
+"""
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from analyses.formal.decision import Confirm, Decision, Options
-from analyses.formal.engine import decide
-from analyses.formal.kernels import native
-from analyses.formal.solvers.vacuity import is_vacuous
 from encoders.network import Network
 from specs.errors import InputError, suggest
 from specs.query import Query
@@ -22,6 +22,9 @@ def solve(
     network: Network, query: Query, confirm: Confirm, method: str = "auto", options: Options = DEFAULTS
 ) -> Decision:
     """A query whose input region is empty is `vacuous`, and never `holds`."""
+    from analyses.formal.kernels import native
+    from analyses.formal.solvers.vacuity import is_vacuous
+
     check_method(method)
     if not query.regions:
         return Decision("vacuous")
@@ -44,6 +47,8 @@ def check_method(method: str) -> None:
 
 def _auto(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """The engine, and then exact arithmetic for what bounds cannot close, such as a tie."""
+    from analyses.formal.engine import decide
+
     start = time.monotonic()
     decision = decide(network, query, confirm, options)
     if decision.status != "undecided":
@@ -54,6 +59,8 @@ def _auto(network: Network, query: Query, confirm: Confirm, options: Options) ->
 
 
 def _bounds(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
+    from analyses.formal.engine import decide
+
     return decide(network, query, confirm, replace(options, branch=False))
 
 

@@ -6,7 +6,7 @@ import pytest
 import workbench
 from tests.support.models import dense_model
 from tests.support.vnnlib import save_problem, spec_text
-from workbench.api.batch import ROWS_WORTH_WORKERS
+from workbench.api._rows import ROWS_WORTH_WORKERS
 from workbench.cli import main
 
 PLAIN = "safe.onnx,safe.vnnlib,30\nsafe.onnx,unsafe.vnnlib,30\n"
@@ -73,3 +73,16 @@ def test_a_model_that_changed_is_read_again(folder):
     assert workbench.batch(listed(folder, PLAIN))[0].outcome == "holds"
     save_problem(folder, dense_model([([[9]], [0])]), (folder / "safe.vnnlib").read_text(), "safe")
     assert workbench.batch(listed(folder, PLAIN))[0].outcome == "violated"
+
+
+def test_a_cluster_gets_the_files_of_each_row(folder):
+    distributed = pytest.importorskip("distributed")
+    (lists := folder / "lists").mkdir()
+    text = PLAIN.replace("safe.onnx,", "../safe.onnx,../") + "missing.onnx,../safe.vnnlib,30\n"
+    loopback = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", **loopback
+    ) as cluster:
+        records = workbench.batch(listed(lists, text), scheduler=cluster.scheduler_address)
+    assert [record.outcome for record in records] == ["holds", "violated", "error"]
+    assert str(lists / "missing.onnx") in records[2].reason

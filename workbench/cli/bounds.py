@@ -5,7 +5,6 @@ from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
-from workbench.api.bounds import bounds
 from workbench.cli import problem
 from workbench.cli.output import show
 
@@ -15,6 +14,8 @@ configure = problem.configure
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from workbench.api.bounds import bounds
+
     record = bounds(problem.models(arguments), arguments.spec, arithmetic=arguments.arithmetic)
     if arguments.json:
         return show(record, as_json=True)

@@ -2,7 +2,6 @@
 
 import argparse
 
-from workbench.api.encode import encode
 from workbench.cli import problem
 from workbench.cli.output import show
 
@@ -13,5 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from workbench.api.encode import encode
+
     record = encode(problem.models(arguments), arguments.spec, arguments.output, arithmetic=arguments.arithmetic)
     return show(record, as_json=arguments.json)

@@ -29,7 +29,7 @@ def configure_search(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default="auto", help="how to decide (default: auto)")
     parser.add_argument("--no-falsify", dest="falsify", action="store_false", help="skip the counterexample search")
     parser.add_argument("--seed", type=int, default=0, help="of the counterexample search (default: 0)")
-    parser.add_argument("--threads", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--threads", "--jobs", type=int, metavar="N", help="cores to use (default: all)")
 
 
 def models(arguments: argparse.Namespace) -> str | dict[str, str]:

@@ -6,9 +6,6 @@ from contextlib import redirect_stdout
 
 from analyses.evidence import Record, Table, exit_status
 from analyses.formal.decision import Options
-from workbench.api._answers import assignment_lines, serialise_assignment, verdict
-from workbench.api._problem import is_yaml
-from workbench.api.verify import verify
 from workbench.cli import problem
 from workbench.cli.output import print_record, show
 from workbench.cli.progress import Progress
@@ -30,6 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from workbench.api._answers import assignment_lines, serialise_assignment, verdict
+    from workbench.api._problem import is_yaml
+    from workbench.api.verify import verify
+
     with Progress("proved") as progress:
         record = verify(
             problem.models(arguments),

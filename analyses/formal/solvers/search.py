@@ -9,6 +9,7 @@ import numpy as np
 
 from analyses.deadline import before
 from analyses.formal.bounds import enclosing_lines, neuron_bounds
+from analyses.formal.crew import Crew
 from analyses.formal.decision import Confirm, Options
 from analyses.formal.replay import representable_box
 from analyses.formal.verdict import Explained
@@ -28,8 +29,7 @@ class NoAnswer(Exception):
 
 
 def search(solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
-    deadline = time.monotonic() + options.timeout
-    regions = _Regions(solutions, network, query, confirm, deadline)
+    regions = _Regions(solutions, network, query, confirm, options)
     result = Explained("holds")
     try:
         for region in query.regions:
@@ -52,9 +52,11 @@ def search(solutions: Solutions, network: Network, query: Query, confirm: Confir
 
 
 class _Regions:
-    def __init__(self, solutions: Solutions, network: Network, query: Query, confirm: Confirm, deadline: float) -> None:
+    def __init__(
+        self, solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options
+    ) -> None:
         self._solutions, self._network, self._query = solutions, network, query
-        self._confirm, self._deadline = confirm, deadline
+        self._confirm, self._threads, self._deadline = confirm, options.threads, time.monotonic() + options.timeout
         self.encodings = 0
 
     def decide(self, region: Region, arithmetic: Arithmetic) -> Explained:
@@ -65,7 +67,9 @@ class _Regions:
 
     def _refine(self, region: Region, arithmetic: Arithmetic) -> Explained:
         network, query = self._network, replace(self._query, regions=(region,))
-        bounds = before(self._deadline, partial(neuron_bounds, network, region.lower, region.upper, arithmetic))
+        crew = Crew(self._threads)
+        bound = partial(neuron_bounds, network, region.lower, region.upper, arithmetic, crew=crew)
+        bounds = before(self._deadline, bound, partial(crew.stop.fill, 1))
         envelopes = Envelopes(enclosing_lines)
         while True:
             condition = before(self._deadline, partial(describe, network, query, bounds, arithmetic, envelopes))

@@ -1,0 +1,124 @@
+"""Verifies the rows of an instance list: in this process, on local workers, or on a cluster."""
+
+import os
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from analyses.evidence import Record
+from analyses.formal.crew import core_count
+from analyses.formal.decision import Options
+from analyses.formal.verdict import SOLVING
+from encoders.model import load_model
+from encoders.network import Arithmetic
+from specs.errors import InputError, WorkbenchError
+from specs.instances import Instance
+from workbench.api._decide import decide_problem
+from workbench.api._problem import Problem, load_problem, load_spec
+from workbench.executors.base import Task, Workplace, choose_executor
+
+FIRST_TRY_SECONDS = 1.0
+ROWS_WORTH_WORKERS = 100  # fewer easy rows are done before the workers have started
+
+_model = lru_cache(maxsize=4)(load_model)
+_spec = lru_cache(maxsize=8)(load_spec)
+
+
+@dataclass(frozen=True)
+class Job:
+    instance: Instance
+    arithmetic: Arithmetic | None
+    method: str
+    options: Options
+    cap: float | None  # of the row's time limit
+
+
+def finished(jobs: list[Job], threads: int | None, scheduler: str | None) -> Generator[tuple[int, Record], None, None]:
+    """Each job's index and record, as they finish.
+
+    Each core gives its own rows a short try. A row that needs longer then has all cores for the rest of its limit.
+    """
+    by_model = sorted(range(len(jobs)), key=lambda index: jobs[index].instance.model)
+    spent, cores = dict.fromkeys(by_model, 0.0), threads or core_count()
+    try:
+        if scheduler:
+            for index, record in _on_cluster(jobs, by_model, scheduler):
+                del spent[index]
+                yield index, record
+        elif cores > 1 and len(jobs) >= ROWS_WORTH_WORKERS:
+            for position, record in choose_executor(cores)(_first_try, [Task(jobs[i]) for i in by_model], Path()):
+                if isinstance(record, Record) and record.details["verdict"] != "timeout":
+                    del spent[by_model[position]]
+                    yield by_model[position], record
+                elif isinstance(record, Record):
+                    spent[by_model[position]] = min(record.values["seconds"], FIRST_TRY_SECONDS)
+        for index, seconds in spent.items():
+            yield index, _verify(jobs[index], seconds)
+    finally:
+        _model.cache_clear()
+        _spec.cache_clear()
+
+
+def _first_try(job: Job, _workplace: Workplace) -> Record:
+    cap = min(job.cap or FIRST_TRY_SECONDS, FIRST_TRY_SECONDS)
+    return _verify(replace(job, cap=cap, options=replace(job.options, threads=1)))
+
+
+def _on_cluster(jobs: list[Job], order: list[int], scheduler: str) -> Iterator[tuple[int, Record]]:
+    """A bad row is left out, so that it runs here and its message names the user's own files."""
+    tasks = {}
+    for index in order:
+        with suppress(InputError):
+            tasks[index] = _shipped(jobs[index])
+    indices = list(tasks)
+    for position, result in choose_executor(scheduler=scheduler)(_remote, list(tasks.values()), Path(os.sep)):
+        if not isinstance(result, Record):
+            yield indices[position], _failure(result, 0.0)
+        elif result.details.get("exit_status") != InputError.exit_status:
+            yield indices[position], result
+
+
+def _shipped(job: Job) -> Task:
+    """The job with its files named from the root of the file system, which the worker has a partial copy of."""
+
+    def rooted(path: Path) -> str:
+        if not os.access(path, os.R_OK) or not path.is_file():
+            raise InputError("the file cannot be read", path)
+        return (path.parent.resolve() / path.name).relative_to(os.sep).as_posix()
+
+    paths, spec = job.instance.model_paths(), rooted(job.instance.spec_path())
+    models = {name: rooted(path) for name, path in paths.items()}
+    side_files = [rooted(path.parent / name) for path in paths.values() for name in _model(path).side_files]
+    instance = replace(job.instance, model=models.get("") or repr(list(models.items())), spec=spec)
+    return Task(replace(job, instance=instance), [*models.values(), *side_files, spec])
+
+
+def _remote(job: Job, workplace: Workplace) -> Record:
+    instance = replace(job.instance, file=workplace.root / job.instance.file.name)
+    return _verify(replace(job, instance=instance, options=replace(job.options, threads=workplace.threads)))
+
+
+def _verify(job: Job, spent: float = 0.0) -> Record:
+    start = time.monotonic() - spent
+    try:
+        limit = min(filter(None, (job.instance.seconds(), job.cap)), default=Options.timeout)
+        options = replace(job.options, timeout=limit - spent)
+        record = decide_problem(lambda: _load(job.instance), job.arithmetic, job.method, options).record
+    except Exception as error:  # no fault of one row may cost the others their answers
+        return _failure(error, time.monotonic() - start)
+    record.values["seconds"] = time.monotonic() - start
+    return record
+
+
+def _failure(error: Exception, seconds: float) -> Record:
+    known = error if isinstance(error, WorkbenchError) else WorkbenchError(f"internal error: {error!r}")
+    details = {"verdict": "error", "exit_status": known.exit_status}
+    return Record("error", "none", SOLVING, str(known), values={"seconds": seconds}, details=details)
+
+
+def _load(instance: Instance) -> Problem:
+    models = {name: _model(path) for name, path in instance.model_paths().items()}
+    return load_problem(models.get("") or models, _spec(instance.spec_path()))
