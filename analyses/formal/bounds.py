@@ -7,8 +7,8 @@ import numpy as np
 
 from analyses.formal.crew import Crew
 from analyses.formal.kernels import native
-from analyses.formal.kernels.layout import CURVE_TERMS, LinesJob, RangeJob
-from analyses.formal.packing import directed, packed, with_rounded_inputs
+from analyses.formal.kernels.layout import CURVE_TERMS, FEEDS_CURVE, LinesJob, RangeJob
+from analyses.formal.packing import directed, packed, roles, with_rounded_inputs
 from analyses.formal.root import narrow_bounds
 from analyses.formal.workspace import new_domain, new_work
 from encoders.functions import FUNCTIONS
@@ -31,11 +31,13 @@ def neuron_bounds(
     """Bounds of every neuron over a box; infinite from the first layer that may be undefined or overflow."""
     graph = packed(network, arithmetic)
     box = with_rounded_inputs(network, arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
-    domain = new_domain(graph, *box)
+    role = roles(network, np.flatnonzero(box[0] < box[1]))
+    role[network.outputs] |= FEEDS_CURVE
+    domain = new_domain(graph, role, *box)
     with crew or Crew() as threads:
-        bounded = narrow_bounds(graph, domain, threads, also=network.outputs)
+        bounded = narrow_bounds(graph, domain, threads)
         if optimise and bounded == graph.layer_count:
-            narrow_bounds(graph, domain, threads, TUNING_STEPS, also=network.outputs)
+            narrow_bounds(graph, domain, threads, TUNING_STEPS)
     unknown = graph.start[max(bounded, 0)]
     domain.low[unknown:], domain.high[unknown:] = -np.inf, np.inf
     return domain.low, domain.high
@@ -47,7 +49,7 @@ class Bounder:
     def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
         self._network, self._arithmetic = network, arithmetic
         graph = packed(network, arithmetic)
-        self._work = new_work(graph, new_domain(graph), np.zeros(1, np.int64))
+        self._work = new_work(graph, new_domain(graph, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
 
     def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Takes [box, input] and gives [box, output]."""

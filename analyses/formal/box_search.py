@@ -35,7 +35,7 @@ class BoxSearch:
         self.share, self.proved, self.stuck = 0.0, False, 0
         self._target, self._certify, self._seed = target, certify, seed
         self._dive = int(np.clip(DIVE_NEURONS // target.graph.size, 2, LONGEST_DIVE))
-        domain = new_domain(target.graph, target.low, target.high)
+        domain = new_domain(target.graph, target.role, target.low, target.high)
         self._root = _Box((np.stack([domain.low, domain.high]), np.ones(target.rows.case_count, np.uint8), 0, 1.0))
         self._order = itertools.count()
         self._promising: list[tuple[float, int, _Box]] = []
@@ -72,7 +72,7 @@ class BoxSearch:
         target = self._target
         graph, rows, free, entries = target.graph, target.rows, len(target.free), self._dive + 2
         return BoxJob(
-            work=new_work(graph, new_domain(graph), target.crew.stop),
+            work=new_work(graph, new_domain(graph, target.role), target.crew.stop),
             rows=rows,
             free_count=free,
             depth_limit=DEPTH_PER_INPUT * (free + 1),
@@ -109,10 +109,10 @@ class BoxSearch:
             count = native.run(job)
             target.crew.check()
             stuck = job.moves[count - 1] == STUCK
-            if stuck or job.margin[0] <= job.margin[1]:
+            if stuck:
                 target.offer(job.point)
-                if not stuck:
-                    job.margin[1] = 2 * job.margin[0] - 1e-12  # it did not replay: wait for a clearer one
+            else:
+                target.offer_if_met(job.margin, job.point)
             with self._lock:
                 self.stuck += int(stuck)
                 self._give_back(job, box, count)

@@ -22,6 +22,8 @@ class Crew:
     def __init__(self, threads: int | None = None, budget: int | None = None) -> None:
         self.size = threads or core_count()
         self.budget = budget
+        # Work is cut into this many parts. Under a budget that must not depend on the machine.
+        self.repeatable_size = self.size if budget is None else 2
         self.subproblems = 0
         self.stop = np.zeros(1, np.int64)  # the kernels poll it
         self._pool = ThreadPoolExecutor(self.size)

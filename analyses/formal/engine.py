@@ -2,19 +2,22 @@
 
 import os
 import time
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import islice
+
+import numpy as np
 
 from analyses.formal.box_search import BoxSearch
 from analyses.formal.crew import Crew, Stopped
-from analyses.formal.decision import Confirm, Decision, Options
+from analyses.formal.decision import Confirm, Decision, Options, Status
 from analyses.formal.falsify import Falsifier
 from analyses.formal.kernels import native
 from analyses.formal.neuron_search import NeuronSearch
-from analyses.formal.split_tree import pass_cost
 from analyses.formal.target import Target, Violation
 from analyses.formal.transcript import Transcript
-from encoders.network import Network
+from encoders.network import Floats, Network
 from specs.query import Query
 
 Search = BoxSearch | NeuronSearch
@@ -24,6 +27,8 @@ BOXES_FIRST = 16
 ONLY_NEURONS = 64  # past this many
 CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than trying to falsify first
 FALSIFYING_SHARE = 0.08
+ROUND_AS_SUBPROBLEMS = 100
+REGIONS_AT_ONCE = 8
 TICK = 0.1
 
 
@@ -47,46 +52,55 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
 
 
 class _Run:
+    """Regions take turns, so that a hard one cannot hide a violation in another."""
+
     def __init__(self, network: Network, query: Query, confirm: Confirm, options: Options, crew: Crew) -> None:
         self._network, self._query, self._confirm, self._options, self._crew = network, query, confirm, options, crew
-        self._transcript = Transcript()
-        self._regions_proved = 0
-        self._searches: list[Search] = []
+        self._shares = np.zeros(len(query.regions))
+        self._proofs = [b""] * len(query.regions)
+        self._failures: set[Status] = set()
         self._method = "linear bounds"
+        self._searching = self._falsifying = 0.0
 
     @property
     def share(self) -> float:
-        partly = max((search.share for search in self._searches if not search.proved), default=0.0)
-        return min((self._regions_proved + float(partly)) / len(self._query.regions), 1.0)
+        return float(np.clip(self._shares, 0.0, 1.0).mean())
 
     def decide(self) -> Decision:
         decision = Decision("holds")
         try:
-            self._decide_regions(decision)
+            self._take_turns()
+            decision.status = "undecided" if "undecided" in self._failures else next(iter(self._failures), "holds")
         except Violation as violation:
             decision.status, decision.counterexample = "violated", violation.point
         except Stopped:
             decision.status = "timeout"
         if decision.status == "holds" and self._options.certify:
-            decision.certificate = self._transcript.take()
+            decision.certificate = b"".join(self._proofs)
         return replace(decision, method=self._method, proved_share=self.share, subproblems=self._crew.subproblems)
 
-    def _decide_regions(self, decision: Decision) -> None:
-        """A region without a proof does not end the run: a later one may have a violation."""
-        arithmetic = self._options.arithmetic
-        for region in self._query.regions:
-            if not region.cases:
-                self._transcript.end_region()
-            elif not self._prove(Target(self._network, region, arithmetic, self._confirm, self._crew)):
-                in_reals = Target(self._network, region, "real", self._confirm, self._crew)
-                if arithmetic == "model" and self._prove(in_reals) and decision.status != "undecided":
-                    decision.status = "rounding"
-                else:
-                    decision.status = "undecided"
-                self._searches = []
-                continue
-            self._regions_proved += 1
-            self._searches = []
+    def _take_turns(self) -> None:
+        waiting = map(self._decide_region, range(len(self._query.regions)))
+        active: list[Iterator[bool]] = []
+        while active := active + list(islice(waiting, int(len(active) < REGIONS_AT_ONCE))):
+            active = [region for region in active if next(region, False)]
+
+    def _decide_region(self, index: int) -> Iterator[bool]:
+        region, arithmetic = self._query.regions[index], self._options.arithmetic
+        transcript = Transcript() if self._options.certify else None
+        if region.cases:
+            proof = yield from self._prove(Target(self._network, region, arithmetic, self._confirm, self._crew), index)
+            if proof is None:
+                if arithmetic == "model":
+                    proof = yield from self._prove(Target(self._network, region, "real", self._confirm, self._crew))
+                self._failures.add("undecided" if proof is None else "rounding")
+                return
+            if transcript:
+                proof.write(transcript)
+        self._shares[index] = 1.0
+        if transcript:
+            transcript.end_region()
+            self._proofs[index] = transcript.take()
 
     def _strategies(self, target: Target) -> list[Search]:
         options, free = self._options, len(target.free)
@@ -98,41 +112,42 @@ class _Run:
             searches.insert(free <= BOXES_FIRST, NeuronSearch(target, options.certify))
         return searches
 
-    def _prove(self, target: Target) -> bool:
-        options = self._options
-        falsifier = Falsifier(target, options.seed) if options.falsify else None
-        searches = self._searches = self._strategies(target)
-        cheap = pass_cost(target) * target.graph.size < CHEAP_BOUNDS
-        if falsifier and not cheap:
-            falsifier.attempt()
-        searches[0].bound_once()
-        if options.branch:
-            self._alternate(searches, falsifier)
-        winner = next((search for search in searches if search.proved), None)
-        if winner and options.certify:
-            winner.write(self._transcript)
-            self._transcript.end_region()
-        if falsifier and not winner:
-            falsifier.attempt()
-            target.offer(falsifier.best)  # rounding alone may make it a violation
-        return winner is not None
-
-    def _alternate(self, searches: list[Search], falsifier: Falsifier | None) -> None:
+    def _prove(self, target: Target, index: int | None = None) -> Generator[bool, None, Search | None]:
         """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
-        spent, falsifying = dict.fromkeys(searches, 0.0), 0.0
-        while not any(search.proved for search in searches):
-            active = [search for search in searches if not search.finished]
+        falsifier = Falsifier(target, self._options.seed)
+        searches = self._strategies(target)
+        if target.pass_cost * target.graph.size > CHEAP_BOUNDS:
+            self._falsify_if_due(falsifier)
+        search, spent = searches[0], dict.fromkeys(searches, 0.0)
+        self._turn(search.bound_once)
+        while not search.proved:
+            if index is not None:
+                self._shares[index] = max(each.share for each in searches)
+            active = [each for each in searches if not each.finished and self._options.branch]
             if not active:
-                return
-            search = min(active, key=lambda search: spent[search] / (0.1 + search.share))
+                if self._options.falsify:
+                    falsifier.attempt()
+                    target.offer(falsifier.best)  # rounding alone may make it a violation
+                return None
+            self._falsify_if_due(falsifier, search.worst_input if isinstance(search, NeuronSearch) else None)
+            yield True
+            search = min(active, key=lambda each: spent[each] / (0.1 + each.share))
             self._method = search.method
+            spent[search] += self._turn(search.advance)
+        return search
+
+    def _turn(self, step: Callable[[], None]) -> float:
+        start = self._clock()
+        step()
+        taken = self._clock() - start
+        self._searching += taken
+        return taken
+
+    def _falsify_if_due(self, falsifier: Falsifier, hint: Floats | None = None) -> None:
+        if self._options.falsify and self._falsifying <= FALSIFYING_SHARE * self._searching:
             start = self._clock()
-            search.advance()
-            spent[search] += self._clock() - start
-            if falsifier and not search.proved and falsifying <= FALSIFYING_SHARE * sum(spent.values()):
-                start = self._clock()
-                falsifier.attempt(search.worst_input if isinstance(search, NeuronSearch) else None)
-                falsifying += self._clock() - start if self._options.budget is None else 1000
+            falsifier.attempt(hint)
+            self._falsifying += self._clock() - start if self._options.budget is None else ROUND_AS_SUBPROBLEMS
 
     def _clock(self) -> float:
         """Under a budget, turns are measured in subproblems, so that every machine takes the same ones."""

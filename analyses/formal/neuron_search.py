@@ -23,7 +23,7 @@ class NeuronSearch:
         self.worst_input = target.low
         self._target = target
         self._transcript = Transcript() if certify else None
-        self._domain = new_domain(target.graph, target.low, target.high)
+        self._domain = new_domain(target.graph, target.role, target.low, target.high)
         self._stages = self._search()
 
     def bound_once(self) -> None:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from analyses.formal.kernels.layout import AFFINE, FEEDS_CURVE, FEEDS_RELU, LANES, PRODUCT, RELU, Graph, Ints, Rows
+from analyses.formal.kernels.layout import AFFINE, FEEDS_CURVE, FEEDS_RELU, LANES, PRODUCT, RELU, Bytes, Graph, Ints, Rows
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, Affine, Arithmetic, Error, Floats, Layer, Network, Product
 from encoders.precision import overflow_limit
@@ -49,15 +49,13 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
     operands = np.concatenate([np.zeros(0, np.int64), *(layer.operands.ravel() for layer in affine)])
     own_error = 2.0**-52 * (2 * size + int(np.bincount(operands)[1:].max(initial=0)) + MAX_CASE_ROWS)
     bias, absolute = np.zeros(size + LANES), np.zeros(size)
-    first, second, role = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.uint8)
+    first, second = np.zeros((2, size), np.int64)
     for layer, start in zip(layers, network.starts, strict=False):
         own = slice(start, start + layer.size)
         absolute[own] = INFLATION * sum(error.absolute for error in _errors(layer, arithmetic))
         if isinstance(layer, Affine):
             bias[own] = layer.bias
-            continue
-        role[layer.operands] |= FEEDS_RELU if kind_of(layer) == RELU else FEEDS_CURVE
-        if isinstance(layer, Product):
+        elif isinstance(layer, Product):
             first[own], second[own] = layer.operands.T
         else:
             first[own] = layer.operands
@@ -92,8 +90,21 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
         absolute=absolute,
         first=first,
         second=second,
-        role=role,
     )
+
+
+def roles(network: Network, free: Ints) -> Bytes:
+    """Whose bounds shape a relaxation, given the inputs that vary. A product with a constant needs none."""
+    varies, role = np.zeros(network.size, bool), np.zeros(network.size, np.uint8)
+    varies[1 + free] = True
+    for layer, start in zip(network.layers, network.starts, strict=False):
+        operands = varies[layer.operands].reshape(len(layer.operands), -1)
+        varies[start : start + layer.size] = np.repeat(operands.any(axis=1), layer.size // len(operands))
+        if kind_of(layer) == RELU:
+            role[layer.operands] |= FEEDS_RELU
+        elif kind_of(layer) != AFFINE:
+            role[layer.operands[operands.all(axis=1)]] |= FEEDS_CURVE
+    return role
 
 
 def pack_cases(network: Network, cases: Sequence[Case]) -> Rows:

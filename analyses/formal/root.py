@@ -12,7 +12,6 @@ from analyses.formal.kernels.layout import (
     Domain,
     EncloseJob,
     Graph,
-    Ints,
     TightenJob,
     lane_array,
 )
@@ -24,18 +23,15 @@ PAIRS = LANES // 2
 
 
 def narrow_bounds(
-    graph: Graph, domain: Domain, crew: Crew, steps: int = 0, transcript: Transcript | None = None, also: Ints | None = None
+    graph: Graph, domain: Domain, crew: Crew, steps: int = 0, transcript: Transcript | None = None
 ) -> int:
-    """Narrow the domain layer by layer, tuning each bound for `steps` steps. `also` names further neurons to bound.
+    """Narrow the domain layer by layer, tuning each bound for `steps` steps.
 
     Returns the number of layers that are known to be defined and not to overflow.
     """
-    slots = new_slots(graph, open_neurons(graph, domain) if steps else np.zeros(0, np.int64))
+    slots = new_slots(graph, domain, open_neurons(graph, domain) if steps else np.zeros(0, np.int64))
     works = [new_work(graph, domain, crew.stop, slots) for _ in range(crew.size)]
     bests = [lane_array(slots.count) for _ in works]
-    role = graph.role.copy()
-    if also is not None:
-        role[also] |= FEEDS_CURVE
     if transcript:
         transcript.begin_round(slots.neuron)
     batch = PAIRS * crew.size * max(1, CHOICE_BYTES // (LANES * crew.size * max(slots.count, 1)))
@@ -49,7 +45,7 @@ def narrow_bounds(
             continue
         own = slice(start, graph.start[layer + 1])
         unstable = (domain.low[own] < 0) & (domain.high[own] > 0)
-        wanted = start + np.flatnonzero((role[own] >= FEEDS_CURVE) | ((role[own] == FEEDS_RELU) & unstable))
+        wanted = start + np.flatnonzero((domain.role[own] >= FEEDS_CURVE) | ((domain.role[own] == FEEDS_RELU) & unstable))
         for first in range(0, len(wanted), batch):
             neurons = wanted[first : first + batch]
             choices = np.zeros((len(neurons), 2, slots.count), np.uint8)

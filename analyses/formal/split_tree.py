@@ -12,6 +12,7 @@ from analyses.formal.kernels.layout import (
     STUCK,
     Bytes,
     Domain,
+    FormsJob,
     Ints,
     Reals,
     Singles,
@@ -25,8 +26,8 @@ from analyses.formal.workspace import new_slots, new_work, open_neurons
 
 ROOT_STEPS = 50
 STEPS = int(os.environ.get("STEPS", 10))
-TRIALS = int(os.environ.get("TRIALS", 3))
-KNOB = np.array(eval(os.environ.get("KNOB", "[0.3,0.3,0.0,1,1,0.1]")), float)
+TRIALS = int(os.environ.get("TRIALS", 1))
+KNOB = np.array(eval(os.environ.get("KNOB", "[0.2,0.7,0.0,0,1,0.1]")), float)
 DEPTH_LIMIT = 2048
 BATCH_WEIGHTS = 1 << 23  # a batch is about this many weights times subproblems: a few milliseconds
 
@@ -70,7 +71,7 @@ class SplitTree:
     def __init__(self, target: Target, domain: Domain, cases: Ints, certify: bool) -> None:
         graph = target.graph
         self._target = target
-        self._slots = new_slots(graph, open_neurons(graph, domain))
+        self._slots = new_slots(graph, domain, open_neurons(graph, domain))
         self._works = [new_work(graph, domain, target.crew.stop, self._slots) for _ in range(target.crew.size)]
         self._row_counts = np.diff(target.rows.case_start)
         counts = self._row_counts[cases, None]
@@ -82,8 +83,8 @@ class SplitTree:
         self._roots = Subproblems(cases, np.zeros_like(cases), *paths, choices, weights.astype(np.float32))
         self._stack: list[Subproblems] = []
         self._transcript = Transcript() if certify else None
-        blocks = int(np.clip(BATCH_WEIGHTS // (LANES * pass_cost(target)), 1, 16))
-        self._batch = LANES * blocks * (2 if target.crew.budget is not None else target.crew.size)
+        blocks = int(np.clip(BATCH_WEIGHTS // (LANES * target.pass_cost), 1, 16))
+        self._batch = LANES * blocks * target.crew.repeatable_size
         self.open_cases = cases
         self.bounds = np.zeros(0)
         self.closed_share = 0.0  # in cases
@@ -128,34 +129,55 @@ class SplitTree:
     def body(self) -> bytes:
         return self._transcript.take() if self._transcript else b""
 
+    def _job(self, batch: Subproblems, steps: int, thread: int = 0) -> SplitJob:
+        return SplitJob(
+            work=self._works[thread],
+            rows=self._target.rows,
+            count=len(batch),
+            path_width=batch.path_pivot.shape[1],
+            case_width=batch.weights.shape[1],
+            steps=steps,
+            trials=TRIALS,
+            weight=self._scratch[thread],
+            **vars(batch),
+            bound=np.zeros(len(batch)),
+            move=np.zeros(len(batch), np.int64),
+            point=np.zeros(len(batch)),
+            knob=KNOB,
+            worst_input=np.zeros_like(self.worst_input),
+        )
+
     def _bound(self, batch: Subproblems, steps: int) -> tuple[Reals, Ints, Reals]:
-        target, count = self._target, len(batch)
-        bounds, moves, points = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
-        jobs = []
-        for work, scratch, part in zip(self._works, self._scratch, shares(count, len(self._works), LANES), strict=False):
-            own = batch[part]
-            jobs.append(
-                SplitJob(
-                    work=work,
-                    rows=target.rows,
-                    count=len(own),
-                    path_width=own.path_pivot.shape[1],
-                    case_width=own.weights.shape[1],
-                    steps=steps,
-                    trials=TRIALS,
-                    weight=scratch,
-                    **vars(own),
-                    bound=bounds[part],
-                    move=moves[part],
-                    point=points[part],
-                    knob=KNOB,
-                    worst_input=np.zeros_like(self.worst_input),
-                )
-            )
-        target.crew.subproblems += count
-        target.crew.each(native.run, jobs)
-        self.worst_input = jobs[-1].worst_input
-        return bounds, moves, points
+        """Each subproblem's bound, move and split point. Its hints are improved in place."""
+        crew = self._target.crew
+        jobs = [self._job(batch[part], steps, thread) for thread, part in enumerate(shares(len(batch), crew.size, LANES))]
+        crew.subproblems += len(batch)
+        crew.each(native.run, jobs)
+        self.worst_input = jobs[0].worst_input
+        moves = np.concatenate([job.move for job in jobs])
+        for item in np.flatnonzero(moves == STUCK):
+            if not self._close_linear(batch[item : item + 1]):
+                break
+            moves[item] = CLOSED
+        return np.concatenate([job.bound for job in jobs]), moves, np.concatenate([job.point for job in jobs])
+
+    def _close_linear(self, leaf: Subproblems) -> bool:
+        from analyses.formal.linear_leaf import best_mix
+
+        target, job = self._target, self._job(leaf, 0)
+        rows, depth = self._row_counts[leaf.case[0]], leaf.depth[0]
+        forms = FormsJob(job, np.zeros((rows + depth, len(target.low))), np.zeros(rows + depth))
+        target.crew.each(native.run, [forms])
+        answer = best_mix(forms.slopes, forms.least, target.low, target.high) if rows else None
+        if answer is None:
+            return False
+        point, weights = answer
+        leaf.weights[0, :rows] = weights[:rows]
+        leaf.path_multiplier[0, :depth] = np.where(leaf.path_pivot[0, :depth] & 1, -weights[rows:], weights[rows:])
+        target.crew.each(native.run, [job])
+        if job.move[0] != CLOSED:
+            target.offer(point)
+        return bool(job.move[0] == CLOSED)
 
     def _settle(self, batch: Subproblems, moves: Ints, points: Reals) -> None:
         """Record the closed subproblems, and put both parts of the others on the stack."""
@@ -180,9 +202,3 @@ class SplitTree:
             children.path_point[ends] = points[parents]
             children.depth += 1
             self._stack.append(children)
-
-
-def pass_cost(target: Target) -> int:
-    """About how many cycles one pass over the whole network takes."""
-    graph = target.graph
-    return int(np.diff(graph.start) @ graph.width) + 16 * graph.size

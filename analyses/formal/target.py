@@ -7,7 +7,8 @@ import numpy as np
 
 from analyses.formal.crew import Crew
 from analyses.formal.decision import Confirm
-from analyses.formal.packing import directed, pack_cases, packed, with_rounded_inputs
+from analyses.formal.packing import directed, pack_cases, packed, roles, with_rounded_inputs
+from analyses.formal.replay import representable_box
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Region
 
@@ -28,19 +29,23 @@ class Target:
             network, arithmetic, directed(region.lower, -np.inf), directed(region.upper, np.inf)
         )
         self.free = np.flatnonzero([low != high for low, high in zip(region.lower, region.upper, strict=True)])
+        self.role = roles(network, self.free)
         self._confirm, self._confirming = confirm, threading.Lock()
 
     @cached_property
     def runnable_box(self) -> tuple[Floats, Floats]:
-        """The least and greatest inputs in the region that the model's type holds, or else the nearest one."""
-        kind = self.network.element_type
-        low, high = directed(self.region.lower, np.inf), directed(self.region.upper, -np.inf)
-        with np.errstate(over="ignore"):
-            least, most, middle = low.astype(kind), high.astype(kind), (0.5 * (low + high)).astype(kind)
-        least = np.where(least < low, np.nextafter(least, kind(np.inf)), least)
-        most = np.where(most > high, np.nextafter(most, kind(-np.inf)), most)
-        holds_one = least <= most
-        return np.where(holds_one, least, middle).astype(float), np.where(holds_one, most, middle).astype(float)
+        return representable_box(self.region, self.network.element_type)
+
+    @cached_property
+    def pass_cost(self) -> int:
+        """About how many cycles one pass over the whole network takes."""
+        return int(np.diff(self.graph.start) @ self.graph.width) + 16 * self.graph.size
+
+    def offer_if_met(self, margin: Floats, point: Floats) -> None:
+        """`margin` holds a kernel's least margin and the one that it stops at, which drops when a point fails."""
+        if margin[0] <= margin[1]:
+            self.offer(point)
+            margin[:] = np.inf, max(2 * margin[0] - 1e-12, -1e300)
 
     def offer(self, point: Floats) -> None:
         """Replay a candidate, and end the search if it is a violation."""

@@ -4,7 +4,8 @@ import math
 
 from analyses.formal.kernels.compiler import inline, kernel, larger, smaller, spread
 from analyses.formal.kernels.layout import AFFINE, CLOSED, LANES, RELU, SHRUNK, STUCK, TINY, BoxJob
-from analyses.formal.kernels.passes import add_row, backward, begin, forward, is_reached, row_value
+from analyses.formal.kernels.passes import add_row, backward, begin, forward, is_reached
+from analyses.formal.kernels.probes import case_margin, keep_least, scatter
 from analyses.formal.kernels.tightening import refresh
 
 OUTWARD = 2.0**-30  # far more than the rounding of the few operations that shrink a box
@@ -205,38 +206,25 @@ def _widest_input(job: BoxJob) -> int:
 
 
 @kernel
-def _probe(job: BoxJob, cases: int, target: int) -> int:
-    """Evaluate points of the box, most of them on its faces. Leaves their margins in `sums[0]`; returns the best."""
-    work, domain, rows = job.work, job.work.domain, job.rows
+def _probe(job: BoxJob, cases: int, target: int) -> tuple[int, float]:
+    """Evaluate points of the box. Returns the best one's lane and margin."""
+    work, domain = job.work, job.work.domain
     for neuron in range(1, work.graph.input_count + 1):
         work.value[neuron] = spread(0.5 * (domain.low[neuron] + domain.high[neuron]))
     for index in range(job.free_count):
         source = job.free[index]
         low, high = domain.low[source], domain.high[source]
+        work.value[source] = scatter(work, job.random, low, high)
+        work.value[source, 1] = 0.5 * (low + high)
         if target >= 0:
             work.value[source, 0] = low if job.row_slopes[target * job.free_count + index] > 0.0 else high
-        job.random[0] = job.random[0] * 6364136223846793005 + 1442695040888963407
-        for lane in range(2, LANES):
-            place = (((job.random[0] >> (4 * lane)) & 15) - 3) / 9.0
-            work.value[source, lane] = low + (high - low) * smaller(larger(place, 0.0), 1.0)
     forward(work, work.graph.layer_count - 1, False)
-    margin = spread(math.inf)
-    for case in range(rows.case_count):
+    margins = spread(math.inf)
+    for case in range(job.rows.case_count):
         if job.is_open[cases + case]:
-            worst = spread(-math.inf)
-            for row in range(rows.case_start[case], rows.case_start[case + 1]):
-                worst = larger(row_value(work, rows, row), worst)
-            margin = smaller(worst, margin)
-    work.sums[0] = margin
-    best = 0
-    for lane in range(LANES):
-        if margin[lane] < margin[best]:
-            best = lane
-    if margin[best] < job.margin[0]:
-        job.margin[0] = margin[best]
-        for index in range(work.graph.input_count):
-            job.point[index] = work.value[1 + index, best]
-    return best
+            margins = smaller(case_margin(work, job.rows, case)[0], margins)
+    best = keep_least(work, margins, job.margin, job.point)
+    return best, margins[best]
 
 
 @kernel
@@ -290,8 +278,7 @@ def _visit(job: BoxJob) -> int:
     job.share[entry] *= kept
     target = _target_row(job, cases)
     lane = _lane_of(job, cases, target, total)
-    best = _probe(job, cases, target)
-    job.promise[entry] = work.sums[0, best]
+    best, job.promise[entry] = _probe(job, cases, target)
     if too_deep or target < 0:
         return STUCK
     if kept < WORTH_REPEATING:

@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from analyses.formal.kernels import boxes, intervals, relaxations, splits, tightening
+from analyses.formal.kernels import boxes, intervals, probes, relaxations, splits, tightening
 from analyses.formal.kernels.native import host_machine
 
 ENTRIES: tuple[Any, ...] = (
@@ -15,6 +15,8 @@ ENTRIES: tuple[Any, ...] = (
     tightening.ranges_entry,
     boxes.boxes_entry,
     splits.splits_entry,
+    splits.forms_entry,
+    probes.climb_entry,
 )
 
 

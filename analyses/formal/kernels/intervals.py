@@ -97,6 +97,10 @@ def _enclose_curve(work: Work, layer: int) -> bool:
     kind, relative = graph.kind[layer], graph.relative[layer]
     for neuron in range(graph.start[layer], graph.start[layer + 1]):
         low, high = domain.low[graph.first[neuron]], domain.high[graph.first[neuron]]
+        if kind == PRODUCT and not (domain.live[graph.first[neuron]] and domain.live[graph.second[neuron]]):
+            domain.low[neuron] = domain.high[neuron] = 0.0
+            domain.live[neuron] = 0
+            continue
         if kind == PRODUCT:
             other_low, other_high = domain.low[graph.second[neuron]], domain.high[graph.second[neuron]]
             corners = low * other_low, low * other_high, high * other_low, high * other_high

@@ -22,6 +22,7 @@ AFFINE, PRODUCT, RELU = -2, -1, 0
 # What a neuron is an operand of, which decides whether its bounds are worth tightening.
 FEEDS_RELU, FEEDS_CURVE = 1, 2
 
+STRETCH_BITS = 5
 TINY = 1e-150  # covers underflow in the verifier's own arithmetic
 CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate holds it in one byte
 CURVE_TERMS = 12  # two sides, three lines, slope and intercept
@@ -87,7 +88,6 @@ class Graph(Shared):
     absolute: Reals
     first: Ints
     second: Ints
-    role: Bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +111,7 @@ class Domain(Shared):
     high: Reals
     error: Reals
     live: Bytes  # 0 where the neuron is exactly zero
+    role: Bytes
     lines: Reals  # [neuron, lower or upper, (first slope, second slope, intercept)]
 
 
@@ -142,7 +143,6 @@ class Tuning(Shared):
     is_split: Bytes  # by pivot, in any lane
     curves: LaneArray
     score: LaneArray  # by pivot
-    blame: LaneArray  # by pivot
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +156,7 @@ class Work(Shared):
     coefficient: LaneArray
     value: LaneArray
     stamp: Ints  # by neuron: its coefficient counts only if this equals `epoch[0]`
+    stretch_stamp: Ints  # the latest stamp in each stretch of neurons
     epoch: Ints
     sums: LaneArray  # the objective's constant, and the part of it charged for rounding
     sources: Ints
@@ -264,3 +265,31 @@ class SplitJob(Shared):
     point: Reals
     knob: Reals
     worst_input: Reals  # the relaxed minimiser of the first subproblem
+
+
+@dataclass(frozen=True, eq=False)
+class FormsJob(Shared):
+    """Lines below one subproblem's rows, then below how far each split on its path is broken."""
+
+    subproblem: SplitJob
+    slopes: Reals  # out: [form, input]
+    least: Reals  # out: each line's least value over the box
+
+
+@dataclass(frozen=True, eq=False)
+class ClimbJob(Shared):
+    """Sample the box, then take projected gradient steps towards one case in each lane."""
+
+    work: Work
+    rows: Rows
+    low: Reals
+    high: Reals
+    random: Ints
+    effort: Ints  # blocks of samples, and steps
+    case: LaneArray
+    points: LaneArray  # by input; lane 0 starts from the point given here
+    drift: LaneArray  # by input
+    # In and out:
+    case_margin: Reals  # the least seen
+    margin: Reals  # the least seen, and the margin at which to return
+    point: Reals  # where it was seen

@@ -4,7 +4,18 @@ from typing import Any
 
 from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, nearest, smaller, spread, where
 from analyses.formal.kernels.intervals import magnitude
-from analyses.formal.kernels.layout import AFFINE, CHOICE_STEPS, LANES, PRODUCT, RELU, TINY, Rows, Tuning, Work
+from analyses.formal.kernels.layout import (
+    AFFINE,
+    CHOICE_STEPS,
+    LANES,
+    PRODUCT,
+    RELU,
+    STRETCH_BITS,
+    TINY,
+    Rows,
+    Tuning,
+    Work,
+)
 from analyses.formal.kernels.relaxations import function_value, product_plane, relu_line
 
 
@@ -23,7 +34,18 @@ def is_reached(work: Work, neuron: int) -> bool:
 @inline
 def add(work: Work, neuron: int, amount: Lanes) -> None:
     work.coefficient[neuron] = where(is_reached(work, neuron), work.coefficient[neuron], 0.0) + amount
-    work.stamp[neuron] = work.epoch[0]
+    work.stamp[neuron] = work.stretch_stamp[neuron >> STRETCH_BITS] = work.epoch[0]
+
+
+@inline
+def next_reached(work: Work, start: int, end: int) -> int:
+    """The first reached neuron from `start` on, or `end` or more. Most of a convolution is never reached."""
+    neuron = start
+    while neuron < end and not is_reached(work, neuron):
+        if work.stretch_stamp[neuron >> STRETCH_BITS] != work.epoch[0]:
+            neuron |= (1 << STRETCH_BITS) - 1
+        neuron += 1
+    return neuron
 
 
 @kernel
@@ -97,32 +119,39 @@ def _line(work: Work, neuron: int, below: Any) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inline
-def _select(work: Work, first: int, channels: int, operands: int, width: int) -> tuple[int, int]:
-    """List a position's reached channels in `sources` and, if there are any, its live operands in `targets`."""
+def _select(work: Work, layer: int, neuron: int) -> tuple[int, int, int, int, int]:
+    """List the reached channels of a neuron's position in `sources`, and the position's live operands in `targets`.
+
+    Returns both counts, and where the position's neurons, operands and weights start.
+    """
+    graph = work.graph
+    channels, width = graph.channels[layer], graph.width[layer]
+    position = (neuron - graph.start[layer]) // channels
+    first, operands = graph.start[layer] + position * channels, graph.operand_start[layer] + position * width
     sources = targets = 0
     for channel in range(channels):
         work.sources[sources] = channel
         sources += is_reached(work, first + channel)
-    if sources:
-        for k in range(width):
-            work.targets[targets] = k
-            targets += work.domain.live[work.graph.operands[operands + k]]
-    return sources, targets
+    for k in range(width):
+        work.targets[targets] = k
+        targets += work.domain.live[graph.operands[operands + k]]
+    base = graph.weight_start[layer] + position % graph.groups[layer] * width * channels
+    return sources, targets, first, operands, base
 
 
 @kernel
-def _backward_affine(work: Work, layer: int) -> None:
+def backward_affine(work: Work, layer: int) -> None:
     graph, coefficient, weights = work.graph, work.coefficient, work.graph.weights
-    channels, width, groups = graph.channels[layer], graph.width[layer], graph.groups[layer]
+    channels, end = graph.channels[layer], graph.start[layer + 1]
     constant, charge = work.sums[0], work.sums[1]
-    group, operands = 0, graph.operand_start[layer]
-    for first in range(graph.start[layer], graph.start[layer + 1], channels):
-        sources, targets = _select(work, first, channels, operands, width)
+    reached = next_reached(work, graph.start[layer], end)
+    while reached < end:
+        sources, targets, first, operands, base = _select(work, layer, reached)
+        reached = next_reached(work, first + channels, end)
         for source in range(sources):
             neuron = first + work.sources[source]
             constant += coefficient[neuron] * graph.bias[neuron]
             charge += abs(coefficient[neuron]) * work.domain.error[neuron]
-        base = graph.weight_start[layer] + group * width * channels
         # Four sums at a time stay in registers and share each load.
         for target in range(0, targets & ~3, 4):
             k0, k1, k2, k3 = (
@@ -149,8 +178,6 @@ def _backward_affine(work: Work, layer: int) -> None:
                 channel = work.sources[source]
                 sum0 += coefficient[first + channel] * weights[base + k0 * channels + channel]
             add(work, graph.operands[operands + k0], sum0)
-        operands += width
-        group = group + 1 if group + 1 < groups else 0
     work.sums[0], work.sums[1] = constant, charge
 
 
@@ -158,16 +185,18 @@ def _backward_affine(work: Work, layer: int) -> None:
 def _backward_nonlinear(work: Work, layer: int) -> None:
     graph, domain = work.graph, work.domain
     constant, charge = work.sums[0], work.sums[1]
-    for neuron in range(graph.start[layer], graph.start[layer + 1]):
-        if is_reached(work, neuron):
-            amount = work.coefficient[neuron]
-            first, second, intercept = _line(work, neuron, amount >= 0.0)
-            constant += amount * intercept
-            charge += abs(amount) * domain.error[neuron]
-            if domain.live[graph.first[neuron]]:
-                add(work, graph.first[neuron], amount * first)
-            if domain.live[graph.second[neuron]]:
-                add(work, graph.second[neuron], amount * second)
+    end = graph.start[layer + 1]
+    neuron = next_reached(work, graph.start[layer], end)
+    while neuron < end:
+        amount = work.coefficient[neuron]
+        first, second, intercept = _line(work, neuron, amount >= 0.0)
+        constant += amount * intercept
+        charge += abs(amount) * domain.error[neuron]
+        if domain.live[graph.first[neuron]]:
+            add(work, graph.first[neuron], amount * first)
+        if domain.live[graph.second[neuron]]:
+            add(work, graph.second[neuron], amount * second)
+        neuron = next_reached(work, neuron + 1, end)
     work.sums[0], work.sums[1] = constant, charge
 
 
@@ -177,16 +206,18 @@ def backward(work: Work, top: int) -> Lanes:
     graph, domain = work.graph, work.domain
     for layer in range(top, -1, -1):
         if graph.kind[layer] == AFFINE:
-            _backward_affine(work, layer)
+            backward_affine(work, layer)
         else:
             _backward_nonlinear(work, layer)
     constant, charge = work.sums[0], work.sums[1]
-    for neuron in range(1, graph.input_count + 1):
-        if is_reached(work, neuron):
-            amount = work.coefficient[neuron]
-            constant += amount * where(amount >= 0.0, domain.low[neuron], domain.high[neuron])
-            charge += abs(amount) * domain.error[neuron]
-            work.value[neuron] = where(amount >= 0.0, domain.low[neuron], domain.high[neuron])
+    end = graph.input_count + 1
+    neuron = next_reached(work, 1, end)
+    while neuron < end:
+        amount = work.coefficient[neuron]
+        work.value[neuron] = where(amount >= 0.0, domain.low[neuron], domain.high[neuron])
+        constant += amount * work.value[neuron]
+        charge += abs(amount) * domain.error[neuron]
+        neuron = next_reached(work, neuron + 1, end)
     work.sums[1] = charge
     # An overflow leaves an infinite or undefined charge, and so no bound.
     return where(charge < 1e300, constant - charge - TINY, -1e300)
@@ -195,11 +226,11 @@ def backward(work: Work, top: int) -> Lanes:
 @kernel
 def _forward_affine(work: Work, layer: int) -> None:
     graph, value, weights = work.graph, work.value, work.graph.weights
-    channels, width, groups = graph.channels[layer], graph.width[layer], graph.groups[layer]
-    group, operands = 0, graph.operand_start[layer]
-    for first in range(graph.start[layer], graph.start[layer + 1], channels):
-        sources, targets = _select(work, first, channels, operands, width)
-        base = graph.weight_start[layer] + group * width * channels
+    channels, end = graph.channels[layer], graph.start[layer + 1]
+    reached = next_reached(work, graph.start[layer], end)
+    while reached < end:
+        sources, targets, first, operands, base = _select(work, layer, reached)
+        reached = next_reached(work, first + channels, end)
         for source in range(0, sources, 4):
             last = sources - 1
             c0, c1, c2, c3 = (
@@ -218,8 +249,6 @@ def _forward_affine(work: Work, layer: int) -> None:
                 sum2 += operand * weights[at + c2]
                 sum3 += operand * weights[at + c3]
             value[first + c0], value[first + c1], value[first + c2], value[first + c3] = sum0, sum1, sum2, sum3
-        operands += width
-        group = group + 1 if group + 1 < groups else 0
 
 
 @inline
@@ -253,12 +282,13 @@ def forward(work: Work, top: int, relaxed: bool) -> None:
         if graph.kind[layer] == AFFINE:
             _forward_affine(work, layer)
             continue
-        for neuron in range(graph.start[layer], graph.start[layer + 1]):
-            if not is_reached(work, neuron):
-                continue
+        end = graph.start[layer + 1]
+        neuron = next_reached(work, graph.start[layer], end)
+        while neuron < end:
             if relaxed:
                 first, second, value = _line(work, neuron, work.coefficient[neuron] >= 0.0)
                 value += first * operand_value(work, graph.first[neuron])
                 work.value[neuron] = value + second * operand_value(work, graph.second[neuron])
             else:
                 work.value[neuron] = exact_value(work, graph.kind[layer], neuron)
+            neuron = next_reached(work, neuron + 1, end)

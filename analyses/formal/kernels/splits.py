@@ -24,15 +24,16 @@ from analyses.formal.kernels.layout import (
     RELU,
     STUCK,
     TINY,
+    FormsJob,
     Reals,
     SplitJob,
     Work,
 )
 from analyses.formal.kernels.passes import (
+    add_in_lane,
     add_row,
     backward,
     begin,
-    exact_value,
     forward,
     is_reached,
     row_value,
@@ -130,22 +131,9 @@ def _step_weights(job: SplitJob, first: int, count: int, bound: Lanes, rate: Lan
 
 
 @kernel
-def _note_gaps(work: Work) -> None:
-    """Blame each pivot for how far the relaxed minimiser is from the functions that it feeds."""
-    tuning, slots = work.tuning, work.tuning.slots
-    for slot in range(slots.count):
-        neuron = slots.neuron[slot]
-        if is_reached(work, neuron):
-            gap = work.coefficient[neuron] * (exact_value(work, slots.kind[slot], neuron) - work.value[neuron])
-            tuning.blame[slots.first_pivot[slot]] += larger(gap, 0.0)
-
-
-@kernel
 def _tune(job: SplitJob, first: int, count: int) -> Lanes:
     """The bound of each lane at its final variables. A lane stops moving once it is closed."""
     work = job.work
-    for pivot in range(work.tuning.slots.pivot_count):
-        work.tuning.blame[pivot] = work.tuning.score[pivot] = spread(0.0)
     step = 0
     while True:
         bound = _bound(job, first, count)
@@ -155,8 +143,6 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
         if step == job.steps or not still_open or work.stop[0]:
             return bound
         forward(work, work.graph.layer_count - 1, True)
-        if 2 * step >= job.steps:
-            _note_gaps(work)
         rate = where(bound > 0.0, 0.0, 1.0 - step / job.steps)
         scale = step_choices(work, job.knob[0] * rate)
         step_multipliers(work, job.knob[1] * rate * scale)
@@ -169,6 +155,8 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
 def _score(work: Work, knob: Reals) -> None:
     """Score each pivot by the width of the relaxations over it, at the point where it would be split."""
     tuning, slots = work.tuning, work.tuning.slots
+    for pivot in range(slots.pivot_count):
+        tuning.score[pivot] = spread(0.0)
     for slot in range(slots.count):
         neuron, pivot, other = slots.neuron[slot], slots.first_pivot[slot], slots.second_pivot[slot]
         if not is_reached(work, neuron):
@@ -185,10 +173,8 @@ def _score(work: Work, knob: Reals) -> None:
         gap = above[2] - below[2] + (above[0] - below[0]) * point
         if slots.kind[slot] == RELU:
             amount = where(amount > 0.0, knob[2] * amount, amount)
+        gap = gap * knob[3] + knob[4] * 0.25 * (high - low)
         tuning.score[pivot] += where((low < point) & (point < high), abs(amount) * gap + TINY, 0.0)
-    for pivot in range(slots.pivot_count):
-        score = tuning.score[pivot]
-        tuning.score[pivot] = where(score > 0.0, knob[3] * score + knob[4] * tuning.blame[pivot], 0.0)
 
 
 @inline
@@ -267,4 +253,25 @@ def splits_entry(job: SplitJob) -> int:
             job.move[item] = CLOSED if bound[lane] > 0.0 else STUCK if pivot < 0 else pivot
             if pivot >= 0:
                 job.point[item] = _split_point(work, pivot, lane)
+    return 1
+
+
+@kernel
+def forms_entry(job: FormsJob) -> int:
+    own, work = job.subproblem, job.subproblem.work
+    inputs, first_row = work.graph.input_count, own.rows.case_start[own.case[0]]
+    row_count = own.rows.case_start[own.case[0] + 1] - first_row
+    _load(own, 0, 1)
+    for form in range(row_count + own.depth[0]):
+        begin(work)
+        if form < row_count:
+            add_row(work, own.rows, first_row + form, 0, 1.0)
+        else:
+            code = own.path_pivot[form - row_count]
+            sign = -1.0 if code & 1 else 1.0
+            add_in_lane(work, work.tuning.slots.pivot_neuron[code >> 1], 0, sign)
+            work.sums[0, 0] -= sign * own.path_point[form - row_count]
+        job.least[form] = backward(work, work.graph.layer_count - 1)[0]
+        for index in range(inputs):
+            job.slopes[form * inputs + index] = work.coefficient[1 + index, 0] if is_reached(work, 1 + index) else 0.0
     return 1

@@ -37,7 +37,7 @@ def _bound_block(work: Work, layer: int, count: int) -> Lanes:
 
 @inline
 def _is_wanted(work: Work, neuron: int) -> bool:
-    role, domain = work.graph.role[neuron], work.domain
+    role, domain = work.domain.role[neuron], work.domain
     return (role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & (domain.low[neuron] < 0.0) & (domain.high[neuron] > 0.0))
 
 
