@@ -5,8 +5,10 @@ schema to convert. So `1e-3` can be a number, `no` a class and `1.10` an ID.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any, TypeVar, get_args
 
@@ -44,8 +46,17 @@ class Places:
 
     def under(self, *prefixes: tuple[Key, ...]) -> "Places":
         """Only the lines at and below these keys."""
-        kept = {keys: line for keys, line in self.lines.items() if any(keys[: len(p)] == p for p in prefixes)}
-        return Places(self.file, kept)
+        return Places(
+            self.file, {keys: self.lines[keys] for prefix in prefixes for keys in self._below.get(prefix, ())}
+        )
+
+    @cached_property
+    def _below(self) -> dict[tuple[Key, ...], list[tuple[Key, ...]]]:
+        below = defaultdict(list)
+        for keys in self.lines:
+            for length in range(len(keys) + 1):
+                below[keys[:length]].append(keys)
+        return below
 
 
 def parse_yaml(content: bytes | str, file: str | PathLike[str] | None = None) -> tuple[Any, Places]:

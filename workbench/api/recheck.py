@@ -12,7 +12,7 @@ from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Job, Result, confirm
+from workbench.pipeline.jobs import Job, Result, confirm, lacks_certificate
 
 CLAUSE = "7.2.1"
 
@@ -65,7 +65,9 @@ def _recheck_one(item: tuple[Job, Result], place: Workplace) -> Record:
         return _failed(job.check.id, error)
     if not confirmed:
         return _noted(job.check.id, f"{claim} It has no certificate to check; running the plan again regenerates it.")
-    return _confirmed(job.check.id, " ".join([claim, *confirmed]))
+    found = "; ".join(sentence.rstrip(".") for sentence in confirmed)
+    record = _noted if lacks_certificate(result.record) else _confirmed
+    return record(job.check.id, f"{claim} {found[0].upper()}{found[1:]}.")
 
 
 def _signature(evidence: Json, verified: bool) -> Record:

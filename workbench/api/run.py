@@ -91,17 +91,22 @@ def _compared(old: Json, digest: str, new: Json) -> Json:
 
 
 def _report_refusal(error: InputError, path: Path, writer: BundleWriter, created: str) -> None:
+    """Gives a pipeline reports to show. The folder stays marked as incomplete."""
     line = re.fullmatch(r"line (\d+)", error.place or "")
     with suppress(OSError, InputError):  # the first error is the one to show
-        _seal(assemble_refusal(path, failure(error), int(line[1]) if line else None, created), writer, None)
+        writer.add(_views(assemble_refusal(path, failure(error), int(line[1]) if line else None, created)))
 
 
 def _seal(evidence: Json, writer: BundleWriter, key: Ed25519PrivateKey | None) -> None:
     evidence["signer"] = {"keyid": key_id(key.public_key())} if key else None
-    verdicts = {EVIDENCE_FILE: as_json(evidence)}
+    views = _views(evidence)
+    subjects = writer.hashes | {name: sha256(content) for name, content in views.items()}
+    writer.finish({**views, ATTESTATION_FILE: envelope(statement(evidence, subjects), key)})
+
+
+def _views(evidence: Json) -> dict[str, bytes]:
+    """The record and its reports, made outside the bundle so that they enter it together."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, EVIDENCE_FILE).write_bytes(verdicts[EVIDENCE_FILE])
+        Path(scratch, EVIDENCE_FILE).write_bytes(as_json(evidence))
         write_reports(evidence, Path(scratch))
-        verdicts |= {name: Path(scratch, name).read_bytes() for name in REPORT_FILES}
-    subjects = writer.hashes | {name: sha256(content) for name, content in verdicts.items()}
-    writer.finish({**verdicts, ATTESTATION_FILE: envelope(statement(evidence, subjects), key)})
+        return {name: Path(scratch, name).read_bytes() for name in (EVIDENCE_FILE, *REPORT_FILES)}

@@ -39,7 +39,7 @@ class ClusterExecutor:
                 call = _Call(function, task.item, installation)
                 contents = [files[name] for name in task.files]
                 indices[client.submit(call.with_files, list(task.files), contents, pure=False)] = index
-            for future in as_completed(indices):
+            for future in as_completed(indices, loop=client.loop):
                 try:
                     yield indices[future], future.result()
                 except KilledWorker:

@@ -1,7 +1,5 @@
 """Runs tasks on this machine's cores. Each worker is a pool of its own, so a crash loses one task and no other."""
 
-import os
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -11,10 +9,11 @@ from typing import Any
 
 from loky import ProcessPoolExecutor
 
+from analyses.processes import lone_worker
 from workbench.executors.base import Task, WorkerLost, Workplace
 
 WORKER_START_SECONDS = 1.5
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_LOST = "the process that ran it died, perhaps for lack of memory; try --jobs 1"
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,7 @@ class _SpreadMap:
 def _spread(
     function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], workers: int, blas_threads: int
 ) -> Iterator[tuple[int, Any]]:
-    environment = {name: os.environ.get(name, str(blas_threads)) for name in THREAD_VARIABLES}
-
-    def new_pool() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=environment)
-
-    idle = [new_pool() for _ in range(workers)]
+    idle = [lone_worker(blas_threads) for _ in range(workers)]
     waiting = list(enumerate(calls))[::-1]
     running: dict[Future[Any], tuple[int, ProcessPoolExecutor]] = {}
     try:
@@ -76,22 +70,8 @@ def _spread(
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index, pool = running.pop(future)
                 crashed = isinstance(future.exception(), BrokenExecutor)
-                idle.append(new_pool() if crashed else pool)
-                lost = WorkerLost("the process that ran it died, perhaps for lack of memory; try --jobs 1")
-                yield index, lost if crashed else future.result()
+                idle.append(lone_worker(blas_threads) if crashed else pool)
+                yield index, WorkerLost(_LOST) if crashed else future.result()
     finally:
         for pool in [*idle, *(pool for _, pool in running.values())]:
             pool.shutdown(kill_workers=True)
-
-
-def _end_with_parent(parent: int) -> None:
-    """A worker must not search on for minutes after its run was killed. Ctrl-C is the parent's to handle."""
-    import signal
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()

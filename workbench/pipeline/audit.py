@@ -49,8 +49,6 @@ def check_attestation(folder: Path, sums: dict[str, str], evidence: Json, key: E
 
 def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[LoadedPlan, list[Result]]:
     """The requirements, hashes, waivers and decision must follow from the bundled plan and the recorded outcomes."""
-    if not evidence["plan"]["copy"]:
-        raise EvidenceError(f"the plan could not be run, so there is no evidence: {evidence['records'][0]['reason']}")
     for entry in (evidence["plan"], *evidence["files"].values()):
         if sums.get(entry["copy"]) != entry["sha256"]:
             raise EvidenceError(f"{entry['copy']} is not the file that the record is about", EVIDENCE_FILE)

@@ -16,7 +16,7 @@ from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 SUMS_FILE = "SHA256SUMS"
 MARKER_FILE = "INCOMPLETE"
 VERDICT_FILES = (SUMS_FILE, *REPORT_FILES, ATTESTATION_FILE, EVIDENCE_FILE)
-_NOTICE = "A run of workbench is writing this folder, or was stopped. This is not evidence. The run's files:\n"
+_NOTICE = "A run of workbench is writing this folder, or did not finish. This is not evidence. The run's files:\n"
 _PARTIAL = "INCOMPLETE.part"
 
 
@@ -105,8 +105,10 @@ class BundleWriter:
             if not marker.exists() or marker.stat().st_size < len(_NOTICE):
                 marker.write_bytes(_NOTICE.encode())
             self._list(self.ours | {MARKER_FILE, _PARTIAL})
-        finally:
-            self._remove(name for name in (EVIDENCE_FILE, ATTESTATION_FILE) if name in self.ours)
+        except OSError:
+            self.clear()  # nothing would say any more that the copies are ours
+            raise
+        self._remove(name for name in (EVIDENCE_FILE, ATTESTATION_FILE) if name in self.ours)
         self.claim(VERDICT_FILES)
 
     def holds(self, path: Path) -> bool:

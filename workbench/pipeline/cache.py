@@ -16,7 +16,7 @@ from workbench.executors.installation import installation_hash
 from workbench.pipeline.evidence_file import to_record
 from workbench.pipeline.identity import canonical_hash, question
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Result
+from workbench.pipeline.jobs import Result, lacks_certificate
 from workbench.pipeline.plan import Check
 
 VERSION = 1
@@ -79,9 +79,9 @@ class Cache:
 
 def _is_reusable(result: Result, check: Check) -> bool:
     """Not errors, not proofs without a certificate, and not what the clock cut short: another run may get further."""
-    outcome, basis = result.record["outcome"], result.record["basis"]
+    outcome = result.record["outcome"]
     timed_out = outcome == "inconclusive" and result.seconds >= 0.9 * check.options.timeout
-    return outcome != "error" and basis != "proved" and not timed_out and not result.ran_code
+    return not (outcome == "error" or lacks_certificate(result.record) or timed_out or result.ran_code)
 
 
 def _read(entry: Path) -> Result:

@@ -39,6 +39,7 @@ class _Record(BaseModel):
     basis: str
     required: bool
     values: dict[str, float]
+    details: Json
     hashes: dict[str, str]
     requirement: _Requirement
     attachments: list[str]

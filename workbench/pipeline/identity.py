@@ -19,12 +19,16 @@ def domain_json(domain: Domain) -> Json:
 
 
 def question(check: Check) -> Json:
-    """All that a check is asked, apart from the content of its files and the effort that it may spend."""
+    """All that a check is asked, apart from the content of its files and the effort that it may spend.
+
+    Defaults are left out, so that a waiver outlives a release that adds a setting.
+    """
     return {
         "kind": check.kind,
-        "settings": check.settings.model_dump(mode="json"),
+        "settings": check.settings.model_dump(mode="json", exclude_defaults=True),
         "models": {
-            name: model.model_dump(mode="json", exclude={"description"}) for name, model in check.models.items()
+            name: model.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
+            for name, model in check.models.items()
         },
         "domain": domain_json(check.domain),
         "arithmetic": check.options.arithmetic,

@@ -45,12 +45,14 @@ class Job:
     def of(cls, check: Check, loaded: LoadedPlan, inputs: Inputs, *, allow_code: bool = False) -> "Job":
         """Raises `InputError` where a file that the check needs could not be found."""
         located = {}
+        places = loaded.places.under(check.keys, *(("models", name) for name in check.models))
+        places = replace(places, file=places.file and loaded.path.name)  # a record names no local folder
         for keys, file in check.files():
             if problem := inputs.problems.get(file.name):
-                raise problem if problem.file else loaded.places.error(problem.cause, *keys)
+                raise problem if problem.file else places.error(problem.cause, *keys)
             located[file.name] = {name: inputs.files[name]["copy"] for name in inputs.patterns[file.name]}
         copies = [inputs.files[name]["copy"] for name in inputs.with_side_files(inputs.names(located))]
-        return cls(check, loaded.places, posixpath.dirname(inputs.plan_copy), located, copies, allow_code)
+        return cls(check, places, posixpath.dirname(inputs.plan_copy), located, copies, allow_code)
 
     def context(self, place: Workplace) -> Context:
         check = self.check
@@ -98,10 +100,16 @@ def answer(job: Job, place: Workplace) -> Result:
     return replace(result, used=list(context.used), seconds=time.perf_counter() - started, ran_code=context.ran_code)
 
 
+def lacks_certificate(record: Json) -> bool:
+    """Whether it rests on a proof that cannot be checked again. A share of proved points says so in its details."""
+    return "proved" in (record["basis"], record["details"].get("proofs"))
+
+
 def _with_certificate_rule(record: Record, check: Check) -> Record:
-    if check.options.certificates == "require" and (record.outcome, record.basis) == ("holds", "proved"):
+    if check.options.certificates == "require" and record.outcome == "holds" and lacks_certificate(vars(record)):
         reason = f"The plan requires a checked certificate, and this proof has none. {record.reason}"
-        return replace(record, outcome="inconclusive", basis="none", reason=reason)
+        details = record.details | {"proofs": "proved"}
+        return replace(record, outcome="inconclusive", basis="none", reason=reason, details=details)
     return record
 
 
@@ -123,6 +131,8 @@ def confirm(job: Job, result: Result, place: Workplace) -> list[str]:
     if not can_confirm(job.check.kind):
         if record.basis == "certified":
             raise EvidenceError(f"it claims a certificate, but a check of kind '{job.check.kind}' has none")
+        return []
+    if record.outcome == "inconclusive" and lacks_certificate(result.record):  # see `_with_certificate_rule`
         return []
     context = replace(job.context(place), allow_code=False, attachments=dict(result.attachments))
     return list(kind_module(job.check.kind).recheck(job.check.settings, record, context))

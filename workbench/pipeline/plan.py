@@ -65,7 +65,7 @@ def load_plan(source: PlanSource) -> LoadedPlan:
     checks, errors = [], list(_cross_reference_errors(plan, places))
     for index, requirement in enumerate(plan.requirements):
         with _collected(errors):
-            checks.append(_check(plan, requirement, places, ("requirements", index)))
+            checks.append(check_of(plan, requirement, places, ("requirements", index)))
     if errors:
         raise combined(errors)
     return LoadedPlan(plan, checks, places, path, content, supplied)
@@ -87,7 +87,7 @@ def _collected(errors: list[InputError]) -> Iterator[None]:
         errors.append(error)
 
 
-def _check(plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> Check:
+def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> Check:
     kind, given = _kind_of(requirement, places, keys)
     settings = validate(kind_module(kind).Settings, given, places, *keys, kind)
     name = getattr(settings, "model", None)

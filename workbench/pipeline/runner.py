@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from analyses.kinds import KINDS
 from specs.errors import InputError
 from workbench.executors.base import Executor, Task, WorkerLost
 from workbench.pipeline.cache import Cache
@@ -36,7 +37,7 @@ class Runner:
 
     def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> Iterator[tuple[int, Result]]:
         indices, tasks = [], []
-        for index, check in enumerate(loaded.checks):
+        for index, check in _in_order_of_work(loaded.checks):
             try:
                 job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
             except InputError as error:
@@ -50,3 +51,9 @@ class Runner:
                 tasks.append(Task(replace(job, cached=cached), job.copies))
         for position, result in self.executor(answer, tasks, bundle) if tasks else ():
             yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
+
+
+def _in_order_of_work(checks: list[Check]) -> list[tuple[int, Check]]:
+    """The first check's relatives go last: while it compiles their kernels, other workers have other things to do."""
+    families = [KINDS[check.kind].rsplit(".", 1)[0] for check in checks]
+    return sorted(enumerate(checks), key=lambda entry: entry[0] > 0 and families[entry[0]] == families[0])

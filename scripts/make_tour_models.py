@@ -1,0 +1,67 @@
+"""Fits the three models in workbench/examples/tour on simulated data: python scripts/make_tour_models.py"""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from scipy.optimize import nnls
+from sklearn.neural_network import MLPClassifier
+
+from encoders.network import Floats
+from workbench.examples.tour import generate as tour
+
+Layers = list[tuple[Floats, Floats]]  # weights [in, out] and bias
+
+
+def controller(random: np.random.Generator) -> Layers:
+    """Imitates a stopping-distance rule. The signs of its weights make it brake more when nearer or faster."""
+    states = random.uniform([0, 0], [200, 40], (40_000, 2))
+    gap, closing = states.T
+    demand = np.maximum(0, 0.3 + (closing**2 / 12 + closing + 12 - gap) / 15)
+    states, demand = states[demand < 1.5], demand[demand < 1.5]
+    slopes, offsets = random.uniform(1, 8, 400), random.uniform(-110, 30, 400)
+    weights = np.array([-np.ones(400), slopes]) / 15
+    weights, bias = weights * tour.STATE_STD[:, None], tour.STATE_MEAN @ weights + offsets / 15
+    hidden = np.maximum(0, (states - tour.STATE_MEAN) / tour.STATE_STD @ weights + bias)
+    mix = nnls(hidden, demand)[0]
+    return [(weights[:, mix > 0], bias[mix > 0]), (mix[mix > 0, None], np.zeros(1))]
+
+
+def detector(random: np.random.Generator) -> Layers:
+    features, labels = tour.radar_returns(20_000, random)
+    fitted = MLPClassifier((16, 16), random_state=0).fit((features - tour.FEATURE_MEAN) / tour.FEATURE_STD, labels)
+    return list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
+
+
+def save(name: str, layers: Layers, last: str) -> None:
+    """A ReLU network that ends in `Softmax`, or in a `Clip` to [0, 1]."""
+    nodes, constants, value = [], {"zero": 0, "one": 1} if last == "Clip" else {}, "input"
+    limits = list(constants)
+    for index, (weights, bias) in enumerate(layers):
+        constants |= {f"weights{index}": weights, f"bias{index}": bias}
+        nodes.append(helper.make_node("Gemm", [value, f"weights{index}", f"bias{index}"], [value := f"sum{index}"]))
+        if index < len(layers) - 1:
+            nodes.append(helper.make_node("Relu", [value], [value := f"hidden{index}"]))
+    nodes.append(helper.make_node(last, [value, *limits], ["output"]))
+    graph = helper.make_graph(
+        nodes,
+        name,
+        [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", len(layers[0][0])])],
+        [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["batch", len(layers[-1][1])])],
+        [numpy_helper.from_array(np.asarray(array, np.float32), key) for key, array in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, Path(tour.__file__).parent / f"{name}.onnx")
+
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    braking = controller(random)
+    save("controller", braking, "Clip")
+    save("compressed", [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking], "Clip")
+    save("detector", detector(random), "Softmax")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+import pytest
+
+import workbench
+from workbench.cli import main
+
+
+def compare(project, prepare_old, prepare_new):
+    project.write("a.csv", "holds")
+    prepare_old().run(out=project.folder / "old")
+    prepare_new().run()
+    return [
+        (record.details["change"], record.required) for record in workbench.diff(project.folder / "old", project.out)
+    ]
+
+
+WEAKER, STRONGER, UNKNOWN = [("weakened", True)], [("strengthened", False)], [("changed", True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "strong", "weak"),
+    [
+        ("at_least", "95%", 0.9),
+        ("tolerance", "1e-3", 0.01),
+        ("tolerance", {"a": 1, "b": 1}, {"a": 1, "b": 2}),
+        ("then", "y >= 0.8 and z < 1", "y >= 0.8"),
+        ("given", "x <= 20", "x <= 15"),
+        ("given", None, "x <= 15"),
+        ("within", [0, 1], [0, 2]),
+    ],
+)
+def test_the_direction_of_a_setting(project, name, strong, weak):
+    plans = [lambda value=value: project.ask({"data": "a.csv", name: value}) for value in (strong, weak)]
+    assert compare(project, *plans) == WEAKER
+    assert compare(project, *reversed(plans)) == STRONGER
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ({"label": "a"}, {"label": "b"}, UNKNOWN),
+        ({"then": "y > 0"}, {"then": "z > 0"}, UNKNOWN),
+        ({"tolerance": 1}, {"tolerance": {"a": 1}}, UNKNOWN),
+        ({"then": "y > 0.50"}, {"then": "0.5 < y"}, [("changed", False)]),
+        ({"at_least": "95%"}, {"at_least": 0.95, "effort": 2}, []),
+    ],
+)
+def test_other_edits(project, old, new, expected):
+    plans = [lambda settings=settings: project.ask({"data": "a.csv", **settings}) for settings in (old, new)]
+    assert compare(project, *plans) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ({"domain": {"x": [0, 2]}}, {"domain": {"x": [0, 1]}}, WEAKER),
+        ({"domain": {"x": [0, 2]}}, {"domain": {"x": [0, 2], "x_1": [0, 1]}}, WEAKER),
+        ({"domain": {"x": [0, 1]}}, {"domain": {"x": [0, 2]}}, STRONGER),
+        ({"domain": {"x": [0, 1]}}, {"domain": {"x": [1, 2]}}, UNKNOWN),
+        ({}, {"options": {"arithmetic": "real"}}, WEAKER),
+        ({"options": {"certificates": "require"}}, {}, WEAKER),
+        ({}, {"options": {"timeout": 1}}, []),
+        ({}, {"own": {"text": "It works sometimes."}}, UNKNOWN),
+        ({"own": {"hazard": "H-1"}}, {}, WEAKER),
+        ({}, {"not_applicable": {"7.3": "No traces."}}, WEAKER),
+    ],
+)
+def test_the_rest_of_the_plan(project, old, new, expected):
+    assert compare(project, lambda: project.ask("holds", **old), lambda: project.ask("holds", **new)) == expected
+
+
+NEW_DATA = ("changed", False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (["holds"], ["violated"], [("regressed", True), NEW_DATA]),
+        (["holds"], ["inconclusive"], [("regressed", True), NEW_DATA]),
+        (["holds"], ["crash"], [("regressed", True)]),
+        (["violated"], ["holds"], [("improved", False), NEW_DATA]),
+        (["holds", "violated"], ["holds"], [("removed", True)]),
+        (["holds"], ["holds", "holds"], [("added", False)]),
+        (["holds on more"], ["holds"], [("weakened", True), NEW_DATA]),
+    ],
+)
+def test_outcomes(project, old, new, expected):
+    assert compare(project, lambda: project.ask(*old), lambda: project.ask(*new)) == expected
+
+
+def test_other_scaling_is_another_question(project):
+    project.write("m.bin", "weights")
+
+    def scaled(std):
+        models = {"m": {"path": "m.bin", "inputs": [{"name": "x", "std": std}]}}
+        return lambda: project.ask({"data": "a.csv", "model": "m"}, models=models)
+
+    assert compare(project, scaled(1), scaled(10)) == UNKNOWN
+
+
+def test_a_new_waiver_is_flagged_in_the_baseline_and_by_the_command(project):
+    old = project.folder / "old"
+    project.ask("violated").run(out=old)
+    project.run()
+    assert main(["diff", str(old), str(project.out)]) == 0
+    waiver = {"requirement": "R-1", "reason": "Known.", "approver": "Safety", "expires": "2999-01-01"}
+    project.ask("violated", waivers=[{**waiver, "hashes": project.records[0]["fingerprint"]}])
+    assert project.run("--baseline", project.out) == 0
+    assert [change["change"] for change in project.evidence["baseline"]["changes"]] == ["waived"]
+    assert main(["diff", str(old), str(project.out)]) == 1
+    (old / "evidence.json").write_bytes((project.out / "evidence.json").read_bytes())
+    assert main(["diff", str(old), str(project.out)]) == 4
