@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from analyses.context import Context, file_hash
+from analyses.context import Context
 from analyses.evidence import Counterexample, Record
 from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Options
 from analyses.kinds import KINDS, kind_module
-from specs.files import FilePath, read_bytes, sha256
+from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, parse_yaml, validate
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from workbench.api._problem import Models
 from workbench.api._question import Question
-from workbench.pipeline.plan import Check, _check
+from workbench.pipeline.plan import Check, check_of
 
 MODEL = "model"  # the name of the model that the caller gives
 WORST_FIRST = ("error", "violated", "inconclusive", "holds")
@@ -48,7 +48,7 @@ class YamlSpec:
         _expand(data, places)
         _bind(data, models, places)
         plan = validate(Plan, data, places)
-        checks = [_check(plan, each, places, ("requirements", index)) for index, each in enumerate(plan.requirements)]
+        checks = [check_of(plan, each, places, ("requirements", index)) for index, each in enumerate(plan.requirements)]
         for check in checks:
             if not isinstance(check.settings, FormalSettings):
                 raise places.error(f"`{check.kind}` is not a formal check; use `workbench run`", *check.keys)
@@ -121,7 +121,7 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
         with context.at():
             record: Record = kind_module(check.kind).check(settings, context)
         record.id = "" if check.id == "spec" else check.id
-        record.hashes |= spec.hashes | {Path(name).name: file_hash(file) for name, file in context.used.items()}
+        record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
         answers.append((record, check, context))
     worst, check, context = min(answers, key=lambda answer: WORST_FIRST.index(answer[0].outcome))
     if answers[1:]:
