@@ -18,6 +18,7 @@ KINDS = {
     "stability": "analyses.formal.checks.stability",
     "monotonic": "analyses.formal.checks.monotonic",
     "equivalence": "analyses.formal.checks.equivalence",
+    "closed_loop": "analyses.formal.loops.check",
     "evaluation": "analyses.evaluation.checks.evaluation",
     "cross_validation": "analyses.evaluation.checks.cross_validation",
     "token_calibration": "analyses.evaluation.checks.token_calibration",
@@ -28,6 +29,7 @@ KINDS = {
     "partial_dependence": "analyses.evaluation.checks.partial_dependence",
     "comparison": "analyses.evaluation.checks.comparison",
     "resources": "analyses.evaluation.checks.resources",
+    "simulation": "analyses.simulation.check",
     "stl": "analyses.traces.stl.check",
 }
 

@@ -98,11 +98,11 @@ def verdict_record(formula: Expression, verdict: Verdict, trace: Trace, options:
     record.assumptions.append(f"{between}; {gaps}.")
     if moment := _moment(verdict):
         record.tables.append(figures.cause_table(causes(moment), trace.unit))
-    _refuse_vacuous(record, verdict.fired)
+    refuse_vacuous(record, verdict.fired)
     return record
 
 
-def _refuse_vacuous(record: Record, fired: dict[Expression, bool]) -> None:
+def refuse_vacuous(record: Record, fired: dict[Expression, bool]) -> None:
     idle = [part for part, happened in fired.items() if not happened and isinstance(part, Operation)]
     if idle and record.outcome == "holds":
         record.outcome = "inconclusive"
@@ -172,5 +172,5 @@ def assess(
     if len(runs) > 1 or at_least is not None:
         _add_rates(record, runs, at_least)
         _add_runs(record, runs)
-    _refuse_vacuous(record, fired)
+    refuse_vacuous(record, fired)
     return record

@@ -1,0 +1,66 @@
+"""Conducts the campaign of a check, and keeps what is needed to confirm it without the simulator."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from analyses.context import Context
+from analyses.evidence import Record, plain
+from analyses.simulation.campaign import Campaign
+from analyses.simulation.cases import case_file, ranked_failures, read_cases
+from analyses.simulation.record import campaign_record
+from analyses.simulation.settings import Settings
+from analyses.simulation.sources import simulator_of
+from analyses.simulation.space import Space
+from analyses.traces.stl.offline import judge
+from analyses.traces.stl.record import assess
+from analyses.traces.stl.trace import Options, Trace
+from specs.errors import EvidenceError
+from specs.expressions.parser import parse_formula
+
+FAILURES, WORST_TRACE = "failures.json", "worst-trace.json"
+
+
+def conduct(settings: Settings, context: Context) -> Record:
+    with context.at("formula"):
+        formula = parse_formula(settings.formula)
+    options, space = Options.read(settings.max_gap, dense=False), Space(settings.scenarios)
+    cases = read_cases(context.source(settings.cases), space) if settings.cases else []
+    with simulator_of(settings, formula, context) as simulate:
+        campaign = Campaign(formula, options, space, simulate, context.options.seed, context.options.timeout)
+        campaign.conduct(cases, settings.search, settings.explore, settings.estimate)
+        assert campaign.worst
+        run, trace = campaign.worst
+        again = campaign.trace(run.scenario) if run.failed else ""
+    replayed = isinstance(again, Trace) and judge(formula, again, options).outcome == "violated"
+
+    failures, worst = ranked_failures(campaign.runs), assess(formula, [replace(trace, name="the worst run")], options)
+    record = campaign_record(campaign, failures, worst, replayed, settings.failure_at_most)
+    record.seed = context.options.seed
+    record.details["worst_scenario"] = run.scenario
+    record.details["failures"] = plain(case_file(failures, str(formula)))
+    if failures:
+        context.attach(FAILURES, json.dumps(record.details["failures"], indent=1).encode())
+    # As text, since strict JSON has no NaN or infinity.
+    columns = {name: list(map(repr, values.tolist())) for name, values in trace.signals.items()}
+    stored = {"version": 1, "unit": trace.unit, "time": trace.time.tolist(), "signals": columns}
+    context.attach(WORST_TRACE, json.dumps(stored).encode())
+    return record
+
+
+def confirm(settings: Settings, record: Record, context: Context) -> list[str]:
+    try:
+        stored = json.loads(context.attachments[WORST_TRACE])
+        signals = {name: np.array(values, dtype=float) for name, values in stored["signals"].items()}
+        trace = Trace(np.array(stored["time"], dtype=float), signals, unit=stored["unit"])
+    except (KeyError, ValueError, TypeError, AttributeError):
+        raise EvidenceError(f"{WORST_TRACE} is missing or damaged") from None
+    verdict = judge(parse_formula(settings.formula), trace, Options.read(settings.max_gap, dense=False))
+    recorded = record.values.get("robustness", verdict.robustness)
+    if (verdict.high < 0) != bool(record.values.get("failures")) or (
+        math.isfinite(verdict.robustness) and verdict.robustness != recorded
+    ):
+        raise EvidenceError("the stored trace of the worst run does not give the recorded result")
+    return ["The stored trace of the worst run gives the recorded robustness. The simulator was not run again."]

@@ -1,0 +1,106 @@
+import json
+import math
+import os
+import shutil
+import time
+
+import numpy as np
+import pytest
+
+import workbench
+from analyses.context import Context
+from analyses.simulation.check import Settings, check, recheck
+from specs.errors import EvidenceError, InputError
+
+FEW = {"search": 0, "explore": 8, "estimate": 0}
+SOURCE = """
+from helper import SLOPE
+
+def simulate(scenario):
+    print("chatter")
+    return {"time": [0, 1], "y": [1, 1 - SLOPE * scenario["a"]]}
+"""
+
+
+def test_a_crash_or_a_hang_costs_one_run(tmp_path):
+    def simulator(scenario):
+        if scenario["a"] == 0:
+            os._exit(1)
+        if scenario["a"] == 1:
+            time.sleep(600)
+        return {"time": [0, 1], "y": [1, 1 / (scenario["a"] - 2) + 9]}
+
+    cases = [{"scenario": {"a": a, "seed": 1}} for a in (0, 1, 2, 3, 4)]
+    (tmp_path / "cases.json").write_text(json.dumps({"format": "vnv-workbench-cases", "version": 1, "cases": cases}))
+    settings = FEW | {"explore": 0, "cases": tmp_path / "cases.json", "run_timeout": 3}
+    record = workbench.simulate("always(y > 0)", simulator, {"a": [0, 4]}, **settings)
+    assert (record.outcome, record.values["simulations"], record.values["crashes"]) == ("inconclusive", 5, 3)
+    causes = [row[-1].split(":")[0] for row in record.tables[1].rows]
+    assert causes == ["the simulator's process died", "it had not ended after 3 s", "ZeroDivisionError"]
+
+
+def test_saved_failures_replay_with_their_seeds(tmp_path):
+    def noisy(scenario):
+        return {"time": [0], "y": [scenario["a"] + np.random.normal()]}
+
+    saved = tmp_path / "failures.json"
+    first = workbench.simulate("y > 0", noisy, {"a": [-1, 1]}, save_failures=saved, **FEW)
+    again = workbench.simulate("y > 0", noisy, {"a": [-1, 1]}, cases=saved, seed=5, **FEW | {"explore": 0})
+    assert first.basis == "counterexample"
+    assert again.details["failures"] == first.details["failures"]
+
+
+def test_a_file_runs_only_when_allowed_and_never_in_a_recheck(tmp_path, capfd):
+    (tmp_path / "sim.py").write_text(SOURCE)
+    (tmp_path / "helper.py").write_text("SLOPE = 2")
+    given = {"formula": "always(y > 0)", "scenarios": {"a": [0, 1]}, "python": {"file": "sim.py"}, "files": "helper.py"}
+    settings = Settings.model_validate(given | FEW)
+    with pytest.raises(InputError, match="--allow-code"):
+        check(settings, Context(folder=tmp_path))
+    context = Context(folder=tmp_path, allow_code=True, threads=1)
+    record = check(settings, context)
+    assert (record.outcome, record.values["robustness"], capfd.readouterr().out) == ("violated", -1, "")
+    assert recheck(settings, record, Context(attachments=context.attachments))
+    record.values["robustness"] = 1
+    with pytest.raises(EvidenceError):
+        recheck(settings, record, Context(attachments=context.attachments))
+
+
+def run(**settings):
+    return check(Settings.model_validate(FEW | settings), Context(allow_code=True, threads=1))
+
+
+def test_a_command_gets_values_as_plain_arguments():
+    command = ["printf", "time,y,note\\n0,%s,%s\\n", "{a}", "{road}"]
+    record = run(formula="y > 1", scenarios={"a": [0.5, 3], "road": "wet and $cold"}, command=command)
+    assert (record.outcome, record.values["robustness"], record.values["crashes"]) == ("violated", -0.5, 0)
+    with pytest.raises(InputError, match="none of the first 8 runs.*no column 'z'"):
+        run(formula="z > 1", scenarios={"a": [0, 3]}, command=command)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="the FMU is compiled from C")
+def test_an_fmu_agrees_with_its_closed_form(tmp_path):
+    pytest.importorskip("fmpy")
+    from tests.support.fmu import build_tank
+
+    scenarios = {"leak": [0.5, 2], "inflow": {"range": [0, 1], "points": 2}}
+    record = run(formula="always[2,2](level < 0.6)", scenarios=scenarios, fmu={"file": build_tank(tmp_path)}, search=20)
+    assert record.outcome == "violated"
+    for case in record.details["failures"]["cases"]:
+        leak, (early, late) = case["scenario"]["leak"], case["scenario"]["inflow"]
+        level = (early * math.exp(-leak) + late) / leak * (1 - math.exp(-leak))
+        assert case["robustness"] == pytest.approx(0.6 - level)
+
+
+@pytest.mark.parametrize(
+    ("scenarios", "message"),
+    [
+        ({"a": [2, 1]}, "smaller end"),
+        ({"a": [1, 2, 3]}, "choices"),
+        ({"a": 1}, "must vary"),
+        ({"seed": [0, 1]}, "seed"),
+    ],
+)
+def test_a_bad_space_is_refused(scenarios, message):
+    with pytest.raises(InputError, match=message):
+        workbench.simulate("y > 0", dict, scenarios)
