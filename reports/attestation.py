@@ -33,7 +33,7 @@ class Attested:
 
 def statement(evidence: Json, subjects: Mapping[str, str]) -> Json:
     """The test-result predicate has three results: an open requirement fails, and a waived one warns."""
-    overall = overall_status(evidence)
+    overall, plan = overall_status(evidence), evidence["plan"]
 
     def named(*statuses: str) -> list[str]:
         return [record["id"] for record in evidence["records"] if status_of(record) in statuses]
@@ -44,7 +44,7 @@ def statement(evidence: Json, subjects: Mapping[str, str]) -> Json:
         "predicateType": "https://in-toto.io/attestation/test-result/v0.1",
         "predicate": {
             "result": "FAILED" if overall in OPEN else "PASSED" if overall == "holds" else "WARNED",
-            "configuration": [{"name": evidence["plan"]["name"], "digest": {"sha256": evidence["plan"]["sha256"]}}],
+            "configuration": [{"name": plan["name"], "digest": {"sha256": plan["sha256"]}}] if plan["sha256"] else [],
             "passedTests": named("holds"),
             "warnedTests": named("waived"),
             "failedTests": named(*OPEN),

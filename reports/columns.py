@@ -8,7 +8,7 @@ from reports.fonts import text_width
 from reports.status import STATUSES, Json
 
 PAGE_WIDTH = 58.0
-MOST_PRINTED_ROWS = 40
+_MOST_ROWS, _EXCERPT_ROWS = 50, 20  # of a longer table, only the start is printed
 _WIDEST_WORD, _WIDEST_PIECE = 13.0, 7.0  # a word wider than any number breaks into pieces
 _WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 60.0, 1.1, 32.0
 _BREAK = "\u200b"
@@ -37,8 +37,8 @@ def _pieces(word: str) -> Iterator[str]:
 def paginate(grid: Json) -> Json:
     """The table with column widths; in several parts, each with the first column, if it is wider than the page."""
     rows, note = grid["rows"], grid["note"]
-    if (grid["length"] or 0) > MOST_PRINTED_ROWS:
-        rows = rows[:MOST_PRINTED_ROWS]
+    if (grid["length"] or 0) > _MOST_ROWS:
+        rows = rows[:_EXCERPT_ROWS]
         note = f"{note} The first {len(rows)} of {grid['length']:,} rows are shown; evidence.json has all.".strip()
     sizes = [_column_size(cells) for cells in zip(grid["columns"], *rows, strict=True)]
     groups = [[0]] if sizes else []

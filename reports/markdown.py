@@ -2,10 +2,9 @@
 
 import re
 
-from reports.status import OPEN, Json, explanation, flagged_changes, headline, status_of, tally
+from reports.status import Json, explanation, flagged_changes, headline, severity, status_of, tally
 from reports.text import one_line, shorten
 
-_ORDER = (*OPEN, "waived", "holds", "measured")
 _MOST_ROWS = 60
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]")
 # Hosts turn these into mentions, references, links and emoji even when they are escaped.
@@ -13,7 +12,7 @@ _AUTOMATIC = re.compile(r"@|#(?=\d)|:(?=[/a-z])|\bwww(?=\.)", re.IGNORECASE)
 
 
 def render_markdown(evidence: Json) -> bytes:
-    records = sorted(evidence["records"], key=lambda record: _ORDER.index(status_of(record)))
+    records = sorted(evidence["records"], key=severity)
     lines = [f"## {_literal(evidence['title'])}", "", f"**{headline(evidence)}.** {tally(evidence)}"]
     lines += _table(["ID", "Outcome", "Basis", "Requirement", "Result"], [_row(record) for record in records])
     if changes := flagged_changes(evidence):

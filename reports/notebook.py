@@ -8,4 +8,4 @@ from reports.text import visible
 
 def record_html(record: Record) -> str:
     """It has no script, and its styles reach nothing around it."""
-    return visible(templates().get_template("record.html").render(result=show_result(record.to_json())))
+    return visible(templates().get_template("record.html").render(result=show_result(record.to_json(), {})))

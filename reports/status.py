@@ -9,7 +9,8 @@ Json = dict[str, Any]
 Status = Literal["holds", "violated", "inconclusive", "error", "waived", "measured"]
 
 STATUSES: tuple[Status, ...] = ("holds", "violated", "inconclusive", "error", "waived", "measured")
-OPEN: tuple[Status, ...] = ("error", "violated", "inconclusive")  # worst first
+OPEN: tuple[Status, ...] = ("error", "violated", "inconclusive")
+WORST_FIRST: tuple[Status, ...] = (*OPEN, "waived", "holds", "measured")
 COLOURS: dict[Status, str] = {
     "holds": "#1e7647",
     "violated": "#b3261e",
@@ -42,8 +43,19 @@ def count_statuses(evidence: Json) -> Counter[Status]:
 def overall_status(evidence: Json) -> Status:
     """The worst of the run's decision and of its records, so that neither can hide the other."""
     present = {*count_statuses(evidence), *({evidence["decision"]["outcome"]} - {"holds"})}
-    worst_first: tuple[Status, ...] = (*OPEN, "waived", "holds")
-    return next((status for status in worst_first if status in present), "measured")
+    return min(present, key=WORST_FIRST.index, default="measured")
+
+
+def severity(record: Json) -> int:
+    """Sorts the worst first."""
+    return WORST_FIRST.index(status_of(record))
+
+
+def bases_used(evidence: Json) -> set[str]:
+    """A statistic of proofs, such as a share of robust points, also rests on the basis of those proofs."""
+    return {
+        str(basis) for record in evidence["records"] for basis in (record["basis"], record["details"].get("proofs"))
+    }
 
 
 def headline(evidence: Json) -> str:

@@ -4,7 +4,7 @@ from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, stated
 from reports.content.cover import more_signatories
 from reports.content.result import badge, describe, link_to, links_to
-from reports.status import OPEN, Json, status_of, waiver_text
+from reports.status import OPEN, Json, bases_used, status_of, waiver_text
 from reports.text import counted
 
 _LIMITS = (
@@ -104,7 +104,7 @@ def tool_section(evidence: Json) -> Section:
         ("Libraries", ", ".join(f"{name} {version}" for name, version in tool["libraries"].items())),
         ("Options", describe(evidence["options"])),
     ]
-    used = {record["basis"] for record in records}
+    used = bases_used(evidence)
     trusted: list[list[Content]] = [[Span(basis, "strong"), text] for basis, text in _TRUSTED.items() if basis in used]
     blocks: list[Block] = [stated(facts)]
     if trusted:
@@ -141,7 +141,7 @@ def recheck_section(evidence: Json, digest: str) -> Section:
         ("evidence.json", Span(digest, "hash")),
     ]
     files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
-    rows: list[list[Content]] = [[name, Span(file["sha256"], "hash")] for name, file in files.items()]
+    rows: list[list[Content]] = [[name, Span(file["sha256"] or "not read", "hash")] for name, file in files.items()]
     introduction = Paragraph(
         "This report is a view of evidence.json, which is attached to the PDF. The command below checks the hashes, "
         "the signature, the certificates and the counterexamples of the bundle DIR on any machine. It runs no code "

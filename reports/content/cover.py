@@ -116,7 +116,7 @@ def _hashes(evidence: Json, digest: str) -> list[tuple[str, Content]]:
     names = dict.fromkeys(name for model in evidence["models"].values() for name in model["files"])
     files = [(name, evidence["files"][name]["sha256"]) for name in names if name in evidence["files"]]
     shown = [*files[:_MOST_FILES], (evidence["plan"]["name"], evidence["plan"]["sha256"]), ("evidence.json", digest)]
-    rows: list[tuple[str, Content]] = [(_line(name, 20), Span(value, "hash")) for name, value in shown]
+    rows: list[tuple[str, Content]] = [(_line(name, 20), Span(value or "not read", "hash")) for name, value in shown]
     if rest := len(files[_MOST_FILES:]):
         rows.insert(_MOST_FILES, (counted(rest, "more model file"), Span("see the appendix of input files", "muted")))
     return rows

@@ -23,7 +23,7 @@ class Document:
 
 def compose(evidence: Json, digest: str) -> Document:
     """`digest` is the SHA-256 of evidence.json."""
-    results = [show_result(record) for record in evidence["records"]]
+    results = [show_result(record, evidence["domain"]) for record in evidence["records"]]
     sections = [
         scope.scope_section(evidence),
         scope.matrix_section(evidence),

@@ -60,11 +60,11 @@ def describe(value: Any, length: int = 400) -> str:
     return shorten(text, length)
 
 
-def show_result(record: Json) -> Result:
-    """A record from a plan, or a bare one without its requirement."""
+def show_result(record: Json, domain: Json) -> Result:
+    """A record from a plan with this operating domain, or a bare one without its requirement."""
     requirement = record.get("requirement", {})
     blocks: list[Block] = [Paragraph(Span(waiver_text(record), "alert"))] if record.get("waiver") else []
-    blocks.append(_facts(record, requirement))
+    blocks.append(_facts(record, requirement, domain))
     if record["values"]:
         blocks.append(Measures([_measure(name, record) for name in record["values"]]))
     blocks += [_grid(table) for table in record["tables"] if _is_counterexample(table)]
@@ -84,7 +84,9 @@ def show_result(record: Json) -> Result:
     )
 
 
-def _facts(record: Json, requirement: Json) -> Facts:
+def _facts(record: Json, requirement: Json, domain: Json) -> Facts:
+    usual = {name: [entry["low"], entry["high"]] for name, entry in domain.items()}
+    own = {name: ends for name, ends in requirement.get("domain", {}).items() if ends != usual.get(name)}
     settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
     details = {name: value for name, value in record["details"].items() if value not in (None, settings.get(name))}
     arithmetic = str(details.pop("arithmetic", ""))
@@ -97,12 +99,12 @@ def _facts(record: Json, requirement: Json) -> Facts:
     rows: list[tuple[str, Content]] = [
         ("Hazards", ", ".join(requirement.get("hazards", []))),
         ("Check", Span("\n".join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
-        ("Own domain", describe(requirement.get("domain") or {}, 1000)),
+        ("Own domain", Span(describe(own, 1000), "alert")),
         ("Method", record["method"]),
         ("Arithmetic", ARITHMETIC.get(arithmetic, arithmetic)),
         ("Details", "; ".join(f"{name}: {_detail(value)}" for name, value in details.items())),
         *_replay(record["counterexample"]),
-        ("Inputs", _inputs(record["hashes"])),
+        ("Files read", _inputs(record["hashes"])),
         ("Evidence files", describe(", ".join(record.get("attachments", [])))),
         ("Run", ", ".join(filter(None, run))),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
 from reports.content.result import ARITHMETIC, badge, describe, link_to, links_to
-from reports.status import Json
+from reports.status import Json, bases_used, severity
 from reports.text import cell_text, counted, shorten
 
 _UNSTATED = Span("not stated in the plan", "alert")
@@ -151,16 +151,16 @@ def hazard_sections(evidence: Json) -> Iterator[Section]:
             Span(name, "strong"),
             evidence["hazards"].get(name, "–"),
             links_to(records) or Span("no requirement", "alert"),
-            list({badge(record).text: badge(record) for record in records}.values()),
+            badge(min(records, key=severity)) if records else "–",
         ]
         for name, records in traced.items()
     ]
     if rows:
-        yield Section("Hazards", "", [Grid("", ["Hazard", "Description", "Requirements", "Outcomes"], rows)])
+        yield Section("Hazards", "", [Grid("", ["Hazard", "Description", "Requirements", "Worst outcome"], rows)])
 
 
 def methods_section(evidence: Json) -> Section:
-    used = {record["basis"] for record in evidence["records"]}
+    used = bases_used(evidence)
     rows: list[list[Content]] = [[Span(basis, "strong"), *texts] for basis, texts in _BASES.items() if basis in used]
     blocks: list[Block] = [Grid("What each basis means", ["Basis", "Meaning", "Soundness", "Completeness"], rows)]
     formal = defaultdict(list)

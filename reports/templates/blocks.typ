@@ -76,9 +76,10 @@
 ))
 
 #let bullets(item) = {
-  subtitle(item.title)
+  subtitle(titled(item, item.title))
   set text(size: 8.5pt)
-  list(marker: text(fill: muted)[–], spacing: 5.5pt, ..item.entries.map(inline))
+  let entries = list(marker: text(fill: muted)[–], spacing: 5.5pt, ..item.entries.map(inline))
+  block(breakable: is-long(item.entries), entries)
 }
 
 #let result-head(item, above) = {

@@ -53,7 +53,7 @@
 
 #set heading(numbering: "1 ")
 #section(sections.first())
-#pagebreak(weak: true)
+#context if here().page() == 2 { pagebreak(weak: true) } // the matrix does not begin under the contents
 #sections.slice(1).filter(item => not item.annex).map(section).join()
 
 #pagebreak(weak: true)

@@ -32,7 +32,7 @@
 #let inline(item) = if type(item) == str {
   item
 } else if type(item) == array {
-  item.map(inline).join(if item.any(span => span.style in colours) { " " } else { ", " })
+  item.map(inline).join(", ")
 } else if item.style in colours {
   badge(item.style)
 } else if item.link == "" {

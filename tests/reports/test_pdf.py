@@ -90,6 +90,7 @@ def test_the_first_page_decides_and_is_bound_to_the_model(bundle, pages):
         "0.9655 [0.9566, 0.9731]",
         "Violated, but waived by Safety board until 2027-06-30",
         "H-2 Needless braking no requirement",
+        "SR-6, SR-7 ERROR",
         "Model checking no conclusion SR-3",
         "Explainability not applicable The controller has two inputs.",
         "Benchmarking not done",
@@ -112,6 +113,13 @@ def test_changes_reuse_and_self_tests_are_shown(tmp_path):
     assert "1 self-test of the tool failed" in first
     for expected in ["SR-9 removed yes It is gone.", "rounding failed", "reused from the run of 2026-12-01"]:
         assert expected in " ".join(rest)
+
+
+def test_a_requirement_with_a_domain_of_its_own_says_so(tmp_path):
+    usual, narrower = (entry(sample_records()[0], name) for name in ("SR-1", "SR-2"))
+    usual["requirement"]["domain"], narrower["requirement"]["domain"] = {"gap_m": [0, 200]}, {"gap_m": [5, 200]}
+    text = " ".join(texts(open_pdf(sample_evidence([usual, narrower]), tmp_path)))
+    assert re.findall(r"Own domain gap_m: \[.*?\]", text) == ["Own domain gap_m: [5, 200]"]
 
 
 def test_a_waived_failure_is_nowhere_green(tmp_path):
@@ -154,7 +162,7 @@ def test_awkward_text_is_all_there(awkward):
         "rightmost",
         "Finis",
         "Fourth role",
-        "first 40 of 100 rows",
+        "first 20 of 100 rows",
     ]:
         assert expected in text
 
