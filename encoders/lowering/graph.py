@@ -133,6 +133,8 @@ def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
     except (UnsupportedModel, RuntimeFailure) as refusal:
         raise UnsupportedModel(refusal.cause, place=refusal.place or node.place) from refusal
+    except (ValueError, IndexError) as error:  # NumPy met shapes that onnxruntime accepts, such as empty tensors
+        raise UnsupportedModel(f"this form of the operator is not supported ({error})", place=node.place) from error
     listed = results if isinstance(results, Sequence) else [results]
     return [x if isinstance(x, Tensor | UnsupportedModel) else Tensor(np.asarray(x), True) for x in listed]
 

@@ -1,0 +1,36 @@
+import gzip
+import hashlib
+
+import pytest
+
+from specs.errors import InputError
+from specs.files import file_sha256, read_bytes, read_text
+
+CONTENT = bytes(range(256)) * 20_000
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_content_is_the_same_gzipped_or_not_and_limited_after_decompression(tmp_path, pack):
+    path = tmp_path / "any name"
+    path.write_bytes(pack(CONTENT))
+    assert read_bytes(path, len(CONTENT)) == CONTENT
+    assert file_sha256(path) == hashlib.sha256(path.read_bytes()).hexdigest()
+    with pytest.raises(InputError, match="any name: the content is larger than the limit of 1 MiB"):
+        read_bytes(path, 1 << 20)
+
+
+def test_truncated_and_missing_files_are_input_errors(tmp_path):
+    (tmp_path / "cut").write_bytes(gzip.compress(CONTENT)[:500])
+    with pytest.raises(InputError, match="cut: the gzip data is truncated"):
+        read_bytes(tmp_path / "cut")
+    with pytest.raises(InputError, match="absent: No such file"):
+        read_bytes(tmp_path / "absent")
+
+
+def test_text_loses_its_byte_order_mark_and_bad_bytes_name_their_line(tmp_path):
+    path = tmp_path / "text"
+    path.write_text("café", "utf-8-sig")
+    assert read_text(path) == "café"
+    path.write_text("one\ncafé", "latin-1")
+    with pytest.raises(InputError, match="line 2: this is not UTF-8"):
+        read_text(path)

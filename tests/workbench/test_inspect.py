@@ -1,0 +1,34 @@
+import json
+
+import numpy as np
+
+import workbench
+from tests.support.models import dense_model, random_layers
+from tests.support.onnx_checks import EXPORTS
+from workbench.cli import main
+
+
+def test_a_perceptron_is_described():
+    record = workbench.inspect(dense_model(random_layers(np.random.default_rng(0), [3, 8, 1])))
+    assert record.values == {"inputs": 3, "outputs": 1, "nodes": 3, "layers": 3, "neurons": 17, "relu_neurons": 8}
+    assert record.details["provable"] and record.details["piecewise_linear"]
+    assert [table.rows for table in record.tables] == [
+        [["x", "float32", "[batch, 3]", "X_0 to X_2"]],
+        [["y", "float32", "[1, 1]", "Y_0"]],
+        [["Gemm", 2], ["Relu", 1]],
+    ]
+
+
+def test_a_model_beyond_proof_says_why(capsys):
+    forest = str(EXPORTS / "sklearn_forest.onnx.gz")
+    assert main(["inspect", forest]) == 0
+    text = capsys.readouterr().out
+    assert "Nothing can be proved (node 'TreeEnsembleClassifier'" in text and "Y_0 to Y_2" in text
+    assert main(["inspect", forest, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["details"]["provable"] is False
+
+
+def test_a_file_that_is_no_model_exits_2(tmp_path, capsys):
+    (tmp_path / "m.onnx").write_text("a,b\n1,2\n")
+    assert main(["inspect", str(tmp_path / "m.onnx")]) == 2
+    assert "m.onnx: this is not an ONNX model" in capsys.readouterr().err
