@@ -15,7 +15,8 @@ from encoders.precision import Precision, compound, is_power_of_two, stored, wor
 from specs.errors import UnsupportedModel
 
 MAX_WEIGHTS = 100_000_000
-NARROW = 8  # up to this many terms, a sum's roundings are counted row by row
+SUM_DEPTH = 6  # layers that are searched for the squares under a root
+NARROW = 8  # up to this many terms, zero weights and exact products are left out of a sum's roundings
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
 
@@ -29,6 +30,7 @@ class Arithmetic(NetworkBuilder):
         self._starts: list[int] = []
         self._shared: set[int] = set()  # layers with several readers: fusing would compute them twice
         self._accumulators: set[int] = set()  # layers into whose sums a runtime may move a later addend
+        self._shifted: set[int] = set()  # layers that took in a shift, even if their bias has cancelled
         self._kept: list[Neurons] = []
         self._masks: list[int] = []
         self._copied_weights = 0
@@ -75,9 +77,7 @@ class Arithmetic(NetworkBuilder):
             if self._copied_weights > MAX_WEIGHTS:
                 raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
             weights = np.ascontiguousarray(weights, np.float64)
-        layer = Affine(
-            self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights, len(operands))
-        )
+        layer = Affine(self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights))
         if weights.shape[2] > 1:
             self._accumulators.add(len(self.layers))
         return self.add(layer).reshape(shape)
@@ -131,6 +131,8 @@ class Arithmetic(NetworkBuilder):
             if fused := fuse(layer, index, scales.ravel(), shifts.ravel(), rounding, stored(computed), self.precision):
                 if source in self._accumulators:
                     self._accumulators.add(len(self.layers))
+                if source in self._shifted or shift.any():
+                    self._shifted.add(len(self.layers))
                 return self.add(fused)[index].reshape(x.shape)
         return self.combine(
             self.name, [(scale, x)], shift, rounding=self._joined([x], rounding), slack=stored(computed)
@@ -154,8 +156,11 @@ class Arithmetic(NetworkBuilder):
     def over(self, x: Neurons, y: Neurons) -> Neurons:
         return self.times(x, self.apply("reciprocal", y))
 
-    def apply(self, function: str, x: Neurons) -> Neurons:
-        return self.elementwise(self.name, function, x, rounding=self.precision.of_function(function))
+    def apply(self, function: str, x: Neurons, rounding: Error | None = None) -> Neurons:
+        """A function with its stated accuracy, unless another is given."""
+        if function == "sqrt" and self._is_sum_of_squares(x):
+            x = self.apply("relu", x)  # its error bound reaches below zero, though its value never does
+        return self.elementwise(self.name, function, x, rounding=rounding or self.precision.of_function(function))
 
     def argument_of(self, function: str, x: Neurons) -> Neurons:
         """The neurons that `x` is this function of, or an empty array if it is not."""
@@ -163,6 +168,18 @@ class Arithmetic(NetworkBuilder):
         if source is None or getattr(self.layers[source], "function", None) != function:
             return np.empty(0, np.int64)
         return self.layers[source].operands[x - self._starts[source]]
+
+    def _is_sum_of_squares(self, x: Neurons, depth: int = SUM_DEPTH) -> bool:
+        """Whether each entry only adds up squares, with positive factors and no constant."""
+        if (source := self._source(x)) is None or depth == 0:
+            return False
+        layer = self.layers[source]
+        if not isinstance(layer, Affine):
+            return getattr(layer, "function", None) == "square"
+        if source in self._shifted or layer.bias.any() or (layer.weights < 0).any():
+            return False
+        owners = np.searchsorted(self._starts, layer.operands, side="right")
+        return all(self._is_sum_of_squares(layer.operands[owners == owner], depth - 1) for owner in np.unique(owners))
 
     def _source(self, x: Neurons) -> int | None:
         """The one layer that holds all of `x`."""
@@ -182,15 +199,15 @@ class Arithmetic(NetworkBuilder):
             self.layers[source] = replace(layer, rounding=compound(layer.rounding, rounding))
         return compound(rounding, Error(depth)) if depth else rounding
 
-    def _dot_error(self, weights: Floats, positions: int) -> Error:
+    def _dot_error(self, weights: Floats) -> Error:
         terms = weights.shape[2]
         if terms * self.precision.unit > 0.1:
             raise UnsupportedModel(f"a sum of {terms:,} terms is too long for its rounding error to be bounded")
         underflow = 2 * self.precision.tiny * (2 * terms + float(np.abs(weights).sum(axis=2).max(initial=0.0)))
         if terms > NARROW:
             return Error(absolute=underflow, per_term=self.precision.gamma(terms) / terms)
-        roundings = np.maximum(np.count_nonzero(weights, axis=2) - is_power_of_two(weights).all(axis=2), 0)
-        return Error(self.precision.gamma(np.tile(roundings.ravel(), positions // len(weights))), underflow)
+        roundings = np.count_nonzero(weights, axis=2) - is_power_of_two(weights).all(axis=2)
+        return Error(self.precision.gamma(int(roundings.max(initial=0))), underflow)
 
 
 def _entries(present: NDArray[np.bool_]) -> tuple[Neurons, Neurons]:

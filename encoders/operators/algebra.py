@@ -91,12 +91,12 @@ def _constant_power(arithmetic: Arithmetic, x: Neurons, exponent: float) -> NDAr
     # Each step takes the error of a whole call of pow, which covers repeated multiplication too.
     name, rounding = arithmetic.name, arithmetic.precision.error(1 if exponent in (2, 3) else POW_ROUNDINGS)
     whole = math.floor(abs(exponent))
-    factors = [arithmetic.elementwise(name, "sqrt", x, rounding=rounding)] if abs(exponent) > whole else []
+    factors = [arithmetic.apply("sqrt", x, rounding)] if abs(exponent) > whole else []
     for bit in range(whole.bit_length()):
-        x = arithmetic.elementwise(name, "square", x, rounding=rounding) if bit else x
+        x = arithmetic.apply("square", x, rounding) if bit else x
         factors += [x] if whole >> bit & 1 else []
     result = reduce(lambda left, right: arithmetic.product(name, left, right, rounding=rounding), factors)
-    return arithmetic.elementwise(name, "reciprocal", result, rounding=rounding) if exponent < 0 else result
+    return arithmetic.apply("reciprocal", result, rounding) if exponent < 0 else result
 
 
 OPERATORS: dict[str, Lowering] = {

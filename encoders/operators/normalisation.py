@@ -12,6 +12,7 @@ from encoders.operators.reductions import REDUCERS, reduce_axes
 
 DEFAULT_EPSILON = float(np.float32(1e-5))
 SCALE_ROUNDINGS = 8  # in gamma / sqrt(variance + epsilon), however the runtime forms it
+NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in real arithmetic hardly notice
 
 
 def _by_channel(values: NDArray, x: Neurons) -> NDArray:
@@ -42,7 +43,8 @@ def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
     # E[x^2] - mean^2 errs in proportion to the mean's square too. `noise` is zero, but with that error.
     loss = math.precision.gamma(3 * (x.size // mean.size + 4))
     mean_square = math.elementwise(node.name, "square", mean)
-    noise = math.combine(node.name, [(loss / 2, mean_square), (-loss / 2, mean_square)], rounding=Error(1.0))
+    terms = [(sign * loss / 2 / NOISE_GAIN, mean_square) for sign in (1, -1)]
+    noise = math.combine(node.name, terms, rounding=Error(NOISE_GAIN))
     epsilon = node.attribute("epsilon", DEFAULT_EPSILON)
     padded = math.combine(node.name, [(1.0, variance), (1.0, noise)], epsilon, rounding=Error(loss))
     return math.over(centred, math.apply("sqrt", padded))

@@ -18,7 +18,7 @@ RESIZE_ROUNDINGS = 8  # of the weights, which onnxruntime may form in another or
 def max_pool(node: Node) -> Neurons:
     """Without the output of indices."""
     node.ignore("storage_order")
-    x = node.neurons()
+    x = np.where(node.math.is_masked(node.neurons()), OUTSIDE, node.neurons())
     windows = gather_windows(node, x, window_coordinates(node, read_geometry(node), x.shape[2:])[0], OUTSIDE)
     inside = windows.max(axis=-1, keepdims=True)  # padding never wins, so any real entry can stand in for it
     if (inside == OUTSIDE).any():

@@ -131,7 +131,7 @@ def _activations(node: Node, names: list[str]) -> Iterator[Activation]:
 
     def activation(name: str) -> Activation:
         if name in GATE_ACCURACY:
-            return lambda x: math.elementwise(node.name, name, x, rounding=math.precision.error(0, GATE_ACCURACY[name]))
+            return lambda x: math.apply(name, x, math.precision.error(0, GATE_ACCURACY[name]))
         if name == "relu":
             return lambda x: math.apply(name, x)
         if name == "softsign":

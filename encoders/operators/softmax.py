@@ -4,7 +4,7 @@ That error assumes what every runtime does: it subtracts the largest entry befor
 """
 
 from collections.abc import Callable
-from math import log, prod
+from math import exp, log, prod
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from encoders.precision import ACCURACY
 from specs.errors import UnsupportedModel
 
 MOST_PAIRS = 100_000  # of entries, in all rows together: beyond this the tight form costs more than it gains
+CAP = 100.0  # on differences: past it an entry's share is below exp(-CAP) either way
 
 
 def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
@@ -26,10 +27,14 @@ def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
     rounding = math.precision.error(_sum_roundings(x) + ACCURACY["exp"][0] + 2 - log(math.precision.tiny))
     if x.shape[-1] == 2 and live.all():
         lead = math.combine(math.name, [(1.0, x), (-1.0, x[..., ::-1])])
-        return math.elementwise(math.name, "sigmoid", lead, rounding=rounding)
+        return math.apply("sigmoid", lead, rounding)
     result = np.full(x.shape, ZERO)
     if x.size * x.shape[-1] <= MOST_PAIRS:
-        result[live] = math.elementwise(math.name, "reciprocal", _relative_sums(math, x, live), rounding=rounding)
+        capped = x.size == x.shape[-1]  # a classifier's scores can be far apart, and for one row the cap is cheap
+        shares = math.apply("reciprocal", _relative_sums(math, x, live, capped=capped), rounding)
+        result[live] = (
+            math.combine(math.name, [(1.0, shares)], slack=Error(absolute=2 * exp(-CAP))) if capped else shares
+        )
     else:
         _, powers, sums = _centred_sums(math, x, live)
         shares = np.broadcast_to(math.elementwise(math.name, "reciprocal", sums), x.shape)
@@ -62,13 +67,17 @@ def _log_error(math: Arithmetic, x: Neurons) -> Error:
     return math.precision.error(3, 2 * _sum_roundings(x) + ACCURACY["log"][0] * log(x.shape[-1]))
 
 
-def _relative_sums(math: Arithmetic, x: Neurons, live: np.ndarray) -> Neurons:
+def _relative_sums(math: Arithmetic, x: Neurons, live: np.ndarray, *, capped: bool = False) -> Neurons:
     """`sum_j exp(x_j - x_i)` for each live entry i, flat."""
     width = x.shape[-1]
     others = (np.arange(width)[:, None] + np.arange(1, max(width, 2))) % width
     pairs = live[..., None] & live[..., others] & (width > 1)
     own = np.broadcast_to(x[..., None], pairs.shape)
-    differences = math.combine(math.name, [(1.0, x[..., others][pairs]), (-1.0, own[pairs])])
+    if capped:
+        room = math.combine(math.name, [(-1.0, x[..., others][pairs]), (1.0, own[pairs])], CAP)
+        differences = math.combine(math.name, [(-1.0, math.apply("relu", room))], CAP)
+    else:
+        differences = math.combine(math.name, [(1.0, x[..., others][pairs]), (-1.0, own[pairs])])
     powers = np.full(pairs.shape, ZERO)
     powers[pairs] = math.elementwise(math.name, "exp", differences)
     return math.affine(math.name, np.ones((1, pairs.shape[-1])), powers[live], 1.0)[:, 0]

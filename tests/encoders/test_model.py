@@ -39,7 +39,8 @@ def test_every_kind_of_source_gives_the_same_model(tmp_path):
 
 def test_a_dense_model_imports_neither_onnx_nor_scipy(tmp_path):
     onnx.save(dense_model(LAYERS), tmp_path / "m.onnx")
-    code = "import sys, encoders.model as m; m.load_model(sys.argv[1]).network; print({'onnx', 'scipy'} & set(sys.modules))"
+    code = "import sys, encoders.model as m; m.load_model(sys.argv[1]).network\n"
+    code += "print({'onnx', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "m.onnx"], text=True) == "set()\n"
 
 

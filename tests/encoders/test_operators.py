@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node as node
 
+from analyses.formal.bounds import neuron_bounds
 from encoders.model import load_model
 from encoders.network import Affine
 from encoders.operators import softmax
@@ -171,3 +172,30 @@ def test_quantised_models_run_but_are_not_lowered():
         assert model.replay([1.2]) == pytest.approx([expected], abs=0.02)
         with pytest.raises(UnsupportedModel, match="node 'q'"):
             _ = model.network
+
+
+def test_padding_with_minus_infinity_before_max_pool_never_wins():
+    nodes = [node("Pad", ["x", "pads", "fill"], ["t"]), node("MaxPool", ["t"], ["y"], kernel_shape=[2, 2])]
+    assert_encloses_runtime(
+        graph_model(nodes, {"x": [1, 1, 2, 2]}, constants={"pads": [0, 0, 1, 1] * 2, "fill": -np.inf})
+    )
+
+
+def output_bounds(model, lower, upper):
+    network = load_model(model).network
+    return [ends[network.outputs] for ends in neuron_bounds(network, lower, upper)]
+
+
+def test_a_classifier_is_bounded_however_far_apart_its_scores_are():
+    model = single_node("Softmax", [1, 3])
+    assert_encloses_runtime(model, np.random.default_rng(0).normal(size=(200, 3)) * np.geomspace(1, 1e4, 200)[:, None])
+    lower, upper = output_bounds(model, [5000, 0, -1], [6000, 1, 0])
+    assert lower[0] > 0.9999 and upper[1] < 1e-30
+
+
+@pytest.mark.parametrize(("second", "defined"), [("Add", True), ("Sub", False)])
+def test_a_distance_is_defined_at_zero(second, defined):
+    nodes = [node("Mul", ["a", "a"], ["p"]), node("Pow", ["b", "two"], ["q"]), node(second, ["p", "q"], ["s"])]
+    model = graph_model([*nodes, node("Sqrt", ["s"], ["y"])], {"a": [1], "b": [1]}, constants={"two": 2.0})
+    _, upper = output_bounds(model, [-3, -4], [3, 4])
+    assert upper[0] == pytest.approx(5 if defined else np.inf, rel=1e-5)
