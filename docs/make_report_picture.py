@@ -12,7 +12,7 @@ PAGE_WIDTH, GAP = 500, 14  # pixels
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path, help="a folder that `workbench run` or `workbench demo` wrote")
-    parser.add_argument("--pages", type=int, nargs="+", default=[1, 3, 5], help="their numbers, from 1")
+    parser.add_argument("--pages", type=int, nargs="+", default=[1, 3, 8], help="their numbers, from 1")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("report.png"))
     arguments = parser.parse_args()
 
@@ -24,7 +24,7 @@ def main() -> None:
     sheet = Image.new("RGB", (GAP + len(framed) * (width + GAP), height + 2 * GAP), "#eef1f5")
     for index, image in enumerate(framed):
         sheet.paste(image, (GAP + index * (width + GAP), GAP))
-    sheet.quantize(128, Image.Quantize.FASTOCTREE).save(arguments.out, optimize=True)
+    sheet.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=20).save(arguments.out, optimize=True)
 
 
 if __name__ == "__main__":

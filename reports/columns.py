@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 from reports.fonts import text_width
 from reports.status import STATUSES, Json
@@ -13,6 +15,14 @@ _WIDEST_WORD, _WIDEST_PIECE = 13.0, 7.0  # a word wider than any number breaks i
 _WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 60.0, 1.1, 32.0
 _BREAK = "\u200b"
 _LONG_WORD = re.compile(r"[^ \n]{12,}")
+
+
+class _Size(NamedTuple):
+    """The widths of a column."""
+
+    least: float
+    most: float  # nothing wraps
+    usual: float
 
 
 def breakable(text: str) -> str:
@@ -43,7 +53,7 @@ def paginate(grid: Json) -> Json:
     sizes = [_column_size(cells) for cells in zip(grid["columns"], *rows, strict=True)]
     groups = [[0]] if sizes else []
     for index in range(1, len(sizes)):
-        if sum(sizes[member][0] for member in (*groups[-1], index)) > PAGE_WIDTH:
+        if sum(sizes[member].least for member in (*groups[-1], index)) > PAGE_WIDTH:
             groups.append([0])
         groups[-1].append(index)
     parts = [
@@ -58,25 +68,26 @@ def paginate(grid: Json) -> Json:
     return {"kind": "grid", "title": grid["title"], "note": note, "parts": parts}
 
 
-def _column_size(cells: Sequence[str | Json | list[Json]]) -> tuple[float, float]:
-    """The least width of a column, and the width at which nothing in it wraps."""
-    least = most = 1.0
+def _column_size(cells: Sequence[str | Json | list[Json]]) -> _Size:
+    least, widths = 1.0, []
     for cell in cells:
         spans = [{"text": cell, "style": ""}] if isinstance(cell, str) else [cell] if isinstance(cell, dict) else cell
-        for span in spans:
-            if span["style"] == "hash":
-                least = max(least, _HASH_WIDTH)
-            else:
-                word = max(map(text_width, re.split(f"[ \n{_BREAK}]", span["text"][:300])))
-                least = max(least, word * (1.2 if span["style"] in (*STATUSES, "code") else 1))
-        most = max(most, sum(text_width(span["text"][:150]) + 1 for span in spans) - 1)
-    return least + _PADDING, max(least, min(most, _WIDEST_COLUMN)) + _PADDING
+        least = max([least, *map(_unbroken_width, spans)])
+        widths.append(min(text_width(", ".join(span["text"] for span in spans)[:150]), _WIDEST_COLUMN))
+    return _Size(least + _PADDING, max(least, *widths) + _PADDING, fmean(widths))
 
 
-def _share(sizes: Sequence[tuple[float, float]]) -> list[float]:
-    """Each column has its least width, and of the rest a share by how much more it could use."""
-    least, most = (sum(widths) for widths in zip(*sizes, strict=True))
-    if most <= PAGE_WIDTH or most == least:
-        return [wanted + max(PAGE_WIDTH - most, 0) / len(sizes) for _, wanted in sizes]
-    share = max(PAGE_WIDTH - least, 0) / (most - least)
-    return [needed + share * (wanted - needed) for needed, wanted in sizes]
+def _unbroken_width(span: Json) -> float:
+    if span["style"] == "hash":
+        return _HASH_WIDTH
+    word = max(map(text_width, re.split(f"[ \n{_BREAK}]", span["text"][:300])))
+    return word * (1.2 if span["style"] in (*STATUSES, "code") else 1)
+
+
+def _share(sizes: Sequence[_Size]) -> list[float]:
+    """Where text must wrap, the spare width goes by the usual cell, so that one long cell cannot take it."""
+    if (spare := PAGE_WIDTH - sum(size.most for size in sizes)) >= 0:
+        return [size.most + spare / len(sizes) for size in sizes]
+    spare = max(PAGE_WIDTH - sum(size.least for size in sizes), 0)
+    claims = [min(size.most - size.least, size.usual) for size in sizes]
+    return [size.least + spare * claim / (sum(claims) or 1) for size, claim in zip(sizes, claims, strict=True)]
