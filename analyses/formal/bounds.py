@@ -69,5 +69,5 @@ def enclosing_lines(function: str, low: float, high: float) -> tuple[list[Line],
     defined = native.run(LinesJob(list(FUNCTIONS).index(function), low, high, LIBRARY_ERROR, lines))
     if not defined or not np.isfinite(lines).all():
         return [], []
-    below, above = (list(dict.fromkeys(map(tuple, side))) for side in lines.reshape(2, 3, 2).tolist())
-    return below, above
+    pairs = [(slope, intercept) for slope, intercept in lines.reshape(-1, 2).tolist()]
+    return list(dict.fromkeys(pairs[:3])), list(dict.fromkeys(pairs[3:]))

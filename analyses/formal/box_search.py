@@ -24,7 +24,7 @@ STUCK_LIMIT = 32  # boxes that can be neither closed nor split, to pass over in 
 @dataclass(eq=False)
 class _Box:
     state: tuple[Reals, Bytes, int, float] | None  # bounds, open cases, depth, share; None once searched
-    moves: Ints | None = None
+    moves: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rest: list["_Box"] = field(default_factory=list)  # what its dive left, in the order of a depth-first search
 
 
@@ -41,7 +41,7 @@ class BoxSearch:
         self._promising: list[tuple[float, int, _Box]] = []
         self._latest = [self._root]
         self._waiting = 1
-        self._jobs = [self._new_job()]
+        self._jobs = [self._new_job(0)]
         self._lock = threading.Lock()
 
     @property
@@ -57,7 +57,7 @@ class BoxSearch:
             self._search(self._jobs[0], 1, self._dive)
             return
         while len(self._jobs) < crew.size:
-            self._jobs.append(self._new_job())
+            self._jobs.append(self._new_job(len(self._jobs)))
         crew.each(lambda job: self._search(job, DIVES_A_TURN, self._dive), self._jobs)
 
     def write(self, transcript: Transcript) -> None:
@@ -68,18 +68,25 @@ class BoxSearch:
             stack.extend(reversed(box.rest))
         transcript.boxes(np.concatenate(parts), self._target.graph.size)
 
-    def _new_job(self) -> BoxJob:
+    def _new_job(self, thread: int) -> BoxJob:
         target = self._target
         graph, rows, free, entries = target.graph, target.rows, len(target.free), self._dive + 2
+        work, bounds = target.crew.kept(
+            (graph, thread),
+            lambda: (
+                new_work(graph, new_domain(graph, target.role.copy()), target.crew.stop),
+                np.empty((entries, 2, graph.size)),
+            ),
+        )
         return BoxJob(
-            work=new_work(graph, new_domain(graph, target.role), target.crew.stop),
+            work=work,
             rows=rows,
             free_count=free,
             depth_limit=DEPTH_PER_INPUT * (free + 1),
             free=target.free + 1,
             budget=np.zeros(1, np.int64),
             height=np.zeros(1, np.int64),
-            bounds=np.empty((entries, 2, graph.size)),
+            bounds=bounds,
             is_open=np.zeros((entries, rows.case_count), np.uint8),
             depth=np.zeros(entries, np.int64),
             share=np.zeros(entries),
@@ -99,6 +106,7 @@ class BoxSearch:
 
     def _search(self, job: BoxJob, dives: int, length: int) -> None:
         target = self._target
+        job.work.domain.role[:] = target.role
         for _ in range(dives):
             with self._lock:
                 box = self._take(job)

@@ -1,13 +1,15 @@
 """The threads of one decision, and the limits that stop them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 Item = TypeVar("Item")
+
+MOST_KEPT = 256
 
 
 class Stopped(Exception):
@@ -26,6 +28,7 @@ class Crew:
         self.repeatable_size = self.size if budget is None else 2
         self.subproblems = 0
         self.stop = np.zeros(1, np.int64)  # the kernels poll it
+        self._kept: dict[Hashable, Any] = {}
         self._pool = ThreadPoolExecutor(self.size)
 
     def __enter__(self) -> "Crew":
@@ -39,6 +42,14 @@ class Crew:
         """What a kernel returns after a stop is incomplete: call this before using it."""
         if self.stop[0] or (self.budget is not None and self.subproblems > self.budget):
             raise Stopped
+
+    def kept(self, key: Hashable, make: Callable[[], Item]) -> Item:
+        """What `make` returns, made once. With thousands of regions, set-up would otherwise take most time."""
+        if key not in self._kept:
+            if len(self._kept) >= MOST_KEPT:
+                self._kept.clear()
+            self._kept[key] = make()
+        return self._kept[key]
 
     def each(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call a function on each item, side by side."""

@@ -1,6 +1,5 @@
 """Decides a query: picks strategies from the problem's structure and shares the time between them."""
 
-import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -104,7 +103,6 @@ class _Run:
 
     def _strategies(self, target: Target) -> list[Search]:
         options, free = self._options, len(target.free)
-        if os.environ.get("MODE"): return [BoxSearch(target, options.certify, options.seed) if os.environ["MODE"]=="b" else NeuronSearch(target, options.certify)]
         searches: list[Search] = []
         if free <= ONLY_NEURONS:
             searches.append(BoxSearch(target, options.certify, options.seed))

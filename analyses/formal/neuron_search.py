@@ -1,6 +1,5 @@
 """Neuron splitting, in stages of growing cost: default bounds, a short search, tuned bounds, the full search."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_domain, open_neurons
 
-TUNING_STEPS = eval(os.environ.get("TUNE", "(15,)"))
+TUNING_STEPS = (15,)
 
 
 class NeuronSearch:
@@ -46,7 +45,6 @@ class NeuronSearch:
             tree = SplitTree(target, self._domain, cases, self._transcript is not None)
             self._keep(tree.bound_roots())
             cases = tree.open_cases
-            if os.environ.get("TRACE"): print(steps, len(open_neurons(graph, self._domain)), tree.bounds.round(4), target.crew.subproblems)
             # Tuning the bounds costs about as much as this many subproblems: try those first.
             trial = np.inf if steps == TUNING_STEPS[-1] else len(open_neurons(graph, self._domain)) // 2
             end = target.crew.subproblems + trial

@@ -7,7 +7,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from analyses.formal.kernels.layout import AFFINE, FEEDS_CURVE, FEEDS_RELU, LANES, PRODUCT, RELU, Bytes, Graph, Ints, Rows
+from analyses.formal.kernels.layout import (
+    AFFINE,
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    LANES,
+    PRODUCT,
+    RELU,
+    Bytes,
+    Graph,
+    Ints,
+    Rows,
+)
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, Affine, Arithmetic, Error, Floats, Layer, Network, Product
 from encoders.precision import overflow_limit
@@ -123,11 +134,9 @@ def pack_cases(network: Network, cases: Sequence[Case]) -> Rows:
 
 def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
     """Exact values as float64, moved one step toward `toward` where float64 cannot hold them."""
-    nearest = [float(value) for value in values]
-    exact = [
-        not isinstance(value, Fraction) or near.as_integer_ratio() == value.as_integer_ratio()
-        for near, value in zip(nearest, values, strict=True)
-    ]
+    ratios = [value.as_integer_ratio() if isinstance(value, Fraction) else (value, None) for value in values]
+    nearest = [top / (bottom or 1) for top, bottom in ratios]
+    exact = [ratio[1] is None or near.as_integer_ratio() == ratio for near, ratio in zip(nearest, ratios, strict=True)]
     return np.where(exact, nearest, np.nextafter(nearest, toward))
 
 

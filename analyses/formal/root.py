@@ -45,7 +45,9 @@ def narrow_bounds(
             continue
         own = slice(start, graph.start[layer + 1])
         unstable = (domain.low[own] < 0) & (domain.high[own] > 0)
-        wanted = start + np.flatnonzero((domain.role[own] >= FEEDS_CURVE) | ((domain.role[own] == FEEDS_RELU) & unstable))
+        wanted = start + np.flatnonzero(
+            (domain.role[own] >= FEEDS_CURVE) | ((domain.role[own] == FEEDS_RELU) & unstable)
+        )
         for first in range(0, len(wanted), batch):
             neurons = wanted[first : first + batch]
             choices = np.zeros((len(neurons), 2, slots.count), np.uint8)

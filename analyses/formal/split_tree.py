@@ -1,7 +1,6 @@
 """Branch and bound on neurons over fixed root bounds: a stack of subproblems, bounded a batch at a time."""
 
-import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -25,9 +24,7 @@ from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_slots, new_work, open_neurons
 
 ROOT_STEPS = 50
-STEPS = int(os.environ.get("STEPS", 10))
-TRIALS = int(os.environ.get("TRIALS", 1))
-KNOB = np.array(eval(os.environ.get("KNOB", "[0.2,0.7,0.0,0,1,0.1]")), float)
+STEPS = 8
 DEPTH_LIMIT = 2048
 BATCH_WEIGHTS = 1 << 23  # a batch is about this many weights times subproblems: a few milliseconds
 
@@ -56,15 +53,21 @@ class Subproblems:
             wider[:, : path.shape[1]] = path[:, :width]
             return wider
 
-        paths = map(fitted, (self.path_pivot, self.path_point, self.path_multiplier))
-        return Subproblems(self.case, self.depth, *paths, self.choices, self.weights)
+        return replace(
+            self,
+            path_pivot=fitted(self.path_pivot),
+            path_point=fitted(self.path_point),
+            path_multiplier=fitted(self.path_multiplier),
+        )
 
 
 def _joined(parts: list[Subproblems]) -> Subproblems:
     """With room on each path for one more split."""
     width = 1 + max(int(part.depth.max()) for part in parts)
     even = [part.with_path_width(width) for part in parts]
-    return Subproblems(*(np.concatenate([getattr(part, member.name) for part in even]) for member in fields(Subproblems)))
+    return Subproblems(
+        *(np.concatenate([getattr(part, member.name) for part in even]) for member in fields(Subproblems))
+    )
 
 
 class SplitTree:
@@ -137,20 +140,20 @@ class SplitTree:
             path_width=batch.path_pivot.shape[1],
             case_width=batch.weights.shape[1],
             steps=steps,
-            trials=TRIALS,
             weight=self._scratch[thread],
             **vars(batch),
             bound=np.zeros(len(batch)),
             move=np.zeros(len(batch), np.int64),
             point=np.zeros(len(batch)),
-            knob=KNOB,
             worst_input=np.zeros_like(self.worst_input),
         )
 
     def _bound(self, batch: Subproblems, steps: int) -> tuple[Reals, Ints, Reals]:
         """Each subproblem's bound, move and split point. Its hints are improved in place."""
         crew = self._target.crew
-        jobs = [self._job(batch[part], steps, thread) for thread, part in enumerate(shares(len(batch), crew.size, LANES))]
+        jobs = [
+            self._job(batch[part], steps, thread) for thread, part in enumerate(shares(len(batch), crew.size, LANES))
+        ]
         crew.subproblems += len(batch)
         crew.each(native.run, jobs)
         self.worst_input = jobs[0].worst_input

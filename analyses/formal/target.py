@@ -28,8 +28,9 @@ class Target:
         self.low, self.high = with_rounded_inputs(
             network, arithmetic, directed(region.lower, -np.inf), directed(region.upper, np.inf)
         )
-        self.free = np.flatnonzero([low != high for low, high in zip(region.lower, region.upper, strict=True)])
-        self.role = roles(network, self.free)
+        ends = zip(region.lower, region.upper, strict=True)
+        self.free = np.flatnonzero([low.as_integer_ratio() != high.as_integer_ratio() for low, high in ends])
+        self.role = crew.kept(("roles", self.free.tobytes()), lambda: roles(network, self.free))
         self._confirm, self._confirming = confirm, threading.Lock()
 
     @cached_property

@@ -26,7 +26,7 @@ def new_domain(graph: Graph, role: Bytes, low: Floats | float = 0.0, high: Float
     bounds = np.repeat([[-np.inf], [np.inf]], graph.size, axis=1)
     bounds[:, 0] = 0.0
     bounds[0, 1 : 1 + graph.input_count], bounds[1, 1 : 1 + graph.input_count] = low, high
-    return Domain(*bounds, np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size))
+    return Domain(bounds[0], bounds[1], np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size))
 
 
 def neuron_kinds(graph: Graph, neurons: Ints) -> Ints:
@@ -50,7 +50,16 @@ def new_slots(graph: Graph, domain: Domain, neurons: Ints) -> Slots:
     first_pivot, second_pivot = places.reshape(2, -1)
     curve_start = CURVE_TERMS * np.concatenate([[0], np.cumsum(kind > RELU)])
     return Slots(
-        len(neurons), len(pivots), of_neuron, neurons, kind, first_pivot, second_pivot, curve_start, pivots, domain.role[pivots]
+        len(neurons),
+        len(pivots),
+        of_neuron,
+        neurons,
+        kind,
+        first_pivot,
+        second_pivot,
+        curve_start,
+        pivots,
+        domain.role[pivots],
     )
 
 

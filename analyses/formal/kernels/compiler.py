@@ -24,7 +24,7 @@ Lanes = Any  # a float64 in each lane; scalars mix with it freely
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No allocation, exceptions or Python wrappers: the machine code must run without numba loaded.
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "no_cpython_wrapper": True,
@@ -44,7 +44,7 @@ class VectorType(types.Type):
 
 class SharedType(types.Type):
     def __init__(self, declared: type[Shared]) -> None:
-        self.members = {member.name: member.type for member in fields(declared)}
+        self.members: dict[str, Any] = {member.name: member.type for member in fields(declared)}
         super().__init__(declared.__name__)
 
 
@@ -90,7 +90,7 @@ def inline(function: Function) -> Function:
 class _Members(AttributeTemplate):
     key = SharedType
 
-    def generic_resolve(self, shared: SharedType, name: str) -> types.Type:
+    def generic_resolve(self, shared: SharedType, name: str) -> types.Type:  # type: ignore[override]
         return numba_type(shared.members[name])
 
 

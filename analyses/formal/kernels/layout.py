@@ -1,7 +1,7 @@
 """The data that Python and the kernels share. A kernel sees each dataclass as a table of addresses and numbers."""
 
 import struct
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -43,7 +43,8 @@ def lane_array(rows: int) -> LaneArray:
 class Shared:
     @cached_property
     def table(self) -> Ints:
-        return np.array([_word(getattr(self, member.name), member.type) for member in fields(self)], np.int64)
+        members = self.__dataclass_fields__.items()
+        return np.array([_word(getattr(self, name), member.type) for name, member in members], np.int64)
 
 
 def _word(value: Any, declared: Any) -> int:
@@ -249,7 +250,6 @@ class SplitJob(Shared):
     path_width: int
     case_width: int
     steps: int
-    trials: int
     weight: LaneArray  # scratch, three rows for each row of a case
     case: Ints
     depth: Ints
@@ -263,7 +263,6 @@ class SplitJob(Shared):
     bound: Reals
     move: Ints
     point: Reals
-    knob: Reals
     worst_input: Reals  # the relaxed minimiser of the first subproblem
 
 

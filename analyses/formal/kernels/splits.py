@@ -1,7 +1,5 @@
 """Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open."""
 
-import math
-
 from analyses.formal.kernels.compiler import (
     Lanes,
     inline,
@@ -9,8 +7,6 @@ from analyses.formal.kernels.compiler import (
     larger,
     nearest,
     single,
-    smaller,
-    some,
     spread,
     where,
 )
@@ -25,7 +21,6 @@ from analyses.formal.kernels.layout import (
     STUCK,
     TINY,
     FormsJob,
-    Reals,
     SplitJob,
     Work,
 )
@@ -50,22 +45,17 @@ from analyses.formal.kernels.tuning import (
     update_curves,
 )
 
-
-@kernel
-def _set_bounds(work: Work, pivot: int, lane: int, low: float, high: float) -> None:
-    tuning = work.tuning
-    tuning.low[pivot, lane], tuning.high[pivot, lane] = low, high
-    if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
-        update_curves(work, lane, pivot)
+CHOICE_RATE, WEIGHT_RATE = 0.4, 0.3
 
 
 @kernel
 def _cut(work: Work, pivot: int, lane: int, upper: bool, point: float, multiplier: float) -> None:
     tuning = work.tuning
-    low, high = tuning.low[pivot, lane], tuning.high[pivot, lane]
-    _set_bounds(work, pivot, lane, point if upper else low, high if upper else point)
+    (tuning.low if upper else tuning.high)[pivot, lane] = point
     tuning.multiplier[3 * pivot, lane] = multiplier
     tuning.is_split[pivot] = 1
+    if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
+        update_curves(work, lane, pivot)
 
 
 @kernel
@@ -144,16 +134,16 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
             return bound
         forward(work, work.graph.layer_count - 1, True)
         rate = where(bound > 0.0, 0.0, 1.0 - step / job.steps)
-        scale = step_choices(work, job.knob[0] * rate)
-        step_multipliers(work, job.knob[1] * rate * scale)
+        scale = step_choices(work, CHOICE_RATE * rate)
+        step_multipliers(work, rate, scale)
         if job.case_width > 1:
-            _step_weights(job, first, count, bound, 0.3 / job.case_width * rate)
+            _step_weights(job, first, count, bound, WEIGHT_RATE / job.case_width * rate)
         step += 1
 
 
 @kernel
-def _score(work: Work, knob: Reals) -> None:
-    """Score each pivot by the width of the relaxations over it, at the point where it would be split."""
+def _score(work: Work) -> None:
+    """Score each pivot by how much of the bound is lost to the relaxations over it."""
     tuning, slots = work.tuning, work.tuning.slots
     for pivot in range(slots.pivot_count):
         tuning.score[pivot] = spread(0.0)
@@ -162,19 +152,32 @@ def _score(work: Work, knob: Reals) -> None:
         if not is_reached(work, neuron):
             continue
         amount, low, high = work.coefficient[neuron], tuning.low[pivot], tuning.high[pivot]
-        if slots.kind[slot] == PRODUCT:
+        if slots.kind[slot] == RELU:
+            # Only the chord loses anything once the slopes are tuned. Near the inputs, where bounds are exact, a
+            # lopsided split pays as well as an even one, since it cuts the input box.
+            gap = 0.25 * (high - low) if slots.pivot_neuron[pivot] < slots.neuron[0] else -low * high / (high - low)
+            tuning.score[pivot] += where((low < 0.0) & (high > 0.0), larger(-amount, 0.0) * gap + TINY, 0.0)
+        elif slots.kind[slot] == PRODUCT:
             gap = 0.25 * abs(amount) * (high - low) * (tuning.high[other] - tuning.low[other])
             tuning.score[pivot] += gap
             tuning.score[other] += gap
-            continue
-        point = spread(0.0) if slots.kind[slot] == RELU else 0.5 * (low + high)
-        below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
-        above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
-        gap = above[2] - below[2] + (above[0] - below[0]) * point
-        if slots.kind[slot] == RELU:
-            amount = where(amount > 0.0, knob[2] * amount, amount)
-        gap = gap * knob[3] + knob[4] * 0.25 * (high - low)
-        tuning.score[pivot] += where((low < point) & (point < high), abs(amount) * gap + TINY, 0.0)
+        else:
+            below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
+            above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
+            middle = 0.5 * (low + high)
+            gap = above[2] - below[2] + (above[0] - below[0]) * middle
+            tuning.score[pivot] += where((low < middle) & (middle < high), abs(amount) * gap, 0.0)
+
+
+@kernel
+def _best_pivots(work: Work) -> Lanes:
+    """-1 in a lane that has nothing left to split."""
+    _score(work)
+    best, most = spread(-1.0), spread(0.0)
+    for pivot in range(work.tuning.slots.pivot_count):
+        best = where(work.tuning.score[pivot] > most, pivot, best)
+        most = larger(work.tuning.score[pivot], most)
+    return best
 
 
 @inline
@@ -182,54 +185,6 @@ def _split_point(work: Work, pivot: int, lane: int) -> float:
     low, high = work.tuning.low[pivot, lane], work.tuning.high[pivot, lane]
     at_kink = work.tuning.slots.pivot_role[pivot] & FEEDS_RELU and low < 0.0 < high
     return 0.0 if at_kink else 0.5 * (low + high)
-
-
-@kernel
-def _take_best(work: Work) -> Lanes:
-    """Each lane's best-scored pivot, or -1, which is then struck from the scores."""
-    tuning = work.tuning
-    best, most = spread(-1.0), spread(0.0)
-    for pivot in range(tuning.slots.pivot_count):
-        best = where(tuning.score[pivot] > most, pivot, best)
-        most = larger(tuning.score[pivot], most)
-    for lane in range(LANES):
-        if best[lane] >= 0.0:
-            tuning.score[int(best[lane]), lane] = 0.0
-    return best
-
-
-@kernel
-def _try_part(job: SplitJob, first: int, count: int, pivots: Lanes, upper: bool) -> Lanes:
-    """The bound that one part of a split would have before any tuning."""
-    work, tuning = job.work, job.work.tuning
-    saved = work.sums
-    for lane in range(count):
-        pivot = int(pivots[lane])
-        if pivot >= 0:
-            saved[3, lane], saved[4, lane] = tuning.low[pivot, lane], tuning.high[pivot, lane]
-            low, high, point = saved[3, lane], saved[4, lane], _split_point(work, pivot, lane)
-            _set_bounds(work, pivot, lane, point if upper else low, high if upper else point)
-    bound = _bound(job, first, count)
-    for lane in range(count):
-        if pivots[lane] >= 0.0:
-            _set_bounds(work, int(pivots[lane]), lane, saved[3, lane], saved[4, lane])
-    return bound
-
-
-@kernel
-def _choose(job: SplitJob, first: int, count: int, bound: Lanes) -> Lanes:
-    """Try the best-scored pivots, and keep the one whose parts gain most."""
-    _score(job.work, job.knob)
-    chosen, most = spread(-1.0), spread(-math.inf)
-    for _ in range(job.trials):
-        pivots = _take_best(job.work)
-        if job.trials == 1:
-            return pivots
-        lower = larger(smaller(_try_part(job, first, count, pivots, False), 0.0) - bound, -1e-3 * bound)
-        upper = larger(smaller(_try_part(job, first, count, pivots, True), 0.0) - bound, -1e-3 * bound)
-        gain = where(pivots >= 0.0, smaller(lower, upper) + job.knob[5] * larger(lower, upper), -math.inf)
-        chosen, most = where(gain > most, pivots, chosen), larger(gain, most)
-    return chosen
 
 
 @kernel
@@ -246,7 +201,7 @@ def splits_entry(job: SplitJob) -> int:
             for neuron in range(1, work.graph.input_count + 1):
                 reached = is_reached(work, neuron)
                 job.worst_input[neuron - 1] = work.value[neuron, 0] if reached else work.domain.low[neuron]
-        pivots = _choose(job, first, count, bound)
+        pivots = _best_pivots(work)
         for lane in range(count):
             item, pivot = first + lane, int(pivots[lane])
             job.bound[item] = bound[lane]

@@ -56,7 +56,7 @@ def reset_bounds(work: Work) -> None:
     for pivot in range(slots.pivot_count):
         neuron = slots.pivot_neuron[pivot]
         tuning.low[pivot], tuning.high[pivot] = spread(work.domain.low[neuron]), spread(work.domain.high[neuron])
-        tuning.is_split[pivot] = 0
+        tuning.is_split[pivot], tuning.score[pivot] = 0, spread(0.0)
         restart(tuning.multiplier, pivot, spread(0.0))
     update_curves(work, -1, -1)
 
@@ -77,7 +77,7 @@ def add_splits(work: Work) -> None:
 
 @kernel
 def step_choices(work: Work, rate: Lanes) -> Lanes:
-    """After a relaxed forward pass. Returns the mean size of the slots' coefficients."""
+    """After a relaxed forward pass. Returns the mean size of the slots' coefficients, and leaves each in `score`."""
     graph, tuning, slots = work.graph, work.tuning, work.tuning.slots
     total = spread(0.0)
     for slot in range(slots.count):
@@ -86,6 +86,7 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
             continue
         amount, choice = work.coefficient[neuron], tuning.choice[3 * slot]
         total += abs(amount)
+        tuning.score[slots.first_pivot[slot]] = abs(amount)
         # The line is linear in the choice on each half of its range.
         start = where(choice < 0.5, 0.0, 0.5)
         before = slot_line(tuning, slot, start, amount >= 0.0)
@@ -97,7 +98,8 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
 
 
 @kernel
-def step_multipliers(work: Work, rate: Lanes) -> None:
+def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
+    """After `step_choices`. A multiplier is about as large as the coefficient that it has to offset."""
     tuning, slots = work.tuning, work.tuning.slots
     for pivot in range(slots.pivot_count):
         if not tuning.is_split[pivot]:
@@ -108,6 +110,7 @@ def step_multipliers(work: Work, rate: Lanes) -> None:
         multiplier = tuning.multiplier[3 * pivot]
         nearer_ceiling = has_ceiling & ((value > 0.5 * (low + high)) | (low <= work.domain.low[neuron]))
         at_ceiling = (multiplier > 0.0) | ((multiplier >= 0.0) & nearer_ceiling)
-        moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), rate))
+        size = rate * (0.3 * scale + 0.5 * tuning.score[pivot])
+        moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), size))
         moved = where(at_ceiling, larger(moved, 0.0), where(has_floor, smaller(moved, 0.0), 0.0))
         tuning.multiplier[3 * pivot] = moved
