@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 import workbench
-from specs.errors import InputError
+from analyses.context import Context
+from analyses.traces.conformance.check import Settings, check, recheck
+from specs.errors import EvidenceError, InputError
 from tests.support.conformance import SAMPLES, SPRING, as_csv, spring_run, stacked
 from workbench.cli import main
 
@@ -180,7 +182,7 @@ def test_bad_physics_is_refused_with_its_cause(changes, message):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"calibration": without(HEALTHY, slice(20 * SAMPLES, None))}, "20 calibration runs are too few.*at least 59"),
+        ({"calibration": without(HEALTHY, slice(20 * SAMPLES, None))}, r"runs \(20\).*at least 59.*19 would"),
         ({"training": spring_run(3)}, "the same as the training run"),
         ({"calibration": stacked([spring_run(seed, push=0) for seed in range(20)]), "alpha": 0.2}, "says anything"),
         ({"alpha": 5}, "write 5%"),
@@ -212,6 +214,15 @@ def test_a_foreign_or_damaged_thresholds_file_is_refused(thresholds, tmp_path, c
     (tmp_path / "other.json").write_text(json.dumps(json.loads(thresholds.read_text()) | changes))
     with pytest.raises(InputError, match=message):
         workbench.conformance(FINE, thresholds=tmp_path / "other.json")
+
+
+def test_recheck_mines_again_and_rejects_a_changed_figure(thresholds):
+    settings = Settings(thresholds=thresholds, traces=FINE)
+    record = check(settings, Context())
+    assert recheck(settings, record, Context())
+    record.values["deviation"] /= 2
+    with pytest.raises(EvidenceError):
+        recheck(settings, record, Context())
 
 
 def test_the_commands_calibrate_check_and_watch(tmp_path, monkeypatch, capsys):

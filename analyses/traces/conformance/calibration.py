@@ -192,10 +192,10 @@ def _split(
     aside = FEWEST_TRAINING_RUNS if physics.needs_training and not training else 0
     if len(runs) < needed + aside:
         learning = f" ({aside} of them to learn from)" if aside else ""
+        fewer = f"; with a single entry in `scores`, {single + aside} would do" if physics.scores[1:] else ""
         raise InputError(
-            f"{len(runs)} calibration runs are too few for false alarms in at most {100 * alpha:g}% of runs with "
-            f"{len(physics.scores)} of the scores: give at least {needed + aside}{learning}, raise alpha, or name "
-            f"one under `scores`, which needs {single + aside}"
+            f"too few calibration runs ({len(runs)}) to keep false alarms to {100 * alpha:g}% of runs: give at least "
+            f"{needed + aside}{learning}, or raise alpha{fewer}"
         )
     seen = {run.signals.tobytes(): run.name for run in training}
     for run in runs:

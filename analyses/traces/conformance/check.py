@@ -1,5 +1,6 @@
 """The `conformance` check: do the coefficients mined from these traces stay where healthy runs put them?"""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
@@ -71,9 +72,12 @@ def check(settings: Settings, context: Context) -> Record:
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
     again = answer(settings, calibrated(settings, context), context)
-    if again.outcome != record.outcome:
-        raise EvidenceError(f"the stored runs do not give the recorded outcome: {again.reason}")
-    return ["Mining the stored runs again gives the recorded outcome."]
+    found, recorded = again.to_json()["values"], record.to_json()["values"]
+    # Another processor sums in another order, and may end a fit one iteration sooner.
+    close = (math.isclose(found[name], recorded[name], rel_tol=1e-3, abs_tol=1e-3) for name in found)
+    if again.outcome != record.outcome or found.keys() != recorded.keys() or not all(close):
+        raise EvidenceError(f"the stored runs do not give the recorded result: {again.reason}")
+    return ["Mining the stored runs again gives the recorded outcome and figures."]
 
 
 def calibrated(settings: Settings, context: Context) -> "Calibration":

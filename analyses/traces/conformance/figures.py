@@ -64,8 +64,8 @@ def run_table(findings: Sequence[Findings]) -> Table:
     ]:
         alarm = each.first_alarm
         state = "alarm" if alarm else each.doubt or "conforms"
-        moved = alarm and f"{alarm.coefficient} {alarm.moved:+.0%}"
-        rows.append([each.name, state, alarm and alarm.time, moved, *(each.peaks[score] for score in scores)])
+        time, moved = (alarm.time, f"{alarm.coefficient} {alarm.moved:+.0%}") if alarm else (None, None)
+        rows.append([each.name, state, time, moved, *(each.peaks[score] for score in scores)])
     return Table("Runs", ["run", "finding", "first alarm", "moved most", *(f"peak {name}" for name in scores)], rows)
 
 

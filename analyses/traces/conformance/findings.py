@@ -46,7 +46,8 @@ class Findings:
         if not len(windows.times):
             return []
         raised = self.calibration.alarms(windows)
-        alarms = [self._alarm(windows, at) for at in np.flatnonzero(raised & ~np.append(self._raised, raised[:-1]))]
+        beginnings = np.flatnonzero(raised & ~np.append(self._raised, raised[:-1])).tolist()
+        alarms = [self._alarm(windows, at) for at in beginnings]
         self._raised, self.first_alarm = bool(raised[-1]), self.first_alarm or next(iter(alarms), None)
         self.windows += len(raised)
         self.informative += int(windows.informative.sum())

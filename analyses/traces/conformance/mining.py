@@ -1,6 +1,5 @@
 """Cuts a run into sliding windows and fits the coefficients of each. Files and live streams share this code."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -39,10 +38,6 @@ class Windows:
     residual: Floats  # the misfit beyond that variation, about standard normal in a healthy run
     nominal: Floats  # a baseline: the root mean square misfit of the reference itself, in units of the noise
     informative: Floats  # 1 where a fault in the coefficients would show, 0 without enough excitation
-
-    @classmethod
-    def joined(cls, parts: Sequence["Windows"]) -> "Windows":
-        return cls(*(np.concatenate([getattr(part, member.name) for part in parts]) for member in fields(cls)))
 
 
 @dataclass
@@ -151,10 +146,9 @@ class Miner:
                 np.sqrt(np.abs(fits.nominal) / freedom),
             )
         # A fit that overflowed must raise an alarm, which NaN would not.
-        alarming = [np.where(np.isfinite(score), score, np.inf) for score in scores]
-        return Windows(
-            *[times[stops - 1], coefficients, *alarming, (fits.excitation * FAULT_SIZE**2 >= INFORMATIVE) * 1.0]
-        )
+        largest, change, residual, nominal = (np.where(np.isfinite(score), score, np.inf) for score in scores)
+        informative = (fits.excitation * FAULT_SIZE**2 >= INFORMATIVE).astype(float)
+        return Windows(times[stops - 1], coefficients, largest, change, residual, nominal, informative)
 
 
 def _as_normal(squares: Floats, freedom: Floats) -> Floats:

@@ -8,7 +8,6 @@ from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.findings import Findings, read_formula, stream_signals
 from analyses.traces.conformance.mining import Run, Windows
-from analyses.traces.stl.record import assess
 from analyses.traces.stl.trace import Trace
 from specs.expressions.tree import Expression, names
 
@@ -75,7 +74,9 @@ def alarm_record(findings: Sequence[Findings]) -> Record:
     alarmed = [each for each in findings if each.first_alarm]
     if not alarmed:
         subject = findings[0].name if len(findings) == 1 else f"any of the {len(findings)} runs"
-        conclude(record, "holds", f"No alarm in {subject}.", findings)
+        blind, windows = record.values["uninformative_windows"], record.values["windows"]
+        caveat = f"; {blind} of {windows} windows were uninformative" if blind else ""
+        conclude(record, "holds", f"No alarm in {subject}{caveat}.", findings)
         return record
     first = alarmed[0]
     assert first.first_alarm
@@ -88,7 +89,7 @@ def alarm_record(findings: Sequence[Findings]) -> Record:
         f"{first.first_alarm.coefficient} moved most ({first.first_alarm.moved:+.0%})."
     )
     if len(findings) > 1:
-        by_chance = f"up to about {calibration.alpha * len(findings):.2g} healthy ones would by chance"
+        by_chance = f"up to {100 * calibration.alpha:g}% of healthy ones do by chance"
         reason = f"{len(alarmed)} of {len(findings)} runs raise an alarm ({by_chance}). {reason}"
     if (ratio := (first.span[1] - first.span[0]) / calibration.duration) > MUCH_LONGER:
         reason += f" The run is {ratio:.1f} times as long as the calibration runs, so false alarms are likelier."
@@ -106,6 +107,8 @@ def runs_record(checked: Sequence[Checked]) -> Record:
 
 def formula_record(checked: Sequence[Checked], text: str) -> Record:
     """The formula decides, in place of the thresholds."""
+    from analyses.traces.stl.record import assess
+
     findings = [each.findings for each in checked]
     calibration = findings[0].calibration
     formula, options = read_formula(text, calibration, findings[0].allow_gaps)

@@ -16,23 +16,15 @@ data:
     description: The same, with 20 to 80% of the bolus held back, and in half of the runs a meal that is not eaten.
 requirements:
   - id: INS-1
-    text: Every blockage is detected, and half of them within 45 minutes of the bolus.
+    text: Every blockage is detected, half of them within 45 minutes, and at most one healthy meal in eight alarms.
     hazard: H-1
     conformance:
       physics: physics.yaml
       calibration: calibration.csv
       traces: [faulty.csv, healthy.csv]
       fault: fault
-      require: missed <= 0 and median_delay <= 45
+      require: missed <= 0 and median_delay <= 45 and false_alarm_rate <= 12.5%
   - id: INS-2
-    text: At most one healthy meal in eight raises an alarm.
-    conformance:
-      physics: physics.yaml
-      calibration: calibration.csv
-      traces: healthy.csv
-      fault: fault
-      require: false_alarm_rate <= 12.5%
-  - id: INS-3
     text: In healthy runs, the mined insulin action never stays a quarter below its nominal 0.14 for half an hour.
     conformance:
       physics: physics.yaml

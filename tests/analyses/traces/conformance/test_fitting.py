@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime, least_squares
 
 from analyses.traces.conformance import kernels
 from analyses.traces.conformance.identifiability import identifiable
-from analyses.traces.conformance.mining import Miner, Windows
+from analyses.traces.conformance.mining import Miner
 from analyses.traces.conformance.settings import Physics
 from analyses.traces.conformance.structure import Structure
 from tests.support.conformance import SPRING, spring_run
@@ -134,9 +134,9 @@ def test_pieces_give_the_same_windows_and_gaps_as_the_whole(seed):
     whole, in_pieces = miner_of(SPRING), miner_of(SPRING)
     expected = whole.feed(times, values, last=True)
     pieces = [*np.split(np.arange(120), np.sort(random.integers(0, 120, 15 * seed))), np.arange(0)]
-    found = Windows.joined([in_pieces.feed(times[part], values[part], last=part is pieces[-1]) for part in pieces])
-    assert np.array_equal(found.times, expected.times)
-    assert found.coefficients == pytest.approx(expected.coefficients, rel=1e-6)
+    found = [in_pieces.feed(times[part], values[part], last=part is pieces[-1]) for part in pieces]
+    assert np.array_equal(np.concatenate([each.times for each in found]), expected.times)
+    assert np.concatenate([each.coefficients for each in found]) == pytest.approx(expected.coefficients, rel=1e-6)
     assert (in_pieces.gaps, in_pieces.first_gap) == (whole.gaps, whole.first_gap)
 
 
