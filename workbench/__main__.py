@@ -1,3 +1,4 @@
-from workbench.cli import main
+from workbench.cli import console
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    console()

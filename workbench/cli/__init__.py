@@ -1,9 +1,12 @@
 """The command line. Each command is a module here with `configure(parser)` and `run(arguments) -> exit status`."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from specs.errors import InputError, WorkbenchError
@@ -50,7 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parser(words[0] if words else "").parse_args(words)
-        return int(arguments.handler(arguments))
+        status = int(arguments.handler(arguments))
+        sys.stdout.flush()  # a result that cannot be written is a failure
+        return status
     except WorkbenchError as error:
         return _fail(str(error), error.exit_status)
     except KeyboardInterrupt:
@@ -66,6 +71,26 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         cause = f"internal error: {type(error).__name__}: {error} (set WORKBENCH_DEBUG=1 for the traceback)"
         return _fail(cause, WorkbenchError.exit_status)
+
+
+def console() -> None:
+    """The `workbench` program."""
+    status = [WorkbenchError.exit_status]
+
+    def leave() -> None:
+        # Runs after every other exit handler. Tearing down the libraries takes longer than most proofs, and is not
+        # safe while a solver that ran out of time is still at work.
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status[0])
+
+    atexit.register(leave)
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    try:
+        status[0] = main()
+    except SystemExit as usage:
+        status[0] = int(usage.code or 0)
 
 
 def _fail(message: str, status: int) -> int:
