@@ -21,7 +21,11 @@ class Junction:
 
     conjunction: bool
     parts: tuple["Formula", ...]
-    depth: int = 1
+    depth: int = 1  # a negation counts too, since each one copies all that it covers
+
+    def __post_init__(self) -> None:
+        if self.depth > MAX_DEPTH:
+            raise InputError(f"'and', 'or' and 'not' alternate more than {MAX_DEPTH} levels deep")
 
 
 Formula = Row | Junction
@@ -52,15 +56,13 @@ def _join(conjunction: bool, parts: Iterable[Formula]) -> Formula:
         else:
             flat.append(part)
             depth = max(depth, part.depth + 1)
-    if depth > MAX_DEPTH:
-        raise InputError(f"'and' and 'or' alternate more than {MAX_DEPTH} levels deep")
     return flat[0] if len(flat) == 1 else Junction(conjunction, tuple(flat), depth)
 
 
 def negation(formula: Formula) -> Formula:
     if isinstance(formula, Row):
         return Row(tuple((variable, -factor) for variable, factor in formula.terms), -formula.bound, not formula.strict)
-    return Junction(not formula.conjunction, tuple(map(negation, formula.parts)), formula.depth)
+    return Junction(not formula.conjunction, tuple(map(negation, formula.parts)), formula.depth + 1)
 
 
 def weighted_sum(parts: Iterable[tuple[Fraction | int, Linear]]) -> Linear:

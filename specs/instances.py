@@ -2,12 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes
-from specs.tables.delimited import read_cells
+from specs.tables.cells import CellError, decimal_marks, parse_numbers, tidy
+from specs.tables.delimited import TOTALS, read_cells
 
 MAX_BYTES = 16 << 20
 
@@ -26,6 +27,7 @@ class Instance:
     model: str
     spec: str
     limit: str
+    decimal_marks: frozenset[str] = frozenset()  # those that the list's other limits use
 
     def model_paths(self) -> dict[str, Path]:
         """By network name, which is empty where the row gives only a path."""
@@ -40,9 +42,9 @@ class Instance:
         if not self.limit:
             return None
         try:
-            seconds = float(self.limit.replace(",", ".") if re.fullmatch(r"\d+,\d\d?", self.limit) else self.limit)
-        except ValueError:
-            seconds = math.nan
+            (seconds,) = parse_numbers([self.limit], set(self.decimal_marks))
+        except CellError as error:
+            raise self._error(f"the time limit {error.cause}") from None
         if not 0 < seconds < math.inf:
             raise self._error(f"the time limit must be a positive number of seconds, not '{self.limit}'")
         return seconds
@@ -60,14 +62,16 @@ class Instance:
 
 
 def read_instances(path: FilePath) -> list[Instance]:
-    """Comments are skipped, and so are a title and a header above the first row that names a file."""
+    """Comments and totals are skipped, and so are a title and a header above the first row that names a file."""
     instances: list[Instance] = []
     for line, row in read_cells(read_bytes(path, MAX_BYTES), str(path)):
         cells = [cell.strip() for cell in row if cell.strip()]
         model, spec = (next(filter(pattern.search, cells), "") for pattern in (_MODEL, _SPEC))
-        if cells and not cells[0].startswith("#") and (instances or model or spec):
+        remark = not cells or cells[0].startswith(("#", "```")) or tidy(cells[0]) in TOTALS
+        if not remark and (instances or model or spec):
             last = max((cells.index(name) for name in (model, spec) if name), default=len(cells))
             instances.append(Instance(Path(path), line, model, spec, "".join(cells[last + 1 : last + 2])))
     if not instances:
         raise InputError("no row names a .onnx model and a .vnnlib spec", path)
-    return instances
+    marks = frozenset(decimal_marks(instance.limit for instance in instances))
+    return [replace(instance, decimal_marks=marks) for instance in instances]

@@ -1,8 +1,8 @@
 """The one reduction of a formula to a `Query`: disjunctive normal form, with the cases grouped by their input box."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
+from functools import reduce
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ def _size(formula: Formula) -> tuple[int, int]:
     rows = len(formula.parts) - len(sizes)
     if not formula.conjunction:
         return rows + sum(count for count, _ in sizes), rows + sum(entries for _, entries in sizes)
-    cases = math.prod(count for count, _ in sizes)
+    cases = reduce(lambda total, size: min(total * size[0], MAX_CASES + 1), sizes, 1)  # past the limit, stop counting
     return cases, cases * rows + sum(entries * cases // count for count, entries in sizes if count)
 
 

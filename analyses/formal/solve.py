@@ -77,4 +77,10 @@ def _milp(network: Network, query: Query, confirm: Confirm, options: Options) ->
     return replace(decision, method="MILP solving (HiGHS)", assumptions=(milp.ASSUMPTION,))
 
 
-METHODS: dict[str, Method] = {"auto": _auto, "bounds": _bounds, "smt": _smt, "milp": _milp}
+def _cegar(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
+    from analyses.formal import cegar
+
+    return cegar.decide(network, query, confirm, options)
+
+
+METHODS: dict[str, Method] = {"auto": _auto, "bounds": _bounds, "smt": _smt, "milp": _milp, "cegar": _cegar}

@@ -39,7 +39,7 @@ class Source:
         if isinstance(item, Form):
             offset = item.offset
         elif item:
-            mentions = re.compile(rf";.*|({re.escape(item)})").finditer(self.text, offset)
+            mentions = re.compile(rf";.*|({re.escape(item[:200])})").finditer(self.text, offset)
             offset = next(islice((mention.start() for mention in mentions if mention[1]), skip, None), offset)
         line = self.text.count("\n", 0, offset) + 1
         return InputError(cause, self.file, f"line {line}")

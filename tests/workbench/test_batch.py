@@ -51,7 +51,7 @@ def test_bad_rows_stop_no_other(folder, capsys):
     assert main(["batch", str(listed(folder, text)), "--results", str(folder / "results.csv")]) == 2
     assert verdicts(folder / "results.csv") == ["unsat", "error", "error", "error", "unsat", "sat"]
     assert "\n./=x.onnx," in (folder / "results.csv").read_text()
-    assert "line 4: the time limit must be a positive number" in capsys.readouterr().err
+    assert "line 4: the time limit 'soon' is not a number" in capsys.readouterr().err
 
 
 def test_an_interruption_keeps_the_finished_rows(folder):

@@ -32,7 +32,7 @@ def encode(model: Models, spec: SpecSource, output: FilePath, *, arithmetic: Ari
     condition = describe(network, question.query, bounds, arithmetic, Envelopes(enclosing_lines))
     write(condition, path)
 
-    exact = arithmetic == "real" and network.piecewise_linear
+    exact = arithmetic == "real" and network.piecewise_linear and write is _write_smtlib
     solution = "is a violation over the reals" if exact else "is only a candidate, which `verify` would replay"
     reason = f"Wrote {path}: without a solution the property holds, and a solution {solution}."
     record = Record("inconclusive", "none", SOLVING, reason, required=False, hashes=question.hashes)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 QUIET_SECONDS = 1.5
-BAR_SECONDS, LINE_SECONDS = 0.25, 5.0
+BAR_SECONDS, LONGEST_LINE_SECONDS = 0.25, 30.0
 
 
 class Progress:
@@ -50,7 +50,7 @@ class Progress:
                     self._draw(text)
                 else:
                     print(text, file=sys.stderr)
-            pause = BAR_SECONDS if terminal else LINE_SECONDS
+            pause = BAR_SECONDS if terminal else min(2 * pause, LONGEST_LINE_SECONDS)
 
     def _draw(self, text: str) -> None:
         if self._bar is None:
