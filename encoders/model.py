@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from encoders.deviation import tolerated_gaps
 from encoders.lowering.graph import lower
-from encoders.model_file import SideFiles, parse_model
+from encoders.model_file import MAX_BYTES, SideFiles, parse_model
 from encoders.network import Floats, Network
 from encoders.protobuf import messages, type_name
 from encoders.runtime import Port, Runtime, class_labels, input_ports
@@ -34,7 +34,7 @@ def load_model(source: ModelSource) -> "Model":
     if isinstance(source, Model):
         return source
     if isinstance(source, str | os.PathLike):
-        return Model(read_bytes(source), os.fspath(source), SideFiles(Path(source)))
+        return Model(read_bytes(source, MAX_BYTES), os.fspath(source), SideFiles(Path(source)))
     if isinstance(source, messages.ModelProto):
         source = source.SerializeToString()
     if not isinstance(source, bytes):

@@ -7,8 +7,9 @@ from google.protobuf.message import DecodeError
 
 from encoders.protobuf import messages, stored_tensors, to_array, type_name
 from specs.errors import InputError
-from specs.files import MAX_BYTES, read_bytes
+from specs.files import read_bytes
 
+MAX_BYTES = 768 << 20
 MAX_NODES = 200_000
 LFS_POINTER = b"version https://git-lfs"
 
@@ -36,14 +37,17 @@ def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> "mes
         raise InputError("this is a Git LFS pointer, not the model: run `git lfs pull`", name)
     try:
         proto = messages.ModelProto.FromString(content)
+        if len(proto.graph.node) > MAX_NODES:
+            raise InputError(f"the model has more than the limit of {MAX_NODES:,} nodes", name)
+        tensors = list(stored_tensors(proto))
+    except UnicodeError as error:
+        raise InputError("the model is damaged: a name in it is not UTF-8 text", name) from error
     except DecodeError as error:
         raise InputError("this is not an ONNX model, or it is truncated", name) from error
     if not proto.graph.output or not proto.opset_import:
         raise InputError("this is not an ONNX model, or it is truncated: it has no outputs or no operator set", name)
-    if len(proto.graph.node) > MAX_NODES:
-        raise InputError(f"the model has more than the limit of {MAX_NODES:,} nodes", name)
     size = 0
-    for tensor in stored_tensors(proto):
+    for tensor in tensors:
         try:
             if tensor.data_location == messages.TensorProto.EXTERNAL:
                 size += _inline(tensor, side_files)

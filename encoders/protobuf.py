@@ -27,12 +27,14 @@ else:
 
 _TYPE_NAMES = {"FLOAT": "float32", "DOUBLE": "float64", "STRING": "object"}
 _NATIVE = {"float16", "float32", "float64", "bool"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
+_NAME_FIELDS = {"name", "input", "output", "op_type", "domain", "dim_param", "producer_name", "producer_version"}
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
 def type_name(element: int) -> str:
     """NumPy's name for an ONNX element type."""
-    name = messages.TensorProto.DataType.Name(element)
+    types = messages.TensorProto.DataType
+    name = types.Name(element) if element in types.values() else "UNDEFINED"
     return _TYPE_NAMES.get(name, name.lower())
 
 
@@ -75,11 +77,13 @@ def subgraphs(node: "messages.NodeProto") -> list["messages.GraphProto"]:
 
 
 def stored_tensors(message: Any) -> Iterator["messages.TensorProto"]:
-    """Every tensor in a model: weights, constants, and those of subgraphs and functions."""
+    """Every tensor in a model, those of subgraphs and functions too. Raises UnicodeError on a damaged name."""
     if isinstance(message, messages.TensorProto):
-        yield message
+        yield message  # listing its fields would copy its weights
         return
     for field, value in message.ListFields():
-        if field.message_type and field.message_type.name != "ValueInfoProto":
+        if field.message_type:
             for child in [value] if hasattr(value, "ListFields") else value:
                 yield from stored_tensors(child)
+        elif field.name in _NAME_FIELDS and not (isinstance(value, str) or all(isinstance(x, str) for x in value)):
+            raise UnicodeError  # protobuf hands over text that is not UTF-8 as bytes

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.network import Floats
-from encoders.protobuf import attribute_value, messages, type_name
+from encoders.protobuf import messages, type_name
 from specs.errors import InputError
 
 MAX_INPUTS = 5_000_000
@@ -189,12 +189,16 @@ def class_labels(proto: "messages.ModelProto") -> list[str] | list[int]:
     for node in reversed(proto.graph.node):
         for attribute in node.attribute:
             if attribute.name.startswith("classlabels_"):
-                return list(attribute_value(attribute))
+                return list(attribute.ints) or _texts(attribute.strings)
         if node.op_type == "ArrayFeatureExtractor":
             for tensor in proto.graph.initializer:
                 if tensor.name == node.input[0] and tensor.string_data:
-                    return [label.decode() for label in tensor.string_data]
+                    return _texts(tensor.string_data)
     return []
+
+
+def _texts(labels: Sequence[bytes]) -> list[str]:
+    return [label.decode(errors="replace") for label in labels]
 
 
 def _dimensions(value: "messages.ValueInfoProto") -> tuple[int | str, ...]:

@@ -40,7 +40,7 @@ def _mask(node: Node, shape: tuple[int, ...]) -> np.ndarray:
     if mask.shape[-1] != shape[-1]:
         node.refuse("a mask shorter than the keys is not supported")
     mask = np.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask
-    return np.where(np.tri(*shape[-2:], dtype=bool), mask, -np.inf) if node.attribute("is_causal", 0) else mask
+    return np.where(np.tri(shape[-2], shape[-1]), mask, -np.inf) if node.attribute("is_causal", 0) else mask
 
 
 OPERATORS: dict[str, Lowering] = {"Attention": attention}

@@ -67,7 +67,7 @@ def _interpolation(node: Node, x: Neurons, taps: int) -> tuple[NDArray, Neurons]
     def answer(values: NDArray) -> NDArray:
         return node.execute({0: np.broadcast_to(values, x.shape).astype(np.float32)})[0].astype(np.float64)
 
-    grid = np.indices(x.shape, sparse=True)
+    grid: tuple[NDArray, ...] = np.indices(x.shape, sparse=True)
     ramps = [answer(along) for along in grid]
     unchanged = np.indices(ramps[0].shape, sparse=True)
     periods = [

@@ -62,9 +62,9 @@ def gather_windows(node: Node, x: Neurons, coordinates: list[NDArray], fill: int
     rank = len(coordinates)
     node.math.check_room(0, x.shape[0] * x.shape[1] * math.prod(axis.size for axis in coordinates))
     bordered = np.pad(x, [(0, 0)] * 2 + [(0, 1)] * rank, constant_values=fill)
-    index = []
+    index: list[slice | NDArray] = [slice(None), slice(None)]
     for axis, (along, length) in enumerate(zip(coordinates, x.shape[2:], strict=True)):
         others = [other for other in range(2 * rank) if other % rank != axis]
         index.append(np.expand_dims(np.where((along >= 0) & (along < length), along, OUTSIDE), others))
-    windows = bordered[:, :, *index]
+    windows = bordered[tuple(index)]
     return windows.reshape(*windows.shape[: 2 + rank], -1)

@@ -155,6 +155,7 @@ def test_a_truncated_model_is_an_input_error_wherever_it_is_cut():
         (single_node("RNN", [2001, 1, 1], np.ones((1, 1, 1)), np.ones((1, 1, 1)), hidden_size=1), "2,000 steps"),
         (single_node("Conv", [1, 1, 2500], np.ones((2500, 1, 1))), r"\(Conv\): .* limit of 5,000,000 neurons"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (dense_model(LAYERS).SerializeToString().replace(b"batch", b"b\xfftch"), "a name in it is not UTF-8"),
         (3, "must be a path, bytes or an onnx.ModelProto"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
