@@ -1,5 +1,6 @@
 """Waits for work that cannot be trusted to stop in time, such as a solver's native code."""
 
+import atexit
 import threading
 import time
 from collections.abc import Callable
@@ -24,9 +25,17 @@ def before(deadline: float, work: Callable[[], T], cancel: Callable[[], object] 
 
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
-    threading.Thread(target=run).start()  # no daemon: native code that returns while Python shuts down aborts it
+    threading.Thread(target=run, name=__name__, daemon=True).start()
     try:
         return future.result(min(seconds, threading.TIMEOUT_MAX))
     finally:
         if not future.done():
             cancel()
+
+
+@atexit.register
+def _wait_for_abandoned_work() -> None:
+    """Native code that returns while Python shuts down aborts the process."""
+    for thread in threading.enumerate():
+        if thread.name == __name__:
+            thread.join()
