@@ -72,9 +72,9 @@ def binned_error(
         else:
             sums = np.bincount(groups * bins + index, residuals, (groups.max() + 1) * bins).reshape(-1, bins)
             squares, reach = (sums**2).sum(axis=0), reach + np.abs(sums) @ weights
-        value += weights @ np.abs(np.bincount(index, residuals, bins))
-        bias += weights @ _mean_deviation(np.maximum(squares, expected))
-        floor += weights @ _mean_deviation(expected)
+        value += float(weights @ np.abs(np.bincount(index, residuals, bins)))
+        bias += float(weights @ _mean_deviation(np.maximum(squares, expected)))
+        floor += float(weights @ _mean_deviation(expected))
         step, count = max(step, weights.max() * len(index)), count + 1
     units = intervals.independent_units(len(index), groups)
     # A changed label moves the sums of two classes at most.

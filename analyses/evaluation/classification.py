@@ -134,7 +134,7 @@ def _add_confusion(figures: Figures, data: Classified) -> None:
         matrix = np.zeros((len(names), len(names)), dtype=np.int64)
         matrix[true, said] = counts
         figures.details["confusion_matrix"] = {"classes": names, "rows_are": "true", "counts": matrix.tolist()}
-        heatmap = Series("heatmap", "rows", names, names, cells=matrix.tolist())
+        heatmap = Series("heatmap", "rows", names, names, cells=[list(row) for row in matrix.tolist()])
         figures.plots.append(Plot("Confusion matrix", [heatmap], "predicted class", "true class"))
         return
     commonest = [at for at in np.argsort(-counts, kind="stable") if true[at] != said[at]][:CONFUSIONS_LISTED]

@@ -36,7 +36,7 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
             )
         inputs = test.matrix(features), training.matrix(features)
     if inputs[0].shape[1]:
-        repeated = np.isin(*map(row_keys, inputs))
+        repeated = np.isin(row_keys(inputs[0]), row_keys(inputs[1]))
         figures.add("rows_in_training", (repeated & sample.kept).sum())
         seen |= repeated
     figures.add("overlap", seen[sample.kept].mean())

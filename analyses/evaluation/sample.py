@@ -47,7 +47,7 @@ class Sample:
         figures.add("n", rows)
         units = "rows"
         if groups is not None:
-            figures.add("groups", np.count_nonzero(np.bincount(groups)))
+            figures.add("groups", len(np.unique(groups)))
             units = f"groups of rows with one '{self.group}'"
         figures.assumptions.append(f"The {units} are drawn independently from the conditions of use.")
         return figures

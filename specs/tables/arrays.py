@@ -29,7 +29,8 @@ def from_mapping(entries: Mapping[Any, Any], source: str) -> DataTable:
 
 
 def from_frame(frame: Any, source: str) -> DataTable:
-    """A pandas frame. Its index is a column too, if it has a name or holds times."""
+    """A pandas frame or series. Its index is a column too, if it has a name or holds times."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
     if frame.index.name is None and frame.index.dtype.kind in "mM":
         frame = frame.rename_axis("time")
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):

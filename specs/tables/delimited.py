@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import islice
 
 from specs.errors import InputError
@@ -103,36 +104,47 @@ def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
 
 def _read_with_arrow(content: bytes, source: str, separator: str, header: bool) -> DataTable | None:
     """The compiled reading of a regular body. None leaves the file to `from_rows`, which mends or explains it."""
-    import pyarrow as arrow
-    import pyarrow.compute as compute
-    import pyarrow.csv
-
     head = list(islice(_rows(content, source, separator), HEAD_ROWS))
     layout = find_layout([cells for _, cells in head], header) if head else None
     if layout is None or layout.start >= len(head):
         return None
     first_line, first_cells = head[layout.start]
-    if len(first_cells) != len(layout.names):
+    oddly_quoted = content.count(b'"') % 2 or f'{separator} "'.encode() in content[:HEAD_BYTES]
+    if oddly_quoted or len(first_cells) != len(layout.names):
         return None
     check_size(content.count(b"\n"), len(first_cells), source)
-    positions = [str(position) for position in range(len(first_cells))]
-    try:
-        body = pyarrow.csv.read_csv(
-            arrow.BufferReader(content),
-            pyarrow.csv.ReadOptions(skip_rows=first_line - 1, column_names=positions, block_size=8 << 20),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in content),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, arrow.string())),
-        )
-    except arrow.ArrowInvalid:
-        return None
-    doubtful = body.filter(compute.match_substring_regex(body[0], r"(?i)^\s*($|#|(grand )?total)"))
-    for cells in zip(*(column.to_pylist() for column in doubtful.columns), strict=True):
-        if is_blank(cells) or cells[0].startswith("#") or _is_total(cells):
-            return None
-    if b'"' in content and content.count(b'"') % 2 or f'{separator} "'.encode() in content[:HEAD_BYTES]:
+    columns = _arrow_columns(content, separator, first_line, len(first_cells))
+    if columns is None:
         return None
 
     def place(row: int) -> str:
         return f"line {next(islice(_rows(content, source, separator), layout.start + row, None))[0]}"
 
-    return DataTable(source, *_named(layout, [ArrowColumn(column) for column in body.columns]), place, layout.headed)
+    return DataTable(source, *_named(layout, columns), place, layout.headed)
+
+
+def _arrow_columns(content: bytes, separator: str, first_line: int, width: int) -> list[ArrowColumn] | None:
+    """The rows that are not blank, unless one is ragged, a comment or a total."""
+    import pyarrow as arrow
+    import pyarrow.compute as compute
+    import pyarrow.csv
+
+    positions = [str(position) for position in range(width)]
+    try:
+        body = pyarrow.csv.read_csv(
+            arrow.BufferReader(content),
+            pyarrow.csv.ReadOptions(skip_rows=first_line - 1, column_names=positions, block_size=8 << 20),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=b'"' in content,
+                invalid_row_handler=lambda row: "skip" if is_blank(row.text.split(separator)) else "error",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, arrow.string())),
+        )
+    except arrow.ArrowInvalid:
+        return None
+    if compute.any(compute.match_substring_regex(body[0], r"^(\s*$|#)")).as_py():
+        if compute.any(compute.match_substring_regex(body[0], "^#")).as_py():
+            return None
+        body = body.filter(reduce(compute.or_, (compute.match_substring_regex(cells, r"\S") for cells in body.columns)))
+    return None if _is_total([cells[-1].as_py() for cells in body.columns]) else list(map(ArrowColumn, body.columns))

@@ -40,7 +40,7 @@ def read_table(source: TableSource, name: str = "table", *, sheet: str | None = 
     if isinstance(source, np.ndarray):
         return from_array(source, name)
     if hasattr(source, "iloc"):
-        return from_frame(source if hasattr(source, "columns") else source.to_frame(), name)
+        return from_frame(source, name)
     if hasattr(source, "__arrow_c_stream__"):
         import pyarrow
 

@@ -1,6 +1,7 @@
 """Named columns, converted on request, with errors that point into the user's file."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -114,7 +115,9 @@ class DataTable:
         texts = [tidy(cell) for cell in cells]
         self._refuse(np.array([text in NO_LABEL for text in texts])[codes], "the value is missing or NaN", name)
         numbers = [_whole_number(text) for text in texts]
-        return np.array([cell.strip() for cell in cells] if None in numbers else numbers)[codes]
+        return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in cells] if None in numbers else numbers)[
+            codes
+        ]
 
     def texts(self, name: str) -> list[str]:
         column = self._get_single(name)

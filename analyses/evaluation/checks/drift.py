@@ -94,7 +94,7 @@ def _add_shifts(figures: Figures, shifts: dict[str, Shift], tolerance: float) ->
     figures.add("columns", len(shifts))
     # A test that finds nothing has not shown that nothing is there.
     figures.add("drifted_columns", drifted, (drifted, drifted + found.count("unsettled")))
-    distance, low, high = np.max([figures.row(f"distance.{name}") for name in shifts], axis=0)
+    distance, low, high = np.array([figures.row(f"distance.{name}") for name in shifts]).max(axis=0)
     figures.add("distance", distance, (low, high))
     figures.details["smallest_adjusted_p_value"] = min(adjusted.values())
 

@@ -98,6 +98,7 @@ def test_missing_values_and_truth(saved):
 def test_labels(saved):
     table = saved("a,b,c\n1.0,cat ,1_2\n2,none,12\n")
     assert [table.labels(name).tolist() for name in "abc"] == [[1, 2], ["cat", "none"], ["1_2", "12"]]
+    assert len(set(saved("a,b\ncafe\u0301,1\ncaf\u00e9,2\n").labels("a"))) == 1
     assert saved("true,predicted\ncat,dog\ndog,dog\n").labels("true").tolist() == ["cat", "dog"]
 
 
