@@ -12,6 +12,7 @@ from analyses.evidence import Outcome
 Interval = tuple[float, float]
 
 CONFIDENCE = 0.95
+FEWEST_UNITS = 10  # for a mean without limits: fewer rows or groups show too little of its tail
 UNKNOWN: Interval = (-math.inf, math.inf)
 
 
@@ -90,8 +91,8 @@ def skewed_mean(
     """The mean of a loss, which rare large values decide. Without a limit, the most extreme unit seen stands in."""
     sizes, sums = group_sums(values, groups)
     centre, units = float(values.mean()), independent_units(len(values), groups)
-    lowest = limits[0] if math.isfinite(limits[0]) else np.min(sums / sizes)
-    highest = limits[1] if math.isfinite(limits[1]) else np.max(sums / sizes)
+    seen = (np.min(sums / sizes), np.max(sums / sizes)) if len(sizes) >= FEWEST_UNITS else UNKNOWN
+    lowest, highest = (limit if math.isfinite(limit) else end for limit, end in zip(limits, seen, strict=True))
     steps = (centre - lowest) / units, (highest - centre) / units
     return clipped(around(centre, values, groups, steps, confidence), *limits)
 

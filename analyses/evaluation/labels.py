@@ -24,6 +24,15 @@ class Truth:
     columns: list[str]
     positive: str | None = None
 
+    def without_one_hot(self) -> "Truth":
+        """Rows of zeros with a single one, as Keras has them, become the position of the one."""
+        values = self.table.matrix(self.columns) if self.width > 1 else None
+        if values is None or not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
+            return self
+        return Truth(
+            DataTable(self.table.source, self.columns[:1], [values.argmax(axis=1)]), self.columns[:1], self.positive
+        )
+
     @property
     def width(self) -> int:
         return sum(map(self.table.width, self.columns))
@@ -89,6 +98,9 @@ def classes_in(columns: Sequence[tuple[DataTable, str]]) -> list[str]:
     if numbered:
         digits = {int(name) for names in found for name in names if str(name).removeprefix("-").isdecimal()}
         return [str(name) for name in sorted(digits)]
+    folded = [{name.casefold() for name in names} for names in found]
+    if len(found) > 1 and min(map(len, folded)) > 1 and not set.intersection(*folded):
+        return classes_in(columns[:1])  # so that the other column's labels are reported as unknown
     spellings = {name.casefold(): name for names in reversed(found) for name in names}
     return [spellings[key] for key in sorted(spellings)]
 

@@ -83,9 +83,10 @@ class LabelledSample(Sample):
         super().__init__(settings, context, protected)
         self.settings = settings
         self.subject = self._subject()
-        self.truth = self._truth()
-        self.taken["label"] = self.truth.columns
-        own_labels = self.truth.columns if self.truth.table is self.table else []
+        truth = self._truth()
+        self.truth = truth if settings.task == "regression" else truth.without_one_hot()
+        self.taken["label"] = truth.columns
+        own_labels = truth.columns if truth.table is self.table else []
         self._used = [*own_labels, *filter(None, [self.group, *map(self.table.find, others)])]
         self.kept = np.ones(len(self.table), bool) if settings.where is None else self.meeting(settings.where, "where")
         if not self.kept.any():
@@ -137,7 +138,7 @@ class LabelledSample(Sample):
             named = list(subject.outputs.names)
         inputs = set(map(table.find, set(subject.inputs.groups))) if subject else set()
         named = named or [found for name in LABEL_NAMES if (found := table.find(name)) and found not in inputs][:1]
-        if not named and (table is self.table or len(table.columns) > 1):
+        if not named and (table is self.table or (table.headed and len(table.columns) > 1)):
             cause = "there is no column of true labels, such as 'label' or 'y_true'; name it with `label`"
             raise table.error(f"{cause}; {suggest('label', table.columns)}")
         return Truth(table, [table.column(name) for name in named or table.columns], settings.positive)

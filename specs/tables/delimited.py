@@ -11,7 +11,7 @@ from specs.errors import InputError
 from specs.tables.cells import tidy
 from specs.tables.columns import ArrowColumn, TextColumn
 from specs.tables.layout import HEAD_ROWS, Cells, Layout, find_layout, find_separator, is_blank, is_remark
-from specs.tables.table import DataTable, check_size
+from specs.tables.table import MAX_CELLS, DataTable, check_size
 
 NumberedRow = tuple[int, Cells]
 
@@ -85,12 +85,16 @@ def _separator(content: bytes, source: str) -> str:
     return find_separator([line[: csv.field_size_limit()] for line in lines[: max(5, HEAD_BYTES // len(lines[-1]))]])
 
 
+def _quotes_pair(content: bytes) -> bool:
+    return b'"' not in content or content.count(b'"') % 2 == 0
+
+
 def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
     lines = _lines(content, source)
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
     )
-    number, paired = 1, content.count(b'"') % 2 == 0
+    number, paired = 1, _quotes_pair(content)
     try:
         for cells in reader:
             if reader.line_num > number and not paired:
@@ -109,10 +113,11 @@ def _read_with_arrow(content: bytes, source: str, separator: str, header: bool) 
     if layout is None or layout.start >= len(head):
         return None
     first_line, first_cells = head[layout.start]
-    oddly_quoted = content.count(b'"') % 2 or f'{separator} "'.encode() in content[:HEAD_BYTES]
+    oddly_quoted = not _quotes_pair(content) or f'{separator} "'.encode() in content[:HEAD_BYTES]
     if oddly_quoted or len(first_cells) != len(layout.names):
         return None
-    check_size(content.count(b"\n"), len(first_cells), source)
+    # A cell takes a byte at least, so only a very long file needs its rows counted.
+    check_size(content.count(b"\n") if len(content) > MAX_CELLS else 0, len(first_cells), source)
     columns = _arrow_columns(content, separator, first_line, len(first_cells))
     if columns is None:
         return None

@@ -14,6 +14,8 @@ from analyses.evaluation.settings import MeasureSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
 
 MOST_FOLDS = 200
+SIGNED = ("bias", "r2")
+ABOVE_ONE = ("brier", "log_loss", "mae", "mse", "rmse", "bias", "error_", "max_error")
 
 
 class Settings(MeasureSettings):
@@ -67,4 +69,8 @@ def _add_spread(figures: Figures, name: str, values: np.ndarray, shown: bool) ->
     if not math.isnan(spread):
         margin = intervals.student(freedom, figures.confidence) * spread * math.sqrt(1 / len(values) + 1 / freedom)
         value, (low, high) = figures.values[name], figures.intervals[name]
-        figures.intervals[name] = min(low, value - margin), max(high, value + margin)
+        lowest = -math.inf if name.startswith(SIGNED) else 0
+        highest = math.inf if name.startswith(ABOVE_ONE) else 1
+        figures.intervals[name] = intervals.clipped(
+            (min(low, value - margin), max(high, value + margin)), lowest, highest
+        )

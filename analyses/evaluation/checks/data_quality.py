@@ -11,10 +11,12 @@ from analyses.context import Context
 from analyses.dataset import LABEL_NAMES
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.overlap import row_keys
+from analyses.evaluation.require import figures_named
 from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import DataSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from encoders.network import Floats
+from specs.errors import suggest
 from specs.plan.settings import OneOrMore, Stricter
 from specs.tables.cells import NO_LABEL
 from specs.tables.names import fold
@@ -43,6 +45,7 @@ def check(settings: Settings, context: Context) -> Record:
     label = table.column(settings.label) if settings.label else table.find(*LABEL_NAMES)
     names = [table.column(name) for name in settings.columns or measured_columns(sample)]
     ranges = _ranges(table, context)
+    _require_whole_domain(table, settings, context)
     label = None if label in ranges else label
     columns = {name: _values(table, name, name in ranges) for name in dict.fromkeys([*names, *filter(None, [label])])}
     if not columns.keys() - {label}:
@@ -63,6 +66,16 @@ def _ranges(table: DataTable, context: Context) -> dict[str, tuple[float, float]
     found = {name: stems[stem] for name in table.columns if (stem := fold(name.rstrip("0123456789"))) in stems}
     found |= {column: ends for name, ends in context.domain.items() if (column := table.find(name))}
     return {name: (float(low), float(high)) for name, (low, high) in found.items()}
+
+
+def _require_whole_domain(table: DataTable, settings: Settings, context: Context) -> None:
+    """A misspelt column must not shrink the domain that a requirement is judged on."""
+    with context.at("require"):
+        judged = {"coverage", "outside_domain"} & set(figures_named(settings.require))
+    absent = [name for name in context.domain if not table.find(name, f"{name}_0")]
+    if judged and absent and settings.columns is None:
+        cause = f"there is no column for '{absent[0]}' of the domain; to cover only a part of it, list the `columns`"
+        raise table.error(f"{cause}; {suggest(absent[0], table.columns)}")
 
 
 def _values(table: DataTable, name: str, bounded: bool) -> Floats:

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from analyses.context import Context
 from analyses.evaluation import calibration
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.measures import headline, measure
+from analyses.evaluation.measures import headline, measure, require_available
 from analyses.evaluation.overlap import add_overlap
 from analyses.evaluation.require import figures_named, worst
 from analyses.evaluation.sample import LabelledSample, load_table
@@ -53,6 +53,7 @@ def check(settings: Settings, context: Context) -> Record:
         )
     with context.at("require"):
         named = figures_named(settings.require) + figures_named(settings.require_in_slices)
+        require_available(figures, named)
         calibrated = any(name.startswith(calibration.MEASURES) for name in named or figures.values)
         clause, method = ("Annex A", "calibration and accuracy") if calibrated else ("7.4", "accuracy and errors")
         record = figures.record(settings.require, clause, f"{method} on test data", headline(figures))

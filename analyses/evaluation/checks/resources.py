@@ -18,6 +18,7 @@ from analyses.evidence import Plot, Record, Series
 from encoders.network import Floats
 from specs.plan.settings import File
 
+TIMED = True  # the runner gives this check the machine to itself, and never reuses its result
 ROWS = 32
 LATENCIES = {"latency_ms": 0.5, "latency_p95_ms": 0.95, "latency_p99_ms": 0.99}
 MEGABYTE = 10**6

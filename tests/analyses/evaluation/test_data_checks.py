@@ -3,6 +3,7 @@ import pytest
 
 import workbench
 from analyses.evaluation.drift import holm
+from specs.errors import InputError
 
 
 def operating(rng, rows, shift=0.0, fog=0.2):
@@ -66,3 +67,10 @@ def test_coverage_of_many_inputs_sees_a_hole_in_one_pair():
     record = workbench.data_quality({f"px_{at}": column for at, column in enumerate(values)}, domain={"px": [0, 1]})
     assert record.values["coverage"] == pytest.approx(149 / 150)
     assert (record.plots[0].x_label, record.plots[0].y_label) == ("px_1", "px_3")
+
+
+def test_a_misspelt_column_does_not_shrink_the_domain():
+    data, domain = {"gap": [0.5], "sped": [3.0]}, {"gap": [0, 1], "speed": [0, 9]}
+    with pytest.raises(InputError, match="no column for 'speed'.*did you mean 'sped'"):
+        workbench.data_quality(data, domain=domain, require="coverage > 0.1")
+    assert workbench.data_quality(data, domain=domain, require="coverage > 0.1", columns="gap").outcome == "holds"

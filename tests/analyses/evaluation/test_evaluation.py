@@ -53,6 +53,7 @@ def test_usual_columns_are_found(evaluate, text):
         ("label,p0,p1\n0,0.5,0.5\n2,0.5,0.5\n", "line 3, column 'label': unknown label '2'"),
         ("label,p_cat,p_dog\ncat,0.5,0.5\ndgo,0.5,0.5\n", "unknown label 'dgo'; did you mean 'dog'"),
         ("label,pred\n0,0\ncat,1\n", "line 3, column 'label': unknown label 'cat'"),
+        ("label,pred\ncat,c\ndog,d\n", "column 'pred': unknown label 'c'"),
         ("lable,pred\n0,0\n", "no column of true labels"),
         ("label,confidence\n0,0.5\n", "no column of predictions"),
         ("label,score\ncat,0.2\ndog,0.7\n", "named as `positive`"),
@@ -141,3 +142,20 @@ def test_overlap_with_the_training_data_blocks_a_pass():
     record = on_model(settings | {"require": "accuracy >= 0.95"})
     assert record.values["overlap"] == 0.1 and record.outcome == "inconclusive"
     assert on_model(settings | {"require": "accuracy >= 0.95 and overlap <= 10%"}).outcome == "holds"
+
+
+def test_one_hot_labels():
+    scores = np.array([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]])
+    assert workbench.evaluate({"y_true": np.eye(2)[[0, 1, 1]], "y_pred": scores}).values["ece"] == pytest.approx(0.3)
+
+
+def test_three_exact_values_are_too_few():
+    assert workbench.evaluate({"y": [1.5, 2, 3], "pred": [1.5, 2, 3]}, require="mae < 1").outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("figure", "message"), [("ace", "every class"), ("mae", "task: regression"), ("recall", "'recall.0'")]
+)
+def test_a_figure_that_these_predictions_lack_is_explained(figure, message):
+    with pytest.raises(InputError, match=message):
+        workbench.evaluate({"label": [0, 1, 2], "pred": [0, 1, 1]}, require=f"{figure} < 1")

@@ -89,3 +89,19 @@ def test_partial_dependence_agrees_with_scikit_learn():
     assert record.values["rise.X_1"] == pytest.approx(expected[-1] - expected[0], abs=1e-5)
     low, high = record.intervals["effect.X_1"]
     assert low < np.ptp(expected) < high
+
+
+@pytest.mark.parametrize(
+    ("activation", "method", "expected"),
+    [
+        ("Relu", "saliency", [1.548342, 0.9528, 0.705199]),
+        ("Relu", "integrated_gradients", [0.703912, 0.755779, 1.318489]),
+        ("Relu", "lrp", [0.774171, 0.9528, 1.410398]),
+        ("Tanh", "saliency", [0.092597, 0.148047, 0.106276]),
+        ("Tanh", "integrated_gradients", [0.421199, 0.298392, 0.350357]),
+        ("Tanh", "lrp", [0.559555, 0.214668, 0.272239]),
+    ],
+)
+def test_values_that_captum_gives_for_the_same_weights(activation, method, expected):
+    found = workbench.attribute(network(activation), [0.5, -1, 2], method=method, output=1)
+    assert found.tolist() == pytest.approx(expected, abs=2e-6)
