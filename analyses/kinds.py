@@ -2,7 +2,8 @@
 
 Each is a module with a schema `Settings` and `check(settings, context) -> Record`. A kind whose evidence can be
 checked again also has `recheck(settings, record, context) -> list[str]`, which says what it confirmed, raises
-`EvidenceError` for what it cannot, and runs no code of the user's.
+`EvidenceError` for what it cannot, and runs no code of the user's. A kind that measures the machine sets
+`TIMED = True`: it runs last, alone and locally, and is never cached.
 """
 
 from importlib import import_module
@@ -18,6 +19,10 @@ KINDS = {
     "stability": "analyses.formal.checks.stability",
     "monotonic": "analyses.formal.checks.monotonic",
     "equivalence": "analyses.formal.checks.equivalence",
+    "abstract_interpretation": "analyses.formal.checks.abstract_interpretation",
+    "noise_tolerance": "analyses.formal.checks.noise_tolerance",
+    "counterfactual": "analyses.formal.checks.counterfactual",
+    "independence": "analyses.formal.checks.independence",
     "closed_loop": "analyses.formal.loops.check",
     "evaluation": "analyses.evaluation.checks.evaluation",
     "cross_validation": "analyses.evaluation.checks.cross_validation",

@@ -39,7 +39,7 @@ def pack(prover: Prover) -> bytes:
         decision, member = answer.decision, None
         if decision.certificate is not None:
             members[member := f"{number}.proof"] = decision.certificate
-        witness = answer.witness and [str(value) for value in answer.witness]
+        witness = None if answer.witness is None else [str(value) for value in answer.witness]
         entries[name] = _Entry(status=decision.status, method=decision.method, witness=witness, certificate=member)
     members[INDEX] = _Index(answers=entries, notes=prover.notes).model_dump_json().encode()
     stream = io.BytesIO()

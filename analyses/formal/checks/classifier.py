@@ -13,7 +13,7 @@ from analyses.formal.checks.graph import constant, minus, times
 from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
 from analyses.model import Quantities
-from specs.formula import Formula, Linear, any_of, compare
+from specs.formula import Formula, Linear, all_of, any_of, compare
 from specs.plan.models import Variable
 from specs.plan.settings import Exact
 
@@ -33,6 +33,7 @@ class Classifier:
     subject: Subject
     sign: int
     threshold: Fraction | None  # for a single score, which stands for the second of two classes
+    through_softmax: bool = False  # whether `analysed` keeps a final softmax
 
     @classmethod
     def of(cls, settings: DecisionSettings, subject: Subject, context: Context) -> "Classifier":
@@ -40,7 +41,7 @@ class Classifier:
         if len(subject.outputs) > 1:
             if threshold is not None:
                 raise context.error("a threshold needs a model with a single output", "threshold")
-            declared = subject.scores or subject.classes or settings.winner
+            declared = bool(subject.scores or subject.classes or settings.winner)
         else:
             defaults = {"probabilities": Fraction(1, 2), "logits": Fraction(0)}
             threshold = defaults.get(subject.scores or "") if threshold is None else threshold
@@ -68,6 +69,11 @@ class Classifier:
         scores = self.scores(outputs)
         return max(range(len(scores)), key=scores.__getitem__)
 
+    def rival(self, outputs: Sequence[Fraction | float], decision: int) -> int:
+        """The best of the other classes."""
+        scores = self.scores(outputs)
+        return max((other for other in range(len(scores)) if other != decision), key=scores.__getitem__)
+
     def keeps(self, outputs: Sequence[Fraction | float], decision: int) -> bool:
         """Whether the class wins outright. A tie is a loss, since runtimes break ties as they like."""
         scores = self.scores(outputs)
@@ -82,7 +88,7 @@ class Classifier:
         while node and node.op_type in ("Identity", "ZipMap"):
             node = producers.get(node.input[0])
         plain = len(subject.tensors) == 1 and self.sign == 1 and self.threshold is None and subject.scores
-        if not (plain and node and node.op_type == "Softmax" and node.input[0] in producers):
+        if self.through_softmax or not (plain and node and node.op_type == "Softmax" and node.input[0] in producers):
             return subject
         along_classes = all(each.i in (1, -1) for each in node.attribute if each.name == "axis")
         if not along_classes or subject.onnx.port(node.input[0]).shape != (1, len(subject.outputs)):
@@ -90,13 +96,15 @@ class Classifier:
         logits = Quantities.of([Variable(name="logit", size=len(subject.outputs))])
         return replace(subject, tensors=[node.input[0]], outputs=logits)
 
-    def lost(self, outputs: Sequence[Linear], decision: int, rivals: Sequence[int] | None = None) -> Formula:
-        """Some rival scores at least as high. `outputs` are those of `analysed`."""
-        scores = [
-            times(self.sign, term)
-            for term in (outputs if self.threshold is None else [constant(self.threshold), *outputs])
-        ]
+    def lost(self, outputs: Sequence[Linear], decision: int) -> Formula:
+        """Some other class scores at least as high. `outputs` are those of `analysed`."""
         rounded = self.analysed is not self.subject and self.subject.arithmetic == "model"
         margin = constant(SOFTMAX_ROUNDINGS * float(np.finfo(self.subject.element_type).eps) / 2 if rounded else 0)
-        others = [other for other in rivals or range(len(scores)) if other != decision]
-        return any_of(compare("<=", minus(scores[decision], scores[other]), margin) for other in others)
+        return any_of(compare("<=", lead, margin) for lead in self._leads(outputs, decision))
+
+    def leads(self, outputs: Sequence[Linear], decision: int, margin: Fraction) -> Formula:
+        return all_of(compare(">=", lead, constant(margin)) for lead in self._leads(outputs, decision))
+
+    def _leads(self, outputs: Sequence[Linear], decision: int) -> list[Linear]:
+        scores = outputs if self.threshold is None else [constant(self.threshold), *outputs]
+        return [times(self.sign, minus(scores[decision], score)) for key, score in enumerate(scores) if key != decision]

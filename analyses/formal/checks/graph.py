@@ -18,7 +18,7 @@ from encoders.network import EXACT, ZERO, Network, Neurons
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
 from specs.expressions.tree import Expression, Name, Number, Operation, is_condition, require_known
-from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, weighted_sum
+from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, variables, weighted_sum
 from specs.query import Row
 from specs.reduction import to_query
 
@@ -213,24 +213,18 @@ class Graph:
     ) -> Claim:
         """The claim that no input meets `violation`. The network's outputs start with `first`."""
         count = len(self.inputs)
-        used = sorted(neuron for neuron in _variables(violation) if neuron > count)
+        used = sorted(neuron for neuron in variables(violation) if neuron > count)
         outputs = [*self.neurons(first).tolist(), *used] or [ZERO]
-        variables = list(range(-1, self.builder.size - 1))
+        numbers = list(range(-1, self.builder.size - 1))
         for position, neuron in enumerate(used, len(first)):
-            variables[neuron] = count + position
-        query = to_query(renumbered(violation, variables), count, len(outputs), lambda index: f"'{self.names[index]}'")
+            numbers[neuron] = count + position
+        query = to_query(renumbered(violation, numbers), count, len(outputs), lambda index: f"'{self.names[index]}'")
         return Claim(self.builder.build(outputs), query, is_violation)
 
 
 def _row(inequality: Inequality, terms: Scope) -> Formula:
     total = weighted_sum((factor, terms[name]) for name, factor in inequality.terms.items())
     return compare("<" if inequality.strict else "<=", total, constant(inequality.bound))
-
-
-def _variables(formula: Formula) -> set[int]:
-    if isinstance(formula, Row):
-        return {variable for variable, _ in formula.terms}
-    return set().union(*map(_variables, formula.parts))
 
 
 def model_graph(subject: Subject) -> tuple[Graph, dict[str, Linear]]:

@@ -12,12 +12,14 @@ from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Decision
+from analyses.formal.parts import Cluster
 from analyses.formal.verdict import SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
 from specs.plan.settings import BaseSettings, Stricter
 
+MODEL_CHECKING = "7.2.3.4"
 # Another processor may sum in another order, so figures from the runtime agree only so far.
 RECHECK_TOLERANCE = 1e-3
 
@@ -37,6 +39,8 @@ def entry_points(
 
     def check(settings: Any, context: Context) -> Record:
         prover = Prover(context.engine_options(certify=False), settings.method)
+        if context.cluster_workers > 1:
+            prover.cluster = Cluster(context.map, context.cluster_workers)
         try:
             record = assess(settings, context, prover)
         except EvidenceError as error:
@@ -86,11 +90,13 @@ def start_record(prover: Prover, answer: Answer, *subjects: Subject, holds: str,
     record = to_record(answer.decision, prover.options, subjects[0].element_type)
     record.values.clear()  # the engine's figures are of one claim, which need not be the whole requirement
     record.details["subproblems"] = sum(each.decision.subproblems for each in prover.answers.values())
+    if gaps := [subject.runtime_gap for subject in subjects if subject.runtime_gap is not None]:
+        record.details["runtime_gap"] = max(gaps)
     record.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
     if answer.status == "holds":
         record.basis, record.reason = "certified" if prover.certified else "proved", holds
         methods = {each.decision.method for each in prover.answers.values() if each.status == "holds"}
-        record.method = ", ".join(sorted(methods - {""}))
+        record.method = ", ".join(sorted(methods - {""})) or record.method
     elif answer.status == "violated":
         record.reason = violated
     elif answer.status == "timeout":

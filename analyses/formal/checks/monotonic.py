@@ -101,7 +101,8 @@ class Output:
         return self.subject.run(points.reshape(-1, len(self.box)))[:, self.index].reshape(len(starts), -1)
 
     def stops(self, axis: int) -> Floats:
-        return np.linspace(*map(float, self.box[axis]), POINTS_ON_A_LINE)
+        low, high = self.box[axis]
+        return np.linspace(float(low), float(high), POINTS_ON_A_LINE)
 
     def largest_reversal(self, axis: int, sign: int, starts: Floats, stops: Floats) -> Floats:
         """The pair of points on some lines that comes nearest to a violation."""

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.graph import Graph, constant, minus, outside, term_of
@@ -19,6 +20,7 @@ from specs.query import Query, Region, Row
 
 PROBE_BUDGET = 2000  # subproblems for one step of the search
 MOST_PROBES = 40
+MOST_INPUTS_TO_RESET = 64  # each costs a run
 SMALLEST_SHARE = 1e-6  # of the limit
 FINAL_SECONDS = 10.0  # to repeat the best proof with a certificate
 
@@ -163,7 +165,15 @@ class SizeSearch:
     precision: float  # relative
     budget: int | None = PROBE_BUDGET
 
-    def __call__(self, prover: Prover, start: tuple[Neighbourhood, Bracket]) -> None:
+    def each(
+        self, prover: Prover, around: Sequence[Neighbourhood], known: Sequence[Bracket], mapper: Map, seconds: float
+    ) -> list[Bracket]:
+        """Narrow what is known of each neighbourhood, in so many seconds for them all."""
+        starts = list(zip(around, known, strict=True))
+        prover.spread(mapper, self._narrow, starts, seconds / len(starts))
+        return [self._result(prover, *start) for start in starts]
+
+    def _narrow(self, prover: Prover, start: tuple[Neighbourhood, Bracket]) -> None:
         around, known = start
         found = known if prover.rechecking else self._bisect(prover, around, known)
         safe, broken = prover.note(
@@ -177,7 +187,7 @@ class SizeSearch:
             claim = around.claim(_exact(broken) * Fraction(1001, 1000))
             prover.prove(f"broken size around {around.name}", claim, seconds=0, suspects=suspects)
 
-    def result(self, prover: Prover, around: Neighbourhood, known: Bracket) -> Bracket:
+    def _result(self, prover: Prover, around: Neighbourhood, known: Bracket) -> Bracket:
         safe, broken = (prover.answers.get(f"{end} size around {around.name}") for end in ("safe", "broken"))
         size = prover.notes[f"sizes around {around.name}"][0] if safe and safe.status == "holds" else known.safe
         witness = broken.witness if broken and broken.witness else known.witness
@@ -201,6 +211,17 @@ class SizeSearch:
             else:
                 unproved = size
         return found
+
+
+def sparsest(around: Neighbourhood, point: Witness) -> Witness:
+    """The counterexample with each input put back that it can do without, least moved first."""
+    point, centre = list(point), around.centre
+    if len(point) > MOST_INPUTS_TO_RESET:
+        return point
+    for index in sorted(range(len(point)), key=lambda at: abs(point[at] - centre[at]) / (around.reach[at] or 1)):
+        if around.goal.is_broken(trial := [*point[:index], centre[index], *point[index + 1 :]]):
+            point = trial
+    return point
 
 
 def _exact(size: float) -> Fraction:

@@ -20,7 +20,7 @@ from specs.plan.settings import Exact, OneOrMore, Stricter
 class Settings(FormalSettings):
     output: OneOrMore[str] | None = None
     """By default every output."""
-    within: Range | None = None
+    within: Annotated[Range | None, Stricter.NARROWER] = None
     """[lowest, highest], ends included."""
     at_least: Annotated[Exact | None, Stricter.HIGHER] = None
     at_most: Annotated[Exact | None, Stricter.LOWER] = None

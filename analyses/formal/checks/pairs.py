@@ -132,15 +132,18 @@ class Pair:
         }
         return {key: change - self.tolerances[key] if change == change else np.inf for key, change in changes.items()}
 
+    def admits(self, witness: Witness) -> bool:
+        return is_met(self.constraint, [0, *witness])
+
     def is_violation(self, witness: Witness) -> bool:
-        return is_met(self.constraint, [0, *witness]) and max(self._excess(witness).values()) > 0
+        return self.admits(witness) and max(self._excess(witness).values()) > 0
 
     def worst(self, witness: Witness) -> tuple[str, str, float]:
         """The output that passes its tolerance most: its name, its two values in words, and their distance."""
         excess, (one, other) = self._excess(witness), self.outputs(witness)
         output = max(excess, key=excess.__getitem__)
         name, unit = self.subjects[0].outputs.names[output], self.subjects[0].outputs.units[output]
-        distance = float(abs(other[output] - one[output]))
+        distance = abs(float(other[output] - one[output]))
         values = f"{with_unit(one[output])} and {with_unit(other[output], unit)}"
         return name, f"{values}, which are {with_unit(distance, unit)} apart", distance
 

@@ -6,7 +6,8 @@ answers: each claim is rebuilt from the plan and the model, and its certificate 
 
 import io
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.decision import Confirm, Decision, Options
+from analyses.formal.parts import Cluster, decide_in_parts, opened
 from analyses.formal.solve import solve
 from encoders.network import Floats
 from specs.errors import EvidenceError
@@ -30,7 +32,7 @@ Item = TypeVar("Item")
 Route = Mapping[str, Callable[[], Claim]]  # claims by name that prove a requirement together, built when first needed
 
 
-@dataclass
+@dataclass(frozen=True)
 class Answer:
     """A decision, with the exact point that broke the claim. A certificate in it has passed its check."""
 
@@ -46,12 +48,16 @@ class Answer:
         return self.status in ("holds", "violated")
 
 
+UNDECIDED = Answer(Decision("undecided"))
+
+
 @dataclass
 class Prover:
     options: Options  # its `timeout` is the search time that is left
     method: str = "auto"
     answers: dict[str, Answer] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    cluster: Cluster | None = None  # where one hard claim can be spread
     stored: Mapping[str, Answer] | None = None  # in a recheck: what takes the place of search, not yet judged
 
     @property
@@ -69,11 +75,24 @@ class Prover:
         return bool(proofs) and all(proof.certificate is not None for proof in proofs)
 
     def answer(self, name: str) -> Answer:
-        return self.answers.get(name, Answer(Decision("undecided")))
+        return self.answers.get(name, UNDECIDED)
 
     def grant(self, seconds: float) -> None:
         """Make sure that so much search time is left."""
         self.options = replace(self.options, timeout=max(self.seconds, seconds))
+
+    @contextmanager
+    def keeping_back(self, share: float) -> Iterator[None]:
+        """Save a share of the time for whatever is tried next."""
+        kept = self.seconds * share
+        self.spend(kept)
+        yield
+        self.spend(-kept)
+
+    def accept(self, name: str, method: str) -> Answer:
+        """Take a proof by sound bounds that is too large to certify. Its basis stays `proved`."""
+        self.answers[name] = Answer(Decision("holds", method))
+        return self.answers[name]
 
     def prove(self, name: str, claim: Claim, **search: Any) -> Answer:
         """Decide a claim that the verdict rests on. The keywords are those of `explore`."""
@@ -117,9 +136,11 @@ class Prover:
             decision = Decision("timeout")
         else:
             options = replace(self.options, **{"timeout": granted, "certify": False, **changes})
-            decision = _search(claim, confirm, method or (self.method if claim.is_violation else ENGINE_ALONE), options)
+            decision = self._search(
+                claim, confirm, method or (self.method if claim.is_violation else ENGINE_ALONE), options
+            )
         # What lies beyond the grant is the one-off compilation of the kernels.
-        self._spend(min(time.monotonic() - start, granted))
+        self.spend(min(time.monotonic() - start, granted))
         if decision.status != "violated":
             return Answer(decision)
         return Answer(decision if claim.is_violation else replace(decision, status="undecided"), found[-1])
@@ -160,7 +181,7 @@ class Prover:
             self.answers |= done.answers
             self.notes |= done.notes
             spent += each - done.seconds
-        self._spend(min(spent, time.monotonic() - start))
+        self.spend(min(spent, time.monotonic() - start))
 
     def note(self, name: str, find: Callable[[], Note]) -> Note:
         """JSON data that a search chose and that shapes a claim, so that a recheck builds the same claim."""
@@ -171,7 +192,7 @@ class Prover:
         note: Note = self.notes[name]
         return note
 
-    def _spend(self, seconds: float) -> None:
+    def spend(self, seconds: float) -> None:
         self.options = replace(self.options, timeout=self.seconds - seconds)
 
     def worth_more_time(self, answer: Answer) -> bool:
@@ -182,19 +203,25 @@ class Prover:
         from analyses.proofs.checker import check
 
         try:
-            check(claim.network, claim.query, self.options.arithmetic, io.BytesIO(certificate))
+            query, body = opened(claim.query, certificate)
+            check(claim.network, query, self.options.arithmetic, io.BytesIO(body))
         except EvidenceError as error:
             raise EvidenceError(f"the certificate of '{name}' failed its check: {error}") from error
 
+    def _search(self, claim: Claim, confirm: Confirm, method: str, options: Options) -> Decision:
+        if self.cluster and method in ("auto", ENGINE_ALONE):
+            start = time.monotonic()
+            decision = decide_in_parts(claim.network, claim.query, confirm, options, self.cluster)
+            if decision.status != "undecided" or method == ENGINE_ALONE:
+                return decision
+            options = replace(options, timeout=options.timeout - (time.monotonic() - start))
+        if method == ENGINE_ALONE:
+            from analyses.formal.engine import decide
 
-def _search(claim: Claim, confirm: Confirm, method: str, options: Options) -> Decision:
-    if method == ENGINE_ALONE:
-        from analyses.formal.engine import decide
-
-        return decide(claim.network, claim.query, confirm, options)
-    decision = solve(claim.network, claim.query, confirm, method, options)
-    # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
-    return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
+            return decide(claim.network, claim.query, confirm, options)
+        decision = solve(claim.network, claim.query, confirm, method, options)
+        # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
+        return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
 
 
 def _run_chunk(blank: Prover, task: Callable[[Prover, Item], None], items: Sequence[Item]) -> list[Prover]:

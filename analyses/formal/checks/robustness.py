@@ -92,26 +92,26 @@ def prove_all(prover: Prover, around: Sequence[Neighbourhood], context: Context)
     return [prover.answer(each.name) for each in around]
 
 
-def first_brackets(around: Sequence[Neighbourhood], answers: Sequence[Answer]) -> list[Bracket]:
+def first_brackets(around: Sequence[Neighbourhood], answers: Sequence[Answer], size: float = 1.0) -> list[Bracket]:
     return [
         Bracket(0.0, float(each.size_of(answer.witness)), answer.witness)
         if answer.witness
-        else Bracket(float(answer.status == "holds"))
+        else Bracket(size * (answer.status == "holds"))
         for each, answer in zip(around, answers, strict=True)
     ]
 
 
 def share_record(
-    prover: Prover, subject: Subject, answers: Sequence[Answer], points: Points, at_least: float, what: str
+    prover: Prover, subject: Subject, answers: Sequence[Answer], groups: np.ndarray | None, at_least: float, what: str
 ) -> Record:
     """The verdict on the share of points that are proved. `what` completes "proved ... at n points"."""
     proved, broken = (np.array([answer.status == status for answer in answers]) for status in ("holds", "violated"))
     count, open_count = len(answers), int((~proved & ~broken).sum())
-    interval = proportion(proved, points.groups)
+    interval = proportion(proved, groups)
     if at_least == 1:
         outcome = "violated" if broken.any() else "holds" if proved.all() else "inconclusive"
     else:
-        outcome = meets((interval[0], proportion(~broken, points.groups)[1]), ">=", at_least)
+        outcome = meets((interval[0], proportion(~broken, groups)[1]), ">=", at_least)
     record = start_record(
         prover, Answer(Decision("holds", "a proof or a counterexample for each point")), subject, holds=""
     )
@@ -189,12 +189,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     answers = prove_all(prover, around, context)
     uniform = len(set(radii) - {0}) == 1
     what = f"robust within {float(max(radii)):g}" if uniform else "robust within the radii"
-    record = share_record(prover, subject, answers, points, settings.at_least, what)
+    record = share_record(prover, subject, answers, points.groups, settings.at_least, what)
     brackets = first_brackets(around, answers)
     if settings.search_up_to:
-        search, starts = SizeSearch(settings.search_up_to, RADIUS_PRECISION), list(zip(around, brackets, strict=True))
-        prover.spread(context.map, search, starts, min(prover.seconds, RADIUS_SECONDS) / len(around))
-        brackets = [search.result(prover, *start) for start in starts]
+        search = SizeSearch(settings.search_up_to, RADIUS_PRECISION)
+        brackets = search.each(prover, around, brackets, context.map, min(prover.seconds, RADIUS_SECONDS))
     show_nearest(record, subject, around, brackets)
     unit, label = (float(max(radii)), "radius") if uniform else (1.0, "multiple of the radii")
     add_radii(record, points.names, answers, brackets, unit, label)

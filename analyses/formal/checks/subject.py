@@ -24,6 +24,8 @@ Box = Sequence[tuple[Fraction, Fraction]]
 
 
 class Subject(LoadedModel):
+    runtime_gap: float | None = None  # the largest seen between the analysed network and onnxruntime
+
     @property
     def element_type(self) -> type[np.floating]:
         return self.tensor_network.element_type
@@ -76,7 +78,8 @@ class Subject(LoadedModel):
         return box
 
     def check_import(self, box: Box | Floats) -> None:
-        self.onnx.compare(*map(self.inputs.to_tensor, float_box(box)), self.tensors)
+        lower, upper = map(self.inputs.to_tensor, float_box(box))
+        self.runtime_gap = self.onnx.compare(lower, upper, self.tensors)
 
     def at_arithmetic(self, network: Network) -> Network:
         """The network with only the errors that count in the chosen arithmetic."""

@@ -2,6 +2,13 @@ title: Automatic braking, with an integer overflow in the controller
 scope: >-
   A car closes in on a slower one. A controller weight of 10,000 that is stored in eight bits becomes 16, which
   softens the braking. The detector sees only position, speed and acceleration, and has seen only healthy runs.
+  A neural controller for a standing obstacle is then proved collision-free in closed loop.
+models:
+  controller:
+    path: controller.onnx
+    description: A network of 24 ReLU neurons, trained on simulated data, that gives the share of full braking.
+    inputs: [{name: gap_m, unit: m, mean: 30, std: 30}, {name: closing_mps, unit: m/s, mean: 10, std: 10}]
+    outputs: [brake]
 hazards:
   H-1: The car brakes too softly and hits the one ahead.
 data:
@@ -32,3 +39,16 @@ requirements:
       calibration: calibration.csv
       traces: healthy.csv
       formula: always (0.008 <= k_s <= 0.012 and 0.254 <= k_v <= 0.381)
+  - id: BRK-3
+    text: From 35-45 m at 12-16 m/s, the neural controller keeps a gap of more than 1 m for 6 s, on any slight slope.
+    hazard: H-1
+    closed_loop:
+      model: controller
+      next:
+        gap_m: gap_m - dt * closing_mps
+        closing_mps: max(0, closing_mps - dt * (8 * clip(brake, 0, 1) + slope_mps2))
+      constants: {dt: 0.1}
+      disturbances: {slope_mps2: [-0.3, 0.3]}
+      initial: {gap_m: [35, 45], closing_mps: [12, 16]}
+      safe: gap_m > 1
+      steps: 60

@@ -1,0 +1,1 @@
+"""Model checking of a controller in closed loop with a plant."""

@@ -1,0 +1,137 @@
+"""A discrete-time plant, written as equations, with an ONNX controller in the loop."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from analyses.context import Context
+from analyses.loaded import LoadedModel
+from encoders.network import Floats
+from specs.errors import suggest
+from specs.expressions.numeric import evaluate
+from specs.expressions.parser import parse_arithmetic
+from specs.expressions.tree import Expression, names, require_known
+from specs.plan.models import Domain
+from specs.plan.settings import BaseSettings, Exact
+
+CONTROLLER = ""  # its place in the order of evaluation; no name is empty
+
+Value = TypeVar("Value")
+Controller = TypeVar("Controller", bound=LoadedModel)
+
+
+class PlantSettings(BaseSettings):
+    next: dict[str, str] = Field(min_length=1)
+    """Each state's value after one step. All states change at once."""
+    constants: dict[str, Exact] = {}
+    let: dict[str, str] = {}
+    """Named expressions, in any order. They may feed the controller, or use its outputs."""
+    disturbances: Domain = {}
+    """Each takes any value in its range, anew at every step."""
+
+
+@dataclass
+class Plant(Generic[Controller]):
+    """The controller reads the values that have its inputs' names, and its outputs' names are usable in turn."""
+
+    controller: Controller | None
+    constants: Mapping[str, Fraction]
+    disturbances: Domain
+    definitions: Mapping[str, Expression]
+    updates: Mapping[str, Expression]
+    order: list[str]  # of the definitions and the controller
+
+    @classmethod
+    def of(
+        cls, settings: PlantSettings, controller: Controller | None, context: Context, parameters: Iterable[str] = ()
+    ) -> "Plant[Controller]":
+        """`parameters` are further names, whose values each run brings."""
+        inputs, outputs = (controller.inputs.names, controller.outputs.names) if controller else ((), ())
+        known: dict[str, None] = {}
+        for key in ("next", "constants", "let", "disturbances"):
+            for name in getattr(settings, key):
+                if name in known or name in outputs:
+                    raise context.error(f"the name '{name}' is used twice", key, name)
+                known[name] = None
+        known |= dict.fromkeys(parameters)
+        for name in inputs:
+            if name not in known:
+                raise context.error(f"nothing gives the controller its input '{name}'; {suggest(name, known)}", "next")
+
+        def parsed(key: str) -> dict[str, Expression]:
+            found = {}
+            for name, text in getattr(settings, key).items():
+                with context.at(key, name):
+                    found[name] = parse_arithmetic(text)
+                    require_known(found[name], [*known, *outputs])
+            return found
+
+        definitions = parsed("let")
+        needs = {
+            name: [CONTROLLER if used in outputs else used for used in names(each)]
+            for name, each in definitions.items()
+        }
+        needs |= {CONTROLLER: list(inputs)} if controller else {}
+        try:
+            order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
+        except CycleError as error:
+            circle = " -> ".join(name or "the controller" for name in error.args[1])
+            raise context.error(f"these are defined by each other: {circle}", "let") from None
+        return cls(controller, settings.constants, settings.disturbances, definitions, parsed("next"), order)
+
+    @property
+    def states(self) -> list[str]:
+        return list(self.updates)
+
+    def advance(
+        self,
+        values: dict[str, Value],
+        compute: Callable[[Expression, Mapping[str, Value]], Value],
+        control: Callable[[Controller, list[Value]], Iterable[Value]],
+    ) -> list[Value]:
+        """The next states, in any kind of arithmetic. `values` gains the definitions and the controller's outputs."""
+        for name in self.order:
+            if name != CONTROLLER:
+                values[name] = compute(self.definitions[name], values)
+            elif model := self.controller:
+                values |= zip(
+                    model.outputs.names, control(model, [values[each] for each in model.inputs.names]), strict=True
+                )
+        return [compute(update, values) for update in self.updates.values()]
+
+    def simulate(
+        self, initial: Floats, disturbances: Floats, parameters: Mapping[str, Any] | None = None
+    ) -> dict[str, Floats]:
+        """Many runs at once, from [runs, states] and [runs, steps, disturbances], in float64 and on onnxruntime.
+
+        Gives each state as [runs, steps + 1], and each disturbance, definition and output as [runs, steps].
+        `parameters` are numbers or have one entry a run, and take the place of constants of the same name.
+        """
+        runs = len(initial)
+        fixed = {name: float(value) for name, value in self.constants.items()} | dict(parameters or {})
+        signals = {name: [start] for name, start in zip(self.states, initial.T, strict=True)}
+
+        def compute(expression: Expression, values: Mapping[str, Any]) -> Floats:
+            return np.broadcast_to(evaluate(expression, values), runs)
+
+        def control(model: LoadedModel, inputs: list[Any]) -> Floats:
+            with np.errstate(all="ignore"):
+                return model.run(np.column_stack([np.broadcast_to(each, runs) for each in inputs])).T
+
+        for drawn in disturbances.swapaxes(0, 1):
+            values = (
+                fixed
+                | {name: signals[name][-1] for name in self.states}
+                | dict(zip(self.disturbances, drawn.T, strict=True))
+            )
+            following = self.advance(values, compute, control)
+            values |= zip(self.states, following, strict=True)
+            for name, value in values.items():
+                if name in signals or name not in fixed:
+                    signals.setdefault(name, []).append(value)
+        return {name: np.column_stack(values) for name, values in signals.items()}

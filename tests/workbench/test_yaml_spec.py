@@ -1,0 +1,67 @@
+import numpy as np
+import onnx
+import pytest
+
+import workbench
+from specs.errors import InputError
+from tests.support.models import dense_model
+from workbench.cli import main
+
+HEAD = """\
+inputs: [{name: gap_m, unit: m, mean: 100, std: 100}, closing_mps]
+outputs: [brake]
+domain: {gap_m: [0, 200], closing_mps: [0, 40]}
+"""
+
+
+@pytest.fixture
+def files(tmp_path):
+    """brake = 1 - gap / 100 + closing / 40"""
+    onnx.save(dense_model([([[-1.0, 0.025]], [0.0])]), tmp_path / "model.onnx")
+
+    def write(text):
+        (tmp_path / "spec.yaml").write_text(text)
+        return str(tmp_path / "model.onnx"), str(tmp_path / "spec.yaml")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("given: gap_m <= 20 and closing_mps >= 10\nthen: brake >= 0.8", 0),
+        ("property: {then: brake >= 0.8}", 1),
+        ("given: gap_m > 200\nthen: brake >= 0.8", 3),
+        ("monotonic: {decreasing_in: gap_m}", 0),
+        ("requirements:\n- {id: A, text: a, range: {at_most: 3}}\n- {id: B, text: b, range: {at_least: 0}}", 1),
+    ],
+)
+def test_exit_status(files, body, status):
+    assert main(["verify", *files(HEAD + body)]) == status
+
+
+def test_the_counterexample_is_shown_in_units_and_saved_as_tensors(files, tmp_path):
+    record = workbench.verify(*files(HEAD + "then: brake >= -0.9"), counterexample=tmp_path / "found.npz")
+    gap, closing = record.counterexample.inputs
+    assert gap > 190 and np.allclose(np.load(tmp_path / "found.npz")["x"], [[(gap - 100) / 100, closing]])
+
+
+def test_bounds_are_in_units_over_the_precondition(files):
+    values = workbench.bounds(*files(HEAD + "given: gap_m <= 20\nthen: brake >= 0 or gap_m <= 10")).values
+    assert (values["brake_lower"], values["brake_upper"]) == pytest.approx((0.8, 2), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "then: brak >= 0", "line 4.*did you mean 'brake'"),
+        (HEAD + "given: gap_m <= 20", "'then' is missing"),
+        (HEAD + "thenn: brake >= 0", "line 4"),
+        (HEAD, "nothing is required"),
+        ("inputs: [a]\nthen: a > 0", "line 1.*has 2 inputs"),
+        (HEAD + "stl: {formula: always (x > 0), traces: t.csv}", "not a formal check"),
+    ],
+)
+def test_mistakes_name_their_line(files, text, message):
+    with pytest.raises(InputError, match=message):
+        workbench.verify(*files(text))
