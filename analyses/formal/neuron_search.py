@@ -1,68 +1,83 @@
-"""Neuron splitting, in stages of growing cost: default bounds, a short search, tuned bounds, the full search."""
+"""Neuron splitting. Short searches alternate with ever costlier tightening of the bounds that they start from."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from analyses.formal.kernels.layout import Ints
+from analyses.formal.lemmas import Effort, prove_lemmas
 from analyses.formal.root import narrow_bounds
 from analyses.formal.split_tree import SplitTree
 from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_domain, open_neurons
 
-TUNING_STEPS = (15,)
+TUNING_STEPS = 15
+# The first two stages use default and then tuned slopes; the others split for each bound.
+STAGES = (Effort(0, 0), Effort(0, 1), Effort(8, 2), Effort(16, 4), Effort(24, 12), Effort(40, 32))
+WORTHWHILE = 0.93  # tightening goes on while a stage leaves at most this share of the worst bound
 
 
 class NeuronSearch:
     method = "neuron splitting"
 
     def __init__(self, target: Target, certify: bool) -> None:
-        self.share, self.proved, self.finished, self.stuck = 0.0, False, False, 0
+        self.share, self.proved, self.finished = 0.0, False, False
         self.worst_input = target.low
         self._target = target
         self._transcript = Transcript() if certify else None
         self._domain = new_domain(target.graph, target.role, target.low, target.high)
-        self._stages = self._search()
+        self._turns = self._search()
 
     def bound_once(self) -> None:
         self.advance()
 
     def advance(self) -> None:
-        self.finished = not next(self._stages, False)
+        self.finished = not next(self._turns, False)
 
     def write(self, transcript: Transcript) -> None:
         if self._transcript:
             transcript.extend(self._transcript.take())
 
     def _search(self) -> Iterator[bool]:
-        target, graph = self._target, self._target.graph
-        cases = np.arange(target.rows.case_count)
-        for steps in (0, *TUNING_STEPS):
-            transcript = self._transcript if steps else None
-            if narrow_bounds(graph, self._domain, target.crew, steps, transcript) < graph.layer_count:
+        target, crew = self._target, self._target.crew
+        cases, previous = np.arange(target.rows.case_count), -np.inf
+        for effort, following in zip(STAGES, [*STAGES[1:], None], strict=True):
+            if not (yield from self._tighten(effort)):
                 break
             tree = SplitTree(target, self._domain, cases, self._transcript is not None)
             self._keep(tree.bound_roots())
-            cases = tree.open_cases
-            # Tuning the bounds costs about as much as this many subproblems: try those first.
-            trial = np.inf if steps == TUNING_STEPS[-1] else len(open_neurons(graph, self._domain)) // 2
-            end = target.crew.subproblems + trial
-            while not tree.finished and target.crew.subproblems < end:
-                self._note(tree, cases)
+            last = following is None or (effort.rounds > 0 and tree.worst_bound < WORTHWHILE * previous)
+            cases, previous = tree.open_cases, tree.worst_bound
+            # First spend on the search a part of what the next stage would cost.
+            end = np.inf if last or not following else crew.subproblems + self._cost(following) // 3
+            while True:
+                self.share = 1.0 - (len(cases) - tree.closed_share) / target.rows.case_count
+                self.worst_input = tree.splitter.worst_input
+                if tree.finished or crew.subproblems >= end:
+                    break
                 yield True
                 tree.advance()
-            self._note(tree, cases)
             if tree.finished and not tree.stuck:
                 self._keep(tree.body())
                 self.proved = True
                 return
-        self.stuck = 1
+            if last or (tree.stuck and effort.leaves):
+                break
         target.offer(self.worst_input)
 
-    def _note(self, tree: SplitTree, cases: Ints) -> None:
-        self.share = 1.0 - (len(cases) - tree.closed_share) / self._target.rows.case_count
-        self.worst_input = tree.worst_input
+    def _tighten(self, effort: Effort) -> Generator[bool, None, bool]:
+        target = self._target
+        if effort.rounds:
+            return (yield from prove_lemmas(target, self._domain, effort, self._transcript))
+        steps, transcript = (TUNING_STEPS, self._transcript) if effort.leaves else (0, None)
+        return narrow_bounds(target.graph, self._domain, target.crew, steps, transcript) == target.graph.layer_count
+
+    def _cost(self, effort: Effort) -> int:
+        """In subproblems. Bounds that follow no open neuron cost nothing."""
+        graph = self._target.graph
+        neurons = open_neurons(graph, self._domain)
+        later = np.count_nonzero(graph.first[neurons] > neurons[0]) if len(neurons) else 0
+        return 2 * int(later) * max(effort.nodes // 2, 1)
 
     def _keep(self, body: bytes) -> None:
         if self._transcript:

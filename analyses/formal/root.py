@@ -12,8 +12,8 @@ from analyses.formal.kernels.layout import (
     Domain,
     EncloseJob,
     Graph,
+    Ints,
     TightenJob,
-    lane_array,
 )
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_slots, new_work, open_neurons
@@ -31,7 +31,6 @@ def narrow_bounds(
     """
     slots = new_slots(graph, domain, open_neurons(graph, domain) if steps else np.zeros(0, np.int64))
     works = [new_work(graph, domain, crew.stop, slots) for _ in range(crew.size)]
-    bests = [lane_array(slots.count) for _ in works]
     if transcript:
         transcript.begin_round(slots.neuron)
     batch = PAIRS * crew.size * max(1, CHOICE_BYTES // (LANES * crew.size * max(slots.count, 1)))
@@ -43,17 +42,13 @@ def narrow_bounds(
         start = graph.start[layer]
         if graph.kind[layer] != AFFINE or (steps and not (slots.neuron < start).any()):
             continue
-        own = slice(start, graph.start[layer + 1])
-        unstable = (domain.low[own] < 0) & (domain.high[own] > 0)
-        wanted = start + np.flatnonzero(
-            (domain.role[own] >= FEEDS_CURVE) | ((domain.role[own] == FEEDS_RELU) & unstable)
-        )
+        wanted = wanted_neurons(graph, domain, layer)
         for first in range(0, len(wanted), batch):
             neurons = wanted[first : first + batch]
             choices = np.zeros((len(neurons), 2, slots.count), np.uint8)
             jobs = [
-                TightenJob(work, layer, len(neurons[part]), steps, neurons[part], best, choices[part])
-                for work, best, part in zip(works, bests, shares(len(neurons), crew.size, PAIRS), strict=False)
+                TightenJob(work, layer, len(neurons[part]), steps, neurons[part], choices[part])
+                for work, part in zip(works, shares(len(neurons), crew.size, PAIRS), strict=False)
             ]
             crew.each(native.run, jobs)
             if transcript:
@@ -61,6 +56,13 @@ def narrow_bounds(
     if transcript:
         transcript.end_round()
     return graph.layer_count
+
+
+def wanted_neurons(graph: Graph, domain: Domain, layer: int) -> Ints:
+    """A layer's neurons whose bounds shape a relaxation."""
+    own = slice(graph.start[layer], graph.start[layer + 1])
+    role, unstable = domain.role[own], (domain.low[own] < 0) & (domain.high[own] > 0)
+    return own.start + np.flatnonzero((role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & unstable))
 
 
 def shares(count: int, parts: int, block: int) -> list[slice]:

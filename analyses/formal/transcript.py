@@ -49,6 +49,14 @@ class Transcript:
     def end_round(self) -> None:
         self._write("<i4", 0)
 
+    def begin_lemmas(self) -> None:
+        self._section("L")
+
+    def lemmas(self, sides: Ints, points: Reals, slots: Ints) -> None:
+        self._list(sides)
+        self._write("<f8", points)
+        self._list(slots)
+
     def begin_splits(self, cases: Ints, slots: Ints) -> None:
         self._section("N")
         self._list(cases)

@@ -8,6 +8,7 @@ from analyses.formal.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STATE,
     STRETCH_BITS,
     Bytes,
     Domain,
@@ -26,7 +27,9 @@ def new_domain(graph: Graph, role: Bytes, low: Floats | float = 0.0, high: Float
     bounds = np.repeat([[-np.inf], [np.inf]], graph.size, axis=1)
     bounds[:, 0] = 0.0
     bounds[0, 1 : 1 + graph.input_count], bounds[1, 1 : 1 + graph.input_count] = low, high
-    return Domain(bounds[0], bounds[1], np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size))
+    return Domain(
+        bounds[0], bounds[1], np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size)
+    )
 
 
 def neuron_kinds(graph: Graph, neurons: Ints) -> Ints:
@@ -69,8 +72,8 @@ def new_work(graph: Graph, domain: Domain, stop: Ints, slots: Slots | None = Non
     pivots = slots.pivot_count
     tuning = Tuning(
         slots=slots,
-        choice=lane_array(3 * slots.count),
-        multiplier=lane_array(3 * pivots),
+        choice=lane_array(STATE * slots.count),
+        multiplier=lane_array(STATE * pivots),
         low=lane_array(pivots),
         high=lane_array(pivots),
         is_split=np.zeros(pivots, np.uint8),

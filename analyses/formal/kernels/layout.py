@@ -22,6 +22,7 @@ AFFINE, PRODUCT, RELU = -2, -1, 0
 # What a neuron is an operand of, which decides whether its bounds are worth tightening.
 FEEDS_RELU, FEEDS_CURVE = 1, 2
 
+STATE = 4  # rows of a tuned variable: its value, two Adam moments, and its best value so far
 STRETCH_BITS = 5
 TINY = 1e-150  # covers underflow in the verifier's own arithmetic
 CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate holds it in one byte
@@ -134,7 +135,7 @@ class Slots(Shared):
 
 @dataclass(frozen=True, eq=False)
 class Tuning(Shared):
-    """The dual variables of each lane. A variable's array has three rows for it: value and two Adam moments."""
+    """The dual variables of each lane. A variable has STATE rows in its array."""
 
     slots: Slots
     choice: LaneArray  # by slot, in [0, 1]: which line of the relaxation
@@ -183,7 +184,6 @@ class TightenJob(Shared):
     count: int
     steps: int
     neurons: Ints
-    best: LaneArray  # by slot
     choices: Bytes  # out: [neuron, side, slot]
 
 
@@ -250,7 +250,7 @@ class SplitJob(Shared):
     path_width: int
     case_width: int
     steps: int
-    weight: LaneArray  # scratch, three rows for each row of a case
+    weight: LaneArray  # scratch, a variable for each row of a case
     case: Ints
     depth: Ints
     path_pivot: Ints  # 2 * pivot + (the upper part was kept)
@@ -259,6 +259,7 @@ class SplitJob(Shared):
     path_multiplier: Singles
     choices: Bytes
     weights: Singles
+    pace: Reals  # scales the steps; it drops where they overshoot
     # Out:
     bound: Reals
     move: Ints

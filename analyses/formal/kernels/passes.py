@@ -10,6 +10,7 @@ from analyses.formal.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STATE,
     STRETCH_BITS,
     TINY,
     Rows,
@@ -108,7 +109,7 @@ def slot_line(tuning: Tuning, slot: int, choice: Lanes, below: Any) -> tuple[Lan
 def _line(work: Work, neuron: int, below: Any) -> tuple[Lanes, Lanes, Lanes]:
     slot = work.tuning.slots.of_neuron[neuron]
     if slot >= 0:
-        choice = nearest(work.tuning.choice[3 * slot] * CHOICE_STEPS) * (1.0 / CHOICE_STEPS)
+        choice = nearest(work.tuning.choice[STATE * slot] * CHOICE_STEPS) * (1.0 / CHOICE_STEPS)
         return slot_line(work.tuning, slot, choice, below)
     lines, at = work.domain.lines, 6 * neuron
     return (

@@ -1,5 +1,7 @@
 """Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open."""
 
+import math
+
 from analyses.formal.kernels.compiler import (
     Lanes,
     inline,
@@ -7,6 +9,7 @@ from analyses.formal.kernels.compiler import (
     larger,
     nearest,
     single,
+    some,
     spread,
     where,
 )
@@ -18,6 +21,7 @@ from analyses.formal.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STATE,
     STUCK,
     TINY,
     FormsJob,
@@ -37,9 +41,11 @@ from analyses.formal.kernels.passes import (
 from analyses.formal.kernels.tuning import (
     add_splits,
     ascend,
+    keep_best,
     reset_bounds,
     reset_choices,
     restart,
+    restore_best,
     step_choices,
     step_multipliers,
     update_curves,
@@ -52,7 +58,7 @@ CHOICE_RATE, WEIGHT_RATE = 0.4, 0.3
 def _cut(work: Work, pivot: int, lane: int, upper: bool, point: float, multiplier: float) -> None:
     tuning = work.tuning
     (tuning.low if upper else tuning.high)[pivot, lane] = point
-    tuning.multiplier[3 * pivot, lane] = multiplier
+    tuning.multiplier[STATE * pivot, lane] = multiplier
     tuning.is_split[pivot] = 1
     if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
         update_curves(work, lane, pivot)
@@ -71,10 +77,10 @@ def _load(job: SplitJob, first: int, count: int) -> None:
             code = job.path_pivot[step]
             _cut(work, code >> 1, lane, code & 1 == 1, job.path_point[step], job.path_multiplier[step])
         for row in range(job.case_width):
-            job.weight[3 * row, lane] = job.weights[item * job.case_width + row]
+            job.weight[STATE * row, lane] = job.weights[item * job.case_width + row]
         if job.depth[item]:
             for slot in range(slot_count):
-                tuning.choice[3 * slot, lane] = job.choices[item * slot_count + slot] * (1.0 / CHOICE_STEPS)
+                tuning.choice[STATE * slot, lane] = job.choices[item * slot_count + slot] * (1.0 / CHOICE_STEPS)
 
 
 @kernel
@@ -83,11 +89,11 @@ def _store(job: SplitJob, first: int, count: int) -> None:
     for lane in range(count):
         item = first + lane
         for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
-            job.path_multiplier[step] = tuning.multiplier[3 * (job.path_pivot[step] >> 1), lane]
+            job.path_multiplier[step] = tuning.multiplier[STATE * (job.path_pivot[step] >> 1), lane]
         for row in range(job.case_width):
-            job.weights[item * job.case_width + row] = job.weight[3 * row, lane]
+            job.weights[item * job.case_width + row] = job.weight[STATE * row, lane]
         for slot in range(slot_count):
-            job.choices[item * slot_count + slot] = nearest(tuning.choice[3 * slot, lane] * CHOICE_STEPS)
+            job.choices[item * slot_count + slot] = nearest(tuning.choice[STATE * slot, lane] * CHOICE_STEPS)
 
 
 @kernel
@@ -97,7 +103,7 @@ def _bound(job: SplitJob, first: int, count: int) -> Lanes:
     for lane in range(count):
         case = job.case[first + lane]
         for row in range(rows.case_start[case], rows.case_start[case + 1]):
-            add_row(work, rows, row, lane, job.weight[3 * (row - rows.case_start[case]), lane])
+            add_row(work, rows, row, lane, job.weight[STATE * (row - rows.case_start[case]), lane])
     add_splits(work)
     return backward(work, work.graph.layer_count - 1)
 
@@ -114,31 +120,42 @@ def _step_weights(job: SplitJob, first: int, count: int, bound: Lanes, rate: Lan
             row = rows.case_start[case] + index
             if row < rows.case_start[case + 1]:
                 work.sums[2, lane] = row_value(work, rows, row)[lane] - bound[lane]
-        weight[3 * index] = larger(ascend(weight, index, work.sums[2], rate), 0.0)
-        total += weight[3 * index]
+        weight[STATE * index] = larger(ascend(weight, index, work.sums[2], rate), 0.0)
+        total += weight[STATE * index]
     for index in range(job.case_width):
-        weight[3 * index] = where(rate > 0.0, single(weight[3 * index] / (total + TINY)), weight[3 * index])
+        weight[STATE * index] = where(rate > 0.0, single(weight[STATE * index] / (total + TINY)), weight[STATE * index])
 
 
 @kernel
 def _tune(job: SplitJob, first: int, count: int) -> Lanes:
-    """The bound of each lane at its final variables. A lane stops moving once it is closed."""
-    work = job.work
-    step = 0
-    while True:
-        bound = _bound(job, first, count)
-        still_open = False
-        for lane in range(count):
-            still_open |= bound[lane] <= 0.0
-        if step == job.steps or not still_open or work.stop[0]:
-            return bound
+    """Leave each lane at its best variables, and return their bound. A lane stops moving once it is closed."""
+    work, tuning, slots = job.work, job.work.tuning, job.work.tuning.slots
+    work.sums[2] = spread(0.0)
+    for lane in range(count):
+        work.sums[2, lane] = job.pace[first + lane]
+    pace, best = work.sums[2], spread(-math.inf)
+    start = bound = _bound(job, first, count)
+    for step in range(job.steps + 1):
+        keep_best(tuning.choice, slots.count, bound - best)
+        keep_best(tuning.multiplier, slots.pivot_count, bound - best)
+        keep_best(job.weight, job.case_width, bound - best)
+        best = larger(bound, best)
+        rate = where(bound > 0.0, 0.0, pace * (job.steps - step) / max(job.steps, 1))
+        if not some(rate > 0.0) or work.stop[0]:
+            break
         forward(work, work.graph.layer_count - 1, True)
-        rate = where(bound > 0.0, 0.0, 1.0 - step / job.steps)
-        scale = step_choices(work, CHOICE_RATE * rate)
-        step_multipliers(work, rate, scale)
+        step_multipliers(work, rate, step_choices(work, CHOICE_RATE * rate))
         if job.case_width > 1:
             _step_weights(job, first, count, bound, WEIGHT_RATE / job.case_width * rate)
-        step += 1
+        bound = _bound(job, first, count)
+    for lane in range(count):
+        job.pace[first + lane] = min(pace[lane] * (1.3 if best[lane] > start[lane] else 0.6), 1.0)
+    if not some(bound < best):
+        return bound
+    restore_best(tuning.choice, slots.count)
+    restore_best(tuning.multiplier, slots.pivot_count)
+    restore_best(job.weight, job.case_width)
+    return _bound(job, first, count)
 
 
 @kernel

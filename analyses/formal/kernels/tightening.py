@@ -2,7 +2,7 @@
 
 import math
 
-from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, nearest, some, spread, where
+from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, nearest, spread
 from analyses.formal.kernels.intervals import enclose, narrow
 from analyses.formal.kernels.layout import (
     AFFINE,
@@ -10,6 +10,7 @@ from analyses.formal.kernels.layout import (
     FEEDS_CURVE,
     FEEDS_RELU,
     LANES,
+    STATE,
     Ints,
     RangeJob,
     Reals,
@@ -17,7 +18,7 @@ from analyses.formal.kernels.layout import (
     Work,
 )
 from analyses.formal.kernels.passes import add_in_lane, backward, begin, forward, is_reached
-from analyses.formal.kernels.tuning import reset_bounds, reset_choices, step_choices
+from analyses.formal.kernels.tuning import keep_best, reset_bounds, reset_choices, restore_best, step_choices
 
 PAIRS = LANES // 2  # a neuron takes two lanes, one for each side
 
@@ -77,17 +78,16 @@ def _tune_block(job: TightenJob, first: int, count: int) -> None:
     best = spread(-math.inf)
     for step in range(job.steps + 1):
         bound = _bound_block(work, job.layer, count)
-        if some(bound > best):
-            for slot in range(slot_count):
-                job.best[slot] = where(bound > best, choice[3 * slot], job.best[slot])
+        keep_best(choice, slot_count, bound - best)
         best = larger(bound, best)
         if step == job.steps or work.stop[0]:
             break
         forward(work, job.layer - 1, True)
         step_choices(work, spread(0.5 * (1.0 - step / (job.steps + 1.0))))
+    restore_best(choice, slot_count)
     for lane in range(2 * count):
         for slot in range(slot_count):
-            job.choices[(2 * first + lane) * slot_count + slot] = nearest(job.best[slot, lane] * CHOICE_STEPS)
+            job.choices[(2 * first + lane) * slot_count + slot] = nearest(choice[STATE * slot, lane] * CHOICE_STEPS)
 
 
 @kernel

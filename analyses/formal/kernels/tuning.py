@@ -1,7 +1,7 @@
 """Gradient ascent on the dual variables of each lane. Every value of them gives a sound bound."""
 
 from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
-from analyses.formal.kernels.layout import CURVE_TERMS, RELU, TINY, LaneArray, Work
+from analyses.formal.kernels.layout import CURVE_TERMS, RELU, STATE, TINY, LaneArray, Work
 from analyses.formal.kernels.passes import add, is_reached, operand_value, slot_line
 from analyses.formal.kernels.relaxations import curve_lines, relu_choice
 
@@ -11,16 +11,29 @@ FIRST_DECAY, SECOND_DECAY = 0.7, 0.95
 @inline
 def ascend(variable: LaneArray, index: int, gradient: Lanes, rate: Lanes) -> Lanes:
     """Where an Adam step would take a variable."""
-    mean = FIRST_DECAY * variable[3 * index + 1] + (1.0 - FIRST_DECAY) * gradient
-    square = SECOND_DECAY * variable[3 * index + 2] + (1.0 - SECOND_DECAY) * gradient * gradient
-    variable[3 * index + 1], variable[3 * index + 2] = mean, square
-    return variable[3 * index] + rate * mean / root(square + TINY)
+    mean = FIRST_DECAY * variable[STATE * index + 1] + (1.0 - FIRST_DECAY) * gradient
+    square = SECOND_DECAY * variable[STATE * index + 2] + (1.0 - SECOND_DECAY) * gradient * gradient
+    variable[STATE * index + 1], variable[STATE * index + 2] = mean, square
+    return variable[STATE * index] + rate * mean / root(square + TINY)
 
 
 @inline
 def restart(variable: LaneArray, index: int, value: Lanes) -> None:
-    variable[3 * index] = value
-    variable[3 * index + 1] = variable[3 * index + 2] = spread(0.0)
+    variable[STATE * index] = variable[STATE * index + 3] = value
+    variable[STATE * index + 1] = variable[STATE * index + 2] = spread(0.0)
+
+
+@kernel
+def keep_best(variable: LaneArray, count: int, gain: Lanes) -> None:
+    """Remember the variables of the lanes that gained."""
+    for index in range(count):
+        variable[STATE * index + 3] = where(gain > 0.0, variable[STATE * index], variable[STATE * index + 3])
+
+
+@kernel
+def restore_best(variable: LaneArray, count: int) -> None:
+    for index in range(count):
+        variable[STATE * index] = variable[STATE * index + 3]
 
 
 @kernel
@@ -67,7 +80,7 @@ def add_splits(work: Work) -> None:
     tuning, slots = work.tuning, work.tuning.slots
     for pivot in range(slots.pivot_count):
         if tuning.is_split[pivot]:
-            multiplier, low, high = tuning.multiplier[3 * pivot], tuning.low[pivot], tuning.high[pivot]
+            multiplier, low, high = tuning.multiplier[STATE * pivot], tuning.low[pivot], tuning.high[pivot]
             neuron = slots.pivot_neuron[pivot]
             add(work, neuron, multiplier)
             reach = larger(abs(work.domain.low[neuron]), abs(work.domain.high[neuron]))
@@ -84,7 +97,7 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
         neuron = slots.neuron[slot]
         if not is_reached(work, neuron):
             continue
-        amount, choice = work.coefficient[neuron], tuning.choice[3 * slot]
+        amount, choice = work.coefficient[neuron], tuning.choice[STATE * slot]
         total += abs(amount)
         tuning.score[slots.first_pivot[slot]] = abs(amount)
         # The line is linear in the choice on each half of its range.
@@ -93,7 +106,7 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
         after = slot_line(tuning, slot, start + 0.5, amount >= 0.0)
         change = after[2] - before[2] + (after[0] - before[0]) * operand_value(work, graph.first[neuron])
         change += (after[1] - before[1]) * operand_value(work, graph.second[neuron])
-        tuning.choice[3 * slot] = smaller(larger(ascend(tuning.choice, slot, amount * change, rate), 0.0), 1.0)
+        tuning.choice[STATE * slot] = smaller(larger(ascend(tuning.choice, slot, amount * change, rate), 0.0), 1.0)
     return total / max(slots.count, 1)
 
 
@@ -107,10 +120,10 @@ def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
         neuron = slots.pivot_neuron[pivot]
         value, low, high = work.value[neuron], tuning.low[pivot], tuning.high[pivot]
         has_floor, has_ceiling = low > work.domain.low[neuron], high < work.domain.high[neuron]
-        multiplier = tuning.multiplier[3 * pivot]
+        multiplier = tuning.multiplier[STATE * pivot]
         nearer_ceiling = has_ceiling & ((value > 0.5 * (low + high)) | (low <= work.domain.low[neuron]))
         at_ceiling = (multiplier > 0.0) | ((multiplier >= 0.0) & nearer_ceiling)
         size = rate * (0.3 * scale + 0.5 * tuning.score[pivot])
         moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), size))
         moved = where(at_ceiling, larger(moved, 0.0), where(has_floor, smaller(moved, 0.0), 0.0))
-        tuning.multiplier[3 * pivot] = moved
+        tuning.multiplier[STATE * pivot] = moved
