@@ -12,7 +12,7 @@ from encoders.solvers.envelopes import Curve, Envelopes
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region, Row
 
-MAX_COEFFICIENTS = 20_000_000
+MAX_COEFFICIENTS = 5_000_000
 # Computed bounds are rounded outward, which loses a tie such as a probability of at most 1.
 RANGES: dict[str | None, tuple[float, ...]] = {
     "sigmoid": (0.0, 1.0),

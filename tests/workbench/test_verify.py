@@ -66,6 +66,12 @@ def test_bad_input_exits_2_and_leaves_no_stale_result(text, cause, tmp_path, cap
     assert cause in err
 
 
+def test_an_option_may_stand_between_the_files(tmp_path, capsys):
+    model, spec = save_problem(tmp_path, ABSOLUTE, HOLDS)
+    assert run(capsys, "verify", model, "--timeout", 60, spec)[0] == 0
+    assert run(capsys, "verify", spec)[0] == 2
+
+
 def test_an_input_is_never_overwritten(tmp_path, capsys):
     model, spec = save_problem(tmp_path, ABSOLUTE, HOLDS)
     assert run(capsys, "verify", model, spec, "--result-file", spec)[0] == 2

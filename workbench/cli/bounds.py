@@ -16,7 +16,7 @@ configure = problem.configure
 def run(arguments: argparse.Namespace) -> int:
     from workbench.api.bounds import bounds
 
-    record = bounds(problem.models(arguments), arguments.spec, arithmetic=arguments.arithmetic)
+    record = bounds(*problem.files(arguments), arithmetic=arguments.arithmetic)
     if arguments.json:
         return show(record, as_json=True)
     status = show(replace(record, values={}), as_json=False)

@@ -14,5 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from workbench.api.encode import encode
 
-    record = encode(problem.models(arguments), arguments.spec, arguments.output, arithmetic=arguments.arithmetic)
+    record = encode(*problem.files(arguments), arguments.output, arithmetic=arguments.arithmetic)
     return show(record, as_json=arguments.json)

@@ -8,8 +8,10 @@ from specs.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", metavar="MODEL.onnx", help="left out where --network is used")
-    parser.add_argument("spec", metavar="SPEC", help="a .vnnlib or .yaml file; either file may be gzipped")
+    parser.add_argument("first", metavar="MODEL.onnx", help="left out where --network is used")
+    # With nargs="?", argparse would not allow an option between the two files.
+    spec = parser.add_argument("second", metavar="SPEC", help="a .vnnlib or .yaml file; either file may be gzipped")
+    spec.required = False
     parser.add_argument(
         "--network", action="append", default=[], metavar="NAME=MODEL.onnx", help="a network of a VNN-LIB 2.0 query"
     )
@@ -32,16 +34,17 @@ def configure_search(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", "--jobs", type=int, metavar="N", help="cores to use (default: all)")
 
 
-def models(arguments: argparse.Namespace) -> str | dict[str, str]:
-    if arguments.model and arguments.network:
-        raise InputError("give either MODEL.onnx or --network, not both")
+def files(arguments: argparse.Namespace) -> tuple[str | dict[str, str], str]:
+    """The model or the models by name, and the spec."""
+    if bool(arguments.second) == bool(arguments.network):
+        raise InputError("give either MODEL.onnx SPEC, or SPEC --network NAME=MODEL.onnx")
     named: dict[str, str] = {}
     for entry in arguments.network:
         name, _, path = entry.partition("=")
         if not path or name in named:
             raise InputError(f"--network takes NAME=MODEL.onnx, once for each name, not '{entry}'")
         named[name] = path
-    return arguments.model or named
+    return (named, arguments.first) if named else (arguments.first, arguments.second)
 
 
 def search_options(arguments: argparse.Namespace) -> dict[str, Any]:

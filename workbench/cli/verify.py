@@ -31,10 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
     from workbench.api._problem import is_yaml
     from workbench.api.verify import verify
 
+    models, spec = problem.files(arguments)
     with Progress("proved") as progress:
         record = verify(
-            problem.models(arguments),
-            arguments.spec,
+            models,
+            spec,
             result_file=arguments.result_file,
             counterexample=arguments.counterexample,
             progress=progress,
@@ -45,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         serialise_assignment(record, arguments.serialise_assignments)
     if arguments.json:
         return show(record, as_json=True)
-    if is_yaml(arguments.spec):
+    if is_yaml(spec):
         _explain(record)
     elif arguments.network:
         # The standard allows nothing on stdout but its verdict and the assignment.

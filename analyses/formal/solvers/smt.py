@@ -13,6 +13,7 @@ from encoders.solvers.smtlib import assertions, number
 # z3 answers with a corner of the violation, which rounding may undo, so later answers must exceed it by these.
 MARGINS = (2.0**-22, 2.0**-16, 2.0**-10)
 DECIMALS = 60
+MAX_MEGABYTES = 2500
 
 
 def solutions(condition: Condition, deadline: float) -> Iterator[list[float]]:
@@ -34,7 +35,8 @@ def _solve(script: str, deadline: float) -> dict[str, float] | None:
     def work() -> dict[str, float] | None:
         solver = z3.SolverFor("QF_LRA", ctx=context)
         solver.from_string(script)
-        solver.set(ctrl_c=False, timeout=int(min(max(deadline - time.monotonic(), 0) * 1000 + 100, 2**31)))
+        milliseconds = int(min(max(deadline - time.monotonic(), 0) * 1000 + 100, 2**31))
+        solver.set(ctrl_c=False, timeout=milliseconds, max_memory=MAX_MEGABYTES)
         answer = solver.check()
         if answer == z3.unsat:
             return None
