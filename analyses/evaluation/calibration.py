@@ -1,7 +1,9 @@
 """How well stated probabilities match how often things happen."""
 
 import math
+import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +13,14 @@ from numpy.typing import NDArray
 from analyses import intervals
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified, Codes, among, partition
+from analyses.evaluation.scores import top_label
 from analyses.evidence import Plot, Series, Table
 from analyses.intervals import Interval
 from encoders.network import Floats
 
 BINS = 15
 BLOCK_ROWS = 1 << 15
+MOST_THREADS = 4  # more would wait on memory and on the interpreter's lock
 MEASURES = ("ece", "mce", "sce", "ace", "brier", "log_loss")
 Events = NDArray[np.bool_]
 
@@ -34,13 +38,17 @@ def equal_count(probabilities: Floats, bins: int) -> Codes:
     return np.searchsorted(np.unique(ends), probabilities)
 
 
-def expected_error(probabilities: NDArray[Any], events: Events, bins: int = BINS) -> float:
-    """ECE alone, in blocks that stay in the processor's cache."""
-    gaps = np.zeros(bins)
-    for start in range(0, len(events), BLOCK_ROWS):
-        block = probabilities[start : start + BLOCK_ROWS].astype(np.float64)
-        gaps += np.bincount(equal_width(block, bins), events[start : start + BLOCK_ROWS] - block, bins)
-    return float(np.abs(gaps).sum() / len(events))
+def expected_error(probabilities: NDArray[Any], labels: NDArray[Any], bins: int = BINS) -> float:
+    """Top-label ECE alone, with the probabilities checked, in blocks that the cores share."""
+
+    def gaps(start: int) -> NDArray[Any]:
+        confidence, predicted = top_label(probabilities[start : start + BLOCK_ROWS], start)
+        stated = confidence.astype(np.float64)
+        return np.bincount(equal_width(stated, bins), (predicted == labels[start : start + BLOCK_ROWS]) - stated, bins)
+
+    starts = range(0, len(labels), BLOCK_ROWS)
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return float(np.abs(sum((pool.map if len(starts) > 1 else map)(gaps, starts))).sum() / len(labels))
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,9 @@ def binned_error(
     end also takes off the most that noise is expected to add.
     """
     value = bias = floor = step = 0.0
-    reach: Any = 0.0  # the most that each row or group adds to the sum, whatever the signs of the bins
+    # Two bounds on the sum's spread, whatever the signs of the bins: unit by unit, and column by column.
+    reach: Any = 0.0
+    spread = 0.0
     count = 0
     for probabilities, events in columns:
         index = equal_count(probabilities, bins) if adaptive else equal_width(probabilities, bins)
@@ -69,16 +79,19 @@ def binned_error(
         expected = np.maximum(np.bincount(index, probabilities * (1 - probabilities), bins), 0)
         if groups is None:
             squares, reach = np.bincount(index, residuals**2, bins), reach + np.abs(residuals) * weights[index]
+            spread += math.sqrt(weights**2 @ squares)
         else:
             sums = np.bincount(groups * bins + index, residuals, (groups.max() + 1) * bins).reshape(-1, bins)
             squares, reach = (sums**2).sum(axis=0), reach + np.abs(sums) @ weights
+            spread += math.sqrt(weights @ np.abs(sums.T @ sums) @ weights)
         value += float(weights @ np.abs(np.bincount(index, residuals, bins)))
         bias += float(weights @ _mean_deviation(np.maximum(squares, expected)))
         floor += float(weights @ _mean_deviation(expected))
         step, count = max(step, weights.max() * len(index)), count + 1
     units = intervals.independent_units(len(index), groups)
+    variance = min(reach @ reach, spread**2) / count**2
     # A changed label moves the sums of two classes at most.
-    margin = intervals.margin(reach @ reach / count**2, step * min(count, 2) / count / units, units, confidence)
+    margin = intervals.margin(variance, step * min(count, 2) / count / units, units, confidence)
     ends = (value - bias) / count - margin, value / count + margin
     return BinnedError(value / count, intervals.clipped(ends), floor / count)
 

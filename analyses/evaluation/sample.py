@@ -43,7 +43,7 @@ class Sample:
 
     def figures(self, rows: int, groups: Codes | None, confidence: float | None = None) -> Figures:
         """The start of a record on some of the rows."""
-        figures = Figures(confidence or self._confidence, details={"columns": self.taken})
+        figures = Figures(confidence or self._confidence, details={"columns": self.taken} if self.taken else {})
         figures.add("n", rows)
         units = "rows"
         if groups is not None:

@@ -9,11 +9,11 @@ from specs.tables.cells import CellError
 
 SUM_TOLERANCE = 1e-3
 LOOSEST_SUM_TOLERANCE = 0.02
-BLOCK_VALUES = 1 << 16  # a block and its masks stay in the processor's cache
+BLOCK_VALUES = 1 << 17  # a block and its masks stay in the processor's cache
 FEW_CLASSES = 64
 
 
-def top_label(probabilities: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def top_label(probabilities: NDArray[Any], first_row: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row's largest probability and its class, the first of a tie. Raises `CellError` for an invalid row."""
     rows, classes = probabilities.shape
     confidence, predicted = np.empty(rows, probabilities.dtype), np.empty(rows, np.int32)
@@ -31,8 +31,8 @@ def top_label(probabilities: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         sums = block.sum(axis=0)
         in_range = block.min() >= 0 and confidence[part].max() <= 1
         if not (in_range and sums.min() >= 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE):
-            check_range(block.T, start)
-            _check_sums(block.T, start)
+            check_range(block.T, first_row + start)
+            _check_sums(block.T, first_row + start)
     return confidence, predicted
 
 

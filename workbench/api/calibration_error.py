@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from analyses.evaluation.calibration import BINS, expected_error
-from analyses.evaluation.scores import as_probabilities, top_label
+from analyses.evaluation.scores import as_probabilities
 from specs.errors import InputError
 from specs.tables.cells import CellError
 
@@ -19,14 +19,12 @@ def calibration_error(probabilities: ArrayLike, labels: ArrayLike, *, bins: int 
         raise InputError(f"expected some rows with one label each, but the shapes are {scores.shape} and {truth.shape}")
     if bins < 1 or not {scores.dtype.kind, truth.dtype.kind} <= set("biuf"):
         raise InputError("expected numbers as probabilities and labels, and at least one bin")
-    try:
-        scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
-        scores = as_probabilities(scores.reshape(len(truth), -1), logits=False)
-        confidence, predicted = top_label(scores)
-    except CellError as error:
-        raise InputError(error.cause, "probabilities", f"row {error.row + 1}") from None
-    classes = scores.shape[1]
+    scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False).reshape(len(truth), -1)
+    classes = max(2, scores.shape[1])
     if not (truth.min() >= 0 and truth.max() < classes) or (truth.dtype.kind == "f" and (truth % 1).any()):
         row = int(np.argmin(np.isin(truth, np.arange(classes))))
         raise InputError(f"unknown label {truth[row]}; the classes are 0 to {classes - 1}", "labels", f"row {row + 1}")
-    return expected_error(confidence, predicted == truth, bins)
+    try:
+        return expected_error(as_probabilities(scores, logits=False), truth, bins)
+    except CellError as error:
+        raise InputError(error.cause, "probabilities", f"row {error.row + 1}") from None

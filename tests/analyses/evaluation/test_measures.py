@@ -4,6 +4,7 @@ from scipy import special, stats
 from sklearn import calibration, metrics
 
 import workbench
+from specs.errors import InputError
 
 
 def classifier(rng, rows, classes, sharpness=1.0, decimals=None):
@@ -155,3 +156,12 @@ def test_every_interval_covers_the_value_of_the_population(draw, rows):
             low <= population.values[name] <= high for low, high in (record.intervals[name] for record in records)
         ]
         assert np.mean(covered) >= 0.9, name
+
+
+def test_ece_alone_over_many_blocks():
+    data = classifier(np.random.default_rng(0), 80_000, 3, 2)
+    y, p = data.values()
+    assert workbench.calibration_error(p, y) == pytest.approx(workbench.evaluate(data).values["ece"])
+    p[70_000, 1] = np.nan
+    with pytest.raises(InputError, match="row 70001: a score is NaN"):
+        workbench.calibration_error(p, y)
