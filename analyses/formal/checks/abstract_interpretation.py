@@ -18,8 +18,8 @@ from specs.errors import EvidenceError
 from specs.formula import all_of, any_of
 from specs.query import Region
 
-DIGITS = 5
-ROOM = 1e-3  # of a range's width, so that a proof with a certificate closes as the bounds did
+DIGITS = 6
+ROOM = 1e-5  # of a range's width, so that a proof with a certificate closes as the bounds did
 CERTIFYING_SECONDS = 20.0
 LISTED_OUTPUTS = 100
 SAMPLES = 2000

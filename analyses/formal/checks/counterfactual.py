@@ -11,7 +11,7 @@ from analyses.evidence import Cell, Plot, Record, Series
 from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SameClass, SizeSearch, sparsest
+from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SameClass, SizeSearch, domain_ends, sparsest
 from analyses.formal.checks.pairs import Amounts, amounts
 from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.robustness import first_brackets
@@ -58,9 +58,7 @@ def _reach(settings: Settings, subject: Subject, box: Box, context: Context) -> 
 
 def _explain(record: Record, classifier: Classifier, around: Neighbourhood, witness: Witness, decision: int) -> None:
     subject, point = classifier.subject, sparsest(around, witness)
-    changes = np.array(
-        [float((new - old) / (reach or 1)) for new, old, reach in zip(point, around.centre, around.reach, strict=True)]
-    )
+    changes = around.moves(point)
     moved = [index for index in np.argsort(-np.abs(changes), kind="stable")[:SHOWN_INPUTS] if changes[index]]
     steps = ", ".join(f"{subject.inputs.names[index]} to {float(point[index]):.6g}" for index in moved[:3])
     other = classifier.classes[classifier.rival(subject.replay(point), decision)]
@@ -86,7 +84,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if not furthest:
         return vacuous(prover, subject, "No input may change")
     decision = classifier.decision(subject.replay(centre))
-    around = Neighbourhood("the point", centre, reach, box, SameClass(classifier, decision))
+    point, scales = np.array([centre, reach], dtype=float)
+    domain = domain_ends(subject.inputs, context.domain)
+    around = Neighbourhood("the point", point, scales, domain, SameClass(classifier, decision))
 
     known, required = Bracket(0.0), None
     if settings.at_least is not None:

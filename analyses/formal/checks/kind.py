@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from analyses.context import Context
 from analyses.evidence import Counterexample, Record
 from analyses.formal.checks import archive
-from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.checks.subject import Subject
+from analyses.formal.checks.subject import Subject, Values
 from analyses.formal.decision import Decision
 from analyses.formal.parts import Cluster
 from analyses.formal.verdict import SOLVING, to_record
@@ -115,7 +114,7 @@ def vacuous(prover: Prover, subject: Subject, why: str) -> Record:
     return record
 
 
-def show_counterexample(record: Record, subject: Subject, points: dict[str, Witness]) -> None:
+def show_counterexample(record: Record, subject: Subject, points: Mapping[str, Values]) -> None:
     """The record's counterexample is the first point, and its table shows them all."""
     first = next(iter(points.values()))
     record.counterexample = Counterexample(list(map(float, first)), list(map(float, subject.replay(first))))

@@ -92,7 +92,9 @@ class Output:
     def pair(self, axis: int, sign: int, tolerance: Fraction) -> Pair:
         second = [term_of(1 + (len(self.box) if index == axis else index)) for index in range(len(self.box))]
         rises = compare("<=", term_of(1 + axis), second[axis])
-        return Pair((self.subject,) * 2, [*self.box, self.box[axis]], second, {self.index: tolerance}, rises, (-sign,))
+        return Pair(
+            (self.subject,) * 2, [*self.box, self.box[axis]], second, {self.index: tolerance}, rises, signs=(-sign,)
+        )
 
     def along(self, axis: int, starts: Floats, stops: Floats) -> Floats:
         """[B, k]: the output on lines through the starts, at these values of one input."""
@@ -129,7 +131,7 @@ def _one_digit(value: float) -> float:
 
 def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation: Fraction, prover: Prover) -> Answer:
     name, pair = output.subject.inputs.names[axis], output.pair(axis, sign, tolerance)
-    claim, stops = pair.joined_claim(), output.stops(axis)
+    claim, stops = pair.joined_claim, output.stops(axis)
     starts = samples(
         output.box, max(4, SAMPLED_NUMBERS // POINTS_ON_A_LINE // max(len(output.box) // 4, 1)), prover.options.seed
     )

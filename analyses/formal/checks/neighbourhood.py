@@ -12,20 +12,22 @@ import numpy as np
 from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier
-from analyses.formal.checks.graph import Graph, constant, minus, outside, term_of
+from analyses.formal.checks.graph import Graph, outside
 from analyses.formal.checks.prover import ENGINE_ALONE, Prover
-from analyses.formal.checks.subject import Subject
-from specs.formula import Formula, Linear, all_of, any_of, weighted_sum
+from analyses.formal.checks.subject import STORED, Subject, Values
+from analyses.formal.packing import directed
+from analyses.model import Quantities
+from encoders.network import ZERO, Floats
+from specs.formula import Formula, Linear, all_of, any_of
+from specs.plan.models import Domain
 from specs.query import Query, Region, Row
 
 PROBE_BUDGET = 2000  # subproblems for one step of the search
 MOST_PROBES = 40
+ROOM = 1 + 2.0**-50  # covers the float64 rounding of a radius
 MOST_INPUTS_TO_RESET = 64  # each costs a run
 SMALLEST_SHARE = 1e-6  # of the limit
 FINAL_SECONDS = 10.0  # to repeat the best proof with a certificate
-
-Values = Sequence[Fraction | float]
-Ranges = Sequence[tuple[Fraction, Fraction] | None]
 
 
 class Goal(Protocol):
@@ -73,23 +75,26 @@ def _rows(formula: Formula) -> list[Row]:
     return [formula] if isinstance(formula, Row) else [row for part in formula.parts for row in _rows(part)]
 
 
+def domain_ends(quantities: Quantities, domain: Domain) -> Floats:
+    """[2, n]: each input's range, rounded outward; endless where the domain gives none."""
+    lower, upper = zip(*(ends or (-math.inf, math.inf) for ends in quantities.ranges(domain)), strict=True)
+    return np.array([directed(lower, -math.inf), directed(upper, math.inf)])
+
+
 @dataclass
 class Neighbourhood:
     """At size s, each input moves by up to s times its `reach`, and stays in the domain."""
 
     name: str
-    centre: Witness
-    reach: Sequence[Fraction]
-    ranges: Ranges
+    centre: Floats
+    reach: Floats
+    domain: Floats  # [2, n]
     goal: Goal
 
-    def extent(self, size: Fraction) -> list[tuple[Fraction, Fraction]]:
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
         """A centre that lies outside the domain still belongs to its neighbourhood."""
-        box = []
-        for value, reach, ends in zip(self.centre, self.reach, self.ranges, strict=True):
-            low, high = value - (move := size * reach), value + move
-            box.append((max(low, min(ends[0], value)), min(high, max(ends[1], value))) if ends else (low, high))
-        return box
+        return np.minimum(self.domain[0], self.centre), np.maximum(self.domain[1], self.centre)
 
     @cached_property
     def _cases(self) -> tuple[tuple[Row], ...]:
@@ -98,54 +103,61 @@ class Neighbourhood:
         return tuple((row,) for row in _rows(self.goal.violation(outputs)))
 
     def claim(self, size: Fraction) -> Claim:
-        subject, (lower, upper) = self.goal.analysed, zip(*self.extent(size), strict=True)
-        query = Query(len(lower), len(subject.outputs), (Region(lower, upper, self._cases),))
+        move, subject = self.reach * float(size) * ROOM, self.goal.analysed
+        ends = (np.nextafter(self.centre + sign * move, sign * math.inf) for sign in (-1, 1))
+        lower, upper = (_rational(np.where(move > 0, np.clip(end, *self._limits), self.centre)) for end in ends)
+        query = Query(len(lower), len(subject.outputs), (Region(tuple(lower), tuple(upper), self._cases),))
         return Claim(subject.network, query, self.goal.is_broken)
 
-    def origin(self) -> list[float]:
+    def origin(self) -> Floats:
         """The centre, as the claim's inputs."""
-        return list(map(float, self.centre))
+        return self.centre
 
-    def point(self, witness: Witness) -> Witness:
-        return witness
+    def point(self, witness: Witness) -> Floats:
+        return np.array(witness, dtype=float)
 
-    def size_of(self, witness: Witness) -> Fraction:
-        moves = zip(witness, self.centre, self.reach, strict=True)
-        return max((abs(value - centre) / reach for value, centre, reach in moves if reach), default=Fraction())
+    def size_of(self, witness: Witness) -> float:
+        return float(np.abs(self.moves(self.point(witness))).max())
+
+    def moves(self, point: Floats) -> Floats:
+        """Each input's change, as a multiple of its reach."""
+        return (point - self.centre) / np.where(self.reach > 0, self.reach, math.inf)
 
 
 class Brightness(Neighbourhood):
     """All inputs move together, and each saturates at the ends of its range."""
 
-    def claim(self, size: Fraction) -> Claim:
+    @cached_property
+    def _graph(self) -> tuple[Graph, Formula]:
         subject = self.goal.analysed
-        graph, box = Graph(["brightness"], subject.element_type), self.extent(size)
-        shifted = [
-            weighted_sum([(1, constant(value)), (reach, graph.inputs[0])])
-            for value, reach in zip(self.centre, self.reach, strict=True)
-        ]
+        graph = Graph(["brightness"], subject.element_type)
+        builder, moved = graph.builder, (self.reach, graph.builder.inputs)
+        terms = [(1.0, builder.combine("brightness", [moved], self.centre, slack=STORED))]
+        for sign, limit in zip((-1, 1), self._limits, strict=True):
+            bounded, excess = np.isfinite(limit), np.full(len(limit), ZERO)
+            beyond = builder.combine("saturation", [(sign, terms[0][1][bounded])], -sign * limit[bounded])
+            excess[bounded] = builder.elementwise("saturation", "relu", beyond)
+            terms.append((-sign, excess))
+        outputs = builder.embed(subject.rounding_network, builder.combine("saturation", terms))
+        return graph, self.goal.violation(subject.output_terms(outputs.tolist()))
 
-        def beyond(side: int) -> list[Linear]:
-            gaps = graph.neurons([minus(term, constant(ends[side])) for term, ends in zip(shifted, box, strict=True)])
-            return list(map(term_of, graph.builder.elementwise("saturation", "relu", gaps)))
+    def claim(self, size: Fraction) -> Claim:
+        graph, violation = self._graph
+        shifts = graph.within([(-size, size)])
+        return graph.claim(all_of([shifts, violation]), lambda shift: self.goal.is_broken(self.point(shift)))
 
-        clipped = [
-            weighted_sum([(1, constant(ends[0])), (1, above_low), (-1, above_high)])
-            for ends, above_low, above_high in zip(box, beyond(0), beyond(1), strict=True)
-        ]
-        violation = self.goal.violation(graph.apply(subject, clipped))
-        return graph.claim(
-            all_of([graph.within([(-size, size)]), violation]), lambda shift: self.goal.is_broken(self.point(shift))
-        )
+    def origin(self) -> Floats:
+        return np.zeros(1)
 
-    def origin(self) -> list[float]:
-        return [0.0]
+    def point(self, witness: Witness) -> Floats:
+        return np.clip(self.centre + float(witness[0]) * self.reach, *self._limits)
 
-    def point(self, witness: Witness) -> Witness:
-        return [ends[witness[0] > 0] for ends in self.extent(abs(witness[0]))]
+    def size_of(self, witness: Witness) -> float:
+        return abs(float(witness[0]))
 
-    def size_of(self, witness: Witness) -> Fraction:
-        return abs(witness[0])
+
+def _rational(values: Floats) -> Witness:
+    return list(map(Fraction, values.tolist()))
 
 
 @dataclass
@@ -191,7 +203,7 @@ class SizeSearch:
         safe, broken = (prover.answers.get(f"{end} size around {around.name}") for end in ("safe", "broken"))
         size = prover.notes[f"sizes around {around.name}"][0] if safe and safe.status == "holds" else known.safe
         witness = broken.witness if broken and broken.witness else known.witness
-        return Bracket(size, float(around.size_of(witness)) if witness else math.inf, witness)
+        return Bracket(size, around.size_of(witness) if witness else math.inf, witness)
 
     def _bisect(self, prover: Prover, around: Neighbourhood, known: Bracket) -> Bracket:
         found, unproved = replace(known), known.broken
@@ -206,21 +218,20 @@ class SizeSearch:
             if answer.status == "holds":
                 found.safe = size
             elif answer.witness:
-                unproved = found.broken = float(around.size_of(answer.witness))
+                unproved = found.broken = around.size_of(answer.witness)
                 found.witness = answer.witness
             else:
                 unproved = size
         return found
 
 
-def sparsest(around: Neighbourhood, point: Witness) -> Witness:
+def sparsest(around: Neighbourhood, witness: Witness) -> Floats:
     """The counterexample with each input put back that it can do without, least moved first."""
-    point, centre = list(point), around.centre
-    if len(point) > MOST_INPUTS_TO_RESET:
-        return point
-    for index in sorted(range(len(point)), key=lambda at: abs(point[at] - centre[at]) / (around.reach[at] or 1)):
-        if around.goal.is_broken(trial := [*point[:index], centre[index], *point[index + 1 :]]):
-            point = trial
+    point = around.point(witness)
+    if len(point) <= MOST_INPUTS_TO_RESET:
+        for index in np.argsort(np.abs(around.moves(point)), kind="stable"):
+            trial = np.where(np.arange(len(point)) == index, around.centre, point)
+            point = trial if around.goal.is_broken(trial) else point
     return point
 
 

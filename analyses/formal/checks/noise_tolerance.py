@@ -10,10 +10,10 @@ from pydantic import Field
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.formal.checks.classifier import Classifier
-from analyses.formal.checks.kind import MODEL_CHECKING, entry_points, vacuous
+from analyses.formal.checks.kind import MODEL_CHECKING, entry_points, start_record, vacuous
 from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SizeSearch, sparsest
 from analyses.formal.checks.points import DataSettings, Points
-from analyses.formal.checks.prover import Prover
+from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
 from analyses.formal.checks.robustness import (
     add_radii,
     first_brackets,
@@ -23,6 +23,7 @@ from analyses.formal.checks.robustness import (
     show_nearest,
 )
 from analyses.formal.checks.subject import Subject
+from analyses.formal.decision import Decision
 from specs.plan.settings import Exact, Stricter
 
 PRECISION = 0.02
@@ -70,11 +71,8 @@ def _add_classes(
 
 
 def _add_inputs(record: Record, subject: Subject, broken: Sequence[tuple[Neighbourhood, Bracket]]) -> None:
-    moves = []
-    for around, bracket in broken:
-        point = sparsest(around, bracket.witness or [])
-        moves.append([np.sign(float(value - centre)) for value, centre in zip(point, around.centre, strict=True)])
-    up, down = (np.mean(np.array(moves) == sign, axis=0) for sign in (1, -1))
+    moves = np.sign([around.moves(sparsest(around, bracket.witness or [])) for around, bracket in broken])
+    up, down = (np.mean(moves == sign, axis=0) for sign in (1, -1))
     ranked = np.lexsort((-np.abs(up - down), -(up + down)))[:SHOWN_INPUTS]
     names: list[Cell] = [subject.inputs.names[index] for index in ranked]
     record.details["most_sensitive_input"] = names[0]
@@ -98,17 +96,28 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     with prover.keeping_back(0.5):
         answers = prove_all(prover, around, context)
     groups = None if points.groups is None else points.groups[right]
-    amount = f"{100 * float(level):g}%" if settings.noise == "relative" else f"{float(level):g}"
-    record = share_record(prover, subject, answers, groups, 1.0, f"tolerant of {amount} noise")
+    unit = float(level)
     search = SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
     brackets = search.each(prover, around, first_brackets(around, answers), context.map, prover.seconds)
+    tolerance = np.array([each.safe for each in brackets]) * unit
 
-    tolerance = np.array([each.safe for each in brackets]) * float(level)
-    record.clause, record.required = MODEL_CHECKING, settings.at_least is not None
+    def amount(noise: float) -> str:
+        return f"{100 * noise:.3g}%" if settings.noise == "relative" else f"{noise:.3g}"
+
+    found = f"Every sample tolerates {amount(tolerance.min())} noise, and half of them {amount(np.median(tolerance))}."
+    if settings.at_least is None:
+        proved = Answer(Decision("holds")) if tolerance.any() else UNDECIDED
+        record = start_record(prover, proved, subject, holds=found)
+        record.required, record.values["n"] = False, len(around)
+    else:
+        groups = None if points.groups is None else points.groups[right]
+        record = share_record(prover, subject, answers, groups, 1.0, f"tolerant of {amount(unit)} noise")
+        record.reason += f" {found}"
+        show_nearest(record, subject, around, brackets)
+    record.clause = MODEL_CHECKING
     record.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
-    record.reason += f" All tolerate {tolerance.min():.3g}; {(~right).sum()} misclassified samples are left out."
-    show_nearest(record, subject, around, brackets)
-    add_radii(record, [each.name for each in around], answers, brackets, float(level), "noise")
+    record.reason += "" if right.all() else f" Misclassified samples are left out: {(~right).sum()}."
+    add_radii(record, [each.name for each in around], answers, brackets, unit, "noise")
     if not prover.rechecking:
         own = np.array([goal.decision for goal in goals])[right]
         became = [

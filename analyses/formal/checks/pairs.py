@@ -1,6 +1,6 @@
 """Two runs whose outputs must stay close: of one model at two inputs, or of two models at one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -12,11 +12,11 @@ from pydantic import AfterValidator
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import Graph, constant, minus, term_of, times
+from analyses.formal.checks.graph import Graph, constant, inside, minus, term_of, times
 from analyses.formal.checks.kind import show_counterexample
 from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import difference, same_shape
-from analyses.formal.checks.subject import Box, Subject, samples, with_unit
+from analyses.formal.checks.subject import Box, Subject, float_box, samples, with_unit
 from analyses.loaded import positions
 from analyses.model import Quantities
 from encoders.network import Floats, Network
@@ -25,6 +25,7 @@ from specs.plan.settings import Exact
 
 SAMPLED_NUMBERS = 40_000
 SUSPECTS = 8
+MOST_LIMITS = 16
 
 
 def _not_negative(number: Fraction) -> Fraction:
@@ -56,6 +57,7 @@ class Pair:
     second: Sequence[Linear]  # the second run's inputs, over the neurons of the claim's inputs
     tolerances: Mapping[int, Fraction]  # by the first run's output
     constraint: Formula = TRUE  # over the same neurons
+    limits: Box | None = None  # of the second run's inputs, where those are computed
     signs: tuple[int, ...] = (1, -1)  # of the changes that are limited
     counterpart: Sequence[int] | None = None  # the second run's output for each of the first's, if in another order
 
@@ -80,11 +82,13 @@ class Pair:
         one, other = (graph.apply(*run) for run in runs)
         return graph, one, self._matched(other)
 
+    @cached_property
     def joined_claim(self) -> Claim:
         """Complete, but it closes only where the tolerance is wide compared with what the bounds lose."""
         graph, one, other = self.side_by_side()
         return self._claim(graph, [list(map(minus, other, one))])
 
+    @cached_property
     def difference_claim(self) -> Claim:
         """For networks of the same shape: the change, carried through the layers, refutes a violation too."""
         graph, first = self.graph()
@@ -99,8 +103,8 @@ class Pair:
         return self._claim(graph, [list(map(minus, self._matched(ends), start)) for ends in (carried, end)])
 
     def routes(self) -> list[Route]:
-        joined: Route = {"two copies": self.joined_claim}
-        return [{"difference": self.difference_claim}, joined] if same_shape(*self._networks) else [joined]
+        joined: Route = {"two copies": lambda: self.joined_claim}
+        return [{"difference": lambda: self.difference_claim}, joined] if same_shape(*self._networks) else [joined]
 
     def _matched(self, outputs: list) -> list:
         return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]
@@ -112,12 +116,21 @@ class Pair:
             for output, tolerance in self.tolerances.items()
             for sign in self.signs
         )
-        return graph.claim(all_of([graph.within(self.box), self.constraint, too_far]), self.is_violation)
+        return graph.claim(
+            all_of([graph.within(self.box), self.constraint, self._within_limits(), too_far]), self.is_violation
+        )
+
+    def _within_limits(self) -> Formula:
+        """Leaving the limits out can only lose a proof, and with many inputs they cost more than they gain."""
+        computed = [(term, ends) for term, ends in zip(self.second, self.limits or (), strict=False) if len(term) > 1]
+        return all_of(inside(term, *ends) for term, ends in computed) if len(computed) <= MOST_LIMITS else TRUE
 
     def points(self, witness: Witness) -> tuple[Witness, Witness]:
         second = [
             sum((factor * witness[neuron - 1] for neuron, factor in term.items()), Fraction()) for term in self.second
         ]
+        if self.limits:
+            second = [min(max(value, low), high) for value, (low, high) in zip(second, self.limits, strict=True)]
         return witness[: len(self.subjects[0].inputs)], second
 
     def outputs(self, witness: Witness) -> tuple[list[Fraction | float], list[Fraction | float]]:
@@ -147,19 +160,19 @@ class Pair:
         values = f"{with_unit(one[output])} and {with_unit(other[output], unit)}"
         return name, f"{values}, which are {with_unit(distance, unit)} apart", distance
 
-    def sample(self, seed: int, adjust: Callable[[Floats], Floats] | None = None) -> tuple[Floats, float]:
-        """The samples that come nearest to a violation, and the largest change seen. `adjust` makes them admissible."""
+    def sample(self, seed: int) -> tuple[Floats, float]:
+        """The samples that come nearest to a violation, and the largest change seen."""
         points = samples(self.box, max(SUSPECTS, SAMPLED_NUMBERS // max(len(self.box), 10)), seed)
-        points = adjust(points) if adjust else points
         second = [sum(float(factor) * points[:, neuron - 1] for neuron, factor in term.items()) for term in self.second]
         one = self.subjects[0].run(points[:, : len(self.subjects[0].inputs)])
-        other = np.array(self._matched(list(self.subjects[1].run(np.column_stack(second)).T))).T
+        moved = np.clip(np.column_stack(second), *float_box(self.limits)) if self.limits else np.column_stack(second)
+        other = np.array(self._matched(list(self.subjects[1].run(moved).T))).T
         changes = np.max([sign * (other - one)[:, list(self.tolerances)] for sign in self.signs], axis=0)
         excess = (changes - np.array(list(self.tolerances.values()), dtype=float)).max(axis=1)
         return points[np.argsort(np.nan_to_num(-excess, nan=-np.inf))[:SUSPECTS]], float(changes.max())
 
     def decide(self, prover: Prover, suspects: Floats | None, routes: Sequence[Route] | None = None) -> Answer:
-        answer = prover.prove("samples", self.joined_claim(), seconds=0, suspects=() if suspects is None else suspects)
+        answer = prover.prove("samples", self.joined_claim, seconds=0, suspects=() if suspects is None else suspects)
         return answer if answer.is_final else prover.race(routes or self.routes())
 
     def show(self, record: Record, witness: Witness, titles: tuple[str, str]) -> None:

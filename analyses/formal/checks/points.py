@@ -1,7 +1,6 @@
 """The rows of a data set, as the centres of neighbourhoods."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -55,10 +54,6 @@ class Points:
     @property
     def names(self) -> list[str]:
         return [f"row {row + 1}" for row in self.rows]
-
-    @property
-    def centres(self) -> list[list[Fraction]]:
-        return [[Fraction(value) for value in row] for row in self.values.tolist()]
 
     def class_goals(self, classifier: Classifier) -> list[SameClass]:
         """To keep the true class or, without labels, the model's own."""

@@ -12,7 +12,15 @@ from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Bracket, Brightness, Goal, Neighbourhood, SizeSearch, WithinLimits
+from analyses.formal.checks.neighbourhood import (
+    Bracket,
+    Brightness,
+    Goal,
+    Neighbourhood,
+    SizeSearch,
+    WithinLimits,
+    domain_ends,
+)
 from analyses.formal.checks.pairs import Amounts, amounts
 from analyses.formal.checks.points import DataSettings, Points
 from analyses.formal.checks.prover import Answer, Prover
@@ -63,23 +71,16 @@ def _regression_goals(tolerance: Amounts, subject: Subject, points: Points, cont
 def neighbourhoods(
     points: Points, goals: Sequence[Goal], radii: Sequence[Fraction], perturbation: str, context: Context
 ) -> list[Neighbourhood]:
-    kind, ranges = (
-        Brightness if perturbation == "brightness" else Neighbourhood,
-        goals[0].analysed.inputs.ranges(context.domain),
-    )
-    found = []
-    for name, centre, goal in zip(points.names, points.centres, goals, strict=True):
-        reach = (
-            [radius * abs(value) for radius, value in zip(radii, centre, strict=True)]
-            if perturbation == "relative"
-            else radii
-        )
-        found.append(kind(name, centre, reach, ranges, goal))
-    return found
+    kind = Brightness if perturbation == "brightness" else Neighbourhood
+    domain, reach = domain_ends(goals[0].analysed.inputs, context.domain), np.array(radii, dtype=float)
+    return [
+        kind(name, centre, reach * np.abs(centre) if perturbation == "relative" else reach, domain, goal)
+        for name, centre, goal in zip(points.names, points.values, goals, strict=True)
+    ]
 
 
 def _prove_one(prover: Prover, around: Neighbourhood) -> None:
-    prover.prove(around.name, around.claim(Fraction(1)), suspects=[np.array(around.origin())])
+    prover.prove(around.name, around.claim(Fraction(1)), suspects=[around.origin()])
 
 
 def prove_all(prover: Prover, around: Sequence[Neighbourhood], context: Context) -> list[Answer]:
@@ -94,7 +95,7 @@ def prove_all(prover: Prover, around: Sequence[Neighbourhood], context: Context)
 
 def first_brackets(around: Sequence[Neighbourhood], answers: Sequence[Answer], size: float = 1.0) -> list[Bracket]:
     return [
-        Bracket(0.0, float(each.size_of(answer.witness)), answer.witness)
+        Bracket(0.0, each.size_of(answer.witness), answer.witness)
         if answer.witness
         else Bracket(size * (answer.status == "holds"))
         for each, answer in zip(around, answers, strict=True)
@@ -156,7 +157,7 @@ def add_radii(
         for index in np.argsort(safe, kind="stable")[:LISTED_POINTS]
     ]
     record.tables.append(
-        Table("Points, least robust first", ["Point", "At the radius", f"Proved {label}", f"Broken at {label}"], rows)
+        Table("Points, least robust first", ["Point", f"At {unit:g}", f"Proved {label}", f"Broken at {label}"], rows)
     )
     sizes = np.linspace(0, max(safe.max(), unit), 201)
     series = [
@@ -168,8 +169,8 @@ def add_radii(
             tone="good",
         ),
         Series("step", "not broken", sizes.tolist(), [float((broken > size).mean()) for size in sizes], tone="unknown"),
-        Series("vline", "required", x=[unit], tone="reference"),
     ]
+    series += [Series("vline", "required", x=[unit], tone="reference")] if record.required else []
     record.plots.append(Plot(f"Share of points that are robust, by {label}", series, label, "share of points"))
 
 

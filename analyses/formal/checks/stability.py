@@ -2,18 +2,15 @@
 
 from typing import Annotated
 
-import numpy as np
-
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.formal.checks.graph import inside, term_of
+from analyses.formal.checks.graph import term_of
 from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import Amounts, Pair, amounts
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.subject import Subject, float_box
-from encoders.network import Floats
-from specs.formula import all_of, weighted_sum
+from analyses.formal.checks.subject import Subject
+from specs.formula import weighted_sum
 from specs.plan.settings import Stricter
 
 
@@ -37,16 +34,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     second = [term_of(1 + index) for index in range(len(box))]
     for offset, index in enumerate(moving, 1 + len(box)):
         second[index] = weighted_sum([(1, second[index]), (1, term_of(offset))])
-    in_domain = all_of(inside(second[index], *box[index]) for index in moving)
     offsets = [(-reach[index], reach[index]) for index in moving]
-    pair = Pair((subject, subject), [*box, *offsets], second, tolerances, in_domain)
-
-    def stay_in_domain(points: Floats) -> Floats:
-        lower, upper = (ends[moving] - points[:, moving] for ends in float_box(box))
-        points[:, len(box) :] = np.clip(points[:, len(box) :], lower, upper) * (1 - 1e-9)
-        return points
-
-    suspects, largest = (None, None) if prover.rechecking else pair.sample(context.options.seed, stay_in_domain)
+    pair = Pair((subject, subject), [*box, *offsets], second, tolerances, limits=box)
+    suspects, largest = (None, None) if prover.rechecking else pair.sample(context.options.seed)
     answer = pair.decide(prover, suspects)
     failure = (
         "Two inputs within the radius give {} values of {}.".format(*pair.worst(answer.witness))
@@ -60,7 +50,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if largest is not None:
         record.values["largest_sampled_change"] = largest
         if answer.status != "holds":
-            add_map(record, pair.difference_claim(), subject, None, answer.witness)
+            add_map(record, pair.difference_claim, subject, None, answer.witness)
     return record
 
 

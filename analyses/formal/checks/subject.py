@@ -21,6 +21,7 @@ CALLER_ROUNDINGS = 8
 STORED = Error(relative=2.0**-52)
 
 Box = Sequence[tuple[Fraction, Fraction]]
+Values = Sequence[Fraction | float] | Floats
 
 
 class Subject(LoadedModel):
@@ -30,7 +31,7 @@ class Subject(LoadedModel):
     def element_type(self) -> type[np.floating]:
         return self.tensor_network.element_type
 
-    @property
+    @cached_property
     def is_scaled(self) -> bool:
         return any(self.inputs.means) or any(std != 1 for std in self.inputs.stds)
 
@@ -61,7 +62,7 @@ class Subject(LoadedModel):
             weighted_sum([(std, {int(neuron): Fraction(1)}), (1, {CONSTANT: mean})]) for neuron, mean, std in scaling
         ]
 
-    def replay(self, point: Sequence[Fraction | float]) -> list[Fraction | float]:
+    def replay(self, point: Values) -> list[Fraction | float]:
         """One run as the deployed model makes it. A finite output is exact."""
         tensor = self.onnx.replay(self.inputs.to_tensor(np.array(point, dtype=float)), self.tensors).tolist()
         scaling = zip(tensor, self.outputs.means, self.outputs.stds, strict=True)
@@ -93,7 +94,7 @@ class Subject(LoadedModel):
         precision = f" in {np.dtype(self.element_type).name} or better" if self.arithmetic == "model" else ""
         return [f"The caller of '{self.name}' scales its inputs as the plan declares{precision}."]
 
-    def table(self, title: str, points: Mapping[str, Sequence[Fraction | float]]) -> Table:
+    def table(self, title: str, points: Mapping[str, Values]) -> Table:
         """Points side by side, each with the outputs that the runtime gives for it."""
         columns = [[*point, *self.replay(point)] for point in points.values()]
         roles = ["input"] * len(self.inputs) + ["output"] * len(self.outputs)
