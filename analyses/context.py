@@ -29,6 +29,7 @@ class Context:
     allow_code: bool = False  # see `admit_code`
     threads: int | None = None  # the cores that this check may use; all by default
     map: Map = map  # in order, perhaps on other machines: the function and items must pickle and name no file
+    cluster_workers: int = 0  # how many workers of a cluster `map` reaches
     folder: Path = Path()
     located: Mapping[str, Mapping[str, Path]] | None = None  # where the files of each name are, if not in `folder`
     places: Places = field(default_factory=Places)

@@ -28,8 +28,8 @@ def controller(random: np.random.Generator) -> Layers:
     return [(weights[:, mix > 0], bias[mix > 0]), (mix[mix > 0, None], np.zeros(1))]
 
 
-def detector(random: np.random.Generator) -> Layers:
-    features, labels = tour.radar_returns(20_000, random)
+def detector() -> Layers:
+    features, labels = tour.training_set()
     fitted = MLPClassifier((16, 16), random_state=0).fit((features - tour.FEATURE_MEAN) / tour.FEATURE_STD, labels)
     return list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
 
@@ -56,11 +56,10 @@ def save(name: str, layers: Layers, last: str) -> None:
 
 
 def main() -> None:
-    random = np.random.default_rng(0)
-    braking = controller(random)
+    braking = controller(np.random.default_rng(0))
     save("controller", braking, "Clip")
     save("compressed", [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking], "Clip")
-    save("detector", detector(random), "Softmax")
+    save("detector", detector(), "Softmax")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ class Workplace:
     root: Path  # absolute; the task's files are under it
     threads: int | None = None
     map: Map = map  # spreads parts of the task further
+    cluster_workers: int = 0
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,11 @@ class ClusterExecutor:
             # The scheduler keeps a task's arguments, so unlike scattered data these outlive any worker.
             names = dict.fromkeys(name for task in tasks for name in task.files)
             files = {name: client.submit(bytes, (root / name).read_bytes(), pure=False) for name in names}
-            installation, indices = installation_hash(), {}
+            installation, size, indices = installation_hash(), len(client.nthreads()), {}
             for index, task in enumerate(tasks):
                 call = _Call(function, task.item, installation)
                 contents = [files[name] for name in task.files]
-                indices[client.submit(call.with_files, list(task.files), contents, pure=False)] = index
+                indices[client.submit(call.with_files, list(task.files), contents, size, pure=False)] = index
             for future in as_completed(indices, loop=client.loop):
                 try:
                     yield indices[future], future.result()
@@ -66,13 +66,13 @@ class _Call:
     item: Any
     installation: str
 
-    def with_files(self, names: list[str], contents: list[bytes]) -> Any:
+    def with_files(self, names: list[str], contents: list[bytes], cluster_size: int) -> Any:
         with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
             root = Path(folder).resolve()
             for name, content in zip(names, contents, strict=True):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(content)
-            return self.run(Workplace(root, get_worker().state.nthreads, _cluster_map))
+            return self.run(Workplace(root, get_worker().state.nthreads, _cluster_map, cluster_size))
 
     def run(self, *arguments: Any) -> Any:
         if installation_hash() != self.installation:

@@ -16,7 +16,7 @@ from workbench.executors.installation import installation_hash
 from workbench.pipeline.evidence_file import to_record
 from workbench.pipeline.identity import canonical_hash, question
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Result, lacks_certificate
+from workbench.pipeline.jobs import Result, is_timed, lacks_certificate
 from workbench.pipeline.plan import Check
 
 VERSION = 1
@@ -81,7 +81,9 @@ def _is_reusable(result: Result, check: Check) -> bool:
     """Not errors, not proofs without a certificate, and not what the clock cut short: another run may get further."""
     outcome = result.record["outcome"]
     timed_out = outcome == "inconclusive" and result.seconds >= 0.9 * check.options.timeout
-    return not (outcome == "error" or lacks_certificate(result.record) or timed_out or result.ran_code)
+    return not (
+        outcome == "error" or lacks_certificate(result.record) or timed_out or result.ran_code or is_timed(check.kind)
+    )
 
 
 def _read(entry: Path) -> Result:

@@ -67,6 +67,7 @@ class Job:
             allow_code=self.allow_code,
             threads=place.threads,
             map=place.map,
+            cluster_workers=place.cluster_workers,
             folder=place.root / self.folder,
             located=located,
             places=self.places,
@@ -119,6 +120,10 @@ def _without_places(record: Json, *folders: Path) -> Json:
     for folder in folders:
         text = text.replace(json.dumps(f"{folder}{os.sep}")[1:-1], "")
     return dict(json.loads(text))
+
+
+def is_timed(kind: str) -> bool:
+    return getattr(kind_module(kind), "TIMED", False)
 
 
 def can_confirm(kind: str) -> bool:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from analyses.kinds import KINDS
 from specs.errors import InputError
-from workbench.executors.base import Executor, Task, WorkerLost
+from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
 from workbench.pipeline.cache import Cache
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Job, Result, answer, can_confirm, failure
+from workbench.pipeline.jobs import Job, Result, answer, can_confirm, failure, is_timed
 from workbench.pipeline.plan import Check, LoadedPlan
 
 Progress = Callable[[int, int, Check, Result], None]  # how many are done, of how many, and the latest
@@ -36,7 +36,8 @@ class Runner:
         return [results[index] for index in range(len(loaded.checks))]
 
     def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> Iterator[tuple[int, Result]]:
-        indices, tasks = [], []
+        shared: dict[int, Task] = {}
+        alone: dict[int, Task] = {}
         for index, check in _in_order_of_work(loaded.checks):
             try:
                 job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
@@ -47,10 +48,11 @@ class Runner:
             if cached and not can_confirm(check.kind) and cached.record["basis"] != "certified":
                 yield index, cached
             else:
-                indices.append(index)
-                tasks.append(Task(replace(job, cached=cached), job.copies))
-        for position, result in self.executor(answer, tasks, bundle) if tasks else ():
-            yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
+                (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
+        for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
+            indices = list(tasks)
+            for position, result in executor(answer, list(tasks.values()), bundle) if tasks else ():
+                yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
 
 
 def _in_order_of_work(checks: list[Check]) -> list[tuple[int, Check]]:

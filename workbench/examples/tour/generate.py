@@ -24,6 +24,10 @@ def radar_returns(count: int, random: np.random.Generator) -> tuple[Floats, np.n
     return random.normal(_CENTRES[labels], _SPREAD).round(3), labels
 
 
+def training_set() -> tuple[Floats, np.ndarray]:
+    return radar_returns(6000, np.random.default_rng(0))
+
+
 def _approaches(count: int, controller: Path, random: np.random.Generator) -> Columns:
     model, times = load_model(controller), np.arange(0, DURATION, PERIOD).round(1)
     gap, closing = random.uniform(90, 130, count), random.uniform(14, 24, count)
@@ -39,8 +43,8 @@ def _approaches(count: int, controller: Path, random: np.random.Generator) -> Co
 
 def generate(folder: Path) -> None:
     random, controller = np.random.default_rng(1), folder / "controller.onnx"
-    for name, count in (("test", 3000), ("sample", 150)):
-        features, labels = radar_returns(count, random)
+    drawn = {"train": training_set(), "test": radar_returns(3000, random), "sample": radar_returns(100, random)}
+    for name, (features, labels) in drawn.items():
         rows = np.column_stack([features, np.array(CLASSES)[labels]])
         np.savetxt(folder / f"{name}.csv", rows, "%s", ",", header=",".join([*FEATURES, "class"]), comments="")
     write_tables(folder, runs=_approaches(6, controller, random), calibration=_approaches(80, controller, random))

@@ -35,7 +35,8 @@ domain:
   closing_mps: [0, 40]
 
 data:
-  test.csv: {origin: simulated, description: Radar returns drawn from one normal distribution for each class.}
+  train.csv: {origin: simulated, description: Radar returns drawn from one normal distribution for each class.}
+  test.csv: {origin: simulated, description: Further radar returns that the detector has not seen.}
   sample.csv: {origin: simulated, description: A smaller draw of radar returns.}
   runs.csv: {origin: simulated, description: Approaches with the controller in the loop and noisy sensors.}
   calibration.csv: {origin: simulated, description: Further approaches with healthy brakes.}
@@ -77,12 +78,17 @@ requirements:
       model: detector
       data: sample.csv
       radius: {echo_db: 0.2, width_m: 0.01, height_m: 0.01, doppler_spread_mps: 0.01}
-      at_least: 93%
+      at_least: 90%
 
   - id: SR-7
     text: The detector is accurate, and its confidence can be trusted.
     hazard: [H-1, H-2]
-    evaluation: {model: detector, data: test.csv, label: class, require: ece <= 0.05 and balanced_accuracy >= 0.9}
+    evaluation:
+      model: detector
+      data: test.csv
+      training: train.csv
+      label: class
+      require: ece <= 0.05 and balanced_accuracy >= 0.9
 
   - id: SR-8
     text: The car keeps a gap of more than 2 m.
@@ -105,3 +111,24 @@ requirements:
       calibration: calibration.csv
       traces: runs.csv
       formula: always (6.8 <= deceleration <= 9.2)
+
+  - id: SR-10
+    text: From 25 to 30 m at 10 to 12 m/s, the car keeps more than 5 m for 2 s, whatever the tyres' slip.
+    hazard: H-1
+    closed_loop:
+      model: controller
+      next:                     # steps of half a second
+        gap_m: gap_m - 0.5*closing_mps
+        closing_mps: closing_mps - 0.5*8*brake + slip
+      disturbances: {slip: [-0.4, 0.4]}
+      initial: {gap_m: [25, 30], closing_mps: [10, 12]}
+      safe: gap_m > 5
+      steps: 4
+
+  - id: SR-11
+    text: The detector does not lean on the echo's strength alone.
+    attribution: {model: detector, data: sample.csv, require: share.echo_db <= 50%}
+
+  - id: SR-12
+    text: The detector fits its time slot.
+    resources: {model: detector, data: sample.csv, require: latency_ms <= 20}

@@ -1,0 +1,160 @@
+"""Spreads one hard proof over a cluster: its regions are halved, and a part that takes too long is halved again.
+
+The certificate lists the halvings and then each part's own proof. Parts are derived from the halvings and never
+listed, so together they cover the query.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from analyses.formal.decision import Confirm, Decision, Options
+from encoders.evaluate import input_gradient, neuron_values
+from encoders.network import Network
+from specs.errors import EvidenceError
+from specs.query import Query, Region
+
+ALONE_SECONDS = 5.0  # most proofs end sooner than they could be spread
+FIRST_ROUND_SECONDS = 5.0
+ROUND_GROWTH = 2.0
+PARTS_PER_WORKER = 4
+MOST_FREE_INPUTS = 16  # with more, halving a box gains almost nothing
+DEEPEST = 100
+WHOLE, CASES = -1, -2  # the moves that are not the number of an input to halve
+_MAGIC = b"PARTS 1\n"  # no zlib stream starts like this
+
+
+@dataclass(frozen=True)
+class Cluster:
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+    workers: int
+
+
+@dataclass
+class _Part:
+    region: Region
+    depth: int = 0
+    move: int = WHOLE
+    halves: list["_Part"] = field(default_factory=list)
+    decision: Decision = field(default_factory=lambda: Decision("timeout"))
+
+    def halve(self, move: int) -> list["_Part"]:
+        self.move, self.halves = move, [_Part(half, self.depth + 1) for half in _halves(self.region, move)]
+        return self.halves
+
+    def walk(self) -> Iterator["_Part"]:
+        yield self
+        for half in self.halves:
+            yield from half.walk()
+
+
+def _halves(region: Region, move: int) -> tuple[Region, Region]:
+    if move == CASES:
+        count = len(region.cases) // 2
+        return replace(region, cases=region.cases[:count]), replace(region, cases=region.cases[count:])
+    middle = (region.lower[move] + region.upper[move]) / 2
+    lower, upper = ((*ends[:move], middle, *ends[move + 1 :]) for ends in (region.lower, region.upper))
+    return replace(region, upper=upper), replace(region, lower=lower)
+
+
+def _best_move(network: Network, part: _Part) -> int:
+    """The input across whose range the rows change most, or else the cases."""
+    region = part.region
+    low, high = np.array(region.lower, float), np.array(region.upper, float)
+    if part.depth >= DEEPEST or not region.cases:
+        return WHOLE
+    if not 0 < np.count_nonzero(high > low) <= MOST_FREE_INPUTS:
+        return CASES if len(region.cases) > 1 else WHOLE
+    random = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        values = neuron_values(network, random.uniform(low, high, (16, len(low))))
+        seeds = np.zeros_like(values)
+        for variable, coefficient in {term for case in region.cases for row in case for term in row.terms}:
+            seeds[:, network.variables[variable]] += float(coefficient) * random.normal(size=len(values))
+        slopes = np.nan_to_num(np.abs(input_gradient(network, values, seeds)).mean(axis=0))
+    return int(np.argmax((slopes + 1e-30) * (high - low)))
+
+
+def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: Options, cluster: Cluster) -> Decision:
+    """As `engine.decide`. `confirm` travels to the workers, and what they find is replayed here again."""
+    from analyses.formal.engine import decide
+
+    search = partial(decide, network, confirm=confirm)
+    roots = [_Part(region) for region in query.regions]
+    if options.budget is not None or (len(roots) == 1 and _best_move(network, roots[0]) == WHOLE):
+        return search(query, options=options)  # under a budget, the outcome must not depend on the cluster's size
+    deadline = time.monotonic() + options.timeout
+    alone = search(query, options=replace(options, timeout=min(options.timeout, ALONE_SECONDS)))
+    if alone.status != "timeout" or options.timeout <= ALONE_SECONDS:
+        return alone
+    waiting, seconds, subproblems = roots, FIRST_ROUND_SECONDS, alone.subproblems
+    while waiting and (left := deadline - time.monotonic()) > 0:
+        waiting = _enough_parts(network, waiting, PARTS_PER_WORKER * cluster.workers)
+        turns = -(-len(waiting) // cluster.workers)
+        each = replace(options, timeout=min(seconds, left / turns), threads=None, progress=None)
+        queries = [replace(query, regions=(part.region,)) for part in waiting]
+        for part, decision in zip(waiting, cluster.map(partial(search, options=each), queries), strict=True):
+            part.decision, subproblems = decision, subproblems + decision.subproblems
+            if decision.counterexample is not None and confirm(decision.counterexample):
+                return replace(decision, subproblems=subproblems)
+        waiting, seconds = [part for part in waiting if part.decision.status == "timeout"], seconds * ROUND_GROWTH
+    return replace(_joined(roots), subproblems=subproblems)
+
+
+def _enough_parts(network: Network, parts: list[_Part], wanted: int) -> list[_Part]:
+    whole, halvable = [], list(parts)
+    while halvable and len(whole) + len(halvable) < wanted:
+        part = halvable.pop(0)
+        if (move := _best_move(network, part)) == WHOLE:
+            whole.append(part)
+        else:
+            halvable += part.halve(move)
+    return whole + halvable
+
+
+def _joined(roots: list[_Part]) -> Decision:
+    parts = [part for root in roots for part in root.walk()]
+    leaves = [part for part in parts if not part.halves]
+    statuses = {part.decision.status for part in leaves}
+    shares = [1.0 if part.decision.status == "holds" else part.decision.proved_share for part in leaves]
+    decision = Decision(
+        "holds" if statuses == {"holds"} else "undecided",
+        f"{leaves[0].decision.method}, in {len(leaves)} parts",
+        proved_share=sum(share / 2**part.depth for share, part in zip(shares, leaves, strict=True)) / len(roots),
+        assumptions=tuple(dict.fromkeys(each for part in leaves for each in part.decision.assumptions)),
+    )
+    proofs = [part.decision.certificate for part in leaves]
+    if "timeout" in statuses:
+        decision.status = "timeout"
+    elif statuses - {"holds"} == {"rounding"}:
+        decision.status = "rounding"
+    elif decision.status == "holds" and None not in proofs:
+        moves = np.array([len(parts), *(part.move for part in parts)], "<i4")
+        decision.certificate = b"".join([_MAGIC, moves.tobytes(), *filter(None, proofs)])
+    return decision
+
+
+def opened(query: Query, certificate: bytes) -> tuple[Query, bytes]:
+    """The query as a certificate divides it, and the proof of that query."""
+    if not certificate.startswith(_MAGIC):
+        return query, certificate
+    start = len(_MAGIC) + 4
+    end = start + 4 * int.from_bytes(certificate[len(_MAGIC) : start], "little")
+    if end > len(certificate):
+        raise EvidenceError("the list of halvings is cut short")
+    waiting, regions = [_Part(region) for region in reversed(query.regions)], []
+    for move in np.frombuffer(certificate[start:end], "<i4").tolist():
+        if not waiting or not CASES <= move < query.input_count or waiting[-1].depth > DEEPEST:
+            raise EvidenceError("the halvings do not fit the query")
+        part = waiting.pop()
+        if move == WHOLE:
+            regions.append(part.region)
+        else:
+            waiting += reversed(part.halve(move))
+    if waiting:
+        raise EvidenceError("the halvings leave a part of the query out")
+    return replace(query, regions=tuple(regions)), certificate[end:]

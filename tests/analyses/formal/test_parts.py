@@ -1,0 +1,80 @@
+from dataclasses import replace
+from fractions import Fraction
+from math import prod
+
+import numpy as np
+import pytest
+
+from analyses.formal import engine, parts
+from analyses.formal.decision import Decision, Options
+from encoders.evaluate import output_values
+from specs.errors import EvidenceError
+from tests.support.networks import box_query, on_graph, random_network, row, samples
+
+CLUSTER = parts.Cluster(map, workers=2)
+
+
+def volume(region):
+    return prod(high - low for low, high in zip(region.lower, region.upper, strict=True))
+
+
+@pytest.fixture
+def hard(monkeypatch):
+    """An engine that runs out of time on any large box, and on several cases in many inputs."""
+    decide = engine.decide
+
+    def small_only(network, query, confirm, options):
+        region = query.regions[0]
+        too_hard = len(region.cases) > 1 if query.input_count > 16 else volume(region) > Fraction(1, 4)
+        return Decision("timeout") if too_hard else decide(network, query, confirm, options)
+
+    monkeypatch.setattr(engine, "decide", small_only)
+
+
+def problem(inputs, margin):
+    rng = np.random.default_rng(0)
+    network = random_network(rng, inputs, ("relu",))
+    highest = output_values(network, samples(rng, -1, 1, inputs)).max(axis=0) + margin
+    query = box_query(network, -1, 1, *([row({inputs + index: -1}, -limit)] for index, limit in enumerate(highest)))
+    return network, query, on_graph(network, query)
+
+
+@pytest.mark.parametrize(("inputs", "count"), [(3, 32), (20, 2)])
+def test_the_parts_of_a_proof_cover_its_query(hard, inputs, count):
+    network, query, confirm = problem(inputs, margin=20)
+    decision = parts.decide_in_parts(network, query, confirm, Options(certify=True), CLUSTER)
+    assert (decision.status, decision.proved_share) == ("holds", 1)
+    divided, _ = parts.opened(query, decision.certificate)
+    assert len(divided.regions) == count
+    for case in query.regions[0].cases:
+        assert sum(volume(region) for region in divided.regions if case in region.cases) == volume(query.regions[0])
+
+
+def test_a_violation_in_one_part_decides(hard):
+    network, query, confirm = problem(3, margin=-0.01)
+    decision = parts.decide_in_parts(network, query, confirm, Options(), CLUSTER)
+    assert decision.status == "violated"
+    assert confirm(decision.counterexample)
+
+
+@pytest.mark.parametrize("status", ["rounding", "undecided", "timeout"])
+def test_one_open_part_is_no_proof(hard, status):
+    def last_stays_open(function, items):
+        *decisions, last = map(function, items)
+        return [*decisions, replace(last, status=status if last.status == "holds" else last.status)]
+
+    timeout = 0.5 if status == "timeout" else 300
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parts, "ALONE_SECONDS", 0.1)
+        decision = parts.decide_in_parts(
+            *problem(3, 20), Options(timeout, certify=True), parts.Cluster(last_stays_open, 2)
+        )
+    assert (decision.status, decision.certificate) == (status, None)
+
+
+@pytest.mark.parametrize(
+    "moves", [[2, 0, -1], [2, -1, -1], [3, 3, -1, -1], [3, -3, -1, -1], [9, -1], [0], [999] + [0] * 999]
+)
+def test_halvings_that_do_not_fit_are_refused(moves):
+    with pytest.raises(EvidenceError):
+        parts.opened(problem(3, 0)[1], b"PARTS 1\n" + np.array(moves, "<i4").tobytes())
