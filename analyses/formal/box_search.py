@@ -28,6 +28,9 @@ class _Box:
     rest: list["_Box"] = field(default_factory=list)  # what its dive left, in the order of a depth-first search
 
 
+_Queue = list[tuple[float, int, _Box]]
+
+
 class BoxSearch:
     method = "input splitting"
 
@@ -38,7 +41,8 @@ class BoxSearch:
         domain = new_domain(target.graph, target.role, target.low, target.high)
         self._root = _Box((np.stack([domain.low, domain.high]), np.ones(target.rows.case_count, np.uint8), 0, 1.0))
         self._order = itertools.count()
-        self._promising: list[tuple[float, int, _Box]] = []
+        self._queues: tuple[_Queue, _Queue] = [], []  # most promising first, and largest first
+        self._dives = 0
         self._latest = [self._root]
         self._waiting = 1
         self._jobs = [self._new_job(0)]
@@ -126,10 +130,15 @@ class BoxSearch:
                 self._give_back(job, box, count)
 
     def _take(self, job: BoxJob) -> _Box | None:
-        """Each box is in both queues; whichever reaches it second finds it spent."""
+        """The queues take turns, since a wide plateau that nearly violates can hide a small violation elsewhere.
+
+        Each box is in both and in the stack; whichever reaches it later finds it spent.
+        """
+        self._dives += 1
+        queue = self._queues[self._dives % 2]
         crowded = self._waiting * job.bounds[0].nbytes > POOL_BYTES
         while self._latest and self.stuck < STUCK_LIMIT:
-            box = self._latest.pop() if crowded or not self._promising else heapq.heappop(self._promising)[2]
+            box = self._latest.pop() if crowded or not queue else heapq.heappop(queue)[2]
             if box.state is not None:
                 job.bounds[0], job.is_open[0], job.depth[0], job.share[0] = box.state
                 box.state = None
@@ -140,12 +149,14 @@ class BoxSearch:
         rest = []
         for entry in range(job.height[0]):
             rest.append(_Box((job.bounds[entry].copy(), job.is_open[entry].copy(), job.depth[entry], job.share[entry])))
-            heapq.heappush(self._promising, (float(job.promise[entry]), -next(self._order), rest[-1]))
+            for queue, key in zip(self._queues, (job.promise[entry], -job.share[entry]), strict=True):
+                heapq.heappush(queue, (float(key), -next(self._order), rest[-1]))
         self._latest += rest
         self._waiting += len(rest) - 1
-        if len(self._latest) + len(self._promising) > 8 * self._waiting + 1024:
+        if len(self._latest) + sum(map(len, self._queues)) > 8 * self._waiting + 1024:
             self._latest = [waiting for waiting in self._latest if waiting.state is not None]
-            self._promising = sorted(entry for entry in self._promising if entry[2].state is not None)
+            for queue in self._queues:
+                queue[:] = sorted(entry for entry in queue if entry[2].state is not None)
         if self._certify:
             box.moves, box.rest = job.moves[:count].copy(), rest[::-1]
         self._target.crew.subproblems += count
