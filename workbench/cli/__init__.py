@@ -78,13 +78,14 @@ def console() -> None:
     status = [WorkbenchError.exit_status]
 
     def leave() -> None:
-        # Runs after every other exit handler. Tearing down the libraries takes longer than most proofs, and is not
+        # Runs after the libraries' exit handlers. Tearing them down takes longer than most proofs, and is not
         # safe while a solver that ran out of time is still at work.
         with suppress(OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(status[0])
 
+    import_module("analyses.deadline")  # its exit handler waits for such solvers; `leave` must come before it
     atexit.register(leave)
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
