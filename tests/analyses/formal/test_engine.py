@@ -4,10 +4,17 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from analyses.formal import split_tree
+from analyses.formal.crew import Crew
 from analyses.formal.decision import Options
 from analyses.formal.engine import decide
+from analyses.formal.lemmas import Effort, prove_lemmas
+from analyses.formal.root import narrow_bounds
+from analyses.formal.solve import solve
+from analyses.formal.target import Target
+from analyses.formal.workspace import new_domain
 from encoders.builder import NetworkBuilder
-from encoders.evaluate import output_values
+from encoders.evaluate import neuron_values, output_values
 from encoders.network import Error
 from specs.query import Query
 from tests.support.networks import OPERATIONS, box_query, on_graph, random_network, row, samples
@@ -118,3 +125,52 @@ def test_an_interruption_stops_the_search():
     with pytest.raises(KeyboardInterrupt):
         decide(network, query, lambda _: False, Options(timeout=600, progress=interrupt))
     assert time.monotonic() - start < 300  # it did not wait for the timeout
+
+
+def least_output(network, radius):
+    """The exact minimum of the first output, by bisection with the MILP encoding."""
+    low, high = -8.0, 8.0
+    while high - low > 4e-3:
+        query = box_query(network, -radius, radius, [row({network.input_count: 1}, (low + high) / 2)])
+        status = solve(network, query, on_graph(network, query), "milp", Options(arithmetic="real")).status
+        low, high = ((low + high) / 2, high) if status == "holds" else (low, (low + high) / 2)
+    return low, high
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_neuron_splitting_is_complete_near_the_true_minimum(seed):
+    network = random_network(np.random.default_rng(seed), 70, ("relu",) * 3, width=6)
+    low, high = least_output(network, 0.25)
+    assert status(network, box_query(network, -0.25, 0.25, [row({70: 1}, low - 1e-3)]), falsify=False) == "holds"
+    assert status(network, box_query(network, -0.25, 0.25, [row({70: 1}, high + 1e-3)]), falsify=False) == "violated"
+
+
+@pytest.mark.parametrize("operation", ["relu", "tanh", "product"])
+def test_lemmas_tighten_deep_bounds_and_still_enclose(operation):
+    rng = np.random.default_rng(8)
+    network = random_network(rng, 3, (operation,) * 4, width=10)
+    with Crew(2) as crew:
+        target = Target(network, box_query(network, -1, 1, []).regions[0], "real", bool, crew)
+        domain = new_domain(target.graph, target.role, target.low, target.high)
+        for steps in (0, 15):
+            narrow_bounds(target.graph, domain, crew, steps)
+        tuned = (domain.high - domain.low)[network.outputs]
+        list(prove_lemmas(target, domain, Effort(16, 4), None))
+    values = neuron_values(network, samples(rng, -1, 1, 3, 20000))
+    assert (domain.low <= values).all() and (values <= domain.high).all()
+    assert ((domain.high - domain.low)[network.outputs] < 0.98 * tuned).all()
+
+
+def test_an_lp_settles_what_gradient_ascent_leaves(monkeypatch):
+    monkeypatch.setattr(split_tree, "STEPS", 0)
+    monkeypatch.setattr(split_tree, "ROOT_STEPS", 0)
+    builder = NetworkBuilder(70)
+    sums = builder.affine("sums", np.kron(np.eye(2), np.ones(35)), builder.inputs)
+    network = builder.build(builder.elementwise("relu", "relu", sums))
+    # Each row can be met, and so can their plain sum. Only unequal weights show that they conflict.
+    rows = [row({70: -1}, -1), row({71: -1}, -1), row({70: 3, 71: 5}, 7.9)]
+    assert status(network, box_query(network, -1, 1, rows), falsify=False) == "holds"
+    rows[2] = row({70: 3, 71: 5}, 8.1)
+    query = box_query(network, -1, 1, rows)
+    decision = decide(network, query, on_graph(network, query), Options(falsify=False))
+    assert output_values(network, decision.counterexample[None])[0] == pytest.approx([1, 1], abs=0.04)
