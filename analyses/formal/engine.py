@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from analyses.formal.box_search import BoxSearch
-from analyses.formal.crew import Crew, Stopped
+from analyses.formal.crew import Crew, Stopped, core_count
 from analyses.formal.decision import Confirm, Decision, Options, Status
 from analyses.formal.falsify import Falsifier
 from analyses.formal.kernels import native
@@ -28,6 +28,8 @@ CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than 
 FALSIFYING_SHARE = 0.08
 ROUND_AS_SUBPROBLEMS = 100
 REGIONS_AT_ONCE = 8
+THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each has its own working memory
+BYTES_PER_NEURON = 2048
 TICK = 0.1
 
 
@@ -38,7 +40,8 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
     native.load()
     deadline = time.monotonic() + options.timeout
     # The search has a thread of its own, so that this one stays free for the clock and for Ctrl-C.
-    with Crew(options.threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
+    threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
+    with Crew(threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
         run = _Run(network, query, confirm, options, crew)
         answer = background.submit(run.decide)
         try:

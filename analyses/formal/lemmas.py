@@ -18,7 +18,7 @@ from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_work, open_neurons
 
 ROOT_STEPS = 20
-TABLE_BYTES = 48 << 20
+TABLE_BYTES = 128 << 20
 WRITTEN_AT_ONCE = 256
 MARGIN = 2.0**-26  # a claim stays this far short of its bound, so that the checker's own rounding cannot matter
 
@@ -31,6 +31,10 @@ class Effort:
     @property
     def nodes(self) -> int:
         return 1 + 2 * self.rounds * self.leaves
+
+    def lemmas_at_once(self, slot_count: int) -> int:
+        """How many trees fit in memory, in whole blocks."""
+        return LANES * (TABLE_BYTES // (LANES * self.nodes * (slot_count + 20 * self.rounds + 64)))
 
 
 def prove_lemmas(
@@ -57,7 +61,7 @@ def prove_lemmas(
         splitter = Splitter(
             target, domain, Rows(len(sides), len(sides), numbers, numbers, sides, signs, -goals), earlier
         )
-        step = LANES * max(2, TABLE_BYTES // (LANES * effort.nodes * (len(earlier) + 20 * effort.rounds + 64)))
+        step = effort.lemmas_at_once(len(earlier))
         for first in range(0, len(sides), step):
             lemmas = numbers[first : min(first + step, len(sides))]
             forest = _Forest(splitter, lemmas, effort)

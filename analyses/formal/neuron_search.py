@@ -46,7 +46,8 @@ class NeuronSearch:
                 break
             tree = SplitTree(target, self._domain, cases, self._transcript is not None)
             self._keep(tree.bound_roots())
-            last = following is None or (effort.rounds > 0 and tree.worst_bound < WORTHWHILE * previous)
+            fruitless = effort.rounds > 0 and tree.worst_bound < WORTHWHILE * previous
+            last = fruitless or following is None or not following.lemmas_at_once(tree.splitter.slots.count)
             cases, previous = tree.open_cases, tree.worst_bound
             # First spend on the search a part of what the next stage would cost.
             end = np.inf if last or not following else crew.subproblems + self._cost(following) // 3
