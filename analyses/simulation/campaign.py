@@ -10,7 +10,7 @@ import numpy as np
 
 from analyses.simulation.search import minimise
 from analyses.simulation.settings import Scenario
-from analyses.simulation.space import Space
+from analyses.simulation.space import Space, held
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.trace import Floats, Options, Trace
 from analyses.traces.stl.visitor import robustness
@@ -58,10 +58,9 @@ def with_parameters(trace: Trace, scenario: Scenario, formula: Expression) -> Tr
     elapsed = (trace.time - trace.time[0]) / (np.ptp(trace.time) or 1.0)
     for name in names(formula):
         if name not in signals and name in scenario:
-            values = np.atleast_1d(scenario[name])
-            if values.dtype.kind == "U":
+            if np.asarray(scenario[name]).dtype.kind == "U":
                 raise InputError(f"the formula names '{name}', whose choices are not numbers")
-            signals[name] = values[np.minimum((elapsed * len(values) + 1e-9).astype(int), len(values) - 1)] * 1.0
+            signals[name] = held(scenario[name], elapsed)
     return replace(trace, signals=signals)
 
 

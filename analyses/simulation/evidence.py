@@ -8,7 +8,7 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import Record, plain
-from analyses.simulation.campaign import Campaign
+from analyses.simulation.campaign import Campaign, with_parameters
 from analyses.simulation.cases import case_file, ranked_failures, read_cases
 from analyses.simulation.record import campaign_record
 from analyses.simulation.settings import Settings
@@ -57,10 +57,18 @@ def confirm(settings: Settings, record: Record, context: Context) -> list[str]:
         trace = Trace(np.array(stored["time"], dtype=float), signals, unit=stored["unit"])
     except (KeyError, ValueError, TypeError, AttributeError):
         raise EvidenceError(f"{WORST_TRACE} is missing or damaged") from None
-    verdict = judge(parse_formula(settings.formula), trace, Options.read(settings.max_gap, dense=False))
+    formula, options = parse_formula(settings.formula), Options.read(settings.max_gap, dense=False)
+    verdict = judge(formula, trace, options)
     recorded = record.values.get("robustness", verdict.robustness)
     if (verdict.high < 0) != bool(record.values.get("failures")) or (
         math.isfinite(verdict.robustness) and verdict.robustness != recorded
     ):
         raise EvidenceError("the stored trace of the worst run does not give the recorded result")
-    return ["The stored trace of the worst run gives the recorded robustness. The simulator was not run again."]
+    if settings.plant is None or verdict.high > 0:
+        return ["The stored trace of the worst run gives the recorded robustness. The simulator was not run again."]
+    scenario = record.details["worst_scenario"]
+    with simulator_of(settings, formula, context) as simulate:
+        again = simulate([scenario])[0]
+    if isinstance(again, str) or judge(formula, with_parameters(again, scenario, formula), options).high > 0:
+        raise EvidenceError("the worst scenario does not fail when the plant's equations are run again")
+    return ["The worst scenario fails again on the plant's equations."]

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 
 from analyses.traces.stl.trace import Floats
 
-CANDIDATES = 500
-NEIGHBOURS = 120
+CANDIDATES = 300
+NEIGHBOURS = 60
 LARGEST_STEP, SMALLEST_STEP = 0.25, 0.004
 # For each simulation of a batch, the weight of the model against the distance from what has been tried. The size of a
 # batch is fixed, so that the result does not depend on the number of cores.
@@ -36,12 +36,24 @@ def _spread(values: Floats) -> Floats:
     return (values - values.min()) / (np.ptp(values) or 1.0)
 
 
+def _directions(better: Floats, rng: np.random.Generator) -> Floats:
+    """Half are any; half follow the offsets to the best neighbours, and so run along a narrow valley."""
+    dimensions = better.shape[1]
+    directions = rng.normal(size=(CANDIDATES, dimensions))
+    along = better / (np.sqrt((better**2).sum() / dimensions) or 1.0)
+    directions[::2] = rng.normal(size=(CANDIDATES // 2, len(along))) @ along
+    return directions
+
+
 def _proposals(points: Floats, values: Floats, centre: int, step: float, rng: np.random.Generator) -> Floats:
     dimensions = points.shape[1]
-    near = np.argsort(np.linalg.norm(points - points[centre], axis=1), kind="stable")[: NEIGHBOURS + 2 * dimensions]
-    steps = rng.normal(size=(CANDIDATES, dimensions)) * step * 2.0 ** rng.integers(-2, 2, size=(CANDIDATES, 1))
-    candidates = np.clip(points[centre] + steps, 0, 1)
-    promise = _spread(_predicted(points[near], values[near], candidates))
+    near = np.argsort(np.linalg.norm(points - points[centre], axis=1), kind="stable")[: NEIGHBOURS + 4 * dimensions]
+    best = near[np.argsort(values[near], kind="stable")[: 2 * dimensions + 2]]
+    lengths = step * 2.0 ** rng.integers(-2, 2, size=(CANDIDATES, 1))
+    candidates = np.clip(points[centre] + lengths * _directions(points[best] - points[centre], rng), 0, 1)
+    excess = values[near] - values[near].min()
+    heights = np.log1p(excess / (np.median(excess) or 1.0))  # a few huge values would make the spline swing
+    promise = _spread(_predicted(points[near], heights, candidates))
     distance, chosen = cdist(candidates, points[near]).min(axis=1), []
     for trust in TRUST:
         score = trust * promise + (1 - trust) * _spread(-distance)

@@ -6,15 +6,17 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_serializer, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from analyses.plant import PlantSettings
 from specs.plan.settings import BaseSettings, File, Files, OneOrMore, Share, Stricter
 
 MAX_DIMENSIONS = 200
 MAX_SIMULATIONS = 1_000_000
+MAX_STEPS = 100_000
 
 Scenario = dict[str, Any]  # by parameter: a number, a choice, or a list of numbers that follow each other in time
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS), Stricter.HIGHER]
 Positive = Annotated[float, Field(gt=0)]
-Choice = Annotated[int | float | str, Field(union_mode="smart")]
+Choice = Annotated[int | float | str, Field(union_mode="left_to_right")]  # a plan's reader leaves 1e-3 as text
 
 
 class Normal(BaseSettings):
@@ -62,23 +64,27 @@ class Parameter(BaseSettings):
         if self.range:
             return min(self.range[1], max(self.range[0], self.range[0] * (1 - share) + self.range[1] * share))
         assert self.choices
-        return _number_or_text(self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)])
+        return self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)]
 
     def share(self, value: Any) -> float:
         if self.choices:
-            return (list(map(_number_or_text, self.choices)).index(value) + 0.5) / len(self.choices)
+            return (self.choices.index(value) + 0.5) / len(self.choices)
         assert self.range
         if not self.range[0] <= value <= self.range[1]:
             raise ValueError(f"{value} is outside {list(self.range)}")
         return float((value - self.range[0]) / (self.range[1] - self.range[0]))
 
 
-def _number_or_text(choice: Choice) -> Choice:
-    """A plan's reader leaves numbers such as 1e-3 and 0.50 as text."""
-    try:
-        return float(choice) if isinstance(choice, str) and choice[-1:].isdigit() else choice
-    except ValueError:
-        return choice
+class Equations(PlantSettings):
+    """A state starts at the scenario's value of its name. A disturbance that no scenario sets is random."""
+
+    model: str | None = None
+    """The controller in the loop, if there is one."""
+    initial: dict[str, str] = {}
+    """The first values of the other states, from the scenario's parameters and the constants."""
+    steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Stricter.HIGHER]
+    dt: Positive = 1.0
+    """Seconds a step. The equations can use it by this name."""
 
 
 class Python(BaseSettings):
@@ -100,6 +106,8 @@ class Settings(BaseSettings):
     scenarios: Annotated[dict[str, Parameter], Field(min_length=1)]
     """The parameters of a scenario, by name."""
 
+    plant: Equations | None = None
+    """A simulator written as equations."""
     python: Python | SkipJsonSchema[Callable[[Scenario], Any]] | None = None
     """A simulator that is a Python function."""
     command: OneOrMore[str] | None = None
@@ -129,7 +137,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(simulator is not None for simulator in (self.python, self.command, self.fmu)) != 1:
+        if sum(simulator is not None for simulator in (self.plant, self.python, self.command, self.fmu)) != 1:
             raise ValueError("give exactly one simulator: plant, python, command or fmu")
         dimensions = sum(parameter.points or 1 for parameter in self.scenarios.values() if not parameter.is_fixed)
         if not 1 <= dimensions <= MAX_DIMENSIONS:

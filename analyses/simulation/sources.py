@@ -10,6 +10,7 @@ from pathlib import Path
 
 from analyses.context import Context
 from analyses.simulation.campaign import Simulate
+from analyses.simulation.equations import EquationSimulator
 from analyses.simulation.settings import Python, Settings
 from analyses.simulation.simulators import Command, FunctionInFile, MockUp, only_trace
 from analyses.simulation.workers import Simulator, Workers
@@ -46,6 +47,9 @@ def _own_code(settings: Settings, needs: Needs, folder: Path, context: Context) 
 
 @contextmanager
 def simulator_of(settings: Settings, formula: Expression, context: Context) -> Iterator[Simulate]:
+    if settings.plant:
+        yield EquationSimulator(settings.plant, settings.scenarios, formula, context)
+        return
     in_memory = callable(settings.python)
     if not in_memory:  # a caller who hands over a function has agreed to its running
         context.admit_code("command" if settings.command else "fmu" if settings.fmu else "python")

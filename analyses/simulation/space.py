@@ -13,6 +13,12 @@ from analyses.traces.stl.trace import Floats
 LEVELS = 4  # the parts into which coverage cuts a range
 
 
+def held(values: float | list[float], elapsed: Floats) -> Floats:
+    """A parameter at these shares of a run's duration, each of its values being held for an equal part."""
+    parts = np.array(values, float, ndmin=1)
+    return parts[np.minimum((elapsed * len(parts) + 1e-9).astype(int), len(parts) - 1)]
+
+
 class Space:
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         self.parameters = dict(parameters)

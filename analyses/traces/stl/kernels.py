@@ -19,9 +19,9 @@ class _Kernel:
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
-        import numba
+        from analyses.jit import jit
 
-        return numba.njit(cache=True, nogil=True)(self._function)
+        return jit(self._function)
 
     def __call__(self, cells: Floats, *rest: Any) -> Any:
         self._cells += len(cells)

@@ -1,0 +1,54 @@
+import pytest
+from onnx import parser
+
+import workbench
+from analyses.context import Context
+from analyses.simulation.check import Settings, check, recheck
+from specs.errors import EvidenceError, InputError
+
+FALL = {"next": {"height": "height - dt * speed"}, "steps": 10, "dt": 0.5}
+SMALL = {"search": 20, "explore": 16, "estimate": 20}
+
+
+def test_the_worst_scenario_is_found_and_replays():
+    given = {"formula": "always[0,2s](height > 0)", "scenarios": {"height": [9, 20], "speed": [0, 5]}, "plant": FALL}
+    settings, context = Settings.model_validate(given | SMALL), Context()
+    record = check(settings, context)
+    assert (record.outcome, record.basis, record.values["robustness"]) == ("violated", "counterexample", -1)
+    assert "fails again" in recheck(settings, record, context)[0]
+    record.details["worst_scenario"] = {"height": 20, "speed": 1, "seed": 0}
+    with pytest.raises(EvidenceError):
+        recheck(settings, record, context)
+    assert check(settings, Context()).to_json()["values"] == record.to_json()["values"]
+
+
+def test_a_controller_in_the_loop_with_a_signal_and_noise():
+    model = parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> g (float[N,1] x) => (float[N,1] u) { u = Neg(x) }'
+    )
+    plant = {
+        "model": "m",
+        "next": {"x": "x + u + push + noise"},
+        "initial": {"x": 0},
+        "disturbances": {"noise": [0, 0.1]},
+        "steps": 6,
+    }
+    settings = {"formula": "always(u >= -1.5)", "scenarios": {"push": {"range": [0, 1], "points": 3}}, "plant": plant}
+    record = workbench.check(
+        "simulation", settings | SMALL, models={"m": {"path": model, "inputs": ["x"], "outputs": ["u"]}}
+    )
+    assert (record.outcome, record.basis) == ("holds", "statistical")
+    assert 0.4 <= record.values["robustness"] < 0.45
+
+
+@pytest.mark.parametrize(
+    ("scenarios", "message"),
+    [
+        ({"speed": [0, 1]}, "needs a first value"),
+        ({"height": [0, 1], "speed": 1, "sped": [0, 1]}, "nothing uses 'sped'"),
+        ({"height": [0, 1], "speed": {"choices": ["slow", "fast"]}}, "numbers"),
+    ],
+)
+def test_a_scenario_must_fit_the_plant(scenarios, message):
+    with pytest.raises(InputError, match=message):
+        workbench.check("simulation", {"formula": "always(height > 0)", "scenarios": scenarios, "plant": FALL})
