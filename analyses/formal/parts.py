@@ -21,7 +21,7 @@ from specs.query import Query, Region
 ALONE_SECONDS = 5.0  # most proofs end sooner than they could be spread
 FIRST_ROUND_SECONDS = 5.0
 ROUND_GROWTH = 2.0
-PARTS_PER_WORKER = 4
+PARTS_PER_WORKER = (4, 16)  # fewest and most in one round
 MOST_FREE_INPUTS = 16  # with more, halving a box gains almost nothing
 DEEPEST = 100
 WHOLE, CASES = -1, -2  # the moves that are not the number of an input to halve
@@ -93,7 +93,8 @@ def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: O
         return alone
     waiting, seconds, subproblems = roots, FIRST_ROUND_SECONDS, alone.subproblems
     while waiting and (left := deadline - time.monotonic()) > 0:
-        waiting = _enough_parts(network, waiting, PARTS_PER_WORKER * cluster.workers)
+        fewest, most = (count * cluster.workers for count in PARTS_PER_WORKER)
+        waiting = _enough_parts(network, waiting, min(max(fewest, 2 * len(waiting)), most))
         turns = -(-len(waiting) // cluster.workers)
         each = replace(options, timeout=min(seconds, left / turns), threads=None, progress=None)
         queries = [replace(query, regions=(part.region,)) for part in waiting]
@@ -125,7 +126,6 @@ def _joined(roots: list[_Part]) -> Decision:
         "holds" if statuses == {"holds"} else "undecided",
         f"{leaves[0].decision.method}, in {len(leaves)} parts",
         proved_share=sum(share / 2**part.depth for share, part in zip(shares, leaves, strict=True)) / len(roots),
-        assumptions=tuple(dict.fromkeys(each for part in leaves for each in part.decision.assumptions)),
     )
     proofs = [part.decision.certificate for part in leaves]
     if "timeout" in statuses:

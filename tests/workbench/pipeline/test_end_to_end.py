@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-import time
 
 import jsonschema
 import numpy as np
@@ -111,13 +110,17 @@ def test_a_killed_run_leaves_no_verdict_and_resumes(tmp_path):
     - id: b
       text: Simulated.
       simulation:
-        {formula: always x > 0, scenarios: {p: [0, 1]}, python: {file: simulator.py}, search: 0, explore: 0, estimate: 2}
+        formula: always x > 0
+        scenarios: {p: [0, 1]}
+        python: {file: simulator.py}
+        search: 0
+        explore: 0
+        estimate: 2
     """)
     (tmp_path / "wait").touch()
     command = ["run", "plan.yaml", "--allow-code", "--jobs", "1"]
     with subprocess.Popen([sys.executable, "-m", "workbench", *command], stderr=subprocess.PIPE, text=True) as run:
         first = next((line for line in run.stderr if line.startswith("[")), "")
-        time.sleep(0.1)
         run.kill()
     assert first.startswith("[1/2] a: holds")
     assert sorted(path.name for path in (tmp_path / "evidence").iterdir()) == ["INCOMPLETE", "inputs"]

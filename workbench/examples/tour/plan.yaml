@@ -113,22 +113,34 @@ requirements:
       formula: always (6.8 <= deceleration <= 9.2)
 
   - id: SR-10
-    text: From 25 to 30 m at 10 to 12 m/s, the car keeps more than 5 m for 2 s, whatever the tyres' slip.
+    text: From 25 to 30 m at 10 to 12 m/s, the car keeps more than 2 m for 3 s, on any slope up to 3%.
     hazard: H-1
     closed_loop:
       model: controller
-      next:                     # steps of half a second
-        gap_m: gap_m - 0.5*closing_mps
-        closing_mps: closing_mps - 0.5*8*brake + slip
-      disturbances: {slip: [-0.4, 0.4]}
+      next: &motion             # steps of 0.1 s
+        gap_m: gap_m - 0.1*closing_mps
+        closing_mps: max(0, closing_mps - 0.1*(8*brake + slope))
+      disturbances: {slope: [-0.3, 0.3]}
       initial: {gap_m: [25, 30], closing_mps: [10, 12]}
-      safe: gap_m > 5
-      steps: 4
+      safe: gap_m > 2
+      steps: 30
 
   - id: SR-11
+    text: In simulated approaches at up to 25 m/s, the car stops short of the obstacle.
+    hazard: H-1
+    simulation:
+      plant: {model: controller, next: *motion, disturbances: {slope: [-0.3, 0.3]}, steps: 120, dt: 0.1}
+      scenarios: {gap_m: [70, 120], closing_mps: [10, 25]}
+      formula: always (gap_m > 2)
+
+  - id: SR-12
     text: The detector does not lean on the echo's strength alone.
     attribution: {model: detector, data: sample.csv, require: share.echo_db <= 50%}
 
-  - id: SR-12
+  - id: SR-13
     text: The detector fits its time slot.
     resources: {model: detector, data: sample.csv, require: latency_ms <= 20}
+
+  - id: M-1
+    text: Guaranteed ranges of the controller's values over the domain.
+    abstract_interpretation: {model: controller}
