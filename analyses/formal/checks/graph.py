@@ -11,10 +11,10 @@ import numpy as np
 
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.slopes import step
-from analyses.formal.checks.subject import STORED, Subject
+from analyses.formal.checks.subject import STORED, Box, Subject
 from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, ZERO, Network, Neurons
+from encoders.network import EXACT, ZERO, Error, Network, Neurons
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
 from specs.expressions.tree import Expression, Name, Number, Operation, is_condition, require_known
@@ -71,6 +71,13 @@ class Graph:
         """Add a copy of a model, by default one that rounds its arguments. Returns outputs in the engineer's units."""
         outputs = self.builder.embed(network or subject.rounding_network, self.neurons(arguments))
         return subject.output_terms(outputs.tolist())
+
+    def anywhere(self, box: Box) -> list[Linear]:
+        """Terms that may take any value in their ranges. The engine does not split them as it does inputs."""
+        middles = [float((low + high) / 2) for low, high in box]
+        reach = [max(high - Fraction(at), Fraction(at) - low) for at, (low, high) in zip(middles, box, strict=True)]
+        slack = Error(absolute=np.array(reach, dtype=float) * (1 + 2.0**-50))
+        return list(map(term_of, self.builder.combine("choice", [(0.0, np.array(ZERO))], middles, slack=slack)))
 
     def neurons(self, terms: Sequence[Linear]) -> Neurons:
         """A neuron for each term: the one that it names, or a new one."""
@@ -170,9 +177,18 @@ class Graph:
         sign = 1 if largest else -1
 
         def better(one: Linear, other: Linear) -> Linear:
+            if (gain := _value(times(sign, minus(other, one)))) is not None:
+                return other if gain > 0 else one
             return weighted_sum([(1, one), (sign, self._function("relu", times(sign, minus(other, one))))])
 
         return reduce(better, terms)
+
+    def exceeds(self, term: Linear, limit: Fraction) -> Formula:
+        """`term > limit`, for a limit of at least 0, said twice.
+
+        The engine bounds a row linearly, but a ReLU's operand by intervals too, which suit products of slopes better.
+        """
+        return all_of(compare(">", each, constant(limit)) for each in (term, self.extreme([{}, term], largest=True)))
 
     def margin(self, formula: Formula) -> Linear:
         """A term that is at least 0 where the formula is met, and at most 0 elsewhere."""

@@ -12,7 +12,7 @@ from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, Values
 from analyses.formal.decision import Decision
 from analyses.formal.parts import Cluster
-from analyses.formal.verdict import SOLVING, to_record
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
@@ -86,7 +86,8 @@ def _confirmed(prover: Prover) -> list[str]:
 
 def start_record(prover: Prover, answer: Answer, *subjects: Subject, holds: str, violated: str = "") -> Record:
     """The record of an answer, with the reason to give if it holds and if it is violated."""
-    record = to_record(answer.decision, prover.options, subjects[0].element_type)
+    clause = ABSTRACT_INTERPRETATION if prover.method == "bounds" else SOLVING
+    record = to_record(answer.decision, prover.options, subjects[0].element_type, clause=clause)
     record.values.clear()  # the engine's figures are of one claim, which need not be the whole requirement
     record.details["subproblems"] = sum(each.decision.subproblems for each in prover.answers.values())
     if gaps := [subject.runtime_gap for subject in subjects if subject.runtime_gap is not None]:

@@ -16,7 +16,7 @@ from pydantic import model_validator
 from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import Graph, constant, outside, term_of, times
+from analyses.formal.checks.graph import Graph, outside, term_of, times
 from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
 from analyses.formal.checks.proof_map import add_map
@@ -60,7 +60,7 @@ class Output:
         """How far a run can be from the ideal network."""
         graph, network = Graph(self.subject.inputs.names, self.subject.element_type), self.subject.network
         inputs, networks = graph.builder.inputs, (ideal(network), self.subject.at_arithmetic(network))
-        *_, change = difference(graph.builder, networks, (inputs, inputs), np.full(len(inputs), ZERO))
+        _, change = difference(graph.builder, networks, (inputs, inputs), np.full(len(inputs), ZERO))
         return graph, times(self.subject.outputs.stds[self.index], term_of(change[self.index]))
 
     def deviation_bound(self) -> float:
@@ -85,9 +85,7 @@ class Output:
         low, high = self.box[axis]
         length = high - low + (abs(low) + abs(high)) * Fraction(float(np.finfo(self.subject.element_type).eps))
         rise = times(sign * length * self.subject.outputs.stds[self.index], slope)
-        # The second row says the same, but its bound of exactly 0 survives where weights are all of one sign.
-        falls = [compare("<", term, constant(-reversal)) for term in (rise, graph.extreme([{}, rise], largest=False))]
-        return graph.claim(all_of([graph.within(self.box), *falls]))
+        return graph.claim(all_of([graph.within(self.box), graph.exceeds(times(-1, rise), reversal)]))
 
     def pair(self, axis: int, sign: int, tolerance: Fraction) -> Pair:
         second = [term_of(1 + (len(self.box) if index == axis else index)) for index in range(len(self.box))]

@@ -70,15 +70,15 @@ class Pair:
             return first.network, second.network
         return first.rounding_network, second.rounding_network
 
-    def graph(self) -> tuple[Graph, list[Linear]]:
-        """An empty graph, and the first run's inputs."""
+    def _graph(self, input_count: int) -> Graph:
         narrower = min((subject.element_type for subject in self.subjects), key=lambda kind: np.finfo(kind).bits)
-        graph = Graph([""] * len(self.box), narrower)
-        return graph, graph.inputs[: len(self.subjects[0].inputs)]
+        return Graph([""] * input_count, narrower)
 
     def side_by_side(self) -> tuple[Graph, list[Linear], list[Linear]]:
-        graph, first = self.graph()
-        runs = zip(self.subjects, (first, self.second), self._networks, strict=True)
+        graph = self._graph(len(self.box))
+        runs = zip(
+            self.subjects, (graph.inputs[: len(self.subjects[0].inputs)], self.second), self._networks, strict=True
+        )
         one, other = (graph.apply(*run) for run in runs)
         return graph, one, self._matched(other)
 
@@ -86,21 +86,30 @@ class Pair:
     def joined_claim(self) -> Claim:
         """Complete, but it closes only where the tolerance is wide compared with what the bounds lose."""
         graph, one, other = self.side_by_side()
-        return self._claim(graph, [list(map(minus, other, one))])
+        too_far = any_of(compare(">", change, constant(limit)) for change, limit in self._changes(one, other))
+        violation = all_of([graph.within(self.box), self.constraint, self._within_limits(), too_far])
+        return graph.claim(violation, self.is_violation)
 
     @cached_property
     def difference_claim(self) -> Claim:
-        """For networks of the same shape: the change, carried through the layers, refutes a violation too."""
-        graph, first = self.graph()
-        offsets = graph.neurons(list(map(minus, self.second, first)))
-        inputs = graph.neurons(first), graph.neurons(self.second)
+        """A lemma for networks of the same shape: tight, since it carries the change through the layers."""
+        count = len(self.subjects[0].inputs)
+        graph = self._graph(count)
+        variables = graph.inputs + graph.anywhere(self.box[count:])
+        second = [
+            weighted_sum((factor, variables[neuron - 1]) for neuron, factor in term.items()) for term in self.second
+        ]
+        inputs, offsets = (
+            (graph.builder.inputs, graph.neurons(second)),
+            graph.neurons(list(map(minus, second, graph.inputs))),
+        )
         one, other = (subject.at_arithmetic(own) for subject, own in zip(self.subjects, self._networks, strict=True))
-        before, after, change = difference(graph.builder, (one, other), inputs, offsets)
-        start, end = self.subjects[0].output_terms(before.tolist()), self.subjects[1].output_terms(after.tolist())
-        unmoved = self.subjects[1].output_terms(before.tolist())
+        before, change = difference(graph.builder, (one, other), inputs, offsets)
+        start, unmoved = (subject.output_terms(before.tolist()) for subject in self.subjects)
         moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
-        carried = [weighted_sum([(1, base), (std, term_of(move))]) for base, std, move in moves]
-        return self._claim(graph, [list(map(minus, self._matched(ends), start)) for ends in (carried, end)])
+        end = [weighted_sum([(1, base), (std, term_of(move))]) for base, std, move in moves]
+        too_far = any_of(graph.exceeds(*each) for each in self._changes(start, self._matched(end)))
+        return graph.claim(all_of([graph.within(self.box[:count]), too_far]))
 
     def routes(self) -> list[Route]:
         joined: Route = {"two copies": lambda: self.joined_claim}
@@ -109,16 +118,10 @@ class Pair:
     def _matched(self, outputs: list) -> list:
         return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]
 
-    def _claim(self, graph: Graph, changes: list[list[Linear]]) -> Claim:
-        """Each list in `changes` is a way to write the outputs' changes."""
-        too_far = any_of(
-            all_of(compare(">", times(sign, change[output]), constant(tolerance)) for change in changes)
-            for output, tolerance in self.tolerances.items()
-            for sign in self.signs
-        )
-        return graph.claim(
-            all_of([graph.within(self.box), self.constraint, self._within_limits(), too_far]), self.is_violation
-        )
+    def _changes(self, one: list[Linear], other: list[Linear]) -> list[tuple[Linear, Fraction]]:
+        """Each change that is limited, with its limit."""
+        limits = self.tolerances.items()
+        return [(times(sign, minus(other[key], one[key])), limit) for key, limit in limits for sign in self.signs]
 
     def _within_limits(self) -> Formula:
         """Leaving the limits out can only lose a proof, and with many inputs they cost more than they gain."""

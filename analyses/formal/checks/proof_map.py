@@ -82,7 +82,7 @@ def _subdivide(judge: _Judge, hull: Floats, free: list[int], budget: float) -> C
 
 
 def add_map(record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None) -> None:
-    """Add the share proved and its map. The claim's first inputs are the model's; any others are never split."""
+    """Add the share proved and its map."""
     if not claim.query.regions:
         return
     judge, count = _Judge(claim, subject), len(subject.inputs)

@@ -110,8 +110,8 @@ def derivative(builder: NetworkBuilder, network: Network, inputs: Neurons, direc
 
 def difference(
     builder: NetworkBuilder, networks: tuple[Network, Network], inputs: tuple[Neurons, Neurons], offset: Neurons
-) -> tuple[Neurons, Neurons, Neurons]:
-    """The outputs of two networks of the same shape, and the second's minus the first's, their errors included.
+) -> tuple[Neurons, Neurons]:
+    """For two networks of the same shape, errors included: the first's outputs, and the second's minus those.
 
     `offset` holds the second's inputs minus the first's.
     """
@@ -133,7 +133,7 @@ def difference(
             change[own] = parts[0]
         elif terms or np.any(floor):
             change[own] = builder.combine(NAME, terms or [(0.0, one[own])], slack=Error(absolute=floor))
-    return one[first.outputs], other[first.outputs], change[first.outputs]
+    return one[first.outputs], change[first.outputs]
 
 
 def _exact_change(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.graph import Graph, constant, term_of
 from analyses.formal.checks.subject import Box, Subject
 from analyses.plant import Plant
-from encoders.network import ZERO, Error, Floats, Network
+from encoders.network import Floats, Network
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Expression
 from specs.formula import Formula, Linear, all_of, any_of, compare, negation
@@ -44,11 +43,7 @@ class System:
         fixed = {name: constant(value) for name, value in self.plant.constants.items()}
         states = [graph.inputs[:count]]
         for step in range(steps):
-            drawn = (
-                graph.inputs[count + step * width :][:width]
-                if choose_noise
-                else [_anywhere(graph, *ends) for ends in self.noise]
-            )
+            drawn = graph.inputs[count + step * width :][:width] if choose_noise else graph.anywhere(self.noise)
             values = fixed | self._scope(states[-1]) | dict(zip(self.plant.disturbances, drawn, strict=True))
             following = self.plant.advance(values, graph.term, graph.apply)
             states.append(list(map(term_of, graph.neurons(following))))
@@ -114,12 +109,3 @@ class System:
         if not safe[: end + 1].all():
             return int(safe.argmin()), True
         return (steps, False) if self.goal is not None and arrive and not there.any() else None
-
-
-def _anywhere(graph: Graph, low: Fraction, high: Fraction) -> Linear:
-    """A neuron that may take any value in a range."""
-    middle = float((low + high) / 2)
-    reach = float(max(high - Fraction(middle), Fraction(middle) - low)) * (1 + 2.0**-50)
-    return term_of(
-        graph.builder.combine("disturbance", [(0.0, np.array([ZERO]))], middle, slack=Error(absolute=reach))[0]
-    )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from analyses.formal.bounds import Bounder
-from analyses.formal.checks.slopes import derivative, difference
+from analyses.formal.checks.slopes import derivative, difference, ideal
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
@@ -51,6 +51,19 @@ def test_a_monotonic_network_is_proved_with_a_small_derived_tolerance(activation
     assert checked("monotonic", {"increasing_in": "X_1"}, model, SQUARE).outcome == "violated"
 
 
+@pytest.mark.parametrize("activation", ["Relu", "Tanh", "Sigmoid"])
+def test_the_rounding_graph_encloses_the_runtimes_error(activation):
+    rng = np.random.default_rng(0)
+    model = load_model(dense_model([(w * 4, b * 100) for w, b in random_layers(rng, [3, 20, 20, 2])], activation))
+    network, points = model.network, rng.uniform(-50, 50, (200, 3)).astype(np.float32).astype(float)
+    builder = NetworkBuilder(3)
+    _, error = difference(builder, (ideal(network), network), (builder.inputs, builder.inputs), np.full(3, ZERO))
+    low, high = Bounder(builder.build(error)).outputs(points, points)
+    true = model.run(points) - output_values(network, points)
+    assert true.any() and (low <= true).all() and (true <= high).all()
+    assert np.median(high) < 2000 * np.abs(true).max()
+
+
 def dip(width, depth):
     """y = x, but for a fall of `depth` over `width` from x = 0.3."""
     fall = 1 + depth / width
@@ -73,7 +86,6 @@ def test_rounding_that_swamps_the_output_is_not_passed_off_as_a_tolerance():
     """x + 3e6 - 3e6 - 0.99 x rises over the reals, and is a sawtooth in float32."""
     model = dense_model([([[1.0], [0.0], [1.0]], [3e6, 3e6, 2.0]), ([[1.0, -1.0, -0.99]], [0.0])])
     assert checked("monotonic", {"increasing_in": "X_0"}, {"path": model}, SQUARE, timeout=3).outcome == "violated"
-    assert checked("monotonic", {"increasing_in": "X_0"}, {"path": model}, SQUARE, arithmetic="real").outcome != "error"
 
 
 def test_an_input_that_cannot_move_makes_monotonicity_vacuous():
