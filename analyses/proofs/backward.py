@@ -1,0 +1,179 @@
+"""The backward pass, which bounds many linear objectives at once. Each objective has a lane."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyses.proofs.enclosure import Enclosure
+from analyses.proofs.lines import TINY, curve_lines, mixed, product_planes, relu_lines
+from analyses.proofs.rules import FEEDS_CURVE, FEEDS_RELU, Step, is_relu
+from encoders.functions import FUNCTIONS
+from encoders.network import Affine, Elementwise, Floats, Neurons
+
+CHOICE_STEPS = 254
+
+Terms = tuple[Neurons, Floats]  # neurons, and their coefficients as [lane, neuron]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The lines that each lane picks, in an enclosure of one box."""
+
+    slots: Neurons
+    choices: np.ndarray  # [lane, slot]
+    bounds: Callable[[Neurons], tuple[Floats, Floats]] | None = None  # each lane's own, where it has made splits
+
+
+class Objectives:
+    """In each lane, the objective is at least `constant` plus the terms that are waiting, on all of the lane's box."""
+
+    def __init__(self, enclosure: Enclosure, boxes: np.ndarray, hints: Hints | None = None) -> None:
+        self.constant = np.zeros(len(boxes))
+        self._enclosure, self._rules, self._hints = enclosure, enclosure.rules, hints
+        self._span, self._boxes = slice(boxes.min(), boxes.max() + 1), boxes - boxes.min()
+        self._live = enclosure.live[self._span].any(axis=0)
+        self._waiting: dict[int, list[Terms]] = defaultdict(list)
+
+    def add(self, neurons: Neurons, coefficients: Floats) -> None:
+        if not (self._live[neurons].all() and (neurons[1:] > neurons[:-1]).all()):
+            neurons, coefficients = self._collected(neurons, coefficients)
+        while len(neurons):
+            layer = int(self._rules.layer_of(neurons[0]))
+            count = neurons.searchsorted(self._rules.starts[layer + 1])
+            self._waiting[layer].append((neurons[:count], coefficients[:, :count]))
+            neurons, coefficients = neurons[count:], coefficients[:, count:]
+
+    def least(self) -> tuple[Floats, Terms]:
+        """Lower bounds, and the slopes by which each objective rises from its bound at the least corner of the box."""
+        while (index := max(self._waiting, default=-1)) >= 0:
+            step, (neurons, coefficients) = self._rules.steps[index], self._take(index)
+            if isinstance(step.layer, Affine):
+                self._affine(step, step.layer, neurons, coefficients)
+            else:
+                self._nonlinear(index, step, neurons, coefficients)
+        neurons, slopes = self._take(-1)
+        known = self._enclosure
+        low, high, error = (self._by_lane(each, neurons) for each in (known.low, known.high, known.error))
+        bound = self.constant + _dot(np.maximum(slopes, 0), low - error) + _dot(np.minimum(slopes, 0), high + error)
+        # An overflow anywhere has left an infinity or a NaN here.
+        usable = (abs(bound) < 1e300) & known.sound[self._span][self._boxes]
+        slopes[~usable] = 0.0
+        return np.where(usable, bound - TINY, -np.inf), (neurons, slopes)
+
+    def _by_lane(self, values: Floats, columns: Neurons) -> Floats:
+        """From [..., box, column] to [..., lane, column], or to one row that all lanes share."""
+        values = values[..., self._span, :].take(columns, axis=-1)
+        return values if values.shape[-2] == 1 else values.take(self._boxes, axis=-2)
+
+    def _take(self, layer: int) -> Terms:
+        parts = self._waiting.pop(layer, [])
+        if len(parts) == 1:
+            return parts[0]
+        neurons = self._distinct(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)]))
+        total = np.zeros((len(neurons), len(self.constant)))
+        for own, coefficients in parts:
+            total[slice(None) if len(own) == len(neurons) else neurons.searchsorted(own)] += coefficients.T
+        return neurons, total.T
+
+    def _distinct(self, neurons: Neurons) -> Neurons:
+        named = np.zeros(len(self._live), bool)
+        named[neurons] = True
+        return np.flatnonzero(named & self._live)
+
+    def _collected(self, neurons: Neurons, coefficients: Floats) -> Terms:
+        """The same sum, with each live neuron named once and in order."""
+        distinct, kept = self._distinct(neurons), self._live[neurons]
+        place = np.empty(len(self._live), np.int64)
+        place[distinct] = np.arange(len(distinct))
+        if len(distinct) == np.count_nonzero(kept):
+            return distinct, coefficients[:, np.flatnonzero(kept)[np.argsort(neurons[kept], kind="stable")]]
+        from scipy.sparse import csc_array
+
+        ends, rows = np.concatenate([[0], kept.cumsum()]), place[neurons[kept]]
+        summing = csc_array((np.ones(len(rows)), rows, ends), shape=(len(distinct), len(neurons)))
+        return distinct, (summing @ coefficients.T).T
+
+    def _affine(self, step: Step, layer: Affine, neurons: Neurons, coefficients: Floats) -> None:
+        own, (groups, channels, _), lanes = neurons - step.start, layer.weights.shape, len(coefficients)
+        error = self._by_lane(self._enclosure.error, neurons)
+        self.constant += coefficients @ layer.bias[own] - _dot(abs(coefficients), error)
+        position, channel = np.divmod(own, channels)
+        if position[0] == position[-1]:
+            operands = layer.operands[position[0]]
+            live = np.flatnonzero(self._live[operands])
+            self.add(operands[live], coefficients @ layer.weights[position[0] % groups, channel].take(live, axis=1))
+            return
+        is_first = np.diff(position, prepend=-1) > 0
+        reached = position[is_first]
+        block = np.zeros((len(reached), channels, lanes))
+        block[is_first.cumsum() - 1, channel] = coefficients.T
+        weights = (layer.weights if groups == 1 else layer.weights[reached % groups]).swapaxes(1, 2)
+        spread = weights * block if channels == 1 else weights @ block
+        self.add(layer.operands[reached].ravel(), spread.reshape(-1, lanes).T)
+
+    def _nonlinear(self, index: int, step: Step, neurons: Neurons, coefficients: Floats) -> None:
+        if self._hints and len(slots := self._hints.slots):
+            slot = slots.searchsorted(neurons).clip(max=len(slots) - 1)
+            if (tuned := slots[slot] == neurons).any():
+                choice = self._hints.choices[:, slot[tuned]] / CHOICE_STEPS
+                lines = self._chosen_lines(index, step, neurons[tuned], choice)
+                self._replace(step, neurons[tuned], coefficients[:, tuned], lines)
+                neurons, coefficients = neurons[~tuned], coefficients[:, ~tuned]
+        self._replace(step, neurons, coefficients, self._by_lane(self._enclosure.lines[index], neurons - step.start))
+
+    def _replace(self, step: Step, neurons: Neurons, coefficients: Floats, lines: Floats) -> None:
+        (below, above), operands = lines, np.atleast_2d(step.layer.operands[neurons - step.start].T)
+        positive, negative = np.maximum(coefficients, 0), np.minimum(coefficients, 0)
+        self.constant += _dot(positive, below[-1]) + _dot(negative, above[-1])
+        for which, operand in enumerate(operands):
+            self.add(operand, positive * below[which] + negative * above[which])
+
+    def _chosen_lines(self, index: int, step: Step, neurons: Neurons, choice: Floats) -> Floats:
+        assert self._hints is not None
+        known, layer, own = self._enclosure, step.layer, neurons - step.start
+        bounds = self._hints.bounds or (lambda operands: (known.low[:, operands], known.high[:, operands]))
+        operands = layer.operands[own]
+        if is_relu(layer):
+            lines = relu_lines(*bounds(operands), choice)
+        elif isinstance(layer, Elementwise):
+            (low, high), curves = bounds(operands), known.curves[index][..., own]
+            lines = mixed(curves, choice)
+            if (cut := (low > known.low[:, operands]) | (high < known.high[:, operands])).any():
+                curves = curve_lines(FUNCTIONS[layer.function], low[cut], high[cut], self._rules.own)
+                lines[:, :, cut] = mixed(curves, choice[cut])
+        else:
+            lines = product_planes(*bounds(operands[:, 0]), *bounds(operands[:, 1]), choice)
+        lines[0, -1] -= known.error[:, neurons]
+        lines[1, -1] += known.error[:, neurons]
+        return lines
+
+
+def _dot(coefficients: Floats, values: Floats) -> Floats:
+    return np.asarray(coefficients @ values[0] if len(values) == 1 else np.einsum("ij,ij->i", coefficients, values))
+
+
+def tighten(enclosure: Enclosure, boxes: np.ndarray, neurons: Neurons, hints: Hints | None = None) -> None:
+    """Bound each neuron in its box, from below in one lane and from above in the next."""
+    distinct, column = np.unique(neurons, return_inverse=True)
+    signs = np.zeros((len(neurons), 2, len(distinct)))
+    signs[np.arange(len(neurons)), :, column] = 1.0, -1.0
+    objectives = Objectives(enclosure, boxes.repeat(2), hints)
+    objectives.add(distinct, signs.reshape(-1, len(distinct)))
+    bound = objectives.least()[0]
+    enclosure.narrow((boxes, neurons), bound[::2], -bound[1::2])
+
+
+def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
+    rules = enclosure.rules
+    for index, step in enumerate(rules.steps):
+        enclosure.enclose(index)
+        own = slice(step.start, step.end)
+        if isinstance(step.layer, Affine) and roles[own].any():
+            unstable = (enclosure.low[:, own] < 0) & (enclosure.high[:, own] > 0)
+            wanted = (roles[own] >= FEEDS_CURVE) | ((roles[own] == FEEDS_RELU) & unstable)
+            boxes, neurons = np.nonzero(wanted & enclosure.sound[:, None])
+            for first in range(0, len(boxes), rules.lanes // 2):
+                part = slice(first, first + rules.lanes // 2)
+                tighten(enclosure, boxes[part], step.start + neurons[part])

@@ -1,0 +1,170 @@
+"""Checks trees of boxes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from analyses.proofs.backward import Objectives, refresh
+from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
+from analyses.proofs.enclosure import Enclosure
+from analyses.proofs.lines import TINY
+from analyses.proofs.reader import Reader, require
+from analyses.proofs.rules import Rules
+from encoders.network import Floats
+from specs.errors import EvidenceError
+from specs.query import Region
+
+CLOSED, SHRUNK = -1, -2
+BATCH_NEURONS = 1 << 18
+STACK_BYTES = 1 << 29
+SLOPES_AT_ONCE = 1 << 21
+OUTWARD, ULPS = 2.0**-30, 2.0**-50  # far more than the rounding of the few operations that shrink a box
+
+Batch = np.ndarray  # [2, box]: each box's move, and its number in its tree
+
+
+def _children(moves: np.ndarray) -> np.ndarray:
+    return np.asarray(2 * (moves >= 0) + (moves == SHRUNK))
+
+
+class BoxTrees:
+    """Small trees of different regions wait, so that their levels can share batches. Call `flush` last."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._width = rules, max(1, BATCH_NEURONS // rules.network.size)
+        self._regions: dict[int, Region] = {}
+        self._trees: list[list[Batch]] = []
+        self._free, self._load = np.zeros(0, bool), 0
+
+    def check(self, number: int, region: Region, reader: Reader) -> None:
+        free, batches, levels = free_inputs(region), self._batches(reader), []
+        if self._load >= self._width or number in self._regions or not np.array_equal(free, self._free):
+            self.flush()
+        self._free, boxes = free, 0
+        for batch, is_whole_stack in batches:
+            levels.append(batch)
+            boxes += batch.shape[1]
+            if not is_whole_stack or boxes > self._width:
+                self._walk({number: region}, chain(levels, (batch for batch, _ in batches)))
+                return
+        self._regions[number] = region
+        self._trees.append(levels)
+        self._load += max(len(region.cases) // 64, *(batch.shape[1] for batch in levels))
+
+    def flush(self) -> None:
+        if self._trees:
+            levels = zip_longest(*self._trees, fillvalue=np.zeros((2, 0), np.int64))
+            self._walk(self._regions, (np.concatenate(level, axis=1) for level in levels))
+        self._regions, self._trees, self._load = {}, [], 0
+
+    def _batches(self, reader: Reader) -> Iterator[tuple[Batch, bool]]:
+        height, seen = 1, 0
+        while height:
+            moves = reader.integers("moves", SHRUNK, self._rules.network.input_count, min(height, self._width))
+            require(len(moves), "a batch of boxes is empty")
+            yield np.array([moves, np.arange(seen, seen + len(moves))]), len(moves) == height
+            height, seen = height - len(moves) + int(_children(moves).sum()), seen + len(moves)
+
+    def _walk(self, regions: Mapping[int, Region], batches: Iterable[Batch]) -> None:
+        """An entry of the stack is a box's bounds, its region, and which of the region's cases are open."""
+        rules, roles, own = self._rules, self._rules.roles(self._free), list(regions.values())
+        cases, counts = (
+            Cases.of(rules, [case for each in own for case in each.cases]),
+            [len(each.cases) for each in own],
+        )
+        first_case = np.cumsum([0, *counts])
+        is_open = np.arange(max(counts)) < np.array(counts)[:, None]
+        stack = _Stack([*starting_bounds(rules, own), np.arange(len(own)), is_open])
+        for moves, numbers in batches:
+            low, high, region, is_open = stack.pop(len(moves))
+            enclosure = Enclosure(rules, low, high)
+            refresh(enclosure, roles)
+            _shrink(enclosure, cases, first_case[region], is_open, rules.network.inputs[self._free])
+            for box in np.flatnonzero((moves == CLOSED) & is_open.any(axis=1))[:1]:
+                cause = f"its bounds do not rule out case {is_open[box].argmax()}"
+                cause = cause if enclosure.sound[box] else "the model may overflow or be undefined in it"
+                place = f"region {list(regions)[region[box]]}, box {numbers[box]}"
+                raise EvidenceError(f"the box is called closed, but {cause}", place=place)
+            parent = np.arange(len(moves)).repeat(_children(moves))
+            low, high, lower = low[parent], high[parent], np.flatnonzero(moves[parent] >= 0)[::2]
+            halved = 1 + moves[parent[lower]]
+            high[lower, halved] = low[lower + 1, halved] = 0.5 * (low[lower, halved] + high[lower, halved])
+            stack.push([low, high, region[parent], is_open[parent]])
+
+
+class _Stack:
+    """Of the rows of several arrays."""
+
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self._blocks, self._height = [arrays], len(arrays[0])
+        self._tallest = STACK_BYTES // sum(array[0].nbytes for array in arrays)
+
+    def push(self, arrays: list[np.ndarray]) -> None:
+        self._height += len(arrays[0])
+        require(self._height <= self._tallest, f"more than {self._tallest:,} boxes are waiting at once")
+        self._blocks += [arrays] if len(arrays[0]) else []
+
+    def pop(self, count: int) -> list[np.ndarray]:
+        self._height -= count
+        taken = []
+        while count:
+            block = self._blocks.pop()
+            if len(block[0]) > count:
+                self._blocks.append([array[:-count].copy() for array in block])
+            taken.append([array[-count:] for array in block])
+            count -= len(taken[-1][0])
+        return [np.concatenate(parts[::-1]) for parts in zip(*taken, strict=True)]
+
+
+def _shrink(known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.ndarray, free: np.ndarray) -> None:
+    """Close the cases that cannot be met, and shrink each box to where the others can."""
+    boxes, case = np.nonzero(is_open)
+    hull_low, hull_high = np.full((2, len(is_open), len(free)), [[[np.inf]], [[-np.inf]]])
+    step = max(1, SLOPES_AT_ONCE // ((len(free) + 8) * np.diff(cases.row_start).max(initial=1)))
+    for first in range(0, len(boxes), step):
+        box, own = boxes[first : first + step], case[first : first + step]
+        low, high, possible = _case_boxes(known, cases, box, first_case[box] + own, free)
+        is_open[box, own] = possible
+        np.minimum.at(hull_low, box[possible], low[possible])
+        np.maximum.at(hull_high, box[possible], high[possible])
+    kept = np.flatnonzero(is_open.any(axis=1))
+    known.low[kept[:, None], free], known.high[kept[:, None], free] = hull_low[kept], hull_high[kept]
+
+
+def _case_boxes(
+    known: Enclosure, cases: Cases, boxes: np.ndarray, chosen: np.ndarray, free: np.ndarray
+) -> tuple[Floats, Floats, np.ndarray]:
+    """The part of each box where its case may be met, and whether there is any."""
+    owner, rows = runs(cases.row_start, chosen)
+    least, slopes = _bound_rows(known, cases, boxes[owner], rows, free)
+    whole_low, whole_high = known.low[boxes[:, None], free], known.high[boxes[:, None], free]
+    low, high, possible = whole_low.copy(), whole_high.copy(), np.ones(len(boxes), bool)
+    counts = np.bincount(owner, minlength=len(boxes))
+    first_row = counts.cumsum() - counts
+    for sweep, place in np.ndindex(2, counts.max()):
+        at = np.flatnonzero(possible & (counts > max(place, sweep)))
+        slope, bound = slopes[first_row[at] + place], least[first_row[at] + place]
+        used = (slope * np.where(slope > 0, low[at] - whole_low[at], high[at] - whole_high[at])).sum(axis=1)
+        room = -bound * (1 + OUTWARD) - used * (1 - OUTWARD)
+        possible[at] = ~(room < 0)
+        width = room[:, None] / abs(slope) * (1 + OUTWARD) + ULPS * np.maximum(-low[at], high[at]) + TINY
+        low[at], high[at] = (
+            np.where(slope < 0, np.fmax(high[at] - width, low[at]), low[at]),
+            np.where(slope > 0, np.fmin(low[at] + width, high[at]), high[at]),
+        )
+    return low, high, possible
+
+
+def _bound_rows(
+    known: Enclosure, cases: Cases, boxes: np.ndarray, rows: np.ndarray, free: np.ndarray
+) -> tuple[Floats, Floats]:
+    least, slopes = np.empty(len(rows)), np.zeros((len(rows), len(free)))
+    for first in range(0, len(rows), known.rules.lanes):
+        part = slice(first, first + known.rules.lanes)
+        objectives, count = Objectives(known, boxes[part]), len(rows[part])
+        cases.add_rows(objectives, known, boxes[part], np.arange(count), rows[part], np.ones(count))
+        least[part], (inputs, coefficients) = objectives.least()
+        is_free = np.isin(inputs, free)
+        slopes[part, free.searchsorted(inputs[is_free])] = coefficients[:, is_free]
+    return least, slopes

@@ -1,0 +1,50 @@
+"""Checks the body of a certificate, as docs/certificate-format.md defines it. Nothing here searches."""
+
+from typing import BinaryIO
+
+import numpy as np
+
+from analyses.proofs.boxes import BoxTrees
+from analyses.proofs.reader import Reader, require
+from analyses.proofs.rules import Rules
+from analyses.proofs.splits import RegionProof
+from encoders.network import Arithmetic, Network
+from specs.errors import EvidenceError
+from specs.query import Query, Region
+
+
+def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO) -> None:
+    """Return only if the body proves that no region has a violation. Otherwise raise `EvidenceError`."""
+    rules, reader = Rules(network, arithmetic), Reader(body)
+    trees = BoxTrees(rules)
+    # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
+    with np.errstate(all="ignore"):
+        try:
+            for number, region in enumerate(query.regions):
+                try:
+                    _check_region(rules, number, region, reader, trees)
+                except EvidenceError as error:
+                    raise EvidenceError(error.cause, place=error.place or f"region {number}") from None
+            trees.flush()
+        except OverflowError:
+            raise EvidenceError("the spec holds a number beyond the range of float64") from None
+    reader.finish()
+
+
+def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees) -> None:
+    is_open, proof = np.ones(len(region.cases), bool), None
+    while (letter := reader.take(1)) != b"E":
+        require(letter in b"BTLN", f"there is no section {letter!r}")
+        if letter == b"B":
+            trees.check(number, region, reader)
+            is_open[:] = False
+            continue
+        proof = proof or RegionProof(rules, number, region, reader)
+        if letter == b"T":
+            proof.tuned_bounds()
+        elif letter == b"L":
+            proof.lemmas()
+        else:
+            is_open[proof.split_tree()] = False
+    if is_open.any():
+        raise EvidenceError(f"nothing closes case {is_open.argmax()}")

@@ -1,0 +1,78 @@
+"""What a proof must allow for in each layer of a network, under one arithmetic."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyses.proofs.lines import TINY
+from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network
+from encoders.precision import overflow_limit
+
+CASE_ROWS = 4096  # a case's further rows are left out, which can only lose a proof
+LARGEST = 1e100
+INFLATION = 1 + 2.0**-20  # covers the rounding of the error terms themselves
+FEEDS_RELU, FEEDS_CURVE = 1, 2
+
+
+@dataclass(frozen=True)
+class Step:
+    """A layer, its neurons and its errors."""
+
+    layer: Layer
+    start: int
+    end: int
+    relative: float
+    per_term: float
+    absolute: Floats | float
+    limit: float
+    signed: tuple[Floats, ...]  # an affine layer's positive and negative weights, as [G, K, C]
+
+
+def is_relu(layer: Layer) -> bool:
+    return isinstance(layer, Elementwise) and layer.function == "relu"
+
+
+class Rules:
+    def __init__(self, network: Network, arithmetic: Arithmetic) -> None:
+        self.network, self.rounds, self.starts = network, arithmetic != "real", np.array(network.starts)
+        self.variables = network.variables
+        operands = [layer.operands for layer in network.layers if isinstance(layer, Affine)]
+        named = np.bincount(np.concatenate([[0], *(each.ravel() for each in operands)]))[1:].max(initial=0)
+        repeats = np.bincount(self.variables)[1:].max(initial=2)
+        roundings = max([2 * network.size + named + CASE_ROWS // 2 * repeats, *(each.shape[1] for each in operands)])
+        # No term of any sum here passes through more than twice so many roundings, of 2^-53 each.
+        self.own = 2.0**-52 * int(roundings)
+        self.limit = min(overflow_limit(network.element_type), LARGEST) if self.rounds else LARGEST
+        self.steps = [self._step(layer, start) for layer, start in zip(network.layers, network.starts, strict=False)]
+        # How many objectives share a backward pass: enough for BLAS, and few enough to stay small.
+        self.lanes = int(np.clip((1 << 22) // max([network.size, *(each.size for each in operands)]), 8, 512)) & ~1
+
+    def _step(self, layer: Layer, start: int) -> Step:
+        one, other = layer.rounding if self.rounds else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
+        absolute, signed = INFLATION * (one.absolute + other.absolute), []
+        if isinstance(layer, Affine):
+            signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]
+            if layer.weights[abs(layer.weights) < TINY].any():  # only then can a weight times a bound underflow
+                absolute = absolute + TINY
+        relative = self.own + INFLATION * float(np.max(one.relative + other.relative))
+        per_term = INFLATION * (one.per_term + other.per_term)
+        limit = LARGEST if layer.rounding is EXACT else self.limit
+        return Step(layer, start, start + layer.size, relative, per_term, absolute, limit, tuple(signed))
+
+    def layer_of(self, neurons: np.ndarray | int) -> np.ndarray:
+        """-1 for the inputs."""
+        return np.asarray(self.starts.searchsorted(neurons, side="right") - 1)
+
+    def roles(self, free: np.ndarray) -> np.ndarray:
+        """Which neurons a refresh bounds again, given the inputs that are free. Soundness does not depend on it."""
+        varies, role = np.zeros(self.network.size, bool), np.zeros(self.network.size, np.uint8)
+        varies[self.network.inputs] = free
+        for step in self.steps:
+            layer = step.layer
+            moving = varies[layer.operands].reshape(len(layer.operands), -1)
+            varies[step.start : step.end] = moving.any(axis=1).repeat(layer.size // len(moving))
+            if is_relu(layer):
+                role[layer.operands] |= FEEDS_RELU
+            elif not isinstance(layer, Affine):
+                role[layer.operands[moving.all(axis=1)]] |= FEEDS_CURVE
+        return role
