@@ -10,7 +10,7 @@ from specs.errors import InputError
 from specs.files import read_bytes
 
 MAX_BYTES = 768 << 20
-MAX_NODES = 200_000
+MAX_NODES = 20_000
 LFS_POINTER = b"version https://git-lfs"
 
 

@@ -76,6 +76,10 @@ def subgraphs(node: "messages.NodeProto") -> list["messages.GraphProto"]:
     return [graph for item in node.attribute for graph in ([item.g] if item.HasField("g") else item.graphs)]
 
 
+def all_nodes(graph: "messages.GraphProto | messages.FunctionProto") -> list["messages.NodeProto"]:
+    return [*graph.node, *(inner for node in graph.node for body in subgraphs(node) for inner in all_nodes(body))]
+
+
 def stored_tensors(message: Any) -> Iterator["messages.TensorProto"]:
     """Every tensor in a model, those of subgraphs and functions too. Raises UnicodeError on a damaged name."""
     if isinstance(message, messages.TensorProto):

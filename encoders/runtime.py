@@ -2,7 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.network import Floats
-from encoders.protobuf import messages, type_name
+from encoders.protobuf import all_nodes, messages, type_name
 from specs.errors import InputError
 
 MAX_INPUTS = 5_000_000
+MAX_LOOP_SECONDS = 1.0  # of processor time, for one run of a model with a Loop: nothing else would end it
 SMALLEST_BATCH = 16  # fewer rows are quicker one by one
 BATCH_VALUES = 1 << 18  # input values in one batch
 LARGEST_BATCH = 4096
@@ -38,26 +42,49 @@ class RuntimeFailure(InputError):
     """onnxruntime rejected the model or its inputs."""
 
 
+@contextmanager
+def _time_limit() -> Iterator[Any]:
+    """Options that end a run that takes too long. Processor time does not depend on how busy the machine is."""
+    import onnxruntime
+
+    options, ended = onnxruntime.RunOptions(), threading.Event()
+    deadline = time.process_time() + MAX_LOOP_SECONDS
+
+    def watch() -> None:
+        while not ended.wait(MAX_LOOP_SECONDS / 10):
+            options.terminate = time.process_time() > deadline
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield options
+    finally:
+        ended.set()
+
+
 class Session:
     """One thread, so that results do not depend on the machine's cores and forking is safe."""
 
-    def __init__(self, content: bytes, name: str | None = None) -> None:
+    def __init__(self, content: bytes, name: str | None = None, loops: bool = False) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1
-        self._name = name
+        self._name, self._loops = name, loops
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
         except Exception as error:  # its exceptions share no narrower base
             raise self._failure("load", error) from error
 
     def run(self, tensors: Sequence[str], feeds: dict[str, NDArray]) -> list[Any]:
-        try:
-            return list(self._session.run(tensors, feeds))
-        except Exception as error:
-            raise self._failure("run", error) from error
+        with _time_limit() if self._loops else nullcontext() as options:
+            try:
+                return list(self._session.run(tensors, feeds, options))
+            except Exception as error:
+                if options and options.terminate:
+                    cause = f"a Loop has not ended within the limit of {MAX_LOOP_SECONDS:g} s for one run"
+                    raise RuntimeFailure(cause, self._name) from error
+                raise self._failure("run", error) from error
 
     def _failure(self, action: str, error: Exception) -> RuntimeFailure:
         cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+ .*?\) ", "", str(error))
@@ -114,13 +141,17 @@ class Runtime:
     def _single(self) -> Session:
         graph = self._proto.graph
         plain = {value.name for value in graph.output if value.type.HasField("tensor_type")}
-        return Session(self._content if plain.issuperset(self._tensors) else self._edited(batch=False), self._name)
+        return self._session(self._content if plain.issuperset(self._tensors) else self._edited(batch=False))
 
     @cached_property
     def _batched(self) -> Session:
         if all(port.declared and isinstance(port.declared[0], str) for port in self._inputs):
             return self._single
-        return Session(self._edited(batch=True), self._name)
+        return self._session(self._edited(batch=True))
+
+    def _session(self, content: bytes) -> Session:
+        nodes = (node for graph in (self._proto.graph, *self._proto.functions) for node in all_nodes(graph))
+        return Session(content, self._name, loops=any(node.op_type == "Loop" for node in nodes))
 
     def _edited(self, *, batch: bool) -> bytes:
         """The model with the wanted tensors as outputs, ZipMap's input in place of its maps, and a free first axis."""

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import os
 import zlib
 
@@ -12,26 +13,41 @@ FilePath = str | os.PathLike[str]
 MAX_BYTES = 512 << 20
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 1 << 20
+PROBE_BYTES = 64 << 20  # unpacked to tell a file that is too large from one that is cut short
 
 
 def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
-    """The file's content, decompressed if it is gzipped. Reading stops as soon as it passes `limit` bytes."""
+    """The file's content, decompressed if it is gzipped. Content of more than `limit` bytes is refused."""
+    too_large = InputError(f"the content is larger than the limit of {limit / 2**20:g} MiB", path)
     chunks: list[bytes] = []
-    size = 0
     try:
         with open(path, "rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
-            step = min(os.fstat(file.fileno()).st_size, limit) + CHUNK_BYTES  # a plain file takes one read and no copy
-            while chunk := stream.read(step):
+            if (size := os.fstat(file.fileno()).st_size) > limit:
+                raise too_large
+            while chunk := file.read(size + CHUNK_BYTES):  # only a pipe takes several reads
                 chunks.append(chunk)
-                size += len(chunk)
-                if size > limit:
-                    raise InputError(f"the content is larger than the limit of {limit / 2**20:g} MiB", path)
+                if sum(map(len, chunks)) > limit:
+                    raise too_large
+        content = b"".join(chunks)
+        return _unzipped(content, limit, too_large) if content.startswith(GZIP_MAGIC) else content
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"the gzip data is truncated or damaged ({error})", path) from error
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from error
-    return b"".join(chunks)
+
+
+def _unzipped(packed: bytes, limit: int, too_large: InputError) -> bytes:
+    """Gzip ends with the size of its last member, modulo 4 GiB. Where that is not all, count before keeping."""
+    stream, stated = gzip.GzipFile(fileobj=io.BytesIO(packed)), int.from_bytes(packed[-4:], "little")
+    if stated <= limit and len(content := stream.read(stated + 1)) <= stated:
+        return content
+    while stream.read(CHUNK_BYTES):
+        if stream.tell() > limit:
+            raise too_large
+        if stream.tell() > PROBE_BYTES and stated > limit:
+            raise InputError(f"{too_large.cause}, or else the gzip data is truncated", too_large.file)
+    stream.rewind()
+    return stream.read()
 
 
 def read_text(path: FilePath, limit: int = MAX_BYTES) -> str:

@@ -11,7 +11,7 @@ from encoders.network import Network
 from encoders.operators import classical
 from encoders.operators.constants import FOLDED, fold
 from encoders.operators.table import OPERATORS
-from encoders.protobuf import DEFAULT_DOMAINS, messages, subgraphs, to_array
+from encoders.protobuf import DEFAULT_DOMAINS, all_nodes, messages, subgraphs, to_array
 from encoders.runtime import Port, RuntimeFailure
 from specs.errors import UnsupportedModel
 
@@ -80,17 +80,13 @@ def _context(model: "messages.ModelProto", inputs: Sequence[Port]) -> Context:
     opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
     if opset < OLDEST_OPSET:
         raise UnsupportedModel(f"operator set {opset} is older than {OLDEST_OPSET}: convert or export the model again")
-    nodes = _all_nodes(model.graph)
+    nodes = all_nodes(model.graph)
     casts = {item.i for node in nodes if node.op_type == "Cast" for item in node.attribute if item.name == "to"}
     single = messages.TensorProto.FLOAT in casts or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
     single = single or any(port.dtype == np.float32 for port in inputs)
     double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
     arithmetic = Arithmetic(sum(port.size for port in inputs), np.float32 if single else np.float64)
     return Context(model, opset, arithmetic, single and double)
-
-
-def _all_nodes(graph: "messages.GraphProto") -> list["messages.NodeProto"]:
-    return [*graph.node, *(inner for node in graph.node for body in subgraphs(node) for inner in _all_nodes(body))]
 
 
 def _reads(node: "messages.NodeProto") -> list[str]:

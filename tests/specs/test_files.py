@@ -9,7 +9,11 @@ from specs.files import file_sha256, read_bytes, read_text
 CONTENT = bytes(range(256)) * 20_000
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def in_two_members(content):
+    return gzip.compress(content[:-9]) + gzip.compress(content[-9:])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, in_two_members])
 def test_content_is_the_same_gzipped_or_not_and_limited_after_decompression(tmp_path, pack):
     path = tmp_path / "any name"
     path.write_bytes(pack(CONTENT))
@@ -17,6 +21,13 @@ def test_content_is_the_same_gzipped_or_not_and_limited_after_decompression(tmp_
     assert file_sha256(path) == hashlib.sha256(path.read_bytes()).hexdigest()
     with pytest.raises(InputError, match="any name: the content is larger than the limit of 1 MiB"):
         read_bytes(path, 1 << 20)
+
+
+def test_a_stated_size_past_the_limit_is_refused_without_unpacking_it_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("specs.files.PROBE_BYTES", 1000)
+    (tmp_path / "big").write_bytes(gzip.compress(CONTENT))
+    with pytest.raises(InputError, match="limit of 4 MiB, or else"):
+        read_bytes(tmp_path / "big", 4 << 20)
 
 
 def test_truncated_and_missing_files_are_input_errors(tmp_path):

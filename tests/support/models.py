@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 
 def graph_model(nodes, inputs, outputs=("y",), constants=None, dtype=np.float32, opset=20):
@@ -33,6 +33,19 @@ def dense_model(layers, activation="Relu", dtype=np.float32, batch="batch"):
             previous = f"h{index}"
             nodes.append(helper.make_node(activation, [result], [previous], f"activation{index}"))
     return graph_model(nodes, {"x": [batch, np.shape(layers[0][0])[1]]}, constants=constants, dtype=dtype)
+
+
+def loop_model(steps, depth=1):
+    """Applies tanh `depth` times in each step. Without a number of steps, it never ends."""
+    types = {"step": TensorProto.INT64, "go": TensorProto.BOOL, "on": TensorProto.BOOL}
+    step, go, on = (helper.make_tensor_value_info(name, kind, []) for name, kind in types.items())
+    before, after = (helper.make_tensor_value_info(f"h{index}", TensorProto.FLOAT, [1, 1]) for index in (0, depth))
+    nodes = [helper.make_node("Tanh", [f"h{index}"], [f"h{index + 1}"]) for index in range(depth)]
+    body = helper.make_graph(
+        [*nodes, helper.make_node("Identity", ["go"], ["on"])], "body", [step, go, before], [on, after]
+    )
+    loop = helper.make_node("Loop", ["steps" if steps else "", "always", "x"], ["y"], body=body)
+    return graph_model([loop], {"x": [1, 1]}, constants={"steps": steps or 0, "always": True})
 
 
 def random_layers(rng, widths):
