@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from analyses.evidence import Counterexample, Record
+from encoders.problem import Problem
 from specs.errors import InputError
 from specs.files import FilePath
 from specs.vnnlib.declarations import Tensors
-from workbench.api._problem import Problem
 
 
 def verdict(record: Record) -> str:

@@ -16,10 +16,10 @@ from analyses.formal.replay import Replay
 from analyses.formal.solve import solve
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from encoders.network import Arithmetic, Network
+from encoders.problem import Problem
 from encoders.solvers.describe import hull
 from specs.errors import InputError, UnsupportedModel
 from workbench.api._answers import assignment, verdict
-from workbench.api._problem import Problem
 
 TABLE_ROWS = 40  # of inputs, and again of outputs
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from encoders.network import Arithmetic, Network
+from encoders.problem import Models, SpecSource, is_yaml, load_problem
 from specs.errors import InputError
 from specs.query import Query
-from workbench.api._problem import Models, SpecSource, is_yaml, load_problem
 
 
 @dataclass(frozen=True)

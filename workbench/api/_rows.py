@@ -14,10 +14,10 @@ from analyses.formal.decision import Options
 from analyses.formal.verdict import SOLVING
 from encoders.model import load_model
 from encoders.network import Arithmetic
+from encoders.problem import Problem, load_problem, load_spec
 from specs.errors import InputError, WorkbenchError
 from specs.instances import Instance
 from workbench.api._decide import decide_problem
-from workbench.api._problem import Problem, load_problem, load_spec
 from workbench.executors.base import Task, Workplace, choose_executor
 
 FIRST_TRY_SECONDS = 1.0

@@ -13,11 +13,11 @@ from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Options
 from analyses.kinds import KINDS, kind_module
+from encoders.problem import Models
 from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, parse_yaml, validate
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
-from workbench.api._problem import Models
 from workbench.api._question import Question
 from workbench.pipeline.plan import Check, check_of
 

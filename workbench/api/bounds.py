@@ -6,7 +6,7 @@ from analyses.evidence import Cell, Record, Table
 from analyses.formal.ranges import output_ranges
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, TRUSTED, arithmetic_assumption
 from encoders.network import Arithmetic
-from workbench.api._problem import Models, SpecSource
+from encoders.problem import Models, SpecSource
 from workbench.api._question import load_question
 
 

@@ -7,13 +7,13 @@ from analyses.evidence import Record
 from analyses.formal.bounds import enclosing_lines, neuron_bounds
 from analyses.formal.verdict import SOLVING, arithmetic_assumption
 from encoders.network import Arithmetic
+from encoders.problem import Models, SpecSource
 from encoders.solvers.condition import Condition, Constraint
 from encoders.solvers.describe import describe, hull
 from encoders.solvers.envelopes import Envelopes
 from specs.errors import InputError
 from specs.files import FilePath
 from workbench.api._answers import clear
-from workbench.api._problem import Models, SpecSource
 from workbench.api._question import load_question
 
 

@@ -7,10 +7,10 @@ from analyses.evidence import Record
 from analyses.formal.decision import Options
 from analyses.formal.solve import check_method
 from encoders.network import Arithmetic
+from encoders.problem import Models, SpecSource, is_yaml, load_problem
 from specs.files import FilePath
 from workbench.api import _answers
 from workbench.api._decide import check_limits, decide_problem
-from workbench.api._problem import Models, SpecSource, is_yaml, load_problem
 
 
 def verify(

@@ -27,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from encoders.problem import is_yaml
     from workbench.api._answers import assignment_lines, serialise_assignment, verdict
-    from workbench.api._problem import is_yaml
     from workbench.api.verify import verify
 
     models, spec = problem.files(arguments)
