@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from analyses.formal.decision import Confirm, Decision, Options
+from analyses.proofs.parts import CASES, DEEPEST, MAGIC, WHOLE, halves
 from encoders.evaluate import input_gradient, neuron_values
 from encoders.network import Network
-from specs.errors import EvidenceError
 from specs.query import Query, Region
 
 ALONE_SECONDS = 5.0  # most proofs end sooner than they could be spread
@@ -23,9 +23,6 @@ FIRST_ROUND_SECONDS = 5.0
 ROUND_GROWTH = 2.0
 PARTS_PER_WORKER = (4, 16)  # fewest and most in one round
 MOST_FREE_INPUTS = 16  # with more, halving a box gains almost nothing
-DEEPEST = 100
-WHOLE, CASES = -1, -2  # the moves that are not the number of an input to halve
-_MAGIC = b"PARTS 1\n"  # no zlib stream starts like this
 
 
 @dataclass(frozen=True)
@@ -43,22 +40,13 @@ class _Part:
     decision: Decision = field(default_factory=lambda: Decision("timeout"))
 
     def halve(self, move: int) -> list["_Part"]:
-        self.move, self.halves = move, [_Part(half, self.depth + 1) for half in _halves(self.region, move)]
+        self.move, self.halves = move, [_Part(half, self.depth + 1) for half in halves(self.region, move)]
         return self.halves
 
     def walk(self) -> Iterator["_Part"]:
         yield self
         for half in self.halves:
             yield from half.walk()
-
-
-def _halves(region: Region, move: int) -> tuple[Region, Region]:
-    if move == CASES:
-        count = len(region.cases) // 2
-        return replace(region, cases=region.cases[:count]), replace(region, cases=region.cases[count:])
-    middle = (region.lower[move] + region.upper[move]) / 2
-    lower, upper = ((*ends[:move], middle, *ends[move + 1 :]) for ends in (region.lower, region.upper))
-    return replace(region, upper=upper), replace(region, lower=lower)
 
 
 def _best_move(network: Network, part: _Part) -> int:
@@ -134,27 +122,5 @@ def _joined(roots: list[_Part]) -> Decision:
         decision.status = "rounding"
     elif decision.status == "holds" and None not in proofs:
         moves = np.array([len(parts), *(part.move for part in parts)], "<i4")
-        decision.certificate = b"".join([_MAGIC, moves.tobytes(), *filter(None, proofs)])
+        decision.certificate = b"".join([MAGIC, moves.tobytes(), *filter(None, proofs)])
     return decision
-
-
-def opened(query: Query, certificate: bytes) -> tuple[Query, bytes]:
-    """The query as a certificate divides it, and the proof of that query."""
-    if not certificate.startswith(_MAGIC):
-        return query, certificate
-    start = len(_MAGIC) + 4
-    end = start + 4 * int.from_bytes(certificate[len(_MAGIC) : start], "little")
-    if end > len(certificate):
-        raise EvidenceError("the list of halvings is cut short")
-    waiting, regions = [_Part(region) for region in reversed(query.regions)], []
-    for move in np.frombuffer(certificate[start:end], "<i4").tolist():
-        if not waiting or not CASES <= move < query.input_count or waiting[-1].depth > DEEPEST:
-            raise EvidenceError("the halvings do not fit the query")
-        part = waiting.pop()
-        if move == WHOLE:
-            regions.append(part.region)
-        else:
-            waiting += reversed(part.halve(move))
-    if waiting:
-        raise EvidenceError("the halvings leave a part of the query out")
-    return replace(query, regions=tuple(regions)), certificate[end:]

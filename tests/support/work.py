@@ -25,3 +25,9 @@ def announce_and_wait(path, place):
     Path(f"{path}.part").write_text(str(os.getpid()))
     Path(f"{path}.part").rename(path)
     time.sleep(600)
+
+
+def divide_every_proof():
+    from analyses.formal import parts
+
+    parts.ALONE_SECONDS = 0

@@ -17,13 +17,20 @@ def demo_names() -> list[str]:
     return sorted(plan.parent.name for plan in EXAMPLES.glob("*/plan.yaml"))
 
 
+def write_inputs(name: str, folder: Path) -> None:
+    for path in (EXAMPLES / name).iterdir():
+        if path.is_file() and path.suffix != ".py":
+            shutil.copyfile(path, folder / path.name)  # without its permissions: the installation may be read-only
+    if (EXAMPLES / name / "generate.py").exists():
+        import_module(f"workbench.examples.{name}.generate").generate(folder)
+
+
 def demo(name: str = "tour", out: FilePath | None = None, *, progress: Progress | None = None) -> Run:
     """Write the example's evidence to `out`, by default `demo-NAME`. Its plan and files are in `inputs` there."""
     if name not in demo_names():
         raise InputError(f"unknown demo '{name}'; {suggest(name, demo_names())}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, name)
-        shutil.copytree(EXAMPLES / name, folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
-        if (EXAMPLES / name / "generate.py").exists():
-            import_module(f"workbench.examples.{name}.generate").generate(folder)
+        folder.mkdir()
+        write_inputs(name, folder)
         return run(folder / "plan.yaml", out or f"demo-{name}", cache=False, progress=progress)

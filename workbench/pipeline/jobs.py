@@ -126,14 +126,10 @@ def is_timed(kind: str) -> bool:
     return getattr(kind_module(kind), "TIMED", False)
 
 
-def can_confirm(kind: str) -> bool:
-    return hasattr(kind_module(kind), "recheck")
-
-
 def confirm(job: Job, result: Result, place: Workplace) -> list[str]:
     """Check a result's certificates and counterexamples, and say what was confirmed. No code of the user's runs."""
     record = to_record(result.record)
-    if not can_confirm(job.check.kind):
+    if not hasattr(kind_module(job.check.kind), "recheck"):
         if record.basis == "certified":
             raise EvidenceError(f"it claims a certificate, but a check of kind '{job.check.kind}' has none")
         return []

@@ -9,7 +9,7 @@ from specs.errors import InputError
 from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
 from workbench.pipeline.cache import Cache
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Job, Result, answer, can_confirm, failure, is_timed
+from workbench.pipeline.jobs import Job, Result, answer, failure, is_timed
 from workbench.pipeline.plan import Check, LoadedPlan
 
 Progress = Callable[[int, int, Check, Result], None]  # how many are done, of how many, and the latest
@@ -45,7 +45,7 @@ class Runner:
                 yield index, failure(error)
                 continue
             cached = self.cache.load(check) if self.cache else None
-            if cached and not can_confirm(check.kind) and cached.record["basis"] != "certified":
+            if cached and not _needs_confirming(check, cached):
                 yield index, cached
             else:
                 (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
@@ -53,6 +53,11 @@ class Runner:
             indices = list(tasks)
             for position, result in executor(answer, list(tasks.values()), bundle) if tasks else ():
                 yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
+
+
+def _needs_confirming(check: Check, cached: Result) -> bool:
+    """Any result of a formal kind does, whatever it says of itself. To confirm a statistic would be to compute it."""
+    return KINDS[check.kind].startswith("analyses.formal.") or cached.record["basis"] in ("certified", "counterexample")
 
 
 def _in_order_of_work(checks: list[Check]) -> list[tuple[int, Check]]:

@@ -7,6 +7,7 @@ import pytest
 
 from analyses.formal import engine, parts
 from analyses.formal.decision import Decision, Options
+from analyses.proofs.parts import opened
 from encoders.evaluate import output_values
 from specs.errors import EvidenceError
 from tests.support.networks import box_query, on_graph, random_network, row, samples
@@ -44,7 +45,7 @@ def test_the_parts_of_a_proof_cover_its_query(hard, inputs, count):
     network, query, confirm = problem(inputs, margin=20)
     decision = parts.decide_in_parts(network, query, confirm, Options(certify=True), CLUSTER)
     assert (decision.status, decision.proved_share) == ("holds", 1)
-    divided, _ = parts.opened(query, decision.certificate)
+    divided, _ = opened(query, decision.certificate)
     assert len(divided.regions) == count
     for case in query.regions[0].cases:
         assert sum(volume(region) for region in divided.regions if case in region.cases) == volume(query.regions[0])
@@ -77,4 +78,4 @@ def test_one_open_part_is_no_proof(hard, status):
 )
 def test_halvings_that_do_not_fit_are_refused(moves):
     with pytest.raises(EvidenceError):
-        parts.opened(problem(3, 0)[1], b"PARTS 1\n" + np.array(moves, "<i4").tobytes())
+        opened(problem(3, 0)[1], b"PARTS 1\n" + np.array(moves, "<i4").tobytes())

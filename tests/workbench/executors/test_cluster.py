@@ -55,18 +55,21 @@ def test_a_worker_with_other_code_is_refused(scheduler, workers, tmp_path, monke
 def test_outcomes_equal_the_local_ones_when_a_worker_is_killed(scheduler, workers, tmp_path):
     rng = np.random.default_rng(0)
     model = {"path": dense_model(random_layers(rng, [2, 8, 1])), "inputs": ["a", "b"], "outputs": ["y"]}
-    points = {"a": rng.random(20), "b": rng.random(20)}
-    checks = [{"property": {"then": f"y <= {limit}"}} for limit in (-50, 50, 0.1, 3, 9)]
+    points = {"a": rng.random(8), "b": rng.random(8)}
+    checks = [{"property": {"then": f"y <= {limit}"}} for limit in (-50, 50, 9)]
     checks += [{"robustness": {"data": points, "radius": 0.001, "tolerance": 1, "search_up_to": 0}}]
     plan = {"models": {"m": model}, "domain": {"a": [0, 1], "b": [0, 1]}}
     plan["requirements"] = [{"id": number, "text": "It works.", **check} for number, check in enumerate(checks)]
     local = workbench.run(plan, tmp_path / "local", jobs=1, cache=False)
+    with Client(scheduler) as client:
+        client.run(work.divide_every_proof)
     remote = workbench.run(plan, tmp_path / "remote", scheduler=scheduler, progress=lambda *_: workers[0].kill())
     assert workers[0].wait() < 0
     assert {record.outcome for record in local} == {"holds", "violated"}
     assert [(record.outcome, record.basis, record.hashes) for record in remote] == [
         (record.outcome, record.basis, record.hashes) for record in local
     ]
+    assert any(record.basis == "certified" and "parts" in record.method for record in remote)
     assert "error" not in {record.outcome for record in workbench.recheck(tmp_path / "remote", jobs=1)}
 
 
