@@ -14,6 +14,7 @@ from analyses.formal.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    TINY,
     Bytes,
     Graph,
     Ints,
@@ -48,6 +49,19 @@ def _errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
     return layer.rounding if arithmetic == "model" else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
 
 
+def _has_tiny_weights(layer: Affine) -> bool:
+    """Whether the engine's own products with these weights could underflow."""
+    return bool(layer.weights[np.abs(layer.weights) < TINY].any())
+
+
+def _own_error(network: Network, affine: list[Affine], operands: Ints) -> float:
+    """Twice the unit roundoff for each term of the longest sum that a pass forms."""
+    fan_out = int(np.bincount(operands)[1:].max(initial=0))
+    repeats = max(int(np.bincount(network.variables)[1:].max(initial=0)), 2)
+    widest = max((layer.weights.shape[2] for layer in affine), default=0)
+    return 2.0**-52 * max(2 * network.size + fan_out + MAX_CASE_ROWS // 2 * repeats, widest)
+
+
 def _offsets(sizes: Sequence[int]) -> Ints:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
@@ -58,7 +72,7 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
     # Vector loads may run past the last weight and the last bias.
     weights = np.concatenate([*(layer.weights.transpose(0, 2, 1).ravel() for layer in affine), np.zeros(LANES)])
     operands = np.concatenate([np.zeros(0, np.int64), *(layer.operands.ravel() for layer in affine)])
-    own_error = 2.0**-52 * (2 * size + int(np.bincount(operands)[1:].max(initial=0)) + MAX_CASE_ROWS)
+    own_error = _own_error(network, affine, operands)
     bias, absolute = np.zeros(size + LANES), np.zeros(size)
     first, second = np.zeros((2, size), np.int64)
     for layer, start in zip(layers, network.starts, strict=False):
@@ -66,6 +80,7 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
         absolute[own] = INFLATION * sum(error.absolute for error in _errors(layer, arithmetic))
         if isinstance(layer, Affine):
             bias[own] = layer.bias
+            absolute[own] += TINY * _has_tiny_weights(layer)
         elif isinstance(layer, Product):
             first[own], second[own] = layer.operands.T
         else:

@@ -1,6 +1,6 @@
 """One layer's interval bounds, rounding errors and default lines, from the bounds of its operands."""
 
-from analyses.formal.kernels.compiler import consecutive, inline, kernel, larger, smaller
+from analyses.formal.kernels.compiler import consecutive, inline, kernel, larger, smaller, where
 from analyses.formal.kernels.layout import AFFINE, LANES, PRODUCT, RELU, TINY, Domain, EncloseJob, Work
 from analyses.formal.kernels.relaxations import (
     curve_lines,
@@ -18,10 +18,16 @@ def magnitude(domain: Domain, neuron: int) -> float:
 
 
 @inline
+def _rounded_down(bound: float) -> float:
+    """To 0 or to at least TINY in size, so that no product of bounds underflows and passes for an exact zero."""
+    return where(abs(bound) < TINY, where(bound < 0.0, -TINY, 0.0), bound)
+
+
+@inline
 def narrow(domain: Domain, neuron: int, low: float, high: float) -> None:
     """Intersect with what is known. A NaN changes nothing."""
-    domain.low[neuron] = larger(low, domain.low[neuron])
-    domain.high[neuron] = smaller(high, domain.high[neuron])
+    domain.low[neuron] = larger(_rounded_down(low), domain.low[neuron])
+    domain.high[neuron] = smaller(-_rounded_down(-high), domain.high[neuron])
 
 
 @inline
@@ -66,7 +72,7 @@ def _enclose_affine(work: Work, layer: int) -> bool:
                 neuron = first + channel + lane
                 absolute = graph.absolute[neuron]
                 bounded &= work.sums[2, lane] < graph.limit[layer]
-                domain.error[neuron] = relative * work.sums[2, lane] + absolute
+                domain.error[neuron] = relative * work.sums[2, lane] + absolute + TINY
                 narrow(domain, neuron, work.sums[0, lane] - absolute, work.sums[1, lane] + absolute)
                 domain.live[neuron] = 1
         operands += width
@@ -120,7 +126,7 @@ def _enclose_curve(work: Work, layer: int) -> bool:
             return False
         absolute = graph.absolute[neuron]
         # A plane has three terms, each as large as the product.
-        domain.error[neuron] = (relative + 3.0 * graph.own_error) * larger(abs(least), abs(most)) + absolute
+        domain.error[neuron] = (relative + 3.0 * graph.own_error) * larger(abs(least), abs(most)) + absolute + TINY
         least, most = _widen(least, most, relative)
         narrow(domain, neuron, least - absolute, most + absolute)
         domain.live[neuron] = 1
@@ -134,9 +140,13 @@ def enclose(work: Work, layer: int) -> bool:
     if layer < 0:
         bounded = True
         for neuron in range(1, graph.input_count + 1):
+            domain.low[neuron], domain.high[neuron] = (
+                _rounded_down(domain.low[neuron]),
+                -_rounded_down(-domain.high[neuron]),
+            )
             reach = magnitude(domain, neuron)
             bounded &= reach < graph.input_limit
-            domain.error[neuron] = graph.own_error * reach
+            domain.error[neuron] = graph.own_error * reach + TINY
             domain.live[neuron] = reach > 0.0
         return bounded
     if graph.kind[layer] == AFFINE:

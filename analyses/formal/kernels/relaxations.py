@@ -33,6 +33,7 @@ _CURVATURE = tuple(float(function.curvature) for function in _TABLE)
 _INFLECTION = tuple(function.inflection for function in _TABLE)
 _TURN = tuple(function.turn for function in _TABLE)
 _PERIOD = tuple(function.period for function in _TABLE)
+_NEVER_ZERO = tuple(function.never_zero for function in _TABLE)
 _POLE = tuple(function.pole for function in _TABLE)
 _POSITIVE = tuple(function.positive for function in _TABLE)
 
@@ -89,7 +90,8 @@ def function_range(kind: int, low: float, high: float) -> tuple[float, float]:
         if low <= point <= high:
             extreme = function_value(kind, point)
             least, most = smaller(least, extreme), larger(most, extreme)
-    return least, most
+    # A function that only nears zero may have underflowed to it.
+    return least, TINY if most == 0.0 and _NEVER_ZERO[kind] else most
 
 
 @kernel
