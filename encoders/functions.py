@@ -28,6 +28,7 @@ class Function:
     period: float = 0.0
     pole: bool = False
     positive: bool = False
+    never_zero: bool = False  # although its float64 value can underflow to 0
 
 
 def erf(z: Any) -> Any:
@@ -38,13 +39,15 @@ def erf(z: Any) -> Any:
 
 FUNCTIONS: dict[str, Function] = {
     "relu": Function(lambda z: np.maximum(z, 0.0), lambda z: (z > 0) * 1.0, 1),
-    "sigmoid": Function(lambda z: 1 / (1 + np.exp(-z)), lambda z: 0.25 / np.cosh(z / 2) ** 2, -1, inflection=0.0),
+    "sigmoid": Function(
+        lambda z: 1 / (1 + np.exp(-z)), lambda z: 0.25 / np.cosh(z / 2) ** 2, -1, inflection=0.0, never_zero=True
+    ),
     "tanh": Function(lambda z: np.tanh(z), lambda z: 1 / np.cosh(z) ** 2, -1, inflection=0.0),
     "erf": Function(lambda z: erf(z), lambda z: 2 / math.sqrt(math.pi) * np.exp(-z * z), -1, inflection=0.0),
     "softplus": Function(
-        lambda z: np.maximum(z, 0.0) + np.log1p(np.exp(-np.abs(z))), lambda z: 1 / (1 + np.exp(-z)), 1
+        lambda z: np.maximum(z, 0.0) + np.log1p(np.exp(-np.abs(z))), lambda z: 1 / (1 + np.exp(-z)), 1, never_zero=True
     ),
-    "exp": Function(lambda z: np.exp(z), lambda z: np.exp(z), 1),
+    "exp": Function(lambda z: np.exp(z), lambda z: np.exp(z), 1, never_zero=True),
     "log": Function(lambda z: np.log(z), lambda z: 1 / z, -1, pole=True, positive=True),
     "sqrt": Function(lambda z: np.sqrt(z), lambda z: 0.5 / np.sqrt(z), -1, positive=True),
     "square": Function(lambda z: z * z, lambda z: 2 * z, 1, turn=0.0),

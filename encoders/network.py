@@ -34,6 +34,10 @@ class Error:
     absolute: float | Floats = 0.0
     per_term: float = 0.0
 
+    def __reduce__(self) -> str | tuple[type, tuple[object, ...]]:
+        """EXACT is known by its identity, also on a worker."""
+        return "EXACT" if self is EXACT else (Error, (self.relative, self.absolute, self.per_term))
+
 
 EXACT = Error()
 
@@ -51,7 +55,7 @@ class Affine:
     operands: Neurons  # [P, K]; ZERO pads
     bias: Floats  # [P * C]
     rounding: Error = EXACT  # of floating-point execution
-    slack: Error = EXACT  # of stored coefficients that float64 cannot hold exactly; applies in both arithmetics, and adds
+    slack: Error = EXACT  # of stored coefficients that float64 cannot hold exactly; added in both arithmetics
 
     @property
     def size(self) -> int:
@@ -66,6 +70,10 @@ class Elementwise:
     function: str  # a key of encoders.functions.FUNCTIONS
     operands: Neurons  # [n]
     rounding: Error = EXACT
+
+    def __post_init__(self) -> None:
+        if self.function == "relu" and self.rounding is not EXACT:
+            raise ValueError("a ReLU is exact; give the error to an affine layer after it")
 
     @property
     def size(self) -> int:

@@ -80,3 +80,17 @@ def test_an_error_larger_than_its_operand_is_enclosed():
     network = builder.build(builder.affine("noisy", [[1.0]], builder.inputs, slack=Error(3.0)))
     low, high = neuron_bounds(network, [1], [2], "real")
     assert low[-1] <= -4 and high[-1] >= 8
+
+
+@pytest.mark.parametrize("shrink", ["weights", "square", "exp"])
+def test_a_value_that_underflows_float64_is_not_taken_for_zero(shrink):
+    builder = NetworkBuilder(1)
+    x = builder.inputs
+    for _ in range({"weights": 4, "square": 1, "exp": 0}[shrink]):
+        x = builder.affine("down", [[1e-90 if shrink == "weights" else 1e-180]], x)
+    if shrink != "weights":
+        x = builder.elementwise("down", shrink, builder.affine("far", [[-828.0]], x) if shrink == "exp" else x)
+    x = builder.elementwise("relu", "relu", x)  # about 1e-360
+    for _ in range(4):
+        x = builder.affine("up", [[1e90]], x)
+    assert neuron_bounds(builder.build(x), [1], [1], "real")[1][-1] >= 1
