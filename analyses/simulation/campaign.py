@@ -81,7 +81,7 @@ class Campaign:
         """Half of the search comes first, to fail early. The rest builds on the exploration."""
         space, early = self.space, search - search // 2
         try:
-            self._run("saved case", [space.point(case) for case in cases], cases)
+            self._run("saved case", cases)
             start = min(early, 2 * space.dimensions + 2)
             self._sample("search", space.filling(start, self._searching), self._searching)
             self._search(early - start)
@@ -108,18 +108,18 @@ class Campaign:
     def _sample(self, phase: Phase, points: Floats, rng: np.random.Generator) -> Floats:
         seeds = rng.integers(2**31, size=len(points)).tolist()
         scenarios = [self.space.scenario(point) | {"seed": seed} for point, seed in zip(points, seeds, strict=True)]
-        self._run(phase, list(points), scenarios)
+        self._run(phase, scenarios)
         return np.array([run.robustness for run in self.runs[len(self.runs) - len(points) :]])
 
-    def _run(self, phase: Phase, points: Sequence[Floats], scenarios: Sequence[Scenario]) -> None:
+    def _run(self, phase: Phase, scenarios: Sequence[Scenario]) -> None:
         """In batches that grow while they are quick, so that the time limit is noticed."""
         done = 0
         while batch := scenarios[done : done + self._batch]:
             started = time.monotonic()
             if started > self._deadline and self.runs:
                 raise OutOfTime
-            for point, scenario, output in zip(points[done:], batch, self._simulate(batch), strict=False):
-                self.runs.append(self._judged(Run(phase, point, scenario), output))
+            for scenario, output in zip(batch, self._simulate(batch), strict=True):
+                self.runs.append(self._judged(Run(phase, self.space.point(scenario), scenario), output))
             done += len(batch)
             if len(batch) == self._batch and time.monotonic() - started < BATCH_SECONDS:
                 self._batch = min(MAX_BATCH, 2 * self._batch)

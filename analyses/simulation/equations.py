@@ -88,5 +88,5 @@ class EquationSimulator:
         steady = {name: value for name, value in given.items() if name not in self._plant.updates}
         signals = self._plant.simulate(initial, np.array([self._disturbances(each) for each in scenarios]), steady)
         signals |= {name: np.full((count, samples), given[name]) for name in self._signals if name not in signals}
-        time = self._dt * np.arange(samples)
+        time = self._dt * np.arange(samples, dtype=np.float64)
         return [Trace(time, {name: signals[name][run, :samples] for name in self._signals}) for run in range(count)]

@@ -42,7 +42,7 @@ class FunctionInFile:
         if not callable(defined.get(self.name)):
             known = (name for name, item in defined.items() if callable(item))
             raise InputError(f"there is no function '{self.name}'; {suggest(self.name, known)}", self.path.name)
-        return defined[self.name]  # type: ignore[no-any-return]
+        return defined[self.name]
 
     def prepare(self) -> None:
         _ = self._function
@@ -125,4 +125,6 @@ def _steps(signals: dict[str, list[float]], stop: float) -> np.ndarray:
     edges = np.unique([index / len(values) for values in signals.values() for index in range(len(values) + 1)])
     middles = np.repeat((edges[:-1] + edges[1:]) / 2, 2)
     columns = [np.array(values, float)[(middles * len(values)).astype(int)] for values in signals.values()]
-    return np.rec.fromarrays([np.repeat(edges * stop, 2)[1:-1], *columns], names=["time", *signals])
+    return np.rec.fromarrays(
+        [np.repeat(edges * stop, 2)[1:-1], *columns], dtype=[(name, float) for name in ("time", *signals)]
+    )

@@ -5,6 +5,7 @@ import sys
 from fractions import Fraction
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken, v_args
 
@@ -35,7 +36,7 @@ _END = rf"(?!{LETTER}|\.)"
 # rtamt's one-letter operators are operators only before an operand or a window, so `G > 0` and `X[3]` are signals.
 _OPERAND_FOLLOWS = r"(?=\s*[(~¬]|\s*!(?!=)|\s*\[[^\]]*[,:]|\s+[\w\x22`])"
 GRAMMAR = rf"""
-?start: xor
+?start: xor ";"?
 ?xor: iff | xor XOR iff -> infix
 ?iff: implies | iff IFF implies -> infix
 ?implies: disjunction (IMPLIES disjunction)*
@@ -144,10 +145,10 @@ class _Builder(Transformer):
     def sign(self, token: Token, operand: Expression) -> Expression:
         return operand if token == "+" else negative(operand)
 
-    def sum(self, first: Expression, *rest: Token) -> Expression:
+    def sum(self, first: Expression, *rest: Any) -> Expression:
         return Operation("+", (first, *map(self.sign, rest[::2], rest[1::2])))
 
-    def comparison(self, *parts: Token) -> Expression:
+    def comparison(self, *parts: Any) -> Expression:
         links = tuple(
             self.infix(left, token, right)
             for token, (left, right) in zip(parts[1::2], pairwise(parts[::2]), strict=True)

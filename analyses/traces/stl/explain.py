@@ -55,6 +55,8 @@ def _below(moment: Moment) -> list[Moment]:
             nearest = operator in ("eventually", "once") and truth == FALSE
             chosen = matching[np.argmax(bounds[matching])] if nearest else matching[0]
             found.append(Moment(evaluation, child, cells.start + int(chosen)))
+    if operator == "and" and truth == FALSE:
+        return [min(found, key=lambda part: evaluation.visit(part.node, HIGH)[part.cell])]
     return found
 
 

@@ -12,7 +12,7 @@ from specs.errors import InputError
 from specs.expressions.tree import SECONDS, Expression, Operation, names, walk
 from specs.tables.names import split_unit
 from specs.tables.read import TableSource, read_table
-from specs.tables.table import DataTable
+from specs.tables.table import DataTable, may_be_serial_dates
 
 _UNIT_WORDS = {
     "s": "sec secs second seconds",
@@ -63,6 +63,11 @@ class Layout:
     @property
     def time_names(self) -> tuple[str, ...]:
         return () if self.period is not None else (self.time,) if self.time else TIME_NAMES
+
+    def refuse_serial_dates(self, time: Floats, source: str) -> None:
+        if not self.time_unit and may_be_serial_dates(time):
+            cause = "the times may be a spreadsheet's dates, which count days; give --time-unit d, or s for seconds"
+            raise InputError(cause, source)
 
     def clock(self, column: str | None, needs: Needs, source: str) -> tuple[float, str]:
         """The time between rows, for want of a column, and the unit of time."""
@@ -120,6 +125,8 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     dated = column is not None and table.is_dated(column)
     period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
     time = table.times(column) if column else np.arange(len(table), dtype=float)
+    if not dated:
+        layout.refuse_serial_dates(time, table.source)
     run_column = _run_column(table, layout, time)
     runs = _runs(table, None if run_column in signals and not layout.run else run_column)
     for label, rows in runs.items():

@@ -45,10 +45,12 @@ class _Run:
 
 
 def _moment(verdict: Verdict) -> Moment | None:
-    """Where the formula is first violated or, failing that, first unknown."""
+    """Where the formula is first violated or first unknown, or where what never happened came nearest."""
     if verdict.low > 0:
         return None
-    moments = (watch.first_violation if verdict.high < 0 else watch.first_unknown for watch in verdict.watches)
+    moments = [watch.first_violation if verdict.high < 0 else watch.first_unknown for watch in verdict.watches]
+    if verdict.high < 0 and not any(moments):
+        moments = [watch.nearest_miss for watch in verdict.watches]
     return min(filter(None, moments), key=lambda moment: moment.time, default=None)
 
 
@@ -68,7 +70,7 @@ def _finding(formula: Expression, verdict: Verdict, trace: Trace) -> str:
     if moment is None:
         if verdict.high < 0:
             return f"The formula is violated: '{formula}' is false of the trace as a whole"
-        return "Undecided: the trace ends before the formula's window does, or has no sample in it"
+        return "Undecided: the formula's window is endless, reaches past the end of the trace, or has no sample"
     cause = causes(moment)[-1]
     if verdict.high > 0:
         hint = "; raise max_gap (--max-gap) if such gaps are acceptable" if " gap " in cause.lack else ""
@@ -76,7 +78,10 @@ def _finding(formula: Expression, verdict: Verdict, trace: Trace) -> str:
     later = "" if cause.time == moment.time else f" at {_when(cause.time, trace)}"
     values = f", with {figures.values_text(cause.signals)}" if cause.signals else ""
     truth = "true" if cause.truth > 0 else "false"
-    return f"First violated at {_when(moment.time, trace)}: '{cause.formula}' is {truth}{later}{values}"
+    opening = (
+        "Violated, since what must happen never does; it comes nearest" if verdict.time is None else "First violated"
+    )
+    return f"{opening} at {_when(moment.time, trace)}: '{cause.formula}' is {truth}{later}{values}"
 
 
 def verdict_record(formula: Expression, verdict: Verdict, trace: Trace, options: Options, longest: float) -> Record:
@@ -167,7 +172,7 @@ def assess(
     record.values["samples"] = sum(run.samples for run in runs)
     moment = _moment(verdict)
     record.plots = figures.signal_plots(formula, trace, verdict, causes(moment) if moment else [], longest)
-    if moment and verdict.high < 0:
+    if moment and verdict.time is not None:
         record.plots.append(figures.robustness_plot(moment))
     if len(runs) > 1 or at_least is not None:
         _add_rates(record, runs, at_least)

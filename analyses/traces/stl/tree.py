@@ -27,10 +27,12 @@ from rtamt.syntax.node.stl.timed_once import TimedOnce
 from rtamt.syntax.node.stl.timed_since import TimedSince
 from rtamt.syntax.node.stl.timed_until import TimedUntil
 
+from specs.errors import InputError
 from specs.expressions.tree import COMPARISONS, Expression, Operation, Window
 
 Node = Any  # rtamt has no type annotations. Each of our nodes has a `source`: the Operation that it stands for
 
+MAX_DEPTH = 130  # the visitor recurses, with several calls to a node
 STEPS = {"next": 1, "s_next": 1, "prev": -1, "s_prev": -1}
 WINDOWS_AHEAD, WINDOWS_BACK = ("always", "eventually", "until"), ("historically", "once", "since")
 
@@ -101,6 +103,9 @@ def build(formula: Expression) -> list[Node]:
             # rtamt joins its children's names and variables, which doubles at each shared node.
             node.children, node.name, node.out_vars = children, "", []
         node.source, node.written = plain, part
+        node.depth = 1 + max((child.depth for child in node.children), default=0)
+        if node.depth > MAX_DEPTH:
+            raise InputError(f"with iff, xor, unless, rise and fall spelt out, the formula is over {MAX_DEPTH} deep")
         nodes[part] = node
         return node
 

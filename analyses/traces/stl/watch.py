@@ -62,6 +62,7 @@ class Watch:
         self.fresh = self.tail = slice(0, 0)  # the cells that the last block judged, and the unsettled ones among them
         self.continuing = self._in_episode = False  # whether the cell before `fresh`, or before `tail`, is violated
         self.first_violation: Moment | None = None
+        self.nearest_miss: Moment | None = None
         self.first_unknown: Moment | None = None
         self.episodes: list[tuple[float, float]] = []
         self.episode_count = 0
@@ -127,7 +128,10 @@ class Watch:
     def _settle(self, cells: slice) -> None:
         if cells.stop == cells.start:
             return
-        high = self.bound(HIGH, cells).min()
+        worst = cells.start + int(self.bound(HIGH, cells).argmin())
+        high = self.evaluation.visit(self.root, HIGH)[worst]
+        if 0 < high < self._high:
+            self.nearest_miss = Moment(self.evaluation, self.root, worst, self.fresh.start)
         low = high if self.evaluation.complete else self.bound(LOW, cells).min()
         self._low, self._high, self._any_settled = min(self._low, low), min(self._high, high), True
         if high < 0:

@@ -80,6 +80,11 @@ def test_exploration_has_every_corner_and_covers_the_pairs():
     assert campaign.space.coverage(np.zeros((1, 3))) == 3 / (16 + 8 + 8)
 
 
+def test_failures_that_are_alike_are_listed_once():
+    campaign = conducted(lambda s: -1 - (s["road"] == "wet"), space_of(road={"choices": ["dry", "wet"]}), explore=32)
+    assert [run.scenario["road"] for run in ranked_failures(campaign.runs)] == ["wet", "dry"]
+
+
 def test_what_is_unknown_never_passes():
     space = space_of(a=[0, 1])
     crashing = conducted(lambda s: "it broke" if s["a"] > 0.8 else 1, space, estimate=100)

@@ -80,6 +80,18 @@ def test_a_failure_is_explained():
     json.dumps(record.to_json(), allow_nan=False)
 
 
+def test_the_worst_part_and_the_nearest_miss_are_named():
+    assert "'x > 9' is false" in workbench.stl("always(x > 2 and x > 9 and x > 3)", trace([1, 1])).reason
+    missed = workbench.stl("eventually[0,2](x > 5)", trace([1, 4, 2, 9]))
+    assert missed.reason.endswith("nearest at 1 s: 'x > 5' is false, with x = 4.")
+
+
+def test_depth_is_limited_after_derived_operators_are_spelt_out():
+    assert workbench.stl("always(" + "x > 0 iff " * 42 + "x > 5);", trace([1])).outcome == "violated"
+    with pytest.raises(InputError, match="deep"):
+        workbench.stl("always(" + "x > 0 iff " * 90 + "x > 5)", trace([1]))
+
+
 def test_dates_gaps_and_the_command(tmp_path, capsys):
     path = tmp_path / "level.csv"
     path.write_text("Timestamp;level\n" + "".join(f"2026-03-01 10:{m:02}:00;1,5\n" for m in (0, 5, 10, 15, 45)))
@@ -117,6 +129,7 @@ def test_a_trigger_must_fire_in_some_run():
         (trace([1, 1, 1], time=[0, 2, 1]), "row 3.*backwards"),
         (trace([1, 1, 1], time=[0, 1, 1]), "repeats"),
         (trace([1, 1, 1], time=[0, 2, 1]) | {"id": [1, 2, 3]}, "backwards"),
+        (trace([1, 1], time=[45364.9998842593, 45364.9998958333]), "spreadsheet"),
         ({"Zeit": [0, 1], "x": [1, 1]}, "no time column"),
     ],
 )
