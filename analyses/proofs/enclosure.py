@@ -3,10 +3,9 @@
 import numpy as np
 
 from analyses.proofs.lines import TINY, curve_lines, function_range, product_planes, relu_lines
-from analyses.proofs.reader import require
 from analyses.proofs.rules import LARGEST, Rules, Step, is_relu
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Floats, Product
+from encoders.network import Affine, Floats, Product
 
 NEVER_ZERO = ("exp", "sigmoid", "softplus")  # though they underflow to it
 
@@ -74,7 +73,6 @@ class Enclosure:
         return least, most, size, relative * size + (step.absolute + TINY)
 
     def _relu(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
-        require(step.layer.rounding is EXACT or not self.rules.rounds, "the checker has no rule for a ReLU that rounds")
         low, high = (each.take(step.layer.operands, axis=1) for each in (self.low, self.high))
         live = self.live[:, step.start : step.end] = high > 0
         self.lines[index] = relu_lines(low, high)

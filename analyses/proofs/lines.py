@@ -1,4 +1,4 @@
-"""Lines below and above each nonlinear operation, as arrays [below or above, each slope and then the intercept, ...]."""
+"""Lines that enclose each nonlinear operation, as arrays [below or above, each slope and then the intercept, ...]."""
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def function_range(function: Function, low: Floats, high: Floats) -> tuple[Float
 def curve_lines(function: Function, low: Floats, high: Floats, own: float) -> Floats:
     """The lines for the choices 0, 1/2 and 1, along a new first axis.
 
-    Whatever the slope, `f(z) - slope * z` is least at an end of a concave stretch, or where a convex one has that slope.
+    `f(z) - slope * z` is least at an end of a concave stretch, or where a convex one has that slope.
     """
     value, reach = function.value, np.maximum(-low, high)
     at_low, at_high = value(low), value(high)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analyses.proofs.lines import TINY
+from analyses.proofs.reader import require
 from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit
 
@@ -54,6 +55,9 @@ class Rules:
             signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]
             if layer.weights[abs(layer.weights) < TINY].any():  # only then can a weight times a bound underflow
                 absolute = absolute + TINY
+        require(
+            not is_relu(layer) or not np.any(one.relative + one.absolute), "there is no rule for a ReLU that rounds"
+        )
         relative = self.own + INFLATION * float(np.max(one.relative + other.relative))
         per_term = INFLATION * (one.per_term + other.per_term)
         limit = LARGEST if layer.rounding is EXACT else self.limit

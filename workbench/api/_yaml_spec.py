@@ -1,19 +1,23 @@
 """A YAML spec for one model: a plan, or the short form of a plan with one requirement."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import Counterexample, Record
+from analyses.formal.checks import archive
 from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Options
 from analyses.kinds import KINDS, kind_module
+from analyses.proofs import certificate
+from encoders.model import load_model
 from encoders.problem import Models
+from specs.errors import EvidenceError
 from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, parse_yaml, validate
 from specs.plan.options import RunOptions
@@ -104,6 +108,7 @@ class YamlAnswer:
     record: Record  # of the worst requirement; `details["requirements"]` lists them all, if there are several
     tensors: dict[str, np.ndarray] | None  # the counterexample's inputs, as the model takes them
     in_tensor_units: Counterexample | None
+    certificate: bytes | None = None  # where every requirement is certified
 
 
 def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
@@ -130,13 +135,53 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
         if worst.basis == "certified" and any(each.basis != "certified" for each, _, _ in answers):
             worst = replace(worst, basis="proved")
     if not worst.counterexample:
-        return YamlAnswer(worst, None, None)
+        return YamlAnswer(worst, None, None, _certificate(spec, answers) if worst.basis == "certified" else None)
     subject = Subject.of(context, getattr(check.settings, "model", None))
     inputs = subject.inputs.to_tensor(np.array(worst.counterexample.inputs)).astype(subject.element_type)
     found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist())
     parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
     ports = zip(subject.onnx.inputs, parts, strict=False)
     return YamlAnswer(worst, {port.name: part.reshape(port.shape).astype(port.dtype) for port, part in ports}, found)
+
+
+def _header(spec: YamlSpec, contexts: Sequence[Context]) -> certificate.Header:
+    (own,) = spec.hashes.values()
+    sources = {name: context.model(name).source for context in contexts for name in context.models}
+    models = [digest for source in sources.values() for digest in load_model(source).hashes.values()]
+    is_real = any(context.options.arithmetic == "real" for context in contexts)
+    return certificate.Header(tuple(models), own, "real" if is_real else "model")
+
+
+def _certificate(spec: YamlSpec, answers: Sequence[tuple[Record, Check, Context]]) -> bytes:
+    header = _header(spec, [context for _, _, context in answers])
+    return header.encode() + certificate.join([context.attachments[archive.FILE_NAME] for _, _, context in answers])
+
+
+def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic: str | None) -> Record:
+    """Each requirement's claims are built again from the spec, and judged by the stored proofs alone."""
+    spec = YamlSpec.read(models, path)
+    contexts = [spec.context(check, {"arithmetic": arithmetic} if arithmetic else {}, {}) for check in spec.checks]
+    offered = certificate.Header.read(file)
+    offered.require_covers(_header(spec, contexts))
+    records = []
+    for check, context, proofs in zip(spec.checks, contexts, certificate.split(file, len(contexts)), strict=True):
+        if offered.arithmetic == "model":
+            context.options = context.options.model_copy(update={"arithmetic": "model"})
+        prover = archive.unpack(proofs, context.engine_options())
+        try:
+            with context.at():
+                record: Record = kind_module(check.kind).assess(check.settings, context, prover)
+        except (TypeError, ValueError, LookupError) as error:
+            raise EvidenceError(f"the stored proofs do not fit it: {error}", place=f"requirement {check.id}") from error
+        if (record.outcome, record.basis) != ("holds", "certified"):
+            raise EvidenceError("the stored proofs do not certify it", place=f"requirement {check.id}")
+        record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
+        records.append(record)
+    if records[1:]:
+        records[0].reason = f"All {len(records)} requirements of the spec hold."
+        records[0].details["arithmetic"] = offered.arithmetic
+        records[0].assumptions = list(dict.fromkeys(each for record in records for each in record.assumptions))
+    return records[0]
 
 
 def yaml_question(models: Models, path: FilePath, arithmetic: str | None, *, premise_only: bool = False) -> Question:

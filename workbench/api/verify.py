@@ -9,7 +9,7 @@ from analyses.formal.solve import check_method
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource, is_yaml, load_problem
 from specs.files import FilePath
-from workbench.api import _answers
+from workbench.api import _answers, _certificates
 from workbench.api._decide import check_limits, decide_problem
 
 
@@ -23,6 +23,7 @@ def verify(
     falsify: bool = True,
     result_file: FilePath | None = None,
     counterexample: FilePath | None = None,
+    certificate: FilePath | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: Callable[[float], None] | None = None,
@@ -33,21 +34,27 @@ def verify(
     `spec` is the path of a VNN-LIB or YAML file, or VNN-LIB text. By default a proof covers floating-point
     execution, unless a 2.0 query declares its variables `real`. `result_file` gets VNN-COMP's answer, and
     `counterexample` the violating input tensors as .npz. `progress` is told the share of the region proved so far.
+    `certificate` gets the proof, once it has passed its check; the time limit does not cover that check.
     """
     sources = list(model.values()) if isinstance(model, Mapping) else [model]
-    _answers.clear([result_file, counterexample], [*sources, spec])
+    _answers.clear([result_file, counterexample, certificate], [*sources, spec])
     check_limits(timeout, threads, seed)
     check_method(method)
     options = Options(timeout=timeout, falsify=falsify, threads=threads, seed=seed, progress=progress)
+    options = replace(options, certify=bool(certificate))
     if is_yaml(spec):
         from workbench.api._yaml_spec import verify_yaml
 
         named = verify_yaml(model, spec, method, options, arithmetic)
         record, found, tensors = named.record, named.in_tensor_units, named.tensors
+        proof = named.certificate
     else:
         answer = decide_problem(lambda: load_problem(model, spec), arithmetic, method, options)
         record, found = answer.record, answer.record.counterexample
         tensors = _answers.input_tensors(answer.problem, found) if answer.problem and found else None
+        proof = _certificates.checked(answer) if certificate else None
+    if certificate:
+        _certificates.save(proof, record, certificate)
     if counterexample and tensors:
         _answers.write_tensors(tensors, counterexample)
     if result_file:

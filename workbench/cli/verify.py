@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--timeout", type=float, default=Options.timeout, metavar="SECONDS", help="default: %(default)g"
     )
     problem.configure_search(parser)
+    parser.add_argument("--certificate", metavar="FILE", help="check the proof independently, and save it")
     parser.add_argument("--result-file", metavar="FILE", help="write VNN-COMP's verdict and assignment")
     parser.add_argument("--counterexample", metavar="FILE.npz", help="save the violating input tensors")
     parser.add_argument("--serialise-assignments", metavar="DIR", help="save a VNN-LIB 2.0 assignment as .pb files")
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
             spec,
             result_file=arguments.result_file,
             counterexample=arguments.counterexample,
+            certificate=arguments.certificate,
             progress=progress,
             **problem.search_options(arguments),
         )

@@ -37,7 +37,7 @@ def entry_points(
     """A kind's `check` and `recheck`."""
 
     def check(settings: Any, context: Context) -> Record:
-        prover = Prover(context.engine_options(certify=False), settings.method)
+        prover = Prover(context.engine_options(), settings.method)
         if context.cluster_workers > 1:
             prover.cluster = Cluster(context.map, context.cluster_workers)
         try:

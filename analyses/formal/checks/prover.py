@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.decision import Confirm, Decision, Options
-from analyses.formal.parts import Cluster, decide_in_parts, opened
+from analyses.formal.parts import Cluster, decide_in_parts
 from analyses.formal.solve import solve
+from analyses.proofs.parts import opened
 from encoders.network import Floats
 from specs.errors import EvidenceError
 
