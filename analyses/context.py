@@ -31,7 +31,7 @@ class Context:
     map: Map = map  # in order, perhaps on other machines: the function and items must pickle and name no file
     cluster_workers: int = 0  # how many workers of a cluster `map` reaches
     folder: Path = Path()
-    located: Mapping[str, Mapping[str, Path]] | None = None  # where the files of each name are, if not in `folder`
+    locate: Callable[[str], Mapping[str, Path]] | None = None  # finds a name's files, where they are not in `folder`
     places: Places = field(default_factory=Places)
     keys: tuple[Key, ...] = ()  # those that lead from the top of the plan to the check's settings
     attachments: dict[str, bytes] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Context:
                 found[file.name if len(files) == 1 else f"{file.name} {number}"] = file.content
                 continue
             with self.at():
-                paths = locate(file.name, self.folder) if self.located is None else self.located[file.name]
+                paths = locate(file.name, self.folder) if self.locate is None else self.locate(file.name)
             self.used.update(paths)
             found.update(paths)
         return found

@@ -95,7 +95,8 @@ def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: O
 
 
 def _enough_parts(network: Network, parts: list[_Part], wanted: int) -> list[_Part]:
-    whole, halvable = [], list(parts)
+    whole: list[_Part] = []
+    halvable = list(parts)
     while halvable and len(whole) + len(halvable) < wanted:
         part = halvable.pop(0)
         if (move := _best_move(network, part)) == WHOLE:

@@ -36,7 +36,8 @@ def implies(strong: Expression, weak: Expression) -> bool:
             return follows(a, b.operands[1])
         if a.operator == b.operator and a.operator in _MONOTONE:
             return _window_suffices(a, b) and all(map(follows, a.operands, b.operands))
-        return all(any(_is_within(own, other) for own in _half_spaces(a)) for other in _half_spaces(b) or [None])
+        needed = _half_spaces(b)
+        return bool(needed) and all(any(_is_within(own, other) for own in _half_spaces(a)) for other in needed)
 
     return follows(strong, weak)
 
@@ -88,7 +89,7 @@ def _linear_or_opaque(side: Expression) -> Expression:
     return side
 
 
-def _is_within(inner: Inequality, outer: Inequality | None) -> bool:
-    if outer is None or inner.terms != outer.terms:
+def _is_within(inner: Inequality, outer: Inequality) -> bool:
+    if inner.terms != outer.terms:
         return False
     return inner.bound < outer.bound or (inner.bound == outer.bound and (inner.strict or not outer.strict))

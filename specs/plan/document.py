@@ -141,12 +141,13 @@ class _Reader:
     def mapping(self, keys: tuple[Key, ...]) -> dict[str, Any]:
         own: dict[str, Any] = {}
         for event in self.members():
+            line = event.start_mark.line + 1
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.fail("a key must be plain text", event)
             path = (*keys, event.value)
             if event.value in own:
                 raise self.fail(f"'{event.value}' is given twice, first on line {self.places.lines[path]}", event)
-            self.places.lines[path] = event.start_mark.line + 1
+            self.places.lines[path] = line
             own[event.value] = self.value(next(self.events), path)
         merged = own.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:

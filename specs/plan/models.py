@@ -18,7 +18,7 @@ class Variable(BaseSettings):
     unit: str = ""
     mean: Exact = Fraction(0)
     std: Exact = Fraction(1)
-    size: int = Field(1, ge=1, le=MOST_VARIABLES)
+    size: int = Field(default=1, ge=1, le=MOST_VARIABLES)
     """With a size above 1, this stands for name_0, name_1, ... in the tensor's row-major order."""
 
     @field_validator("std")
@@ -48,9 +48,9 @@ class ModelDeclaration(BaseSettings):
     description: str = ""
     inputs: Variables | None = None
     """By default X_0, X_1, ..."""
-    outputs: Scores | Variables | None = Field(None, union_mode="left_to_right")
+    outputs: Scores | Variables | None = Field(default=None, union_mode="left_to_right")
     """By default Y_0, Y_1, ... For a classifier, `probabilities` or `logits`."""
-    classes: list[str] | None = Field(None, min_length=2)
+    classes: list[str] | None = Field(default=None, min_length=2)
     """A classifier's labels, in the order of its outputs."""
 
     @model_validator(mode="before")

@@ -16,4 +16,4 @@ class RunOptions(BaseSettings):
     """`model` covers floating-point execution too; `real` only the real-valued network."""
     certificates: Literal["off", "store", "require"] = "store"
     """`store` keeps and checks a certificate where the method gives one; `require` accepts no proof without."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)

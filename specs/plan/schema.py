@@ -74,7 +74,7 @@ class Signatory(BaseSettings):
 class Plan(BaseSettings):
     """Requirements on machine-learning components, each with the check that answers it."""
 
-    version: int = Field(PLAN_VERSION, json_schema_extra={"const": PLAN_VERSION})
+    version: int = Field(default=PLAN_VERSION, json_schema_extra={"const": PLAN_VERSION})
     title: Text = "Verification and validation evidence"
     item: str = ""
     """What is being assessed: a part number or a release."""

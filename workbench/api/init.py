@@ -91,7 +91,7 @@ def _gives_probabilities(model: Model) -> bool:
 
 def _variables(ports: Sequence[Port], fallback: str, taken: set[str]) -> dict[str, int]:
     """The size of each variable, by a name that expressions can use."""
-    variables = {}
+    variables: dict[str, int] = {}
     for port in ports:
         name = _plain(port.name, fallback)
         while any(other == name or other.startswith(f"{name}_") or name.startswith(f"{other}_") for other in taken):

@@ -32,7 +32,8 @@ def recheck(
     step = "hashes"
     try:
         sums = audit.check_hashes(root)
-        records.append(_confirmed(step, f"All {len(sums)} files have the hashes that SHA256SUMS lists."))
+        others = audit.other_files(root, sums)
+        records.append(_confirmed(step, f"All {len(sums)} files have the hashes that SHA256SUMS lists.{others}"))
         step = "signature"
         evidence = read_evidence(root / EVIDENCE_FILE)
         attested = audit.check_attestation(root, sums, evidence, public_key)

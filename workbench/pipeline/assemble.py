@@ -52,7 +52,7 @@ def assemble(loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], crea
 def assemble_refusal(path: Path, result: Result, line: int | None, created: str) -> Json:
     """The evidence of a run that never got to its requirements, so that a pipeline still has reports to show."""
     requirement = {"text": "The plan can be run.", "hazards": [], "kind": "plan", "settings": {}, "models": []}
-    record = _result_json(result) | {"id": "plan", "attachments": [], "fingerprint": "", "waiver": None}
+    record: Json = _result_json(result) | {"id": "plan", "attachments": [], "fingerprint": "", "waiver": None}
     record["requirement"] = {**requirement, "domain": {}, "options": {}, "line": line}
     plan = {"name": path.name, "uri": _uri(path), "sha256": "", "copy": ""}
     return _evidence(Plan(), plan, Inputs(), [record], created)

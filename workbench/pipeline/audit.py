@@ -3,6 +3,7 @@
 import json
 import posixpath
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -34,6 +35,14 @@ def check_hashes(folder: Path) -> dict[str, str]:
         more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
         raise EvidenceError("; ".join(problems[:5]) + more, folder / SUMS_FILE)
     return sums
+
+
+def other_files(folder: Path, sums: dict[str, str]) -> str:
+    """A sentence on files that lie in the folder, but that nothing vouches for."""
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    others = list(islice((name for name in names if name not in sums and name != SUMS_FILE), 4))
+    listed = ", ".join(others[:3]) + (", ..." if others[3:] else "")
+    return f" Not part of the evidence: {listed}." if others else ""
 
 
 def check_attestation(folder: Path, sums: dict[str, str], evidence: Json, key: Ed25519PublicKey | None) -> Attested:
@@ -76,13 +85,13 @@ def _require_equal(expected: object, recorded: object, place: str) -> None:
 def _check_inputs(folder: Path, loaded: LoadedPlan, inputs: Inputs, evidence: Json) -> None:
     """Everything that a recorded result can have read is in the bundle, the weights beside a model too."""
     pairs = zip(loaded.checks, evidence["records"], strict=True)
-    needed = {file.name for check, record in pairs if not record["error"] for _, file in check.files()}
+    needed = {file.name for check, record in pairs if not record["error"] for _, file in check.files(with_models=False)}
     names = inputs.with_side_files(inputs.names(inputs.patterns))
     named = {name for record in evidence["records"] for name in record["hashes"]}
     if missing := (needed - inputs.patterns.keys()) | ({*names, *named} - inputs.files.keys()):
         raise EvidenceError(f"it has no copy of {min(missing)}", EVIDENCE_FILE)
     models = inputs.names(model.path.name for model in loaded.plan.models.values())
-    for name in (name for name in inputs.names(needed) if name in models or is_onnx(name)):
+    for name in (name for name in inputs.names(inputs.patterns) if name in models or is_onnx(name)):
         copy = inputs.files[name]["copy"]
         listed = [inputs.files[side]["copy"] for side in inputs.side_files.get(name, [])]
         _require_equal([posixpath.normpath(side) for side in side_files(copy, folder / copy)], listed, "side_files")

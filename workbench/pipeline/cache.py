@@ -42,7 +42,7 @@ class Cache:
             "version": [VERSION, installation_hash(), platform.machine()],
             "question": question(check),
             "options": check.options.model_dump(mode="json"),
-            "patterns": {pattern: self.inputs.patterns[pattern] for pattern in patterns},
+            "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},
             "files": self.inputs.hashes(self.inputs.names(patterns)),
         }
         return self.folder / f"{canonical_hash(key)}{_SUFFIX}"

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from analyses.context import locate
 from specs.errors import InputError
 from specs.files import read_bytes
+from specs.plan.document import Key, Places
 from workbench.pipeline.bundle import BundleWriter
 from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.plan import LoadedPlan
@@ -32,6 +33,11 @@ class Inputs:
 
     def hashes(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.files[name]["sha256"] for name in self.with_side_files(names)}
+
+    def problem(self, pattern: str, places: Places, keys: tuple[Key, ...]) -> InputError:
+        """Why a pattern has no files, at its place in the plan."""
+        error = self.problems.get(pattern, InputError(f"the evidence has no copy of '{pattern}'"))
+        return error if error.file else places.error(error.cause, *keys)
 
     def names(self, patterns: Iterable[str]) -> list[str]:
         return [name for pattern in patterns for name in self.patterns.get(pattern, [])]

@@ -6,6 +6,7 @@ import posixpath
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,8 @@ from workbench.executors.base import Workplace
 from workbench.pipeline.evidence_file import Json, to_record
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.plan import Check, LoadedPlan
+
+Located = dict[str, dict[str, str] | InputError]  # for each pattern, the copy of each file, or why there is none
 
 
 @dataclass
@@ -36,30 +39,26 @@ class Job:
     check: Check
     places: Places
     folder: str  # the plan's, in the bundle
-    located: dict[str, dict[str, str]]  # the copy of each file of each pattern
+    located: Located
     copies: list[str]  # all that it may read
     allow_code: bool = False
     cached: Result | None = None
 
     @classmethod
     def of(cls, check: Check, loaded: LoadedPlan, inputs: Inputs, *, allow_code: bool = False) -> "Job":
-        """Raises `InputError` where a file that the check needs could not be found."""
-        located = {}
         places = loaded.places.under(check.keys, *(("models", name) for name in check.models))
         places = replace(places, file=places.file and loaded.path.name)  # a record names no local folder
+        located: Located = {}
         for keys, file in check.files():
-            if problem := inputs.problems.get(file.name):
-                raise problem if problem.file else places.error(problem.cause, *keys)
-            located[file.name] = {name: inputs.files[name]["copy"] for name in inputs.patterns[file.name]}
+            if file.name in inputs.patterns:
+                located[file.name] = {name: inputs.files[name]["copy"] for name in inputs.patterns[file.name]}
+            else:
+                located[file.name] = inputs.problem(file.name, places, keys)
         copies = [inputs.files[name]["copy"] for name in inputs.with_side_files(inputs.names(located))]
         return cls(check, places, posixpath.dirname(inputs.plan_copy), located, copies, allow_code)
 
     def context(self, place: Workplace) -> Context:
         check = self.check
-        located = {
-            pattern: {name: place.root / copy for name, copy in copies.items()}
-            for pattern, copies in self.located.items()
-        }
         return Context(
             models=check.models,
             domain=check.domain,
@@ -69,10 +68,16 @@ class Job:
             map=place.map,
             cluster_workers=place.cluster_workers,
             folder=place.root / self.folder,
-            located=located,
+            locate=partial(_locate, self.located, place.root),
             places=self.places,
             keys=(*check.keys, check.kind),
         )
+
+
+def _locate(located: Located, root: Path, pattern: str) -> dict[str, Path]:
+    if isinstance(copies := located[pattern], InputError):
+        raise copies
+    return {name: root / copy for name, copy in copies.items()}
 
 
 def failure(error: BaseException) -> Result:

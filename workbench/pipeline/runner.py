@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from analyses.kinds import KINDS
-from specs.errors import InputError
+from specs.plan.settings import files_in
 from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
 from workbench.pipeline.cache import Cache
 from workbench.pipeline.inputs import Inputs
@@ -33,26 +33,31 @@ class Runner:
                 self.progress(len(results), len(loaded.checks), loaded.checks[index], result)
         if self.cache:
             self.cache.prune()
+        if inputs.problems and not any(result.error for result in results.values()):
+            _refuse_unbound(loaded, inputs)
         return [results[index] for index in range(len(loaded.checks))]
 
     def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> Iterator[tuple[int, Result]]:
         shared: dict[int, Task] = {}
         alone: dict[int, Task] = {}
         for index, check in _in_order_of_work(loaded.checks):
-            try:
-                job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
-            except InputError as error:
-                yield index, failure(error)
-                continue
             cached = self.cache.load(check) if self.cache else None
             if cached and not _needs_confirming(check, cached):
                 yield index, cached
             else:
+                job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
                 (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
         for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
             indices = list(tasks)
             for position, result in executor(answer, list(tasks.values()), bundle) if tasks else ():
                 yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
+
+
+def _refuse_unbound(loaded: LoadedPlan, inputs: Inputs) -> None:
+    """No check missed the file, but evidence that names a model must have its hash."""
+    named = [*files_in(loaded.plan.models, ("models",)), *(entry for check in loaded.checks for entry in check.files())]
+    keys, file = next((keys, file) for keys, file in named if file.name in inputs.problems)
+    raise inputs.problem(file.name, loaded.places, keys)
 
 
 def _needs_confirming(check: Check, cached: Result) -> bool:

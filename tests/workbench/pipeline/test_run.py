@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+import workbench
 from specs.files import file_sha256
 from tests.support.models import dense_model
 
@@ -36,6 +37,14 @@ def test_an_error_stops_no_other_check_and_names_the_users_file(project, capsys)
     assert [record["outcome"] for record in project.records] == ["error", "error", "error", "holds"]
     assert project.records[1]["reason"] == "2.csv: line 2: not a number"
     assert "plan.yaml: line 13: no such file 'l.csv'; did you mean" in capsys.readouterr().err
+
+
+def test_a_missing_model_stops_only_those_who_read_it_but_never_passes(project, capsys):
+    assert project.ask("holds", {"data": "1.csv", "model": "m"}, models={"m": "m.onnx"}).run() == 2
+    assert [record["outcome"] for record in project.records] == ["holds", "error"]
+    assert project.recheck() == 0
+    assert project.ask("holds", models={"m": "m.onnx"}).run() == 2
+    assert capsys.readouterr().err.count("line 2: no such file 'm.onnx'") == 2
 
 
 @pytest.mark.parametrize(
@@ -70,6 +79,7 @@ def test_only_our_own_files_are_replaced(project):
     assert project.ask("holds").run() == 0
     assert sorted(path.name for path in (project.out / "inputs").iterdir()) == ["1.csv", "mine.csv", "plan.yaml"]
     assert (project.out / "notes.txt").read_text() == "mine"
+    assert "Not part of the evidence: notes.txt, inputs/mine.csv." in workbench.recheck(project.out)[0].reason
 
 
 @pytest.mark.parametrize("name", ["report.pdf", "evidence.json", "SHA256SUMS", "INCOMPLETE", "inputs/1.csv"])
