@@ -67,7 +67,7 @@ def read_instances(path: FilePath) -> list[Instance]:
     for line, row in read_cells(read_bytes(path, MAX_BYTES), str(path)):
         cells = [cell.strip() for cell in row if cell.strip()]
         model, spec = (next(filter(pattern.search, cells), "") for pattern in (_MODEL, _SPEC))
-        remark = not cells or cells[0].startswith(("#", "```")) or tidy(cells[0]) in TOTALS
+        remark = not cells or cells[0].startswith("#") or tidy(cells[0]) in TOTALS
         if not remark and (instances or model or spec):
             last = max((cells.index(name) for name in (model, spec) if name), default=len(cells))
             instances.append(Instance(Path(path), line, model, spec, "".join(cells[last + 1 : last + 2])))

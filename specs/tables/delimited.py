@@ -11,7 +11,7 @@ from specs.errors import InputError
 from specs.tables.cells import tidy
 from specs.tables.columns import ArrowColumn, TextColumn
 from specs.tables.layout import HEAD_ROWS, Cells, Layout, find_layout, find_separator, is_blank, is_remark
-from specs.tables.table import MAX_CELLS, DataTable, check_size
+from specs.tables.table import MAX_CELLS, MAX_COLUMNS, DataTable, check_size
 
 NumberedRow = tuple[int, Cells]
 
@@ -85,6 +85,11 @@ def _separator(content: bytes, source: str) -> str:
     return find_separator([line[: csv.field_size_limit()] for line in lines[: max(5, HEAD_BYTES // len(lines[-1]))]])
 
 
+def _is_fence(cells: Cells) -> bool:
+    """Markdown's, around a table that was copied from a page."""
+    return len(cells) == 1 and cells[0].startswith("```")
+
+
 def _quotes_pair(content: bytes) -> bool:
     return b'"' not in content or content.count(b'"') % 2 == 0
 
@@ -99,7 +104,9 @@ def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
         for cells in reader:
             if reader.line_num > number and not paired:
                 raise csv.Error("a quotation mark is never closed")
-            if not is_blank(cells) and not (number == 1 and cells[0].startswith("sep=")):
+            if len(cells) > MAX_COLUMNS:
+                check_size(1, len(cells), source)
+            if not is_blank(cells) and not (number == 1 and cells[0].startswith("sep=")) and not _is_fence(cells):
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:

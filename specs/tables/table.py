@@ -24,13 +24,25 @@ MAX_BYTES = 1 << 30
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 200_000
 SAMPLE_CELLS = 2000
+SERIAL_DATES = (32_874, 54_789)  # 1990 to 2050
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=([.,]0{1,2})?$)")
 
 
 def check_size(rows: int, columns: int, source: str) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        limits = f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
-        raise InputError(f"a table of {rows:,} rows and {columns:,} columns is past the limit of {limits}", source)
+    for count, limit, what in ((columns, MAX_COLUMNS, "columns"), (rows * columns, MAX_CELLS, "cells")):
+        if count > limit:
+            raise InputError(f"a table of {count:,} {what} is past the limit of {limit:,}", source)
+
+
+def may_be_serial_dates(times: Floats) -> bool:
+    """Whether numbers could be a spreadsheet's days since 1900, in steps that would be odd ones in seconds."""
+    steps = np.abs(np.diff(times[:SAMPLE_CELLS]))
+    if not steps.any() or not SERIAL_DATES[0] < times[0] < SERIAL_DATES[1]:
+        return False
+    step = float(np.median(steps[steps > 0]))
+    milliseconds, minutes = step * 1000, step * 24 * 60
+    whole_minutes = abs(minutes - round(minutes)) < 0.02 and abs(milliseconds - round(milliseconds)) > 1e-3
+    return milliseconds < 0.99 or whole_minutes
 
 
 class DataTable:
