@@ -53,7 +53,7 @@
 
 #set heading(numbering: "1 ")
 #section(sections.first())
-#context if here().page() == 2 { pagebreak(weak: true) } // the matrix does not begin under the contents
+#pagebreak(weak: true) // a break that depended on the page number would never let the layout settle
 #sections.slice(1).filter(item => not item.annex).map(section).join()
 
 #pagebreak(weak: true)

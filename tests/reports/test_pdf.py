@@ -171,3 +171,10 @@ def test_two_hundred_requirements_each_have_a_bookmark(tmp_path):
     pdf = open_pdf(sample_evidence(count=200, points=50), tmp_path)
     titles = {bookmark.get_title() for bookmark in pdf.get_toc()}
     assert sum(bool(re.fullmatch(r"SR-\d+", title)) for title in titles) == 200
+
+
+@pytest.mark.parametrize("scope_length", [0, 400, 1200, 2400])
+def test_pages_are_numbered_wherever_the_scope_ends(scope_length, tmp_path):
+    evidence = sample_evidence(count=2, points=20) | {"scope": LONG_TEXT[:scope_length]}
+    pages = texts(open_pdf(evidence, tmp_path))
+    assert all(f"Page {number} of {len(pages)}" in page for number, page in enumerate(pages, 1))
