@@ -35,7 +35,7 @@ class Stage:
     bias: Floats
     error: Floats
     neurons: Neurons  # of the original network, after any ReLU
-    least: Floats  # of their values
+    least: Floats  # no value is below it, and it is the same within a group
     groups: list[Neurons]  # positions in the stage
     relu: bool = False
 
@@ -74,7 +74,12 @@ def chain_of(network: Network, least: Floats, most: Floats, options: Options) ->
             singles = list(np.arange(layer.size)[:, None])
             stages.append(
                 Stage(
-                    weights, layer.bias + weights @ least[previous], error * (1 + OWN_ERROR), own, least[own], singles
+                    weights,
+                    layer.bias + weights @ (stages[-1].least if stages else least[previous]),
+                    error * (1 + OWN_ERROR),
+                    own,
+                    least[own],
+                    singles,
                 )
             )
         elif (

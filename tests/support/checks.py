@@ -27,5 +27,5 @@ def checked(kind, settings, models, domain=None, **options):
     module, parsed, context = prepared(kind, settings, models, domain, **options)
     record = module.check(parsed, context)
     module.recheck(parsed, record, context)
-    record.to_json()
+    assert record.outcome != "error", record.reason
     return record

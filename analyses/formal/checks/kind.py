@@ -67,6 +67,8 @@ def _require_agreement(record: Record, again: Record) -> None:
     if (record.outcome, record.basis) != (again.outcome, again.basis):
         found = f"{again.outcome} ({again.basis})"
         raise EvidenceError(f"the record says {record.outcome} ({record.basis}), but the stored proofs show {found}")
+    if record.required != again.required:
+        raise EvidenceError("the record and the plan differ on whether this is required or only measured")
     if record.details.get("proofs") != again.details.get("proofs"):
         raise EvidenceError("the record says that its proofs are certified, but some have no certificate")
     for name in record.values.keys() & again.values.keys():

@@ -25,6 +25,7 @@ from analyses.formal.checks.slopes import derivative, difference, ideal
 from analyses.formal.checks.subject import Box, Subject, float_box, label, samples, with_unit
 from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
+from specs.errors import EvidenceError
 from specs.formula import Linear, all_of, compare
 from specs.plan.settings import OneOrMore, Stricter
 
@@ -164,6 +165,14 @@ def _directions(settings: Settings, subject: Subject, context: Context) -> list[
     return directions
 
 
+def _default_tolerance(output: Output, deviation: float, prover: Prover) -> Fraction:
+    """A recheck takes the stored one, as samples round differently elsewhere, but not one far above its own."""
+    derived = output.derived_tolerance(deviation, prover.options.seed)
+    if not 0 < (tolerance := prover.note("tolerance", lambda: derived)) <= 2 * derived:
+        raise EvidenceError(f"the stored tolerance is {tolerance:g}, but rounding explains only {derived:g}")
+    return Fraction(repr(tolerance))
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     subject = Subject.of(context, settings.model)
     index, *others = chosen(subject.outputs, None if settings.output is None else [settings.output], context, "output")
@@ -174,11 +183,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
         return vacuous(prover, subject, f"The domain fixes {subject.inputs.names[fixed[0]]}")
 
     bound = prover.note("rounding bound", lambda: min(output.deviation_bound() * 1.01, 1e300))
-    tolerance = settings.tolerance
-    if tolerance is None:
-        tolerance = Fraction(
-            repr(prover.note("tolerance", lambda: output.derived_tolerance(bound, context.options.seed)))
-        )
+    tolerance = _default_tolerance(output, bound, prover) if settings.tolerance is None else settings.tolerance
     deviation = min(Fraction(bound), ROUNDING_SHARE * tolerance)
     answers = []
     for axis, sign in directions:
@@ -191,7 +196,14 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if not prover.rechecking:
         record.plots.append(_plot(output, axis, answer.witness, context.options.seed))
         if answer.status != "holds":
-            add_map(record, output.slope_claim(axis, sign, tolerance - 2 * deviation), subject, None, answer.witness)
+            add_map(
+                record,
+                output.slope_claim(axis, sign, tolerance - 2 * deviation),
+                subject,
+                None,
+                answer.witness,
+                "The slope's sign",
+            )
     return record
 
 

@@ -81,7 +81,9 @@ def _subdivide(judge: _Judge, hull: Floats, free: list[int], budget: float) -> C
     return Cells(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def add_map(record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None) -> None:
+def add_map(
+    record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None, what: str = "It"
+) -> None:
     """Add the share proved and its map."""
     if not claim.query.regions:
         return
@@ -91,7 +93,7 @@ def add_map(record: Record, claim: Claim, subject: Subject, domain: Box | None, 
     cells = _subdivide(judge, hull, free, min(MOST_BOXES, WORK / claim.network.size**2))
     proved = float(cells.share[cells.state == PROVED].sum())
     record.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
-    record.reason += f" It is proved on {math.floor(proved * 1000) / 10:g}% of the region that it concerns."
+    record.reason += f" {what} is proved on {math.floor(proved * 1000) / 10:g}% of the region that it concerns."
     if domain is not None:
         widths = np.ptp(float_box(domain), axis=0)
         concerned = np.prod(np.ptp(hull, axis=0)[:count][widths > 0] / widths[widths > 0])

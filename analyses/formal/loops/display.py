@@ -82,7 +82,7 @@ def _columns(cells: Floats) -> Floats:
 def path_table(system: System, path: Witness, steps: int, end: int) -> Table:
     signals = system.simulate([path], steps)
     rows: list[list[Cell]] = [
-        [step, *(float(values[0, step]) if step < values.shape[1] else None for values in signals.values())]
+        [step, *(float(f"{values[0, step]:.7g}") if step < values.shape[1] else None for values in signals.values())]
         for step in range(end + 1)
     ]
     note = "Replayed with the controller on onnxruntime and the plant in float64."

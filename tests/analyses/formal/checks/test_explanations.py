@@ -93,8 +93,9 @@ def test_cegar_agrees_with_the_default(seed):
     assert "back to all" not in record.method and record.basis == "proved"
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_merged_neurons_enclose_the_network_at_every_refinement(seed):
+@pytest.mark.parametrize(("seed", "low"), [(0, -2), (1, 0.5), (2, 0.9)])
+def test_merged_neurons_enclose_the_network_at_every_refinement(seed, low):
+    """A narrow box has neurons that are always on, and a wide one has none."""
     from analyses.formal import cegar
     from analyses.formal.bounds import neuron_bounds
     from analyses.formal.decision import Options
@@ -103,8 +104,8 @@ def test_merged_neurons_enclose_the_network_at_every_refinement(seed):
 
     rng = np.random.default_rng(seed)
     model = load_model(dense_model(random_layers(rng, [3, 10, 10, 2])))
-    network, points = model.network, rng.uniform(-2, 1, (500, 3)).astype(np.float32).astype(float)
-    least, most = neuron_bounds(network, [-2] * 3, [1] * 3)
+    network, points = model.network, rng.uniform(low, 1, (500, 3)).astype(np.float32).astype(float)
+    least, most = neuron_bounds(network, [low] * 3, [1] * 3)
     stages = cegar.chain_of(network, least, most, Options())
     for point in points[:12]:
         small, uppers = cegar.abstraction(network, stages, least[network.inputs])

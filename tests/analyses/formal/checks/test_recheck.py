@@ -22,7 +22,7 @@ def rewrite(context, change):
     with zipfile.ZipFile(io.BytesIO(context.attachments["proofs.zip"])) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     index = json.loads(members["answers.json"])
-    change(index["answers"]["property"])
+    change(index)
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, content in (members | {"answers.json": json.dumps(index)}).items():
@@ -39,7 +39,7 @@ def test_a_recheck_runs_no_search(monkeypatch):
 @pytest.mark.parametrize("witness", [["1/2"], ["5"], ["1", "1"], None])
 def test_a_counterexample_that_does_not_replay_is_rejected(witness):
     module, settings, record, context = run("y <= 0.9")
-    rewrite(context, lambda answer: answer.update(witness=witness))
+    rewrite(context, lambda index: index["answers"]["property"].update(witness=witness))
     with pytest.raises(EvidenceError, match="does not replay"):
         module.recheck(settings, record, context)
 
@@ -55,3 +55,35 @@ def test_missing_proofs_are_rejected(attachments):
     module, settings, record, context = run("y <= 1.1")
     with pytest.raises(EvidenceError):
         module.recheck(settings, record, replace(context, attachments=attachments))
+
+
+def test_a_proof_is_certified_and_its_certificate_fits_no_other_requirement():
+    module, settings, record, context = run("y <= 1.1")
+    assert record.basis == "certified"
+    assert "certificates checked: 1" in module.recheck(settings, record, context)
+    with pytest.raises(EvidenceError, match="failed its check"):
+        module.recheck(settings.model_copy(update={"then": "y <= 0.9"}), record, context)
+
+
+def test_a_search_that_wrongly_claims_a_proof_gives_an_error(monkeypatch):
+    from analyses.formal.checks.prover import Prover
+
+    module, settings, context = prepared("property", {"then": "y <= 1.1"}, ABS, DOMAIN)
+    proof = Prover(context.engine_options()).prove("true", module.requirement(settings, context).claim()).decision
+    monkeypatch.setattr(Prover, "_search", lambda *_: proof)
+    record = module.check(settings.model_copy(update={"then": "y <= 0.9"}), context)
+    assert (record.outcome, record.basis) == ("error", "none")
+
+
+def test_a_violation_cannot_be_relabelled_as_a_measurement():
+    module, settings, record, context = run("y <= 0.9")
+    with pytest.raises(EvidenceError, match="only measured"):
+        module.recheck(settings, replace(record, required=False), context)
+
+
+def test_a_widened_derived_tolerance_is_rejected():
+    module, settings, context = prepared("monotonic", {"increasing_in": "x"}, ABS, {"x": [0, 1]})
+    record = module.check(settings, context)
+    rewrite(context, lambda index: index["notes"].update(tolerance=1e9))
+    with pytest.raises(EvidenceError, match="rounding explains only"):
+        module.recheck(settings, replace(record, values={}), context)
