@@ -1,6 +1,6 @@
 """Binds the declarations of a VNN-LIB spec to ONNX models, which become one function from inputs to outputs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -56,15 +56,15 @@ class Assembly:
         merged = self.input_count < len(inputs)
         self.violation = renumbered(spec.violation, self.variables.tolist()) if merged else spec.violation
         self._products = self.variables[np.array(spec.products, np.int64).reshape(-1, 2)]
-        # The coarsest, whose values every model can take.
-        self.element_type = min((part.model.element_type for part in parts), key=lambda kind: np.finfo(kind).bits)
+        self.element_type = _coarsest(part.model.element_type for part in parts)  # every model can take its values
 
     @cached_property
     def network(self) -> Network:
         in_order = np.array_equal(self.parts[0].inputs, np.arange(self.input_count))
         if in_order and len(self.parts) == 1 and not len(self._products):
             return self.parts[0].network
-        builder = NetworkBuilder(self.input_count, self.element_type)
+        # A model that takes float64 may still compute, and overflow, in float32.
+        builder = NetworkBuilder(self.input_count, _coarsest(part.network.element_type for part in self.parts))
         outputs = [builder.embed(part.network, builder.inputs[part.inputs]) for part in self.parts]
         neurons = np.concatenate([builder.inputs, *outputs])
         for left, right in self._products:
@@ -93,9 +93,7 @@ class Assembly:
     def idle_inputs(self) -> list[int]:
         """The inputs on which nothing that the spec mentions depends."""
         network = self.network
-        relevant = prune(
-            replace(network, outputs=network.variables[sorted(variables(self.violation))]), np.array([], int)
-        )
+        relevant = prune(replace(network, outputs=network.variables[sorted(variables(self.violation))]))
         read = np.concatenate([relevant.outputs, *(layer.operands.ravel() for layer in relevant.layers)])
         return np.flatnonzero(~np.isin(network.inputs, read)).tolist()
 
@@ -108,6 +106,10 @@ class Assembly:
     def compare(self, lower: Floats, upper: Floats) -> float:
         """The largest gap between a lowered model and onnxruntime, on points of the box."""
         return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.tensors) for part in self.parts)
+
+
+def _coarsest(types: Iterable[type[np.floating]]) -> type[np.floating]:
+    return min(types, key=lambda kind: np.finfo(kind).bits)
 
 
 def _check_counts(spec: Vnnlib, model: Model) -> None:

@@ -105,10 +105,10 @@ class NetworkBuilder:
             self.add(replace(layer, operands=renamed[layer.operands]))
         return renamed[network.outputs]
 
-    def build(self, outputs: ArrayLike, *, keep: ArrayLike = ()) -> Network:
-        """The network, without the neurons that neither `outputs` nor `keep` depend on."""
+    def build(self, outputs: ArrayLike) -> Network:
+        """The network, without the neurons that neither `outputs` nor a guard depend on."""
         flat = np.asarray(outputs, np.int64).ravel()
-        return prune(Network(len(self.inputs), tuple(self.layers), flat, self.element_type), np.asarray(keep, np.int64))
+        return prune(Network(len(self.inputs), tuple(self.layers), flat, self.element_type))
 
     def _allocate(self, count: int) -> Neurons:
         self.check_room(count)

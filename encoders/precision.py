@@ -26,6 +26,10 @@ ACCURACY = {
     "cos": (0, 12),
 }
 
+# onnxruntime replaces the formulas of GELU by kernels with constants of their own, if the model's are this near.
+GELU_CONSTANTS = np.array([0.5, 1.0, 2**0.5, 0.044715, (2 / np.pi) ** 0.5, 0.044715 * (2 / np.pi) ** 0.5])
+MATCHING = 2e-5
+
 
 def overflow_limit(element_type: type[np.floating]) -> float:
     """No proof covers floating-point execution where a magnitude can pass this."""
@@ -47,6 +51,13 @@ class Precision:
     def error(self, roundings: Any, absolute_units: Any = 0.0) -> Error:
         """Some roundings, each of which may underflow, and an absolute error in unit roundoffs."""
         return Error(self.gamma(roundings), absolute_units * self.unit + 2 * float(np.max(roundings) + 1) * self.tiny)
+
+    def replacement_roundings(self, constant: ArrayLike) -> int:
+        """How many roundings cover the difference to a constant that the runtime may use in place of this one."""
+        if np.size(constant) != 1:
+            return 0
+        gap = float(np.abs(np.ravel(constant) / GELU_CONSTANTS - 1).min())
+        return int(np.ceil(gap * (1 + MATCHING) / self.unit)) if gap < MATCHING else 0
 
     def of_function(self, function: str) -> Error:
         return EXACT if function == "relu" else self.error(*ACCURACY[function])

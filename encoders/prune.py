@@ -5,16 +5,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.network import Affine, Error, Layer, Network, Neurons
+from encoders.network import Affine, Error, Layer, Network
+
+# The name of a layer that nothing reads and that always stays: no proof covers a run in which its operands are not
+# finite. So they stay too, in any graph that the network becomes a part of.
+GUARD = "values that must be finite"
 
 
-def prune(network: Network, keep: Neurons) -> Network:
+def prune(network: Network) -> Network:
     """An affine layer loses whole positions and whole channels only, so that its weights stay shared."""
     used = np.zeros(network.size, bool)
-    used[: network.starts[0]] = used[network.outputs] = used[keep] = True
+    used[: network.starts[0]] = used[network.outputs] = True
     layers = []
     for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
         own = used[start : start + layer.size]
+        own |= layer.name == GUARD
         if own.any():
             layers.append(layer if own.all() else _narrow(layer, own))
             used[layers[-1].operands] = True

@@ -25,7 +25,7 @@ MONOTONE: dict[str, Callable[..., Any]] = {
     "Sign": np.sign,
     "Cast": np.trunc,
 }
-KEEPS_FRACTIONS = (messages.TensorProto.FLOAT, messages.TensorProto.DOUBLE, messages.TensorProto.FLOAT16)
+WHOLE_TYPES = ("BOOL", *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)))
 LARGEST_EXACT = 2.0**53
 
 
@@ -47,8 +47,8 @@ def frozen(model: Model, box: Box, arithmetic: Arithmetic) -> Model:
 
 
 def _is_step(node: "messages.NodeProto") -> bool:
-    smooth = any(attribute.name == "to" and attribute.i in KEEPS_FRACTIONS for attribute in node.attribute)
-    return node.op_type in MONOTONE and node.domain in DEFAULT_DOMAINS and not smooth
+    targets = {messages.TensorProto.DataType.Name(each.i) for each in node.attribute if each.name == "to"}
+    return node.op_type in MONOTONE and node.domain in DEFAULT_DOMAINS and targets.issubset(WHOLE_TYPES)
 
 
 def _steady_value(model: Model, node: "messages.NodeProto", box: Box, arithmetic: Arithmetic) -> np.ndarray | None:

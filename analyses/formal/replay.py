@@ -57,8 +57,9 @@ def representable_box(region: Region, element_type: type[np.floating]) -> tuple[
         lower, upper = np.nan_to_num(np.array([region.lower, region.upper], np.float64).astype(element_type))
     below = [value < bound for value, bound in zip(lower.tolist(), region.lower, strict=True)]
     above = [value > bound for value, bound in zip(upper.tolist(), region.upper, strict=True)]
-    low = np.where(below, np.nextafter(lower, np.inf), lower)
-    high = np.where(above, np.nextafter(upper, -np.inf), upper)
+    with np.errstate(over="ignore"):
+        low = np.where(below, np.nextafter(lower, np.inf), lower)
+        high = np.where(above, np.nextafter(upper, -np.inf), upper)
     return np.where(low <= high, low, lower).astype(np.float64), np.where(low <= high, high, upper).astype(np.float64)
 
 

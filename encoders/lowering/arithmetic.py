@@ -12,11 +12,13 @@ from encoders.builder import NetworkBuilder
 from encoders.lowering.fusion import fuse
 from encoders.network import EXACT, ZERO, Affine, Error, Floats, Layer, Network, Neurons
 from encoders.precision import Precision, compound, is_power_of_two, stored, worst_relative
+from encoders.prune import GUARD
 from specs.errors import UnsupportedModel
 
 MAX_WEIGHTS = 100_000_000
 SUM_DEPTH = 6  # layers that are searched for the squares under a root
 NARROW = 8  # up to this many terms, zero weights and exact products are left out of a sum's roundings
+NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in real arithmetic hardly notice
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
 
@@ -62,7 +64,14 @@ class Arithmetic(NetworkBuilder):
         return neurons
 
     def finish(self, outputs: Neurons) -> Network:
-        network = self.build(outputs, keep=np.concatenate([[ZERO], *self._kept]))
+        kept = np.unique(np.concatenate([[ZERO], *self._kept]))
+        if len(kept := kept[kept > len(self.inputs)]):  # the inputs are always bounded
+            self.affine(GUARD, np.zeros((1, len(kept))), kept)
+        # An output that is the zero neuron or an input lets a query be settled without the network and its guard.
+        bare = outputs <= (len(self.inputs) if len(kept) else ZERO)
+        outputs = outputs.copy()
+        outputs[bare] = self.combine("output", [(1.0, outputs[bare])])
+        network = self.build(outputs)
         for layer in network.layers:
             if isinstance(layer, Affine) and not np.isfinite(layer.weights.sum() + layer.bias.sum()):
                 raise UnsupportedModel("a weight or a constant is not finite", place=f"node '{layer.name}'")
@@ -141,7 +150,8 @@ class Arithmetic(NetworkBuilder):
     def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
         """Division by a constant, or multiplication by its rounded reciprocal."""
         inexact = int(not is_power_of_two(divisor).all())
-        return self.rescale(x, 1 / np.asarray(divisor, np.float64), roundings=inexact, computed=inexact)
+        roundings = inexact + self.precision.replacement_roundings(divisor)
+        return self.rescale(x, 1 / np.asarray(divisor, np.float64), roundings=roundings, computed=inexact)
 
     def plus(self, x: Neurons, y: Neurons, sign: float = 1.0) -> Neurons:
         """`x + sign * y`."""
@@ -161,6 +171,19 @@ class Arithmetic(NetworkBuilder):
         if function == "sqrt" and self._is_sum_of_squares(x):
             x = self.apply("relu", x)  # its error bound reaches below zero, though its value never does
         return self.elementwise(self.name, function, x, rounding=rounding or self.precision.of_function(function))
+
+    def noise(self, size: Neurons, share: float) -> Neurons:
+        """Zero over the reals, and in floating point anything within `share * |size|` of it."""
+        terms = [(sign * share / 2 / NOISE_GAIN, size) for sign in (1, -1)]
+        return self.combine(self.name, terms, rounding=Error(NOISE_GAIN))
+
+    def biases(self, x: Neurons) -> Floats:
+        """The constant that its own layer adds to each neuron, such as a mask."""
+        owners, found = np.searchsorted(self._starts, x, side="right") - 1, np.zeros(x.shape)
+        for owner in np.unique(owners[owners >= 0]):
+            if isinstance(layer := self.layers[owner], Affine):
+                found[owners == owner] = layer.bias[x[owners == owner] - self._starts[owner]]
+        return found
 
     def argument_of(self, function: str, x: Neurons) -> Neurons:
         """The neurons that `x` is this function of, or an empty array if it is not."""

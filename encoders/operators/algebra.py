@@ -23,7 +23,7 @@ def add_tensors(math: Arithmetic, left: Tensor, right: Tensor, sign: float = 1.0
     if (masked := math.masks(shift)).any():  # Softmax leaves these entries out, and any other reader is refused
         math.keep(x)
         return np.where(masked, math.constant(math.name, -np.inf), math.rescale(x, scale, np.where(masked, 0, shift)))
-    return math.rescale(x, scale, shift)
+    return math.rescale(x, scale, shift, roundings=math.precision.replacement_roundings(shift))
 
 
 def add(node: Node) -> Neurons:
@@ -42,7 +42,10 @@ def multiply(node: Node) -> Neurons:
     if node.is_variable(0) and node.is_variable(1):
         return node.math.times(node.neurons(0), node.neurons(1))
     variable = 0 if node.is_variable(0) else 1
-    return node.math.rescale(node.neurons(variable), node.floats(1 - variable))
+    factor = node.floats(1 - variable)
+    return node.math.rescale(
+        node.neurons(variable), factor, roundings=node.math.precision.replacement_roundings(factor)
+    )
 
 
 def divide(node: Node) -> Neurons:

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
 from encoders.network import Error, Neurons
+from encoders.operators.piecewise import clamp
 from encoders.operators.reductions import REDUCERS, reduce_axes
 
 DEFAULT_EPSILON = float(np.float32(1e-5))
+LARGEST_LOSS, SMALLEST_EPSILON = 1e-3, 1e-30  # within these, rounding and underflow fit the clamp's margin
 SCALE_ROUNDINGS = 8  # in gamma / sqrt(variance + epsilon), however the runtime forms it
-NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in real arithmetic hardly notice
 
 
 def _by_channel(values: NDArray, x: Neurons) -> NDArray:
@@ -40,14 +41,20 @@ def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
     mean = reduce_axes(math, Arithmetic.mean, x, axes)
     centred = math.plus(x, mean, -1.0)
     variance = reduce_axes(math, Arithmetic.mean, math.apply("square", centred), axes)
-    # E[x^2] - mean^2 errs in proportion to the mean's square too. `noise` is zero, but with that error.
-    loss = math.precision.gamma(3 * (x.size // mean.size + 4))
-    mean_square = math.elementwise(node.name, "square", mean)
-    terms = [(sign * loss / 2 / NOISE_GAIN, mean_square) for sign in (1, -1)]
-    noise = math.combine(node.name, terms, rounding=Error(NOISE_GAIN))
-    epsilon = node.attribute("epsilon", DEFAULT_EPSILON)
+    count, epsilon = x.size // mean.size, node.attribute("epsilon", DEFAULT_EPSILON)
+    # E[x^2] - mean^2 errs in proportion to the mean's square too.
+    loss = math.precision.gamma(3 * (count + 4))
+    noise = math.noise(math.elementwise(node.name, "square", mean), loss)
     padded = math.combine(node.name, [(1.0, variance), (1.0, noise)], epsilon, rounding=Error(loss))
-    return math.over(centred, math.apply("sqrt", padded))
+    result = math.over(centred, math.apply("sqrt", padded))
+    if loss > LARGEST_LOSS or epsilon < SMALLEST_EPSILON:
+        return result
+    # No entry passes sqrt(count * variance / padded), which bounds of a product cannot see. The root below is
+    # defined only while the noise leaves 7/8 of the variance, so the clamp never changes a value.
+    spare = math.combine(node.name, [(1 / 8, variance), (1.0, noise)], 0.99 * epsilon)
+    math.keep(math.elementwise(node.name, "sqrt", spare))
+    limit = 1.07 * (1 + 8 * loss) * count**0.5
+    return clamp(math, result, -limit, limit)
 
 
 def _affine(node: Node, x: Neurons, scale: NDArray, shift: NDArray) -> Neurons:

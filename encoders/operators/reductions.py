@@ -8,7 +8,7 @@ import numpy as np
 from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
 from encoders.network import ZERO, Neurons
-from encoders.operators.piecewise import magnitude
+from encoders.operators.piecewise import clamp, magnitude
 from encoders.operators.softmax import log_sum_exp
 
 Reducer = Callable[[Arithmetic, Neurons], Neurons]
@@ -23,6 +23,15 @@ def reduce_axes(arithmetic: Arithmetic, reducer: Reducer, x: Neurons, axes: Sequ
 
 
 def _product(arithmetic: Arithmetic, x: Neurons) -> Neurons:
+    """In any order: the factors above 1 could overflow together, or magnify what the others lose to underflow."""
+    if x.shape[-1] <= 2:
+        return _product_by_halves(arithmetic, x)
+    largest = _product_by_halves(arithmetic, clamp(arithmetic, magnitude(arithmetic, x), low=1.0))
+    lost = arithmetic.noise(largest, 2 * x.shape[-1] * arithmetic.precision.tiny)
+    return arithmetic.combine(arithmetic.name, [(1.0, _product_by_halves(arithmetic, x)), (1.0, lost)])
+
+
+def _product_by_halves(arithmetic: Arithmetic, x: Neurons) -> Neurons:
     while (half := x.shape[-1] // 2) > 0:
         x = np.concatenate([arithmetic.times(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
     return x[..., 0]

@@ -22,6 +22,11 @@ def compare(node: Node) -> Comparison:
     return comparison
 
 
+def step(node: Node) -> UnsupportedModel:
+    """In `verify` on VNN-LIB, where the result provably stays the same on the region."""
+    node.refuse("this operator is not continuous")
+
+
 def where(node: Node) -> Tensor | Neurons:
     """A constant condition; or a choice between the two compared values; or PyTorch's thresholded Softplus."""
     condition = node.operands[0]
@@ -49,5 +54,6 @@ def _same(left: Tensor, right: Tensor) -> bool:
 
 OPERATORS: dict[str, Lowering] = {
     **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], compare),
+    **dict.fromkeys(["Ceil", "Equal", "Floor", "Round", "Sign"], step),
     "Where": where,
 }

@@ -15,6 +15,7 @@ from encoders.precision import ACCURACY
 from specs.errors import UnsupportedModel
 
 MOST_PAIRS = 100_000  # of entries, in all rows together: beyond this the tight form costs more than it gains
+FEW_PAIRS = 4096  # up to here every difference is capped; beyond, those that a constant makes large
 CAP = 100.0  # on differences: past it an entry's share is below exp(-CAP) either way
 
 
@@ -30,32 +31,22 @@ def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
         return math.apply("sigmoid", lead, rounding)
     result = np.full(x.shape, ZERO)
     if x.size * x.shape[-1] <= MOST_PAIRS:
-        capped = x.size == x.shape[-1]  # a classifier's scores can be far apart, and for one row the cap is cheap
-        shares = math.apply("reciprocal", _relative_sums(math, x, live, capped=capped), rounding)
-        result[live] = (
-            math.combine(math.name, [(1.0, shares)], slack=Error(absolute=2 * exp(-CAP))) if capped else shares
-        )
+        result[live] = _shares_by_pairs(math, x, live, rounding)
     else:
-        _, powers, sums = _centred_sums(math, x, live)
-        shares = np.broadcast_to(math.elementwise(math.name, "reciprocal", sums), x.shape)
-        result[live] = math.product(math.name, powers[live], shares[live], rounding=rounding)
+        logarithm = np.broadcast_to(_log_sum(math, x, live), x.shape)
+        deficit = math.apply("relu", math.combine(math.name, [(1.0, logarithm[live]), (-1.0, x[live])]))
+        result[live] = math.apply("exp", math.combine(math.name, [(-1.0, deficit)]), rounding)
     return result
 
 
 def log_softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
-    rounding, live = _log_error(math, x), np.ones(x.shape, bool)
-    if x.size * x.shape[-1] <= MOST_PAIRS:
-        logarithm = math.elementwise(math.name, "log", _relative_sums(math, x, live)).reshape(x.shape)
-        return math.combine(math.name, [(-1.0, logarithm)], rounding=rounding)
-    centred, _, sums = _centred_sums(math, x, live)
-    terms = [(1.0, centred), (-1.0, math.elementwise(math.name, "log", sums))]
-    return math.combine(math.name, terms, rounding=rounding)
+    exact = math.combine(math.name, [(1.0, x), (-1.0, _log_sum(math, x, np.ones(x.shape, bool)))])
+    return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
 
 
 def log_sum_exp(math: Arithmetic, x: Neurons) -> Neurons:
-    centred, _, sums = _centred_sums(math, x, np.ones(x.shape, bool))
-    terms = [(1.0, x[..., :1]), (-1.0, centred[..., :1]), (1.0, math.elementwise(math.name, "log", sums))]
-    return math.combine(math.name, terms, rounding=_log_error(math, x))[..., 0]
+    exact = _log_sum(math, x, np.ones(x.shape, bool))[..., 0]
+    return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
 
 
 def _sum_roundings(x: Neurons) -> float:
@@ -67,29 +58,36 @@ def _log_error(math: Arithmetic, x: Neurons) -> Error:
     return math.precision.error(3, 2 * _sum_roundings(x) + ACCURACY["log"][0] * log(x.shape[-1]))
 
 
-def _relative_sums(math: Arithmetic, x: Neurons, live: np.ndarray, *, capped: bool = False) -> Neurons:
-    """`sum_j exp(x_j - x_i)` for each live entry i, flat."""
+def _shares_by_pairs(math: Arithmetic, x: Neurons, live: np.ndarray, rounding: Error) -> Neurons:
+    """`1 / sum_j exp(x_j - x_i)` for each live entry i, flat."""
     width = x.shape[-1]
     others = (np.arange(width)[:, None] + np.arange(1, max(width, 2))) % width
     pairs = live[..., None] & live[..., others] & (width > 1)
-    own = np.broadcast_to(x[..., None], pairs.shape)
-    if capped:
-        room = math.combine(math.name, [(-1.0, x[..., others][pairs]), (1.0, own[pairs])], CAP)
-        differences = math.combine(math.name, [(-1.0, math.apply("relu", room))], CAP)
-    else:
-        differences = math.combine(math.name, [(1.0, x[..., others][pairs]), (-1.0, own[pairs])])
+    own, other = np.broadcast_to(x[..., None], pairs.shape)[pairs], x[..., others][pairs]
+    capped = (x.size == width or len(own) <= FEW_PAIRS) | (math.biases(other) - math.biases(own) > CAP / 2)
+    differences = np.full(len(own), ZERO)
+    differences[~capped] = math.combine(math.name, [(1.0, other[~capped]), (-1.0, own[~capped])])
+    room = math.combine(math.name, [(-1.0, other[capped]), (1.0, own[capped])], CAP)
+    differences[capped] = math.combine(math.name, [(-1.0, math.apply("relu", room))], CAP)
     powers = np.full(pairs.shape, ZERO)
     powers[pairs] = math.elementwise(math.name, "exp", differences)
-    return math.affine(math.name, np.ones((1, pairs.shape[-1])), powers[live], 1.0)[:, 0]
+    sums = math.affine(math.name, np.ones((1, pairs.shape[-1])), powers[live], 1.0)[:, 0]
+    shares = math.apply("reciprocal", sums, rounding)
+    return math.combine(math.name, [(1.0, shares)], slack=Error(absolute=2 * exp(-CAP))) if capped.any() else shares
 
 
-def _centred_sums(math: Arithmetic, x: Neurons, live: np.ndarray) -> tuple[Neurons, Neurons, Neurons]:
-    """`x - c` for a c near each row's mean, which keeps the range small; its exponentials; and their sum."""
-    width = x.shape[-1]
-    centre = math.affine(math.name, np.full((1, width), 1 / width), np.where(live, x, ZERO))
-    centred = math.combine(math.name, [(1.0, np.where(live, x, ZERO)), (-1.0, centre)])
-    powers = np.where(live, math.elementwise(math.name, "exp", centred), ZERO)
-    return centred, powers, math.affine(math.name, np.ones((1, width)), powers)
+def _log_sum(math: Arithmetic, x: Neurons, live: np.ndarray) -> Neurons:
+    """[..., 1]: `log(sum(exp(x)))` of the live entries, as a tree of `a + softplus(b - a)`, which cannot overflow."""
+    order = np.argsort(np.where(live, -math.biases(x), np.inf), kind="stable")  # a masked entry is never an `a`
+    x, live = (np.take_along_axis(array, order, -1) for array in (x, live))
+    while (count := x.shape[-1]) > 1:
+        half = -(-count // 2)
+        first, paired = x[..., : count - half], live[..., half:]
+        lead = math.combine(math.name, [(1.0, x[..., half:][paired]), (-1.0, first[paired])])
+        gain = math.elementwise(math.name, "softplus", lead)
+        first[paired] = math.combine(math.name, [(1.0, first[paired]), (1.0, gain)])
+        x, live = x[..., :half], live[..., :half]
+    return x
 
 
 def _along_axis(node: Node, function: Callable[[Arithmetic, Neurons], Neurons]) -> Neurons:
@@ -101,7 +99,7 @@ def _along_axis(node: Node, function: Callable[[Arithmetic, Neurons], Neurons]) 
 
 
 def softmax(node: Node) -> Neurons:
-    """Entries may be masked with -inf or the type's lowest value."""
+    """Entries may be masked with -inf or any large negative constant."""
     return _along_axis(node, softmax_of)
 
 

@@ -18,7 +18,7 @@ NEWEST_OPSET, NEWEST_IR = 24, 11  # the onnx package runs ahead of onnxruntime
 WITHOUT_CASES = {
     *FAMILIES["scikit-learn"],
     *FAMILIES["Control flow"],
-    *("Cast", "CastLike", "Trilu"),
+    *("Cast", "CastLike", "Trilu", "Ceil", "Equal", "Floor", "Round", "Sign"),
     *("Constant", "ConstantOfShape", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where", "IsInf", "IsNaN"),
 }
 # onnxruntime, PyTorch and the import leave the overhang of ceil_mode out of the count; this case counts it.

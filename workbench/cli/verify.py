@@ -2,7 +2,10 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
 
 from analyses.evidence import Record, Table, exit_status
 from analyses.formal.decision import Options
@@ -12,6 +15,7 @@ from workbench.cli.progress import Progress
 
 # An empty region is unsatisfiable to the standard; stderr and the exit status still say that it is vacuous.
 STANDARD_WORDS = {"timeout": "timed-out", "vacuous": "unsat"}
+VERDICTS = (b"sat", b"unsat", b"timeout", b"unknown", b"error")
 SHOWN_ROWS = 20
 
 
@@ -25,6 +29,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--result-file", metavar="FILE", help="write VNN-COMP's verdict and assignment")
     parser.add_argument("--counterexample", metavar="FILE.npz", help="save the violating input tensors")
     parser.add_argument("--serialise-assignments", metavar="DIR", help="save a VNN-LIB 2.0 assignment as .pb files")
+    _withdraw_before_parsing(parser)
+
+
+def _withdraw_before_parsing(parser: argparse.ArgumentParser) -> None:
+    """An earlier verdict must not outlive a usage error. Any other file stays, since its name may be the mistake."""
+    parse = parser.parse_known_args
+
+    def withdraw_and_parse(words: Sequence[str], namespace: Any = None) -> Any:
+        finder = argparse.ArgumentParser(add_help=False)
+        finder.add_argument("--result-file", nargs="?", const="", default="", type=Path)
+        if (path := finder.parse_known_args(words)[0].result_file) and path.is_file():
+            with path.open("rb") as file:
+                stale = file.readline(20).strip() in VERDICTS
+            if stale:
+                path.resolve().unlink()
+        return parse(words, namespace)
+
+    parser.parse_known_args = withdraw_and_parse  # type: ignore[assignment, method-assign]
 
 
 def run(arguments: argparse.Namespace) -> int:
