@@ -92,8 +92,8 @@ def assess_stream(
             time = index * period if row.time is None else row.time
             if time <= latest:
                 raise InputError("time repeats or runs backwards; a stream is one run", "stdin", f"line {row.line}")
-            if index == 1:
-                layout.refuse_serial_dates(np.array([latest, time]), "stdin")
+            if index == 1 and row.clock:
+                layout.refuse_serial_dates(np.array([latest, time]), row.clock, "stdin")
             waiting.append((latest := time, *row.values))
     finally:
         flush()  # a bad row does not swallow the alarms before it

@@ -64,10 +64,10 @@ class Layout:
     def time_names(self) -> tuple[str, ...]:
         return () if self.period is not None else (self.time,) if self.time else TIME_NAMES
 
-    def refuse_serial_dates(self, time: Floats, source: str) -> None:
-        if not self.time_unit and may_be_serial_dates(time):
-            cause = "the times may be a spreadsheet's dates, which count days; give --time-unit d, or s for seconds"
-            raise InputError(cause, source)
+    def refuse_serial_dates(self, time: Floats, column: str, source: str) -> None:
+        if not self.time_unit and _unit_word(column) not in UNITS and may_be_serial_dates(time):
+            advice = "put the unit in the column's name, as in 'time (d)' or 'time (s)'"
+            raise InputError(f"the times may be a spreadsheet's dates, which count days; {advice}", source)
 
     def clock(self, column: str | None, needs: Needs, source: str) -> tuple[float, str]:
         """The time between rows, for want of a column, and the unit of time."""
@@ -82,8 +82,12 @@ class Layout:
         stated = split_unit(column)[1].lower() or ("step" if column.lower().endswith("step") else "")
         if stated and stated not in UNITS and needs.unit:
             raise InputError(f"the unit of '{column}' is not one of time; give --time-unit", source)
-        last_word = re.sub("^(timestamp|time)", "", re.split(r"[\s_.-]", column.lower())[-1])
-        return 1.0, UNITS.get(stated or last_word, "s")
+        return 1.0, UNITS.get(_unit_word(column), "s")
+
+
+def _unit_word(column: str) -> str:
+    """The part of a name such as `time (ms)` or `time_ms` that would be its unit."""
+    return split_unit(column)[1].lower() or re.sub("^(timestamp|time)", "", re.split(r"[\s_.-]", column.lower())[-1])
 
 
 def _runs(table: DataTable, column: str | None) -> dict[str, Indices | slice]:
@@ -125,8 +129,8 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     dated = column is not None and table.is_dated(column)
     period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
     time = table.times(column) if column else np.arange(len(table), dtype=float)
-    if not dated:
-        layout.refuse_serial_dates(time, table.source)
+    if column and not dated:
+        layout.refuse_serial_dates(time, column, table.source)
     run_column = _run_column(table, layout, time)
     runs = _runs(table, None if run_column in signals and not layout.run else run_column)
     for label, rows in runs.items():

@@ -172,3 +172,9 @@ def test_the_command_prints_a_stream_as_json_lines(monkeypatch, capsys):
     assert main(["stl", "always(x > 0)", "-"]) == 1
     events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(event["event"], event.get("time")) for event in events] == [("alarm", 1), ("alarm", 4), ("end", None)]
+
+
+@pytest.mark.parametrize(("column", "outcome"), [("time (d)", "holds"), ("time_s", "violated")])
+def test_a_unit_in_the_name_settles_serial_dates(column, outcome):
+    data = {column: 45364.25 + np.arange(4) / 86400, "x": [1, 1, 1, 0]}
+    assert workbench.stl("always[0,1500ms] x > 0", data).outcome == outcome
