@@ -174,6 +174,17 @@ def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
             unstable = (enclosure.low[:, own] < 0) & (enclosure.high[:, own] > 0)
             wanted = (roles[own] >= FEEDS_CURVE) | ((roles[own] == FEEDS_RELU) & unstable)
             boxes, neurons = np.nonzero(wanted & enclosure.sound[:, None])
-            for first in range(0, len(boxes), rules.lanes // 2):
-                part = slice(first, first + rules.lanes // 2)
-                tighten(enclosure, boxes[part], step.start + neurons[part])
+            _tighten_layer(enclosure, index, boxes, step.start + neurons)
+
+
+def _tighten_layer(enclosure: Enclosure, index: int, boxes: np.ndarray, neurons: Neurons) -> None:
+    rules = enclosure.rules
+    if len(boxes) and rules.is_sparse_up_to(index):
+        from analyses.proofs.sparse import neuron_bounds
+
+        bound = neuron_bounds(enclosure, boxes, neurons, index)
+        enclosure.narrow((boxes, neurons), bound[::2], -bound[1::2])
+        return
+    for first in range(0, len(boxes), rules.lanes // 2):
+        part = slice(first, first + rules.lanes // 2)
+        tighten(enclosure, boxes[part], neurons[part])

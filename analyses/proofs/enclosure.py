@@ -7,8 +7,6 @@ from analyses.proofs.rules import LARGEST, Rules, Step, is_relu
 from encoders.functions import FUNCTIONS
 from encoders.network import Affine, Floats, Product
 
-NEVER_ZERO = ("exp", "sigmoid", "softplus")  # though they underflow to it
-
 
 def _widen(low: Floats, high: Floats, relative: Floats | float) -> tuple[Floats, Floats]:
     at_low, at_high = relative * abs(low), relative * abs(high)
@@ -30,7 +28,7 @@ class Enclosure:
         reach = np.maximum(-low[:, inputs], high[:, inputs])
         self.sound = (reach < rules.limit).all(axis=1)
         self.error, self.live = np.zeros(low.shape), np.ones(low.shape, bool)
-        self.error[:, inputs], self.live[:, inputs] = rules.own * reach, reach > 0
+        self.error[:, inputs], self.live[:, inputs] = rules.own * reach + TINY * (reach > 0), reach > 0
         self.lines: dict[int, Floats] = {}  # by layer, each moved outward by the neuron's error
         self.curves: dict[int, Floats] = {}
 
@@ -91,7 +89,7 @@ class Enclosure:
             assert not isinstance(layer, Affine)
             function, live = FUNCTIONS[layer.function], np.ones_like(live)
             least, most = function_range(function, low, high)
-            most = np.maximum(most, TINY) if layer.function in NEVER_ZERO else most
+            most = np.maximum(most, TINY) if function.never_zero else most
             self.curves[index] = curve_lines(function, low, high, own)
             self.lines[index] = self.curves[index][1].copy()
         self.live[:, step.start : step.end] = live

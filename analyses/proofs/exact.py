@@ -72,8 +72,6 @@ class _Graph:
             if isinstance(layer, Affine):
                 self._add_sums(layer, start)
             else:
-                is_exact = not (rounds and np.any(layer.rounding.relative + layer.rounding.absolute))
-                require(is_exact, "there is no rule for a ReLU that rounds")
                 self.relu_of |= enumerate(layer.operands.tolist(), start)
         self.feeds_relu = set(self.relu_of.values())
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from analyses.proofs.lines import TINY
-from analyses.proofs.reader import require
 from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit
 
@@ -13,6 +12,7 @@ CASE_ROWS = 4096  # a case's further rows are left out, which can only lose a pr
 LARGEST = 1e100
 INFLATION = 1 + 2.0**-20  # covers the rounding of the error terms themselves
 FEEDS_RELU, FEEDS_CURVE = 1, 2
+SPARSE_WIDTH, SPARSE_OPERANDS = 256, 8
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Rules:
         self.limit = min(overflow_limit(network.element_type), LARGEST) if self.rounds else LARGEST
         self.steps = [self._step(layer, start) for layer, start in zip(network.layers, network.starts, strict=False)]
         # How many objectives share a backward pass: enough for BLAS, and few enough to stay small.
-        self.lanes = int(np.clip((1 << 22) // max([network.size, *(each.size for each in operands)]), 8, 512)) & ~1
+        self.lanes = int(np.clip((1 << 22) // max([network.size, *(each.size for each in operands)]), 8, 1024)) & ~1
 
     def _step(self, layer: Layer, start: int) -> Step:
         one, other = layer.rounding if self.rounds else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
@@ -55,9 +55,6 @@ class Rules:
             signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]
             if layer.weights[abs(layer.weights) < TINY].any():  # only then can a weight times a bound underflow
                 absolute = absolute + TINY
-        require(
-            not is_relu(layer) or not np.any(one.relative + one.absolute), "there is no rule for a ReLU that rounds"
-        )
         relative = self.own + INFLATION * float(np.max(one.relative + other.relative))
         per_term = INFLATION * (one.per_term + other.per_term)
         limit = LARGEST if layer.rounding is EXACT else self.limit
@@ -66,6 +63,12 @@ class Rules:
     def layer_of(self, neurons: np.ndarray | int) -> np.ndarray:
         """-1 for the inputs."""
         return np.asarray(self.starts.searchsorted(neurons, side="right") - 1)
+
+    def is_sparse_up_to(self, index: int) -> bool:
+        """Which of the two backward passes is the faster. Either is right."""
+        layers = self.network.layers[: index + 1]
+        is_wide = self.steps[index].start >= SPARSE_WIDTH * len(layers)
+        return is_wide and all(layer.operands[0].size <= SPARSE_OPERANDS for layer in layers)
 
     def roles(self, free: np.ndarray) -> np.ndarray:
         """Which neurons a refresh bounds again, given the inputs that are free. Soundness does not depend on it."""

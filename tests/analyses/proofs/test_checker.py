@@ -102,6 +102,19 @@ def test_regions_share_batches_and_each_is_judged(monkeypatch, width):
         assert rejection(miss.network, broken, content).startswith(f"region {number}, box ")
 
 
+@pytest.mark.parametrize("operation", ["maximum", "convolution", "product", "tanh"])
+def test_the_sparse_pass_gives_the_bounds_of_the_dense_one(monkeypatch, operation):
+    network = random_network(np.random.default_rng(5), 3, ("relu", operation, "relu"))
+    rules, regions = Rules(network, "model"), [box_query(network, low, 1).regions[0] for low in (-1, 0.5)]
+    monkeypatch.setattr("analyses.proofs.sparse.MOST_TERMS", 100)
+    bounds = []
+    for is_sparse in (False, True):
+        monkeypatch.setattr(rules, "is_sparse_up_to", lambda _, answer=is_sparse: answer)
+        refresh(known := Enclosure(rules, *starting_bounds(rules, regions)), rules.roles(np.ones(3, bool)))
+        bounds.append([known.low, known.high])
+    np.testing.assert_allclose(*bounds, rtol=1e-11, atol=1e-12)
+
+
 def test_the_checker_loads_none_of_the_search():
     code = "import sys, analyses.proofs.checker, analyses.proofs.exact; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
