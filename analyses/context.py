@@ -37,6 +37,7 @@ class Context:
     attachments: dict[str, bytes] = field(default_factory=dict)
     used: dict[str, Path] = field(default_factory=dict)
     ran_code: bool = False
+    proofs_checked: bool = False  # set by a `recheck` that derived the verdict from certificates and counterexamples
 
     def model(self, name: str | None = None) -> Model:
         """The model of that name, or without a name the plan's only one."""
@@ -71,7 +72,7 @@ class Context:
 
     def attach(self, name: str, content: bytes) -> None:
         """Keep a file, such as a certificate, with this requirement's evidence. `recheck` gets it back."""
-        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        if not is_attachment_name(name):
             raise ValueError(f"not a plain file name: {name!r}")
         self.attachments[name] = content
 
@@ -99,6 +100,10 @@ class Context:
             if error.file is not None or self.places.file is None:
                 raise
             raise self.error(str(error), *keys) from error
+
+
+def is_attachment_name(name: str) -> bool:
+    return re.fullmatch(r"\w[\w.-]*", name, re.ASCII) is not None
 
 
 def locate(name: str, folder: Path) -> dict[str, Path]:

@@ -25,13 +25,14 @@ jobs:
 
       - name: Check the requirements
         env:
+          WORKBENCH_CACHE_SECRET: ${{ github.ref == 'refs/heads/main' && secrets.CACHE_SECRET || '' }}
           SIGNING_KEY: ${{ github.ref == 'refs/heads/main' && secrets.EVIDENCE_KEY || '' }}
         run: |
           options=()
           if [ -d baseline ]; then options+=(--baseline baseline); fi
-          if [ -n "$SIGNING_KEY" ]; then  # signed evidence is computed afresh
+          if [ -n "$SIGNING_KEY" ]; then
             (umask 077; printf '%s\n' "$SIGNING_KEY" > "$RUNNER_TEMP/key.pem")
-            options+=(--key "$RUNNER_TEMP/key.pem" --no-cache)
+            options+=(--key "$RUNNER_TEMP/key.pem")
           fi
           workbench run plan.yaml --out evidence "${options[@]}"
 

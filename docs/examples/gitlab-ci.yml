@@ -1,4 +1,4 @@
-# .gitlab-ci.yml. EVIDENCE_KEY is a protected CI/CD variable of type File.
+# .gitlab-ci.yml. Protected CI/CD variables: EVIDENCE_KEY (of type File) and WORKBENCH_CACHE_SECRET.
 evidence:
   image: python:3.12
   variables:
@@ -13,7 +13,7 @@ evidence:
     - |
       options=()
       if [ -d baseline ]; then options+=(--baseline baseline); fi
-      if [ -n "$EVIDENCE_KEY" ]; then options+=(--key "$EVIDENCE_KEY" --no-cache); fi  # signed evidence is computed afresh
+      if [ -n "$EVIDENCE_KEY" ]; then options+=(--key "$EVIDENCE_KEY"); fi
       workbench run plan.yaml --out evidence "${options[@]}"
     - if [ -d baseline ]; then workbench diff baseline evidence; fi
   artifacts:

@@ -49,4 +49,6 @@ def recheck(settings, record, context):
         return []
     if context.attachments.get("proof.txt") != record.outcome.encode():
         raise EvidenceError("the certificate shows something else")
+    context.sources(settings.data)
+    context.proofs_checked = True
     return ["certificates checked: 1"]

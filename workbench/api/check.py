@@ -11,6 +11,7 @@ from specs.plan.document import Places, validate
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
+from workbench.pipeline.jobs import with_certificate_rule
 
 
 class _Surroundings(BaseSettings):
@@ -38,4 +39,4 @@ def check(
     context = Context(plan.models, plan.domain, plan.options, allow_code, keys=(kind,))
     record: Record = module.check(validate(module.Settings, dict(settings), Places(), kind), context)
     record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
-    return record
+    return with_certificate_rule(record, plan.options)

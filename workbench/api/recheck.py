@@ -61,7 +61,7 @@ def _recheck_one(item: tuple[Job, Result], place: Workplace) -> Record:
     job, result = item
     claim = f"Recorded as {result.record['outcome']} ({result.record['basis']})."
     try:
-        confirmed = confirm(job, result, place)
+        confirmed, _ = confirm(job, result, place)
     except (EvidenceError, InputError) as error:
         return _failed(job.check.id, error)
     if not confirmed:

@@ -1,19 +1,16 @@
 """Results by the hash of everything that they depend on. It is also how a stopped run resumes."""
 
-import json
 import os
 import platform
 import sys
-import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from specs.errors import WorkbenchError
+from analyses.context import is_attachment_name
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
-from workbench.pipeline.evidence_file import to_record
+from workbench.pipeline.cache_entry import SUFFIX, own_secret, read_entry, write_entry
 from workbench.pipeline.identity import canonical_hash, question
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result, is_timed, lacks_certificate
@@ -21,7 +18,6 @@ from workbench.pipeline.plan import Check
 
 VERSION = 1
 KEPT_SECONDS = 30 * 24 * 3600
-_SUFFIX = ".workbench-result"
 
 
 def default_folder() -> Path:
@@ -33,7 +29,7 @@ def default_folder() -> Path:
 class Cache:
     def __init__(self, folder: FilePath, inputs: Inputs, now: str) -> None:
         self.folder, self.inputs, self.now = Path(folder), inputs, now
-        self.writable = True
+        self.secret, self.writable = own_secret(), True
 
     def _entry(self, check: Check, with_models: bool) -> Path:
         """A result that read no model is filed without the models' hashes, so that a new model leaves it valid."""
@@ -45,19 +41,19 @@ class Cache:
             "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},
             "files": self.inputs.hashes(self.inputs.names(patterns)),
         }
-        return self.folder / f"{canonical_hash(key)}{_SUFFIX}"
+        return self.folder / f"{canonical_hash(key)}{SUFFIX}"
 
-    def load(self, check: Check) -> Result | None:
-        """A result that still has to be confirmed. A damaged entry is no entry."""
+    def load(self, check: Check) -> tuple[Result | None, bool]:
+        """A result, and whether its seal shows that we made it and checked its certificates. Damage is a miss."""
         for with_models in (True, False):
             entry = self._entry(check, with_models)
-            with suppress(OSError, ValueError, KeyError, TypeError, WorkbenchError, zipfile.BadZipFile):
-                result = _read(entry)
-                if _is_reusable(result, check) and set(result.used) <= self.inputs.files.keys():
+            with suppress(Exception):  # an entry may hold anything
+                result, sealed = read_entry(entry, self.secret)
+                if _is_reusable(result, check) and (sealed or _can_be_confirmed(result)):
                     with suppress(OSError):
                         entry.touch()
-                    return result
-        return None
+                    return result, sealed
+        return None, False
 
     def store(self, check: Check, result: Result) -> None:
         if not self.writable or result.reused or not _is_reusable(result, check):
@@ -65,13 +61,14 @@ class Cache:
         own = self.inputs.names(file.name for _, file in check.files(with_models=False))
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _write(self._entry(check, with_models=not set(result.used) <= set(own)), result, self.now)
+            entry = self._entry(check, with_models=not set(result.used) <= set(own))
+            write_entry(entry, result, self.now, self.secret)
         except OSError as error:
             self.writable = False
             print(f"workbench: results are not cached: {self.folder}: {error.strerror}", file=sys.stderr)
 
     def prune(self) -> None:
-        for entry in self.folder.glob(f"*{_SUFFIX}"):
+        for entry in self.folder.glob(f"*{SUFFIX}"):
             with suppress(OSError):
                 if entry.stat().st_mtime < time.time() - KEPT_SECONDS:
                     entry.unlink()
@@ -86,24 +83,7 @@ def _is_reusable(result: Result, check: Check) -> bool:
     )
 
 
-def _read(entry: Path) -> Result:
-    with zipfile.ZipFile(entry) as archive:
-        data = json.loads(archive.read("result.json"))
-        if data["key"] != entry.name:
-            raise ValueError("the entry was renamed")
-        attachments = {name: archive.read(f"attachments/{name}") for name in data["attachments"]}
-    to_record(data["record"])
-    return Result(data["record"], attachments, data["used"], float(data["seconds"]), reused=str(data["created"]))
-
-
-def _write(entry: Path, result: Result, now: str) -> None:
-    data = {"key": entry.name, "created": now, "record": result.record, "used": result.used, "seconds": result.seconds}
-    handle, partial = tempfile.mkstemp(_SUFFIX, dir=entry.parent)
-    try:
-        with open(handle, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
-            archive.writestr("result.json", json.dumps({**data, "attachments": list(result.attachments)}))
-            for name, content in result.attachments.items():
-                archive.writestr(f"attachments/{name}", content)
-        os.replace(partial, entry)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+def _can_be_confirmed(result: Result) -> bool:
+    """Without a seal, only a verdict that a certificate or a counterexample can bear out is of use."""
+    is_plain = result.record["required"] and all(map(is_attachment_name, result.attachments))
+    return is_plain and result.record["basis"] in ("certified", "counterexample")

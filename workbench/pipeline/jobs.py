@@ -15,6 +15,7 @@ from analyses.evidence import Record
 from analyses.kinds import kind_module
 from specs.errors import EvidenceError, InputError, WorkbenchError
 from specs.plan.document import Places
+from specs.plan.options import RunOptions
 from workbench.executors.base import Workplace
 from workbench.pipeline.evidence_file import Json, to_record
 from workbench.pipeline.inputs import Inputs
@@ -42,7 +43,7 @@ class Job:
     located: Located
     copies: list[str]  # all that it may read
     allow_code: bool = False
-    cached: Result | None = None
+    cached: Result | None = None  # an entry without our seal
 
     @classmethod
     def of(cls, check: Check, loaded: LoadedPlan, inputs: Inputs, *, allow_code: bool = False) -> "Job":
@@ -91,13 +92,14 @@ def answer(job: Job, place: Workplace) -> Result:
     """The cached result if it stands up to a recheck, or else a new one. Whatever goes wrong becomes a record."""
     if job.cached is not None:
         with suppress(Exception):  # however a cached result fails, computing it again is right
-            confirm(job, job.cached, place)
-            return job.cached
+            _, checked = confirm(job, job.cached, place)
+            if checked.proofs_checked:
+                return replace(job.cached, used=list(checked.used))
     started, context = time.perf_counter(), job.context(place)
     try:
         with context.at():
             record = kind_module(job.check.kind).check(job.check.settings, context)
-        result = Result(_with_certificate_rule(record, job.check).to_json(), context.attachments)
+        result = Result(with_certificate_rule(record, job.check.options).to_json(), context.attachments)
     except (Exception, SystemExit) as error:  # a user's simulator may call sys.exit(0)
         if os.environ.get("WORKBENCH_DEBUG") and not isinstance(error, WorkbenchError):
             raise
@@ -111,8 +113,8 @@ def lacks_certificate(record: Json) -> bool:
     return "proved" in (record["basis"], record["details"].get("proofs"))
 
 
-def _with_certificate_rule(record: Record, check: Check) -> Record:
-    if check.options.certificates == "require" and record.outcome == "holds" and lacks_certificate(vars(record)):
+def with_certificate_rule(record: Record, options: RunOptions) -> Record:
+    if options.certificates == "require" and record.outcome == "holds" and lacks_certificate(vars(record)):
         reason = f"The plan requires a checked certificate, and this proof has none. {record.reason}"
         details = record.details | {"proofs": "proved"}
         return replace(record, outcome="inconclusive", basis="none", reason=reason, details=details)
@@ -131,14 +133,13 @@ def is_timed(kind: str) -> bool:
     return getattr(kind_module(kind), "TIMED", False)
 
 
-def confirm(job: Job, result: Result, place: Workplace) -> list[str]:
+def confirm(job: Job, result: Result, place: Workplace) -> tuple[list[str], Context]:
     """Check a result's certificates and counterexamples, and say what was confirmed. No code of the user's runs."""
-    record = to_record(result.record)
-    if not hasattr(kind_module(job.check.kind), "recheck"):
-        if record.basis == "certified":
-            raise EvidenceError(f"it claims a certificate, but a check of kind '{job.check.kind}' has none")
-        return []
-    if record.outcome == "inconclusive" and lacks_certificate(result.record):  # see `_with_certificate_rule`
-        return []
+    record, module, confirmed = to_record(result.record), kind_module(job.check.kind), []
     context = replace(job.context(place), allow_code=False, attachments=dict(result.attachments))
-    return list(kind_module(job.check.kind).recheck(job.check.settings, record, context))
+    demoted = record.outcome == "inconclusive" and lacks_certificate(result.record)  # see `with_certificate_rule`
+    if hasattr(module, "recheck") and not demoted:
+        confirmed = module.recheck(job.check.settings, record, context)
+    if record.basis == "certified" and not context.proofs_checked:
+        raise EvidenceError("it claims a certificate, but has none")
+    return confirmed, context

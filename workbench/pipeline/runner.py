@@ -27,8 +27,6 @@ class Runner:
         results: dict[int, Result] = {}
         for index, result in self._as_finished(loaded, inputs, bundle):
             results[index] = result
-            if self.cache:
-                self.cache.store(loaded.checks[index], result)
             if self.progress:
                 self.progress(len(results), len(loaded.checks), loaded.checks[index], result)
         if self.cache:
@@ -41,16 +39,19 @@ class Runner:
         shared: dict[int, Task] = {}
         alone: dict[int, Task] = {}
         for index, check in _in_order_of_work(loaded.checks):
-            cached = self.cache.load(check) if self.cache else None
-            if cached and not _needs_confirming(check, cached):
+            cached, sealed = self.cache.load(check) if self.cache else (None, False)
+            if cached and sealed:
                 yield index, cached
             else:
                 job = Job.of(check, loaded, inputs, allow_code=self.allow_code)
                 (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
         for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
             indices = list(tasks)
-            for position, result in executor(answer, list(tasks.values()), bundle) if tasks else ():
-                yield indices[position], failure(result) if isinstance(result, WorkerLost) else result
+            for position, answered in executor(answer, list(tasks.values()), bundle) if tasks else ():
+                result = failure(answered) if isinstance(answered, WorkerLost) else answered
+                if self.cache:
+                    self.cache.store(loaded.checks[indices[position]], result)
+                yield indices[position], result
 
 
 def _refuse_unbound(loaded: LoadedPlan, inputs: Inputs) -> None:
@@ -58,11 +59,6 @@ def _refuse_unbound(loaded: LoadedPlan, inputs: Inputs) -> None:
     named = [*files_in(loaded.plan.models, ("models",)), *(entry for check in loaded.checks for entry in check.files())]
     keys, file = next((keys, file) for keys, file in named if file.name in inputs.problems)
     raise inputs.problem(file.name, loaded.places, keys)
-
-
-def _needs_confirming(check: Check, cached: Result) -> bool:
-    """Any result of a formal kind does, whatever it says of itself. To confirm a statistic would be to compute it."""
-    return KINDS[check.kind].startswith("analyses.formal.") or cached.record["basis"] in ("certified", "counterexample")
 
 
 def _in_order_of_work(checks: list[Check]) -> list[tuple[int, Check]]:

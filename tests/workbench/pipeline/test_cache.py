@@ -52,19 +52,36 @@ def test_what_is_never_reused(project, word, basis, options):
     assert CALLS
 
 
-def test_a_cached_proof_is_trusted_only_through_its_certificate(project):
+@pytest.mark.parametrize("basis", ["certified", "counterexample", "statistical"])
+@pytest.mark.parametrize("edit", [(b'"violated"', b'"holds"'), (b'"required": true', b'"required": false')])
+def test_an_edited_entry_cannot_pass(project, basis, edit):
     project.write("a.csv", "violated")
-    project.ask({"data": "a.csv", "basis": "certified"}).run()
-    assert project.run() == 1
-    assert not CALLS
+    project.ask({"data": "a.csv", "basis": basis}).run()
     with zipfile.ZipFile(entry := entries()[0]) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    members["result.json"] = members["result.json"].replace(b"violated", b"holds")
+    members["result.json"] = members["result.json"].replace(*edit)
     with zipfile.ZipFile(entry, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     assert project.run() == 1
     assert CALLS
+
+
+def test_of_someone_elses_entries_only_certified_ones_are_reused(project, monkeypatch):
+    project.write("a.csv", "holds")
+    project.ask({"data": "a.csv", "basis": "certified"}, "holds").run()
+    monkeypatch.setenv("WORKBENCH_CACHE_SECRET", "another")
+    project.run()
+    assert CALLS == ["2.csv"]
+
+
+def test_the_secret_is_made_once_and_kept_private(project, monkeypatch, tmp_path):
+    monkeypatch.delenv("WORKBENCH_CACHE_SECRET")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    project.ask("holds").run()
+    project.run()
+    assert not CALLS
+    assert (tmp_path / "vnv-workbench/cache-secret").stat().st_mode & 0o077 == 0
 
 
 def test_a_damaged_entry_is_computed_again(project):

@@ -95,6 +95,11 @@ def test_a_plan_built_in_python(tmp_path):
     run = workbench.run(plan, "out")
     assert ([record.outcome for record in run], run.exit_status) == (["violated", "holds"], 1)
     assert "error" not in {record.outcome for record in workbench.recheck("out")}
+    exact = {"then": "Y_0 <= 2.5", "method": "smt"}
+    uncertified = workbench.check(
+        "property", exact, models=plan["models"], domain=plan["domain"], certificates="require"
+    )
+    assert uncertified.outcome == "inconclusive"
     assert workbench.check("stl", plan["requirements"][0]["stl"]).values == run[0].values
 
 

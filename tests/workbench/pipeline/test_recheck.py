@@ -70,6 +70,7 @@ def _pass_the_first(evidence):
 EDITS = {
     "nothing": lambda evidence: None,
     "outcome": _pass_the_first,
+    "basis": lambda evidence: evidence["records"][1].update(basis="certified"),
     "decision": lambda evidence: evidence["decision"].update(exit_status=0),
     "dropped": lambda evidence: evidence["records"].pop(0),
     "text": lambda evidence: evidence["records"][1]["requirement"].update(text="More."),

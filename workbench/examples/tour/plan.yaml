@@ -79,6 +79,7 @@ requirements:
       data: sample.csv
       radius: {echo_db: 0.2, width_m: 0.01, height_m: 0.01, doppler_spread_mps: 0.01}
       at_least: 90%
+      search_up_to: 2
 
   - id: SR-7
     text: The detector is accurate, and its confidence can be trusted.
@@ -132,6 +133,7 @@ requirements:
       plant: {model: controller, next: *motion, disturbances: {slope: [-0.3, 0.3]}, steps: 120, dt: 0.1}
       scenarios: {gap_m: [70, 120], closing_mps: [10, 25]}
       formula: always (gap_m > 2)
+      search: 60
 
   - id: SR-12
     text: The detector does not lean on the echo's strength alone.

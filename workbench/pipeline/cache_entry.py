@@ -1,0 +1,67 @@
+"""A cached result on disk: a ZIP file, sealed with a secret that is kept outside the cache.
+
+Whoever can write to a cache, such as another branch's CI job, could otherwise turn a failure into a pass.
+"""
+
+import hmac
+import json
+import os
+import secrets
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from specs.files import sha256
+from workbench.pipeline.evidence_file import to_record
+from workbench.pipeline.jobs import Result
+
+SUFFIX = ".workbench-result"
+_SECRET_BYTES = 32
+
+
+def own_secret() -> bytes:
+    """The user's secret, made on first use. Where none can be kept, a new one, which no later run will know."""
+    if given := os.environ.get("WORKBENCH_CACHE_SECRET"):
+        return os.fsencode(given)
+    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    path, secret = state / "vnv-workbench" / "cache-secret", secrets.token_bytes(_SECRET_BYTES)
+    with suppress(OSError):
+        if path.exists() and len(kept := path.read_bytes()) == _SECRET_BYTES:
+            return kept
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.write_bytes(secret)
+    return secret
+
+
+def read_entry(entry: Path, secret: bytes) -> tuple[Result, bool]:
+    """The result, and whether it is just as a holder of the secret wrote it."""
+    with zipfile.ZipFile(entry) as archive:
+        content, seal = archive.read("result.json"), archive.read("seal")
+        data = json.loads(content)
+        attachments = {name: archive.read(f"attachments/{name}") for name in data["attachments"]}
+    to_record(data["record"])
+    result = Result(data["record"], attachments, data["used"], float(data["seconds"]), reused=str(data["created"]))
+    return result, hmac.compare_digest(seal, _seal(secret, entry, content, attachments))
+
+
+def write_entry(entry: Path, result: Result, created: str, secret: bytes) -> None:
+    data = {"created": created, "record": result.record, "used": result.used, "seconds": result.seconds}
+    content = json.dumps({**data, "attachments": list(result.attachments)}).encode()
+    handle, partial = tempfile.mkstemp(SUFFIX, dir=entry.parent)
+    try:
+        with open(handle, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
+            archive.writestr("result.json", content)
+            archive.writestr("seal", _seal(secret, entry, content, result.attachments))
+            for name, attachment in result.attachments.items():
+                archive.writestr(f"attachments/{name}", attachment)
+        os.replace(partial, entry)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _seal(secret: bytes, entry: Path, content: bytes, attachments: dict[str, bytes]) -> bytes:
+    """It covers the entry's name, and so the question that the result answers."""
+    hashes = [entry.name, sha256(content), *map(sha256, attachments.values())]
+    return hmac.digest(secret, " ".join(hashes).encode(), "sha256")
