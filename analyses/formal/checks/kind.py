@@ -58,6 +58,7 @@ def entry_points(
         except (InputError, TypeError, ValueError, LookupError) as error:
             raise EvidenceError(f"the stored proofs do not fit the requirement: {error}") from error
         _require_agreement(record, again)
+        context.proofs_checked = True
         return _confirmed(prover)
 
     return check, recheck
