@@ -21,7 +21,7 @@ from analyses.traces.conformance.mining import Miner, Run, Windows
 from analyses.traces.conformance.settings import SCORES, Physics, Positive, Score
 from analyses.traces.conformance.structure import Structure
 from specs.errors import InputError
-from specs.files import FilePath, read_bytes, read_text
+from specs.files import FilePath, read_bytes, read_text, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Places, validate
 from specs.plan.settings import BaseSettings
 
@@ -146,10 +146,26 @@ class Calibration(Detection):
         return calibration
 
 
+_latest: dict[str, Calibration] = {}
+
+
 def calibrate(
     structure: Structure, runs: Sequence[Run], training: Sequence[Run], alpha: float, threads: int | None = None
 ) -> Calibration:
     """A healthy run like `runs` raises any alarm at all with probability at most `alpha`."""
+    # A plan's requirements often share one calibration.
+    arrays = ([sha256(run.times.tobytes() + run.signals.tobytes()) for run in part] for part in (runs, training))
+    key = repr((structure.physics, alpha, *arrays))
+    if (calibration := _latest.get(key)) is None:
+        calibration = _calibrate(structure, runs, training, alpha, threads)
+        _latest.clear()
+        _latest[key] = calibration
+    return calibration
+
+
+def _calibrate(
+    structure: Structure, runs: Sequence[Run], training: Sequence[Run], alpha: float, threads: int | None
+) -> Calibration:
     physics = structure.physics
     runs, training = _split(physics, runs, training, alpha)
     detection = _detection(structure, runs, training)
