@@ -53,7 +53,7 @@ def spec(*assertions: str) -> bytes:
 
 
 def cases(count: int) -> bytes:
-    return spec("(or " + "".join(f"(>= Y_0 {number})" for number in range(count)) + ")")
+    return spec("(or " + "".join(f"(and (>= Y_0 {number}))" for number in range(count)) + ")")
 
 
 def plan(check: str) -> bytes:
@@ -88,6 +88,7 @@ CASES: dict[str, tuple[str, Callable[[], bytes]]] = {
     "VNN-LIB, parentheses": (SPEC, lambda: spec("(and " * (syntax.MAX_NESTING + 1) + ")" * (syntax.MAX_NESTING + 1))),
     "VNN-LIB, alternations": (SPEC, lambda: spec("(not " * formula.MAX_DEPTH + "true" + ")" * formula.MAX_DEPTH)),
     "VNN-LIB, cases listed": (SPEC, lambda: cases(reduction.MAX_CASES + 1)),
+    "VNN-LIB, ten times the cases": (SPEC, lambda: cases(10 * reduction.MAX_CASES)),
     "VNN-LIB, cases multiplied": (SPEC, lambda: spec(*[f"(or (>= Y_0 {n}) (<= Y_0 -{n}))" for n in range(18)])),
     "instance list, gzipped": ("batch past.csv", lambda: gzipped(instances.MAX_BYTES)),
     "expression, depth": (PLAN, lambda: plan(f"stl: {{traces: model.onnx, formula: {'not ' * parser.MAX_DEPTH} x}}")),

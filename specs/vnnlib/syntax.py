@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from specs.errors import InputError
+from specs.reduction import MAX_CASES
 
 MAX_NESTING = 10_000
 
@@ -62,6 +63,8 @@ def parse(source: Source) -> Form:
     current.offset = 0
     stack = []
     for token in _TOKENS.finditer(source.text):
+        if len(current) > MAX_CASES + 1 and current[0] == "or":  # long before the reduction would count them
+            raise source.error(f"this 'or' has more than {MAX_CASES:,} cases", current.offset)
         kind = token.lastgroup
         if kind == "flats":
             current += map(sys.intern, _FLATS.findall(token[kind]))

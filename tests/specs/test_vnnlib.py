@@ -99,3 +99,11 @@ def test_literals_have_the_type_of_a_typed_query():
         parse_vnnlib(NETWORK.format(kind) + "(assert (<= Y 0.1))").violation.bound for kind in ("real", "float32")
     ]
     assert bounds == [Fraction(1, 10), float(np.float32(0.1))]
+
+
+@pytest.mark.parametrize("case", ["(>= Y_0 1)", "(and (>= Y_0 1))"])
+def test_too_long_a_list_of_cases_is_refused_while_it_is_read(monkeypatch, case):
+    monkeypatch.setattr("specs.vnnlib.syntax.MAX_CASES", 3)
+    parse_vnnlib(spec_text([(0, 1)], 1, f"(or {case * 3})"))
+    with pytest.raises(InputError, match="line 5: this 'or' has more than 3 cases"):
+        parse_vnnlib(spec_text([(0, 1)], 1, f"(or {case * 4})"))
