@@ -1,0 +1,73 @@
+"""The model that a monitor watches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from analyses.formal.checks.subject import Subject
+from analyses.model import Quantities
+from encoders.model import Model
+from encoders.network import Floats
+from specs.errors import InputError
+from specs.plan.models import Variable
+
+
+def plain_quantities(name: str, count: int) -> Quantities:
+    return Quantities.of([Variable(name=name, size=count)])
+
+
+@dataclass(frozen=True)
+class Baseline:
+    onnx: Model
+    inputs: Quantities  # of one sample
+    outputs: Quantities
+    seen: tuple[str, ...] = ()  # the tensors that monitors see
+
+    def __post_init__(self) -> None:
+        if self.onnx.input_count % len(self.inputs):
+            cause = f"its {self.onnx.input_count} inputs are not whole samples of the {len(self.inputs)} named"
+            raise InputError(cause, self.onnx.name)
+        if self.onnx.output_count != len(self.outputs):
+            raise InputError(
+                f"it has {self.onnx.output_count} outputs, and {len(self.outputs)} are named", self.onnx.name
+            )
+
+    @property
+    def samples(self) -> int:
+        return self.onnx.input_count // len(self.inputs)
+
+    @cached_property
+    def places(self) -> dict[str, range]:
+        """Where each tensor lies in what `subject` gives. The outputs come first."""
+        names = list(dict.fromkeys([*self.onnx.output_names, *self.seen]))
+        ends = np.cumsum([0, *(self.onnx.port(name).size for name in names)]).tolist()
+        return {name: range(*own) for name, *own in zip(names, ends, ends[1:], strict=False)}
+
+    def positions(self, tensors: Sequence[str]) -> list[int]:
+        return [position for name in tensors for position in self.places[name]]
+
+    def labels(self, tensors: Sequence[str]) -> list[str]:
+        names = self.outputs.names
+        return [
+            names[position] if position < len(names) else f"{name}[{index}]"
+            for name in tensors
+            for index, position in enumerate(self.places[name])
+        ]
+
+    @cached_property
+    def subject(self) -> Subject:
+        """From the samples in the user's units to the tensors as they are."""
+        one = self.inputs
+        window = Quantities(*(each * self.samples for each in (one.names, one.units, one.means, one.stds, one.groups)))
+        tensors = plain_quantities("tensor", sum(map(len, self.places.values())))
+        return Subject("baseline", self.onnx, list(self.places), window, tensors, None, None, "model")
+
+    def outputs_in(self, tensors: Floats) -> Floats:
+        """[rows, tensors] -> [rows, outputs] in the user's units."""
+        return self.outputs.from_tensor(tensors[:, : len(self.outputs)])
+
+    def is_same(self, other: "Baseline") -> bool:
+        scalings = [(each.names, each.means, each.stds) for each in (self.inputs, other.inputs)]
+        return self.onnx.proto == other.onnx.proto and scalings[0] == scalings[1] and self.outputs == other.outputs

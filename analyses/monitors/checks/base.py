@@ -1,0 +1,58 @@
+"""What every check of a monitor starts from."""
+
+from collections.abc import Sequence
+
+from analyses.context import Context
+from analyses.loaded import LoadedModel
+from analyses.monitors.monitor import Monitor
+from analyses.monitors.runs import Run, read_runs
+from analyses.monitors.storage import load
+from analyses.traces.stl.reading import Layout
+from specs.errors import InputError
+from specs.files import FilePath
+from specs.plan.settings import BaseSettings, File, Files
+
+
+class RunSettings(BaseSettings):
+    runs: Files
+    """Logs that the monitor was not trained on."""
+    time: str | None = None
+    """The time column, if its name is not a usual one."""
+    run: str | None = None
+    """The column that tells the runs of one file apart."""
+
+
+class MonitorSettings(RunSettings):
+    monitor: File
+    """A calibrated monitor file."""
+    model: str | None = None
+    """The plan's model that the monitor watches. Needed if the plan has several."""
+
+
+def calibrated(path: FilePath) -> Monitor:
+    monitor = load(path)
+    if monitor.manifest.calibration is None:
+        raise InputError("the monitor has no thresholds; set them with `workbench monitor calibrate`", path)
+    return monitor
+
+
+def load_monitor(settings: MonitorSettings, context: Context) -> Monitor:
+    """The monitor carries its own copy of the baseline, so evidence about it must not outlive the plan's model."""
+    if settings.monitor.content is not None:
+        raise context.error("expected the path of a monitor file", "monitor")
+    monitor = calibrated(context.source(settings.monitor))
+    if context.models or settings.model:
+        shipped, baseline = LoadedModel.of(context, settings.model), monitor.baseline
+        if shipped.onnx.proto != baseline.onnx.proto:
+            raise context.error(f"the monitor was made for another model than '{shipped.name}'", "monitor")
+        declared = context.model(settings.model).declaration
+        pairs = [(shipped.inputs, baseline.subject.inputs)] if declared.inputs else []
+        pairs += [(shipped.outputs, baseline.outputs)] if isinstance(declared.outputs, list) else []
+        if any((one.means, one.stds) != (other.means, other.stds) for one, other in pairs):
+            raise context.error(f"the monitor was made for another scaling of '{shipped.name}'", "monitor")
+    return monitor
+
+
+def load_runs(settings: RunSettings, context: Context, columns: Sequence[str]) -> list[Run]:
+    with context.at("runs"):
+        return read_runs(context.sources(settings.runs), columns, Layout(settings.time, settings.run))

@@ -1,0 +1,29 @@
+"""The `monitor_run` check: is the monitor silent on these runs, or do its signals satisfy a formula?"""
+
+from typing import Annotated
+
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
+from analyses.monitors.running import check_runs, needed_columns
+from specs.plan.settings import Stricter
+
+
+class Settings(MonitorSettings):
+    formula: Annotated[str | None, Stricter.NARROWER] = None
+    """An STL formula over `score`, `alarm`, the baseline's outputs and the columns. It decides in place of alarms."""
+
+
+def check(settings: Settings, context: Context) -> Record:
+    monitor = load_monitor(settings, context)
+    with context.at("formula"):
+        return check_runs(
+            monitor, load_runs(settings, context, needed_columns(monitor, settings.formula)), settings.formula
+        )
+
+
+def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
+    from analyses.monitors.checks.assess import require_same
+
+    require_same(record, check(settings, context))
+    return ["Scoring the stored runs again gives the recorded outcome and figures."]

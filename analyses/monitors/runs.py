@@ -1,0 +1,54 @@
+"""Reads logs as runs, and cuts runs into windows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from analyses.traces.stl.reading import Layout, Needs, read_traces
+from encoders.network import Floats
+from specs.expressions.tree import SECONDS
+from specs.tables.read import TableSource, read_table
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    time: Floats  # in seconds or, unless `timed`, in rows
+    values: Floats  # [samples, columns]; NaN is missing
+    columns: tuple[str, ...]
+    timed: bool = True
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, samples: slice) -> "Run":
+        return replace(self, time=self.time[samples], values=self.values[samples])
+
+    def take(self, columns: Sequence[str]) -> Floats:
+        return self.values[:, [self.columns.index(column) for column in columns]]
+
+
+def read_runs(tables: Mapping[str, TableSource], columns: Sequence[str], layout: Layout) -> list[Run]:
+    wanted, runs = tuple(dict.fromkeys(columns)), []
+    for name, source in tables.items():
+        table = read_table(source, name)
+        timed = table.find(*layout.time_names) is not None
+        for trace in read_traces(table, name, Needs(wanted, time=False), layout):
+            values = np.column_stack([trace.signals[column] for column in wanted])
+            runs.append(Run(trace.name, trace.time * float(SECONDS[trace.unit]), values, wanted, timed))
+    return runs
+
+
+def sliding(samples: np.ndarray, length: int) -> np.ndarray:
+    """[samples, ...] -> [windows, length, ...], without a copy."""
+    if len(samples) < length:
+        return np.empty((0, length, *samples.shape[1:]), samples.dtype)
+    return np.moveaxis(sliding_window_view(samples, length, axis=0), -1, 1)
+
+
+def spans(values: np.ndarray, length: int) -> np.ndarray:
+    """[windows, ...] -> [spans, length, ...]: whole spans that do not overlap."""
+    count = len(values) // length
+    return values[: count * length].reshape(count, length, *values.shape[1:])

@@ -1,0 +1,6 @@
+baseline: tracker.onnx
+inputs: [x, y]
+outputs: [x_est, y_est]
+truth: [x_true, y_true]
+estimates: true
+context: [range]
