@@ -68,14 +68,15 @@ def _interpolation(node: Node, x: Neurons, taps: int) -> tuple[NDArray, Neurons]
         return node.execute({0: np.broadcast_to(values, x.shape).astype(np.float32)})[0].astype(np.float64)
 
     grid: tuple[NDArray, ...] = np.indices(x.shape, sparse=True)
-    ramps = [answer(along) for along in grid]
-    unchanged = np.indices(ramps[0].shape, sparse=True)
-    periods = [
-        1
-        if ramp.shape[axis] == x.shape[axis] and np.abs(ramp - unchanged[axis]).max() < 1e-3
-        else min(taps, x.shape[axis])
-        for axis, ramp in enumerate(ramps)
-    ]
+
+    def is_unchanged(axis: int) -> bool:
+        """Each output stays at its coordinate, and takes nothing at all from its neighbours."""
+        ramp, odd = answer(grid[axis]), grid[axis] % 2
+        if ramp.shape[axis] != x.shape[axis] or np.abs(ramp - grid[axis]).max() > 1e-3:
+            return False
+        return not (answer(odd) * (1 - odd)).any() and not (answer(1 - odd) * odd).any()
+
+    periods = [1 if is_unchanged(axis) else min(taps, length) for axis, length in enumerate(x.shape)]
     weights, operands = [], []
     for phases in itertools.product(*map(range, periods)):
         comb = reduce(np.multiply, [along % n == phase for along, n, phase in zip(grid, periods, phases, strict=True)])

@@ -31,6 +31,7 @@ ARITIES |= dict.fromkeys(COMPARISONS.keys() - ARITIES.keys(), (2, None))
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,1100}(?:\.[0-9]{0,1100})?|\.[0-9]{1,1100})(?:[eE][+-]?[0-9]{1,3})?")
 _LARGEST = Decimal("1.797e308")
+_LARGEST_SIDE = int(_LARGEST)
 
 
 class Interpreter:
@@ -110,6 +111,8 @@ class Interpreter:
         if kinds != {dict}:
             raise InputError(f"'{operator}' takes numbers, not comparisons")
         if operator in COMPARISONS:
+            if max((abs(factor) for value in values for factor in value.values()), default=0) > _LARGEST_SIDE:
+                raise InputError("a coefficient is beyond the range of float64")
             return compare(COMPARISONS[operator], *values)
         if operator == "+":
             return add((1, value) for value in values)

@@ -11,7 +11,7 @@ from onnx.helper import make_node as node
 
 import workbench
 from analyses.formal import ranges
-from specs.errors import UnsupportedModel
+from specs.errors import InputError, UnsupportedModel
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model, random_layers
 from tests.support.random_graphs import RandomGraph
@@ -116,6 +116,34 @@ def test_a_value_that_only_a_test_for_nan_reads_still_blocks_a_plan_check(scalin
     model = {"path": graph_model(nodes, {"x": [1, 1]}, constants={"five": 5.0}), "inputs": [{"name": "x", **scaling}]}
     assert checked("range", {"at_most": 3}, model, {"x": [-1, 2]}, timeout=1).outcome != "holds"
     assert checked("range", {"at_most": 3}, model, {"x": [1, 2]}).outcome == "holds"
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scale", [1.000003, 1.0002])
+def test_a_resize_that_barely_moves_an_axis(mode, scale):
+    resize = node("Resize", ["x", "", "scales"], ["y"], mode=mode, coordinate_transformation_mode="asymmetric")
+    assert enclosed_at(graph_model([resize], {"x": [1, 1, 4, 1]}, constants={"scales": [1, 1, scale, 2]}), [9, 0, 9, 0])
+
+
+def test_a_coefficient_that_float64_cannot_hold_is_bad_input():
+    model = graph_model([node("Relu", ["x"], ["y"])], {"x": [1]})
+    with pytest.raises(InputError, match="beyond the range of float64"):
+        workbench.verify(model, spec([0], [1], 1, "(>= (* 1e300 1e300 Y_0) 1)"))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(
+    "formula, values, outcome, reason",
+    [
+        ("always(if(sqrt(x) > 5, -1, 1) > 0)", [-1] * 10, "inconclusive", "undefined"),
+        ("always(x > 0 and eventually[0,5](x > 0))", [1] * 6 + [np.nan] * 4, "inconclusive", "'x' is missing"),
+        ("always(eventually[0,5](x > 0))", [1] * 6 + [np.nan] * 4, "holds", "could not be judged"),
+    ],
+)
+def test_stl_excuses_the_end_of_a_trace_but_no_unknown_value(formula, values, outcome, reason, dense):
+    record = workbench.stl(formula, {"time": np.arange(10.0), "x": np.array(values, float)}, dense=dense)
+    assert record.outcome == outcome
+    assert reason in record.reason
 
 
 def test_an_output_that_is_always_zero():

@@ -18,7 +18,7 @@ from analyses.traces.stl.timeline import Timeline
 from analyses.traces.stl.trace import Floats, Trace, window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_BACK, Node
 from specs.expressions.numeric import FUNCTIONS, evaluate
-from specs.expressions.tree import Operation, names, walk
+from specs.expressions.tree import COMPARISONS, Operation, walk
 
 LOW, HIGH = -1, 1
 BARELY = 1e-300
@@ -45,9 +45,10 @@ def margins(atom: Operation, signals: Mapping[str, Floats], out: Floats) -> None
     if (ties := (out < BARELY) & (out > -BARELY)).any():
         np.copyto(out, np.where(FUNCTIONS[atom.operator](left, right), BARELY, -BARELY), where=ties)
     for part in walk(atom):
-        if isinstance(part, Operation) and part.operator == "if":  # its condition would take a missing value as false
-            for name in names(part.operands[0]):
-                out[np.isnan(signals[name])] = math.nan
+        # The condition of an `if` would take a missing or undefined value as false.
+        if part is not atom and isinstance(part, Operation) and part.operator in COMPARISONS:
+            for operand in part.operands:
+                np.copyto(out, math.nan, where=np.isnan(evaluate(operand, signals)))
 
 
 class _Visitor(StlAstVisitor):
@@ -57,11 +58,14 @@ class _Visitor(StlAstVisitor):
     operands: History
     results: dict[tuple[Node, int], Floats]
     complete: bool  # whether nothing was unknown so far but the time after the trace
+    hopeful: bool  # whether the time after the trace is taken to turn out well, so that only missing data is unknown
 
     def visit(self, node: Node, side: int) -> Floats:
         if (node, side) not in self.results:
             bound = self.results[node, side] = super().visit(node, side)
             bound[-1 if self.timeline.dense else self.timeline.unseen] = side * math.inf
+            if self.hopeful:
+                bound[-1] = -side * math.inf
         return self.results[node, side]
 
     def visitVariable(self, node: Node, side: int) -> Floats:
@@ -148,9 +152,9 @@ class _Visitor(StlAstVisitor):
 class Evaluation(discrete_time_offline_interpreter_factory(_Visitor)):  # type: ignore[misc]
     """rtamt's interpreter on one stretch of a trace. `visit(node, side)` gives a bound at every cell."""
 
-    def __init__(self, trace: Trace, timeline: Timeline, history: History) -> None:
+    def __init__(self, trace: Trace, timeline: Timeline, history: History, *, hopeful: bool = False) -> None:
         super().__init__()
-        self.trace, self.timeline, self.history = trace, timeline, history
+        self.trace, self.timeline, self.history, self.hopeful = trace, timeline, history, hopeful
         self.operands: History = {}
         self.results: dict[tuple[Node, int], Floats] = {}
         self.complete = len(timeline.unseen) == 1 and not history

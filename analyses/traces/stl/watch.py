@@ -118,12 +118,24 @@ class Watch:
             self.undecided_tail = float(instants[-2] - instants[self.tail][undecided.argmax()])
         self._note_violations(self.tail)
         if self.lenient and self._any_settled:
-            return (min(self._low, high), high) if high < 0 else (self._low, self._high)
+            if high < 0:
+                return min(self._low, high), high
+            return -math.inf if undecided.any() and self._tail_lacks_data() else self._low, self._high
         if self.lenient and self.tail.stop > self.tail.start:
             low = self.bound(LOW, self.tail).min()
         if undecided.any() and self.first_unknown is None:
             self.first_unknown = Moment(self.evaluation, self.root, self.tail.start + int(undecided.argmax()))
         return low, high
+
+    def _tail_lacks_data(self) -> bool:
+        """Whether a missing value or a gap leaves a cell of the tail unknown, however the trace might go on."""
+        seen = self.evaluation
+        if seen.complete:
+            return False
+        lacking = Evaluation(seen.trace, seen.timeline, seen.history, hopeful=True).visit(self.root, LOW)[self.tail] < 0
+        if lacking.any() and self.first_unknown is None:
+            self.first_unknown = Moment(seen, self.root, self.tail.start + int(lacking.argmax()))
+        return bool(lacking.any())
 
     def _settle(self, cells: slice) -> None:
         if cells.stop == cells.start:
