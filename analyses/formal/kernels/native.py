@@ -4,7 +4,6 @@ Importing numba takes longer than most proofs. So its machine code is kept in th
 with llvmlite alone. Calls go through ctypes, which lets other threads run meanwhile.
 """
 
-import contextlib
 import ctypes
 import hashlib
 import os
@@ -66,17 +65,29 @@ def _cached_code() -> bytes:
     key = hashlib.sha256(b"".join([platform, *(source.read_bytes() for source in sources)])).hexdigest()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vnv-workbench")
     path = folder / f"kernels-{key[:24]}.bin"
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:  # a cut or damaged file is compiled afresh
-            return stored[32:]
-    code = _compile()
+    if code := _read(path):
+        return code
+
+    from filelock import FileLock
+
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        path.write_bytes(hashlib.sha256(code).digest() + code)
+        with FileLock(path.with_suffix(".lock")):  # workers that start together wait for one compilation
+            if not (code := _read(path)):
+                code = _compile()
+                path.write_bytes(hashlib.sha256(code).digest() + code)
     except OSError as error:
-        print(f"workbench: cannot keep it in {folder} ({error.strerror}); set XDG_CACHE_HOME", file=sys.stderr)
-    return code
+        print(f"workbench: cannot keep the engine in {folder} ({error.strerror}); set XDG_CACHE_HOME", file=sys.stderr)
+    return code or _compile()
+
+
+def _read(path: Path) -> bytes:
+    """Nothing where the file is missing, cut short or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return b""
+    return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else b""
 
 
 def _compile() -> bytes:
