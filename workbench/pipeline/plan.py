@@ -1,6 +1,5 @@
 """Loads a plan, and gives each requirement its check, models, domain and options."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from reports.clauses import CLAUSES
 from specs.errors import InputError, suggest
 from specs.files import FilePath, read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
+from specs.plan.domain import requirement_domain, stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan, Requirement
@@ -66,7 +66,7 @@ def load_plan(source: PlanSource) -> LoadedPlan:
     for index, requirement in enumerate(plan.requirements):
         with _collected(errors):
             checks.append(check_of(plan, requirement, places, ("requirements", index)))
-    if errors:
+    if errors := errors or list(stray_ranges(plan, [check.settings for check in checks], places)):
         raise combined(errors)
     return LoadedPlan(plan, checks, places, path, content, supplied)
 
@@ -95,22 +95,12 @@ def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[K
         raise places.error(f"unknown model '{name}'; {suggest(name, plan.models)}", *keys, kind, "model")
     words = set(_texts(settings.model_dump(mode="json")))
     models = {name: model for name, model in plan.models.items() if name in words or len(plan.models) == 1}
-    for name in requirement.domain.keys() - plan.domain.keys():
-        known = {*plan.domain, *(each for model in models.values() for each in _input_names(model))}
-        if name not in known and not re.fullmatch(r"X(_\d+)?", name):
-            raise places.error(f"unknown input '{name}'; {suggest(name, sorted(known))}", *keys, "domain", name)
     own_options = requirement.model_fields_set & RunOptions.model_fields.keys()
     options = plan.options.model_copy(update={name: getattr(requirement, name) for name in own_options})
-    domain = _overridden(plan.domain, requirement.domain)
+    domain = requirement_domain(plan.domain, requirement.domain, models.values(), places, (*keys, "domain"))
     return Check(
         requirement.id, requirement.text, requirement.hazard or [], kind, settings, models, domain, options, keys
     )
-
-
-def _overridden(domain: Domain, own: Domain) -> Domain:
-    """A range for `pixel` also replaces the plan's range for `pixel_3`, which would otherwise win."""
-    elements = {name for name in domain if (match := re.fullmatch(r"(.+)_\d+", name)) and match[1] in own}
-    return {name: own[name.rpartition("_")[0]] if name in elements else ends for name, ends in domain.items()} | own
 
 
 def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> tuple[str, Any]:
@@ -127,10 +117,6 @@ def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) ->
         cause = f"{requirement.id} has several checks ({', '.join(given)}); give each a requirement of its own"
         raise places.error(cause, *keys)
     return next(iter(given.items()))
-
-
-def _input_names(model: ModelDeclaration) -> list[str]:
-    return [name for variable in model.inputs or [] for name in (variable.name, *variable.names)]
 
 
 def _texts(data: Any) -> Iterator[str]:

@@ -59,6 +59,11 @@ def test_a_missing_model_stops_only_those_who_read_it_but_never_passes(project, 
         ("requirements:\n- {id: a, text: b, scripted: {data: c, model: m}}", "unknown model 'm'"),
         ("requirements:\n- {id: a, text: b, scripted: {data: c, at_least: 95}}", "write 95%"),
         ("domain: {gap: 1}\nrequirements:\n- {id: a, text: b, domain: {gapp: 2}, scripted: {data: c}}", "mean 'gap'"),
+        ("models: {m: a}\ndomain: {X0: 1}\nrequirements:\n- {id: a, text: b, scripted: {data: c}}", "mean 'X_0'"),
+        (
+            "models: {m: a}\ndomain: {Y_0: 1}\nrequirements:\n- {id: a, text: b, range: {at_most: 1}}",
+            "no model's input",
+        ),
         ("hazards: {H-1: c}\nrequirements:\n- {id: a, text: b, hazard: H1, scripted: {data: c}}", "mean 'H-1'"),
     ],
 )
