@@ -138,6 +138,9 @@ class Graph:
                 return self.extreme(terms, largest=extreme == "max")
             case "abs", [term]:
                 return minus(times(2, self._function("relu", term)), term)
+            case "clip", [term, low, high] if (_value(minus(high, low)) or 0) > 0:
+                hinges = self.builder.elementwise(NAME, "relu", self.neurons([minus(term, low), minus(term, high)]))
+                return weighted_sum([(1, low), (1, term_of(hinges[0])), (-1, term_of(hinges[1]))])
             case "clip", [term, low, high]:
                 return self.extreme([high, self.extreme([low, term], largest=True)], largest=False)
             case "sign", [term]:

@@ -26,6 +26,8 @@ from specs.plan.settings import Stricter
 MOST_STEPS = 1000
 SIMULATED_STEPS = 200  # where the requirement is for ever
 UNROLLED_STEPS = 20  # likewise, in a last search for a failing path
+LONG_HORIZON = 100  # past it, unrolling is tried last
+KEPT_BACK = {"unrolling": 0.3, "induction": 0.8, "abstraction": 0.3}  # the share of the time that each leaves over
 SHOWN_RUNS = 12
 
 
@@ -96,9 +98,11 @@ def _attempts(settings: Settings, system: System, context: Context, prover: Prov
         ways["induction"] = partial(proofs.induct, system, invariant, prover)
     certify = context.options.certificates == "require"
     ways["abstraction"] = partial(proofs.abstract, system, steps, horizon, prover, always_certify=certify)
+    if horizon > LONG_HORIZON and steps is not None:
+        ways["unrolling"] = ways.pop("unrolling")
     chosen = [name for name in ways if settings.using in ("auto", name)]
     for name in chosen:
-        with prover.keeping_back(0 if chosen == [name] and steps else 0.3 if name != "induction" else 0.8):
+        with prover.keeping_back(0 if name == chosen[-1] and steps else KEPT_BACK[name]):
             attempt = ways[name]()
         yield attempt
     if steps is None:

@@ -4,30 +4,40 @@ import numpy as np
 
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.claim import Witness
-from analyses.formal.checks.subject import float_box
 from analyses.formal.loops.kripke import Kripke
 from analyses.formal.loops.system import System
+from analyses.formal.packing import directed
 from encoders.network import Floats
 
 WORK = 2e9  # parts of the initial region times the square of the network's size
 MOST_PARTS = 1024
+STEPS_AT_ONCE = 64  # the time to bound a graph grows with the square of its steps
 MOST_PLOTS = 6
+
+
+def _initial_parts(system: System, most: float) -> Floats:
+    """[2, parts, states]: a grid that covers the initial region."""
+    lower, upper = zip(*system.initial, strict=True)
+    free = np.array([low != high for low, high in system.initial])
+    side = max(1, int(most ** (1 / max(free.sum(), 1))))
+    edges = np.linspace(directed(lower, -np.inf), directed(upper, np.inf), side + 1)
+    parts = np.array(list(np.ndindex(*np.where(free, side, 1))))
+    return np.array([np.take_along_axis(edges, index, axis=0) for index in (parts, np.where(free, parts + 1, side))])
 
 
 def reachable(system: System, steps: int) -> tuple[Floats, Floats]:
     """Sound bounds [steps + 1, states] over all paths, from a grid on the initial region."""
     from analyses.formal.bounds import Bounder
 
-    graph, states = system.unroll(steps, choose_noise=False)
-    network = graph.network([term for state in states for term in state])
-    lower, upper = float_box(system.initial)
-    free = upper > lower
-    side = max(1, int(min(MOST_PARTS, WORK / network.size**2) ** (1 / max(free.sum(), 1))))
-    edges = np.linspace(np.nextafter(lower, -np.inf), np.nextafter(upper, np.inf), side + 1)
-    parts = np.array(list(np.ndindex(*np.where(free, side, 1))))
-    ends = (np.take_along_axis(edges, index, axis=0) for index in (parts, np.where(free, parts + 1, side)))
-    least, most = Bounder(network, system.controller.arithmetic).outputs(*ends)
-    return least.min(axis=0).reshape(steps + 1, -1), most.max(axis=0).reshape(steps + 1, -1)
+    graph, states = system.unroll(min(steps, STEPS_AT_ONCE), choose_noise=False)
+    network = graph.network([term for state in states[1:] for term in state])
+    bounder, stages = Bounder(network, system.controller.arithmetic), -(-steps // STEPS_AT_ONCE)
+    boxes = [_initial_parts(system, min(MOST_PARTS, WORK / stages / network.size**2))[:, :, None]]
+    for _ in range(stages):
+        bounds = np.array(bounder.outputs(*boxes[-1][:, :, -1]))
+        boxes.append(bounds.reshape(*bounds.shape[:2], -1, len(system.initial)))
+    least, most = np.concatenate(boxes, axis=2)[:, :, : steps + 1]
+    return least.min(axis=0), most.max(axis=0)
 
 
 def _label(system: System, state: int) -> str:

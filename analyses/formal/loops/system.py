@@ -42,8 +42,9 @@ class System:
         graph, count, width = Graph(names, self.controller.element_type), len(self.initial), len(self.noise)
         fixed = {name: constant(value) for name, value in self.plant.constants.items()}
         states = [graph.inputs[:count]]
+        noise = graph.inputs[count:] if choose_noise else graph.anywhere(list(self.noise) * steps)
         for step in range(steps):
-            drawn = graph.inputs[count + step * width :][:width] if choose_noise else graph.anywhere(self.noise)
+            drawn = noise[step * width : (step + 1) * width]
             values = fixed | self._scope(states[-1]) | dict(zip(self.plant.disturbances, drawn, strict=True))
             following = self.plant.advance(values, graph.term, graph.apply)
             states.append(list(map(term_of, graph.neurons(following))))

@@ -62,6 +62,16 @@ def test_safe_for_ever(using, method):
     assert checked("closed_loop", {**LINE, "safe": "-0.19 <= x <= 1.2", "using": using}, HALVING).outcome == "violated"
 
 
+def test_a_long_horizon_is_proved_up_to_its_last_step():
+    """The worst path drifts by 0.001 a step, so it passes 0.3005 at step 201."""
+    loop = {"next": {"x": "x + w + 0 * u"}, "disturbances": {"w": [0, 0.001]}, "initial": {"x": [0, 0.1]}}
+    loop |= {"safe": "x < 0.3005", "using": "unrolling"}
+    record = checked("closed_loop", {**loop, "steps": 200}, HALVING, certificates="off")
+    assert record.outcome == "holds"
+    assert record.plots[0].series[0].high == pytest.approx(0.1 + 0.001 * np.arange(201), abs=1e-5)
+    assert checked("closed_loop", {**loop, "steps": 201}, HALVING).values["failing_step"] == 201
+
+
 def test_a_rotation_needs_more_than_one_step_of_induction():
     loop = {"next": {"x": "1.2 * y", "y": "u / 2"}, "initial": {"x": [0, 0.5], "y": [0, 0.5]}}
     record = checked("closed_loop", {**loop, "safe": "abs(x) <= 1 and abs(y) <= 1"}, HALVING)
@@ -95,7 +105,7 @@ def braking(plan):
     (model,) = data["models"].values()
     path = BRAKING / model["path"]
     (settings,) = (each["closed_loop"] for each in data["requirements"] if "closed_loop" in each)
-    return checked("closed_loop", settings, {"controller": {**model, "path": path}}), path
+    return checked("closed_loop", settings, {"controller": {**model, "path": path}}, certificates="off"), path
 
 
 def test_the_braking_controller_never_collides():
