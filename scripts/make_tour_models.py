@@ -1,4 +1,4 @@
-"""Fits the three models in workbench/examples/tour on simulated data: python scripts/make_tour_models.py"""
+"""Fits the models and the monitor in workbench/examples/tour on simulated data: python scripts/make_tour_models.py"""
 
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from onnx import TensorProto, helper, numpy_helper
 from scipy.optimize import nnls
 from sklearn.neural_network import MLPClassifier
 
+import workbench
 from encoders.network import Floats
 from workbench.examples.tour import generate as tour
 
+FOLDER = Path(tour.__file__).parent
 Layers = list[tuple[Floats, Floats]]  # weights [in, out] and bias
 
 
@@ -52,7 +54,16 @@ def save(name: str, layers: Layers, last: str) -> None:
         [numpy_helper.from_array(np.asarray(array, np.float32), key) for key, array in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    onnx.save(model, Path(tour.__file__).parent / f"{name}.onnx")
+    onnx.save(model, FOLDER / f"{name}.onnx")
+
+
+def save_monitor(random: np.random.Generator) -> None:
+    baseline, path = FOLDER / "controller.onnx", FOLDER / "monitor.zip"
+    scaling = zip(("gap_m", "closing_mps"), tour.STATE_MEAN.tolist(), tour.STATE_STD.tolist(), strict=True)
+    inputs = [{"name": name, "mean": mean, "std": std} for name, mean, std in scaling]
+    design = {"baseline": baseline, "inputs": inputs, "window": 5}
+    workbench.train_monitor(design, tour.approaches(60, baseline, random), path)
+    workbench.calibrate_monitor(path, tour.approaches(200, baseline, random), alpha=0.01, span=5)
 
 
 def main() -> None:
@@ -60,6 +71,7 @@ def main() -> None:
     save("controller", braking, "Clip")
     save("compressed", [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking], "Clip")
     save("detector", detector(), "Softmax")
+    save_monitor(np.random.default_rng(2))
 
 
 if __name__ == "__main__":

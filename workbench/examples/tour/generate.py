@@ -28,7 +28,7 @@ def training_set() -> tuple[Floats, np.ndarray]:
     return radar_returns(6000, np.random.default_rng(0))
 
 
-def _approaches(count: int, controller: Path, random: np.random.Generator) -> Columns:
+def approaches(count: int, controller: Path, random: np.random.Generator) -> Columns:
     model, times = load_model(controller), np.arange(0, DURATION, PERIOD).round(1)
     gap, closing = random.uniform(90, 130, count), random.uniform(14, 24, count)
     deceleration, log = DECELERATION * random.normal(1, 0.02, count), []
@@ -47,4 +47,4 @@ def generate(folder: Path) -> None:
     for name, (features, labels) in drawn.items():
         rows = np.column_stack([features, np.array(CLASSES)[labels]])
         np.savetxt(folder / f"{name}.csv", rows, "%s", ",", header=",".join([*FEATURES, "class"]), comments="")
-    write_tables(folder, runs=_approaches(6, controller, random), calibration=_approaches(80, controller, random))
+    write_tables(folder, runs=approaches(6, controller, random), calibration=approaches(80, controller, random))

@@ -143,6 +143,15 @@ requirements:
     text: The detector fits its time slot.
     resources: {model: detector, data: sample.csv, require: latency_ms <= 20}
 
+  - id: SR-14
+    text: The run-time monitor notices nine in ten jumps of 3 m in the measured gap, with few false alarms.
+    hazard: [H-1, H-2]
+    monitor:
+      monitor: monitor.zip
+      runs: calibration.csv
+      faults: {kind: outlier, signals: gap_m, size: 3}
+      require: detection_rate >= 90% and false_alarm_rate <= 10%
+
   - id: M-1
     text: Guaranteed ranges of the controller's values over the domain.
     abstract_interpretation: {model: controller}
