@@ -42,7 +42,9 @@ def test_python_beside_data_folders_of_the_same_names(project):
 def test_the_program_and_its_workers_beside_packages_of_the_same_names(project):
     for name in ("specs", "reports"):
         (project / name / "__init__.py").write_text("raise SystemExit('the wrong package')")
-    done = python("-m", "workbench", "run", "plan.yaml", "--out", "reports/evidence", "--jobs", "2")
+    (program := project / "bin/workbench").parent.mkdir()
+    program.write_text("from workbench.cli import console\nif __name__ == '__main__': console()")  # as pip writes it
+    done = python(program, "run", "plan.yaml", "--out", "reports/evidence", "--jobs", "2")
     assert done.returncode == 0, done.stderr
 
 
