@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -87,6 +88,8 @@ def console() -> None:
 
     import_module("analyses.deadline")  # its exit handler waits for such solvers; `leave` must come before it
     atexit.register(leave)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no failure
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         status[0] = main()
