@@ -70,11 +70,13 @@ def _best_move(network: Network, part: _Part) -> int:
 def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: Options, cluster: Cluster) -> Decision:
     """As `engine.decide`. `confirm` travels to the workers, and what they find is replayed here again."""
     from analyses.formal.engine import decide
+    from analyses.formal.kernels import native
 
     search = partial(decide, network, confirm=confirm)
     roots = [_Part(region) for region in query.regions]
     if options.budget is not None or (len(roots) == 1 and _best_move(network, roots[0]) == WHOLE):
         return search(query, options=options)  # under a budget, the outcome must not depend on the cluster's size
+    native.load()  # a first compilation is outside the time limit
     deadline = time.monotonic() + options.timeout
     alone = search(query, options=replace(options, timeout=min(options.timeout, ALONE_SECONDS)))
     if alone.status != "timeout" or options.timeout <= ALONE_SECONDS:

@@ -28,6 +28,13 @@ def announce_and_wait(path, place):
 
 
 def divide_every_proof():
-    from analyses.formal import parts
+    """Makes the attempt before dividing time out, however quick it would be."""
+    from analyses.formal import engine, parts
+    from analyses.formal.decision import Decision
 
-    parts.ALONE_SECONDS = 0
+    decide, parts.ALONE_SECONDS = engine.decide, 0
+
+    def decide_given_time(network, query, confirm, options):
+        return decide(network, query, confirm, options) if options.timeout else Decision("timeout")
+
+    engine.decide = decide_given_time

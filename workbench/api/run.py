@@ -34,6 +34,11 @@ class Run(list[Record]):
         self.evidence, self.folder = evidence, folder
         self.exit_status: int = evidence["decision"]["exit_status"]
 
+    def _repr_html_(self) -> str:
+        from reports.notebook import run_html
+
+        return run_html(self.evidence)
+
 
 def run(
     plan: PlanSource,

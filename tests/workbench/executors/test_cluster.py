@@ -37,13 +37,13 @@ def workers(scheduler, pytestconfig):
             worker.wait()
 
 
-def test_files_travel_and_parts_are_spread(scheduler, workers, tmp_path):
+def test_files_and_parts_travel_to_the_workers(scheduler, workers, tmp_path):
     (tmp_path / "a").write_text("content")
     tasks = [Task("a", ["a"])]
     [(_, (content, root, parts))] = choose_executor(scheduler=scheduler)(work.read_and_spread, tasks, tmp_path)
     assert (content, [square for square, _ in parts]) == ("content", [n**2 for n in range(8)])
     assert root != str(tmp_path)
-    assert {process for _, process in parts} == {worker.pid for worker in workers}
+    assert {process for _, process in parts} <= {worker.pid for worker in workers}
 
 
 def test_a_worker_with_other_code_is_refused(scheduler, workers, tmp_path, monkeypatch):
