@@ -220,6 +220,10 @@ class Graph:
             terms[str(expression)] = self.term(expression, scope)
         return Name(str(expression))
 
+    def reads_inputs(self, first_layer: int) -> bool:
+        """Whether this layer or a later one has an input as an operand."""
+        return any(np.isin(layer.operands, self.builder.inputs).any() for layer in self.builder.layers[first_layer:])
+
     def within(self, box: Iterable[tuple[Fraction, Fraction] | None]) -> Formula:
         """The graph's inputs lie in their ranges, where they have one."""
         return all_of(inside(term, *ends) for term, ends in zip(self.inputs, box, strict=True) if ends)
@@ -246,8 +250,11 @@ def _row(inequality: Inequality, terms: Scope) -> Formula:
     return compare("<" if inequality.strict else "<=", total, constant(inequality.bound))
 
 
-def model_graph(subject: Subject) -> tuple[Graph, dict[str, Linear]]:
-    """A graph of one model, and the terms for its inputs and outputs by name."""
+def model_graph(subject: Subject, *, rounding: bool = False) -> tuple[Graph, dict[str, Linear]]:
+    """A graph of one model, and the terms for its inputs and outputs by name.
+
+    With `rounding` the inputs are the real values, which the model rounds. Without, only rows may speak of them.
+    """
     graph = Graph(subject.inputs.names, subject.element_type)
-    terms = graph.inputs + graph.apply(subject, graph.inputs, subject.network)
+    terms = graph.inputs + graph.apply(subject, graph.inputs, None if rounding else subject.network)
     return graph, dict(zip(subject.inputs.names + subject.outputs.names, terms, strict=True))

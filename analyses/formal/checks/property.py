@@ -1,6 +1,7 @@
 """A precondition and a postcondition over the operating domain."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated
 
@@ -21,7 +22,7 @@ from analyses.formal.checks.kind import (
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, with_unit
-from specs.expressions.tree import Expression, Operation, names
+from specs.expressions.tree import Expression, Operation, conjuncts, names
 from specs.formula import all_of
 from specs.plan.settings import Stricter
 
@@ -44,18 +45,18 @@ class Property:
     given: Expression
     then: Expression
 
-    def claim(self, *, premise_only: bool = False, with_outputs: bool = False) -> Claim:
-        """No input breaks the property or, to look for an example, none meets its premises."""
-        given, then = self.given, self.then
-        if premise_only:
-            while isinstance(then, Operation) and then.operator == "implies":
-                given, then = Operation("and", (given, then.operands[0])), then.operands[1]
-            then = Operation("false")
-        graph, scope = model_graph(self.subject)
+    def claim(self, *, premise_only: bool = False, with_outputs: bool = False, rounding: bool = False) -> Claim:
+        """No input breaks the property or, with `premise_only`, none meets `given`."""
+        given, then = self.given, Operation("false") if premise_only else self.then
+        graph, scope = model_graph(self.subject, rounding=rounding)
+        of_model = len(graph.builder.layers)
         with self.context.at("given"):
             met = graph.condition(given, scope)
         with self.context.at("then"):
             failure = graph.condition(then, scope, negate=True)
+        if not rounding and graph.reads_inputs(of_model):
+            # The requirement computes with the real input and the model with the rounded one: one neuron is not both.
+            return self.claim(premise_only=premise_only, with_outputs=with_outputs, rounding=True)
 
         def is_violation(witness: Witness) -> bool:
             values = self.values(witness)
@@ -85,11 +86,10 @@ def decide(stated: Property, prover: Prover) -> Record:
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     answer = prover.prove("property", claim)
     if answer.status in ("holds", "rounding"):
-        example = _example(stated, prover)
-        if example.status == "holds":
-            return vacuous(prover, subject, "No input of the domain meets the precondition")
-        if example.status != "violated":
-            return vacuous(prover, subject, "No input was found that meets the precondition")
+        for condition in dict.fromkeys(_premises(stated.given, stated.then)):
+            if (status := _example(replace(stated, given=condition), prover).status) != "violated":
+                none = "No input of the domain meets" if status == "holds" else "No input was found that meets"
+                return vacuous(prover, subject, f"{none} '{condition}'")
     where = "in the whole domain" if stated.given == ALWAYS else f"wherever {stated.given}"
     failure = f"'{stated.then}' fails at {stated.describe(answer.witness)}." if answer.witness else ""
     record = start_record(prover, answer, subject, holds=f"'{stated.then}' is proved {where}.", violated=failure)
@@ -101,12 +101,22 @@ def decide(stated: Property, prover: Prover) -> Record:
     return record
 
 
+def _premises(given: Expression, then: Expression) -> Iterator[Expression]:
+    """For each part of the conclusion, all that must be true before it demands anything."""
+    for part in conjuncts(then):
+        if isinstance(part, Operation) and part.operator == "implies":
+            left, right = part.operands
+            yield from _premises(left if given == ALWAYS else Operation("and", (given, left)), right)
+        else:
+            yield given
+
+
 def _example(stated: Property, prover: Prover) -> Answer:
-    """An input that meets the premises, as the witness of a `violated` answer. The search has its own time."""
+    """An input that meets `given`, as the witness of a `violated` answer. The search has its own time."""
     claim = stated.claim(premise_only=True)
     centres = (np.array([region.lower, region.upper], dtype=float).mean(axis=0) for region in claim.query.regions)
     prover.grant(PREMISE_SECONDS)
-    return prover.prove("example of the precondition", claim, suspects=centres, method="auto")
+    return prover.prove(f"example of {stated.given}", claim, suspects=centres, method="auto")
 
 
 def premise(given: str | None, context: Context) -> Expression:

@@ -12,7 +12,7 @@ from analyses.evidence import Cell, Table
 from analyses.loaded import LoadedModel
 from analyses.model import Quantities
 from encoders.builder import NetworkBuilder
-from encoders.network import EXACT, Error, Floats, Network
+from encoders.network import EXACT, ZERO, Error, Floats, Network
 from specs.formula import CONSTANT, Linear, weighted_sum
 
 # Rounding the value, the mean and the scale, subtracting, and multiplying by a rounded reciprocal, with room to spare.
@@ -38,7 +38,8 @@ class Subject(LoadedModel):
     @cached_property
     def network(self) -> Network:
         """From the engineer's inputs to the output tensor, for values that the engine rounds itself."""
-        return self.rounding_network if self.is_scaled else self.tensor_network
+        passes_through = np.isin(self.tensor_network.outputs, self.tensor_network.inputs).any()
+        return self.rounding_network if self.is_scaled or passes_through else self.tensor_network
 
     @cached_property
     def rounding_network(self) -> Network:
@@ -59,7 +60,8 @@ class Subject(LoadedModel):
         """The outputs in the engineer's units, exactly, given the neurons that hold the tensor."""
         scaling = zip(neurons, self.outputs.means, self.outputs.stds, strict=True)
         return [
-            weighted_sum([(std, {int(neuron): Fraction(1)}), (1, {CONSTANT: mean})]) for neuron, mean, std in scaling
+            weighted_sum([(std, {int(neuron): Fraction(int(neuron != ZERO))}), (1, {CONSTANT: mean})])
+            for neuron, mean, std in scaling
         ]
 
     def replay(self, point: Values) -> list[Fraction | float]:

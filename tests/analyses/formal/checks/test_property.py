@@ -44,6 +44,7 @@ def test_requirements_in_the_engineers_units(given, then, outcome):
         ("brake >= 500", "gap <= 1"),
         ("gap * speed >= 9000", "brake >= 1000"),
         (None, "speed > 40 -> brake >= 1000"),
+        (None, "(speed > 40 -> brake >= 1000) and (gap <= 20 -> brake >= 0)"),
     ],
 )
 def test_a_precondition_that_nothing_meets_is_not_a_pass(given, then):
@@ -87,6 +88,15 @@ def test_the_callers_rounding_of_a_scaled_input_is_covered():
 )
 def test_range_includes_its_ends(settings, outcome):
     assert checked("range", settings, RELU, {"x": [-1, 2]}).outcome == outcome
+
+
+def test_the_requirement_reads_the_real_input_and_the_model_the_rounded_one():
+    """In float32, 0.1 becomes 0.10000000149."""
+    identity = {**RELU, "path": graph_model([helper.make_node("Identity", ["x"], ["y"])], {"x": [1, 1]})}
+    assert checked("range", {"at_most": 0.1}, identity, {"x": [0, 0.1]}, timeout=1).outcome != "holds"
+    settings = {"given": "x * x <= 0.01", "then": "y <= 0.1000000001"}
+    assert checked("property", settings, RELU, {"x": [0, 1]}, timeout=1).outcome != "holds"
+    assert checked("property", {**settings, "then": "y <= 0.1001"}, RELU, {"x": [0, 1]}).outcome == "holds"
 
 
 def test_an_output_that_is_not_a_number_is_never_a_pass():
