@@ -13,6 +13,7 @@ from encoders.functions import FUNCTIONS
 from encoders.network import Affine, Elementwise, Floats, Neurons
 
 CHOICE_STEPS = 254
+LARGE_KERNEL = 4096
 
 Terms = tuple[Neurons, Floats]  # neurons, and their coefficients as [lane, neuron]
 
@@ -33,7 +34,7 @@ class Objectives:
         self.constant = np.zeros(len(boxes))
         self._enclosure, self._rules, self._hints = enclosure, enclosure.rules, hints
         self._span, self._boxes = slice(boxes.min(), boxes.max() + 1), boxes - boxes.min()
-        self._live = enclosure.live[self._span].any(axis=0)
+        self._live = np.asarray(enclosure.live[self._span].any(axis=0))
         self._waiting: dict[int, list[Terms]] = defaultdict(list)
 
     def add(self, neurons: Neurons, coefficients: Floats) -> None:
@@ -96,7 +97,7 @@ class Objectives:
         return distinct, (summing @ coefficients.T).T
 
     def _affine(self, step: Step, layer: Affine, neurons: Neurons, coefficients: Floats) -> None:
-        own, (groups, channels, _), lanes = neurons - step.start, layer.weights.shape, len(coefficients)
+        own, (groups, channels, width) = neurons - step.start, layer.weights.shape
         error = self._by_lane(self._enclosure.error, neurons)
         self.constant += coefficients @ layer.bias[own] - _dot(abs(coefficients), error)
         position, channel = np.divmod(own, channels)
@@ -105,13 +106,22 @@ class Objectives:
             live = np.flatnonzero(self._live[operands])
             self.add(operands[live], coefficients @ layer.weights[position[0] % groups, channel].take(live, axis=1))
             return
-        is_first = np.diff(position, prepend=-1) > 0
+        if groups > 1 and channels * width > LARGE_KERNEL:  # too large to copy for each position
+            for group in set((position % groups).tolist()):
+                part = position % groups == group
+                self._spread(layer, layer.weights[group], position[part], channel[part], coefficients[:, part])
+        else:
+            self._spread(layer, layer.weights[0] if groups == 1 else None, position, channel, coefficients)
+
+    def _spread(self, layer: Affine, shared: Floats | None, position: Neurons, channel: Neurons, terms: Floats) -> None:
+        """Only the positions and the channels that are reached take part."""
+        is_first, used = np.append(True, position[1:] > position[:-1]), np.flatnonzero(np.bincount(channel))
         reached = position[is_first]
-        block = np.zeros((len(reached), channels, lanes))
-        block[is_first.cumsum() - 1, channel] = coefficients.T
-        weights = (layer.weights if groups == 1 else layer.weights[reached % groups]).swapaxes(1, 2)
-        spread = weights * block if channels == 1 else weights @ block
-        self.add(layer.operands[reached].ravel(), spread.reshape(-1, lanes).T)
+        block = np.zeros((len(reached), len(used), len(terms)))
+        block[is_first.cumsum() - 1, used.searchsorted(channel)] = terms.T
+        weights = layer.weights[reached[:, None] % len(layer.weights), used] if shared is None else shared[None, used]
+        spread = weights.swapaxes(1, 2) * block if len(used) == 1 else weights.swapaxes(1, 2) @ block
+        self.add(layer.operands[reached].ravel(), spread.reshape(-1, len(terms)).T)
 
     def _nonlinear(self, index: int, step: Step, neurons: Neurons, coefficients: Floats) -> None:
         if self._hints and len(slots := self._hints.slots):

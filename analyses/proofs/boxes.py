@@ -17,7 +17,8 @@ from specs.query import Region
 
 CLOSED, SHRUNK = -1, -2
 BATCH_NEURONS = 1 << 18
-STACK_BYTES = 1 << 29
+STACK_BYTES, STACK_BLOCKS = 1 << 29, 1 << 16
+POOLED_CASES = 64
 SLOPES_AT_ONCE = 1 << 21
 OUTWARD, ULPS = 2.0**-30, 2.0**-50  # far more than the rounding of the few operations that shrink a box
 
@@ -45,12 +46,12 @@ class BoxTrees:
         for batch, is_whole_stack in batches:
             levels.append(batch)
             boxes += batch.shape[1]
-            if not is_whole_stack or boxes > self._width:
+            if not is_whole_stack or boxes > self._width or len(region.cases) > POOLED_CASES:
                 self._walk({number: region}, chain(levels, (batch for batch, _ in batches)))
                 return
         self._regions[number] = region
         self._trees.append(levels)
-        self._load += max(len(region.cases) // 64, *(batch.shape[1] for batch in levels))
+        self._load += max(batch.shape[1] for batch in levels)
 
     def flush(self) -> None:
         if self._trees:
@@ -102,7 +103,9 @@ class _Stack:
 
     def push(self, arrays: list[np.ndarray]) -> None:
         self._height += len(arrays[0])
-        require(self._height <= self._tallest, f"more than {self._tallest:,} boxes are waiting at once")
+        require(
+            self._height <= self._tallest and len(self._blocks) < STACK_BLOCKS, "too many boxes are waiting at once"
+        )
         self._blocks += [arrays] if len(arrays[0]) else []
 
     def pop(self, count: int) -> list[np.ndarray]:
@@ -119,11 +122,10 @@ class _Stack:
 
 def _shrink(known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.ndarray, free: np.ndarray) -> None:
     """Close the cases that cannot be met, and shrink each box to where the others can."""
-    boxes, case = np.nonzero(is_open)
     hull_low, hull_high = np.full((2, len(is_open), len(free)), [[[np.inf]], [[-np.inf]]])
     step = max(1, SLOPES_AT_ONCE // ((len(free) + 8) * np.diff(cases.row_start).max(initial=1)))
-    for first in range(0, len(boxes), step):
-        box, own = boxes[first : first + step], case[first : first + step]
+    for first in range(0, is_open.size, step):
+        box, own = np.divmod(first + np.flatnonzero(is_open.ravel()[first : first + step]), is_open.shape[1])
         low, high, possible = _case_boxes(known, cases, box, first_case[box] + own, free)
         is_open[box, own] = possible
         np.minimum.at(hull_low, box[possible], low[possible])
@@ -142,7 +144,7 @@ def _case_boxes(
     low, high, possible = whole_low.copy(), whole_high.copy(), np.ones(len(boxes), bool)
     counts = np.bincount(owner, minlength=len(boxes))
     first_row = counts.cumsum() - counts
-    for sweep, place in np.ndindex(2, counts.max()):
+    for sweep, place in np.ndindex(2, counts.max(initial=0)):
         at = np.flatnonzero(possible & (counts > max(place, sweep)))
         slope, bound = slopes[first_row[at] + place], least[first_row[at] + place]
         used = (slope * np.where(slope > 0, low[at] - whole_low[at], high[at] - whole_high[at])).sum(axis=1)

@@ -89,5 +89,5 @@ class Cases:
         objectives.constant += np.bincount(lanes, weights * (constant - rules.own * abs(constant) - TINY), count)
         objectives.constant -= np.bincount(lane, abs(amount) * error, count)
         distinct, column = np.unique(neuron, return_inverse=True)
-        sums = np.bincount(lane * len(distinct) + column, amount, count * len(distinct))
+        sums = np.bincount(lane * len(distinct) + column, amount, count * len(distinct)).astype(float, copy=False)
         objectives.add(distinct, sums.reshape(count, len(distinct)))

@@ -26,7 +26,7 @@ class Enclosure:
         inputs = slice(0, rules.starts[0])
         low[:, inputs], high[:, inputs] = _lowered(low[:, inputs]), -_lowered(-high[:, inputs])
         reach = np.maximum(-low[:, inputs], high[:, inputs])
-        self.sound = (reach < rules.limit).all(axis=1)
+        self.sound = np.asarray((reach < rules.limit).all(axis=1))
         self.error, self.live = np.zeros(low.shape), np.ones(low.shape, bool)
         self.error[:, inputs], self.live[:, inputs] = rules.own * reach + TINY * (reach > 0), reach > 0
         self.lines: dict[int, Floats] = {}  # by layer, each moved outward by the neuron's error
@@ -79,15 +79,15 @@ class Enclosure:
 
     def _curve(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
         layer, own = step.layer, self.rules.own
-        low, high, live = (each.take(layer.operands.T, axis=1) for each in (self.low, self.high, self.live))
+        low, high = (each.take(layer.operands.T, axis=1) for each in (self.low, self.high))
         if isinstance(layer, Product):
-            live = live.all(axis=1)
+            live = self.live[:, layer.operands[:, 0]] & self.live[:, layer.operands[:, 1]]
             corners = np.array([x[:, 0] * y[:, 1] for x in (low, high) for y in (low, high)])
             least, most = corners.min(axis=0), corners.max(axis=0)
             self.lines[index] = live * product_planes(low[:, 0], high[:, 0], low[:, 1], high[:, 1], 0.5)
         else:
             assert not isinstance(layer, Affine)
-            function, live = FUNCTIONS[layer.function], np.ones_like(live)
+            function, live = FUNCTIONS[layer.function], np.ones(low.shape, bool)
             least, most = function_range(function, low, high)
             most = np.maximum(most, TINY) if function.never_zero else most
             self.curves[index] = curve_lines(function, low, high, own)

@@ -172,7 +172,8 @@ class _Box:
         """The part of the box where a case may be met."""
         lines, box = [], {neuron: self.bounds[neuron] for neuron in free}
         for row in case:
-            self.add_row(objective := defaultdict(Fraction), row, Fraction(1))
+            objective: Linear = defaultdict(Fraction)
+            self.add_row(objective, row, Fraction(1))
             lines.append(self.least(objective, {}, {}))
         for least, all_slopes in lines * min(len(lines), 2):
             slopes = {neuron: slope for neuron, slope in all_slopes.items() if neuron in box}

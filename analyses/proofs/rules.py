@@ -46,7 +46,7 @@ class Rules:
         self.limit = min(overflow_limit(network.element_type), LARGEST) if self.rounds else LARGEST
         self.steps = [self._step(layer, start) for layer, start in zip(network.layers, network.starts, strict=False)]
         # How many objectives share a backward pass: enough for BLAS, and few enough to stay small.
-        self.lanes = int(np.clip((1 << 22) // max([network.size, *(each.size for each in operands)]), 8, 1024)) & ~1
+        self.lanes = int(np.clip((1 << 24) // max([2 * network.size, *(each.size for each in operands)]), 8, 1024)) & ~1
 
     def _step(self, layer: Layer, start: int) -> Step:
         one, other = layer.rounding if self.rounds else EXACT, layer.slack if isinstance(layer, Affine) else EXACT

@@ -25,18 +25,24 @@ def _least(known: Enclosure, boxes: np.ndarray, terms: csr_array, top: int) -> F
             halves = slice(lanes // 2), slice(lanes // 2, lanes)
             return constant + np.concatenate([_least(known, boxes[half], terms[half], index) for half in halves])
         step = known.rules.steps[index]
-        layer, own, terms = step.layer, terms[:, step.start :].tocoo(), terms[:, : step.start]
-        box, neuron, amount = boxes[own.row], own.col, own.data
+        layer, own, terms = step.layer, terms[:, step.start :], terms[:, : step.start]
+        lane, neuron, amount = np.arange(lanes).repeat(np.diff(own.indptr)), own.indices.astype(np.intp), own.data
+        box = boxes.take(lane)
         if isinstance(layer, Affine):
-            position, channel = np.divmod(neuron, layer.weights.shape[1])
-            operands, slopes = layer.operands[position], layer.weights[position % len(layer.weights), channel]
-            gain = amount * layer.bias[neuron] - abs(amount) * known.error[box, step.start + neuron]
+            groups, channels, width = layer.weights.shape
+            operands = layer.operands.take(neuron // channels, axis=0)
+            slopes = layer.weights.reshape(-1, width).take(neuron % (groups * channels), axis=0)
+            error = known.error.take(box * known.error.shape[1] + step.start + neuron)
+            gain = amount * layer.bias.take(neuron) - abs(amount) * error
         else:
-            lines = known.lines[index][(amount < 0).astype(int), :, box, neuron]
-            operands, slopes, gain = layer.operands[neuron], lines[:, :-1], amount * lines[:, -1]
-        constant += np.bincount(own.row, gain, lanes)
-        places = own.row.repeat(slopes.shape[1]), operands.ravel()
-        terms += csr_array(((amount[:, None] * slopes).ravel(), places), shape=terms.shape)
+            lines = known.lines[index]
+            lines = lines.reshape(2, len(lines[0]), -1).take(box * layer.size + neuron, axis=2)
+            lines = np.where(amount < 0, lines[1], lines[0])
+            operands, slopes, gain = layer.operands.take(neuron, axis=0), lines[:-1].T, amount * lines[-1]
+        constant += np.bincount(lane, gain, lanes)
+        # The sum merges the terms that name one neuron, and drops those that are zero.
+        added = (amount[:, None] * slopes).ravel(), operands.ravel(), own.indptr * slopes.shape[1]
+        terms = terms + csr_array(added, shape=terms.shape)
     inputs = terms.tocoo()
     where, slope = (boxes[inputs.row], inputs.col), inputs.data
     gain = slope * np.where(slope > 0, known.low[where], known.high[where]) - abs(slope) * known.error[where]
