@@ -35,6 +35,13 @@ def _day(text: str, day_first: bool) -> int | None:
     return None
 
 
+def sole_date(text: str) -> datetime.date | None:
+    """The date, if the text gives its day, its month and all of its year, and can mean no other."""
+    days = {day for day_first in (True, False) if (day := _day(tidy(text), day_first))}
+    whole = re.search(r"\d{4}", text) and len(re.findall(r"\d+|[^\W\d]{3,}", text)) == 3
+    return datetime.date.fromordinal(*days) if whole and len(days) == 1 else None
+
+
 def _nanoseconds(clock: re.Match[str]) -> int:
     hour = int(clock["hour"])
     if clock["half"]:

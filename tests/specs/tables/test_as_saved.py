@@ -1,9 +1,12 @@
+import datetime
+
 import numpy as np
 import pytest
 
 from specs.errors import InputError
 from specs.tables.read import read_table
 from specs.tables.table import may_be_serial_dates
+from specs.tables.times import sole_date
 
 
 def test_a_code_fence_is_no_row(tmp_path):
@@ -28,3 +31,13 @@ def test_serial_dates_are_noticed(seconds, decimals):
 @pytest.mark.parametrize(("start", "step"), [(45_000, 0.001), (45_000, 0.025), (45_000, 1), (0, 1e-5), (1.7e9, 1 / 60)])
 def test_seconds_are_not_taken_for_dates(start, step):
     assert not may_be_serial_dates(start + np.arange(50) * step)
+
+
+@pytest.mark.parametrize("text", ["2030-06-30", "2030/6/30", "30/06/2030", "6/30/2030", "30.06.2030", "June 30, 2030"])
+def test_a_date_on_its_own(text):
+    assert sole_date(text) == datetime.date(2030, 6, 30)
+
+
+@pytest.mark.parametrize("text", ["1/2/2030", "30/06/30", "June 2030", "30 June", "2030-02-30", "soon"])
+def test_a_date_that_is_ambiguous_or_incomplete(text):
+    assert sole_date(text) is None
