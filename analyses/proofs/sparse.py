@@ -32,7 +32,7 @@ def _least(known: Enclosure, boxes: np.ndarray, terms: csr_array, top: int) -> F
             groups, channels, width = layer.weights.shape
             operands = layer.operands.take(neuron // channels, axis=0)
             slopes = layer.weights.reshape(-1, width).take(neuron % (groups * channels), axis=0)
-            error = known.error.take(box * known.error.shape[1] + step.start + neuron)
+            error = known.error.take(box * known.rules.network.size + step.start + neuron)
             gain = amount * layer.bias.take(neuron) - abs(amount) * error
         else:
             lines = known.lines[index]
