@@ -19,6 +19,10 @@ class _Generator(GenerateJsonSchema):
             del full["type"]
         return full
 
+    def str_schema(self, schema: core_schema.StringSchema) -> Json:
+        """A number is read as text where text is expected."""
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
     def field_title_should_be_set(self, _schema: Any) -> bool:
         return False
 
