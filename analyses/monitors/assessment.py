@@ -26,17 +26,21 @@ SIMULATED = "The faults are simulated: they are injected into the logged columns
 class Outcome:
     trials: Trials
     alarms: Flags  # [trials, span]
-    by_score: Flags  # [trials]: whether a score went beyond its threshold
+    beyond: Flags  # [trials, span]: the alarms that a score raises
 
     @classmethod
     def of(cls, monitor: Monitor, trials: Trials, multiple: float = 1.0) -> "Outcome":
         windows = trials.windows(trials.faulty(multiple), monitor.window)
         scores = monitor.score(windows.reshape(-1, *windows.shape[2:]))
-        return cls(trials, scores.alarms.reshape(len(windows), -1), scores.beyond.reshape(len(windows), -1).any(axis=1))
+        return cls(trials, scores.alarms.reshape(len(windows), -1), scores.any_beyond.reshape(len(windows), -1))
 
     @property
     def detected(self) -> Flags:
         return np.asarray(self.alarms.any(axis=1))
+
+    @property
+    def by_score(self) -> Flags:
+        return np.asarray(self.beyond.any(axis=1))
 
     @property
     def delays(self) -> Floats:
@@ -79,7 +83,7 @@ def assess(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], posit
 
 def false_alarms(healthy: Sequence[Flags], span: int) -> tuple[Flags, np.ndarray]:
     """Whether each healthy span alarms, and the number of its run."""
-    each = [spans(alarms, span).any(axis=1) for alarms in healthy]
+    each = [np.asarray(spans(alarms, span).any(axis=1)) for alarms in healthy]
     return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
 
 

@@ -1,7 +1,7 @@
 """The model that a monitor watches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -59,8 +59,7 @@ class Baseline:
     @cached_property
     def subject(self) -> Subject:
         """From the samples in the user's units to the tensors as they are."""
-        one = self.inputs
-        window = Quantities(*(each * self.samples for each in (one.names, one.units, one.means, one.stds, one.groups)))
+        window = Quantities(*(each * self.samples for each in astuple(self.inputs)))
         tensors = plain_quantities("tensor", sum(map(len, self.places.values())))
         return Subject("baseline", self.onnx, list(self.places), window, tensors, None, None, "model")
 

@@ -30,7 +30,7 @@ class Fault(BaseSettings):
     """Tells apart faults of one kind."""
     signals: OneOrMore[str] | None = None
     """The columns that it strikes together: by default the baseline's inputs."""
-    length: int | None = Field(None, ge=1, le=100_000)
+    length: int | None = Field(default=None, ge=1, le=100_000)
     """In samples: 1 for a zero or an outlier, and otherwise 10."""
     size: str | None = None
     """A number, or an expression over the columns. By default, the 99.9th percentile of the runs' own noise."""

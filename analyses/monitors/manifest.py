@@ -14,7 +14,7 @@ Span = Literal["run"] | Annotated[int, Field(ge=1)]
 
 
 class Detector(BaseSettings):
-    """One scoring model. Its input is the window of `signals`, oldest sample first, that of `context`, and `tensors`."""
+    """One scoring model. It takes the window of `signals`, oldest sample first, that of `context`, and `tensors`."""
 
     name: Name
     method: str
@@ -32,7 +32,7 @@ class Detector(BaseSettings):
 
 
 class Calibration(BaseSettings):
-    alpha: float | None = Field(None, gt=0, lt=1)
+    alpha: float | None = Field(default=None, gt=0, lt=1)
     span: Span = "run"
     percentile: float | None = None
     runs: list[str]
@@ -52,8 +52,8 @@ class Manifest(BaseSettings):
     outputs: Variables
     truth: list[str] = []
     window: Window
-    period: float | None = Field(None, gt=0)
-    max_gap: float | None = Field(None, gt=0)
+    period: float | None = Field(default=None, gt=0)
+    max_gap: float | None = Field(default=None, gt=0)
     """Both in seconds, where the training runs had times."""
     lively: list[str] = []
     """The signals that never stood still for a whole window in training."""

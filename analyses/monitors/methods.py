@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from analyses.monitors.design import Method, Output
+from analyses.monitors.design import Output
 from analyses.monitors.examples import Examples
 from analyses.monitors.export import FEATURES, Sketch
 from encoders.network import Floats
@@ -206,7 +206,7 @@ def _shuffling(effort: Effort) -> np.random.RandomState:
     return np.random.RandomState(effort.seed)
 
 
-METHODS: dict[Method, Callable[[Sketch, Examples, Effort], Learnt]] = {
+METHODS: dict[str, Callable[[Sketch, Examples, Effort], Learnt]] = {
     "forecaster": forecaster,
     "autoencoder": autoencoder,
     "classifier": classifier,

@@ -44,9 +44,13 @@ class Scores:
         return np.where(self.blind[:, None] > 0, np.nan, self.values)
 
     @property
+    def any_beyond(self) -> Flags:
+        return np.asarray(self.beyond.any(axis=1))
+
+    @property
     def alarms(self) -> Flags:
         """A window that cannot be scored is never taken for a healthy one."""
-        return np.asarray(self.beyond.any(axis=1) | (self.blind > 0))
+        return self.any_beyond | (self.blind > 0)
 
 
 @dataclass(frozen=True)
@@ -166,7 +170,8 @@ class Monitor:
         return np.asarray((self.blindness(windows) == 0) & ~self.gaps(run) & np.isfinite(windows[:, -1]).all(axis=1))
 
     def digest(self, run: Run) -> str:
-        return sha256(run.take(self.baseline.inputs.names).astype("<f4").tobytes())[:DIGEST_LENGTH]
+        with np.errstate(over="ignore"):
+            return sha256(run.take(self.baseline.inputs.names).astype("<f4").tobytes())[:DIGEST_LENGTH]
 
     def require_unseen(self, runs: Sequence[Run], *, calibration: bool) -> None:
         """A rate means nothing on the runs that shaped the monitor, or on one run counted twice."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,11 +48,10 @@ def add_description(figures: Figures, monitor: Monitor) -> None:
     sizes = {name: len(model.content) for name, model in monitor.models.items()}
     figures.add("parameters", sum(detector.parameters for detector in monitor.detectors))
     figures.add("size_bytes", sum(sizes.values()))
-    rows: list[list[Cell]] = [
-        [each.name, each.method, ", ".join([*each.signals, *each.context, *each.tensors]), each.parameters]
-        + [sizes[each.name], each.low, each.high]
-        for each in monitor.detectors
-    ]
+    rows: list[list[Cell]] = []
+    for each in monitor.detectors:
+        seen = ", ".join([*each.signals, *each.context, *each.tensors])
+        rows.append([each.name, each.method, seen, each.parameters, sizes[each.name], each.low, each.high])
     columns = ["Monitor", "Method", "Sees", "Parameters", "Bytes", "Alarms below", "Alarms above"]
     figures.tables.append(Table("Monitors", columns, rows, f"A window has {monitor.window} samples."))
     shared = [each.name for each in monitor.detectors if monitor.shares_all_inputs(each)]
@@ -85,10 +85,8 @@ def _add_classifier(
     for name in own.values:
         if name not in own.on_request:
             figures.add(figure_name(monitor, detector, name), own.values[name], own.intervals.get(name))
-    for shown in (*own.tables, *own.plots):
-        shown.title += f" of '{detector.name}'"  # type: ignore[attr-defined]
-    figures.tables += own.tables
-    figures.plots += own.plots
+    figures.tables += [replace(table, title=f"{table.title} of '{detector.name}'") for table in own.tables]
+    figures.plots += [replace(plot, title=f"{plot.title} of '{detector.name}'") for plot in own.plots]
     figures.assumptions += own.assumptions
 
 

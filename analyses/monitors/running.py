@@ -58,7 +58,7 @@ class Findings:
     _state: int = 0
 
     def add(self, name: str, times: Floats, scores: Scores) -> list[Event]:
-        beyond = scores.beyond.any(axis=1)
+        beyond = scores.any_beyond
         self.counts.update(windows=len(times), alarm_windows=int(beyond.sum()))
         self.counts.update(unscored_windows=int(np.count_nonzero(scores.blind)))
         states = np.where(beyond, -1, scores.blind)
@@ -66,7 +66,7 @@ class Findings:
         self._state = int(states[-1])
         self.counts.update(alarms=int(beyond[starts].sum()))
         events = [self._event(name, float(times[at]), scores, at) for at in starts[:MOST_LISTED]]
-        self.events += events[: MOST_LISTED - len(self.events)]
+        self.events += events[: max(MOST_LISTED - len(self.events), 0)]
         return events
 
     def end_run(self, name: str, samples: int) -> list[Event]:

@@ -9,7 +9,7 @@ import numpy as np
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evidence import Record
-from analyses.monitors.design import Design, Imported, Method
+from analyses.monitors.design import Design, Imported
 from analyses.monitors.examples import Examples
 from analyses.monitors.export import Sketch
 from analyses.monitors.manifest import Detector, Manifest
@@ -139,10 +139,9 @@ def _learnt(monitor: Monitor, design: Design, examples: Examples, seed: int) -> 
     from analyses.monitors.methods import METHODS, Effort
 
     sketch, detector = Sketch.blank(examples.width), monitor.detectors[0]
-    method: Method = detector.method  # type: ignore[assignment]
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations|Got `batch_size`")
-        learnt = METHODS[method](sketch, examples, Effort(seed, design.epochs, design.bands))
+        learnt = METHODS[detector.method](sketch, examples, Effort(seed, design.epochs, design.bands))
     labels = monitor.labels(detector)
     parts = _band_names(learnt.edges) if learnt.edges else [labels[index] for index in learnt.reconstructed]
     return _finished(monitor, sketch, gives=learnt.gives, parts=parts, edges=learnt.edges)

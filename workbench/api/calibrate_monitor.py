@@ -1,6 +1,7 @@
 """Alarm thresholds for a run-time monitor."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any
 
 from analyses.context import Context
@@ -29,7 +30,7 @@ def calibrate_monitor(
 
     Several monitors become one that alarms when any does, at that rate in all. A single one is by default rewritten.
     """
-    paths = list(monitor) if isinstance(monitor, list | tuple) else [monitor]
+    paths = [monitor] if isinstance(monitor, str | PathLike) else list(monitor)
     if save is None and len(paths) != 1:
         raise InputError("say where to save the combined monitor")
     rule = validate(Rule, {"alpha": alpha, "span": span, "two_sided": two_sided, "percentile": percentile}, Places())

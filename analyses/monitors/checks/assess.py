@@ -1,4 +1,4 @@
-"""The `monitor` check: how well does a monitor detect injected faults, and how often does it cry wolf?"""
+"""The `monitor` check: how well does a monitor detect injected faults, and how often does it alarm without one?"""
 
 import math
 from typing import Annotated

@@ -107,6 +107,9 @@ class Study:
         """Decide the questions. `what` completes "proved ... at n points"."""
         answers = self.decide(prover, questions)
         record = share_record(prover, self.subject, answers, groups, self.settings.at_least, what)
+        if record.basis == "counterexample":
+            broken = f"{record.values['broken']:.0f} of {len(answers)} windows"
+            record.reason = f"It is false {what}: there is a counterexample around {broken}."
         rows: list[list[Cell]] = [
             [question.region.name, STATUS_WORDS.get(answer.status, "undecided"), answer.decision.subproblems]
             for question, answer in zip(questions, answers, strict=True)

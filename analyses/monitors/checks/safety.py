@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,7 +18,7 @@ from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import samples
 from analyses.intervals import meets
 from analyses.monitors.checks.formal import ProofSettings, Question, Study, alarms_on
-from analyses.monitors.joined import Joined, Region
+from analyses.monitors.joined import Cell, Joined, Region
 from analyses.monitors.monitor import Monitor
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
@@ -29,6 +29,13 @@ DOMAIN = "the operating domain"
 PROBES = 2000  # in all regions together, but at least FEWEST_PROBES in each
 FEWEST_PROBES = 50
 PLOTTED_PROBES = 1500
+# By whether the monitor alarms and whether the requirement is broken.
+PROBE_STYLES: dict[tuple[bool, bool], tuple[str, Literal["reference", "unknown", "good", "bad"]]] = {
+    (True, True): ("alarm, requirement broken", "reference"),
+    (True, False): ("alarm, requirement met", "unknown"),
+    (False, False): ("silent, requirement met", "good"),
+    (False, True): ("silent, requirement broken", "bad"),
+}
 
 
 class Settings(ProofSettings):
@@ -83,7 +90,7 @@ class Guarantee:
 def _whole_domain(study: Study) -> Region:
     monitor, columns, domain = study.monitor, study.runs[0].columns, study.context.domain
     groups = dict(zip(monitor.baseline.inputs.names, monitor.baseline.inputs.groups, strict=True))
-    ranges = {}
+    ranges: dict[Cell, tuple[Fraction, Fraction]] = {}
     for column, name in enumerate(columns):
         if (ends := domain.get(name, domain.get(groups.get(name, name)))) is None:
             advice = "or give a `fault` or `noise` for a proof around real windows"
@@ -119,14 +126,12 @@ def _add_probes(record: Record, guarantee: Guarantee, regions: Sequence[Region],
     if len(regions[0].freedoms) == 2:
         points, alarms, unsafe = guarantee.probe(regions[0], PLOTTED_PROBES, seed)
         series = [
-            Series("scatter", "alarm, requirement broken", *points[alarms & unsafe].T.tolist(), tone="reference"),
-            Series("scatter", "alarm, requirement met", *points[alarms & ~unsafe].T.tolist(), tone="unknown"),
-            Series("scatter", "silent, requirement met", *points[~alarms & ~unsafe].T.tolist(), tone="good"),
-            Series("scatter", "silent, requirement broken", *points[~alarms & unsafe].T.tolist(), tone="bad"),
+            Series("scatter", label, points[shown, 0].tolist(), points[shown, 1].tolist(), tone=tone)
+            for (alarm, broken), (label, tone) in PROBE_STYLES.items()
+            if (shown := (alarms == alarm) & (unsafe == broken)).any()
         ]
         across, up = (freedom.name for freedom in regions[0].freedoms)
-        shown = [each for each in series if each.x]
-        record.plots.append(Plot("Where the monitor is silent", shown, across, up, f"Samples in {regions[0].name}."))
+        record.plots.append(Plot("Where the monitor is silent", series, across, up, f"Samples in {regions[0].name}."))
 
 
 def _judge_alarm_rate(record: Record, at_most: float) -> None:

@@ -1,20 +1,30 @@
-"""Writes the simulated logs of the vessel example. None of them trained or calibrated a model."""
+"""Writes the simulated logs of the vessel example. The bundled models have seen none of them."""
 
 from pathlib import Path
 
 import numpy as np
 
 from analyses.monitors.runs import sliding
+from specs.files import file_sha256
 from workbench.examples.linear import Columns, columns, write_tables
 from workbench.examples.vessel.simulation import PERIOD, WINDOW, Signals, homing, survey
 
 SAMPLES = 200
+# A waiver names its files by hash, so it can be written only once the logs exist.
+WAIVER = """\
+waivers:
+  - requirement: MON-11
+    reason: This monitor is broken on purpose, to show a counterexample.
+    approver: V&V engineer (an example)
+    expires: 2099-12-31
+    hashes: {}
+"""
 
 
 def log(*parts: Signals) -> Columns:
     """One table of these runs, which are equally long."""
     signals = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
-    return columns(PERIOD * np.arange(len(signals["x"])), **signals)
+    return columns(PERIOD * np.arange(len(signals["x"]), dtype=np.float64), **signals)
 
 
 def healthy(runs: int, random: np.random.Generator) -> Columns:
@@ -28,3 +38,6 @@ def generate(folder: Path) -> None:
     fixes = sliding(np.column_stack([approach["x"], approach["y"]]), WINDOW)[:: SAMPLES // 10].reshape(-1, 2 * WINDOW)
     windows = {f"fix_{index}": values for index, values in enumerate(fixes.T)}
     write_tables(folder, unseen=unseen, homing=approach, windows=windows)
+    hashes = [file_sha256(folder / name) for name in ("tracker.onnx", "broken.zip", "unseen.csv")]
+    with open(folder / "plan.yaml", "a", encoding="utf-8") as plan:
+        plan.write(WAIVER.format(hashes))

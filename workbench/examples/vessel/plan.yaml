@@ -2,7 +2,7 @@ title: Vessel tracking, with run-time monitors
 scope: >-
   An underwater vehicle fixes a surface vessel every 15 s by range and bearing, and an LSTM estimates the vessel's
   position from the last nine fixes. Monitors that have seen only healthy runs must notice when the fixes go wrong.
-  The last requirement is about a badly calibrated monitor, and is meant to fail.
+  The last requirement is about a badly calibrated monitor, and is meant to fail: it is waived.
 hazards:
   H-1: A wrong fix misleads the tracker, and nobody is told.
   H-2: Needless alarms teach the operator to ignore the monitor.
@@ -49,9 +49,9 @@ requirements:
       runs: homing.csv
       formula: always eventually[0, 1min] (alarm <= 0.5)
   - id: MON-6
-    text: Half a metre of noise on every fix does not change the decision of the two-band classifier.
+    text: Two metres of noise on every fix do not change the decision of the two-band classifier.
     hazard: H-2
-    monitor_stability: {monitor: paper-2.zip, runs: homing.csv, noise: 0.5, windows: 5}
+    monitor_stability: {monitor: paper-2.zip, runs: homing.csv, noise: 2, windows: 10}
   - id: MON-7
     text: A metre of noise on every fix moves the tracker's estimate by at most 10 m.
     hazard: H-1

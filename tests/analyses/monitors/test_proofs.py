@@ -1,0 +1,130 @@
+"""The monitor alarms where |level - smooth| is above its threshold, so each answer is known in closed form."""
+
+import numpy as np
+import pytest
+
+import workbench
+from analyses.monitors import storage
+from specs.errors import InputError
+from tests.support.checks import checked
+from tests.support.models import dense_model
+from tests.support.monitors import DESIGN, DEVIATION, SMOOTHER, deviation_monitor, level_runs
+
+UNSEEN = level_runs(200, 50)
+RAMP = {"level": np.array([10.0, 10.03, 10.06])}  # one window, whose newest sample is 0.03 above its mean
+WITHIN = {"level": [5, 15]}
+
+
+@pytest.fixture(scope="module")
+def threshold(deviation):
+    return storage.load(deviation).detectors[0].high
+
+
+def proved(kind, monitor, runs=RAMP, domain=None, **settings):
+    return checked(f"monitor_{kind}", {"monitor": monitor, "runs": runs, **settings}, {"path": SMOOTHER}, domain)
+
+
+@pytest.mark.parametrize(
+    ("factor", "verdict"), [(0.99, ("holds", "certified")), (1.01, ("violated", "counterexample"))]
+)
+def test_stability_ends_where_noise_can_reach_the_threshold(deviation, threshold, factor, verdict):
+    peak = {"level": np.array([10.0, 10.6, 10.3])}  # scores 0, and no such noise makes it constant
+    record = proved("stability", deviation, peak, noise=factor * threshold * 3 / 4)
+    assert (record.outcome, record.basis) == verdict
+
+
+def test_noise_that_can_make_a_window_constant_is_not_stable(deviation):
+    assert proved("stability", deviation, noise=0.029).outcome == "holds"
+    assert proved("stability", deviation, noise=0.031).outcome == "violated"
+
+
+def test_an_alarm_is_stable_too(deviation):
+    jump = {"level": np.array([10.0, 10.1, 13.0])}
+    assert proved("stability", deviation, jump, noise=0.5).outcome == "holds"
+    assert proved("stability", deviation, jump, noise=2).outcome == "violated"
+
+
+@pytest.mark.parametrize("method", ["auto", "smt"])
+@pytest.mark.parametrize(("factor", "outcome"), [(1.01, "holds"), (0.99, "violated")])
+def test_detection_begins_at_the_smallest_fault_that_always_alarms(deviation, threshold, method, factor, outcome):
+    record = proved("detection", deviation, size=factor * (threshold + 0.03) * 3 / 2, up_to=5, method=method)
+    assert record.outcome == outcome
+    if outcome == "violated":
+        window = {"level": np.array(record.counterexample.inputs)}
+        assert window["level"][2] < RAMP["level"][2] - threshold
+        assert workbench.monitor(deviation, window).outcome == "holds"
+
+
+def test_a_fault_of_the_whole_window_goes_unnoticed(deviation):
+    assert proved("detection", deviation, size=3, up_to=5, samples=3).outcome == "violated"
+
+
+@pytest.mark.parametrize(
+    ("factor", "method", "verdict"),
+    [
+        (2, "auto", ("holds", "certified")),
+        (1.01, "smt", ("holds", "proved")),
+        (0.99, "auto", ("violated", "counterexample")),
+    ],
+)
+def test_silence_means_safety_over_the_domain(deviation, threshold, factor, method, verdict):
+    then = f"abs(smooth - level) <= {factor * threshold}"
+    record = proved("safety", deviation, UNSEEN, WITHIN, then=then, method=method)
+    assert (record.outcome, record.basis) == verdict
+    assert record.values["alarm_rate"] < 0.01 < record.values["region_unsafe_share"]
+
+
+@pytest.mark.parametrize(("limit", "outcome"), [(0.3, "holds"), (0.02, "violated")])
+def test_silence_means_safety_around_real_windows(deviation, limit, outcome):
+    record = proved("safety", deviation, UNSEEN, then=f"abs(smooth - truth) <= {limit}", fault=5, windows=3)
+    assert record.outcome == outcome
+
+
+def test_a_monitor_that_often_alarms_cannot_pass(tmp_path):
+    nervous = deviation_monitor(tmp_path / "nervous.zip", percentile=50)
+    record = proved("safety", nervous, UNSEEN, WITHIN, then="abs(smooth - level) <= 1")
+    assert (record.outcome, record.basis) == ("violated", "statistical")
+    assert record.values["alarm_rate"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_too_few_runs_leave_the_alarm_rate_open(deviation):
+    assert proved("safety", deviation, UNSEEN[:2], WITHIN, then="abs(smooth - level) <= 1").outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"given": "level - smooth >= 1", "then": "smooth <= 0"}, {"then": "level - smooth >= 1 -> smooth <= 0"}],
+)
+def test_a_premise_that_always_alarms_is_vacuous(deviation, settings):
+    record = proved("safety", deviation, UNSEEN, WITHIN, **settings)
+    assert record.outcome == "inconclusive" and "vacuous" in record.reason
+
+
+def test_nothing_to_prove_is_vacuous(deviation):
+    records = [
+        proved("stability", deviation, noise=0),
+        proved("detection", deviation, {"level": np.array([10.0, 10.1, 13.0])}, size=1, up_to=2),
+        proved("safety", deviation, then="smooth > 0", fault=0),
+    ]
+    assert ["vacuous" in record.reason for record in records] == [True] * 3
+
+
+def test_a_scaled_baseline_is_proved_in_the_users_units(tmp_path):
+    path, scaled = tmp_path / "scaled.zip", {"mean": -10, "std": 4}
+    units = {"inputs": {"name": "level", **scaled}, "outputs": {"name": "smooth", **scaled}, "estimates": False}
+    workbench.train_monitor(DESIGN | units | {"imported": {"path": DEVIATION, "gives": "score"}}, UNSEEN[0], path)
+    workbench.calibrate_monitor(path, level_runs(100, 39))
+    outcomes = [
+        workbench.verify_monitor(path, UNSEEN, "safety", then=f"smooth >= {least}", domain=WITHIN).outcome
+        for least in (4.99, 5.01)
+    ]
+    assert outcomes == ["holds", "violated"]
+    declared = {"path": SMOOTHER, "inputs": {"name": "level", "size": 3}}
+    with pytest.raises(InputError, match="another scaling"):
+        checked("monitor_run", {"monitor": path, "runs": RAMP}, declared)
+
+
+def test_evidence_is_refused_for_another_model(deviation):
+    other = dense_model([(np.ones((1, 3)), np.zeros(1))])
+    with pytest.raises(InputError, match="made for another model"):
+        checked("monitor_stability", {"monitor": deviation, "runs": RAMP, "noise": 0.01}, {"path": other})

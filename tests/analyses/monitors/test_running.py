@@ -1,0 +1,130 @@
+import io
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import workbench
+from specs.errors import InputError
+from tests.support.monitors import PERIOD, SMOOTHER, as_lines, deviations, level_run, level_runs
+from workbench.cli import main
+
+CALM = level_run(300) | {"level": level_run(300)["truth"]}
+
+
+def changed(samples, value):
+    level = CALM["level"].copy()
+    level[samples] = value
+    return CALM | {"level": level}
+
+
+def both_ways(path, run, **options):
+    events = []
+    live = workbench.monitor(path, stream=as_lines(run), on_event=events.append, **options)
+    recorded = workbench.monitor(path, run, **options)
+    assert live.outcome == recorded.outcome
+    assert live.values["unscored_windows"] == recorded.values["unscored_windows"]
+    assert live.values["alarms"] == recorded.values["alarms"]
+    json.dumps([live.to_json(), recorded.to_json(), events], allow_nan=False)
+    return recorded, events
+
+
+def test_a_calm_run_is_silent(deviation):
+    record, events = both_ways(deviation, CALM)
+    assert (record.outcome, record.values["windows"], events) == ("holds", 58, [])
+
+
+def test_an_outlier_raises_one_alarm_at_its_time(deviation):
+    record, events = both_ways(deviation, changed(20, 15))
+    assert (record.outcome, record.values["alarm_windows"]) == ("violated", 3)
+    assert [(event["event"], event["time"]) for event in events] == [("alarm", 20 * PERIOD)]
+
+
+@pytest.mark.parametrize(
+    ("run", "cause"),
+    [
+        (changed(20, np.nan), "a missing value"),
+        (changed(slice(20, 24), CALM["level"][20]), "a constant signal"),
+        (changed(slice(None), 0), "a constant signal"),
+        (changed(20, 1e300), "not a number"),
+        ({name: np.delete(values, 20) for name, values in CALM.items()}, "a gap"),
+        (CALM | {"time": CALM["time"] / 10}, "another sample rate"),
+        (level_run(300, samples=2), "a window needs 3"),
+    ],
+)
+@pytest.mark.parametrize("formula", [None, "always (score < 1)"])
+def test_what_cannot_be_scored_is_never_silent(deviation, run, cause, formula):
+    record, events = both_ways(deviation, run, formula=formula)
+    assert record.outcome == "inconclusive"
+    assert events[0]["event"] == "unscored" and cause in events[0]["cause"]
+
+
+def test_a_short_run_among_others_is_not_passed(deviation):
+    for formula in (None, "always (score < 1)"):
+        assert workbench.monitor(deviation, [CALM, level_run(1, 2)], formula=formula).outcome == "inconclusive"
+
+
+def test_times_in_another_unit_or_none_at_all(deviation):
+    for clock in ({"time (ms)": CALM["time"] * 1000}, {}):
+        assert both_ways(deviation, clock | {"level": CALM["level"]})[0].outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("formula", "outcome"),
+    [
+        ("always eventually[0, 2] (alarm < 0.5)", "holds"),
+        ("always eventually[0, 1] (alarm < 0.5)", "violated"),
+        ("always (alarm < 0.5 implies abs(smooth - truth) < 0.2)", "holds"),
+        ("always (abs(smooth - truth) < 0.2)", "violated"),
+    ],
+)
+def test_a_formula_sees_alarms_outputs_and_columns(deviation, formula, outcome):
+    assert both_ways(deviation, changed(20, 15), formula=formula)[0].outcome == outcome
+
+
+def test_a_stream_gives_each_score_before_its_next_row(deviation):
+    run, events = level_run(301), []
+
+    def lines():
+        for number, line in enumerate(as_lines(run)):
+            assert sum(event["event"] == "window" for event in events) == max(number - 3, 0)
+            yield line
+
+    workbench.monitor(deviation, stream=lines(), on_event=events.append, windows=True)
+    scores = [event["signals"]["score"] for event in events if event["event"] == "window"]
+    assert scores == pytest.approx(deviations(run), abs=1e-5)
+
+
+def test_a_log_as_a_spreadsheet_saves_it(deviation, tmp_path):
+    header, *rows = (line.replace(",", ";").replace(".", ",") for line in as_lines(changed(20, 15)))
+    (tmp_path / "log.csv").write_text("\r\n".join(["Tank 4", "", header.upper(), *rows, ";;"]), encoding="utf-8-sig")
+    assert workbench.monitor(deviation, tmp_path / "log.csv").values == both_ways(deviation, changed(20, 15))[0].values
+
+
+def test_a_stream_whose_time_runs_backwards_is_refused(deviation):
+    with pytest.raises(InputError, match="line 3"):
+        workbench.monitor(deviation, stream=["time,level", "1,10", "0,10"])
+
+
+def test_the_command_from_training_to_a_stream(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(SMOOTHER, "smoother.onnx")
+    (tmp_path / "design.yaml").write_text("baseline: smoother.onnx\ninputs: [level]\nepochs: 5\n")
+    for folder, runs in {"train": level_runs(0, 4), "calibrate": level_runs(10, 4), "test": level_runs(20, 4)}.items():
+        (tmp_path / folder).mkdir()
+        for number, run in enumerate(runs):
+            (tmp_path / folder / f"{number}.csv").write_text("\n".join(as_lines(run)))
+    assert main(["monitor", "train", "design.yaml", "train", "-o", "a.zip"]) == 0
+    assert main(["monitor", "train", "design.yaml", "train", "-o", "b.zip", "--name", "b", "--seed", "1"]) == 0
+    assert main(["monitor", "calibrate", "a.zip", "calibrate"]) == 2
+    assert "--span" in capsys.readouterr().err
+    assert main(["monitor", "calibrate", "a.zip", "calibrate", "--span", "3", "--with", "b.zip", "-o", "m.zip"]) == 0
+    capsys.readouterr()
+    assert main(["monitor", "assess", "m.zip", "test", "--faults", "zero", "bias=2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["values"]["detection_rate.bias"] == 1
+    assert main(["monitor", "run", "m.zip", "test/0.csv", "--formula", "always (b.score < 50)"]) == 0
+    capsys.readouterr()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(as_lines(changed(20, 15))).encode())))
+    assert main(["monitor", "run", "m.zip"]) == 1
+    assert [json.loads(line)["event"] for line in capsys.readouterr().out.splitlines()] == ["alarm", "end"]
