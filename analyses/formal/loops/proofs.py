@@ -62,10 +62,11 @@ def abstract(system: System, steps: int | None, horizon: int, prover: Prover, *,
     structure = Kripke(system, note["widths"], steps, labels)
     if min(structure.widths) <= 0 or not structure.satisfies():
         return Attempt(UNDECIDED, method)
+    answer = UNDECIDED
     if always_certify or len(labels) <= CERTIFIED_CELLS:
         prover.grant(len(labels) / 50 + 10)  # the search is over: this only repeats it
         answer = prover.prove("transitions", structure.claim(network))
-    else:
+    if answer.status != "holds" and not answer.witness:
         answer = prover.accept("transitions", "linear bounds")
     values = {"cells": len(labels), "transitions": structure.graph.number_of_edges()}
     values |= {"steps_to_goal": structure.longest_path} if system.goal is not None else {}
