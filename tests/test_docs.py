@@ -1,6 +1,6 @@
 """The manual's links resolve, and its examples run as they are written.
 
-A page's `sh` and `python` blocks run in order, in a folder with the inputs of `workbench demo`. Blocks that
+A page's `sh` and `python` blocks run in order, in a folder with the tour's files and data. Blocks that
 install something or need other machines are left out, and so is one with `<!-- not run: REASON -->` on the line above.
 The tutorial's session has a test of its own.
 """
