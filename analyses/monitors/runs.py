@@ -10,6 +10,7 @@ from analyses.traces.stl.reading import Layout, Needs, read_traces
 from encoders.network import Floats
 from specs.expressions.tree import SECONDS
 from specs.tables.read import TableSource, read_table
+from specs.tables.table import DataTable
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,20 @@ def read_runs(tables: Mapping[str, TableSource], columns: Sequence[str], layout:
     wanted, runs = tuple(dict.fromkeys(columns)), []
     for name, source in tables.items():
         table = read_table(source, name)
+        _require_distinct(table, wanted)
         timed = table.find(*layout.time_names) is not None
         for trace in read_traces(table, name, Needs(wanted, time=False), layout):
             values = np.column_stack([trace.signals[column] for column in wanted])
             runs.append(Run(trace.name, trace.time * float(SECONDS[trace.unit]), values, wanted, timed))
     return runs
+
+
+def _require_distinct(table: DataTable, names: Sequence[str]) -> None:
+    """A second spelling would get its own copy of a column, which no injected fault reaches."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (first := spellings.setdefault(table.column(name), name)) != name:
+            raise table.error(f"'{name}' and '{first}' are the same column; write '{first}'")
 
 
 def sliding(samples: np.ndarray, length: int) -> np.ndarray:

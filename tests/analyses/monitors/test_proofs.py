@@ -124,6 +124,11 @@ def test_a_scaled_baseline_is_proved_in_the_users_units(tmp_path):
         checked("monitor_run", {"monitor": path, "runs": RAMP}, declared)
 
 
+def test_another_spelling_does_not_escape_the_fault(deviation):
+    with pytest.raises(InputError, match="same column; write 'level'"):
+        proved("safety", deviation, UNSEEN, then="Level <= 12", fault=5, samples=3)
+
+
 def test_evidence_is_refused_for_another_model(deviation):
     other = dense_model([(np.ones((1, 3)), np.zeros(1))])
     with pytest.raises(InputError, match="made for another model"):

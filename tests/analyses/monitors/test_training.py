@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import workbench
 from analyses.monitors import storage
@@ -101,6 +101,19 @@ def test_a_forecaster_expects_more_noise_where_its_context_says_so(tmp_path):
     assert np.quantile(loud, 0.9) == pytest.approx(np.quantile(quiet, 0.9), rel=0.5)
 
 
+def test_a_baseline_of_single_rows_gets_an_autoencoder(tmp_path):
+    def rows(seed):
+        speed = np.random.default_rng(seed).uniform(1, 2, 500)
+        return {"speed": speed, "drag": speed**2}
+
+    path = tmp_path / "monitor.zip"
+    design = {"baseline": dense_model([(np.ones((1, 2)), np.zeros(1))]), "inputs": ["speed", "drag"], "epochs": 100}
+    assert workbench.train_monitor(design, rows(0), path).method == "autoencoder"
+    workbench.calibrate_monitor(path, rows(1), span=1, alpha="1%")
+    outcomes = [workbench.monitor(path, {"speed": [1.5], "drag": [drag]}).outcome for drag in (2.25, 3.9)]
+    assert outcomes == ["holds", "violated"]
+
+
 def test_a_classifier_is_compared_with_chance(tmp_path):
     record = workbench.train_monitor(DESIGN, RUNS, tmp_path / "m.zip", method="classifier", bands=3, epochs=5)
     assert {"balanced_accuracy", "pcc", "majority_baseline", "ece", "accuracy_within_1"} <= record.intervals.keys()
@@ -129,6 +142,23 @@ def test_imported_probabilities_are_scored_by_their_expected_band(tmp_path):
     weights[0, 2] = np.log(2) / 3
     model = graph_model(nodes, {"x": [1, 4]}, ["y"], {"w": weights})
     assert imported_scores(tmp_path, model, gives="probabilities", edges=[0.02, 0.05]) == pytest.approx(0.625)
+
+
+def test_a_classifier_as_scikit_learn_exports_it_is_imported(tmp_path):
+    shared = {"domain": "ai.onnx.ml"}
+    linear = {"coefficients": [0.0] * 8, "intercepts": [0.0, np.log(3)], "post_transform": "SOFTMAX"}
+    nodes = [
+        helper.make_node("LinearClassifier", ["x"], ["label", "p"], classlabels_ints=[0, 1], **linear, **shared),
+        helper.make_node("ZipMap", ["p"], ["maps"], classlabels_int64s=[0, 1], **shared),
+    ]
+    maps = helper.make_map_type_proto(TensorProto.INT64, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+    outputs = [
+        helper.make_tensor_value_info("label", TensorProto.INT64, [None]),
+        helper.make_value_info("maps", helper.make_sequence_type_proto(maps)),
+    ]
+    graph = helper.make_graph(nodes, "g", [helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, 4])], outputs)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("ai.onnx.ml", 1)], ir_version=8)
+    assert imported_scores(tmp_path, model, gives="probabilities") == pytest.approx(0.75)
 
 
 @pytest.mark.parametrize(
