@@ -20,7 +20,7 @@ from specs.errors import InputError, suggest
 
 LARGEST_DOCUMENT = 16 * 2**20  # bytes
 DEEPEST_NESTING = 50
-MOST_VALUES = 1_000_000  # with every alias written out
+MOST_VALUES = 250_000  # with every alias written out
 MOST_ERRORS_SHOWN = 10
 
 Key = str | int

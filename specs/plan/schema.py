@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings, OneOrMore
+from specs.tables.times import sole_date
 
 PLAN_VERSION = 1
 
@@ -26,11 +27,12 @@ def _digest(text: str) -> str:
     return digest
 
 
-def _iso_date(value: Any) -> Any:
-    try:
-        return value if isinstance(value, date) else date.fromisoformat(str(value))
-    except ValueError:
-        raise ValueError(f"expected a date as year-month-day, such as 2030-06-30, not '{value}'") from None
+def _date(value: Any) -> Any:
+    if isinstance(value, date):
+        return value
+    if (day := sole_date(str(value))) is None:
+        raise ValueError(f"expected a date as year-month-day, such as 2030-06-30, not '{value}'")
+    return day
 
 
 Text = Annotated[str, AfterValidator(_filled)]
@@ -55,7 +57,7 @@ class Waiver(BaseSettings):
     requirement: Text
     reason: Text
     approver: Text
-    expires: Annotated[date, BeforeValidator(_iso_date)]
+    expires: Annotated[date, BeforeValidator(_date)]
     """The last day on which it applies, in UTC."""
     hashes: OneOrMore[Annotated[str, AfterValidator(_digest)]]
     """The record's fingerprint, or the SHA-256 of every file that the requirement reads."""

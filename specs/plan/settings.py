@@ -50,7 +50,7 @@ class File:
     content: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, value: Any) -> "File":
+    def of(cls, value: Any, key: str | None = None) -> "File":
         if isinstance(value, File):
             return value
         if isinstance(value, str | os.PathLike) and os.fspath(value):
@@ -58,12 +58,12 @@ class File:
             return cls(os.fspath(value).replace("\\", "/"))
         if value is None or isinstance(value, str | int | float | list) or _is_plain_mapping(value):
             raise ValueError("expected the path of a file")
-        return cls(f"<{type(value).__name__}>", value)
+        return cls("model" if key == "path" else key or "table", value)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(
-            cls.of,
+        return core_schema.with_info_plain_validator_function(
+            lambda value, info: cls.of(value, info.field_name),
             json_schema_input_schema=core_schema.str_schema(),
             serialization=core_schema.plain_serializer_function_ser_schema(lambda file: file.name),
         )
