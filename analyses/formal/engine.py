@@ -16,12 +16,12 @@ from analyses.formal.kernels import native
 from analyses.formal.neuron_search import NeuronSearch
 from analyses.formal.target import Target, Violation
 from analyses.formal.transcript import Transcript
-from encoders.network import Floats, Network
+from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query
 
 Search = BoxSearch | NeuronSearch
 
-ONLY_BOXES = 5  # up to this many free inputs
+MOSTLY_BOXES = 5  # up to this many free inputs
 BOXES_FIRST = 16
 ONLY_NEURONS = 64  # past this many
 CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than trying to falsify first
@@ -88,10 +88,13 @@ class _Run:
             active = [region for region in active if next(region, False)]
 
     def _decide_region(self, index: int) -> Iterator[bool]:
-        region, arithmetic = self._query.regions[index], self._options.arithmetic
+        region = self._query.regions[index]
+        # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
+        arithmetic: Arithmetic = "real" if self._failures else self._options.arithmetic
         transcript = Transcript() if self._options.certify else None
         if region.cases:
-            proof = yield from self._prove(Target(self._network, region, arithmetic, self._confirm, self._crew), index)
+            target = Target(self._network, region, arithmetic, self._confirm, self._crew)
+            proof = yield from self._prove(target, index if arithmetic == self._options.arithmetic else None)
             if proof is None:
                 if arithmetic == "model":
                     proof = yield from self._prove(Target(self._network, region, "real", self._confirm, self._crew))
@@ -99,19 +102,23 @@ class _Run:
                 return
             if transcript:
                 proof.write(transcript)
+            if arithmetic != self._options.arithmetic:
+                return
         self._shares[index] = 1.0
         if transcript:
             transcript.end_region()
             self._proofs[index] = transcript.take()
 
-    def _strategies(self, target: Target) -> list[Search]:
+    def _strategies(self, target: Target) -> dict[Search, float]:
+        """The searches to run, the first one first, and each one's claim on the time before it has proved anything."""
         options, free = self._options, len(target.free)
-        searches: list[Search] = []
-        if free <= ONLY_NEURONS:
-            searches.append(BoxSearch(target, options.certify, options.seed))
-        if free > ONLY_BOXES:
-            searches.insert(free <= BOXES_FIRST, NeuronSearch(target, options.certify))
-        return searches
+        neurons = NeuronSearch(target, options.certify)
+        if free > ONLY_NEURONS:
+            return {neurons: 1.0}
+        boxes = BoxSearch(target, options.certify, options.seed)
+        if free <= MOSTLY_BOXES:  # neuron splitting still weighs rows against each other, which boxes cannot
+            return {boxes: 1.0, neurons: 0.05}
+        return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
 
     def _prove(self, target: Target, index: int | None = None) -> Generator[bool, None, Search | None]:
         """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
@@ -119,20 +126,21 @@ class _Run:
         searches = self._strategies(target)
         if target.pass_cost * target.graph.size > CHEAP_BOUNDS:
             self._falsify_if_due(falsifier)
-        search, spent = searches[0], dict.fromkeys(searches, 0.0)
-        self._turn(search.bound_once)
+        search = next(iter(searches))
+        spent = dict.fromkeys(searches, self._turn(search.bound_once))
         while not search.proved:
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
             active = [each for each in searches if not each.finished and self._options.branch]
-            if not active:
+            # Where even the smallest box cannot be closed, no other search will do better.
+            if not active or any(isinstance(each, BoxSearch) and each.finished for each in searches):
                 if self._options.falsify:
                     falsifier.attempt()
                     target.offer(falsifier.best)  # rounding alone may make it a violation
                 return None
             self._falsify_if_due(falsifier, search.worst_input if isinstance(search, NeuronSearch) else None)
             yield True
-            search = min(active, key=lambda each: spent[each] / (0.1 + each.share))
+            search = min(active, key=lambda each: spent[each] / (searches[each] + each.share))
             self._method = search.method
             spent[search] += self._turn(search.advance)
         return search

@@ -1,7 +1,7 @@
 """Gradient ascent on the dual variables of each lane. Every value of them gives a sound bound."""
 
 from analyses.formal.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
-from analyses.formal.kernels.layout import CURVE_TERMS, RELU, STATE, TINY, LaneArray, Work
+from analyses.formal.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STATE, TINY, LaneArray, Work
 from analyses.formal.kernels.passes import add, is_reached, operand_value, slot_line
 from analyses.formal.kernels.relaxations import curve_lines, relu_choice
 
@@ -120,8 +120,13 @@ def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
         neuron = slots.pivot_neuron[pivot]
         value, low, high = work.value[neuron], tuning.low[pivot], tuning.high[pivot]
         has_floor, has_ceiling = low > work.domain.low[neuron], high < work.domain.high[neuron]
+        prefers_ceiling = (value > 0.5 * (low + high)) | (low <= work.domain.low[neuron])
+        if slots.pivot_role[pivot] >= FEEDS_CURVE:
+            # Lines can be looser than intervals, as for a sum of exponentials, so even the end that was not cut helps.
+            has_floor = has_ceiling = has_floor | has_ceiling
+            prefers_ceiling = value > 0.5 * (low + high)
         multiplier = tuning.multiplier[STATE * pivot]
-        nearer_ceiling = has_ceiling & ((value > 0.5 * (low + high)) | (low <= work.domain.low[neuron]))
+        nearer_ceiling = has_ceiling & prefers_ceiling
         at_ceiling = (multiplier > 0.0) | ((multiplier >= 0.0) & nearer_ceiling)
         size = rate * (0.3 * scale + 0.5 * tuning.score[pivot])
         moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), size))
