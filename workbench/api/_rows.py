@@ -23,7 +23,7 @@ from workbench.executors.base import Task, Workplace, choose_executor
 FIRST_TRY_SECONDS = 1.0
 ROWS_WORTH_WORKERS = 100  # fewer easy rows are done before the workers have started
 
-_model = lru_cache(maxsize=4)(load_model)
+_model = lru_cache(maxsize=2)(load_model)  # rows are sorted by model, and a large one takes gigabytes
 _spec = lru_cache(maxsize=8)(load_spec)
 
 

@@ -174,3 +174,22 @@ def test_an_lp_settles_what_gradient_ascent_leaves(monkeypatch):
     query = box_query(network, -1, 1, rows)
     decision = decide(network, query, on_graph(network, query), Options(falsify=False))
     assert output_values(network, decision.counterexample[None])[0] == pytest.approx([1, 1], abs=0.04)
+
+
+def test_rows_that_conflict_by_a_hair_along_a_whole_plane():
+    builder = NetworkBuilder(3)
+    both_signs = builder.affine("sum", [[0.3, -0.5, 0.2], [-0.3, 0.5, -0.2]], builder.inputs)
+    size = builder.affine("abs", [[1.0, 1.0]], builder.elementwise("relu", "relu", both_signs))
+    network = builder.build([size[0], both_signs[0]])
+    assert (
+        status(network, box_query(network, 5, 15, [row({3: 1}, 0.158), row({4: -1}, -0.15801)]), budget=10**5)
+        == "holds"
+    )
+
+
+def test_a_softmax_of_many_inputs_stays_below_one():
+    builder = NetworkBuilder(70)
+    leads = builder.affine("leads", np.random.default_rng(9).normal(size=(4, 70)) / 10, builder.inputs)
+    total = builder.affine("sum", np.ones((1, 4)), builder.elementwise("exp", "exp", leads), 1.0)
+    network = builder.build(builder.elementwise("share", "reciprocal", total))
+    assert status(network, box_query(network, -1, 1, [row({70: -1}, -1.001)]), budget=2000) == "holds"
