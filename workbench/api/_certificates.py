@@ -26,7 +26,7 @@ def checked(answer: "Answer") -> bytes | None:
     """The file for an answer's proof, if it has one. Only here does its record become `certified`."""
     from analyses.proofs.checker import check
 
-    record, problem, body = answer.record, answer.problem, answer.decision and answer.decision.certificate
+    record, problem, body = answer.record, answer.problem, answer.decision.certificate if answer.decision else None
     if record.outcome != "holds" or problem is None or body is None:
         return None
     arithmetic = record.details["arithmetic"]
