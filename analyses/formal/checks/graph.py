@@ -3,9 +3,10 @@
 A term is an exact linear form over neurons. It takes a neuron of its own only where something non-linear needs one.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -15,15 +16,17 @@ from analyses.formal.checks.subject import STORED, Box, Subject
 from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, ZERO, Error, Network, Neurons
+from encoders.prune import GUARD
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
-from specs.expressions.tree import Expression, Name, Number, Operation, is_condition, require_known
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, is_condition, require_known, walk
 from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, variables, weighted_sum
 from specs.query import Row
 from specs.reduction import to_query
 
 NAME = "requirement"
 HIGHEST_POWER = 64
+HUGE = Fraction(10) ** 30  # a proof that a value stays below it shows only that the value is defined and finite
 _SPLIT_INTO_CASES = ("+", "neg", "abs", "relu", "min", "max", "clip", "if")
 
 Scope = Mapping[str, Linear]
@@ -59,6 +62,31 @@ def _value(term: Linear) -> Fraction | None:
     return term.get(CONSTANT, Fraction(0)) if term.keys() <= {CONSTANT} else None
 
 
+def _partial_terms(expression: Expression) -> Iterator[Expression]:
+    """The parts that are undefined for some operands."""
+    for node in walk(expression):
+        match node:
+            case Operation("/", (_, divisor)) if not isinstance(divisor, Number):
+                yield Operation("/", (Number(Fraction(1)), divisor))
+            case Operation("^", (_, Number(power))) if power.denominator == 1 and power >= 0:
+                pass
+            case Operation("log" | "sqrt" | "tan" | "^"):
+                yield node
+
+
+def _demanding_values(condition: Expression, negate: bool) -> Expression:
+    """A comparison fails where a term is undefined. So one whose failure is sought keeps even the terms that cancel."""
+    match condition:
+        case Operation(operator) if operator in COMPARISONS:
+            finite = (Operation("<=", (term, Number(HUGE))) for term in dict.fromkeys(_partial_terms(condition)))
+            return Operation("and", (condition, *finite)) if negate else condition
+        case Operation(operator, operands) if is_condition(condition):
+            flipped = [not negate] if operator in ("not", "implies") else []
+            sides = chain(flipped, repeat(negate or operator in ("iff", "xor")))
+            return Operation(operator, tuple(map(_demanding_values, operands, sides)), condition.window)
+    return condition
+
+
 class Graph:
     """Formulas here number their variables by neuron, until `claim` numbers them as a query does."""
 
@@ -66,6 +94,7 @@ class Graph:
         self.names = tuple(names)
         self.builder = NetworkBuilder(len(names), element_type)
         self.inputs = [term_of(neuron) for neuron in self.builder.inputs]
+        self._partial: list[int] = []  # the neurons that may be undefined
 
     def apply(self, subject: Subject, arguments: Sequence[Linear], network: Network | None = None) -> list[Linear]:
         """Add a copy of a model, by default one that rounds its arguments. Returns outputs in the engineer's units."""
@@ -152,7 +181,10 @@ class Graph:
         raise InputError(f"a proof cannot use '{expression}'")
 
     def _function(self, function: str, term: Linear) -> Linear:
-        return term_of(self.builder.elementwise(NAME, function, self.neurons([term]))[0])
+        (neuron,) = self.builder.elementwise(NAME, function, self.neurons([term])).tolist()
+        if FUNCTIONS[function].pole or FUNCTIONS[function].positive:
+            self._partial.append(neuron)
+        return term_of(neuron)
 
     def _step(self, term: Linear) -> Linear:
         return term_of(step(self.builder, self.neurons([term]))[0])
@@ -205,7 +237,7 @@ class Graph:
         """The condition or its negation, exactly."""
         require_known(expression, scope)
         terms: dict[str, Linear] = {}
-        cases = comparison_cases(self._piecewise_linear(expression, scope, terms), negate)
+        cases = comparison_cases(self._piecewise_linear(_demanding_values(expression, negate), scope, terms), negate)
         return any_of(all_of(_row(inequality, terms) for inequality in case) for case in cases)
 
     def _piecewise_linear(self, expression: Expression, scope: Scope, terms: dict[str, Linear]) -> Expression:
@@ -229,7 +261,14 @@ class Graph:
         return all_of(inside(term, *ends) for term, ends in zip(self.inputs, box, strict=True) if ends)
 
     def network(self, outputs: Sequence[Linear]) -> Network:
-        return self.builder.build(self.neurons(outputs))
+        return self._build(self.neurons(outputs).tolist())
+
+    def _build(self, outputs: list[int]) -> Network:
+        """What may be undefined stays in the network, even where a factor of zero hides it."""
+        if self._partial:
+            self.builder.affine(GUARD, np.zeros((1, len(self._partial))), np.array(self._partial))
+            self._partial = []
+        return self.builder.build(outputs)
 
     def claim(
         self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None, first: Sequence[Linear] = ()
@@ -242,7 +281,7 @@ class Graph:
         for position, neuron in enumerate(used, len(first)):
             numbers[neuron] = count + position
         query = to_query(renumbered(violation, numbers), count, len(outputs), lambda index: f"'{self.names[index]}'")
-        return Claim(self.builder.build(outputs), query, is_violation)
+        return Claim(self._build(outputs), query, is_violation)
 
 
 def _row(inequality: Inequality, terms: Scope) -> Formula:

@@ -136,3 +136,11 @@ def test_the_weakened_controllers_crash_replays():
 def test_mistakes_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         checked("closed_loop", {**LINE, "safe": "x < 2", **changes}, HALVING)
+
+
+@pytest.mark.parametrize("using", ["unrolling", "induction", "abstraction"])
+def test_an_undefined_term_of_the_plant_is_not_hidden_by_a_zero(using):
+    # Only a sliver of the initial region leads below zero, so simulation does not see it.
+    plant = {"next": {"x": "x + u + drag * sqrt(abs(x - 0.7) - 1e-9)"}, "constants": {"drag": 0}}
+    loop = {**plant, "initial": {"x": [0.5, 1]}, "safe": "-2 <= x <= 2", "steps": 2, "using": using}
+    assert checked("closed_loop", loop, HALVING, timeout=0.3).outcome != "holds"

@@ -115,3 +115,27 @@ def test_an_output_that_is_not_a_number_is_never_a_pass():
 def test_mistakes_are_named(settings, domain, message):
     with pytest.raises(InputError, match=message):
         checked("property", settings, BRAKE, domain)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "0 * log(-1) <= 1",
+        "log(x) - log(x) <= 1",
+        "y + 0 * sqrt(x) <= 5",
+        "0 / x <= 1",
+        "max(x, sqrt(x)) >= -2",
+        "x^0.5 <= x^0.5",
+        "not not (sqrt(x) == sqrt(x))",
+        "x >= -2 -> log(x) <= log(x)",
+    ],
+)
+def test_a_term_that_cancels_must_still_be_defined(then):
+    assert checked("property", {"then": then}, RELU, {"x": [-1, 1]}, timeout=0.3).outcome != "holds"
+
+
+@pytest.mark.parametrize(
+    "then", ["x <= 0.5 or log(x) - log(x) <= 1", "sqrt(x^2 + y^2) <= 2", "y / (x + 2) <= 1", "x^3 / 2 <= 1"]
+)
+def test_a_term_need_only_be_defined_where_it_counts(then):
+    assert checked("property", {"then": then}, RELU, {"x": [-1, 1]}).outcome == "holds"
