@@ -1,5 +1,6 @@
 """Changing some inputs alone, such as a protected attribute, never changes the outcome."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import permutations
@@ -12,9 +13,10 @@ from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
-from analyses.formal.checks.graph import constant, model_graph, outside, term_of
+from analyses.formal.checks.graph import HUGE, constant, model_graph, outside, term_of
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.pairs import Amount, Amounts, Pair, amounts
+from analyses.formal.checks.property import PREMISE_SECONDS
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Box, Subject, label, samples
 from analyses.loaded import chosen
@@ -22,7 +24,6 @@ from encoders.network import Affine, Floats, Network
 from specs.formula import TRUE, Formula, all_of, any_of, compare
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
-HUGE = Fraction(10) ** 30
 SAMPLES = 2000
 
 
@@ -60,6 +61,23 @@ def _finite_claim(subject: Subject, box: Box) -> Claim:
     )
 
 
+def _lead(classifier: Classifier, outputs: Sequence[Fraction | float]) -> Fraction | float:
+    best, runner_up = sorted(classifier.scores(outputs), reverse=True)[:2]
+    return best - runner_up
+
+
+def _ever_leads(pair: Pair, classifier: Classifier, margin: Fraction, suspects: Floats, prover: Prover) -> bool:
+    """Whether the margin leaves any decision in."""
+    graph, one, _ = pair.side_by_side()
+    leads = any_of(classifier.leads(one, own, margin) for own in range(len(classifier.classes)))
+    claim = graph.claim(
+        all_of([graph.within(pair.box), pair.constraint, leads]),
+        lambda witness: pair.admits(witness) and _lead(classifier, pair.outputs(witness)[0]) >= margin,
+    )
+    prover.grant(PREMISE_SECONDS)
+    return prover.prove("example of a lead", claim, suspects=suspects, method="auto").status == "violated"
+
+
 def _decision_claim(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:
     graph, one, other = pair.side_by_side()
     changed = any_of(
@@ -69,9 +87,8 @@ def _decision_claim(pair: Pair, classifier: Classifier, margin: Fraction) -> Cla
 
     def is_violation(witness: Witness) -> bool:
         first, second = pair.outputs(witness)
-        best, runner_up = sorted(classifier.scores(first), reverse=True)[:2]
         differ = classifier.decision(first) != classifier.decision(second)
-        return pair.admits(witness) and differ and best - runner_up >= margin
+        return pair.admits(witness) and differ and _lead(classifier, first) >= margin
 
     return graph.claim(all_of([graph.within(pair.box), pair.constraint, changed]), is_violation)
 
@@ -137,14 +154,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
             for a, b in zip(one.tolist(), other.tolist(), strict=True)
         ]
     )
-    answer = _decide(
-        settings,
-        pair,
-        inputs,
-        classifier and replace(classifier, through_softmax=True),
-        points[np.lexsort((-change, ~flips))[:8]],
-        prover,
-    )
+    classifier, suspects = classifier and replace(classifier, through_softmax=True), np.lexsort((-change, ~flips))[:8]
+    answer = _decide(settings, pair, inputs, classifier, points[suspects], prover)
+    needs_example = answer.status == "holds" and settings.margin
+    if classifier and needs_example and not _ever_leads(pair, classifier, settings.margin, points[:8], prover):
+        return vacuous(prover, subject, f"No decision was found that leads by {float(settings.margin):g}")
 
     outcome = "any output by more than the tolerance" if classifier is None else "the decision"
     lead = f" where it leads by at least {float(settings.margin):g}" if classifier and settings.margin else ""

@@ -86,7 +86,7 @@ def decide(stated: Property, prover: Prover) -> Record:
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     answer = prover.prove("property", claim)
     if answer.status in ("holds", "rounding"):
-        for condition in dict.fromkeys(_premises(stated.given, stated.then)):
+        for condition in dict.fromkeys(premises(stated.given, stated.then)):
             if (status := _example(replace(stated, given=condition), prover).status) != "violated":
                 none = "No input of the domain meets" if status == "holds" else "No input was found that meets"
                 return vacuous(prover, subject, f"{none} '{condition}'")
@@ -101,12 +101,12 @@ def decide(stated: Property, prover: Prover) -> Record:
     return record
 
 
-def _premises(given: Expression, then: Expression) -> Iterator[Expression]:
+def premises(given: Expression, then: Expression) -> Iterator[Expression]:
     """For each part of the conclusion, all that must be true before it demands anything."""
     for part in conjuncts(then):
         if isinstance(part, Operation) and part.operator == "implies":
             left, right = part.operands
-            yield from _premises(left if given == ALWAYS else Operation("and", (given, left)), right)
+            yield from premises(left if given == ALWAYS else Operation("and", (given, left)), right)
         else:
             yield given
 

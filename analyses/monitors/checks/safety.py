@@ -13,7 +13,7 @@ from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, exact_value
 from analyses.formal.checks.kind import entry_points, read_condition, start_record, vacuous
 from analyses.formal.checks.pairs import Amounts
-from analyses.formal.checks.property import PREMISE_SECONDS, premise
+from analyses.formal.checks.property import PREMISE_SECONDS, premise, premises
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import samples
 from analyses.intervals import meets
@@ -100,15 +100,14 @@ def _whole_domain(study: Study) -> Region:
     return Region(DOMAIN, columns, np.zeros((monitor.window, len(columns)))).freed(ranges)
 
 
-def _is_ever_silent(guarantee: Guarantee, regions: Sequence[Region], prover: Prover) -> bool:
-    """Whether some window is silent and meets the premises, among them those of an implication."""
-    given, then = guarantee.given, guarantee.then
-    while isinstance(then, Operation) and then.operator == "implies":
-        given, then = Operation("and", (given, then.operands[0])), then.operands[1]
+def _is_ever_silent(guarantee: Guarantee, given: Expression, regions: Sequence[Region], prover: Prover) -> bool:
+    """Whether some window is silent and meets this premise."""
     example = replace(guarantee, given=given, then=Operation("false"))
     prover.grant(PREMISE_SECONDS)
     answers = (
-        prover.prove(f"silence in {region.name}", example.claim(region), suspects=[region.centre], method="auto")
+        prover.prove(
+            f"silence in {region.name} with {given}", example.claim(region), suspects=[region.centre], method="auto"
+        )
         for region in regions
     )
     return any(answer.status == "violated" for answer in answers)
@@ -169,7 +168,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
             regions = [window.noisy(radii).shifted(reaches, study.newest(settings.samples)) for window in windows]
             record = study.record(prover, [Question(region, guarantee.claim) for region in regions], groups, what)
         _judge_alarm_rate(record, settings.alarms_at_most)
-        if record.outcome == "holds" and not _is_ever_silent(guarantee, regions, prover):
+        examples = (_is_ever_silent(guarantee, each, regions, prover) for each in dict.fromkeys(premises(given, then)))
+        if record.outcome == "holds" and not all(examples):
             return vacuous(prover, study.subject, "No window was found that is silent and meets the premises")
     _add_probes(record, guarantee, regions, context.options.seed)
     return record

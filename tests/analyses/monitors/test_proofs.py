@@ -93,7 +93,11 @@ def test_too_few_runs_leave_the_alarm_rate_open(deviation):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"given": "level - smooth >= 1", "then": "smooth <= 0"}, {"then": "level - smooth >= 1 -> smooth <= 0"}],
+    [
+        {"given": "level - smooth >= 1", "then": "smooth <= 0"},
+        {"then": "level - smooth >= 1 -> smooth <= 0"},
+        {"then": "smooth <= 1000 and (level - smooth >= 1 -> smooth <= 0)"},
+    ],
 )
 def test_a_premise_that_always_alarms_is_vacuous(deviation, settings):
     record = proved("safety", deviation, UNSEEN, WITHIN, **settings)
