@@ -23,15 +23,17 @@ def judge(require: str, values: Mapping[str, float], intervals: Mapping[str, Int
     require_known(condition, values, "figure")
     if not names(condition):
         raise InputError("the requirement names no figure")
-    ranges = {
-        name: UNKNOWN if math.isnan(value) else intervals.get(name, (value, value)) for name, value in values.items()
-    }
+    ranges = {name: _range(value, intervals.get(name, (value, value))) for name, value in values.items()}
     outcomes = {part: _outcome(part, ranges) for part in conjuncts(condition)}
     outcome = worst(outcomes.values())
     deciding = [part for part in outcomes if outcomes[part] == outcome]
     figures = dict.fromkeys(name for part in deciding for name in names(part))
     found = ", ".join(f"{name} is {describe(values[name], intervals.get(name))}" for name in figures)
     return outcome, f"{' and '.join(map(str, deciding))} {VERDICTS[outcome]}: {found}"
+
+
+def _range(value: float, interval: Interval) -> Interval:
+    return UNKNOWN if any(map(math.isnan, (value, *interval))) else interval
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:

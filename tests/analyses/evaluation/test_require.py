@@ -34,3 +34,11 @@ def test_outcomes(require, outcome):
 def test_refusals(require, message):
     with pytest.raises(InputError, match=message):
         judge(require, VALUES, INTERVALS)
+
+
+@pytest.mark.parametrize(
+    ("require", "interval"),
+    [("gap <= 0.1", (0.0, math.nan)), ("gap >= 0.01", (math.nan, 1.0)), ("not gap > 0.1", (0.0, math.nan))],
+)
+def test_an_end_that_is_not_a_number_bounds_nothing(require, interval):
+    assert judge(require, {"gap": 0.05}, {"gap": interval})[0] == "inconclusive"
