@@ -8,6 +8,7 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import Record, plain
+from analyses.intervals import UNKNOWN, meets
 from analyses.simulation.campaign import Campaign, with_parameters
 from analyses.simulation.cases import case_file, ranked_failures, read_cases
 from analyses.simulation.record import campaign_record
@@ -50,6 +51,12 @@ def conduct(settings: Settings, context: Context) -> Record:
     return record
 
 
+def _passes(settings: Settings, record: Record) -> bool:
+    if settings.failure_at_most is None:
+        return not any(record.values.get(name) for name in ("failures", "crashes", "undecided"))
+    return meets(record.intervals.get("failure_probability", UNKNOWN), "<=", settings.failure_at_most) == "holds"
+
+
 def confirm(settings: Settings, record: Record, context: Context) -> list[str]:
     try:
         stored = json.loads(context.attachments[WORST_TRACE])
@@ -64,6 +71,8 @@ def confirm(settings: Settings, record: Record, context: Context) -> list[str]:
         math.isfinite(verdict.robustness) and verdict.robustness != recorded
     ):
         raise EvidenceError("the stored trace of the worst run does not give the recorded result")
+    if record.outcome == "holds" and not _passes(settings, record):
+        raise EvidenceError("the record says holds, but its own figures do not")
     if settings.plant is None or verdict.high > 0:
         return ["The stored trace of the worst run gives the recorded robustness. The simulator was not run again."]
     scenario = record.details["worst_scenario"]

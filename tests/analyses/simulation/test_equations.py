@@ -52,3 +52,14 @@ def test_a_controller_in_the_loop_with_a_signal_and_noise():
 def test_a_scenario_must_fit_the_plant(scenarios, message):
     with pytest.raises(InputError, match=message):
         workbench.check("simulation", {"formula": "always(height > 0)", "scenarios": scenarios, "plant": FALL})
+
+
+@pytest.mark.parametrize("more", [{}, {"failure_at_most": "1%"}])
+def test_a_recheck_refuses_a_pass_that_the_counts_do_not_give(more):
+    given = {"formula": "always[0,2s](height > 0)", "scenarios": {"height": [9, 20], "speed": [0, 5]}, "plant": FALL}
+    settings, context = Settings.model_validate(given | SMALL | more), Context()
+    record = check(settings, context)
+    assert recheck(settings, record, context)
+    record.outcome = "holds"
+    with pytest.raises(EvidenceError, match="holds"):
+        recheck(settings, record, context)
