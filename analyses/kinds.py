@@ -3,7 +3,8 @@
 Each is a module with a schema `Settings` and `check(settings, context) -> Record`. A kind whose evidence can be
 checked again also has `recheck(settings, record, context) -> list[str]`, which says what it confirmed, raises
 `EvidenceError` for what it cannot, and runs no code of the user's. A kind that measures the machine sets
-`TIMED = True`: it runs last, alone and locally, and is never cached.
+`TIMED = True`: it runs last, alone and locally, and is never cached. One for which a wider domain need not ask more,
+because its figures depend on it, sets `MEASURES_DOMAIN = True`.
 """
 
 from importlib import import_module

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import product
 
 from reports.status import Json, status_of
 from reports.strength import edits
@@ -77,7 +78,9 @@ def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
 
 def _requirement_changes(old: Json, new: Json) -> Iterator[Change]:
     for edit in edits(old["requirement"], new["requirement"]):
-        if edit.direction == "reworded":
+        if status_of(old) == "measured":
+            yield Change(new["id"], "changed", False, f"It required nothing before: {edit}.")
+        elif edit.direction == "reworded":
             yield Change(new["id"], "changed", False, f"It asks the same: {edit}.")
         elif edit.direction == "changed":
             yield Change(new["id"], "changed", True, f"It may be weaker: {edit}.")
@@ -98,9 +101,11 @@ def _waiver_changes(old: Json, new: Json) -> Iterator[Change]:
 
 def _declaration_changes(old: Json, new: Json, before: Json, after: Json) -> Iterator[Change]:
     """Other names or scaling turn the same words into another question."""
-    for name in (name for name in after["requirement"]["models"] if name in before["requirement"]["models"]):
+    was, now = before["requirement"]["models"], after["requirement"]["models"]
+    renamed = product((name for name in was if name not in now), (name for name in now if name not in was))
+    for old_name, name in [*((name, name) for name in now if name in was), *renamed]:
         for key in ("inputs", "outputs", "classes"):
-            if old["models"][name][key] != new["models"][name][key]:
+            if old["models"][old_name][key] != new["models"][name][key]:
                 detail = f"It may be weaker: the {key} of the model '{name}' have other names, units or scaling."
                 yield Change(after["id"], "changed", True, detail)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
@@ -48,12 +48,13 @@ def edits(old: Json, new: Json) -> Iterator[Edit]:
         yield Edit("the text", old["text"], new["text"], "changed")
     if (before := set(old["hazards"])) != (after := set(new["hazards"])):
         yield Edit("hazard", old["hazards"], new["hazards"], _direction(before <= after, after <= before))
+    module = kind_module(new["kind"]) if new["kind"] in KINDS else None
     if old["kind"] != new["kind"]:
         yield Edit("the kind of check", old["kind"], new["kind"], "changed")
     else:
-        schemas = [kind_module(new["kind"]).Settings] if new["kind"] in KINDS else []
-        yield from _setting_edits(old["settings"], new["settings"], schemas, "")
-    yield from _domain_edits(old["domain"], new["domain"])
+        yield from _setting_edits(old["settings"], new["settings"], [module.Settings] if module else [], "")
+    for edit in _domain_edits(old["domain"], new["domain"]):
+        yield replace(edit, direction="changed") if getattr(module, "MEASURES_DOMAIN", False) else edit
     for name, strictest in (("arithmetic", "model"), ("certificates", "require")):
         was, now = old["options"].get(name), new["options"].get(name)
         if (was == strictest) != (now == strictest):
@@ -108,7 +109,7 @@ def _no_weaker(marker: Stricter | None, old: Any, new: Any) -> bool:
             case Stricter.LOWER:
                 return exact_number(new) <= exact_number(old)
             case Stricter.NARROWER:
-                return _implies(new, old)
+                return old is not None and _implies(new, old)  # a first condition may replace a default one
             case Stricter.WIDER:
                 return _implies(old, new)
     except (ValueError, InputError):

@@ -1,13 +1,12 @@
 """Matches the names in a domain with the models' inputs."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from specs.errors import InputError, suggest
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
-from specs.plan.schema import Plan
 from specs.plan.settings import BaseSettings, files_in
 
 _UNNAMED = re.compile(r"X(_\d+)?")
@@ -25,12 +24,14 @@ def requirement_domain(
     return {name: own[name.rpartition("_")[0]] if name in elements else ends for name, ends in domain.items()} | own
 
 
-def stray_ranges(plan: Plan, checks: Sequence[BaseSettings], places: Places) -> Iterator[InputError]:
+def stray_ranges(
+    domain: Domain, models: Collection[ModelDeclaration], checks: Sequence[BaseSettings], places: Places
+) -> Iterator[InputError]:
     """A range that bounds nothing would leave a proof covering less than the plan says."""
-    inputs = {name for model in plan.models.values() for name in _input_names(model)}
-    unnamed = any(not model.inputs for model in plan.models.values())
-    stray = [name for name in plan.domain if name not in inputs and not (unnamed and _UNNAMED.fullmatch(name))]
-    if not stray or not plan.models:
+    inputs = {name for model in models for name in _input_names(model)}
+    unnamed = any(not model.inputs for model in models)
+    stray = [name for name in domain if name not in inputs and not (unnamed and _UNNAMED.fullmatch(name))]
+    if not stray or not models:
         return
     reads_tables = any(files_in(list(checks)))  # the domain can also bound their columns
     states = {name for check in checks for name in _keys(check.model_dump(mode="json"))}

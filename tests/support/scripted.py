@@ -26,7 +26,7 @@ class Settings(BaseSettings):
 
 def check(settings, context):
     CALLS.append(settings.data[0].name)
-    if settings.model:
+    if settings.model or settings.label == "reads the model":
         context.model(settings.model)
     path, *_ = context.sources(settings.data).values()
     word = path.read_text().split()[0]

@@ -7,7 +7,8 @@ from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_module
 from specs.files import file_sha256
-from specs.plan.document import Places, validate
+from specs.plan.document import Places, combined, validate
+from specs.plan.domain import stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
@@ -37,6 +38,9 @@ def check(
     parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
     plan = validate(_Surroundings, parts, Places())
     context = Context(plan.models, plan.domain, plan.options, allow_code, keys=(kind,))
-    record: Record = module.check(validate(module.Settings, dict(settings), Places(), kind), context)
+    asked = validate(module.Settings, dict(settings), Places(), kind)
+    if errors := list(stray_ranges(plan.domain, plan.models.values(), [asked], Places())):
+        raise combined(errors)
+    record: Record = module.check(asked, context)
     record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
     return with_certificate_rule(record, plan.options)

@@ -66,7 +66,9 @@ def load_plan(source: PlanSource) -> LoadedPlan:
     for index, requirement in enumerate(plan.requirements):
         with _collected(errors):
             checks.append(check_of(plan, requirement, places, ("requirements", index)))
-    if errors := errors or list(stray_ranges(plan, [check.settings for check in checks], places)):
+    if errors := errors or list(
+        stray_ranges(plan.domain, plan.models.values(), [check.settings for check in checks], places)
+    ):
         raise combined(errors)
     return LoadedPlan(plan, checks, places, path, content, supplied)
 
@@ -93,8 +95,7 @@ def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[K
     name = getattr(settings, "model", None)
     if isinstance(name, str) and name not in plan.models:
         raise places.error(f"unknown model '{name}'; {suggest(name, plan.models)}", *keys, kind, "model")
-    words = set(_texts(settings.model_dump(mode="json")))
-    models = {name: model for name, model in plan.models.items() if name in words or len(plan.models) == 1}
+    models = _models_for(settings, plan)
     own_options = requirement.model_fields_set & RunOptions.model_fields.keys()
     options = plan.options.model_copy(update={name: getattr(requirement, name) for name in own_options})
     domain = requirement_domain(plan.domain, requirement.domain, models.values(), places, (*keys, "domain"))
@@ -119,12 +120,22 @@ def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) ->
     return next(iter(given.items()))
 
 
-def _texts(data: Any) -> Iterator[str]:
+def _models_for(settings: BaseSettings, plan: Plan) -> dict[str, ModelDeclaration]:
+    """A check that says which model it means sees those that it names. Any other check sees them all."""
+    texts = set(_texts(settings.model_dump(mode="json")))
+    if not any(key == "model" for key, _ in texts):
+        return plan.models
+    words = {text for _, text in texts}
+    return {name: model for name, model in plan.models.items() if name in words} or plan.models
+
+
+def _texts(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in some settings, with the nearest key above it."""
     if isinstance(data, str):
-        yield data
+        yield key, data
     elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _texts(item)
+        for name, item in data.items() if isinstance(data, dict) else ((key, item) for item in data):
+            yield from _texts(item, name)
 
 
 def _cross_reference_errors(plan: Plan, places: Places) -> Iterator[InputError]:

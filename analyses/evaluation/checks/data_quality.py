@@ -26,6 +26,7 @@ WHOLE_GRID_UP_TO = 3  # inputs; with more, the grids of all pairs are counted, a
 PAIRS_UP_TO = 40
 COLUMNS_LISTED = 200
 FEW_CLASSES = 100
+MEASURES_DOMAIN = True
 
 
 class Settings(DataSettings):

@@ -15,6 +15,7 @@ from encoders.network import Floats
 from specs.plan.settings import OneOrMore
 
 MOST_INPUTS = 24
+MEASURES_DOMAIN = True
 
 
 class Settings(ExplanationSettings):

@@ -22,6 +22,7 @@ TIMED = True  # the runner gives this check the machine to itself, and never reu
 ROWS = 32
 LATENCIES = {"latency_ms": 0.5, "latency_p95_ms": 0.95, "latency_p99_ms": 0.99}
 MEGABYTE = 10**6
+MEASURES_DOMAIN = True
 
 
 class Settings(JudgedSettings):

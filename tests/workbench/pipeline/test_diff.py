@@ -109,3 +109,24 @@ def test_a_new_waiver_is_flagged_in_the_baseline_and_by_the_command(project):
     assert main(["diff", str(old), str(project.out)]) == 1
     (old / "evidence.json").write_bytes((project.out / "evidence.json").read_bytes())
     assert main(["diff", str(old), str(project.out)]) == 4
+
+
+def test_a_first_condition_may_replace_a_default_one(project):
+    plans = [lambda then=then: project.ask({"data": "a.csv", "then": then}) for then in (None, "true")]
+    assert compare(project, *plans) == UNKNOWN
+
+
+def test_a_wider_domain_may_ask_less_of_a_check_that_measures_it(project, monkeypatch):
+    monkeypatch.setattr("tests.support.scripted.MEASURES_DOMAIN", True, raising=False)
+    plans = [lambda high=high: project.ask("holds", domain={"x": [0, high]}) for high in (1, 2)]
+    assert compare(project, *plans) == UNKNOWN
+
+
+def test_renaming_the_only_model_does_not_hide_its_scaling(project):
+    project.write("m.bin", "weights")
+
+    def scaled(name, std):
+        models = {name: {"path": "m.bin", "inputs": [{"name": "x", "std": std}]}}
+        return lambda: project.ask({"data": "a.csv", "label": "reads the model"}, models=models)
+
+    assert compare(project, scaled("m", 1), scaled("n", 10)) == UNKNOWN

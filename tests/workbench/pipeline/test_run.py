@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import workbench
+from specs.errors import InputError
 from specs.files import file_sha256
 from tests.support.models import dense_model
 
@@ -37,6 +38,18 @@ def test_an_error_stops_no_other_check_and_names_the_users_file(project, capsys)
     assert [record["outcome"] for record in project.records] == ["error", "error", "error", "holds"]
     assert project.records[1]["reason"] == "2.csv: line 2: not a number"
     assert "plan.yaml: line 13: no such file 'l.csv'; did you mean" in capsys.readouterr().err
+
+
+def test_of_several_models_none_is_picked_by_chance(project, capsys):
+    project.write("a.csv", "holds")
+    models = {"a.csv": "a.csv", "other": "a.csv"}
+    assert project.ask({"data": "a.csv", "label": "reads the model"}, models=models).run() == 2
+    assert "say which model is meant" in capsys.readouterr().err
+
+
+def test_a_misspelt_range_is_refused_without_a_plan_too():
+    with pytest.raises(InputError, match="'X0' is no model's input"):
+        workbench.check("range", {"at_most": 1}, models={"m": "m.onnx"}, domain={"X": [0, 1], "X0": [0, 100]})
 
 
 def test_a_missing_model_stops_only_those_who_read_it_but_never_passes(project, capsys):
