@@ -147,6 +147,7 @@ requirements:
     text: The run-time monitor notices nine in ten jumps of 3 m in the measured gap, with few false alarms.
     hazard: [H-1, H-2]
     monitor:
+      model: controller
       monitor: monitor.zip
       runs: calibration.csv
       faults: {kind: outlier, signals: gap_m, size: 3}
