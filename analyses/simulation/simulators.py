@@ -24,7 +24,13 @@ from specs.tables.table import DataTable
 def only_trace(table: DataTable, needs: Needs, layout: Layout, optional: Collection[str]) -> Trace:
     """A simulator's table as a trace. The `optional` signals may come from the scenario instead."""
     signals = tuple(name for name in needs.signals if name not in optional or name in table.columns)
-    trace, *others = read_traces(table, table.source, replace(needs, signals=signals), layout)
+    taken = {table.find(*layout.time_names), *needs.signals, *optional}
+    for name in (name for name in needs.signals if name not in signals):
+        if (column := table.find(name)) and column not in taken:
+            cause = f"the column '{column}' may or may not be the parameter '{name}'; spell them alike, or rename one"
+            raise InputError(cause, table.source)
+    # A formula about the scenario alone would pass whatever the simulator did.
+    trace, *others = read_traces(table, table.source, replace(needs, signals=signals or needs.signals), layout)
     if others:
         raise InputError("a simulation gives one run, but the table has several", table.source)
     return replace(trace, stamp=None)

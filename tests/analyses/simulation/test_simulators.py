@@ -104,3 +104,17 @@ def test_an_fmu_agrees_with_its_closed_form(tmp_path):
 def test_a_bad_space_is_refused(scenarios, message):
     with pytest.raises(InputError, match=message):
         workbench.simulate("y > 0", dict, scenarios)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [("Gap", "'Gap'.*parameter 'gap'"), ("gap (m)", "parameter 'gap'"), ("distance", "no column")],
+)
+def test_a_first_value_does_not_stand_in_for_a_misspelt_signal(header, message):
+    command = ["printf", f"time,{header}\\n0,%s\\n1,-1\\n", "{gap}"]
+    with pytest.raises(InputError, match=message):
+        run(formula="always(gap > 2)", scenarios={"gap": [90, 130]}, command=command)
+
+
+def test_a_parameter_is_not_taken_for_the_time():
+    assert run(formula="y < T", scenarios={"T": [2, 3]}, command=["printf", "t,y\\n0,1\\n"]).outcome == "holds"
