@@ -23,7 +23,7 @@ class DataSettings(DecisionSettings):
     label: str | None = None
     """The column of true classes or values. With it, a point that the model gets wrong is not robust."""
     group: str | None = None
-    """The column that names each row's run, where rows of one run depend on each other."""
+    """The column that ties dependent rows, such as the run. Usual names are found; `none` means no column."""
     sample: int | None = Field(None, ge=1)
     """Use only so many rows, drawn with the plan's seed."""
 
@@ -39,11 +39,16 @@ class Points:
     @classmethod
     def read(cls, settings: DataSettings, subject: Subject, context: Context) -> "Points":
         from analyses.dataset import LABEL_NAMES, input_rows
+        from analyses.evaluation.columns import find_group
         from specs.tables.read import read_table
 
         table = read_table(context.source(settings.data), settings.data.name)
-        label, group = (None if name is None else table.column(name) for name in (settings.label, settings.group))
-        spare = table.find(*LABEL_NAMES) if sum(map(table.width, table.columns)) > len(subject.inputs) else None
+        label = None if settings.label is None else table.column(settings.label)
+        surplus = sum(map(table.width, table.columns)) - len(subject.inputs)
+        spare = table.find(*LABEL_NAMES) if surplus > 0 else None
+        group = find_group(table, settings.group) if settings.group or surplus > bool(label or spare) else None
+        if settings.group is None and group in map(table.find, set(subject.inputs.groups)):
+            group = None
         values = input_rows(table, subject.inputs, [label or spare, group])
         rows = np.arange(len(values))
         if settings.sample is not None and settings.sample < len(rows):

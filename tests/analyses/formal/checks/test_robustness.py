@@ -87,3 +87,16 @@ def test_a_share_needs_its_interval(robust, weak, outcome):
 def test_a_model_is_never_guessed_to_be_a_classifier():
     with pytest.raises(InputError, match="say how model 'm' decides"):
         checked("robustness", {"data": DATA, "radius": 0.1}, {"path": LOGITS["path"], "inputs": ["a", "b"]})
+
+
+@pytest.mark.parametrize(("group", "outcome"), [(None, "inconclusive"), ("Run", "inconclusive"), ("none", "holds")])
+def test_the_points_of_one_run_are_not_independent(group, outcome):
+    data = {"a": np.linspace(1, 2, 40), "b": np.zeros(40), "Run": np.arange(40) // 20}
+    settings = {"data": data, "radius": 0.1, "at_least": 0.9, "search_up_to": 0, "group": group}
+    assert checked("robustness", settings, LOGITS).outcome == outcome
+
+
+def test_an_input_is_not_taken_for_the_run():
+    data = {"a": np.linspace(1, 2, 40), "group": np.arange(40) // 20, "note": np.zeros(40)}
+    settings = {"data": data, "radius": 0.1, "at_least": 0.9, "search_up_to": 0}
+    assert checked("robustness", settings, LOGITS | {"inputs": ["a", "group"]}).outcome == "holds"
