@@ -53,6 +53,13 @@ def add_score(
     )
 
 
+def allow_for_unseen(figures: Figures, name: str, seen: float) -> None:
+    """Widen a mean over this share of the classes, since the others could have any score."""
+    if seen < 1:
+        low, high = figures.intervals[name]
+        figures.intervals[name] = low * seen, 1 - (1 - high) * seen
+
+
 def _add_averages(figures: Figures, data: Classified, by_truth: list[NDArray[np.intp]]) -> None:
     count, hits, step = len(data.classes), data.hits, class_step(data, by_truth)
     true, said = np.bincount(data.truth, minlength=count), np.bincount(data.predicted, minlength=count)
@@ -61,15 +68,14 @@ def _add_averages(figures: Figures, data: Classified, by_truth: list[NDArray[np.
     influence = (hits - recalls[data.truth]) * len(data) / (true[data.truth] * present)
     add_score(figures, "balanced_accuracy", recalls.sum() / present, influence, data, step)
     if present < count:
-        # The classes that never occur could have any recall.
-        low, high = figures.intervals["balanced_accuracy"]
-        figures.intervals["balanced_accuracy"] = low * present / count, 1 - (1 - high) * present / count
+        allow_for_unseen(figures, "balanced_accuracy", present / count)
         figures.assumptions.append(f"{count - present} of the {count} classes never occur as the true label.")
 
     totals, used = np.maximum(true + said, 1), np.count_nonzero(true + said)
     scores = 2 * right / totals
     influence = (2 * hits - scores[data.truth]) / totals[data.truth] - (scores / totals)[data.predicted]
     add_score(figures, "macro_f1", scores.sum() / used, influence * len(data) / used, data, step)
+    allow_for_unseen(figures, "macro_f1", used / count)
 
 
 def _add_baselines(figures: Figures, data: Classified) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.evaluation.classification import add_score, class_step
+from analyses.evaluation.classification import add_score, allow_for_unseen, class_step
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified
 from analyses.evidence import Plot, Series
@@ -58,9 +58,10 @@ def add_ranking(figures: Figures, data: Classified) -> None:
         chosen = range(len(data.classes)) if data.positive is None else [data.positive]
         cases = ((data.classes[at], data.probabilities[:, at], data.truth == at) for at in chosen)
         prefix, variant = "", "mean over classes, each against the rest" if len(chosen) > 1 else "positive class"
+        count = len(chosen)
     elif data.confidence is not None:
         cases = (case for case in [("right answers", data.confidence, data.hits)])
-        prefix, variant = "confidence_", "right answers against wrong ones, by confidence"
+        prefix, variant, count = "confidence_", "right answers against wrong ones, by confidence", 1
     else:
         return
     areas, influences, curves, rarer = np.zeros(2), np.zeros((2, len(data))), {}, []
@@ -77,6 +78,7 @@ def add_ranking(figures: Figures, data: Classified) -> None:
             add_score(
                 figures, prefix + name, area / len(curves), influence / len(curves), data, class_step(data, rarer)
             )
+            allow_for_unseen(figures, prefix + name, len(curves) / count)
         else:
             figures.add(prefix + name, np.nan)
     if curves:

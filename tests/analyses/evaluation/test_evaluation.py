@@ -105,6 +105,16 @@ def test_a_class_that_never_occurs_leaves_the_balanced_accuracy_open():
     assert workbench.evaluate(data, require="balanced_accuracy >= 0.9").outcome == "inconclusive"
 
 
+@pytest.mark.parametrize("figure", ["macro_f1", "roc_auc", "average_precision"])
+def test_a_class_that_never_occurs_leaves_every_mean_over_classes_open(figure):
+    def outcome(occurring):
+        labels = np.arange(600) % occurring
+        data = {"label": labels, "probabilities": 0.1 + 0.7 * np.eye(3)[labels]}
+        return workbench.evaluate(data, require=f"{figure} >= 0.9", classes=["0", "1", "2"]).outcome
+
+    assert (outcome(3), outcome(2)) == ("holds", "inconclusive")
+
+
 def test_slices_show_what_the_average_hides():
     speed = np.linspace(0, 40, 4000)
     weather = np.where(np.arange(4000) % 20, "dry", "fog")
