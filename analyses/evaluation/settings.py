@@ -16,10 +16,13 @@ def _usable(confidence: float) -> float:
     return confidence
 
 
+Confidence = Annotated[Share, AfterValidator(_usable)]
+
+
 class JudgedSettings(BaseSettings):
     require: Requirement = None
     """A condition on the figures, judged on their intervals. Without one, the check only measures."""
-    confidence: Annotated[Share, AfterValidator(_usable), Stricter.HIGHER] = 0.95
+    confidence: Annotated[Confidence, Stricter.HIGHER] = 0.95
 
 
 class DataSettings(JudgedSettings):

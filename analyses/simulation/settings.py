@@ -82,7 +82,7 @@ class Equations(PlantSettings):
     """The controller in the loop, if there is one."""
     initial: dict[str, str] = {}
     """The first values of the other states, from the scenario's parameters and the constants."""
-    steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Stricter.HIGHER]
+    steps: Annotated[int, Field(ge=1, le=MAX_STEPS)]
     dt: Positive = 1.0
     """Seconds a step. The equations can use it by this name."""
 

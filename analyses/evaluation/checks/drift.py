@@ -11,7 +11,7 @@ from analyses.context import Context
 from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.sample import Sample, measured_columns
-from analyses.evaluation.settings import DataSettings
+from analyses.evaluation.settings import Confidence, DataSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from specs.plan.settings import File, OneOrMore, Share, Stricter
 
@@ -24,6 +24,7 @@ class Settings(DataSettings):
     """Tests each column for a change of distribution, with Holm's correction for testing many."""
 
     reference: File
+    confidence: Confidence = 0.95  # not stricter when higher: fewer columns then count as drifted
     columns: OneOrMore[str] | None = None
     """By default all that the reference has, but for times, row numbers and the group."""
     tolerance: Annotated[Share, Stricter.LOWER] = 0.1
