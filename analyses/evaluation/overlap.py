@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.sample import LabelledSample
+from analyses.evaluation.sample import LabelledSample, measured_columns
 from encoders.network import Floats
 from specs.tables.table import DataTable
 
@@ -30,6 +30,8 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
         features = [
             name for name in test.columns if name not in taken and training.find(name) and test.is_numeric(name)
         ]
+        # A row that was numbered anew is still the same row.
+        features = [name for name in measured_columns(sample) if name in features] or features
         if not features and "rows_of_training_groups" not in figures.values:
             raise training.error(
                 "this shares no column of inputs or groups with the test data, so overlap cannot be found"

@@ -154,6 +154,13 @@ def test_overlap_with_the_training_data_blocks_a_pass():
     assert on_model(settings | {"require": "accuracy >= 0.95 and overlap <= 10%"}).outcome == "holds"
 
 
+def test_new_row_numbers_do_not_hide_an_overlap():
+    gap = np.linspace(0, 100, 200)
+    data = {"id": np.arange(200), "gap": gap, "label": gap > 50, "predicted": gap > 50}
+    record = workbench.evaluate(data, require="accuracy >= 0.95", training={"id": 500 + np.arange(20), "gap": gap[:20]})
+    assert (record.values["overlap"], record.outcome) == (0.1, "inconclusive")
+
+
 def test_one_hot_labels():
     scores = np.array([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]])
     assert workbench.evaluate({"y_true": np.eye(2)[[0, 1, 1]], "y_pred": scores}).values["ece"] == pytest.approx(0.3)
