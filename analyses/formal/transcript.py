@@ -5,8 +5,9 @@ import zlib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analyses.formal.kernels.layout import CLOSED, SHRUNK, Bytes, Ints, Reals, Singles
+from analyses.formal.kernels.layout import SHRUNK, Bytes, Ints, Reals, Singles
 
+STREAM_BYTES = 1 << 22
 BATCH_NEURONS = 1 << 18  # the checker holds about this many neurons' bounds for each batch of boxes
 
 
@@ -14,26 +15,37 @@ class Transcript:
     """A series of zlib streams, so that parts written apart can be joined."""
 
     def __init__(self) -> None:
-        self._parts: list[bytes] = []
-        self._packer = zlib.compressobj(1)
+        self._streams: list[bytes] = []
+        self._waiting = bytearray()
 
     def _write(self, element: str, values: ArrayLike) -> None:
-        self._parts.append(self._packer.compress(np.ascontiguousarray(values, element).tobytes()))
+        self._waiting += np.ascontiguousarray(values, element).tobytes()
+        if len(self._waiting) > STREAM_BYTES:
+            self._pack()
+
+    def _pack(self) -> None:
+        if self._waiting:
+            # Hints are mostly runs of one byte, and looking for longer matches would cost more than the search.
+            packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+            self._streams.append(packer.compress(self._waiting) + packer.flush())
+            self._waiting = bytearray()
 
     def _list(self, values: Ints) -> None:
-        self._write("<i4", np.concatenate([[len(values)], values]))
+        self._waiting += len(values).to_bytes(4, "little")
+        self._write("<i4", values)
 
     def _section(self, letter: str) -> None:
-        self._write("u1", ord(letter))
+        self._waiting += letter.encode()
 
     def take(self) -> bytes:
         """All that was written since the last call."""
-        body = b"".join([*self._parts, self._packer.flush()])
-        self._parts, self._packer = [], zlib.compressobj(1)
+        self._pack()
+        body, self._streams = b"".join(self._streams), []
         return body
 
     def extend(self, body: bytes) -> None:
-        self._parts = [self.take(), body]
+        self._pack()
+        self._streams.append(body)
 
     def end_region(self) -> None:
         self._section("E")
@@ -72,7 +84,10 @@ class Transcript:
     def boxes(self, moves: Ints, network_size: int) -> None:
         """Write a tree of boxes, given in the order of a depth-first search, in the batches that the checker takes."""
         self._section("B")
-        children = np.select([moves == CLOSED, moves == SHRUNK], [0, 1], 2)
+        if len(moves) == 1:  # most of the regions, where there are thousands
+            self._list(moves)
+            return
+        children = 2 * (moves >= 0) + (moves == SHRUNK)
         # A box's second child is the next box that is visited with as many others waiting.
         by_waiting = np.argsort(np.cumsum(children - 1) - children, kind="stable")
         second = np.zeros(len(moves), np.int64)
