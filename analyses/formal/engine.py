@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
@@ -109,10 +110,9 @@ class _Run:
             transcript.end_region()
             self._proofs[index] = transcript.take()
 
-    def _strategies(self, target: Target) -> dict[Search, float]:
+    def _strategies(self, target: Target, neurons: NeuronSearch) -> dict[Search, float]:
         """The searches to run, the first one first, and each one's claim on the time before it has proved anything."""
         options, free = self._options, len(target.free)
-        neurons = NeuronSearch(target, options.certify)
         if free > ONLY_NEURONS:
             return {neurons: 1.0}
         boxes = BoxSearch(target, options.certify, options.seed)
@@ -121,9 +121,14 @@ class _Run:
         return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
 
     def _prove(self, target: Target, index: int | None = None) -> Generator[bool, None, Search | None]:
+        with closing(NeuronSearch(target, self._options.certify)) as neurons:
+            return (yield from self._alternate(target, self._strategies(target, neurons), index))
+
+    def _alternate(
+        self, target: Target, searches: dict[Search, float], index: int | None
+    ) -> Generator[bool, None, Search | None]:
         """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
         falsifier = Falsifier(target, self._options.seed)
-        searches = self._strategies(target)
         if target.pass_cost * target.graph.size > CHEAP_BOUNDS:
             self._falsify_if_due(falsifier)
         search = next(iter(searches))

@@ -1,6 +1,6 @@
 """Neuron splitting. Short searches alternate with ever costlier tightening of the bounds that they start from."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 import numpy as np
 
@@ -34,11 +34,15 @@ class NeuronSearch:
     def advance(self) -> None:
         self.finished = not next(self._turns, False)
 
+    def close(self) -> None:
+        """The paused search refers back to this object, a cycle that would keep the model in memory."""
+        self._turns.close()
+
     def write(self, transcript: Transcript) -> None:
         if self._transcript:
             transcript.extend(self._transcript.take())
 
-    def _search(self) -> Iterator[bool]:
+    def _search(self) -> Generator[bool, None, None]:
         target, crew = self._target, self._target.crew
         cases, previous = np.arange(target.rows.case_count), -np.inf
         for effort, following in zip(STAGES, [*STAGES[1:], None], strict=True):
