@@ -1,4 +1,6 @@
+import gc
 import time
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -193,3 +195,17 @@ def test_a_softmax_of_many_inputs_stays_below_one():
     total = builder.affine("sum", np.ones((1, 4)), builder.elementwise("exp", "exp", leads), 1.0)
     network = builder.build(builder.elementwise("share", "reciprocal", total))
     assert status(network, box_query(network, -1, 1, [row({70: -1}, -1.001)]), budget=2000) == "holds"
+
+
+@pytest.mark.parametrize("inputs", INPUT_COUNTS)
+@pytest.mark.parametrize("threshold", [-50, 50])
+def test_a_decision_lets_go_of_its_network_without_the_garbage_collector(inputs, threshold):
+    network = random_network(np.random.default_rng(0), inputs)
+    reference = weakref.ref(network)
+    gc.disable()
+    try:
+        status(network, box_query(network, -1, 1, [row({inputs: 1}, threshold)]))
+        del network
+        assert reference() is None
+    finally:
+        gc.enable()
