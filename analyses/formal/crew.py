@@ -36,7 +36,7 @@ class Crew:
 
     def __exit__(self, *_: object) -> None:
         self.stop[0] = 1
-        self._pool.shutdown(wait=False)
+        self._pool.shutdown()
 
     def check(self) -> None:
         """What a kernel returns after a stop is incomplete: call this before using it."""

@@ -1,6 +1,6 @@
 """Neuron splitting. Short searches alternate with ever costlier tightening of the bounds that they start from."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class NeuronSearch:
         self._target = target
         self._transcript = Transcript() if certify else None
         self._domain = new_domain(target.graph, target.role, target.low, target.high)
-        self._turns = self._search()
+        self._turns: Iterator[bool] = self._search()
 
     def bound_once(self) -> None:
         self.advance()
@@ -36,13 +36,13 @@ class NeuronSearch:
 
     def close(self) -> None:
         """The paused search refers back to this object, a cycle that would keep the model in memory."""
-        self._turns.close()
+        self._turns = iter(())
 
     def write(self, transcript: Transcript) -> None:
         if self._transcript:
             transcript.extend(self._transcript.take())
 
-    def _search(self) -> Generator[bool, None, None]:
+    def _search(self) -> Iterator[bool]:
         target, crew = self._target, self._target.crew
         cases, previous = np.arange(target.rows.case_count), -np.inf
         for effort, following in zip(STAGES, [*STAGES[1:], None], strict=True):
