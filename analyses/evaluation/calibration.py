@@ -1,7 +1,6 @@
 """How well stated probabilities match how often things happen."""
 
 import math
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses import intervals
+from analyses.cores import core_count
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified, Codes, among, partition
 from analyses.evaluation.scores import top_label
@@ -47,7 +47,7 @@ def expected_error(probabilities: NDArray[Any], labels: NDArray[Any], bins: int 
         return np.bincount(equal_width(stated, bins), (predicted == labels[start : start + BLOCK_ROWS]) - stated, bins)
 
     starts = range(0, len(labels), BLOCK_ROWS)
-    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(MOST_THREADS, core_count())) as pool:
         return float(np.abs(sum((pool.map if len(starts) > 1 else map)(gaps, starts))).sum() / len(labels))
 
 

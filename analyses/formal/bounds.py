@@ -9,14 +9,13 @@ from analyses.formal.crew import Crew
 from analyses.formal.kernels import native
 from analyses.formal.kernels.layout import CURVE_TERMS, FEEDS_CURVE, LinesJob, RangeJob
 from analyses.formal.packing import directed, packed, roles, with_rounded_inputs
-from analyses.formal.root import narrow_bounds
+from analyses.formal.root import TUNING_STEPS, narrow_bounds
 from analyses.formal.workspace import new_domain, new_work
 from encoders.functions import FUNCTIONS
 from encoders.network import Arithmetic, Floats, Network
 
 Line = tuple[float, float]  # slope, intercept
 
-TUNING_STEPS = 15
 LIBRARY_ERROR = 2.0**-44
 
 

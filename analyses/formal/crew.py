@@ -1,11 +1,12 @@
 """The threads of one decision, and the limits that stop them."""
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+
+from analyses.cores import core_count
 
 Item = TypeVar("Item")
 
@@ -14,10 +15,6 @@ MOST_KEPT = 256
 
 class Stopped(Exception):
     """Time or budget ran out, or the user interrupted."""
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crew:

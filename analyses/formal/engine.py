@@ -9,8 +9,9 @@ from itertools import islice
 
 import numpy as np
 
+from analyses.cores import core_count
 from analyses.formal.box_search import BoxSearch
-from analyses.formal.crew import Crew, Stopped, core_count
+from analyses.formal.crew import Crew, Stopped
 from analyses.formal.decision import Confirm, Decision, Options, Status
 from analyses.formal.falsify import Falsifier
 from analyses.formal.kernels import native
@@ -40,8 +41,8 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
         return Decision("vacuous")
     native.load()
     deadline = time.monotonic() + options.timeout
-    # The search has a thread of its own, so that this one stays free for the clock and for Ctrl-C.
     threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
+    # The search has a thread of its own, so that this one stays free for the clock and for Ctrl-C.
     with Crew(threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
         run = _Run(network, query, confirm, options, crew)
         answer = background.submit(run.decide)

@@ -5,13 +5,12 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from analyses.formal.lemmas import Effort, prove_lemmas
-from analyses.formal.root import narrow_bounds
+from analyses.formal.root import TUNING_STEPS, narrow_bounds
 from analyses.formal.split_tree import SplitTree
 from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_domain, open_neurons
 
-TUNING_STEPS = 15
 # The first two stages use default and then tuned slopes; the others split for each bound.
 STAGES = (Effort(0, 0), Effort(0, 1), Effort(8, 2), Effort(16, 4), Effort(24, 12), Effort(40, 32))
 WORTHWHILE = 0.93  # tightening goes on while a stage leaves at most this share of the worst bound

@@ -9,6 +9,7 @@ from analyses.formal.kernels.layout import (
     FEEDS_CURVE,
     FEEDS_RELU,
     LANES,
+    PAIRS,
     Domain,
     EncloseJob,
     Graph,
@@ -19,7 +20,7 @@ from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_slots, new_work, open_neurons
 
 CHOICE_BYTES = 1 << 24  # of each batch of tuned bounds
-PAIRS = LANES // 2
+TUNING_STEPS = 15
 
 
 def narrow_bounds(

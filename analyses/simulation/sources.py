@@ -1,6 +1,5 @@
 """Sets up the simulator that a check names."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from analyses.context import Context
+from analyses.cores import core_count
 from analyses.simulation.campaign import Simulate
 from analyses.simulation.equations import EquationSimulator
 from analyses.simulation.settings import Python, Settings
@@ -57,6 +57,6 @@ def simulator_of(settings: Settings, formula: Expression, context: Context) -> I
     read = partial(only_trace, needs=needs, layout=Layout(settings.time), optional=frozenset(settings.scenarios))
     with tempfile.TemporaryDirectory() as folder:
         simulator = _own_code(settings, needs, Path(folder), context)
-        cores = context.threads or os.cpu_count() or 1
+        cores = context.threads or core_count()
         with closing(Workers(simulator, read, None if in_memory else Path(folder), cores, settings.run_timeout)) as run:
             yield run

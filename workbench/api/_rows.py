@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from analyses.cores import core_count
 from analyses.evidence import Record
-from analyses.formal.crew import core_count
 from analyses.formal.decision import Options
 from analyses.formal.verdict import SOLVING
 from encoders.model import load_model

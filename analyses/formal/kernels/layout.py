@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 # A kernel works on this many objectives, subproblems or points at once, one in each lane of a SIMD vector.
 LANES = 16
+PAIRS = LANES // 2  # a neuron takes two lanes, one for each side
 
 Reals = Annotated[NDArray[np.float64], np.float64]
 Singles = Annotated[NDArray[np.float32], np.float32]

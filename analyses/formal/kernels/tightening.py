@@ -9,7 +9,7 @@ from analyses.formal.kernels.layout import (
     CHOICE_STEPS,
     FEEDS_CURVE,
     FEEDS_RELU,
-    LANES,
+    PAIRS,
     STATE,
     Ints,
     RangeJob,
@@ -19,8 +19,6 @@ from analyses.formal.kernels.layout import (
 )
 from analyses.formal.kernels.passes import add_in_lane, backward, begin, forward, is_reached
 from analyses.formal.kernels.tuning import keep_best, reset_bounds, reset_choices, restore_best, step_choices
-
-PAIRS = LANES // 2  # a neuron takes two lanes, one for each side
 
 
 @kernel

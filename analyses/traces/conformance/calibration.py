@@ -1,7 +1,6 @@
 """Sets split-conformal thresholds on healthy runs, and stores them with all that a later check needs."""
 
 import json
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, reduce
@@ -13,6 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from analyses.conformal import scores_needed, upper_threshold
+from analyses.cores import core_count
 from analyses.traces.conformance.envelope import Envelope
 from analyses.traces.conformance.identifiability import Combination, identifiable
 from analyses.traces.conformance.kernels import Floats
@@ -64,7 +64,7 @@ class Detection(BaseSettings):
             miner = self.miner()
             return miner.feed(run.times, run.signals, last=True), miner
 
-        with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+        with ThreadPoolExecutor(threads or core_count()) as pool:
             return list(pool.map(whole, runs))
 
     def require_period(self, name: str, times: Floats) -> None:
