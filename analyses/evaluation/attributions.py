@@ -107,7 +107,7 @@ def _extra(module: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError("SHAP and LIME are an extra: pip install 'vnv-workbench[explain]'") from None
+        raise InputError("SHAP and LIME are an extra: pip install shap lime") from None
 
 
 def _one_output(model: Model, target: Any) -> Callable[[Floats], Floats]:

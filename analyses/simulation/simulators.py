@@ -95,7 +95,7 @@ class MockUp:
         try:
             import fmpy
         except ImportError:
-            raise InputError("an FMU needs FMPy: pip install 'vnv-workbench[fmu]'") from None
+            raise InputError("an FMU needs FMPy: pip install fmpy") from None
         folder = fmpy.extract(self.path, tempfile.mkdtemp(dir=Path.cwd()))
         description = fmpy.read_model_description(folder)
         known = [variable.name for variable in description.modelVariables]

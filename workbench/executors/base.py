@@ -54,5 +54,5 @@ def choose_executor(jobs: int | None = None, scheduler: str | None = None) -> Ex
     try:
         from workbench.executors.cluster import ClusterExecutor
     except ModuleNotFoundError:
-        raise InputError("a scheduler needs Dask: pip install 'vnv-workbench[cluster]'") from None
+        raise InputError("a scheduler needs Dask: pip install distributed") from None
     return ClusterExecutor(scheduler)
