@@ -2,21 +2,19 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from analyses.formal.decision import Options
+from analyses.formal.decision import Cluster, Map, Options
 from analyses.model import Model
 from specs.errors import InputError, suggest
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import File
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass
@@ -28,8 +26,8 @@ class Context:
     options: RunOptions = field(default_factory=RunOptions)
     allow_code: bool = False  # see `admit_code`
     threads: int | None = None  # the cores that this check may use; all by default
-    map: Map = map  # in order, perhaps on other machines: the function and items must pickle and name no file
-    cluster_workers: int = 0  # how many workers of a cluster `map` reaches
+    map: Map = map  # spreads parts of the check over cores or machines
+    cluster: Cluster | None = None
     folder: Path = Path()
     locate: Callable[[str], Mapping[str, Path]] | None = None  # finds a name's files, where they are not in `folder`
     places: Places = field(default_factory=Places)
@@ -84,8 +82,9 @@ class Context:
 
     def engine_options(self, **changes: Any) -> Options:
         own = self.options
-        given = {"timeout": own.timeout, "budget": own.budget, "arithmetic": own.arithmetic, "seed": own.seed}
-        return Options(**{**given, "certify": own.certificates != "off", "threads": self.threads, **changes})
+        given = own.model_dump(include={"timeout", "budget", "arithmetic", "seed"})
+        given |= {"certify": own.certificates != "off", "threads": self.threads, "cluster": self.cluster}
+        return Options(**given | changes)
 
     def error(self, cause: str, *keys: Key) -> InputError:
         """An error at the plan's line for these keys of the check's settings."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from analyses.evidence import Record
-from specs.errors import EvidenceError
+from specs.errors import EvidenceError, WorkbenchError
 from specs.query import Query, Region, Row
 
 if TYPE_CHECKING:
@@ -23,9 +23,17 @@ Answers = dict[str, tuple[object, object]]  # by the name of the case: what was 
 
 @cache
 def trusted_parts() -> tuple[Record, ...]:
-    """The cases for all that a verdict relies on. They need no compiled engine, so every `run` can afford them."""
+    """The cases for all that a verdict relies on. They need no compiled engine, so every worker can afford them."""
     parts = {"importer": _importer, "checker": _checker, "stl": _stl, "metrics": _metrics}
     return tuple(_judged(name, cases) for name, cases in parts.items())
+
+
+def require_passed() -> list[dict[str, str]]:
+    """A process that gets a known answer wrong gives no evidence. Returns the lines for the report."""
+    for part in trusted_parts():
+        if part.outcome != "holds":
+            raise WorkbenchError(f"the self-test of the {part.id} failed. {part.reason}")
+    return [{"id": part.id, "outcome": part.outcome, "reason": part.reason} for part in trusted_parts()]
 
 
 def search() -> Record:

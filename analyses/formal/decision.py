@@ -1,8 +1,8 @@
 """What the engine is asked, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from encoders.network import Arithmetic, Floats
 
@@ -10,6 +10,14 @@ Status = Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecid
 
 # Replays an input on the original model and formula, and says whether it really is a violation.
 Confirm = Callable[[Floats], bool]
+# In order, and perhaps on other machines: the function and the items must pickle and name no file.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    map: Map
+    idle_workers: Callable[[], int]
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Options:
     threads: int | None = None  # all cores by default
     seed: int = 0
     progress: Callable[[float], None] | None = None  # told the share proved so far
+    cluster: Cluster | None = None  # over which a hard proof can be divided
 
 
 @dataclass

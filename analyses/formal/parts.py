@@ -4,31 +4,27 @@ The certificate lists the halvings and then each part's own proof. Parts are der
 listed, so together they cover the query.
 """
 
+import io
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from analyses.formal.decision import Confirm, Decision, Options
-from analyses.proofs.parts import CASES, DEEPEST, MAGIC, WHOLE, halves
+from analyses.formal.decision import Cluster, Confirm, Decision, Map, Options
+from analyses.proofs.parts import CASES, DEEPEST, MAGIC, WHOLE, halves, opened
 from encoders.evaluate import input_gradient, neuron_values
-from encoders.network import Network
+from encoders.network import Arithmetic, Network
 from specs.query import Query, Region
 
 ALONE_SECONDS = 5.0  # most proofs end sooner than they could be spread
+LOOK_SECONDS = 1.0
 FIRST_ROUND_SECONDS = 5.0
 ROUND_GROWTH = 2.0
 PARTS_PER_WORKER = (4, 16)  # fewest and most in one round
 MOST_FREE_INPUTS = 16  # with more, halving a box gains almost nothing
-
-
-@dataclass(frozen=True)
-class Cluster:
-    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-    workers: int
+BETWEEN_PARTS = bytes.fromhex("789c030000000001")  # an empty zlib stream
 
 
 @dataclass
@@ -74,18 +70,17 @@ def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: O
 
     search = partial(decide, network, confirm=confirm)
     roots = [_Part(region) for region in query.regions]
-    if options.budget is not None or (len(roots) == 1 and _best_move(network, roots[0]) == WHOLE):
-        return search(query, options=options)  # under a budget, the outcome must not depend on the cluster's size
     native.load()  # a first compilation is outside the time limit
     deadline = time.monotonic() + options.timeout
-    alone = search(query, options=replace(options, timeout=min(options.timeout, ALONE_SECONDS)))
-    if alone.status != "timeout" or options.timeout <= ALONE_SECONDS:
-        return alone
-    waiting, seconds, subproblems = roots, FIRST_ROUND_SECONDS, alone.subproblems
+    try:
+        return search(query, options=replace(options, progress=_Lookout(network, roots, options.timeout, cluster)))
+    except _HelpIsFree:
+        waiting, seconds, subproblems = roots, FIRST_ROUND_SECONDS, 0
     while waiting and (left := deadline - time.monotonic()) > 0:
-        fewest, most = (count * cluster.workers for count in PARTS_PER_WORKER)
+        workers = 1 + cluster.idle_workers()
+        fewest, most = (count * workers for count in PARTS_PER_WORKER)
         waiting = _enough_parts(network, waiting, min(max(fewest, 2 * len(waiting)), most))
-        turns = -(-len(waiting) // cluster.workers)
+        turns = -(-len(waiting) // workers)
         each = replace(options, timeout=min(seconds, left / turns), threads=None, progress=None)
         queries = [replace(query, regions=(part.region,)) for part in waiting]
         for part, decision in zip(waiting, cluster.map(partial(search, options=each), queries), strict=True):
@@ -94,6 +89,26 @@ def decide_in_parts(network: Network, query: Query, confirm: Confirm, options: O
                 return replace(decision, subproblems=subproblems)
         waiting, seconds = [part for part in waiting if part.decision.status == "timeout"], seconds * ROUND_GROWTH
     return replace(_joined(roots), subproblems=subproblems)
+
+
+class _HelpIsFree(Exception):
+    """Ends the undivided search."""
+
+
+class _Lookout:
+    """Dividing starts the proof again, so it pays only while workers are idle and most of the time is left."""
+
+    def __init__(self, network: Network, roots: list[_Part], seconds: float, cluster: Cluster) -> None:
+        self._network, self._roots, self._cluster = network, roots, cluster
+        self._next_look, self._last_look = time.monotonic() + ALONE_SECONDS, time.monotonic() + seconds / 2
+
+    def __call__(self, _share: float) -> None:
+        if not self._next_look <= time.monotonic() <= self._last_look:
+            return
+        self._next_look = time.monotonic() + LOOK_SECONDS
+        divisible = len(self._roots) > 1 or _best_move(self._network, self._roots[0]) != WHOLE
+        if divisible and self._cluster.idle_workers():
+            raise _HelpIsFree
 
 
 def _enough_parts(network: Network, parts: list[_Part], wanted: int) -> list[_Part]:
@@ -125,5 +140,22 @@ def _joined(roots: list[_Part]) -> Decision:
         decision.status = "rounding"
     elif decision.status == "holds" and None not in proofs:
         moves = np.array([len(parts), *(part.move for part in parts)], "<i4")
-        decision.certificate = b"".join([MAGIC, moves.tobytes(), *filter(None, proofs)])
+        decision.certificate = b"".join([MAGIC, moves.tobytes(), BETWEEN_PARTS.join(filter(None, proofs))])
     return decision
+
+
+def check_in_parts(network: Network, query: Query, arithmetic: Arithmetic, certificate: bytes, spread: Map) -> None:
+    """As `checker.check`, for any certificate. Wherever the body is cut, each part needs a whole proof of its own."""
+    query, body = opened(query, certificate)
+    bodies = body.split(BETWEEN_PARTS)
+    if not len(bodies) == len(query.regions) > 1:
+        _check(network, arithmetic, (query, body))
+        return
+    proofs = [(replace(query, regions=(region,)), own) for region, own in zip(query.regions, bodies, strict=True)]
+    list(spread(partial(_check, network, arithmetic), proofs))
+
+
+def _check(network: Network, arithmetic: Arithmetic, proof: tuple[Query, bytes]) -> None:
+    from analyses.proofs.checker import check
+
+    check(network, proof[0], arithmetic, io.BytesIO(proof[1]))

@@ -28,13 +28,15 @@ def announce_and_wait(path, place):
 
 
 def divide_every_proof():
-    """Makes the attempt before dividing time out, however quick it would be."""
+    """Makes every proof that can be divided ask for help at once, however quick it would be."""
     from analyses.formal import engine, parts
-    from analyses.formal.decision import Decision
+    from workbench.executors import cluster
 
-    decide, parts.ALONE_SECONDS = engine.decide, 0
+    decide, count_idle, parts.ALONE_SECONDS = engine.decide, cluster._idle_workers, 0
 
-    def decide_given_time(network, query, confirm, options):
-        return decide(network, query, confirm, options) if options.timeout else Decision("timeout")
+    def look_out_first(network, query, confirm, options):
+        if options.progress:
+            options.progress(0.0)
+        return decide(network, query, confirm, options)
 
-    engine.decide = decide_given_time
+    engine.decide, cluster._idle_workers = look_out_first, lambda: 1 + count_idle()

@@ -31,13 +31,14 @@ class Answer:
     decision: Decision | None = None
 
 
-def check_limits(seconds: float, threads: int | None, seed: int) -> None:
-    if not 0 < seconds < math.inf:
-        raise InputError(f"the timeout must be a positive number of seconds, not {seconds:g}")
-    if threads is not None and threads < 1:
-        raise InputError(f"the number of threads must be at least 1, not {threads}")
-    if seed < 0:
-        raise InputError(f"the seed must not be negative, but is {seed}")
+def check_limits(options: Options) -> None:
+    if not 0 < options.timeout < math.inf:
+        raise InputError(f"the timeout must be a positive number of seconds, not {options.timeout:g}")
+    for name, count in (("budget", options.budget), ("number of threads", options.threads)):
+        if count is not None and count < 1:
+            raise InputError(f"the {name} must be at least 1, not {count}")
+    if options.seed < 0:
+        raise InputError(f"the seed must not be negative, but is {options.seed}")
 
 
 def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, method: str, options: Options) -> Answer:

@@ -98,7 +98,8 @@ def _shipped(job: Job) -> Task:
 
 def _remote(job: Job, workplace: Workplace) -> Record:
     instance = replace(job.instance, file=workplace.root / job.instance.file.name)
-    return _verify(replace(job, instance=instance, options=replace(job.options, threads=workplace.threads)))
+    options = replace(job.options, threads=workplace.threads, cluster=workplace.cluster)
+    return _verify(replace(job, instance=instance, options=options))
 
 
 def _verify(job: Job, spent: float = 0.0) -> Record:

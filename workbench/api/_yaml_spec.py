@@ -114,7 +114,8 @@ class YamlAnswer:
 def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
     """Options that the caller left at their defaults give way to the spec's own."""
     spec = YamlSpec.read(models, path)
-    asked = {name: value for name in ("timeout", "seed") if (value := getattr(options, name)) != getattr(Options, name)}
+    given = {name: getattr(options, name) for name in ("timeout", "budget", "seed")}
+    asked = {name: value for name, value in given.items() if value != getattr(Options, name)}
     asked |= {"certificates": "store" if options.certify else "off"} | (
         {"arithmetic": arithmetic} if arithmetic else {}
     )

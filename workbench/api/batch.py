@@ -24,6 +24,7 @@ def batch(
     *,
     results: FilePath | None = None,
     timeout: float | None = None,
+    budget: int | None = None,
     arithmetic: Arithmetic | None = None,
     method: str = "auto",
     falsify: bool = True,
@@ -36,11 +37,14 @@ def batch(
 
     A bad row gives an `error` record. `timeout` lowers the limit of each row. `results` gets a CSV row of model, spec,
     verdict and seconds as each instance ends. `progress` is told each record, and the share of the rows done.
-    With `scheduler`, the address of a Dask scheduler, the rows and their files go to its workers.
+    With `scheduler`, the address of a Dask scheduler, the rows and their files go to its workers. `budget` is
+    as for `verify`.
     """
-    check_limits(Options.timeout if timeout is None else timeout, threads, seed)
+    options = Options(
+        Options.timeout if timeout is None else timeout, budget, falsify=falsify, seed=seed, threads=threads
+    )
+    check_limits(options)
     check_method(method)
-    options = Options(falsify=falsify, seed=seed, threads=threads)
     rows = read_instances(instances)
     clear([results], [instances, *(row.file.parent / name for row in rows for name in (row.model, row.spec))])
     jobs = [Job(row, arithmetic, method, options, timeout) for row in rows]

@@ -10,10 +10,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from analyses.evidence import Record
-from analyses.known_answers import trusted_parts
 from reports.attestation import ATTESTATION_FILE, envelope, key_id, load_private_key, statement
 from reports.render import REPORT_FILES, write_reports
-from specs.errors import InputError, WorkbenchError
+from specs.errors import InputError
 from specs.files import FilePath, sha256
 from workbench.executors.base import choose_executor
 from workbench.pipeline.assemble import assemble, assemble_refusal, attachment_folder
@@ -76,7 +75,7 @@ def run(
         _report_refusal(error, path, writer, created)
         raise
     evidence = assemble(loaded, inputs, results, created)
-    evidence["tool"]["selftest"] = _self_test()
+    evidence["tool"]["selftest"] = next((result.self_test for result in results if result.self_test), None)
     if earlier is not None:
         evidence["baseline"] = _compared(*earlier, evidence)
     writer.add(
@@ -88,14 +87,6 @@ def run(
     )
     _seal(evidence, writer, private_key)
     return Run(evidence, writer.folder)
-
-
-def _self_test() -> list[Json]:
-    """A tool that gets a known answer wrong gives no evidence."""
-    for part in trusted_parts():
-        if part.outcome != "holds":
-            raise WorkbenchError(f"the self-test of the {part.id} failed on this machine. {part.reason}")
-    return [{"id": part.id, "outcome": part.outcome, "reason": part.reason} for part in trusted_parts()]
 
 
 def _compared(old: Json, digest: str, new: Json) -> Json:

@@ -18,6 +18,7 @@ def verify(
     spec: SpecSource,
     *,
     timeout: float = Options.timeout,
+    budget: int | None = None,
     arithmetic: Arithmetic | None = None,
     method: str = "auto",
     falsify: bool = True,
@@ -35,13 +36,14 @@ def verify(
     execution, unless a 2.0 query declares its variables `real`. `result_file` gets VNN-COMP's answer, and
     `counterexample` the violating input tensors as .npz. `progress` is told the share of the region proved so far.
     `certificate` gets the proof, once it has passed its check; the time limit does not cover that check.
+    `budget` limits the search to so many subproblems, which unlike time are the same on every machine.
     """
     sources = list(model.values()) if isinstance(model, Mapping) else [model]
     _answers.clear([result_file, counterexample, certificate], [*sources, spec])
-    check_limits(timeout, threads, seed)
+    options = Options(timeout, budget, falsify=falsify, certify=bool(certificate), threads=threads, seed=seed)
+    options = replace(options, progress=progress)
+    check_limits(options)
     check_method(method)
-    options = Options(timeout=timeout, falsify=falsify, threads=threads, seed=seed, progress=progress)
-    options = replace(options, certify=bool(certificate))
     if is_yaml(spec):
         from workbench.api._yaml_spec import verify_yaml
 

@@ -29,6 +29,7 @@ def configure_answer(parser: argparse.ArgumentParser) -> None:
 
 def configure_search(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default="auto", help="how to decide (default: auto)")
+    parser.add_argument("--budget", type=int, metavar="N", help="stop after N subproblems, alike on every machine")
     parser.add_argument("--no-falsify", dest="falsify", action="store_false", help="skip the counterexample search")
     parser.add_argument("--seed", type=int, default=0, help="of the counterexample search (default: 0)")
     parser.add_argument("--threads", "--jobs", type=int, metavar="N", help="cores to use (default: all)")
@@ -48,6 +49,5 @@ def files(arguments: argparse.Namespace) -> tuple[str | dict[str, str], str]:
 
 
 def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(arguments, name) for name in ("timeout", "arithmetic", "method", "falsify", "seed", "threads")
-    }
+    names = ("timeout", "budget", "arithmetic", "method", "falsify", "seed", "threads")
+    return {name: getattr(arguments, name) for name in names}

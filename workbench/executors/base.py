@@ -1,13 +1,12 @@
 """What every executor offers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from analyses.formal.decision import Cluster, Map
 from specs.errors import InputError, WorkbenchError
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Workplace:
     root: Path  # absolute; the task's files are under it
     threads: int | None = None
     map: Map = map  # spreads parts of the task further
-    cluster_workers: int = 0
+    cluster: Cluster | None = None
 
 
 @dataclass(frozen=True)

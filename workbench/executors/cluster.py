@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, as_completed, get_worker, worker_client
+from distributed import Client, KilledWorker, as_completed, get_client, get_worker, worker_client
 
+from analyses.formal.decision import Cluster
 from specs.errors import InputError
 from workbench.executors.base import Task, WorkerLost, Workplace
 from workbench.executors.installation import installation_hash
@@ -34,11 +35,11 @@ class ClusterExecutor:
             # The scheduler keeps a task's arguments, so unlike scattered data these outlive any worker.
             names = dict.fromkeys(name for task in tasks for name in task.files)
             files = {name: client.submit(bytes, (root / name).read_bytes(), pure=False) for name in names}
-            installation, size, indices = installation_hash(), len(client.nthreads()), {}
+            installation, indices = installation_hash(), {}
             for index, task in enumerate(tasks):
                 call = _Call(function, task.item, installation)
                 contents = [files[name] for name in task.files]
-                indices[client.submit(call.with_files, list(task.files), contents, size, pure=False)] = index
+                indices[client.submit(call.with_files, list(task.files), contents, pure=False)] = index
             for future in as_completed(indices, loop=client.loop):
                 try:
                     yield indices[future], future.result()
@@ -66,13 +67,14 @@ class _Call:
     item: Any
     installation: str
 
-    def with_files(self, names: list[str], contents: list[bytes], cluster_size: int) -> Any:
+    def with_files(self, names: list[str], contents: list[bytes]) -> Any:
         with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
             root = Path(folder).resolve()
             for name, content in zip(names, contents, strict=True):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(content)
-            return self.run(Workplace(root, get_worker().state.nthreads, _cluster_map, cluster_size))
+            threads, cluster = get_worker().state.nthreads, Cluster(_cluster_map, _idle_workers)
+            return self.run(Workplace(root, threads, _cluster_map, cluster))
 
     def run(self, *arguments: Any) -> Any:
         if installation_hash() != self.installation:
@@ -80,6 +82,10 @@ class _Call:
             raise InputError(f"the worker at {worker} has other versions of the workbench or its libraries")
         with _turn:
             return self.function(self.item, *arguments)
+
+
+def _idle_workers() -> int:
+    return sum(not tasks for tasks in get_client().processing().values())
 
 
 def _cluster_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -43,12 +43,13 @@ def read_entry(entry: Path, secret: bytes) -> tuple[Result, bool]:
         attachments = {name: archive.read(f"attachments/{name}") for name in data["attachments"]}
     to_record(data["record"])
     result = Result(data["record"], attachments, data["used"], float(data["seconds"]), reused=str(data["created"]))
+    result.self_test = data["self_test"]
     return result, hmac.compare_digest(seal, _seal(secret, entry, content, attachments))
 
 
 def write_entry(entry: Path, result: Result, created: str, secret: bytes) -> None:
     data = {"created": created, "record": result.record, "used": result.used, "seconds": result.seconds}
-    content = json.dumps({**data, "attachments": list(result.attachments)}).encode()
+    content = json.dumps({**data, "self_test": result.self_test, "attachments": list(result.attachments)}).encode()
     handle, partial = tempfile.mkstemp(SUFFIX, dir=entry.parent)
     try:
         with open(handle, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:

@@ -33,6 +33,7 @@ class Result:
     error: Literal["input", "internal"] | None = None
     reused: str | None = None  # when it was first computed, if that was in an earlier run
     ran_code: bool = False
+    self_test: list[Json] = field(default_factory=list)  # what the process that answered had passed
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Job:
             allow_code=self.allow_code,
             threads=place.threads,
             map=place.map,
-            cluster_workers=place.cluster_workers,
+            cluster=place.cluster,
             folder=place.root / self.folder,
             locate=partial(_locate, self.located, place.root),
             places=self.places,
@@ -89,12 +90,15 @@ def failure(error: BaseException) -> Result:
 
 
 def answer(job: Job, place: Workplace) -> Result:
-    """The cached result if it stands up to a recheck, or else a new one. Whatever goes wrong becomes a record."""
+    """The cached result if it stands up to a recheck, or else a new one. A check's failure becomes a record."""
+    from analyses.known_answers import require_passed
+
+    self_test = require_passed()
     if job.cached is not None:
         with suppress(Exception):  # however a cached result fails, computing it again is right
             _, checked = confirm(job, job.cached, place)
             if checked.proofs_checked:
-                return replace(job.cached, used=list(checked.used))
+                return replace(job.cached, used=list(checked.used), self_test=self_test)
     started, context = time.perf_counter(), job.context(place)
     try:
         with context.at():
@@ -105,7 +109,8 @@ def answer(job: Job, place: Workplace) -> Result:
             raise
         result = failure(error)
     result.record = _without_places(result.record, context.folder, place.root)
-    return replace(result, used=list(context.used), seconds=time.perf_counter() - started, ran_code=context.ran_code)
+    seconds = time.perf_counter() - started
+    return replace(result, used=list(context.used), seconds=seconds, ran_code=context.ran_code, self_test=self_test)
 
 
 def lacks_certificate(record: Json) -> bool:

@@ -11,7 +11,6 @@ from analyses.formal.checks import archive
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, Values
 from analyses.formal.decision import Decision
-from analyses.formal.parts import Cluster
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
@@ -37,9 +36,7 @@ def entry_points(
     """A kind's `check` and `recheck`."""
 
     def check(settings: Any, context: Context) -> Record:
-        prover = Prover(context.engine_options(), settings.method)
-        if context.cluster_workers > 1:
-            prover.cluster = Cluster(context.map, context.cluster_workers)
+        prover = Prover(context.engine_options(), settings.method, map=context.map)
         try:
             record = assess(settings, context, prover)
         except EvidenceError as error:
@@ -53,6 +50,7 @@ def entry_points(
         if archive.FILE_NAME not in context.attachments:
             raise EvidenceError("the requirement's proofs are missing")
         prover = archive.unpack(context.attachments[archive.FILE_NAME], context.engine_options())
+        prover.map = context.map
         try:
             again = assess(settings, context, prover)
         except (InputError, TypeError, ValueError, LookupError) as error:

@@ -4,7 +4,6 @@ A check is written once, against a `Prover`. To recheck its record, it runs agai
 answers: each claim is rebuilt from the plan and the model, and its certificate or counterexample is judged anew.
 """
 
-import io
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,12 +12,10 @@ from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
-from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.decision import Confirm, Decision, Options
-from analyses.formal.parts import Cluster, decide_in_parts
-from analyses.formal.solve import solve
-from analyses.proofs.parts import opened
+from analyses.formal.decision import Confirm, Decision, Map, Options
+from analyses.formal.parts import check_in_parts
+from analyses.formal.solve import search_engine, solve
 from encoders.network import Floats
 from specs.errors import EvidenceError
 
@@ -58,7 +55,7 @@ class Prover:
     method: str = "auto"
     answers: dict[str, Answer] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
-    cluster: Cluster | None = None  # where one hard claim can be spread
+    map: Map = map  # spreads the check of a divided proof
     stored: Mapping[str, Answer] | None = None  # in a recheck: what takes the place of search, not yet judged
 
     @property
@@ -201,25 +198,14 @@ class Prover:
         return answer.status == "timeout" and self.seconds > 0 and not spent
 
     def _check(self, name: str, claim: Claim, certificate: bytes) -> None:
-        from analyses.proofs.checker import check
-
         try:
-            query, body = opened(claim.query, certificate)
-            check(claim.network, query, self.options.arithmetic, io.BytesIO(body))
+            check_in_parts(claim.network, claim.query, self.options.arithmetic, certificate, self.map)
         except EvidenceError as error:
             raise EvidenceError(f"the certificate of '{name}' failed its check: {error}") from error
 
     def _search(self, claim: Claim, confirm: Confirm, method: str, options: Options) -> Decision:
-        if self.cluster and method in ("auto", ENGINE_ALONE):
-            start = time.monotonic()
-            decision = decide_in_parts(claim.network, claim.query, confirm, options, self.cluster)
-            if decision.status != "undecided" or method == ENGINE_ALONE:
-                return decision
-            options = replace(options, timeout=options.timeout - (time.monotonic() - start))
         if method == ENGINE_ALONE:
-            from analyses.formal.engine import decide
-
-            return decide(claim.network, claim.query, confirm, options)
+            return search_engine(claim.network, claim.query, confirm, options)
         decision = solve(claim.network, claim.query, confirm, method, options)
         # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
         return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision

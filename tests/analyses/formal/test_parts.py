@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from analyses.formal import engine, parts
-from analyses.formal.decision import Decision, Options
+from analyses.formal.decision import Cluster, Decision, Options
 from analyses.proofs.parts import opened
 from encoders.evaluate import output_values
 from specs.errors import EvidenceError
 from tests.support.networks import box_query, on_graph, random_network, row, samples
 
-CLUSTER = parts.Cluster(map, workers=2)
+CLUSTER = Cluster(map, idle_workers=lambda: 1)
 
 
 def volume(region):
@@ -25,11 +25,14 @@ def hard(monkeypatch):
     decide = engine.decide
 
     def small_only(network, query, confirm, options):
+        if options.progress:
+            options.progress(0.0)
         region = query.regions[0]
         too_hard = len(region.cases) > 1 if query.input_count > 16 else volume(region) > Fraction(1, 4)
         return Decision("timeout") if too_hard else decide(network, query, confirm, options)
 
     monkeypatch.setattr(engine, "decide", small_only)
+    monkeypatch.setattr(parts, "ALONE_SECONDS", 0)
 
 
 def problem(inputs, margin):
@@ -51,6 +54,34 @@ def test_the_parts_of_a_proof_cover_its_query(hard, inputs, count):
         assert sum(volume(region) for region in divided.regions if case in region.cases) == volume(query.regions[0])
 
 
+def test_each_part_is_checked_on_its_own_and_all_are_needed(hard):
+    network, query, confirm = problem(3, margin=20)
+    certificate, checked = (
+        parts.decide_in_parts(network, query, confirm, Options(certify=True), CLUSTER).certificate,
+        [],
+    )
+
+    def spread(function, items):
+        checked.extend(items)
+        return map(function, items)
+
+    parts.check_in_parts(network, query, "model", certificate, spread)
+    assert len(checked) == 32
+    parts.check_in_parts(network, query, "model", certificate.replace(parts.BETWEEN_PARTS, b""), spread)
+    assert len(checked) == 32
+    all_but_last = certificate.rpartition(parts.BETWEEN_PARTS)[0]
+    for damaged in (all_but_last, all_but_last + parts.BETWEEN_PARTS):
+        with pytest.raises(EvidenceError):
+            parts.check_in_parts(network, query, "model", damaged, spread)
+    with pytest.raises(EvidenceError):
+        parts.check_in_parts(network, problem(3, margin=-0.01)[1], "model", certificate, spread)
+
+
+def test_a_busy_cluster_leaves_a_proof_whole(hard):
+    busy = Cluster(lambda *_: pytest.fail("it was divided"), idle_workers=lambda: 0)
+    assert parts.decide_in_parts(*problem(3, 20), Options(), busy).status == "timeout"
+
+
 def test_a_violation_in_one_part_decides(hard):
     network, query, confirm = problem(3, margin=-0.01)
     decision = parts.decide_in_parts(network, query, confirm, Options(), CLUSTER)
@@ -65,11 +96,8 @@ def test_one_open_part_is_no_proof(hard, status):
         return [*decisions, replace(last, status=status if last.status == "holds" else last.status)]
 
     timeout = 0.5 if status == "timeout" else 300
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parts, "ALONE_SECONDS", 0.1)
-        decision = parts.decide_in_parts(
-            *problem(3, 20), Options(timeout, certify=True), parts.Cluster(last_stays_open, 2)
-        )
+    cluster = replace(CLUSTER, map=last_stays_open)
+    decision = parts.decide_in_parts(*problem(3, 20), Options(timeout, certify=True), cluster)
     assert (decision.status, decision.certificate) == (status, None)
 
 
