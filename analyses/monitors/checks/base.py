@@ -1,9 +1,11 @@
 """What every check of a monitor starts from."""
 
+import re
 from collections.abc import Sequence
 
 from analyses.context import Context
 from analyses.loaded import LoadedModel
+from analyses.model import Quantities
 from analyses.monitors.monitor import Monitor
 from analyses.monitors.runs import Run, read_runs
 from analyses.monitors.storage import load
@@ -11,6 +13,7 @@ from analyses.traces.stl.reading import Layout
 from specs.errors import InputError
 from specs.files import FilePath
 from specs.plan.settings import BaseSettings, File, Files
+from specs.tables.names import fold
 
 
 class RunSettings(BaseSettings):
@@ -48,9 +51,27 @@ def load_monitor(settings: MonitorSettings, context: Context) -> Monitor:
         declared = context.model(settings.model).declaration
         pairs = [(shipped.inputs, baseline.subject.inputs)] if declared.inputs else []
         pairs += [(shipped.outputs, baseline.outputs)] if isinstance(declared.outputs, list) else []
+        classes = [(shipped.outputs, baseline.outputs)] if declared.classes else []
+        for planned, own in pairs + classes:
+            if (at := _misplaced(planned, own)) is not None:
+                cause = f"the plan has '{planned.names[at]}' where the monitor has '{own.names[at]}'"
+                raise context.error(f"the monitor was made for another order of '{shipped.name}': {cause}", "monitor")
         if any((one.means, one.stds) != (other.means, other.stds) for one, other in pairs):
             raise context.error(f"the monitor was made for another scaling of '{shipped.name}'", "monitor")
     return monitor
+
+
+def _misplaced(planned: Quantities, own: Quantities) -> int | None:
+    """The first position at which the plan has a name that the monitor has only elsewhere.
+
+    The names may well differ, since a monitor's are those of a log. A plan numbers the samples of a window: `x_3`.
+    """
+    known = set(map(fold, {*own.names, *own.groups}))
+    for at, (name, group) in enumerate(zip(planned.names, planned.groups, strict=True)):
+        spellings = map(fold, (name, group, re.sub(r"[\W_]*\d+\W*$", "", name)))
+        if next(filter(known.__contains__, spellings), None) not in (None, fold(own.names[at]), fold(own.groups[at])):
+            return at
+    return None
 
 
 def load_runs(settings: RunSettings, context: Context, columns: Sequence[str]) -> list[Run]:

@@ -137,3 +137,37 @@ def test_evidence_is_refused_for_another_model(deviation):
     other = dense_model([(np.ones((1, 3)), np.zeros(1))])
     with pytest.raises(InputError, match="made for another model"):
         checked("monitor_stability", {"monitor": deviation, "runs": RAMP, "noise": 0.01}, {"path": other})
+
+
+PAIRED = dense_model([(np.array([[0, 0, 1, 0], [0, 0, 0, 1]]), np.zeros(2))])
+
+
+@pytest.fixture(scope="module")
+def paired(tmp_path_factory):
+    """Its baseline reads two samples of (level, truth)."""
+    path, score = tmp_path_factory.mktemp("paired") / "monitor.zip", dense_model([(np.zeros((1, 6)), np.zeros(1))])
+    design = {"baseline": PAIRED, "inputs": ["level", "truth"], "outputs": ["a", "b"]}
+    workbench.train_monitor(design | {"imported": {"path": score, "gives": "score"}}, level_runs(0, 2), path)
+    workbench.calibrate_monitor(path, level_runs(100, 19))
+    return path
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"inputs": ["truth_1", "level_1", "truth_0", "level_0"]},
+        {"inputs": [{"name": "level", "size": 2}, {"name": "truth", "size": 2}]},
+        {"inputs": ["p", "q", "r", "Level"]},
+        {"outputs": ["b", "a"]},
+        {"outputs": "logits", "classes": ["b", "a"]},
+    ],
+)
+def test_evidence_is_refused_for_another_order(paired, declared):
+    with pytest.raises(InputError, match="another order"):
+        checked("monitor_run", {"monitor": paired, "runs": UNSEEN}, {"path": PAIRED, **declared})
+
+
+@pytest.mark.parametrize("inputs", [["level_1", "truth_1", "level", "truth"], {"name": "fix", "size": 4}])
+def test_a_plan_may_name_the_same_order_in_its_own_way(paired, inputs):
+    declared = {"path": PAIRED, "inputs": inputs, "outputs": ["a", "other"]}
+    assert checked("monitor_run", {"monitor": paired, "runs": UNSEEN}, declared).outcome == "holds"
