@@ -51,7 +51,7 @@ class Outcome:
 
 
 def assess(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], positions: int, seed: int) -> Figures:
-    monitor.require_unseen(runs, calibration=True)
+    monitor.require_independent(runs, calibration=True)
     figures, random = Figures(), np.random.default_rng(seed)
     longest = max(span_of(fault, monitor.window) for fault in faults)
     if positions * longest * monitor.window * len(runs[0].columns) > MOST_VALUES:

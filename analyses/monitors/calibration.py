@@ -70,7 +70,7 @@ def combined(monitors: Sequence[Monitor]) -> Monitor:
 
 def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monitor, Record]:
     """The detectors, and the two sides, share alpha equally."""
-    monitor.require_unseen(runs, calibration=False)
+    monitor.require_independent(runs, calibration=False)
     scores = [monitor.score_run(run).trusted for run in runs]
     span, sides = rule.span or "run", 2 if rule.two_sided else 1
     alpha = None if rule.percentile else rule.alpha or DEFAULT_ALPHA

@@ -12,14 +12,12 @@ from analyses.model import Quantities
 from analyses.monitors.baseline import Baseline
 from analyses.monitors.manifest import Detector, Manifest
 from analyses.monitors.runs import Run, sliding
+from analyses.traces import reuse
 from encoders.model import Model
 from encoders.network import Floats
-from specs.errors import InputError
-from specs.files import sha256
 
 SCORE, PARTS = "monitor_score", "monitor_parts"  # the outputs of a detector's model
 BLOCK_VALUES = 1 << 20
-DIGEST_LENGTH = 16
 MISSING, GAP, UNDEFINED, CONSTANT, ZEROS = range(1, 6)
 BLINDNESS = {  # why a window's score says nothing of its health
     MISSING: "a missing value",
@@ -170,20 +168,18 @@ class Monitor:
         return np.asarray((self.blindness(windows) == 0) & ~self.gaps(run) & np.isfinite(windows[:, -1]).all(axis=1))
 
     def digest(self, run: Run) -> str:
-        with np.errstate(over="ignore"):
-            return sha256(run.take(self.baseline.inputs.names).astype("<f4").tobytes())[:DIGEST_LENGTH]
+        return reuse.digest(run.take(self.baseline.inputs.names))
 
     def require_unseen(self, runs: Sequence[Run], *, calibration: bool) -> None:
-        """A rate means nothing on the runs that shaped the monitor, or on one run counted twice."""
-        known = dict.fromkeys(self.manifest.training, "trained the monitor; use other runs")
+        uses = dict.fromkeys(self.manifest.training, "trained the monitor")
         if calibration and self.manifest.calibration:
-            known |= dict.fromkeys(self.manifest.calibration.runs, "calibrated the monitor; use other runs")
-        for run in runs:
-            digest = self.digest(run)
-            if digest in known:
-                raise InputError(f"this run {known[digest]}", run.name)
-            if self.complete(run).any():
-                known[digest] = f"repeats {run.name}; give each run once"
+            uses |= dict.fromkeys(self.manifest.calibration.runs, "calibrated the monitor")
+        reuse.require_unused(((run.name, self.digest(run)) for run in runs), uses)
+
+    def require_independent(self, runs: Sequence[Run], *, calibration: bool) -> None:
+        """A rate means nothing on the runs that shaped the monitor, or on one run counted twice."""
+        self.require_unseen(runs, calibration=calibration)
+        reuse.require_distinct((run.name, self.digest(run)) for run in runs if self.complete(run).any())
 
     def _values(self, windows: Floats) -> Floats:
         tensors = self.seen_tensors(windows)

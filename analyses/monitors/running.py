@@ -27,9 +27,12 @@ Event = dict[str, Any]
 Emit = Callable[[Event], object]
 
 
+def _findings_signals(monitor: Monitor) -> list[str]:
+    return [*(figure_name(monitor, detector, "score") for detector in monitor.detectors), "alarm"]
+
+
 def own_signals(monitor: Monitor) -> list[str]:
-    scores = [figure_name(monitor, detector, "score") for detector in monitor.detectors]
-    return [*scores, "alarm", *monitor.baseline.outputs.names]
+    return [*_findings_signals(monitor), *monitor.baseline.outputs.names]
 
 
 def needed_columns(monitor: Monitor, formula: str | None) -> list[str]:
@@ -142,6 +145,8 @@ def _require_time(formula: Expression, timed: bool, source: str) -> None:
 def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None) -> Record:
     findings, traces, worst = Findings(monitor), [], None
     temporal = None if formula is None else parse_formula(formula)
+    if temporal is None or set(names(temporal)).intersection(_findings_signals(monitor)):
+        monitor.require_unseen(runs, calibration=True)
     for run in runs:
         if len(run) >= monitor.window:
             scores, times = monitor.score_run(run), run.time[monitor.window - 1 :]

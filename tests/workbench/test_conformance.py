@@ -249,3 +249,37 @@ def test_each_demo_detects_all_of_its_faults(tmp_path, name, faults):
     assert main(["demo", name, "--out", str(tmp_path / name)]) == 0
     values = json.loads((tmp_path / name / "evidence.json").read_text())["records"][0]["values"]
     assert (values["faulty_runs"], values["missed"]) == (faults, 0)
+
+
+@pytest.mark.parametrize("formula", [None, "always (alarm < 1)", "always (change <= change_threshold)"])
+def test_a_faulty_run_cannot_pass_by_the_thresholds_that_it_set(tmp_path, formula):
+    path = tmp_path / "thresholds.json"
+    workbench.conformance(physics=SPRING, calibration=[*map(spring_run, range(19)), STIFF], alpha=0.15, save=path)
+    (tmp_path / "stiff.csv").write_text(as_csv(STIFF | {"time": STIFF["time"] + 100}))
+    with pytest.raises(InputError, match=r"stiff\.csv.*helped to set the thresholds"):
+        workbench.conformance(tmp_path / "stiff.csv", thresholds=path, formula=formula)
+    assert workbench.conformance(STIFF, thresholds=path, formula="always (k <= 4.6)").outcome == "violated"
+
+
+@pytest.mark.parametrize(
+    ("seeds", "message"),
+    [([200, 3], "helped to set"), ([200, 100], "helped to set"), ([200, 201, 200], "repeats .*run 0")],
+)
+def test_a_false_alarm_rate_needs_new_and_distinct_runs(seeds, message):
+    runs = stacked([spring_run(seed) | {"f": np.zeros(SAMPLES)} for seed in seeds])
+    with pytest.raises(InputError, match=message):
+        workbench.conformance(runs, physics=SPRING, calibration=HEALTHY, training=spring_run(100), fault="f")
+
+
+def test_copies_of_a_run_do_not_make_up_a_calibration():
+    with pytest.raises(InputError, match="repeats"):
+        workbench.conformance(physics=SPRING, calibration=stacked([FINE] * 59))
+
+
+def test_thresholds_that_list_no_runs_open_and_state_the_assumption(thresholds, tmp_path):
+    stored = json.loads(thresholds.read_text())
+    del stored["used"]
+    (tmp_path / "unlisted.json").write_text(json.dumps(stored))
+    listed, unlisted = (workbench.conformance(FINE, thresholds=at) for at in (thresholds, tmp_path / "unlisted.json"))
+    assert unlisted.values == listed.values
+    assert ["does not list" in " ".join(each.assumptions) for each in (listed, unlisted)] == [False, True]

@@ -59,7 +59,7 @@ class Study:
     ) -> "Study":
         monitor = load_monitor(settings, context)
         runs = load_runs(settings, context, [*monitor.columns, *others(monitor)])
-        monitor.require_unseen(runs, calibration=True)
+        monitor.require_independent(runs, calibration=True)
         return cls(settings, context, monitor, runs, [monitor.score_run(run).alarms for run in runs])
 
     def column(self, name: str, key: str) -> int:

@@ -17,9 +17,8 @@ class Settings(MonitorSettings):
 def check(settings: Settings, context: Context) -> Record:
     monitor = load_monitor(settings, context)
     with context.at("formula"):
-        return check_runs(
-            monitor, load_runs(settings, context, needed_columns(monitor, settings.formula)), settings.formula
-        )
+        runs = load_runs(settings, context, needed_columns(monitor, settings.formula))
+        return check_runs(monitor, runs, settings.formula)
 
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:

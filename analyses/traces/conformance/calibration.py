@@ -20,6 +20,7 @@ from analyses.traces.conformance.learning import learn
 from analyses.traces.conformance.mining import Miner, Run, Windows
 from analyses.traces.conformance.settings import SCORES, Physics, Positive, Score
 from analyses.traces.conformance.structure import Structure
+from analyses.traces.reuse import digest, require_distinct, require_unused
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes, read_text, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Places, validate
@@ -93,6 +94,8 @@ class Calibration(Detection):
     training_runs: int
     envelope: Envelope
     identifiable: list[Combination]
+    used: list[str] = []
+    """The digests of the calibration and training runs."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -112,6 +115,9 @@ class Calibration(Detection):
     @property
     def runs(self) -> int:
         return len(self.peaks["deviation"])
+
+    def require_unseen(self, runs: Sequence[Run]) -> None:
+        require_unused(digests(runs), dict.fromkeys(self.used, "helped to set the thresholds"))
 
     def alone(self, detector: Detector) -> float:
         """The threshold that one score would have with all of `alpha` to itself."""
@@ -144,6 +150,10 @@ class Calibration(Detection):
         calibration = validate(cls, data, Places(path))
         Structure(calibration.physics, Places(path).error)
         return calibration
+
+
+def digests(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    return [(run.name, digest(run.signals)) for run in runs]
 
 
 _latest: dict[str, Calibration] = {}
@@ -196,6 +206,7 @@ def _calibrate(
         training_runs=len(training),
         envelope=envelope,
         identifiable=identifiable(totals.equations[:-1, :-1] / totals.windows, list(physics.coefficients)),
+        used=[own for _, own in digests([*runs, *training])],
     )
 
 
@@ -213,10 +224,8 @@ def _split(
             f"too few calibration runs ({len(runs)}) to keep false alarms to {100 * alpha:g}% of runs: give at least "
             f"{needed + aside}{learning}, or raise alpha{fewer}"
         )
-    seen = {run.signals.tobytes(): run.name for run in training}
-    for run in runs:
-        if (twin := seen.get(run.signals.tobytes())) is not None:
-            raise InputError(f"the same as the training run {twin}; calibrate on other runs", run.name)
+    require_unused(digests(runs), {own: f"is the same as the training run {name}" for name, own in digests(training)})
+    require_distinct(digests(runs))
     if not aside:
         return runs, training
     count = max(aside, min(len(runs) // 5, len(runs) - needed))

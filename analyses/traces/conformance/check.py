@@ -105,12 +105,21 @@ def calibrated(settings: Settings, context: Context) -> "Calibration":
 
 def answer(settings: Settings, calibration: "Calibration", context: Context) -> Record:
     from analyses.traces.conformance.assessment import assessment_record
+    from analyses.traces.conformance.calibration import digests
+    from analyses.traces.conformance.findings import rests_on_thresholds
     from analyses.traces.conformance.record import calibration_record, examine, formula_record, runs_record
+    from analyses.traces.reuse import require_distinct
 
     if not settings.traces:
         return calibration_record(calibration)
+    with context.at("formula"):
+        needs_other_runs = rests_on_thresholds(settings.formula)
     with context.at("traces"):
         runs = _runs(settings.traces, calibration.physics, settings, context, settings.fault)
+        if needs_other_runs:
+            calibration.require_unseen(runs)
+        if settings.fault:
+            require_distinct(digests(runs))
         checked = examine(calibration, runs, settings.allow_gaps, context.threads)
     if settings.fault:
         with context.at("require"):

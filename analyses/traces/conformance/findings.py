@@ -9,12 +9,12 @@ from analyses.evidence import Outcome
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.kernels import Floats
 from analyses.traces.conformance.mining import Miner, Windows
-from analyses.traces.conformance.settings import SCORES, Score
+from analyses.traces.conformance.settings import SCORES, THRESHOLD_SIGNALS, Score
 from analyses.traces.stl.reading import Needs
 from analyses.traces.stl.trace import Options
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula
-from specs.expressions.tree import Expression, require_known
+from specs.expressions.tree import Expression, names, require_known
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,10 @@ def stream_signals(calibration: Calibration, windows: Windows) -> dict[str, Floa
         "informative": windows.informative,
         "alarm": calibration.alarms(windows) * 1.0,
     }
+
+
+def rests_on_thresholds(formula: str | None) -> bool:
+    return formula is None or not set(names(parse_formula(formula))).isdisjoint(THRESHOLD_SIGNALS)
 
 
 def read_formula(text: str, calibration: Calibration, allow_gaps: bool) -> tuple[Expression, Options]:

@@ -14,6 +14,7 @@ from specs.expressions.tree import Expression, names
 CLAUSE = "7.2.1 d"
 MUCH_LONGER = 1.5
 SHRUNK = "The formula is about the mined coefficients, which the prior draws towards the reference where data is weak."
+RUNS_UNLISTED = "The runs checked are not among the calibration runs, which this thresholds file does not list."
 METHODS = {"exact": "exact steps, Levenberg-Marquardt", "backpropagation": "Euler steps, backpropagation"}
 
 
@@ -38,6 +39,7 @@ def calibration_record(calibration: Calibration) -> Record:
     """A measurement, and what every other conformance record starts from."""
     physics, identifiable = calibration.physics, calibration.identifiable
     level, duration = f"{100 * calibration.alpha:g}%", physics.spelt(calibration.duration)
+    unlisted = [] if calibration.used else [RUNS_UNLISTED]
     return Record(
         "holds",
         "statistical",
@@ -60,6 +62,7 @@ def calibration_record(calibration: Calibration) -> Record:
             "Inputs hold their value between samples, and the equations are linear over the range of the runs.",
             "An alarm is a detection, not a diagnosis. A fault that leaves the logged signals consistent with the "
             "equations cannot be seen.",
+            *unlisted,
         ],
         tables=figures.calibration_tables(calibration),
         plots=[figures.network_plot(calibration)],

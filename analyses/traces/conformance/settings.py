@@ -11,6 +11,7 @@ Positive = Annotated[float, Field(gt=0)]
 Size = Annotated[Share, Field(ge=1e-6)]
 Score = Literal["deviation", "change", "residual"]
 SCORES: tuple[Score, ...] = ("deviation", "change", "residual")
+THRESHOLD_SIGNALS = (*(f"{score}_threshold" for score in SCORES), "alarm")
 
 
 class Physics(BaseSettings):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from analyses.traces.conformance.kernels import Terms
-from analyses.traces.conformance.settings import SCORES, Physics
+from analyses.traces.conformance.settings import SCORES, THRESHOLD_SIGNALS, Physics
 from specs.errors import InputError, suggest
 from specs.expressions.linear import linear_in
 from specs.expressions.numeric import evaluate
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import networkx
 
 MOST_TERMS = 1000  # in one entry of A or B, with brackets multiplied out
-STREAM_NAMES = (*SCORES, *(f"{score}_threshold" for score in SCORES), "informative", "alarm")
+STREAM_NAMES = (*SCORES, *THRESHOLD_SIGNALS, "informative")
 CONSTANT = "1"
 
 Fail = Callable[..., InputError]  # (cause, *keys): the error at those keys of the physics

@@ -39,7 +39,8 @@ def test_combined_monitors_share_the_rate(deviation, tmp_path):
     workbench.train_monitor(design, level_runs(0, 2), other)
     values = calibrated([deviation, other], tmp_path)
     assert values["monitor.threshold"] == values["other.threshold"] == pytest.approx(PEAKS[38], abs=1e-5)
-    assert workbench.monitor(tmp_path / "new.zip", HEALTHY[0], formula="always (other.score < 1)").outcome == "holds"
+    unseen = level_runs(500, 1)
+    assert workbench.monitor(tmp_path / "new.zip", unseen, formula="always (other.score < 1)").outcome == "holds"
     with pytest.raises(InputError, match="same name"):
         calibrated([deviation, deviation], tmp_path)
 

@@ -128,3 +128,12 @@ def test_the_command_from_training_to_a_stream(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(as_lines(changed(20, 15))).encode())))
     assert main(["monitor", "run", "m.zip"]) == 1
     assert [json.loads(line)["event"] for line in capsys.readouterr().out.splitlines()] == ["alarm", "end"]
+
+
+@pytest.mark.parametrize("formula", [None, "always (alarm < 1)"])
+def test_a_faulty_run_cannot_pass_by_the_threshold_that_it_set(deviation, tmp_path, formula):
+    path, faulty = tmp_path / "spoilt.zip", changed(20, 15)
+    workbench.calibrate_monitor(deviation, [*level_runs(100, 19), faulty], path)
+    with pytest.raises(InputError, match="calibrated the monitor"):
+        workbench.monitor(path, faulty, formula=formula)
+    assert workbench.monitor(path, faulty, formula="always (smooth < 11)").outcome == "violated"
