@@ -47,15 +47,20 @@ class Model:
 
     def __init__(self, content: bytes, name: str, side_files: dict[str, bytes]) -> None:
         self.content, self.name = content, name
-        self.proto = parse_model(content, name, side_files)
+        self._whole, self.outline, self._weights = parse_model(content, name, side_files)
         self.side_files = dict(side_files)
-        self.inputs = input_ports(self.proto, name)
+        self.inputs = input_ports(self.outline, name)
         self.input_count = sum(port.size for port in self.inputs)
         self._runtimes: dict[tuple[str, ...], Runtime] = {}
         self._networks: dict[tuple[str, ...], Network | UnsupportedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.content, self.name, self.side_files)
+
+    @cached_property
+    def proto(self) -> "messages.ModelProto":
+        """The model with a copy of its weights. `outline` has all else, and costs no memory."""
+        return messages.ModelProto.FromString(self._whole)
 
     @cached_property
     def sha256(self) -> str:
@@ -68,7 +73,7 @@ class Model:
     @cached_property
     def output_names(self) -> tuple[str, ...]:
         """A classifier's label is left out where it has scores too: it follows from them."""
-        outputs = self.proto.graph.output
+        outputs = self.outline.graph.output
         labels = ("int", "uint", "bool", "object")
         scores = [value for value in outputs if not type_name(value.type.tensor_type.elem_type).startswith(labels)]
         return tuple(value.name for value in scores or outputs)
@@ -89,12 +94,12 @@ class Model:
 
     @property
     def operators(self) -> Counter[str]:
-        return Counter(node.op_type for node in self.proto.graph.node)
+        return Counter(node.op_type for node in self.outline.graph.node)
 
     @property
     def class_labels(self) -> list[str] | list[int]:
         """The classes in the order of their scores, where the file names them."""
-        return class_labels(self.proto)
+        return class_labels(self.outline)
 
     def port(self, tensor: str) -> Port:
         """An input, an output or a hidden tensor."""
@@ -134,7 +139,7 @@ class Model:
 
     def _import(self, tensors: tuple[str, ...]) -> Network:
         ports = self._runtime(tensors).ports  # onnxruntime vets the model first
-        network = lower(self.proto, self.inputs, ports)
+        network = lower(self.outline, self._weights, self.inputs, ports)
         low, high = SAMPLE_RANGES[:, :1], SAMPLE_RANGES[:, 1:]
         self._gap(network, np.random.default_rng(0).uniform(low, high, (len(low), self.input_count)), tensors)
         return network
@@ -164,10 +169,9 @@ class Model:
     def _runtime(self, tensors: Sequence[str] | None) -> Runtime:
         key = self.output_names if tensors is None else tuple(tensors)
         if key not in self._runtimes:
-            known = [name for node in self.proto.graph.node for name in node.output]
+            known = [name for node in self.outline.graph.node for name in node.output]
             known += [*self.output_names, *(port.name for port in self.inputs)]
             for name in set(key).difference(known):
                 raise InputError(f"the model has no tensor '{name}'; {suggest(name, known)}", self.name)
-            content = self.proto.SerializeToString() if self.side_files else self.content
-            self._runtimes[key] = Runtime(self.proto, content, self.name, key)
+            self._runtimes[key] = Runtime(self.outline, self._whole, self.name, key)
         return self._runtimes[key]

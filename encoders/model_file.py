@@ -1,16 +1,19 @@
 """Reads an ONNX file and its side files of weights, and rejects what is not a sound model."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
-from encoders.protobuf import messages, stored_tensors, to_array, type_name
+from encoders.protobuf import messages, raw_array, stored_tensors, to_array, type_name
 from specs.errors import InputError
 from specs.files import read_bytes
 
 MAX_BYTES = 768 << 20
 MAX_NODES = 20_000
+SEARCHED_BYTES = 64
 LFS_POINTER = b"version https://git-lfs"
 
 
@@ -31,8 +34,31 @@ class SideFiles(dict[str, bytes]):
         return self[location]
 
 
-def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> "messages.ModelProto":
-    """The model with all its weights inside, so that nothing later opens a file."""
+class ModelFile(NamedTuple):
+    """A parsed model that holds its weights only once."""
+
+    whole: bytes  # with the side files' weights inside, so that nothing later opens a file
+    outline: "messages.ModelProto"  # whose initializers are empty where `weights` has them
+    weights: dict[str, NDArray]  # views of `whole`
+
+
+def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> ModelFile:
+    proto = _checked(content, name, side_files)
+    whole = proto.SerializeToString() if side_files else content
+    weights, end = {}, 0
+    for tensor in proto.graph.initializer:
+        weights.pop(tensor.name, None)  # of two with one name, the last counts
+        if tensor.HasField("raw_data") and type_name(tensor.data_type) in ("float32", "float64"):
+            # protobuf hands out only copies, and does not say where they come from. Equal bytes serve as well.
+            start = whole.index((raw := tensor.raw_data)[:SEARCHED_BYTES], end)
+            if whole.startswith(raw, start):
+                weights[tensor.name] = raw_array(tensor, memoryview(whole)[start : (end := start + len(raw))])
+                tensor.ClearField("raw_data")
+    # A message frees the memory of its cleared fields only when it goes itself.
+    return ModelFile(whole, messages.ModelProto.FromString(proto.SerializeToString()), weights)
+
+
+def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messages.ModelProto":
     if content.startswith(LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the model: run `git lfs pull`", name)
     try:

@@ -38,10 +38,14 @@ def type_name(element: int) -> str:
     return _TYPE_NAMES.get(name, name.lower())
 
 
+def raw_array(tensor: "messages.TensorProto", raw: bytes | memoryview) -> NDArray:
+    return np.frombuffer(raw, np.dtype(type_name(tensor.data_type)).newbyteorder("<")).reshape(tuple(tensor.dims))
+
+
 def to_array(tensor: "messages.TensorProto") -> NDArray:
     name, shape = type_name(tensor.data_type), tuple(tensor.dims)
     if name in _NATIVE and tensor.HasField("raw_data"):
-        return np.frombuffer(tensor.raw_data, np.dtype(name).newbyteorder("<")).reshape(shape)
+        return raw_array(tensor, tensor.raw_data)
     if listed := {"float32": tensor.float_data, "int64": tensor.int64_data}.get(name):
         return np.array(listed, name).reshape(shape)
     from onnx import numpy_helper

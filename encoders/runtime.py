@@ -92,7 +92,7 @@ class Session:
 
 
 class Runtime:
-    """Computes the named tensors, outputs or hidden, of a model. `content` is `proto` in bytes."""
+    """Computes the named tensors, outputs or hidden, of a model. `proto` may lack the weights that `content` has."""
 
     def __init__(self, proto: "messages.ModelProto", content: bytes, name: str, tensors: Sequence[str]) -> None:
         self._proto, self._content, self._name, self._tensors = proto, content, name, list(tensors)
@@ -155,8 +155,7 @@ class Runtime:
 
     def _edited(self, *, batch: bool) -> bytes:
         """The model with the wanted tensors as outputs, ZipMap's input in place of its maps, and a free first axis."""
-        proto = messages.ModelProto()
-        proto.CopyFrom(self._proto)
+        proto = messages.ModelProto.FromString(self._content)
         graph = proto.graph
         for node in graph.node:
             if node.op_type == "ZipMap":

@@ -32,7 +32,7 @@ LARGEST_EXACT = 2.0**53
 def frozen(model: Model, box: Box, arithmetic: Arithmetic) -> Model:
     """A model that equals `model` on the box. Nodes that may switch there stay as they are."""
     varying = {port.name for port in model.inputs}
-    for index, node in enumerate(model.proto.graph.node):
+    for index, node in enumerate(model.outline.graph.node):
         if node.op_type in ("Shape", "Size") or varying.isdisjoint(node.input):
             continue
         if _is_step(node) and (value := _steady_value(model, node, box, arithmetic)) is not None:

@@ -81,11 +81,11 @@ class Arithmetic(NetworkBuilder):
         """Dot products in any order of summation: weights [G, C, K] and operands [P, K] give [P, C]."""
         shape = (len(operands), weights.shape[1])
         self.check_room(math.prod(shape), operands.size)
-        if weights.dtype != np.float64 or not weights.flags.c_contiguous:
+        if weights.dtype != np.float64 or not weights.flags.c_contiguous or not weights.flags.aligned:
             self._copied_weights += weights.size
             if self._copied_weights > MAX_WEIGHTS:
                 raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
-            weights = np.ascontiguousarray(weights, np.float64)
+            weights = np.array(weights, np.float64, order="C")
         layer = Affine(self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights))
         if weights.shape[2] > 1:
             self._accumulators.add(len(self.layers))

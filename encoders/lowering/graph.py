@@ -1,9 +1,10 @@
 """Walks an ONNX graph, folds its constants and lowers each other node through the table of operators."""
 
 from collections import ChainMap, Counter
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Context, Node, Result, Tensor
@@ -24,15 +25,22 @@ ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization"
 Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]
 
 
-def lower(model: "messages.ModelProto", inputs: Sequence[Port], outputs: Sequence[Port]) -> Network:
-    """The network from the model's inputs to the given tensors. Only the nodes that those need must be supported."""
+def lower(
+    model: "messages.ModelProto", weights: Mapping[str, NDArray], inputs: Sequence[Port], outputs: Sequence[Port]
+) -> Network:
+    """The network from the model's inputs to the given tensors. Only the nodes that those need must be supported.
+
+    `weights` stand for the main graph's initializers of those names.
+    """
     if model.functions:
         from onnx import inliner
 
         model = inliner.inline_local_functions(model)
     context = _context(model, inputs)
     parts = np.split(context.arithmetic.inputs, np.cumsum([port.size for port in inputs])[:-1])
-    scope: Scope = {port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)}
+    scope = _initializers(model.graph)
+    scope.update({name: Tensor(array) for name, array in weights.items()})
+    scope.update({port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)})
     with np.errstate(all="ignore"):
         results = lower_graph(model.graph, scope, [port.name for port in outputs], context)
         for port, result in zip(outputs, results, strict=True):
@@ -44,15 +52,19 @@ def lower(model: "messages.ModelProto", inputs: Sequence[Port], outputs: Sequenc
         return math.finish(np.concatenate(flat))
 
 
-def lower_graph(graph: "messages.GraphProto", outer: Scope, wanted: Sequence[str], context: Context) -> list[Tensor]:
-    scope: Scope = ChainMap({tensor.name: tensor for tensor in graph.initializer}, outer)
+def _initializers(graph: "messages.GraphProto") -> Scope:
+    return {tensor.name: tensor for tensor in graph.initializer}
 
+
+def lower_graph(graph: "messages.GraphProto", scope: Scope, wanted: Sequence[str], context: Context) -> list[Tensor]:
     def lower_subgraph(body: "messages.GraphProto", operands: Sequence[Tensor]) -> list[Tensor]:
         for operand in operands:
             if operand.variable:
                 context.arithmetic.share(operand.array)
         bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
-        return lower_graph(body, ChainMap(bound, scope), [value.name for value in body.output], context)
+        return lower_graph(
+            body, ChainMap(bound, _initializers(body), scope), [value.name for value in body.output], context
+        )
 
     nodes = _needed(graph.node, wanted)
     readers = Counter(wanted) + Counter(name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in _reads(n))
@@ -117,7 +129,6 @@ def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> lis
 
 def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
     value = scope.get(name) or UnsupportedModel(f"the tensor '{name}' is sparse or undefined")
-    # Weights are unpacked for each use and not held: a large model would otherwise be in memory once more.
     return value if isinstance(value, Tensor | UnsupportedModel) else Tensor(to_array(value))
 
 

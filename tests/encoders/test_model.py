@@ -56,6 +56,23 @@ def test_matlab_style_layers_fuse():
     assert (model.input_count, len(model.network.layers)) == (3, 1)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_weights_that_start_like_earlier_bytes_of_the_file_keep_their_own_values(dtype):
+    early, late, last = np.ones((3, 1, 40))
+    late[0, -1], last[0, -1] = 2, 3
+    nodes = [node("Constant", [], ["early"], value=onnx.numpy_helper.from_array(early.astype(dtype)))]
+    nodes += [node("Concat", ["early", "late", "last"], ["all"], axis=1), node("MatMul", ["x", "all"], ["y"])]
+    model = load_model(graph_model(nodes, {"x": [1, 1]}, constants={"late": late, "last": last}, dtype=dtype))
+    assert (output_values(model.network, np.ones((1, 1))) == np.hstack([early, late, last])).all()
+
+
+def test_the_outline_has_no_weights_and_the_proto_has_them_all():
+    proto = dense_model(LAYERS)
+    model = load_model(proto)
+    assert not any(tensor.raw_data for tensor in model.outline.graph.initializer)
+    assert model.proto.SerializeToString() == proto.SerializeToString()
+
+
 def test_ports_are_concatenated_in_order():
     nodes = [node("Mul", ["a", "b"], ["product"]), node("Neg", ["b"], ["negative"])]
     model = load_model(graph_model(nodes, {"a": ["n", 2], "b": ["n", 1]}, ["negative", "product"]))

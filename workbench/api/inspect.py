@@ -40,7 +40,7 @@ def inspect(model: ModelSource) -> Record:
 
 
 def _origin(model: Model) -> dict[str, object]:
-    proto = model.proto
+    proto = model.outline
     opsets = {
         "ai.onnx" if entry.domain in DEFAULT_DOMAINS else entry.domain: entry.version for entry in proto.opset_import
     }
@@ -60,7 +60,7 @@ def _port_rows(ports: tuple[Port, ...], letter: str) -> list[list[Cell]]:
 
 
 def _left_out(model: Model) -> str:
-    labels = [value.name for value in model.proto.graph.output if value.name not in model.output_names]
+    labels = [value.name for value in model.outline.graph.output if value.name not in model.output_names]
     return f"Left out, as it is not a score: {', '.join(labels)}." if labels else ""
 
 
