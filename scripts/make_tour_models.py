@@ -1,19 +1,19 @@
-"""Fits the models and the monitor in workbench/examples/tour on simulated data: python scripts/make_tour_models.py"""
+"""Fits the models and the monitor in workbench/examples/tour on simulated data.
+
+python -m scripts.make_tour_models
+"""
 
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 from scipy.optimize import nnls
 from sklearn.neural_network import MLPClassifier
 
 import workbench
-from encoders.network import Floats
+from scripts.perceptron import Layers, save_perceptron
 from workbench.examples.tour import generate as tour
 
 FOLDER = Path(tour.__file__).parent
-Layers = list[tuple[Floats, Floats]]  # weights [in, out] and bias
 
 
 def controller(random: np.random.Generator) -> Layers:
@@ -36,27 +36,6 @@ def detector() -> Layers:
     return list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
 
 
-def save(name: str, layers: Layers, last: str) -> None:
-    """A ReLU network that ends in `Softmax`, or in a `Clip` to [0, 1]."""
-    nodes, constants, value = [], {"zero": 0, "one": 1} if last == "Clip" else {}, "input"
-    limits = list(constants)
-    for index, (weights, bias) in enumerate(layers):
-        constants |= {f"weights{index}": weights, f"bias{index}": bias}
-        nodes.append(helper.make_node("Gemm", [value, f"weights{index}", f"bias{index}"], [value := f"sum{index}"]))
-        if index < len(layers) - 1:
-            nodes.append(helper.make_node("Relu", [value], [value := f"hidden{index}"]))
-    nodes.append(helper.make_node(last, [value, *limits], ["output"]))
-    graph = helper.make_graph(
-        nodes,
-        name,
-        [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", len(layers[0][0])])],
-        [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["batch", len(layers[-1][1])])],
-        [numpy_helper.from_array(np.asarray(array, np.float32), key) for key, array in constants.items()],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    onnx.save(model, FOLDER / f"{name}.onnx")
-
-
 def save_monitor(random: np.random.Generator) -> None:
     baseline, path = FOLDER / "controller.onnx", FOLDER / "monitor.zip"
     scaling = zip(("gap_m", "closing_mps"), tour.STATE_MEAN.tolist(), tour.STATE_STD.tolist(), strict=True)
@@ -68,9 +47,10 @@ def save_monitor(random: np.random.Generator) -> None:
 
 def main() -> None:
     braking = controller(np.random.default_rng(0))
-    save("controller", braking, "Clip")
-    save("compressed", [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking], "Clip")
-    save("detector", detector(), "Softmax")
+    rounded = [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking]
+    save_perceptron(FOLDER / "controller.onnx", braking, "Clip")
+    save_perceptron(FOLDER / "compressed.onnx", rounded, "Clip")
+    save_perceptron(FOLDER / "detector.onnx", detector(), "Softmax")
     save_monitor(np.random.default_rng(2))
 
 
