@@ -17,7 +17,7 @@ from specs.files import FilePath
 MOST_LISTED = 16  # the elements of a larger tensor share one line
 
 _PLAN = """\
-# Replace the names, the ranges and the example requirement with your own, then: workbench run {file}
+# Put in your names, ranges and requirements, then: workbench run {file}
 version: 1
 title: {title}
 stage: verification-and-validation
@@ -31,13 +31,18 @@ models:
 {inputs}
 {outputs}
 
-domain:  # the operating domain, in your units
+# The operating domain, in your units. A proof says nothing about inputs outside it.
+# domain:
 {domain}
 
 requirements:
-  - id: R-1
-    text: An example to replace. Over the operating domain, {output} stays between -1000 and 1000.
-    property: {{model: {name}, then: -1000 <= {output} <= 1000}}
+  - id: M-1
+    text: The time and memory that a prediction takes. This only measures.
+    resources: {{model: {name}}}
+
+  # - id: R-1
+  #   text: Over the operating domain, {output} stays between 0 and 1.
+  #   property: {{model: {name}, then: 0 <= {output} <= 1}}
 
   # - id: R-2
   #   text: A higher {input} never gives a lower {output}.
@@ -46,11 +51,18 @@ requirements:
   # - id: R-3
   #   text: {evaluation_text}
   #   evaluation: {{model: {name}, data: test.csv, label: label, require: {evaluation}}}
+
+  # - id: R-4
+  #   text: No input meets the violation that a VNN-LIB file describes.
+  #   vnnlib: {{model: {name}, spec: property.vnnlib}}
 """
 
 
 def init(model: FilePath, out: FilePath = "plan.yaml") -> Path:
-    """Write a plan that runs as it is, and return its path. An existing file is never replaced."""
+    """Write a plan that runs as it is, and return its path. An existing file is never replaced.
+
+    It guesses no domain: a proof over a guess would be reported as holding everywhere.
+    """
     target = Path(out)
     text = _starter(load_model(model), Path(model), target)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +87,7 @@ def _starter(model: Model, path: Path, target: Path) -> str:
         path=_quoted(Path(os.path.relpath(path.absolute(), target.parent.resolve())).as_posix()),
         inputs=_listed(inputs),
         outputs="    outputs: probabilities" if classifies else f"{hint}    outputs:\n{_listed(outputs)}",
-        domain="\n".join(f"  {name}: [0, 1]" for name in inputs),
+        domain="\n".join(f"#   {name}: [LOWEST, HIGHEST]" for name in inputs),
         input=_first_element(inputs),
         output="Y_0" if classifies else _first_element(outputs),
         evaluation_text="The classifier is accurate and calibrated." if classifies else "The error is small.",

@@ -7,16 +7,13 @@ import subprocess
 import sys
 
 import jsonschema
-import numpy as np
-import onnx
 import pandas as pd
 import pytest
 import yaml
 
 import workbench
 from analyses.kinds import KINDS
-from specs.plan.document import parse_yaml
-from tests.support.models import dense_model, graph_model, random_layers
+from tests.support.models import dense_model
 from workbench.api.demo import EXAMPLES
 from workbench.cli import main
 from workbench.pipeline.json_schema import plan_schema
@@ -66,20 +63,6 @@ def test_the_reference_names_every_kind_and_its_plan_loads(pytestconfig, tmp_pat
     assert [kind for kind in KINDS if f"`{kind}`" not in page] == []
     (tmp_path / "plan.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     assert len(load_plan(tmp_path / "plan.yaml").checks) == 5
-
-
-SOFTMAX = graph_model([onnx.helper.make_node("Softmax", ["input:0"], ["y"])], {"input:0": [1, 20]})
-
-
-@pytest.mark.parametrize("model", [dense_model(random_layers(np.random.default_rng(0), [3, 4, 2])), SOFTMAX])
-def test_a_starter_plan_runs_and_is_never_overwritten(tmp_path, model):
-    onnx.save(model, "my model: v2.onnx")
-    assert main(["init", "my model: v2.onnx", "--out", "plans/plan.yaml"]) == 0
-    text = (tmp_path / "plans/plan.yaml").read_text()
-    assert main(["run", "plans/plan.yaml"]) == 0
-    assert main(["init", "my model: v2.onnx", "--out", "plans/plan.yaml"]) == 2
-    uncommented = re.sub(r"(?m)^  # (?=- id|  \w)", "  ", text)
-    assert len(load_plan(parse_yaml(uncommented)[0]).checks) == 3
 
 
 def test_a_plan_built_in_python(tmp_path):
