@@ -74,8 +74,7 @@ def tour_inputs(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tour_inputs, tmp_path, monkeypatch):
     inputs = shutil.copytree(tour_inputs, tmp_path / "demo/inputs")
-    shutil.copytree(ROOT / "workbench/examples", tmp_path / "workbench/examples")
-    monkeypatch.chdir(tmp_path if page.parent == ROOT else inputs)  # the README speaks from a clone, after the demo
+    monkeypatch.chdir(tmp_path if page.parent == ROOT else inputs)  # the README has run `demo --out demo`
     monkeypatch.setenv("PYTHON", sys.executable)
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     names = {"__name__": "__main__", "workbench": workbench}

@@ -54,3 +54,16 @@ def test_a_demo_from_a_read_only_installation_leaves_inputs_that_can_be_changed(
     monkeypatch.setattr(demo, "EXAMPLES", example.parent)
     demo.write_inputs("example", tmp_path)
     assert (tmp_path / "plan.yaml").stat().st_mode & 0o200
+
+
+def test_a_demo_leaves_the_files_that_its_plan_does_not_read_and_keeps_edits_to_them(project, monkeypatch):
+    (example := project / "installed/example").mkdir(parents=True)
+    (example / "plan.yaml").write_text("requirements: [{id: a, text: b, stl: {formula: x > 0, traces: trace.csv}}]")
+    shutil.copy("reports/trace.csv", example)
+    (example / "spec.yaml").write_text("as installed")
+    monkeypatch.setattr(demo, "EXAMPLES", example.parent)
+    spec = demo.demo("example").folder / "inputs/spec.yaml"
+    assert spec.read_text() == "as installed"
+    spec.write_text("edited")
+    assert demo.demo("example").exit_status == 0
+    assert spec.read_text() == "edited"
