@@ -45,7 +45,8 @@ class ModelFile(NamedTuple):
 def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> ModelFile:
     proto = _checked(content, name, side_files)
     whole = proto.SerializeToString() if side_files else content
-    weights, end = {}, 0
+    weights: dict[str, NDArray] = {}
+    end = 0
     for tensor in proto.graph.initializer:
         weights.pop(tensor.name, None)  # of two with one name, the last counts
         if tensor.HasField("raw_data") and type_name(tensor.data_type) in ("float32", "float64"):

@@ -74,6 +74,8 @@ def power(node: Node) -> Neurons:
     if node.is_variable(1):
         if node.is_variable(0):
             exponent = node.math.times(node.math.apply("log", node.neurons(0)), node.neurons(1))
+        elif node.constant(0).dtype.kind != "f":
+            node.refuse("a power of an integer is rounded to an integer, which is not continuous")
         else:
             exponent = node.math.rescale(
                 node.neurons(1), np.log(node.floats(0)), roundings=ACCURACY["log"][0], computed=2

@@ -35,7 +35,7 @@ def dropout(node: Node) -> Tensor:
 
 
 def cast(node: Node) -> Tensor:
-    """To float32 or float64."""
+    """To float32 or float64; only Cast may mix the two."""
     node.ignore("saturate", "round_mode")
     source = node.tensor(0)
     if node.proto.op_type == "Cast":
@@ -49,6 +49,8 @@ def cast(node: Node) -> Tensor:
         return Tensor(source.array.astype(target) if plain else node.execute()[0])
     if target not in ("float32", "float64"):
         node.refuse(f"a cast to {target} is not supported")
+    if not node.context.mixed and target != np.dtype(node.math.element_type).name:
+        node.refuse(f"a change to {target} is supported with Cast, not with CastLike")  # only Cast shows its type early
     if node.context.mixed and target == "float32":
         return Tensor(node.math.rescale(source.array, roundings=1), True)
     return source

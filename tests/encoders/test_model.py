@@ -113,6 +113,22 @@ def test_a_lowering_that_is_wrong_only_in_the_box_is_refused_there(monkeypatch):
         model.compare([0, 0], [50, 500])
 
 
+@pytest.mark.parametrize(
+    ("operator", "operands", "constant"), [("CastLike", "xc", np.float32(0)), ("Pow", "cx", np.int64(2))]
+)
+def test_a_narrower_type_is_refused_even_where_no_sample_shows_it(operator, operands, constant):
+    nodes = [node(operator, list(operands), ["narrow"]), node("Cast", ["narrow"], ["wide"], to=onnx.TensorProto.DOUBLE)]
+    nodes += [
+        node("Sub", ["x", "ten"], ["past"]),
+        node("Relu", ["past"], ["gate"]),
+        node("Mul", ["wide", "gate"], ["y"]),
+    ]
+    proto = graph_model(nodes, {"x": [1, 1]}, constants={"ten": [10.0]}, dtype=np.float64)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(constant, "c"))
+    with pytest.raises(UnsupportedModel, match=rf"node 'narrow' \({operator}\)"):
+        _ = load_model(proto).network
+
+
 def test_an_attribute_that_is_not_read_is_refused(monkeypatch):
     monkeypatch.setitem(OPERATORS, "LeakyRelu", OPERATORS["Relu"])
     with pytest.raises(UnsupportedModel, match=r"node 'y' \(LeakyRelu\): the attribute 'alpha' is not supported"):
