@@ -17,7 +17,7 @@ def from_array(array: np.ndarray, source: str) -> DataTable:
     if array.ndim == 0 or array.size == 0:
         raise InputError("the table is empty: it has no rows of data", source)
     flat = array.reshape(len(array), -1)
-    check_size(*flat.shape, source)
+    check_size(flat.shape[1], flat.size, source)
     names = [str(position) for position in range(flat.shape[1])]
     columns = [_column(values, name, source) for name, values in zip(names, flat.T, strict=True)]
     return DataTable(source, names, columns, headed=False)
@@ -59,9 +59,17 @@ def from_arrow(table: Any, source: str) -> DataTable:
     return DataTable(source, names, columns)
 
 
+def _unmasked(values: "np.ma.MaskedArray") -> np.ndarray:
+    """What lies under a mask, such as netCDF's fill value, is no measurement: it becomes a missing value."""
+    if not values.mask.any():
+        return np.asarray(values)
+    missing = {"m": "NaT", "M": "NaT", "O": "", "S": "", "U": ""}.get(values.dtype.kind, np.nan)
+    return np.ma.filled(values.astype(float) if values.dtype.kind in "biu" else values, missing)
+
+
 def _column(values: Any, name: str, source: str) -> Column:
     try:
-        array = np.asarray(values)
+        array = _unmasked(values) if hasattr(values, "filled") else np.asarray(values)
         if array.dtype == object and array.size and isinstance(array.flat[0], list | tuple | np.ndarray):
             array = np.array(array.tolist(), dtype=np.float64)
     except (ValueError, TypeError):

@@ -41,7 +41,7 @@ def from_rows(rows: Sequence[NumberedRow], source: str, header: bool, row_word: 
     body = [row for row in rows[layout.start :] if not (row[1][0].startswith("#") and _is_comment(row[1], width))]
     if len(body) > 1 and _is_total(body[-1][1]) and not any(_is_total(cells) for _, cells in body[:-1]):
         body.pop()
-    check_size(len(body), width, source)
+    check_size(width, len(body) * width, source)
     for number, cells in body:
         if len(cells) != width and (len(cells) < width or not is_blank(cells[len(layout.names) :])):
             hint = "; is a decimal comma unquoted?" if len(cells) > width and row_word == "line" else ""
@@ -105,7 +105,7 @@ def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
             if reader.line_num > number and not paired:
                 raise csv.Error("a quotation mark is never closed")
             if len(cells) > MAX_COLUMNS:
-                check_size(1, len(cells), source)
+                check_size(len(cells), len(cells), source)
             if not is_blank(cells) and not (number == 1 and cells[0].startswith("sep=")) and not _is_fence(cells):
                 yield number, cells
             number = reader.line_num + 1
@@ -120,11 +120,11 @@ def _read_with_arrow(content: bytes, source: str, separator: str, header: bool) 
     if layout is None or layout.start >= len(head):
         return None
     first_line, first_cells = head[layout.start]
+    if len(content) > MAX_CELLS:  # a cell takes a byte at least, so only a very long file needs its rows counted
+        check_size(len(first_cells), (content.count(b"\n") or content.count(b"\r")) * len(first_cells), source)
     oddly_quoted = not _quotes_pair(content) or f'{separator} "'.encode() in content[:HEAD_BYTES]
     if oddly_quoted or len(first_cells) != len(layout.names):
         return None
-    # A cell takes a byte at least, so only a very long file needs its rows counted.
-    check_size(content.count(b"\n") if len(content) > MAX_CELLS else 0, len(first_cells), source)
     columns = _arrow_columns(content, separator, first_line, len(first_cells))
     if columns is None:
         return None

@@ -1,11 +1,12 @@
 """Reads a table from wherever the user has it. A file's format is told by its content, not by its name."""
 
 import io
+import math
 import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 import numpy as np
 
@@ -58,19 +59,33 @@ def _read_file(path: str, sheet: str | None, header: bool) -> DataTable:
     if not content.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return read_delimited(content, path, header)
     try:
-        if content.startswith(b"PK") and not _holds_arrays(content, path):
-            return read_workbook(content, path, sheet, header)
+        if content.startswith(b"PK"):
+            archive = _open_archive(content, path)
+            if not all(name.endswith(".npy") for name in archive.namelist()):
+                return read_workbook(content, path, sheet, header)
+            arrays = [_stated_size(archive.open(name)) for name in archive.namelist()]
+        else:
+            arrays = [_stated_size(io.BytesIO(content))]
+        check_size(len(arrays), sum(arrays), path)
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
         return from_array(loaded, path) if isinstance(loaded, np.ndarray) else from_mapping(dict(loaded), path)
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"the file cannot be read: {error}", path) from error
 
 
-def _holds_arrays(archive: bytes, path: str) -> bool:
-    entries = zipfile.ZipFile(io.BytesIO(archive)).infolist()
-    if sum(entry.file_size for entry in entries) > MAX_BYTES:
+def _open_archive(content: bytes, path: str) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise InputError(f"the unpacked content is larger than the limit of {MAX_BYTES >> 20} MiB", path)
-    return all(entry.filename.endswith(".npy") for entry in entries)
+    return archive
+
+
+def _stated_size(array: IO[bytes]) -> int:
+    """The number of values in a npy file, from its header."""
+    form = np.lib.format
+    read_header = form.read_array_header_1_0 if form.read_magic(array) == (1, 0) else form.read_array_header_2_0
+    shape, _, dtype = read_header(array)
+    return math.prod(shape) * len(dtype.names or [""])
 
 
 def _read_parquet(content: bytes, path: str) -> DataTable:
@@ -79,7 +94,8 @@ def _read_parquet(content: bytes, path: str) -> DataTable:
 
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        check_size(file.metadata.num_rows, file.metadata.num_columns, path)
+        columns, groups = file.metadata.num_columns, map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(columns, sum(group.column(at).num_values for group in groups for at in range(columns)), path)
         return from_arrow(file.read(), path)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"the Parquet file cannot be read: {error}", path) from error

@@ -28,8 +28,8 @@ SERIAL_DATES = (32_874, 54_789)  # 1990 to 2050
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=([.,]0{1,2})?$)")
 
 
-def check_size(rows: int, columns: int, source: str) -> None:
-    for count, limit, what in ((columns, MAX_COLUMNS, "columns"), (rows * columns, MAX_CELLS, "cells")):
+def check_size(columns: int, cells: int, source: str) -> None:
+    for count, limit, what in ((columns, MAX_COLUMNS, "columns"), (cells, MAX_CELLS, "cells")):
         if count > limit:
             raise InputError(f"a table of {count:,} {what} is past the limit of {limit:,}", source)
 

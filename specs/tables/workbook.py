@@ -48,7 +48,7 @@ def _check_extent(content: bytes, source: str) -> None:
             with archive.open(name) as entry:
                 if extent := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d+)"', entry.read(4096)):
                     columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(extent[1])))
-                    check_size(int(extent[2]), columns, source)
+                    check_size(columns, int(extent[2]) * columns, source)
 
 
 def _text(value: Any) -> str:

@@ -193,3 +193,22 @@ def test_pickles_and_damaged_files_are_refused(tmp_path):
 
 def test_float32_times_are_their_decimals():
     assert read_table({"time": np.float32([0, 0.1, 0.2])}).times("time").tolist() == [0, 0.1, 0.2]
+
+
+@pytest.mark.parametrize("values", [[1.0, 9e36], [1, 999], ["1", "9"]])
+def test_a_masked_value_is_missing(values):
+    masked = np.ma.array(values, mask=[False, True])
+    for table in (read_table({"0": masked}), read_table(masked)):
+        np.testing.assert_array_equal(table.numbers("0", missing=True), [1, np.nan])
+
+
+def test_each_value_of_an_array_or_a_list_counts_as_a_cell(tmp_path, monkeypatch):
+    np.save(tmp_path / "t.npy", np.zeros((3, 4)))
+    np.savez_compressed(tmp_path / "t.npz", images=np.zeros((3, 3)), label=np.zeros(3))
+    pd.DataFrame({"images": [[0.0] * 3] * 3, "label": [0] * 3}).to_parquet(tmp_path / "t.parquet")
+    for path in tmp_path.iterdir():
+        monkeypatch.setattr("specs.tables.table.MAX_CELLS", 12)
+        assert read_table(path).matrix().shape == (3, 4)
+        monkeypatch.setattr("specs.tables.table.MAX_CELLS", 11)
+        with pytest.raises(InputError, match="12 cells is past the limit of 11"):
+            read_table(path)
