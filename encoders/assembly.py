@@ -66,13 +66,13 @@ class Assembly:
         # A model that takes float64 may still compute, and overflow, in float32.
         builder = NetworkBuilder(self.input_count, _coarsest(part.network.element_type for part in self.parts))
         outputs = [builder.embed(part.network, builder.inputs[part.inputs]) for part in self.parts]
-        neurons = np.concatenate([builder.inputs, *outputs])
-        for left, right in self._products:
+        neurons = np.concatenate([builder.inputs, *outputs, np.zeros(len(self._products), np.int64)])
+        for variable, (left, right) in enumerate(self._products, len(neurons) - len(self._products)):
             if left == right:
                 product = builder.elementwise("product in the spec", "square", neurons[[left]])
             else:
                 product = builder.product("product in the spec", neurons[[left]], neurons[[right]])
-            neurons = np.append(neurons, product)
+            neurons[variable] = product[0]
         return builder.build(neurons[self.input_count :])
 
     def run(self, points: Floats) -> Floats:
@@ -181,8 +181,16 @@ def _merged_inputs(violation: Formula, parts: list[Part]) -> Neurons:
         for (a, p), (b, q) in [row.terms]
         if p == -q and a in kinds and kinds[a] is kinds.get(b)
     }
-    groups = np.arange(len(kinds))
-    for a, b in sorted(at_most):
-        if a < b and (b, a) in at_most:
-            groups[groups == max(groups[[a, b]])] = min(groups[[a, b]])
-    return np.unique(groups, return_inverse=True)[1]
+    leaders = list(range(len(kinds)))
+
+    def first_equal(variable: int) -> int:
+        while leaders[variable] != variable:
+            leaders[variable] = leaders[leaders[variable]]
+            variable = leaders[variable]
+        return variable
+
+    for a, b in at_most:
+        if (b, a) in at_most:
+            first, second = sorted((first_equal(a), first_equal(b)))
+            leaders[second] = first
+    return np.unique(list(map(first_equal, range(len(kinds)))), return_inverse=True)[1]

@@ -57,8 +57,8 @@ def to_query(
         links = [row for row in rows if all(variable < input_count for variable, _ in row.terms)]
         key = (tuple(sorted(map(id, box.values()))), tuple(map(id, links)))
         groups.setdefault(key, (box, []))[1].append(tuple(rows))
-    if len(groups) * input_count > MAX_ENTRIES:
-        raise InputError(f"the formula has {len(groups):,} input boxes, with more than {MAX_ENTRIES:,} bounds in all")
+        if len(groups) * input_count > MAX_ENTRIES:
+            raise InputError(f"the formula's input boxes have more than {MAX_ENTRIES:,} bounds in all")
     regions = (_region(shared_box | box, grouped, input_count, name) for box, grouped in groups.values())
     return Query(input_count, output_count, tuple(region for region in regions if region))
 

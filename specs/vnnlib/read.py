@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Any
 
 from specs.errors import InputError
-from specs.files import FilePath, read_text
 from specs.formula import Formula, all_of
 from specs.vnnlib.declarations import Scalars, Tensors
 from specs.vnnlib.syntax import Expression, Form, Source, elements, is_word, parse
@@ -25,10 +24,6 @@ class Vnnlib:
     declarations: Scalars | Tensors
     violation: Formula
     products: tuple[tuple[int, int], ...]  # the factors of each variable that follows the declared ones
-
-
-def read_vnnlib(path: FilePath) -> Vnnlib:
-    return parse_vnnlib(read_text(path, MAX_BYTES), str(path))
 
 
 def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:

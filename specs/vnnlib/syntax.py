@@ -14,9 +14,10 @@ from specs.reduction import MAX_CASES
 
 MAX_NESTING = 10_000
 
+_COMMENT = r";[^\r\n]*"
 _FLAT = r'\([^();"]*+\)'
 _WORD = r'"[^"\n]*"|\[[^][()]*\]|[^\s();["]++(?:\s*+\[[^][()]*\])?|[^\s();]'
-_TOKENS = re.compile(rf"\s*+(?:(?P<flats>(?:{_FLAT}\s*+)++)|(?P<open>\()|(?P<close>\))|;.*|(?P<word>{_WORD})|$)")
+_TOKENS = re.compile(rf"\s*+(?:(?P<flats>(?:{_FLAT}\s*+)++)|(?P<open>\()|(?P<close>\))|{_COMMENT}|(?P<word>{_WORD})|$)")
 _FLATS, _WORDS = re.compile(_FLAT), re.compile(_WORD)
 
 
@@ -40,7 +41,7 @@ class Source:
         if isinstance(item, Form):
             offset = item.offset
         elif item:
-            mentions = re.compile(rf";.*|({re.escape(item[:200])})").finditer(self.text, offset)
+            mentions = re.compile(rf"{_COMMENT}|({re.escape(item[:200])})").finditer(self.text, offset)
             offset = next(islice((mention.start() for mention in mentions if mention[1]), skip, None), offset)
         line = self.text.count("\n", 0, offset) + 1
         return InputError(cause, self.file, f"line {line}")

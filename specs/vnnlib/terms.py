@@ -131,9 +131,10 @@ class Interpreter:
             return w if v == CONSTANT else v
         if self._first_product is None:
             raise InputError("a product of two variables is not linear, and needs VNN-LIB 2.0")
-        if len(self.products) >= MAX_PRODUCTS:
+        variable = self.products.setdefault((min(v, w), max(v, w)), self._first_product + len(self.products))
+        if len(self.products) > MAX_PRODUCTS:
             raise InputError(f"there are more than {MAX_PRODUCTS:,} products of variables")
-        return self.products.setdefault((min(v, w), max(v, w)), self._first_product + len(self.products))
+        return variable
 
 
 def _operator(items: list[Expression]) -> str:

@@ -4,10 +4,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from encoders.problem import load_spec
 from specs.errors import InputError
 from specs.formula import is_met
 from specs.reduction import to_query
-from specs.vnnlib.read import parse_vnnlib, read_vnnlib
+from specs.vnnlib.read import parse_vnnlib
 from tests.support.vnnlib import spec_text
 
 HEAD = "(declare-const X_0 Real)\n(declare-const Y_0 Real)\n"
@@ -43,7 +44,7 @@ def test_assertions_mean_what_they_say(assertion, met, unmet):
 def test_decimals_are_exact_and_gzip_is_read(tmp_path):
     path = tmp_path / "spec.vnnlib.gz"
     path.write_bytes(gzip.compress(spec_text([("0.1", "0.30000000000000000000000000000001")], 1).encode()))
-    (region,) = to_query(read_vnnlib(path).violation, 1, 1).regions
+    (region,) = to_query(load_spec(path).vnnlib.violation, 1, 1).regions
     assert (region.lower, region.upper) == ((Fraction(1, 10),), (Fraction(3, 10) + Fraction(1, 10**32),))
 
 
@@ -107,3 +108,19 @@ def test_too_long_a_list_of_cases_is_refused_while_it_is_read(monkeypatch, case)
     parse_vnnlib(spec_text([(0, 1)], 1, f"(or {case * 3})"))
     with pytest.raises(InputError, match="line 5: this 'or' has more than 3 cases"):
         parse_vnnlib(spec_text([(0, 1)], 1, f"(or {case * 4})"))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(ending):
+    text = spec_text([(0, 1)], 1, "(>= Y_0 1)") + "; and\n(assert (<= Y_0 2))\n"
+    violation = parse_vnnlib(text.replace("\n", ending)).violation
+    assert [is_met(violation, [0, y]) for y in (1.5, 3)] == [True, False]
+
+
+def test_a_repeated_product_counts_once_against_the_limit(monkeypatch):
+    monkeypatch.setattr("specs.vnnlib.terms.MAX_PRODUCTS", 1)
+    text = "(vnnlib-version <2.0>) (declare-network f (declare-input X real []) (declare-output Y real []))"
+    text += "(assert (< (* X Y) (* 2 Y X)))"
+    assert parse_vnnlib(text).products == ((0, 1),)
+    with pytest.raises(InputError, match="more than 1 products"):
+        parse_vnnlib(text + "(assert (< (* X X) 1))")
