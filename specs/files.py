@@ -13,7 +13,7 @@ FilePath = str | os.PathLike[str]
 MAX_BYTES = 512 << 20
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 1 << 20
-PROBE_BYTES = 64 << 20  # unpacked to tell a file that is too large from one that is cut short
+SMALL_BYTES = 64 << 20  # takes a moment to unpack
 
 
 def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
@@ -37,17 +37,24 @@ def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
 
 
 def _unzipped(packed: bytes, limit: int, too_large: InputError) -> bytes:
-    """Gzip ends with the size of its last member, modulo 4 GiB. Where that is not all, count before keeping."""
-    stream, stated = gzip.GzipFile(fileobj=io.BytesIO(packed)), int.from_bytes(packed[-4:], "little")
-    if stated <= limit and len(content := stream.read(stated + 1)) <= stated:
-        return content
-    while stream.read(CHUNK_BYTES):
-        if stream.tell() > limit:
-            raise too_large
-        if stream.tell() > PROBE_BYTES and stated > limit:
-            raise InputError(f"{too_large.cause}, or else the gzip data is truncated", too_large.file)
-    stream.rewind()
-    return stream.read()
+    """Gzip ends with the size of its last member, modulo 4 GiB. Where that may not be all, count before keeping."""
+    stated = int.from_bytes(packed[-4:], "little")
+    if stated <= min(limit, SMALL_BYTES):
+        content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(stated + 1)
+        if len(content) <= stated:
+            return content
+    from isal import igzip, isal_zlib  # several times as fast as zlib, with which a refusal would take seconds
+
+    stream = igzip.GzipFile(fileobj=io.BytesIO(packed))
+    try:
+        while stream.read(CHUNK_BYTES):
+            if stream.tell() > limit:
+                raise too_large
+            if stream.tell() > SMALL_BYTES and stated > limit:
+                raise InputError(f"{too_large.cause}, or else the gzip data is truncated", too_large.file)
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub does not call it an exception
+        raise zlib.error(error) from error
+    return igzip.GzipFile(fileobj=io.BytesIO(packed)).read(stream.tell())
 
 
 def read_text(path: FilePath, limit: int = MAX_BYTES) -> str:

@@ -24,7 +24,7 @@ def test_content_is_the_same_gzipped_or_not_and_limited_after_decompression(tmp_
 
 
 def test_a_stated_size_past_the_limit_is_refused_without_unpacking_it_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("specs.files.PROBE_BYTES", 1000)
+    monkeypatch.setattr("specs.files.SMALL_BYTES", 1000)
     (tmp_path / "big").write_bytes(gzip.compress(CONTENT))
     with pytest.raises(InputError, match="limit of 4 MiB, or else"):
         read_bytes(tmp_path / "big", 4 << 20)
@@ -36,6 +36,18 @@ def test_truncated_and_missing_files_are_input_errors(tmp_path):
         read_bytes(tmp_path / "cut")
     with pytest.raises(InputError, match="absent: No such file"):
         read_bytes(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, in_two_members])
+@pytest.mark.parametrize("small", [1000, 2**26])
+@pytest.mark.parametrize("place", [10, 12, 500, -8])
+def test_damage_is_an_input_error_whatever_the_size(tmp_path, monkeypatch, pack, small, place):
+    monkeypatch.setattr("specs.files.SMALL_BYTES", small)
+    packed = bytearray(pack(CONTENT))
+    packed[place] ^= 0xFF
+    (tmp_path / "bad").write_bytes(packed)
+    with pytest.raises(InputError, match="bad: the gzip data is truncated or damaged"):
+        read_bytes(tmp_path / "bad")
 
 
 def test_text_loses_its_byte_order_mark_and_bad_bytes_name_their_line(tmp_path):
