@@ -47,7 +47,7 @@ def save_monitor(random: np.random.Generator) -> None:
 
 def main() -> None:
     braking = controller(np.random.default_rng(0))
-    rounded = [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking]
+    rounded: Layers = [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking]
     save_perceptron(FOLDER / "controller.onnx", braking, "Clip")
     save_perceptron(FOLDER / "compressed.onnx", rounded, "Clip")
     save_perceptron(FOLDER / "detector.onnx", detector(), "Softmax")

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from encoders.network import Floats
-
-Layers = list[tuple[Floats, Floats]]  # weights [in, out] and bias
+Layers = list[tuple[NDArray[np.floating], NDArray[np.floating]]]  # weights [in, out] and bias
 
 
 def save_perceptron(path: Path, layers: Layers, last: str = "Identity") -> None:
     """`last` is the operator after the last layer. A `Clip` is to [0, 1]."""
     limits = {"zero": 0, "one": 1} if last == "Clip" else {}
-    nodes, constants, value = [], dict(limits), "input"
+    constants: dict[str, object] = dict(limits)
+    nodes, value = [], "input"
     for index, (weights, bias) in enumerate(layers):
         constants |= {f"weights{index}": weights, f"bias{index}": bias}
         nodes.append(helper.make_node("Gemm", [value, f"weights{index}", f"bias{index}"], [value := f"sum{index}"]))
