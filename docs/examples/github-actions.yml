@@ -1,9 +1,14 @@
 # .github/workflows/evidence.yml
+#
+# The repository has plan.yaml, and this line in requirements.txt: vnv-workbench @ git+URL@COMMIT
+# To refuse regressions too, commit an accepted evidence folder as baseline/, and have changes to it reviewed.
+# Optional secrets, used on main only: EVIDENCE_KEY (the private key's PEM text) and CACHE_SECRET (any long random text).
 name: Evidence
 on: [push, pull_request]
 
 permissions:
   contents: read
+  actions: read  # this and the next are for the SARIF upload
   security-events: write
 
 jobs:
@@ -12,15 +17,15 @@ jobs:
     env:
       WORKBENCH_CACHE: .workbench-cache
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -r requirements.txt  # which pins vnv-workbench
-      - uses: actions/cache/restore@v4
+      - run: pip install -r requirements.txt
+      - uses: actions/cache/restore@v5
         with:
           path: .workbench-cache
-          key: workbench-${{ github.run_id }}
+          key: workbench-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: workbench-
 
       - name: Check the requirements
@@ -31,29 +36,30 @@ jobs:
           options=()
           if [ -d baseline ]; then options+=(--baseline baseline); fi
           if [ -n "$SIGNING_KEY" ]; then
+            trap 'rm -f "$RUNNER_TEMP/key.pem"' EXIT  # later steps do not get the key
             (umask 077; printf '%s\n' "$SIGNING_KEY" > "$RUNNER_TEMP/key.pem")
             options+=(--key "$RUNNER_TEMP/key.pem")
           fi
           workbench run plan.yaml --out evidence "${options[@]}"
 
       - name: Refuse regressions and weakened requirements
-        if: hashFiles('baseline/evidence.json') != ''
-        run: workbench diff baseline evidence
+        run: if [ -d baseline ]; then workbench diff baseline evidence; fi
 
       - if: always() && hashFiles('evidence/summary.md') != ''
         run: cat evidence/summary.md >> "$GITHUB_STEP_SUMMARY"
+      # Leave this step out where the repository has no code scanning.
       - if: always() && hashFiles('evidence/report.sarif') != ''
-        uses: github/codeql-action/upload-sarif@v3
+        uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: evidence/report.sarif
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: evidence
           path: evidence
           include-hidden-files: true  # an input may have a name that starts with a dot
       - if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: .workbench-cache
-          key: workbench-${{ github.run_id }}
+          key: workbench-${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,4 +1,8 @@
-# .gitlab-ci.yml. Protected CI/CD variables: EVIDENCE_KEY (of type File) and WORKBENCH_CACHE_SECRET.
+# .gitlab-ci.yml
+#
+# The repository has plan.yaml, and this line in requirements.txt: vnv-workbench @ git+URL@COMMIT
+# To refuse regressions too, commit an accepted evidence folder as baseline/, and have changes to it reviewed.
+# Optional protected variables: EVIDENCE_KEY (the private key, as a File) and WORKBENCH_CACHE_SECRET (long and random).
 evidence:
   image: python:3.12
   variables:
@@ -8,7 +12,7 @@ evidence:
     paths: [.workbench-cache]
     when: always
   before_script:
-    - pip install -r requirements.txt  # which pins vnv-workbench
+    - pip install -r requirements.txt
   script:
     - |
       options=()
