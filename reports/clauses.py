@@ -5,6 +5,7 @@ The numbers are those of ISO/IEC DTS 42119-3 (2025 draft). The topics are in our
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from reports.status import Json
@@ -54,6 +55,7 @@ CHAPTERS = {
 }
 
 
+@cache
 def is_under(clause: str, parents: tuple[str, ...]) -> bool:
     return any(re.match(rf"{re.escape(parent)}\b", clause) for parent in parents)
 

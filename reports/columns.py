@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from dataclasses import replace
 from typing import NamedTuple
 
+from reports.content.blocks import Grid
 from reports.fonts import text_width
 from reports.status import STATUSES, Json
 
@@ -14,7 +15,11 @@ _MOST_ROWS, _EXCERPT_ROWS = 50, 20  # of a longer table, only the start is print
 _WIDEST_WORD, _WIDEST_PIECE = 13.0, 7.0  # a word wider than any number breaks into pieces
 _WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 60.0, 1.1, 32.0
 _BREAK = "\u200b"
-_LONG_WORD = re.compile(r"[^ \n]{12,}")
+_SHORT_TABLE, _SHORT_CELL = 16, 8  # in rows, and in lines: what is short is kept on one page
+_GAP = re.compile(f"[ \n{_BREAK}]")
+_MARGIN = 1.25  # for bold type, wide letters and the gap after a column of numbers
+_LONG_WORD, _PLAIN = re.compile(r"[^ \n]{12,}"), re.compile(r"[ -~–]*")
+_Cell = str | Json | list[Json]
 
 
 class _Size(NamedTuple):
@@ -44,43 +49,64 @@ def _pieces(word: str) -> Iterator[str]:
     yield word[start:]
 
 
+def excerpt(grid: Grid) -> Grid:
+    if (grid.length or 0) <= _MOST_ROWS:
+        return grid
+    note = f"{grid.note} The first {_EXCERPT_ROWS} of {grid.length:,} rows are shown; evidence.json has all."
+    return replace(grid, rows=grid.rows[:_EXCERPT_ROWS], note=note.strip())
+
+
 def paginate(grid: Json) -> Json:
     """The table with column widths; in several parts, each with the first column, if it is wider than the page."""
-    rows, note = grid["rows"], grid["note"]
-    if (grid["length"] or 0) > _MOST_ROWS:
-        rows = rows[:_EXCERPT_ROWS]
-        note = f"{note} The first {len(rows)} of {grid['length']:,} rows are shown; evidence.json has all.".strip()
-    sizes = [_column_size(cells) for cells in zip(grid["columns"], *rows, strict=True)]
+    sizes = [_column_size(cells) for cells in zip(grid["columns"], *grid["rows"], strict=True)]
     groups = [[0]] if sizes else []
     for index in range(1, len(sizes)):
         if sum(sizes[member].least for member in (*groups[-1], index)) > PAGE_WIDTH:
             groups.append([0])
         groups[-1].append(index)
-    parts = [
-        {
-            "widths": _share([sizes[index] for index in group]),
-            "numeric": [index in grid["numeric"] for index in group],
-            "columns": [grid["columns"][index] for index in group],
-            "cells": [row[index] for row in rows for index in group],
-        }
-        for group in groups
-    ]
-    return {"kind": "grid", "title": grid["title"], "note": note, "parts": parts}
+    parts = [_part(grid, group, _share([sizes[index] for index in group])) for group in groups]
+    return {"kind": "grid", "title": grid["title"], "note": grid["note"], "parts": parts}
 
 
-def _column_size(cells: Sequence[str | Json | list[Json]]) -> _Size:
-    least, widths = 1.0, []
-    for cell in cells:
-        spans = [{"text": cell, "style": ""}] if isinstance(cell, str) else [cell] if isinstance(cell, dict) else cell
-        least = max([least, *map(_unbroken_width, spans)])
-        widths.append(min(text_width(", ".join(span["text"] for span in spans)[:150]), _WIDEST_COLUMN))
-    return _Size(least + _PADDING, max(least, *widths) + _PADDING, fmean(widths))
+def _part(grid: Json, columns: list[int], widths: list[float]) -> Json:
+    rows = [[row[index] for index in columns] for row in (grid["columns"], *grid["rows"])]
+    lines = [max(map(_most_lines, row, widths)) for row in rows]
+    return {
+        "widths": widths,
+        "numeric": [index in grid["numeric"] for index in columns],
+        "columns": rows[0],
+        "cells": [cell for row in rows[1:] for cell in row],
+        "single": [count == 1 for count in lines],  # typst lays out a row twice unless it is told the height
+        "tall": max(lines) > _SHORT_CELL,
+        "short": sum(lines) <= _SHORT_TABLE + 1,
+    }
+
+
+def _most_lines(cell: _Cell, width: float) -> int:
+    """About how many lines the cell takes: 1 only if it is plain Latin text that fits with room to spare."""
+    text = _text_of(cell)
+    lines = sum(1 + int(_MARGIN * text_width(line) / (width - _PADDING)) for line in text.split("\n"))
+    return lines if isinstance(cell, str) and _PLAIN.fullmatch(text) else max(lines, 2)
+
+
+def _spans(cell: _Cell) -> list[Json]:
+    return [{"text": cell, "style": ""}] if isinstance(cell, str) else [cell] if isinstance(cell, dict) else cell
+
+
+def _text_of(cell: _Cell) -> str:
+    return cell if isinstance(cell, str) else ", ".join(span["text"] for span in _spans(cell))
+
+
+def _column_size(cells: Sequence[_Cell]) -> _Size:
+    least = max([1.0, *(_unbroken_width(span) for cell in cells for span in _spans(cell))])
+    widths = [min(text_width(_text_of(cell)[:150]), _WIDEST_COLUMN) for cell in cells]
+    return _Size(least + _PADDING, max(least, *widths) + _PADDING, sum(widths) / len(widths))
 
 
 def _unbroken_width(span: Json) -> float:
     if span["style"] == "hash":
         return _HASH_WIDTH
-    word = max(map(text_width, re.split(f"[ \n{_BREAK}]", span["text"][:300])))
+    word = max(map(text_width, _GAP.split(span["text"][:300])))
     return word * (1.2 if span["style"] in (*STATUSES, "code") else 1)
 
 

@@ -5,16 +5,16 @@ import shutil
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reports.text import code_point
 
-# A package, and a font in it. The regular ones are tried in turn for each character.
-_REGULAR = (
-    ("font_source_sans_pro", "files/SourceSansPro-Regular.ttf"),
+# A package, and a font in it. The main font and then the fallbacks are tried for each character.
+_MAIN = ("font_source_sans_pro", "files/SourceSansPro-Regular.ttf")
+_FALLBACKS = (
     ("matplotlib", "mpl-data/fonts/ttf/DejaVuSans.ttf"),
     ("noto_cjk_sans_jp_regular", "NotoSansCJKjp-Regular.otf"),
 )
@@ -22,15 +22,18 @@ _OTHER_STYLES = (
     ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf"),
     ("matplotlib", "mpl-data/fonts/ttf/DejaVuSansMono.ttf"),
 )
+# The main font has these. A report with no others is spared reading character maps and copying the large fallbacks.
+COMMON = "".join(map(chr, range(0xA0, 0x100))) + "–—‘’“”…−≤≥\u200b"
+_UNCOMMON = re.compile(f"[^\\x00-\\x7f{COMMON}]")
 _WIDTHS = {**dict.fromkeys(" .,:;'|!iIjl()[]ft", 0.3), **dict.fromkeys("mwMW%@…—", 0.86)}
 _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 
 @contextmanager
-def font_folder() -> Iterator[str]:
-    """A folder of just our fonts. Among the packages' other files, typst would choose by the order on the disk."""
+def font_folder(text: str) -> Iterator[str]:
+    """A folder of the fonts for this text. Among the packages' files, typst would choose by the order on the disk."""
     with TemporaryDirectory() as folder:
-        for package, name in (*_REGULAR, *_OTHER_STYLES):
+        for package, name in (_MAIN, *_OTHER_STYLES, *(_FALLBACKS if _UNCOMMON.search(text) else ())):
             shutil.copy(_locate(package, name), folder)
         yield folder
 
@@ -45,9 +48,10 @@ def _locate(package: str, name: str) -> Path:
 
 def printable(text: str) -> str:
     """The text with each character that has no glyph spelled as its code point; PDF/A allows no empty boxes."""
-    return text if text.isascii() else _BEYOND_ASCII.sub(lambda match: _spell(match[0]), text)
+    return _BEYOND_ASCII.sub(lambda match: _spell(match[0]), text) if _UNCOMMON.search(text) else text
 
 
+@lru_cache(4096)
 def text_width(text: str) -> float:
     """A generous estimate of the printed width, in units of the font size."""
     return sum(
@@ -84,7 +88,7 @@ def _attaches(character: str) -> bool:
 
 
 def _has_font(cluster: str) -> bool:
-    return any(_characters(*font).issuperset(cluster) for font in _REGULAR)
+    return any(_characters(*font).issuperset(cluster) for font in (_MAIN, *_FALLBACKS))
 
 
 @cache

@@ -2,7 +2,17 @@
 
 import re
 
-from reports.status import Json, explanation, flagged_changes, headline, severity, status_of, tally
+from reports.status import (
+    Json,
+    basis_text,
+    explanation,
+    flagged_changes,
+    headline,
+    reuse_text,
+    severity,
+    status_of,
+    tally,
+)
 from reports.text import one_line, shorten
 
 _MOST_ROWS = 60
@@ -14,6 +24,8 @@ _AUTOMATIC = re.compile(r"@|#(?=\d)|:(?=[/a-z])|\bwww(?=\.)", re.IGNORECASE)
 def render_markdown(evidence: Json) -> bytes:
     records = sorted(evidence["records"], key=severity)
     lines = [f"## {_literal(evidence['title'])}", "", f"**{headline(evidence)}.** {tally(evidence)}"]
+    if reuse := reuse_text(evidence):
+        lines[-1] += f" {reuse}."
     lines += _table(["ID", "Outcome", "Basis", "Requirement", "Result"], [_row(record) for record in records])
     if changes := flagged_changes(evidence):
         rows = [[_literal(change[key]) for key in ("id", "change", "detail")] for change in changes]
@@ -30,7 +42,7 @@ def _row(record: Json) -> list[str]:
     status = status_of(record)
     outcome = status if status in ("holds", "measured") else f"**{status}**"
     text, result = _literal(record["requirement"]["text"]), _literal(explanation(record), 400)
-    return [_literal(record["id"]), outcome, record["basis"], text, result]
+    return [_literal(record["id"]), outcome, basis_text(record), text, result]
 
 
 def _table(columns: list[str], rows: list[list[str]]) -> list[str]:

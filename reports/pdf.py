@@ -1,47 +1,71 @@
 """The report as an archival, tagged PDF. The text reaches typst as JSON data, so none of it is read as markup."""
 
 import json
+from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import typst
 
-from analyses.evidence import plain
-from reports.columns import breakable, paginate
+from reports.columns import breakable, excerpt, paginate
+from reports.content.blocks import Grid, Span
 from reports.content.document import Document
 from reports.fonts import font_folder, printable
+from reports.plots.canvas import Picture
 from reports.status import COLOURS
 from reports.text import visible
 
 TEMPLATE = Path(__file__).parent / "templates" / "report.typ"
 
 
-def render_pdf(document: Document, record: bytes) -> bytes:
+@dataclass(frozen=True)
+class Manuscript:
+    content: str  # JSON, for the template
+    created: datetime
+
+
+def prepare(document: Document) -> Manuscript:
+    content = {"cover": _prepared(document.cover), "sections": _prepared(document.sections)}
+    return Manuscript(json.dumps(content, ensure_ascii=False), datetime.fromisoformat(document.cover.created))
+
+
+def typeset(manuscript: Manuscript, record: bytes) -> bytes:
     """`record` is the content of evidence.json, which is attached."""
-    content = _prepare({"cover": plain(document.cover), "sections": plain(document.sections)})
-    inputs = {"document": json.dumps(content), "colours": json.dumps(COLOURS), "record": record.decode()}
-    with font_folder() as folder:
+    with font_folder(manuscript.content) as folder:
         return typst.compile(
             TEMPLATE,
             font_paths=typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=[Path(folder)]),
-            sys_inputs=inputs,
+            sys_inputs={"document": manuscript.content, "colours": json.dumps(COLOURS), "record": record.decode()},
             pdf_standards=["a-3a", "ua-1"],
-            timestamp=int(datetime.fromisoformat(document.cover.created).timestamp()),
+            timestamp=int(manuscript.created.timestamp()),
         )
 
 
-def _prepare(item: Any, name: str = "") -> Any:
-    """Makes every text printable and every table fit the page."""
-    if name in ("anchor", "link", "svg"):
-        return item
-    if name == "labels":
-        return [{**label, "text": printable(visible(label["text"]))} for label in item]
-    if isinstance(item, str):
-        return breakable(printable(visible(item)))
-    if isinstance(item, list):
-        return [_prepare(entry) for entry in item]
-    if not isinstance(item, dict) or item.get("style") == "hash":
-        return item
-    prepared = {key: _prepare(entry, key) for key, entry in item.items()}
-    return paginate(prepared) if item.get("kind") == "grid" else prepared
+def _prepared(item: Any) -> Any:
+    """A part of the document as JSON data, with every text printable and every table fitted to the page."""
+    match item:
+        case str():
+            return _text(item)
+        case list() | tuple():
+            return [_prepared(entry) for entry in item]
+        case None | int() | float():
+            return item
+        case Span(style="hash"):
+            return vars(item)
+        case Picture():
+            labels = [vars(label) | {"text": printable(visible(label.text))} for label in item.labels]
+            return vars(item) | {"labels": labels}
+        case Grid():
+            return paginate(_fields(excerpt(item)))
+    return _fields(item)
+
+
+def _fields(item: object) -> dict[str, Any]:
+    return {name: entry if name in ("anchor", "link") else _prepared(entry) for name, entry in vars(item).items()}
+
+
+@lru_cache(4096)
+def _text(text: str) -> str:
+    return breakable(printable(visible(text)))

@@ -64,8 +64,18 @@ def headline(evidence: Json) -> str:
 
 def tally(evidence: Json) -> str:
     counts = count_statuses(evidence)
-    parts = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+    parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
     return f"{counted(counts.total(), 'requirement')}: {parts or 'none'}."
+
+
+def basis_text(record: Json) -> str:
+    return f"{record['basis']}, reused" if record.get("reused") else str(record["basis"])
+
+
+def reuse_text(evidence: Json) -> str:
+    """How many results an earlier run computed, or nothing if none."""
+    reused, total = sum(bool(record["reused"]) for record in evidence["records"]), len(evidence["records"])
+    return f"{reused:,} of {counted(total, 'result')} reused from the cache" if reused else ""
 
 
 def waiver_text(record: Json) -> str:

@@ -40,5 +40,9 @@ def cell_text(cell: Cell, digits: int | None = 6) -> str:
     return str(cell)
 
 
+def time_text(stamp: str) -> str:
+    return stamp.replace("T", " ").replace("Z", " UTC")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -81,7 +81,21 @@ class Result:
     kind: str = "result"
 
 
-Block = Paragraph | Bullets | Facts | Measures | Grid | Figures | Result
+@dataclass
+class Brief:
+    """A result without its plots and tables, in the PDF of a long plan."""
+
+    anchor: str
+    id: str
+    status: Status
+    basis: str
+    text: str
+    reason: str
+    facts: Sequence[tuple[str, Content]]
+    kind: str = "brief"
+
+
+Block = Paragraph | Bullets | Facts | Measures | Grid | Figures | Result | Brief
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """The sections after the results: changes, findings, clause coverage, the tool and the input files."""
 
+from collections import defaultdict
+
 from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, stated
 from reports.content.cover import more_signatories
 from reports.content.result import badge, describe, link_to, links_to
-from reports.status import OPEN, Json, bases_used, status_of, waiver_text
-from reports.text import counted
+from reports.status import OPEN, Json, bases_used, reuse_text, status_of, waiver_text
+from reports.text import time_text
 
 _LIMITS = (
     "The results apply to the files with the stated hashes. A retrained, converted or quantised model needs a new run.",
@@ -97,7 +99,7 @@ def coverage_section(evidence: Json) -> Section:
 
 
 def tool_section(evidence: Json) -> Section:
-    tool, records = evidence["tool"], evidence["records"]
+    tool = evidence["tool"]
     facts = [
         ("Tool", f"{tool['name']} {tool['version']}"),
         ("Platform", f"Python {tool['python']}, {tool['platform']}"),
@@ -109,7 +111,7 @@ def tool_section(evidence: Json) -> Section:
     blocks: list[Block] = [stated(facts)]
     if trusted:
         blocks.append(Grid("Trusted parts", ["Basis", "What must be right"], trusted))
-    return Section("The tool", "", [*blocks, _self_test(tool["selftest"]), _reuse(records)], annex=True)
+    return Section("The tool", "", [*blocks, _self_test(tool["selftest"]), _reuse(evidence)], annex=True)
 
 
 def _self_test(tests: list[Json] | None) -> Block:
@@ -122,13 +124,18 @@ def _self_test(tests: list[Json] | None) -> Block:
     return Grid("Self-test on this machine", ["Test", "Result", "Detail"], rows)
 
 
-def _reuse(records: list[Json]) -> Block:
-    runs = sorted({record["reused"] for record in records if record["reused"]})
+def _reuse(evidence: Json) -> Block:
+    runs = defaultdict(list)
+    for record in evidence["records"]:
+        if record["reused"]:
+            runs[record["reused"]].append(record)
     if not runs:
         return Paragraph("Every result was computed in this run; none came from the cache.")
-    reused = {run: [record for record in records if record["reused"] == run] for run in runs}
-    rows: list[list[Content]] = [[run, str(len(group)), links_to(group)] for run, group in reused.items()]
-    note = f"{counted(sum(map(len, reused.values())), 'result')} of {len(records)}, each marked where it is shown."
+    rows: list[list[Content]] = [[time_text(run), str(len(runs[run])), links_to(runs[run])] for run in sorted(runs)]
+    note = (
+        f"{reuse_text(evidence)}, each marked where it is shown. A result is reused only if its requirement, the files "
+        "that it read and the tool are unchanged, and a proof only if it has a certificate."
+    )
     return Grid("Results reused from the cache", ["Computed in the run of", "Results", "Requirements"], rows, note, [1])
 
 

@@ -17,9 +17,10 @@ from reports.status import (
     flagged_changes,
     headline,
     overall_status,
+    reuse_text,
     status_of,
 )
-from reports.text import counted, one_line, shorten
+from reports.text import counted, one_line, shorten, time_text
 
 _MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 3, 3, 3
 _LINES = 18  # for the hashes and the excerpts together
@@ -64,7 +65,7 @@ def make_cover(evidence: Json, digest: str) -> Cover:
     facts = [
         ("Item", evidence["item"] or ", ".join(evidence["models"]) or evidence["title"]),
         ("Life-cycle stage", evidence["stage"] or "not stated"),
-        ("Date", evidence["created"].replace("T", " ").replace("Z", " UTC")),
+        ("Date", time_text(evidence["created"])),
         ("Tool", f"{evidence['tool']['name']} {evidence['tool']['version']}"),
     ]
     return Cover(
@@ -104,6 +105,7 @@ def _summary(evidence: Json) -> str:
     remarks = [
         counted(len(records), "requirement"),
         f"exit status {evidence['decision']['exit_status']}",
+        reuse_text(evidence),
         f"{gaps} of {len(CLAUSES)} clauses not covered" if gaps else "",
         f"{counted(real, 'proof')} over the real numbers only" if real else "",
         f"{counted(flagged, 'change')} since the baseline to review" if flagged else "",
@@ -150,5 +152,6 @@ def _excerpt(title: str, records: list[Json], text_of: Callable[[Json], str], li
         (Span(name, "strong", anchor_of(record)), badge(record), _line(text_of(record), width))
         for name, record in zip(names, shown, strict=True)
     ]
-    rest = f"And {len(records) - len(shown)} more: see the traceability matrix." if len(shown) < len(records) else ""
+    where = "the traceability matrix" if title.lower().endswith("requirements") else "“Findings, waivers and limits”"
+    rest = f"And {len(records) - len(shown):,} more: see {where}." if len(shown) < len(records) else ""
     return Excerpt(title, rows, rest if records else "None.")

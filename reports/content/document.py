@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from reports.clauses import CHAPTERS, is_under
 from reports.content import closing, scope
-from reports.content.blocks import Result, Section
+from reports.content.blocks import Brief, Grid, Paragraph, Result, Section, Span
 from reports.content.cover import Cover, make_cover
-from reports.content.result import show_result
-from reports.status import Json
+from reports.content.result import show_briefly, show_result
+from reports.status import OPEN, Json, severity, status_of
+from reports.text import counted
 
+MOST_IN_FULL = 100  # results: each takes over a page and a megabyte of memory, so a longer PDF is abridged
 _UNFILED = "Other results"
 
 
@@ -18,18 +20,26 @@ class Document:
     title: str  # whole, where the cover may cut it
     cover: Cover
     sections: list[Section]
-    results: list[Result]  # those of the sections, in the order of the plan
+    results: list[Result | Brief]  # those of the sections, in the order of the plan
 
 
-def compose(evidence: Json, digest: str) -> Document:
-    """`digest` is the SHA-256 of evidence.json."""
-    results = [show_result(record, evidence["domain"]) for record in evidence["records"]]
+def compose(evidence: Json, digest: str, *, abridged: bool = False) -> Document:
+    """`digest` is the SHA-256 of evidence.json. Abridged, only findings and waivers keep their plots and tables."""
+    records, domain = evidence["records"], evidence["domain"]
+    brief = _briefly_shown(records) if abridged else {}
+    assumed = dict.fromkeys(text for record in brief.values() for text in record["assumptions"])
+    assumptions = {text: f"A{number}" for number, text in enumerate(assumed, 1)}
+    results = [
+        show_briefly(record, domain, assumptions) if record["id"] in brief else show_result(record, domain)
+        for record in records
+    ]
     sections = [
         scope.scope_section(evidence),
         scope.matrix_section(evidence),
         *scope.hazard_sections(evidence),
         scope.methods_section(evidence),
-        *_chapters(evidence["records"], results),
+        *([_brief_section(len(brief), assumptions)] if brief else []),
+        *_chapters(records, results),
         closing.changes_section(evidence),
         closing.findings_section(evidence),
         closing.coverage_section(evidence),
@@ -39,8 +49,26 @@ def compose(evidence: Json, digest: str) -> Document:
     return Document(evidence["title"], make_cover(evidence, digest), sections, results)
 
 
-def _chapters(records: list[Json], results: list[Result]) -> Iterator[Section]:
-    filed: dict[str, list[tuple[str, Result]]] = {title: [] for title in (*CHAPTERS, _UNFILED)}
+def _briefly_shown(records: list[Json]) -> dict[str, Json]:
+    findings = sorted((record for record in records if status_of(record) in (*OPEN, "waived")), key=severity)
+    in_full = {record["id"] for record in findings[:MOST_IN_FULL]}
+    return {record["id"]: record for record in records if record["id"] not in in_full}
+
+
+def _brief_section(count: int, assumptions: dict[str, str]) -> Section:
+    introduction = Paragraph(
+        f"To keep this report to a usable length, it shows {counted(count, 'result')} in brief: with settings, values "
+        "and assumptions, but without plots and tables. Those are in report.html and in the attached evidence.json. "
+        f"Open findings and waived results are shown in full, up to the worst {MOST_IN_FULL}."
+    )
+    grid = Grid(
+        "Assumptions", ["Name", "Assumption"], [[Span(name, "strong"), text] for text, name in assumptions.items()]
+    )
+    return Section("Results shown in brief", "", [introduction, grid] if assumptions else [introduction])
+
+
+def _chapters(records: list[Json], results: list[Result | Brief]) -> Iterator[Section]:
+    filed: dict[str, list[tuple[str, Result | Brief]]] = {title: [] for title in (*CHAPTERS, _UNFILED)}
     for record, result in zip(records, results, strict=True):
         title = next((title for title, clauses in CHAPTERS.items() if is_under(record["clause"], clauses)), _UNFILED)
         filed[title].append((record["clause"], result))

@@ -1,12 +1,13 @@
 """The blocks that show one record."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from analyses.evidence import Cell, Plot, Series
 from reports.content.blocks import (
     Block,
+    Brief,
     Bullets,
     Content,
     Facts,
@@ -20,8 +21,8 @@ from reports.content.blocks import (
     stated,
 )
 from reports.plots.figure import FULL_WIDTH, HALF_WIDTH, draw, needs_full_width
-from reports.status import Json, status_of, waiver_text
-from reports.text import cell_text, counted, shorten
+from reports.status import Json, basis_text, status_of, waiver_text
+from reports.text import cell_text, counted, shorten, time_text
 
 MOST_ROWS, MOST_COLUMNS = 1000, 40
 ARITHMETIC = {
@@ -76,7 +77,7 @@ def show_result(record: Json, domain: Json) -> Result:
         anchor_of(record),
         record["id"],
         status_of(record),
-        "" if record["basis"] == "none" else record["basis"],
+        _footing(record),
         requirement.get("kind", ""),
         requirement.get("text", ""),
         record["reason"],
@@ -84,7 +85,24 @@ def show_result(record: Json, domain: Json) -> Result:
     )
 
 
-def _facts(record: Json, requirement: Json, domain: Json) -> Facts:
+def show_briefly(record: Json, domain: Json, assumptions: Mapping[str, str]) -> Brief:
+    """`assumptions` gives the short name of each, as most are shared by many results."""
+    requirement, measures = record["requirement"], [_measure(name, record) for name in record["values"]]
+    rows: list[tuple[str, Content]] = [
+        ("Waiver", Span(waiver_text(record), "alert")),
+        *_facts(record, requirement, domain, between="; ").rows,
+        ("Values", "; ".join(f"{name}: {value} {interval}".strip() for name, value, interval in measures)),
+        ("Assumptions", ", ".join(assumptions[text] for text in record["assumptions"])),
+    ]
+    head = anchor_of(record), record["id"], status_of(record), _footing(record)
+    return Brief(*head, requirement["text"], record["reason"], stated(rows).rows)
+
+
+def _footing(record: Json) -> str:
+    return "" if record["basis"] == "none" and not record.get("reused") else basis_text(record)
+
+
+def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -> Facts:
     usual = {name: [entry["low"], entry["high"]] for name, entry in domain.items()}
     own = {name: ends for name, ends in requirement.get("domain", {}).items() if ends != usual.get(name)}
     settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
@@ -94,11 +112,11 @@ def _facts(record: Json, requirement: Json, domain: Json) -> Facts:
         f"plan line {requirement['line']}" if requirement.get("line") else "",
         "" if record["seed"] is None else f"seed {record['seed']}",
         f"{record['seconds']:.2f} s" if "seconds" in record else "",
-        f"reused from the run of {record['reused']}" if record.get("reused") else "",
+        f"reused from the run of {time_text(record['reused'])}" if record.get("reused") else "",
     ]
     rows: list[tuple[str, Content]] = [
         ("Hazards", ", ".join(requirement.get("hazards", []))),
-        ("Check", Span("\n".join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
+        ("Check", Span(between.join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
         ("Own domain", Span(describe(own, 1000), "alert")),
         ("Method", record["method"]),
         ("Arithmetic", ARITHMETIC.get(arithmetic, arithmetic)),

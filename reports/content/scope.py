@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
 from reports.content.result import ARITHMETIC, badge, describe, link_to, links_to
-from reports.status import Json, bases_used, severity
+from reports.status import Json, bases_used, basis_text, severity
 from reports.text import cell_text, counted, shorten
 
 _UNSTATED = Span("not stated in the plan", "alert")
@@ -132,7 +132,7 @@ def matrix_section(evidence: Json) -> Section:
             shorten(record["requirement"]["text"], 220),
             shorten(record["method"] or record["requirement"]["kind"], 100),
             badge(record),
-            record["basis"],
+            basis_text(record),
             Span(shorten(", ".join(record["attachments"]) or "evidence.json", 80), "muted"),
         ]
         for record in evidence["records"]

@@ -122,8 +122,10 @@ def _horizontal_axis(canvas: Canvas, across: Axis, y: float, title: str) -> floa
     def crowded(labels: list[str]) -> bool:
         return any(text_width(label) > room(labels) for label in labels)
 
-    choices = [across.ticks(most) for most in ([max(int(length / 11), 1)] if across.categories else [8, 6, 4, 3, 2])]
-    coordinates, labels = next((choice for choice in choices if not crowded(choice[1])), choices[-1])
+    for most in [max(int(length / 11), 1)] if across.categories else [8, 6, 4, 3, 2]:
+        coordinates, labels = across.ticks(most)
+        if not crowded(labels):
+            break
     slanted = bool(across.categories) and crowded(labels) and room(labels) < _LONGEST_SLANTED
     places, depth = across.place(coordinates).tolist(), FONT_SIZE
     for x, label in zip(places, labels, strict=True):

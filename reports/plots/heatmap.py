@@ -56,7 +56,7 @@ def _paint(canvas: Canvas, shades: Floats, x: Floats, y: Floats, width: float, h
     most, least = (pick.reduceat(pick.reduceat(shades, rows), columns, axis=1) for pick in (np.maximum, np.minimum))
     blocks = np.where(most >= -least, most, least)
     left, top = [*x[columns].tolist(), x[-1] + width], [*y[rows].tolist(), y[-1] + height]
-    for shade in np.unique(blocks[blocks != 0]):
+    for shade in sorted(set(blocks[blocks != 0].tolist())):
         cells = np.argwhere(blocks == shade).tolist()
         path = "".join(rectangle(left[j], left[j + 1], top[i], top[i + 1]) for i, j in cells)
         canvas.fill(path, _shade(shade / _SHADES, colour))

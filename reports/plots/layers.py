@@ -54,8 +54,8 @@ def make_layer(series: Series, colour: str, across: Axis, up: Axis) -> Layer:
 
 def arrange_bars(layers: Sequence[Layer]) -> None:
     """Give bars their width, side by side where series share an x."""
-    places = [np.unique(layer.x[np.isfinite(layer.x + layer.y)]) for layer in layers]
-    distinct = np.unique(np.concatenate([[], *places]))
+    places = [set(layer.x[np.isfinite(layer.x + layer.y)].tolist()) for layer in layers]
+    distinct = sorted(set().union(*places))
     shared = len(distinct) < sum(map(len, places))
     room = 0.82 * (np.diff(distinct).min() if len(distinct) > 1 else 1)
     width = room / len(layers) if shared else room
@@ -72,7 +72,12 @@ def _known(*arrays: Floats) -> Floats:
 
 def _distinct(rows: Floats, grain: float = _GRAIN) -> list[list[float]]:
     """One of each set of rows that would look the same."""
-    return rows[np.sort(np.unique(np.round(rows / grain), axis=0, return_index=True)[1])].tolist()
+    if not len(rows):
+        return []
+    cells = np.round(rows / grain)
+    order = np.lexsort(cells.T)
+    first = np.append(True, np.diff(cells[order], axis=0).any(axis=1))
+    return rows[np.sort(order[first])].tolist()
 
 
 def _strips(x: Floats, *ys: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
@@ -90,14 +95,16 @@ def _trace(x: Floats, y: Floats, *, stepped: bool) -> str:
         return ""
     ends = np.append(starts[1:], len(points)) - 1
     by_height = np.lexsort((points[:, 1], np.repeat(starts, ends - starts + 1)))
-    kept = np.unique([starts, ends, by_height[starts], by_height[ends]])
+    kept, fresh = np.zeros((2, len(points)), dtype=bool)
+    kept[[starts, ends, by_height[starts], by_height[ends]]] = fresh[starts[after_gap]] = True
     onward = "H{:.1f}V{:.1f}" if stepped else "L{:.1f} {:.1f}"
     anew = "M{:.1f} {:.1f}h.01"  # a lone sample shows as a dot
-    fresh = np.isin(kept, starts[after_gap]).tolist()
-    return "".join((anew if new else onward).format(*at) for at, new in zip(points[kept].tolist(), fresh, strict=True))
+    return "".join([anew if new else onward for new in fresh[kept].tolist()]).format(*points[kept].ravel().tolist())
 
 
 def _error_bars(canvas: Canvas, layer: Layer, x: Floats, colour: str) -> None:
+    if not layer.series.low:
+        return
     bars = _distinct(_known(x, layer.low, layer.high), 1.0)
     path = "".join(f"M{at - 1.5:.1f} {low:.1f}h3h-1.5V{high:.1f}h-1.5h3" for at, low, high in bars)
     canvas.stroke(path, colour, 0.6)

@@ -35,45 +35,49 @@
   for part in item.parts {
     set text(size: 8.5pt)
     set par(leading: 0.5em)
-    set table.cell(breakable: part.cells.any(is-long.with(limit: 400)))
-    let small = part.cells.len() <= 16 * part.columns.len() and not part.cells.any(is-long.with(limit: 60))
+    set table.cell(breakable: part.tall)
     let after-number(x) = x > 0 and part.numeric.at(x - 1) and not part.numeric.at(x)
-    block(above: 8pt, breakable: not small, table(
+    let head(name) = table.cell(fill: wash, stroke: (bottom: 0.6pt + navy), text(weight: 600, fill: navy, name))
+    block(above: 8pt, breakable: not part.short, table(
+      rows: part.single.map(single => if single { 14.4pt } else { auto }),
       columns: part.widths.map(width => width * 1fr),
       align: part.numeric.map(numeric => if numeric { right } else { left }),
-      inset: (x, _) => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 4.4pt),
-      stroke: (_, y) => (bottom: if y == 0 { 0.6pt + navy } else { 0.35pt + rule }),
-      fill: (_, y) => if y == 0 { wash },
-      table.header(..part.columns.map(name => text(weight: 600, fill: navy, name))),
-      ..part.cells.map(inline),
+      inset: range(part.widths.len()).map(x => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 4.4pt)),
+      stroke: (bottom: 0.35pt + rule, rest: none),
+      table.header(..part.columns.map(head)),
+      ..for cell in part.cells { (if type(cell) == str { cell } else { inline(cell) },) },
     ))
   }
   note(item.note)
 }
 
-// A label is aligned in a line wider than any plot, whose start, middle or end is at the label's place.
-#let plot-label(item) = {
-  let (side, shift) = (start: (left, 0pt), middle: (center, -300pt), end: (right, -600pt)).at(item.anchor)
-  let body = place(side + horizon, text(fill: rgb(item.colour), item.text))
-  let line = place(dx: shift, block(width: 600pt, height: 0pt, body))
-  place(dx: item.x * 1pt, dy: item.y * 1pt, if item.angle == 0 { line } else { rotate(item.angle * 1deg, block(width: 0pt, line)) })
+// A level label is aligned in the picture and then shifted. A turned one is aligned in a line wider than any plot.
+#let plot-labels(picture) = for item in picture.labels {
+  let (side, share) = (start: (left, 0), middle: (center, 0.5), end: (right, 1)).at(item.anchor)
+  let body = text(fill: rgb(item.colour), item.text)
+  if item.angle == 0 {
+    place(side + horizon, dx: (item.x - share * picture.width) * 1pt, dy: (item.y - picture.height / 2) * 1pt, body)
+  } else {
+    let line = place(dx: share * -600pt, block(width: 600pt, height: 0pt, place(side + horizon, body)))
+    place(dx: item.x * 1pt, dy: item.y * 1pt, rotate(item.angle * 1deg, block(width: 0pt, line)))
+  }
 }
 
 #let picture(item, description) = block(width: item.width * 1pt, height: item.height * 1pt, spacing: 0pt, breakable: false, {
   set text(size: 7.5pt)
   place(image(bytes(item.svg), format: "svg", width: 100%, alt: description))
-  pdf.artifact(item.labels.map(plot-label).join())
+  pdf.artifact(plot-labels(item))
 })
 
-#let figures(item) = block(above: 12pt, below: 10pt, breakable: is-long(item.figures.map(one => one.title + one.note)), grid(
-  columns: (1fr,) * item.figures.len(),
-  column-gutter: 12pt,
-  ..item.figures.map(figure => {
+#let figures(item) = {
+  let shown = item.figures.map(figure => {
     block(below: 3pt, sticky: true, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title)))
     if figure.picture != none { picture(figure.picture, "Plot: " + figure.title) }
     note(figure.note)
-  }),
-))
+  })
+  let row = if shown.len() == 1 { shown.first() } else { grid(columns: (1fr, 1fr), column-gutter: 12pt, ..shown) }
+  block(width: 100%, above: 12pt, below: 10pt, breakable: is-long(item.figures.map(one => one.title + one.note)), row)
+}
 
 #let bullets(item) = {
   subtitle(titled(item, item.title))
@@ -101,7 +105,21 @@
   block(sticky: not is-long(item.reason))[#text(weight: 600, fill: colour)[Result.] #item.reason]
 }
 
+// Two paragraphs, as blocks and grids would take most of the time and memory of a long report.
+#let brief(item) = {
+  let colour = colours.at(item.status)
+  block(width: 100%, above: 9pt, below: 5pt, sticky: true, stroke: (top: 0.6pt + colour), inset: (top: 6pt, right: 60mm), {
+    [#heading(level: 2, numbering: none, outlined: false, bookmarked: true, item.id)#label(item.anchor)]
+    place(top + right, dx: 60mm)[#text(size: 8.5pt, fill: muted, item.basis) #h(4pt) #badge(item.status)]
+  })
+  set par(spacing: 5.5pt)
+  par[#if item.text != "" [#item.text \ ]#text(weight: 600, fill: colour)[Result.] #item.reason]
+  set text(size: 8pt)
+  par(leading: 0.5em, item.facts.map(((name, value)) => text(fill: muted, name + ": ") + inline(value)).join(linebreak()))
+}
+
 #let layouts = (
+  brief: brief,
   paragraph: item => par(inline(item.text)),
   bullets: bullets,
   facts: facts,
@@ -111,6 +129,8 @@
 )
 
 #let show-blocks(items) = for (index, item) in items.enumerate() {
+  // Typst lays out the runs between page breaks on all cores.
+  if item.kind in ("result", "brief") and index > 0 and calc.rem(index, 40) == 0 { pagebreak(weak: true) }
   if item.kind == "result" {
     result-head(item, if index == 0 { 10pt } else { 22pt })
     show-blocks(item.blocks.map(part => (..part, owner: item.id)))

@@ -30,6 +30,7 @@
 #set outline.entry(fill: repeat(gap: 2.5pt, text(fill: rule.darken(20%))[.]))
 
 #let section(item) = {
+  if item.lists_results and item.blocks.len() >= 3 { pagebreak(weak: true) }
   block(width: 100%, above: 26pt, below: 10pt, sticky: true, stroke: (bottom: 0.8pt + navy), inset: (bottom: 6pt), grid(
     columns: (1fr, auto),
     align: bottom,

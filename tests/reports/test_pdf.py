@@ -1,10 +1,13 @@
 import hashlib
 import re
 
+import numpy as np
 import pypdfium2
 import pytest
 
 from analyses.evidence import Plot, Series, Table
+from reports.content.document import MOST_IN_FULL
+from reports.fonts import COMMON
 from reports.render import REPORT_FILES
 from tests.support.evidence import WAIVER, entry, sample_evidence, sample_records, write_bundle
 
@@ -45,9 +48,13 @@ def awkward(tmp_path_factory):
     record.plots = [Plot(text, [Series("bar", text, [NAMES, LONG_WORD], [1, 2])], text, text, text)]
     waiver = {**WAIVER, "approver": text, "reason": text}
     records = [entry(record, f"{LONG_WORD[:70]}{index}", text, waiver=waiver) for index in range(5)]
-    records += [entry(sample_records()[5], f"E{index}", reason=text) for index in range(15)]
+    records += [
+        entry(sample_records()[5], f"E{index}", reason=text, reused="2026-12-01T00:00:00Z") for index in range(15)
+    ]
     records.append(entry(sample_records()[0], NAMES, LONG_TEXT + "line\n" * 90 + "Finis"))
     evidence = sample_evidence(records)
+    change = {"id": "", "change": "removed", "flagged": True, "detail": text}
+    evidence["baseline"] = {"title": text, "created": "2026-12-01", "sha256": "c" * 64, "changes": [change]}
     evidence |= dict.fromkeys(["title", "item", "organisation", "scope", "stage"], text)
     evidence["signatories"] = [{"role": text, "name": text}] * 3 + [{"role": "Fourth role", "name": ""}]
     return open_pdf(evidence, tmp_path_factory.mktemp("awkward"))
@@ -110,6 +117,8 @@ def test_changes_reuse_and_self_tests_are_shown(tmp_path):
     evidence["tool"]["selftest"] = [{"id": "rounding", "outcome": "violated", "reason": "A trap was missed."}]
     first, *rest = texts(open_pdf(evidence, tmp_path))
     assert "1 change since the baseline to review" in first
+    assert "1 of 1 result reused from the cache" in first
+    assert " ".join(rest).count("certified, reused") == 2  # in the matrix and at the result
     assert "1 self-test of the tool failed" in first
     for expected in ["SR-9 removed yes It is gone.", "rounding failed", "reused from the run of 2026-12-01"]:
         assert expected in " ".join(rest)
@@ -167,10 +176,49 @@ def test_awkward_text_is_all_there(awkward):
         assert expected in text
 
 
-def test_two_hundred_requirements_each_have_a_bookmark(tmp_path):
-    pdf = open_pdf(sample_evidence(count=200, points=50), tmp_path)
-    titles = {bookmark.get_title() for bookmark in pdf.get_toc()}
-    assert sum(bool(re.fullmatch(r"SR-\d+", title)) for title in titles) == 200
+def test_a_long_plan_prints_plots_only_for_findings_and_keeps_the_rest(tmp_path):
+    evidence = sample_evidence(count=MOST_IN_FULL + 5, points=50)
+    pdf = open_pdf(evidence, tmp_path)
+    assert {record["id"] for record in evidence["records"]} <= {bookmark.get_title() for bookmark in pdf.get_toc()}
+    text = " ".join(texts(pdf))
+    assert "it shows 45 results in brief" in text
+    for shown in ["gap_m 12.500000953674316 m", "· Map", "· Trace", "0.9655 [0.9566, 0.9731]", "Assumptions: A1"]:
+        assert text.count(shown) == 15, shown
+    assert "A1 The rows are independent." in text
+    assert "Confusion" not in text
+    assert (tmp_path / "report.html").read_text().count("<figcaption>Confusion") == 15
+
+
+def test_findings_past_the_limit_are_brief_and_the_worst_are_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("reports.content.document.MOST_IN_FULL", 2)
+    text = " ".join(texts(open_pdf(sample_evidence(), tmp_path)))
+    assert "SR-2 · Map" in text
+    assert "· States" not in text
+    assert "Waiver: Violated, but waived by Safety board" in text
+
+
+def test_common_characters_need_no_fallback_font(tmp_path):
+    record = entry(sample_records()[0], "SR-1", COMMON, reason=COMMON)
+    record["requirement"]["settings"] = {"then": COMMON}
+    text = " ".join(texts(open_pdf(sample_evidence([record]) | {"title": COMMON[-30:]}, tmp_path)))
+    assert set(COMMON) - set("\xa0\xad\u200bµ") <= set(text)
+
+
+@pytest.mark.parametrize("word", ["W ", "mOQ ", "GHN ", "bdp ", "0. ", "&#= ", "Ж "])
+def test_a_row_of_fixed_height_is_one_line(word, tmp_path):
+    record = sample_records()[0]
+    record.tables = [
+        Table("Rows", ["a", "b"], [[word * count + "Z", "wide " * 40 * (count == 1)] for count in range(1, 50)])
+    ]
+    tops = sorted(
+        box[3] - 1000 * number
+        for number, page in enumerate(open_pdf(sample_evidence([entry(record, "SR-1")]), tmp_path))
+        for text in [page.get_textpage()]
+        for at in range(text.count_chars())
+        if text.get_text_range(at, 1) == word[0] and (box := text.get_charbox(at))
+    )
+    assert len(tops) > 1000
+    assert not [gap for gap in np.diff(tops) if 3 < gap < 8]  # a second line would run into the next row
 
 
 @pytest.mark.parametrize("scope_length", [0, 400, 1200, 2400])

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from reports.junit import render_junit
 from reports.markdown import render_markdown
 from reports.sarif import render_sarif
-from tests.support.evidence import entry, sample_evidence, sample_records
+from tests.support.evidence import entry, sample_evidence, sample_records, write_bundle
 
 
 def with_text(text):
@@ -74,3 +74,12 @@ def test_markdown_puts_the_worst_first_and_stays_short():
     assert "200 requirements: 58 holds, 29 violated, 29 inconclusive, 28 error, 28 waived, 28 measured." in summary
     assert summary.index("**error**") < summary.index("**violated**")
     assert summary.endswith("And 140 more, in the report.\n")
+
+
+def test_the_summary_and_the_page_say_what_was_reused(tmp_path):
+    record = sample_records()[0]
+    write_bundle(sample_evidence([entry(record, "A", reused="2026-12-01T00:00:00Z"), entry(record, "B")]), tmp_path)
+    for name in ("summary.md", "report.html"):
+        text = (tmp_path / name).read_text()
+        assert "1 of 2 results reused from the cache" in text
+        assert text.count("certified, reused") == 1
