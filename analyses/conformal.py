@@ -38,18 +38,6 @@ def lower_threshold(scores: ArrayLike, alpha: float, *, unit: str = "calibration
     return -upper_threshold(-np.asarray(scores, dtype=float), alpha, unit=unit)
 
 
-def two_sided_range(scores: ArrayLike, alpha: float, *, unit: str = "calibration scores") -> tuple[float, float]:
-    """A new score is outside this closed range with probability at most `alpha`, half of it on each side."""
-    _level(alpha)
-    return lower_threshold(scores, alpha / 2, unit=unit), upper_threshold(scores, alpha / 2, unit=unit)
-
-
-def p_value(scores: ArrayLike, score: float) -> float:
-    """The smallest level at which `score` is above the threshold, counting the new score among the others."""
-    values = np.asarray(scores, dtype=float).ravel()
-    return float(1 + np.count_nonzero(~(values < score))) / (values.size + 1)
-
-
 def _level(alpha: float) -> Fraction:
     """`alpha` as the fraction that was meant: in floating point, 1 - alpha can push the rank one too high."""
     if not 1e-9 <= alpha < 1:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from analyses.conformal import lower_threshold, p_value, scores_needed, two_sided_range, upper_threshold
+from analyses.conformal import lower_threshold, scores_needed, upper_threshold
 from specs.errors import InputError
 
 
@@ -15,16 +15,12 @@ def test_threshold_is_the_conformal_order_statistic(count, alpha, rank):
 @pytest.mark.parametrize("count", [20, 40, 57, 100])
 def test_at_most_alpha_of_all_leave_one_out_scores_fall_outside(count):
     scores = np.random.default_rng(count).standard_cauchy(count)
-    above = outside = 0
+    above = below = 0
     for index, score in enumerate(scores):
         others = np.delete(scores, index)
-        alarm = score > upper_threshold(others, 0.1)
-        assert alarm == (p_value(others, score) <= 0.1)
-        low, high = two_sided_range(others, 0.1)
-        above += alarm
-        outside += not low <= score <= high
-    assert above == count // 10
-    assert outside == 2 * (count // 20)
+        above += score > upper_threshold(others, 0.1)
+        below += score < lower_threshold(others, 0.05)
+    assert (above, below) == (count // 10, count // 20)
 
 
 def test_too_few_scores_are_refused_with_the_number_that_would_do():
@@ -32,7 +28,7 @@ def test_too_few_scores_are_refused_with_the_number_that_would_do():
     with pytest.raises(InputError, match="18 runs are too few.*at least 19"):
         upper_threshold(np.arange(18), 0.05, unit="runs")
     with pytest.raises(InputError, match="at least 39"):
-        two_sided_range(np.arange(38), 0.05)
+        upper_threshold(np.arange(38), 0.025)
     with pytest.raises(InputError, match="at least 19"):
         lower_threshold([], 0.05)
 
@@ -40,7 +36,7 @@ def test_too_few_scores_are_refused_with_the_number_that_would_do():
 @pytest.mark.parametrize("alpha", [0, 1, -0.1, 5, float("nan")])
 def test_a_level_outside_the_unit_interval_is_refused(alpha):
     with pytest.raises(InputError, match="between 0 and 1"):
-        two_sided_range(np.arange(100), alpha)
+        upper_threshold(np.arange(100), alpha)
 
 
 def test_nan_is_refused_and_infinity_is_a_score():
