@@ -1,6 +1,7 @@
 """Recognises the columns of a table of saved predictions by their usual names."""
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from analyses.evaluation.settings import PredictionSettings
@@ -36,6 +37,11 @@ def find_group(table: DataTable, named: str | None, protected: str | None = None
     if named is None:
         return table.find(*(name for name in GROUPS if protected is None or fold(name) != fold(protected)))
     return table.find(named) if named.casefold() == "none" else table.column(named)
+
+
+def find_first(table: DataTable, usual: Sequence[str], apart: Collection[str | None]) -> list[str]:
+    """The first column with one of the usual names that is not set apart for something else, if there is one."""
+    return [column for name in usual if (column := table.find(name)) and column not in apart][:1]
 
 
 def find_scores(table: DataTable, settings: PredictionSettings, labels: list[str], used: list[str]) -> Scores | None:

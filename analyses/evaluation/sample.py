@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from analyses.context import Context
 from analyses.dataset import LABEL_NAMES, input_rows
-from analyses.evaluation.columns import PREDICTED, ROW_NAMES, find_group, find_scores
+from analyses.evaluation.columns import CONFIDENCE, PREDICTED, ROW_NAMES, find_first, find_group, find_scores
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.labels import Truth, distinct
 from analyses.evaluation.predictions import Codes, Predictions, Regressed
-from analyses.evaluation.saved import Saved
+from analyses.evaluation.saved import Saved, has_fractions
 from analyses.evaluation.settings import DataSettings, PredictionSettings
-from analyses.evaluation.subject import Subject
+from analyses.evaluation.subject import Subject, refuse_two_sources
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.expressions.numeric import evaluate
@@ -62,9 +62,8 @@ class Sample:
                 values[name] = table.numbers(name)
             else:
                 labels, codes = distinct(table, name)
-                values[name] = np.array([words.setdefault(str(label).casefold(), len(words)) for label in labels])[
-                    codes
-                ]
+                numbered = [words.setdefault(str(label).casefold(), len(words)) for label in labels]
+                values[name] = np.array(numbered)[codes]
         for name in (name for name in names(condition) if name not in values):
             if name.casefold() not in words:
                 raise self.context.error(
@@ -75,19 +74,31 @@ class Sample:
 
 
 class LabelledSample(Sample):
-    """`others` are columns that the check uses for something else than inputs or scores."""
+    """`others` are columns that the check uses for something else than inputs or scores.
+
+    `baseline` are those with another model's predictions.
+    """
 
     def __init__(
-        self, settings: PredictionSettings, context: Context, others: Sequence[str] = (), protected: str | None = None
+        self,
+        settings: PredictionSettings,
+        context: Context,
+        others: Sequence[str] = (),
+        protected: str | None = None,
+        baseline: Sequence[str] = (),
     ) -> None:
         super().__init__(settings, context, protected)
-        self.settings = settings
-        self.subject = self._subject()
+        self.settings, table = settings, self.table
+        self._used = list(filter(None, [self.group, *map(table.find, [*others, *baseline])]))
+        apart = [table.find(name) for name in [*baseline, *(settings.label or () if settings.labels is None else ())]]
+        self._predicted = list(map(table.column, settings.predicted or find_first(table, PREDICTED, apart)))
+        if twice := [column for column in self._predicted if column in apart]:
+            raise context.error(f"the predictions in '{twice[0]}' would be compared with themselves", "predicted")
+        self.subject = self._subject(list(filter(None, apart)))
         truth = self._truth()
         self.truth = truth if settings.task == "regression" else truth.without_one_hot()
         self.taken["label"] = truth.columns
-        own_labels = truth.columns if truth.table is self.table else []
-        self._used = [*own_labels, *filter(None, [self.group, *map(self.table.find, others)])]
+        self._used += truth.columns if truth.table is table else []
         self.kept = np.ones(len(self.table), bool) if settings.where is None else self.meeting(settings.where, "where")
         if not self.kept.any():
             raise context.error("no row of the data meets this condition", "where")
@@ -101,7 +112,7 @@ class LabelledSample(Sample):
         """Those of the rows that `where` keeps."""
         try:
             if self.subject is None:
-                found = Saved(self.table, self.truth, self.settings, self._used, self.taken).read()
+                found = Saved(self.table, self.truth, self.settings, self._predicted, self._used, self.taken).read()
             else:
                 found = self._run(self.subject)
         except CellError as error:
@@ -115,29 +126,45 @@ class LabelledSample(Sample):
         labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
         return labels.tolist(), codes
 
-    def _subject(self) -> Subject | None:
+    def _subject(self, apart: list[str]) -> Subject | None:
         """The model that is named or, for a table without predictions, the plan's only one."""
         settings, table = self.settings, self.table
-        saved = settings.predicted or settings.probabilities or settings.logits or settings.score
-        if settings.model is None:
-            if saved or not self.context.models or table.find(*PREDICTED):
-                return None
-            if table.headed and find_scores(table, settings, [], []):
-                return None
-        elif saved:
-            raise self.context.error("give either a model or the columns of saved predictions", "model")
-        return Subject(self.context, settings.model)
+        named = settings.predicted or settings.probabilities or settings.logits or settings.score
+        if settings.model is not None:
+            if named:
+                raise self.context.error("give either a model or the columns of saved predictions", "model")
+            return Subject(self.context, settings.model)
+        if named or not self.context.models:
+            return None
+        scores = find_scores(table, settings, [], [*apart, *self._predicted]) if table.headed else None
+        if not (saved := [*self._predicted, *(scores.columns if scores else ())]):
+            return Subject(self.context, None)
+        key = "predicted" if self._predicted else "logits" if scores and scores.logits else "probabilities"
+        no_inputs = [*saved, *apart, *self._used, table.find(*CONFIDENCE), table.find(*settings.label or LABEL_NAMES)]
+        refuse_two_sources(self.context, table, saved[0], no_inputs, key)
+        return None
+
+    def _usual_label(self, table: DataTable) -> list[str]:
+        """The columns named as a regression model's outputs, or else the first with a label's usual name."""
+        settings, subject = self.settings, self.subject
+        if subject is None:
+            saved = [*self._predicted, *(settings.probabilities or settings.logits or ())]
+            return find_first(table, LABEL_NAMES, list(map(table.find, saved)) if table is self.table else ())
+        inputs, outputs = set(map(table.find, set(subject.inputs.groups))), subject.outputs.names
+        if subject.declared.scores or not all(map(table.find, outputs)):
+            return find_first(table, LABEL_NAMES, inputs)
+        for other in find_first(table, LABEL_NAMES, inputs.union(map(table.find, outputs))):
+            # Beside true values, a column with an output's name is likely to be a log of that output.
+            if table.width(other) > 1 or has_fractions(table, other):
+                raise table.error(f"the true values can be '{outputs[0]}' or '{other}'; say which with `label`")
+        return list(outputs)
 
     def _truth(self) -> Truth:
-        settings, subject = self.settings, self.subject
+        settings = self.settings
         table = self.table if settings.labels is None else load_table(self.context, settings.labels)
         if len(table) != len(self.table):
             raise table.error(f"there are {len(table)} labels for {len(self.table)} rows of data")
-        named = settings.label
-        if not named and subject and not subject.declared.scores and all(map(table.find, subject.outputs.names)):
-            named = list(subject.outputs.names)
-        inputs = set(map(table.find, set(subject.inputs.groups))) if subject else set()
-        named = named or [found for name in LABEL_NAMES if (found := table.find(name)) and found not in inputs][:1]
+        named = settings.label or self._usual_label(table)
         if not named and (table is self.table or (table.headed and len(table.columns) > 1)):
             cause = "there is no column of true labels, such as 'label' or 'y_true'; name it with `label`"
             raise table.error(f"{cause}; {suggest('label', table.columns)}")

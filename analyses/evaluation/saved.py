@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from analyses.evaluation.columns import CONFIDENCE, PREDICTED, Scores, find_scores
+from analyses.evaluation.columns import CONFIDENCE, Scores, find_scores
 from analyses.evaluation.labels import Truth, class_codes, distinct, positive_class
 from analyses.evaluation.predictions import Classified, Predictions, Regressed
 from analyses.evaluation.scores import check_range
@@ -17,18 +17,20 @@ class Saved:
     table: DataTable
     truth: Truth
     settings: PredictionSettings
+    predicted: list[str]  # the columns of predicted classes or values, if there are any
     used: list[str]  # columns that hold something else
     taken: dict[str, Any] = field(default_factory=dict)  # which columns were read as what
 
     def read(self) -> Predictions:
-        table, settings = self.table, self.settings
-        predicted = [table.column(name) for name in settings.predicted or filter(None, [table.find(*PREDICTED)])]
+        table, settings, predicted = self.table, self.settings, self.predicted
         if predicted and self._is_regression(predicted):
             return self._values(predicted)
         answer = predicted[0] if predicted else None
         scores = find_scores(table, settings, self.truth.classes_with(), [*self.used, *predicted])
-        if answer and (table.width(answer) > 1 or _has_fractions(table, answer)):
-            scores, answer = scores or Scores([answer], None, logits=False), None
+        if answer and (table.width(answer) > 1 or has_fractions(table, answer)):
+            if scores is None or (settings.predicted and not (settings.probabilities or settings.logits)):
+                scores = Scores([answer], None, logits=False)
+            answer = None
         confidence = table.column(settings.score) if settings.score else table.find(*CONFIDENCE)
         if answer and scores and self._is_lone(scores) and (confidence or self._is_confidence(scores, answer)):
             confidence, scores = confidence or scores.columns[0], None
@@ -46,9 +48,9 @@ class Saved:
         if self.settings.task:
             return self.settings.task == "regression"
         truth = self.truth.table, self.truth.columns[0]
-        if self.truth.width > 1 or _has_fractions(*truth):
+        if self.truth.width > 1 or has_fractions(*truth):
             return True
-        fractions = self.table.width(predicted[0]) == 1 and _has_fractions(self.table, predicted[0])
+        fractions = self.table.width(predicted[0]) == 1 and has_fractions(self.table, predicted[0])
         return fractions and len(distinct(*truth)[0]) > 2
 
     def _is_lone(self, scores: Scores) -> bool:
@@ -106,7 +108,7 @@ class Saved:
         return Classified(predicted=class_codes(self.table, answer, classes), confidence=confidence, **members)
 
 
-def _has_fractions(table: DataTable, column: str) -> bool:
+def has_fractions(table: DataTable, column: str) -> bool:
     try:
         return table.is_numeric(column) and bool((table.numbers(column) % 1).any())
     except InputError:

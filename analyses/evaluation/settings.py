@@ -37,7 +37,7 @@ class PredictionSettings(DataSettings):
     """Where the predictions are. A column with a usual name is found without being named here."""
 
     model: str | None = None
-    """The model to run on the data. Without one, the data holds saved predictions, or else the only model is run."""
+    """The model to run on the data. It may be left out if the data has either saved predictions or a model's inputs."""
     label: OneOrMore[str] | None = None
     """The column of true classes, or those of true values."""
     labels: File | None = None

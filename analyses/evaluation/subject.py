@@ -1,29 +1,28 @@
-"""A plan's model, run on rows in the engineer's units."""
+"""The model that a statistical check is about."""
+
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from analyses.context import Context
+from analyses.dataset import input_columns
+from analyses.loaded import LoadedModel, positions
+from analyses.model import Quantities
 from encoders.network import Floats
-from specs.errors import suggest
+from specs.errors import InputError, suggest
+from specs.tables.table import DataTable
 
 
 class Subject:
     def __init__(self, context: Context, name: str | None) -> None:
-        from encoders.model import load_model
-
         self.declared, self._context = context.model(name), context
-        self.onnx = load_model(self.declared.source)
-        self.inputs = self.declared.inputs(self.onnx.input_count)
-        self.outputs = self.declared.outputs(self.onnx.output_count)
-
-    @property
-    def classes(self) -> list[str] | None:
-        """As the plan names them, or else the ONNX file."""
-        return self.declared.classes or [str(label) for label in self.onnx.class_labels] or None
+        model = self._model = LoadedModel.of(context, name)
+        self.onnx, self.inputs, self.outputs, self.classes = model.onnx, model.inputs, model.outputs, model.classes
 
     def run(self, rows: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs], on onnxruntime. An output that is not finite is refused."""
-        outputs = self.outputs.from_tensor(self.onnx.run(self.inputs.to_tensor(rows)))
+        outputs = self._model.run(rows)
         if not np.isfinite(outputs).all():
             row = rows[np.argmin(np.isfinite(outputs).all(axis=1))]
             shown = ", ".join(f"{name} = {value:g}" for name, value in zip(self.inputs.names[:8], row, strict=False))
@@ -37,7 +36,22 @@ class Subject:
 
     def input_indices(self, name: str, key: str) -> list[int]:
         """One input, or all those that a declared name stands for."""
-        pairs = enumerate(zip(self.inputs.names, self.inputs.groups, strict=True))
-        if found := [at for at, names in pairs if name in names]:
-            return found
-        raise self._context.error(f"unknown input '{name}'; {suggest(name, self.inputs.names)}", key)
+        return positions(self.inputs, name, self._context, key)
+
+
+def refuse_two_sources(
+    context: Context, table: DataTable, saved: str, others: Collection[str | None], key: str
+) -> None:
+    """Predictions that were found by a usual name may be an older model's, so they never outrank one that could run.
+
+    `others` are the columns that hold no inputs, and `key` is the setting that would name the `saved` one.
+    """
+    unrecorded = replace(context, used={})  # a model that is only looked at is no part of the evidence
+    for name, model in context.models.items():
+        try:
+            inputs = Quantities.of(model.inputs) if model.inputs else LoadedModel.of(unrecorded, name).inputs
+            input_columns(table, inputs, others)
+        except InputError:
+            continue
+        both = f"the data has both saved predictions ('{saved}') and the inputs of model '{name}'"
+        raise context.error(f"{both}; to run the model, name it with `model`, or else name the column with `{key}`")

@@ -41,7 +41,9 @@ class Settings(PredictionSettings):
 
 
 def check(settings: Settings, context: Context) -> Record:
-    sample = LabelledSample(settings, context, settings.baseline_predicted or ())
+    sample = LabelledSample(settings, context, baseline=settings.baseline_predicted or ())
+    if settings.model is None and sample.subject and sample.subject.declared.name == settings.baseline:
+        raise context.error(f"'{settings.baseline}' would be compared with itself; name the other `model`", "baseline")
     data, baseline = sample.predictions(), _baseline(sample, settings)
     figures = sample.figures(len(data), data.groups)
     ours, theirs, gains = _row_figures(data), _row_figures(baseline), {}
@@ -110,7 +112,9 @@ def _baseline(sample: LabelledSample, settings: Settings) -> Predictions:
         changes |= {"data": File(settings.data.name, sample.table), "predicted": settings.baseline_predicted}
     else:
         changes["data"] = settings.baseline_data
-    other = LabelledSample(settings.model_copy(update=changes), sample.context, [sample.group] if sample.group else [])
+    # A baseline's file without predictions must not get those of the plan's model.
+    context = sample.context if settings.baseline else replace(sample.context, models={})
+    other = LabelledSample(settings.model_copy(update=changes), context, [sample.group] if sample.group else [])
     if len(other.table) != len(sample.table):
         raise other.table.error(f"the baseline has {len(other.table)} rows, but the model has {len(sample.table)}")
     for own, theirs in zip(sample.truth.columns, other.truth.columns, strict=False):
@@ -133,16 +137,10 @@ def _baseline(sample: LabelledSample, settings: Settings) -> Predictions:
 def _row_figures(data: Predictions) -> dict[str, Floats]:
     """What each row adds to the figures that are means."""
     if isinstance(data, Regressed):
-        errors = dict(
-            zip(
-                [f".{name}" if len(data.outputs) > 1 else "" for name in data.outputs],
-                (data.predicted - data.truth).T,
-                strict=True,
-            )
-        )
+        suffixes = [f".{name}" if len(data.outputs) > 1 else "" for name in data.outputs]
         return {
             name + suffix: loss(error)
-            for suffix, error in errors.items()
+            for suffix, error in zip(suffixes, (data.predicted - data.truth).T, strict=True)
             for name, loss in (("mae", np.abs), ("mse", np.square))
         }
     figures = {"accuracy": data.hits.astype(np.float64)}

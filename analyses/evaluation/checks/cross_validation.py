@@ -1,6 +1,7 @@
 """The `cross_validation` check: how much the figures vary between folds."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,9 +27,9 @@ class Settings(MeasureSettings):
 
 
 def check(settings: Settings, context: Context) -> Record:
-    sample = LabelledSample(settings, context, [settings.fold])
-    if sample.subject is not None:
-        raise context.error("each fold has a model of its own, so the data must hold their saved predictions", "data")
+    if settings.model is not None:
+        raise context.error("each fold has a model of its own, so the data must hold their saved predictions", "model")
+    sample = LabelledSample(settings, replace(context, models={}), [settings.fold])
     data, (names, codes) = sample.predictions(), sample.categories(settings.fold)
     if not 2 <= len(names) <= MOST_FOLDS:
         raise sample.table.error(

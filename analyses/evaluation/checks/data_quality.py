@@ -33,7 +33,7 @@ class Settings(DataSettings):
     """Facts about a data set. Coverage is the share of the domain's cells that have rows."""
 
     columns: OneOrMore[str] | None = None
-    """By default all, but for times, row numbers and the group."""
+    """By default all, but for times, row numbers and the group, unless the domain names them."""
     label: str | None = None
     cells: Annotated[int, Stricter.HIGHER] = Field(5, ge=2, le=50)
     """How many parts each range of the domain is divided into."""
@@ -44,8 +44,8 @@ def check(settings: Settings, context: Context) -> Record:
     sample = Sample(settings, context)
     table, figures = sample.table, Figures(settings.confidence)
     label = table.column(settings.label) if settings.label else table.find(*LABEL_NAMES)
-    names = [table.column(name) for name in settings.columns or measured_columns(sample)]
     ranges = _ranges(table, context)
+    names = [table.column(name) for name in settings.columns or [*measured_columns(sample), *ranges]]
     _require_whole_domain(table, settings, context)
     label = None if label in ranges else label
     columns = {name: _values(table, name, name in ranges) for name in dict.fromkeys([*names, *filter(None, [label])])}

@@ -19,7 +19,7 @@ from analyses.evaluation.predictions import Codes, partition
 from analyses.evaluation.sample import Sample
 from analyses.evaluation.scores import as_probabilities, check_range, top_label
 from analyses.evaluation.settings import DataSettings
-from analyses.evaluation.subject import Subject
+from analyses.evaluation.subject import Subject, refuse_two_sources
 from analyses.evidence import Plot, Record
 from encoders.network import Floats
 from specs.errors import suggest
@@ -35,12 +35,12 @@ class Settings(DataSettings):
     """Either a row for each token, with its sequence, or a row for each sequence, with labels and scores as arrays."""
 
     model: str | None = None
-    """A model whose output has a score for each position and token. Without one, the data holds saved predictions."""
+    """A model whose output has a score for each position and token."""
     sequence: str | None = None
     label: str | None = None
     predicted: str | None = None
     score: str | None = None
-    """The column with the probability of the predicted token."""
+    """The column with the probability of the predicted token, or the array `probabilities` or `logits`."""
     padding: str = "-100"
     """The label of positions that do not count."""
     bins: int = Field(15, ge=1, le=1000)
@@ -59,6 +59,8 @@ def check(settings: Settings, context: Context) -> Record:
     sample = Sample(settings, context)
     table = sample.table
     label = _column(table, settings.label, (*LABEL_NAMES, "true_token"), "label")
+    if settings.model is not None and table.width(label) == 1:
+        raise context.error("a model needs a row for each sequence, with its labels as an array", "model")
     tokens = _from_arrays(sample, label, settings) if table.width(label) > 1 else _from_rows(table, label, settings)
     if not len(tokens.rows):
         raise table.error("every label is padding", column=label)
@@ -114,6 +116,10 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
     table = sample.table
     labels, saved = table.matrix([label]), table.find(*PROBABILITIES, *LOGITS)
     if saved and settings.model is None:
+        if settings.score is None:
+            refuse_two_sources(sample.context, table, saved, [label, saved, sample.group], "score")
+        elif table.column(settings.score) != saved:
+            raise sample.context.error(f"beside an array of labels, the scores are the array '{saved}'", "score")
         scores, logits = table.matrix([saved]), saved == table.find(*LOGITS)
     elif not sample.context.models:
         raise table.error("there is no entry 'probabilities' or 'logits' of shape [sequences, positions, tokens]")

@@ -74,3 +74,9 @@ def test_a_misspelt_column_does_not_shrink_the_domain():
     with pytest.raises(InputError, match="no column for 'speed'.*did you mean 'sped'"):
         workbench.data_quality(data, domain=domain, require="coverage > 0.1")
     assert workbench.data_quality(data, domain=domain, require="coverage > 0.1", columns="gap").outcome == "holds"
+
+
+def test_a_range_of_the_domain_counts_whatever_its_name():
+    data = {"x": np.linspace(0, 1, 50), "time": np.linspace(0, 20, 50)}
+    record = workbench.data_quality(data, domain={"x": (0, 1), "time": (0, 10)}, require="outside_domain == 0")
+    assert (record.outcome, record.values["outside_domain"]) == ("violated", 0.5)
