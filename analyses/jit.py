@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +28,15 @@ class _Notice(event.Listener):
         pass
 
 
+class _Cache(FunctionCache):
+    """Before it loads anything, numba's own imports the whole compiler and SciPy. Machine code needs only the heap."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 _NOTICE = _Notice()
 event.register("numba:compile", _NOTICE)
 
@@ -34,6 +45,6 @@ def jit(function: Function, **options: Any) -> Function:
     """The machine code is kept beside the source or, where that is read-only, in the user's cache folder."""
     compiled = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # neither place can be written, so each process compiles for itself
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     _NOTICE.kernels.add(compiled)
     return cast(Function, compiled)

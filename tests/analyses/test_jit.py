@@ -5,6 +5,17 @@ import sys
 import pytest
 
 SOURCE = "from analyses.jit import jit\n\n@jit\ndef double(x):\n    return 2 * x\n\nprint(double(21))\n"
+ALLOCATING = """
+import sys
+import numpy as np
+from analyses.jit import jit
+
+@jit
+def total(count):
+    return np.zeros(count).size + count
+
+print(total(5), "numba.np.linalg" in sys.modules)
+"""
 
 
 @pytest.mark.parametrize("home_is_writable", [True, False])
@@ -18,3 +29,9 @@ def test_a_read_only_install_compiles_once_if_any_cache_can_be_written(tmp_path,
     assert first.stdout == second.stdout == "42\n"
     assert "compiling" in first.stderr
     assert ("compiling" not in second.stderr) == home_is_writable
+
+
+def test_a_cached_kernel_runs_without_the_compiler(tmp_path):
+    (tmp_path / "kernel.py").write_text(ALLOCATING)
+    printed = [subprocess.check_output([sys.executable, tmp_path / "kernel.py"], text=True) for _ in range(2)]
+    assert printed == ["10 True\n", "10 False\n"]

@@ -8,7 +8,8 @@ import numpy as np
 
 from analyses.traces.stl.trace import Floats, Indices
 
-INTERPRETED_CELLS = 100_000  # Python gets through about this many in the time that numba takes to start
+# Python gets through these sooner than numba starts. It is less than a block, so a long trace never runs as Python.
+INTERPRETED_CELLS = 60_000
 
 
 class _Kernel:
