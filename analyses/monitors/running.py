@@ -13,14 +13,13 @@ from analyses.monitors.plots import run_plot
 from analyses.monitors.quality import CLAUSE, SHARED_INPUTS, figure_name
 from analyses.monitors.runs import Run, sliding
 from analyses.traces.stl.reading import Layout, Needs
+from analyses.traces.stl.stream import STREAM, read_samples
 from analyses.traces.stl.trace import Options, Trace
 from encoders.network import Floats
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import SECONDS, Expression, names
-from specs.tables.stream import read_rows
 
-STREAM = "the stream"
 MOST_LISTED = 1000
 
 Event = dict[str, Any]
@@ -35,10 +34,11 @@ def own_signals(monitor: Monitor) -> list[str]:
     return [*_findings_signals(monitor), *monitor.baseline.outputs.names]
 
 
-def needed_columns(monitor: Monitor, formula: str | None) -> list[str]:
+def needs_of(monitor: Monitor, formula: str | None) -> Needs:
     """A formula may name any column of the log."""
-    named = () if formula is None else names(parse_formula(formula))
-    return list(dict.fromkeys([*monitor.columns, *(name for name in named if name not in own_signals(monitor))]))
+    asked = Needs(()) if formula is None else Needs.of(parse_formula(formula))
+    logged = (name for name in asked.signals if name not in own_signals(monitor))
+    return Needs(tuple(dict.fromkeys([*monitor.columns, *logged])), time=False, unit=asked.unit)
 
 
 def signals_of(monitor: Monitor, run: Run, scores: Scores, *, outputs: bool) -> dict[str, Floats]:
@@ -172,21 +172,20 @@ def check_stream(
     monitor: Monitor, lines: Iterable[str], layout: Layout, formula: str | None, emit: Emit, *, windows: bool = False
 ) -> Record:
     """Emits each event as soon as its row has arrived, in bounded memory. `windows` adds one with each score."""
-    findings, columns = Findings(monitor), tuple(needed_columns(monitor, formula))
+    findings, needs = Findings(monitor), needs_of(monitor, formula)
+    columns = needs.signals
     temporal, judge = None if formula is None else parse_formula(formula), None
-    times, values, count = np.full(monitor.window, -np.inf), np.zeros((monitor.window, len(columns))), 0
-    for count, row in enumerate(read_rows(lines, columns, time=layout.time_names, name=STREAM), 1):
+    times, values, count = np.zeros(monitor.window), np.zeros((monitor.window, len(columns))), 0
+    for count, row in enumerate(read_samples(lines, columns, layout), 1):
         if count == 1:
             timed = row.time is not None
-            scale = float(SECONDS[layout.clock(row.clock or None, Needs(columns, time=False), STREAM)[1]])
+            scale = float(SECONDS[layout.clock(row.clock or None, needs, STREAM, row.time or 0.0)[1]])
             if temporal is not None:
                 from analyses.traces.stl import online
 
                 _require_time(temporal, timed, STREAM)
                 judge = online.Monitor(temporal, _options(monitor, timed))
         time = count - 1.0 if row.time is None else row.time * scale
-        if time <= times[-1]:
-            raise InputError("time repeats or runs backwards; a stream is one run", STREAM, f"line {row.line}")
         times[:-1], values[:-1] = times[1:], values[1:]
         times[-1], values[-1] = time, row.values
         if count < monitor.window:
@@ -204,17 +203,10 @@ def check_stream(
                 events.insert(0, plain({"event": "window", "time": time, "signals": own}))
         for event in events:
             emit(event)
-    if not count:
-        raise InputError("the table is empty: it has no rows of data", STREAM)
     for event in findings.end_run(STREAM, count):
         emit(event)
     if judge is None or not judge.samples:
         return findings.record()
-    from analyses.traces.stl.record import verdict_record
-
     for alarm in judge.close():
         emit(alarm.to_json() | {"event": "violation"})
-    clock = Trace(np.empty(0), {})
-    return _temporal(
-        verdict_record(judge.formula, judge.verdict(), clock, judge.options, judge.longest_period), findings
-    )
+    return _temporal(judge.record(), findings)

@@ -31,13 +31,15 @@ class Run:
         return self.values[:, [self.columns.index(column) for column in columns]]
 
 
-def read_runs(tables: Mapping[str, TableSource], columns: Sequence[str], layout: Layout) -> list[Run]:
+def read_runs(
+    tables: Mapping[str, TableSource], columns: Sequence[str], layout: Layout, *, needs_unit: bool = False
+) -> list[Run]:
     wanted, runs = tuple(dict.fromkeys(columns)), []
     for name, source in tables.items():
         table = read_table(source, name)
         _require_distinct(table, wanted)
         timed = table.find(*layout.time_names) is not None
-        for trace in read_traces(table, name, Needs(wanted, time=False), layout):
+        for trace in read_traces(table, name, Needs(wanted, time=False, unit=needs_unit), layout):
             values = np.column_stack([trace.signals[column] for column in wanted])
             runs.append(Run(trace.name, trace.time * float(SECONDS[trace.unit]), values, wanted, timed))
     return runs

@@ -283,3 +283,9 @@ def test_thresholds_that_list_no_runs_open_and_state_the_assumption(thresholds, 
     listed, unlisted = (workbench.conformance(FINE, thresholds=at) for at in (thresholds, tmp_path / "unlisted.json"))
     assert unlisted.values == listed.values
     assert ["does not list" in " ".join(each.assumptions) for each in (listed, unlisted)] == [False, True]
+
+
+def test_a_dated_stream_needs_a_unit_as_a_file_does():
+    with pytest.raises(InputError, match="needs a time_unit"):
+        lines = ["time,force,x", "2026-03-01 10:00:00,0,0"]
+        workbench.conformance(stream=lines, physics=SPRING | {"time_unit": None}, calibration=HEALTHY)

@@ -1,12 +1,9 @@
 """`workbench conformance calibrate | check | watch`"""
 
 import argparse
-import json
-import sys
 from typing import Any
 
-from analyses.evidence import exit_status
-from specs.errors import InputError
+from workbench.cli._stream import piped_lines, print_end, print_event
 from workbench.cli.output import show
 
 
@@ -45,14 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
     options = {name: value for name, value in vars(arguments).items() if name not in own}
     if arguments.step != "watch":
         return show(conformance(**options), as_json=arguments.json)
-    if sys.stdin.isatty():
-        raise InputError("pipe a stream to stdin, or give files to `workbench conformance check`")
 
     def emit(event: dict[str, Any]) -> None:
         if arguments.windows or event["event"] != "window":
-            print(json.dumps(event, allow_nan=False), flush=True)
+            print_event(event)
 
-    lines = (line.decode(errors="replace") for line in sys.stdin.buffer)
-    record = conformance(**options, stream=lines, on_event=emit)
-    emit({"event": "end", **record.to_json()})
-    return exit_status([record])
+    lines = piped_lines("give files to `workbench conformance check`")
+    return print_end(conformance(**options, stream=lines, on_event=emit))

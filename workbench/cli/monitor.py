@@ -1,13 +1,10 @@
 """`workbench monitor train | calibrate | assess | run`"""
 
 import argparse
-import json
-import sys
-from typing import Any
 
 import workbench
-from analyses.evidence import exit_status
 from specs.errors import InputError
+from workbench.cli._stream import piped_lines, print_end, print_event
 from workbench.cli.output import show
 
 FUNCTIONS = {"train": "train_monitor", "calibrate": "calibrate_monitor", "assess": "assess_monitor", "run": "monitor"}
@@ -58,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     own = ("handler", "step", "json")
     options = {name: value for name, value in vars(arguments).items() if name not in own and value is not None}
     if arguments.step == "run" and options["runs"] in ([], ["-"]):
-        return _watch(options | {"runs": None})
+        options |= {"runs": None, "stream": piped_lines("name the files to check")}
+        return print_end(workbench.monitor(**options, on_event=print_event))
     if options.pop("windows", False):
         raise InputError("--windows is for a stream; pipe the file to stdin")
     if "others" in options:
@@ -68,16 +66,3 @@ def run(arguments: argparse.Namespace) -> int:
             dict(zip(("kind", "size"), each.split("=", 1), strict=False)) for each in options["faults"]
         ]
     return show(getattr(workbench, FUNCTIONS[arguments.step])(**options), as_json=arguments.json)
-
-
-def _watch(options: dict[str, Any]) -> int:
-    if sys.stdin.isatty():
-        raise InputError("pipe a stream to stdin, or name the files to check")
-
-    def emit(event: dict[str, Any]) -> None:
-        print(json.dumps(event, allow_nan=False), flush=True)
-
-    lines = (line.decode(errors="replace") for line in sys.stdin.buffer)
-    record = workbench.monitor(**options, stream=lines, on_event=emit)
-    emit({"event": "end", **record.to_json()})
-    return exit_status([record])

@@ -1,12 +1,9 @@
 """`workbench stl FORMULA TRACE...`"""
 
 import argparse
-import json
 import sys
-from typing import Any
 
-from analyses.evidence import exit_status
-from specs.errors import InputError
+from workbench.cli._stream import piped_lines, print_end, print_event
 from workbench.cli.output import show
 
 OPTIONS = {
@@ -33,19 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the record as JSON")
 
 
-def _print_line(event: dict[str, Any]) -> None:
-    print(json.dumps(event, allow_nan=False), flush=True)
-
-
 def run(arguments: argparse.Namespace) -> int:
     from workbench.api.stl import stl
 
-    if not arguments.traces and sys.stdin.isatty():
-        raise InputError("give a trace file, or pipe a stream to stdin")
-    traces = [sys.stdin.buffer if trace == "-" else trace for trace in arguments.traces or ["-"]]
+    traces = [sys.stdin.buffer if trace == "-" else trace for trace in arguments.traces]
+    traces = traces or [piped_lines("give a trace file").buffer]
     options = {name: getattr(arguments, name) for name in (*OPTIONS, "dense", "at_least", "cross_check")}
-    record = stl(arguments.formula, *traces, on_alarm=lambda alarm: _print_line(alarm.to_json()), **options)
-    if isinstance(traces[0], str):
-        return show(record, as_json=arguments.json)
-    _print_line({"event": "end", **record.to_json()})
-    return exit_status([record])
+    record = stl(arguments.formula, *traces, on_alarm=lambda alarm: print_event(alarm.to_json()), **options)
+    return show(record, as_json=arguments.json) if isinstance(traces[0], str) else print_end(record)

@@ -74,6 +74,9 @@ def _misplaced(planned: Quantities, own: Quantities) -> int | None:
     return None
 
 
-def load_runs(settings: RunSettings, context: Context, columns: Sequence[str]) -> list[Run]:
+def load_runs(
+    settings: RunSettings, context: Context, columns: Sequence[str], *, needs_unit: bool = False
+) -> list[Run]:
     with context.at("runs"):
-        return read_runs(context.sources(settings.runs), columns, Layout(settings.time, settings.run))
+        layout = Layout(settings.time, settings.run)
+        return read_runs(context.sources(settings.runs), columns, layout, needs_unit=needs_unit)

@@ -5,7 +5,7 @@ from typing import Annotated
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
-from analyses.monitors.running import check_runs, needed_columns
+from analyses.monitors.running import check_runs, needs_of
 from specs.plan.settings import Stricter
 
 
@@ -17,7 +17,8 @@ class Settings(MonitorSettings):
 def check(settings: Settings, context: Context) -> Record:
     monitor = load_monitor(settings, context)
     with context.at("formula"):
-        runs = load_runs(settings, context, needed_columns(monitor, settings.formula))
+        needs = needs_of(monitor, settings.formula)
+        runs = load_runs(settings, context, needs.signals, needs_unit=needs.unit)
         return check_runs(monitor, runs, settings.formula)
 
 

@@ -12,12 +12,8 @@ from analyses.traces.conformance.reading import no_time, time_scale
 from analyses.traces.conformance.record import alarm_record, temporal_record
 from analyses.traces.stl.online import Monitor
 from analyses.traces.stl.reading import Layout
-from analyses.traces.stl.record import verdict_record
-from analyses.traces.stl.trace import Trace
-from specs.errors import InputError
-from specs.tables.stream import read_rows
+from analyses.traces.stl.stream import STREAM, read_samples
 
-SOURCE = "the stream"
 ROWS_FOR_PERIOD = 20
 
 Event = dict[str, Any]
@@ -28,7 +24,7 @@ class Watcher:
 
     def __init__(self, calibration: Calibration, formula: str | None = None, allow_gaps: bool = False) -> None:
         self._calibration = calibration
-        self._findings = Findings(SOURCE, calibration, calibration.miner(), allow_gaps)
+        self._findings = Findings(STREAM, calibration, calibration.miner(), allow_gaps)
         self._monitor = None
         if formula is not None:
             self._monitor = Monitor(
@@ -40,17 +36,13 @@ class Watcher:
 
     def read(self, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Record:
         """Read CSV or JSON lines until they end, and emit each event as soon as it is known."""
-        physics, latest, scale = self._calibration.physics, -np.inf, 0.0
-        for row in read_rows(lines, physics.signals, time=layout.time_names, name=SOURCE):
+        physics, scale = self._calibration.physics, 0.0
+        for row in read_samples(lines, physics.signals, layout):
             if row.time is None:
-                raise no_time(layout, SOURCE)
-            if row.time <= latest:
-                raise InputError("time repeats or runs backwards; a stream is one run", SOURCE, f"line {row.line}")
-            latest, scale = row.time, scale or time_scale(physics, row.clock)
+                raise no_time(layout, STREAM)
+            scale = scale or time_scale(physics, row.clock, row.dated, STREAM)
             for event in self._push(row.time * scale, row.values):
                 emit(event)
-        if not self._count:
-            raise InputError("the table is empty: it has no rows of data", SOURCE)
         for event in self._close():
             emit(event)
         return self._record()
@@ -61,11 +53,11 @@ class Watcher:
         if self._count <= ROWS_FOR_PERIOD:
             self._first_times.append(time)
         if self._count == ROWS_FOR_PERIOD:
-            self._calibration.require_period(SOURCE, np.array(self._first_times))
+            self._calibration.require_period(STREAM, np.array(self._first_times))
         return self._fit() if (self._count - 1) % self._calibration.stride == 0 else []
 
     def _close(self) -> list[Event]:
-        self._calibration.require_period(SOURCE, np.array(self._first_times))
+        self._calibration.require_period(STREAM, np.array(self._first_times))
         events = self._fit(last=True)
         if self._monitor and self._findings.windows:
             events += [alarm.to_json() for alarm in self._monitor.close()]
@@ -75,9 +67,7 @@ class Watcher:
         monitor = self._monitor
         if monitor is None or not self._findings.windows:
             return alarm_record([self._findings])
-        clock = Trace(np.empty(0), {}, unit=monitor.unit)
-        temporal = verdict_record(monitor.formula, monitor.verdict(), clock, monitor.options, monitor.longest_period)
-        return temporal_record(monitor.formula, temporal, [self._findings])
+        return temporal_record(monitor.formula, monitor.record(), [self._findings])
 
     def _fit(self, *, last: bool = False) -> list[Event]:
         miner, gaps = self._findings.miner, self._findings.miner.gaps

@@ -1,21 +1,22 @@
 """Turns tables into runs whose times are in the equations' unit."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from analyses.traces.conformance.mining import Run
 from analyses.traces.conformance.settings import Physics
-from analyses.traces.stl.reading import UNITS, Layout, Needs, read_traces
+from analyses.traces.stl.reading import Layout, Needs, read_traces, unit_in_name
 from specs.errors import InputError
 from specs.expressions.tree import SECONDS
 from specs.tables.read import TableSource, read_table
 
 
-def time_scale(physics: Physics, column: str) -> float:
+def time_scale(physics: Physics, column: str, dated: bool, source: str) -> float:
     """What to multiply a time column by. Numbers are in the equations' unit, unless the column's name has another."""
-    unit = UNITS.get(re.split(r"[\W_]+|^timestamp|^time", column.lower().rstrip(")] "))[-1])
+    if dated and not physics.time_unit:
+        raise InputError("the times are dates, so the physics needs a time_unit, such as s or min", source)
+    unit = "s" if dated else unit_in_name(column)
     return float(SECONDS[unit] / SECONDS[physics.time_unit]) if unit and physics.time_unit else 1.0
 
 
@@ -34,9 +35,7 @@ def read_runs(
         column = table.column(layout.time) if layout.time else table.find(*layout.time_names)
         if column is None:
             raise no_time(layout, table.source)
-        if table.is_dated(column) and not physics.time_unit:
-            raise InputError("the times are dates, so the physics needs a time_unit, such as s or min", table.source)
-        scale = time_scale(physics, "time (s)" if table.is_dated(column) else column)
+        scale = time_scale(physics, column, table.is_dated(column), table.source)
         if fault:
             table.numbers(fault)  # refuses a missing label
         for trace in read_traces(table, name, wanted, layout):

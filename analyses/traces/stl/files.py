@@ -9,13 +9,13 @@ import numpy as np
 from analyses.evidence import Record
 from analyses.traces.stl.online import Alarm, Monitor
 from analyses.traces.stl.reading import Layout, Needs, read_traces
-from analyses.traces.stl.record import assess, verdict_record
+from analyses.traces.stl.record import assess
 from analyses.traces.stl.stock import cross_check
+from analyses.traces.stl.stream import STREAM, read_samples
 from analyses.traces.stl.trace import Options, Trace
 from specs.errors import InputError
 from specs.expressions.tree import Expression, names
 from specs.tables.read import TableSource
-from specs.tables.stream import read_rows
 
 CHUNK_BYTES = 1 << 20
 
@@ -83,26 +83,17 @@ def assess_stream(
                 on_alarm(alarm)
 
     lines = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
-    latest = -np.inf
     try:
-        for index, row in enumerate(read_rows(lines, signals, time=layout.time_names)):
+        for index, row in enumerate(read_samples(lines, signals, layout)):
             if monitor is None:
-                period, unit = layout.clock(row.clock or None, Needs.of(formula), "stdin")
+                period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM, row.time or 0.0)
                 monitor = Monitor(formula, options, unit)
-            time = index * period if row.time is None else row.time
-            if time <= latest:
-                raise InputError("time repeats or runs backwards; a stream is one run", "stdin", f"line {row.line}")
-            if index == 1 and row.clock:
-                layout.refuse_serial_dates(np.array([latest, time]), row.clock, "stdin")
-            waiting.append((latest := time, *row.values))
+            waiting.append((index * period if row.time is None else row.time, *row.values))
     finally:
         flush()  # a bad row does not swallow the alarms before it
-    if monitor is None:
-        raise InputError("the table is empty: it has no rows of data", "stdin")
+    assert monitor
     for alarm in monitor.close():
         on_alarm(alarm)
-    record = verdict_record(
-        formula, monitor.verdict(), Trace(np.empty(0), {}, unit=unit), options, monitor.longest_period
-    )
+    record = monitor.record()
     record.values["samples"] = monitor.samples
     return record

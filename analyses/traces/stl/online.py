@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analyses.evidence import plain
+from analyses.evidence import Record, plain
 from analyses.traces.stl.explain import causes
 from analyses.traces.stl.judgement import Judgement, Verdict
+from analyses.traces.stl.record import verdict_record
 from analyses.traces.stl.trace import PERIODS_FOR_MEDIAN, Options, Trace
 from analyses.traces.stl.visitor import HIGH, robustness
 from analyses.traces.stl.watch import Moment, Watch, runs
@@ -84,6 +85,10 @@ class Monitor:
             self.close()
         assert self._verdict is not None
         return self._verdict
+
+    def record(self) -> Record:
+        clock = Trace(np.empty(0), {}, unit=self.unit)
+        return verdict_record(self.formula, self.verdict(), clock, self.options, self.longest_period)
 
     def _alarms(self) -> list[Alarm]:
         alarms = [alarm for watch in self._reported for alarm in self._episodes(watch)]

@@ -1,7 +1,7 @@
 """Turns a table into traces: finds its time, its unit and its runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,6 +27,7 @@ UNITS = {word: unit for unit in SECONDS for word in (unit, *_UNIT_WORDS.get(unit
 _CLOCKS = ("time", "timestamp", "datetime", "t", "elapsed")
 TIME_NAMES = (*_CLOCKS, *(f"{clock}_{word}" for clock in ("time", "timestamp") for word in UNITS), "t_s", "t_ms")
 TIME_NAMES += ("date", "step", "timestep")
+LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 RUN_NAMES = ("run", "run_id", "trace", "trace_id", "episode", "episode_id", "trial")
 OWNER_NAMES = ("id", "subject", "subject_id", "patient", "patient_id", "scenario")  # runs only where time restarts
 
@@ -65,12 +66,12 @@ class Layout:
         return () if self.period is not None else (self.time,) if self.time else TIME_NAMES
 
     def refuse_serial_dates(self, time: Floats, column: str, source: str) -> None:
-        if not self.time_unit and _unit_word(column) not in UNITS and may_be_serial_dates(time):
+        if not self.time_unit and not unit_in_name(column) and may_be_serial_dates(time):
             advice = "put the unit in the column's name, as in 'time (d)' or 'time (s)'"
             raise InputError(f"the times may be a spreadsheet's dates, which count days; {advice}", source)
 
-    def clock(self, column: str | None, needs: Needs, source: str) -> tuple[float, str]:
-        """The time between rows, for want of a column, and the unit of time."""
+    def clock(self, column: str | None, needs: Needs, source: str, first: float) -> tuple[float, str]:
+        """The time between rows, for want of a column, and the unit of time. `first` is the first row's time."""
         if column is None:
             if self.time or (needs.time and self.period is None):
                 cause = f"there is no time column '{self.time or 'time'}'; name it with --time, or give --period"
@@ -79,15 +80,21 @@ class Layout:
             return period, unit or UNITS[self.time_unit or "s"]
         if self.time_unit:
             return 1.0, UNITS[self.time_unit]
-        stated = split_unit(column)[1].lower() or ("step" if column.lower().endswith("step") else "")
-        if stated and stated not in UNITS and needs.unit:
-            raise InputError(f"the unit of '{column}' is not one of time; give --time-unit", source)
-        return 1.0, UNITS.get(_unit_word(column), "s")
+        if named := unit_in_name(column):
+            return 1.0, named
+        advice = "put the unit in its name, as in 'time (ms)', or give `stl` a --time-unit"
+        if needs.unit and (split_unit(column)[1] or column.lower().endswith("step")):
+            raise InputError(f"the unit of '{column}' is not one of time; {advice}", source)
+        if needs.unit and first > LATEST_EPOCH_SECONDS:
+            raise InputError(f"'{column}' starts at {first:.3g}, too late for seconds since 1970; {advice}", source)
+        return 1.0, "s"
 
 
-def _unit_word(column: str) -> str:
-    """The part of a name such as `time (ms)` or `time_ms` that would be its unit."""
-    return split_unit(column)[1].lower() or re.sub("^(timestamp|time)", "", re.split(r"[\s_.-]", column.lower())[-1])
+def unit_in_name(column: str) -> str | None:
+    """The unit of time that ends a name such as `time (ms)`, `time_ms`, `t/ms` or `elapsedMs`."""
+    name, bracketed = split_unit(column)
+    last_word = re.split(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])|(?i:^timestamp|^time)", name)[-1]
+    return UNITS.get((bracketed or last_word).casefold())
 
 
 def _runs(table: DataTable, column: str | None) -> dict[str, Indices | slice]:
@@ -109,6 +116,18 @@ def _run_column(table: DataTable, layout: Layout, time: Floats) -> str | None:
     return column if column and 2 * len(np.unique(table.labels(column))) <= len(table) else None
 
 
+def _midnights(table: DataTable, column: str, runs: Iterable[Indices | slice]) -> Floats | float:
+    """What to add to times of day, where a `date` column beside them changes within a run."""
+    date = table.find("date")
+    if date is None or not table.is_dated(date) or not re.match(r"\d+:", table.texts(column)[0]):
+        return 0.0
+    days = np.array(table.texts(date))
+    if all(len(set(days[rows]) - {""}) <= 1 for rows in runs):
+        return 0.0
+    midnights = table.times(date)
+    return 0.0 if (midnights % float(SECONDS["d"])).any() else midnights
+
+
 def _check_order(table: DataTable, column: str | None, time: Floats, rows: Indices | slice) -> None:
     if (wrong := time[1:] <= time[:-1]).any():
         at = int(wrong.argmax())
@@ -127,12 +146,14 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     signals = {signal: table.numbers(signal, missing=True, infinite=True) for signal in needs.signals}
     column = table.column(layout.time) if layout.time else table.find(*layout.time_names)
     dated = column is not None and table.is_dated(column)
-    period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
     time = table.times(column) if column else np.arange(len(table), dtype=float)
+    period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source, time[0])
     if column and not dated:
         layout.refuse_serial_dates(time, column, table.source)
     run_column = _run_column(table, layout, time)
     runs = _runs(table, None if run_column in signals and not layout.run else run_column)
+    if column and dated:
+        time = time + _midnights(table, column, runs.values())
     for label, rows in runs.items():
         own = time[rows] if column else period * np.arange(len(time[rows]), dtype=float)
         _check_order(table, column, own, rows)

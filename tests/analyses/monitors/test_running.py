@@ -137,3 +137,17 @@ def test_a_faulty_run_cannot_pass_by_the_threshold_that_it_set(deviation, tmp_pa
     with pytest.raises(InputError, match="calibrated the monitor"):
         workbench.monitor(path, faulty, formula=formula)
     assert workbench.monitor(path, faulty, formula="always (smooth < 11)").outcome == "violated"
+
+
+def test_a_formula_in_seconds_refuses_milliseconds_since_1970(deviation):
+    run = CALM | {"time": 1.7e12 + 1000 * CALM["time"]}
+    for source in ({"runs": run}, {"stream": as_lines(run)}):
+        with pytest.raises(InputError, match="too late for seconds"):
+            workbench.monitor(deviation, formula="always[0,10s] (level < 20)", **source)
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_stdin_may_have_any_line_ends(deviation, monkeypatch, line_end):
+    content = line_end.join(as_lines(changed(20, 15))).encode("utf-8-sig")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content), encoding="ascii", newline="\n"))
+    assert main(["monitor", "run", str(deviation)]) == 1

@@ -178,3 +178,38 @@ def test_the_command_prints_a_stream_as_json_lines(monkeypatch, capsys):
 def test_a_unit_in_the_name_settles_serial_dates(column, outcome):
     data = {column: 45364.25 + np.arange(4) / 86400, "x": [1, 1, 1, 0]}
     assert workbench.stl("always[0,1500ms] x > 0", data).outcome == outcome
+
+
+DIP = np.where(np.arange(200) == 20, -1, 1)  # after 2 s, at 10 Hz
+
+
+def file_and_stream(table):
+    return table, io.BytesIO(as_csv(table).encode())
+
+
+@pytest.mark.parametrize("name", ["t/ms", "elapsedMs", "ElapsedMilliseconds", "TimeMS", "clock [ms]"])
+def test_a_unit_is_found_however_the_name_joins_it(name):
+    for source in file_and_stream({name: 100 * np.arange(200), "x": DIP}):
+        assert workbench.stl("always[0,10s](x > 0)", source, time=name).values["first_violation"] == 2000
+
+
+def test_milliseconds_since_1970_are_not_taken_for_seconds():
+    table = {"timestamp": 1_700_000_000_000 + 100 * np.arange(200), "x": DIP}
+    for source in file_and_stream(table):
+        with pytest.raises(InputError, match="too late for seconds"):
+            workbench.stl("always[0,10s](x > 0)", source)
+    assert workbench.stl("always[0,10s](x > 0)", table, time_unit="ms").outcome == "violated"
+    assert workbench.stl("always[0,10000](x > 0)", table).outcome == "violated"
+
+
+@pytest.mark.parametrize(
+    ("times", "outcome"),
+    [
+        (["23:59:58", "23:59:59", "00:00:00", "00:00:01"], "holds"),
+        (["10:00:00", "10:00:01", "10:00:02", "10:00:03"], "inconclusive"),
+        ([f"2024-03-13 10:00:0{second}" for second in range(4)], "holds"),
+    ],
+)
+def test_a_date_column_completes_times_of_day(times, outcome):
+    table = {"Date": ["13.03.2024"] * 2 + ["14.03.2024"] * 2, "Time": times, "x": [0, 0, 1, 1]}
+    assert workbench.stl("eventually[0,2s](x > 0)", table).outcome == outcome
