@@ -19,7 +19,7 @@ from analyses.formal.neuron_search import NeuronSearch
 from analyses.formal.target import Target, Violation
 from analyses.formal.transcript import Transcript
 from encoders.network import Arithmetic, Floats, Network
-from specs.query import Query
+from specs.query import Query, Region
 
 Search = BoxSearch | NeuronSearch
 
@@ -90,24 +90,20 @@ class _Run:
             active = [region for region in active if next(region, False)]
 
     def _decide_region(self, index: int) -> Iterator[bool]:
-        region = self._query.regions[index]
+        region, proof = self._query.regions[index], None
         # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
-        arithmetic: Arithmetic = "real" if self._failures else self._options.arithmetic
-        transcript = Transcript() if self._options.certify else None
-        if region.cases:
-            target = Target(self._network, region, arithmetic, self._confirm, self._crew)
-            proof = yield from self._prove(target, index if arithmetic == self._options.arithmetic else None)
-            if proof is None:
-                if arithmetic == "model":
-                    proof = yield from self._prove(Target(self._network, region, "real", self._confirm, self._crew))
-                self._failures.add("undecided" if proof is None else "rounding")
-                return
-            if transcript:
-                proof.write(transcript)
-            if arithmetic != self._options.arithmetic:
-                return
+        is_real = self._options.arithmetic == "real"
+        if region.cases and (is_real or not self._failures):
+            proof = yield from self._prove(region, self._options.arithmetic, index)
+        if region.cases and proof is None:
+            over_reals = None if is_real else (yield from self._prove(region, "real"))
+            self._failures.add("undecided" if over_reals is None else "rounding")
+            return
         self._shares[index] = 1.0
-        if transcript:
+        if self._options.certify:
+            transcript = Transcript()
+            if proof:
+                proof.write(transcript)
             transcript.end_region()
             self._proofs[index] = transcript.take()
 
@@ -121,7 +117,11 @@ class _Run:
             return {boxes: 1.0, neurons: 0.05}
         return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
 
-    def _prove(self, target: Target, index: int | None = None) -> Generator[bool, None, Search | None]:
+    def _prove(
+        self, region: Region, arithmetic: Arithmetic, index: int | None = None
+    ) -> Generator[bool, None, Search | None]:
+        """The search that succeeded, if one does. Its progress counts as that of the region with this index."""
+        target = Target(self._network, region, arithmetic, self._confirm, self._crew)
         with closing(NeuronSearch(target, self._options.certify)) as neurons:
             return (yield from self._alternate(target, self._strategies(target, neurons), index))
 

@@ -11,8 +11,8 @@ from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_domain, open_neurons
 
-# The first two stages use default and then tuned slopes; the others split for each bound.
-STAGES = (Effort(0, 0), Effort(0, 1), Effort(8, 2), Effort(16, 4), Effort(24, 12), Effort(40, 32))
+DEFAULT_SLOPES, TUNED_SLOPES = Effort(rounds=0, leaves=0), Effort(rounds=0, leaves=1)  # neither splits for a bound
+STAGES = (DEFAULT_SLOPES, TUNED_SLOPES, Effort(8, 2), Effort(16, 4), Effort(24, 12), Effort(40, 32))
 WORTHWHILE = 0.93  # tightening goes on while a stage leaves at most this share of the worst bound
 
 
@@ -65,7 +65,7 @@ class NeuronSearch:
                 self._keep(tree.body())
                 self.proved = True
                 return
-            if last or (tree.stuck and effort.leaves):
+            if last or (tree.stuck and effort != DEFAULT_SLOPES):
                 break
         target.offer(self.worst_input)
 
@@ -73,7 +73,7 @@ class NeuronSearch:
         target = self._target
         if effort.rounds:
             return (yield from prove_lemmas(target, self._domain, effort, self._transcript))
-        steps, transcript = (TUNING_STEPS, self._transcript) if effort.leaves else (0, None)
+        steps, transcript = (TUNING_STEPS, self._transcript) if effort == TUNED_SLOPES else (0, None)
         return narrow_bounds(target.graph, self._domain, target.crew, steps, transcript) == target.graph.layer_count
 
     def _cost(self, effort: Effort) -> int:

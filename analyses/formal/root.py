@@ -6,8 +6,6 @@ from analyses.formal.crew import Crew
 from analyses.formal.kernels import native
 from analyses.formal.kernels.layout import (
     AFFINE,
-    FEEDS_CURVE,
-    FEEDS_RELU,
     LANES,
     PAIRS,
     Domain,
@@ -15,6 +13,7 @@ from analyses.formal.kernels.layout import (
     Graph,
     Ints,
     TightenJob,
+    shapes_a_relaxation,
 )
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_slots, new_work, open_neurons
@@ -60,10 +59,8 @@ def narrow_bounds(
 
 
 def wanted_neurons(graph: Graph, domain: Domain, layer: int) -> Ints:
-    """A layer's neurons whose bounds shape a relaxation."""
     own = slice(graph.start[layer], graph.start[layer + 1])
-    role, unstable = domain.role[own], (domain.low[own] < 0) & (domain.high[own] > 0)
-    return own.start + np.flatnonzero((role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & unstable))
+    return own.start + np.flatnonzero(shapes_a_relaxation(domain.role[own], domain.low[own], domain.high[own]))
 
 
 def shares(count: int, parts: int, block: int) -> list[slice]:

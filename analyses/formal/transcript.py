@@ -1,4 +1,4 @@
-"""Writes down what a search did, as the body of a certificate. docs/certificates.md defines the format."""
+"""Writes down what a search did, as the body of a certificate. docs/certificate-format.md defines the format."""
 
 import zlib
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from analyses.cores import core_count
+from analyses.cores import granted_cores
 from analyses.evidence import Record
 from analyses.formal.decision import Options
 from analyses.formal.verdict import SOLVING
@@ -42,13 +42,13 @@ def finished(jobs: list[Job], threads: int | None, scheduler: str | None) -> Gen
     Each core gives its own rows a short try. A row that needs longer then has all cores for the rest of its limit.
     """
     by_model = sorted(range(len(jobs)), key=lambda index: jobs[index].instance.model)
-    spent, cores = dict.fromkeys(by_model, 0.0), threads or core_count()
+    spent = dict.fromkeys(by_model, 0.0)
     try:
         if scheduler:
             for index, record in _on_cluster(jobs, by_model, scheduler):
                 del spent[index]
                 yield index, record
-        elif cores > 1 and len(jobs) >= ROWS_WORTH_WORKERS:
+        elif len(jobs) >= ROWS_WORTH_WORKERS and (cores := threads or granted_cores()) > 1:
             for position, record in choose_executor(cores)(_first_try, [Task(jobs[i]) for i in by_model], Path()):
                 if isinstance(record, Record) and record.details["verdict"] != "timeout":
                     del spent[by_model[position]]

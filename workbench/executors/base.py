@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from analyses.cores import granted_cores
 from analyses.formal.decision import Cluster, Map
 from specs.errors import InputError, WorkbenchError
 
@@ -36,20 +37,13 @@ class Executor(Protocol):
         """Each task's index and `function(item, workplace)`, as they finish. The function and items must pickle."""
 
 
-def available_cores() -> int:
-    """Those that this process may use, within a container's quota."""
-    import loky
-
-    return int(loky.cpu_count())
-
-
 def choose_executor(jobs: int | None = None, scheduler: str | None = None) -> Executor:
     if jobs is not None and jobs < 1:
         raise InputError(f"the number of jobs must be at least 1, not {jobs}")
     if scheduler is None:
         from workbench.executors.local import LocalExecutor
 
-        return LocalExecutor(jobs or available_cores())
+        return LocalExecutor(jobs or granted_cores())
     try:
         from workbench.executors.cluster import ClusterExecutor
     except ModuleNotFoundError:

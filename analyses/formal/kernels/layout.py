@@ -33,6 +33,11 @@ CURVE_TERMS = 12  # two sides, three lines, slope and intercept
 CLOSED, SHRUNK, STUCK = -1, -2, -3
 
 
+def shapes_a_relaxation(role: Any, low: Any, high: Any) -> Any:
+    """Whether a neuron's bounds are worth tightening. For arrays, and in a kernel for one neuron."""
+    return (role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & (low < 0.0) & (high > 0.0))
+
+
 def lane_array(rows: int) -> LaneArray:
     """Zeros of shape [rows, LANES], aligned as vector loads need."""
     row_bytes = 8 * LANES

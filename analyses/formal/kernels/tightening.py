@@ -7,8 +7,6 @@ from analyses.formal.kernels.intervals import enclose, narrow
 from analyses.formal.kernels.layout import (
     AFFINE,
     CHOICE_STEPS,
-    FEEDS_CURVE,
-    FEEDS_RELU,
     PAIRS,
     STATE,
     Ints,
@@ -16,9 +14,12 @@ from analyses.formal.kernels.layout import (
     Reals,
     TightenJob,
     Work,
+    shapes_a_relaxation,
 )
 from analyses.formal.kernels.passes import add_in_lane, backward, begin, forward, is_reached
 from analyses.formal.kernels.tuning import keep_best, reset_bounds, reset_choices, restore_best, step_choices
+
+_is_wanted = inline(shapes_a_relaxation)
 
 
 @kernel
@@ -34,16 +35,10 @@ def _bound_block(work: Work, layer: int, count: int) -> Lanes:
     return bound
 
 
-@inline
-def _is_wanted(work: Work, neuron: int) -> bool:
-    role, domain = work.domain.role[neuron], work.domain
-    return (role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & (domain.low[neuron] < 0.0) & (domain.high[neuron] > 0.0))
-
-
 @kernel
 def refresh(work: Work, free: Ints, free_count: int, influence: Reals) -> bool:
     """Narrow all bounds to the current box, and note how much each `free` input moves each neuron bounded again."""
-    graph = work.graph
+    graph, domain = work.graph, work.domain
     for layer in range(-1, graph.layer_count):
         if not enclose(work, layer):
             return False
@@ -54,7 +49,7 @@ def refresh(work: Work, free: Ints, free_count: int, influence: Reals) -> bool:
             count = 0
             while neuron < end and count < PAIRS:
                 work.block[count] = neuron
-                count += _is_wanted(work, neuron)
+                count += _is_wanted(domain.role[neuron], domain.low[neuron], domain.high[neuron])
                 neuron += 1
             if work.stop[0]:
                 return False
