@@ -10,6 +10,7 @@ from reports.strength import edits
 
 # New measurements come with every release. Any other file says what is asked, so a change to it is flagged.
 _MEASUREMENTS = re.compile(r"\.(csv|tsv|txt|parquet|xlsx|npy|npz|onnx)(\.gz)?$", re.IGNORECASE)
+_REALISM = {"real": 2, "mixed": 1, "simulated": 0, "unstated": 0}
 _RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
 
 
@@ -52,6 +53,17 @@ def _plan_changes(old: Json, new: Json) -> Iterator[Change]:
             yield Change("", "changed", False, f"The model '{name}' has new content.")
     for clause in (clause for clause in new["not_applicable"] if clause not in old["not_applicable"]):
         yield Change("", "weakened", True, f"Clause {clause} is now not applicable: {new['not_applicable'][clause]}")
+    if old["scope"] and old["scope"].split() != new["scope"].split():
+        yield Change("", "changed", True, f"The scope may be narrower. It was: {old['scope']}")
+    for name, text in old["hazards"].items():
+        if name not in new["hazards"]:
+            yield Change("", "removed", True, f"The hazard {name} is no longer in the plan: {text}")
+        elif text.split() != new["hazards"][name].split():
+            yield Change("", "changed", True, f"The hazard {name} may be narrower. It was: {text}")
+    origins = {entry["name"]: entry["origin"] for entry in old["data"]}
+    for entry in new["data"]:
+        if _REALISM[was := origins.get(entry["name"], "unstated")] > _REALISM[now := entry["origin"]]:
+            yield Change("", "weakened", True, f"The origin of {entry['name']} was {was} and is now {now}.")
 
 
 def _model_hashes(evidence: Json, name: str) -> list[str]:
@@ -61,19 +73,29 @@ def _model_hashes(evidence: Json, name: str) -> list[str]:
 def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
     was, now = (record["outcome"] if status_of(record) != "measured" else "measured" for record in (old, new))
     detail = f"The outcome was {was} and is now {now}: {new['reason']}"
-    if was == now == "holds" and old["basis"] != new["basis"]:
-        certified = new["basis"] == "certified"
-        detail = f"The basis was {old['basis']} and is now {new['basis']}."
+    if was == now == "holds" and _basis(old) != _basis(new):
+        certified = "certified" in (new["basis"], new["details"].get("proofs"))
+        detail = f"The basis was {_basis(old)} and is now {_basis(new)}."
         yield Change(new["id"], "improved" if certified else "regressed", not certified, detail)
     elif was == now:
         if status_of(old) == "waived" and status_of(new) != "waived" and now != "holds":
             yield Change(new["id"], "regressed", True, f"It is still {now}, and no waiver applies any more.")
     elif now == "measured":
         yield Change(new["id"], "weakened", True, "It now only measures, and requires nothing.")
+    elif was == "violated" and now != "error" and old["hashes"] == new["hashes"]:
+        # Whatever the edit looks like, nothing was repaired.
+        detail = f"The outcome was violated and is now {now}, though it reads the same files: {new['reason']}"
+        yield Change(new["id"], "changed", True, detail)
     elif _RANKS[now] > _RANKS.get(was, 2):
         yield Change(new["id"], "improved", False, detail)
     else:
         yield Change(new["id"], "regressed", True, detail)
+
+
+def _basis(record: Json) -> str:
+    """A statistic of proofs also rests on the basis of those proofs."""
+    proofs = record["details"].get("proofs")
+    return f"{record['basis']} on {proofs} points" if proofs else str(record["basis"])
 
 
 def _requirement_changes(old: Json, new: Json) -> Iterator[Change]:

@@ -106,6 +106,8 @@ def _no_weaker(marker: Stricter | None, old: Any, new: Any) -> bool:
         match marker:
             case Stricter.HIGHER:
                 return exact_number(new) >= exact_number(old)
+            case Stricter.HIGHER_BELOW_ONE:
+                return exact_number(old) <= exact_number(new) < 1
             case Stricter.LOWER:
                 return exact_number(new) <= exact_number(old)
             case Stricter.NARROWER:

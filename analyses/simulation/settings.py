@@ -14,7 +14,7 @@ MAX_SIMULATIONS = 1_000_000
 MAX_STEPS = 100_000
 
 Scenario = dict[str, Any]  # by parameter: a number, a choice, or a list of numbers that follow each other in time
-Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS), Stricter.HIGHER]
+Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
 Positive = Annotated[float, Field(gt=0)]
 Choice = Annotated[int | float | str, Field(union_mode="left_to_right")]  # a plan's reader leaves 1e-3 as text
 

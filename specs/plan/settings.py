@@ -36,6 +36,7 @@ class Stricter(Enum):
     """Marks which change to a field cannot weaken its requirement. Any change to an unmarked field is flagged."""
 
     HIGHER = "higher"  # a number, such as a radius or a share that must be reached
+    HIGHER_BELOW_ONE = "higher below one"  # a share of a population, where 1 asks only about the points given
     LOWER = "lower"  # a number, such as a tolerance
     NARROWER = "narrower"  # a condition or a range that must be met: the new one implies the old
     WIDER = "wider"  # a premise: the old one implies the new; none at all is the widest

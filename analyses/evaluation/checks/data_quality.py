@@ -35,7 +35,7 @@ class Settings(DataSettings):
     columns: OneOrMore[str] | None = None
     """By default all, but for times, row numbers and the group, unless the domain names them."""
     label: str | None = None
-    cells: Annotated[int, Stricter.HIGHER] = Field(5, ge=2, le=50)
+    cells: int = Field(5, ge=2, le=50)
     """How many parts each range of the domain is divided into."""
     rows_per_cell: Annotated[int, Stricter.HIGHER] = Field(1, ge=1)
 

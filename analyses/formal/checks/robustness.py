@@ -43,7 +43,7 @@ class Settings(DataSettings):
     """`relative`: the radius is a share of each value. `brightness`: all inputs move by the same amount."""
     tolerance: Annotated[Amounts | None, Stricter.LOWER] = None
     """For regression: how far every output may move, or how far each named one may."""
-    at_least: Annotated[Share, Stricter.HIGHER] = 1.0
+    at_least: Annotated[Share, Stricter.HIGHER_BELOW_ONE] = 1.0
     """Below 100%, this is about the population behind the data, and the share's interval must meet it."""
     search_up_to: Annotated[float, Field(ge=0), Stricter.NEUTRAL] = 4.0
     """Each point's largest proved radius is sought up to this multiple of `radius`; 0 skips that."""

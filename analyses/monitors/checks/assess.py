@@ -23,7 +23,7 @@ RECHECK_TOLERANCE = 0.01
 class Settings(MonitorSettings):
     faults: OneOrMore[Fault] = [Fault(kind="zero"), Fault(kind="dropout"), Fault(kind="outlier")]
     """Each is a kind, or a kind with its details."""
-    positions: Annotated[int, Field(ge=1), Stricter.HIGHER] = 500
+    positions: Annotated[int, Field(ge=1)] = 500
     """At how many places each fault is injected."""
     require: Annotated[str | None, Stricter.NARROWER] = None
     """A condition on the figures, such as `detection_rate >= 95% and false_alarm_rate <= 5%`."""

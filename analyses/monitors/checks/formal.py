@@ -29,9 +29,9 @@ from specs.plan.settings import Share, Stricter
 
 
 class ProofSettings(MonitorSettings, FormalSettings):
-    windows: Annotated[int, Field(ge=1, le=100_000), Stricter.HIGHER] = 20
+    windows: Annotated[int, Field(ge=1, le=100_000)] = 20
     """Around how many of the runs' windows to prove it. They are drawn with the plan's seed."""
-    at_least: Annotated[Share, Stricter.HIGHER] = 1.0
+    at_least: Annotated[Share, Stricter.HIGHER_BELOW_ONE] = 1.0
     """Below 100%, this is about all windows like these, and the share's interval must meet it."""
 
 

@@ -1,6 +1,9 @@
+import copy
+
 import pytest
 
 import workbench
+from reports.diff import changes
 from workbench.cli import main
 
 
@@ -62,6 +65,10 @@ def test_other_edits(project, old, new, expected):
         ({}, {"own": {"text": "It works sometimes."}}, UNKNOWN),
         ({"own": {"hazard": "H-1"}}, {}, WEAKER),
         ({}, {"not_applicable": {"7.3": "No traces."}}, WEAKER),
+        ({"scope": "All roads."}, {"scope": "Motorways."}, UNKNOWN),
+        ({}, {"scope": "Motorways."}, []),
+        ({"hazards": {"H-1": "A crash."}}, {"hazards": {"H-1": "A crash at speed."}}, UNKNOWN),
+        ({"hazards": {"H-1": "A crash."}}, {}, [("removed", True)]),
     ],
 )
 def test_the_rest_of_the_plan(project, old, new, expected):
@@ -85,6 +92,36 @@ NEW_DATA = ("changed", False)
 )
 def test_outcomes(project, old, new, expected):
     assert compare(project, lambda: project.ask(*old), lambda: project.ask(*new)) == expected
+
+
+def test_data_that_is_no_longer_real_is_flagged(project):
+    plans = [
+        lambda origin=origin: project.ask({"data": "a.csv"}, data={"a.csv": {"origin": origin}})
+        for origin in ("real", "simulated")
+    ]
+    assert compare(project, *plans) == WEAKER
+    assert compare(project, *reversed(plans)) == []
+
+
+def test_a_violation_that_goes_while_its_files_stay_is_flagged(tmp_path):
+    """More cells turn this failure into a pass."""
+    (tmp_path / "rows.csv").write_text("x\n0.1\n0.4\n")
+    for cells in (2, 3):
+        check = {"data": str(tmp_path / "rows.csv"), "cells": cells, "require": "coverage >= 60%"}
+        plan = {"domain": {"x": [0, 1]}, "requirements": [{"id": "R", "text": "Covered.", "data_quality": check}]}
+        workbench.run(plan, tmp_path / str(cells), jobs=1, cache=False)
+    vanished, edit = workbench.diff(tmp_path / "2", tmp_path / "3")
+    assert (vanished.outcome, edit.outcome) == ("violated", "violated")
+    assert "was violated and is now holds, though it reads the same files" in vanished.reason
+    assert "cells was 2 and is now 3" in edit.reason
+
+
+def test_a_statistic_whose_proofs_lost_their_certificates_has_regressed(project):
+    project.ask("holds").run()
+    old, new = copy.deepcopy(project.evidence), copy.deepcopy(project.evidence)
+    old["records"][0]["details"]["proofs"], new["records"][0]["details"]["proofs"] = "certified", "proved"
+    assert [(change.change, change.flagged) for change in changes(old, new)] == [("regressed", True)]
+    assert [(change.change, change.flagged) for change in changes(new, old)] == [("improved", False)]
 
 
 def test_other_scaling_is_another_question(project):
