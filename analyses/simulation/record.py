@@ -11,7 +11,7 @@ from analyses.intervals import binomial, meets
 from analyses.simulation.campaign import Campaign, Run
 from analyses.simulation.settings import Scenario
 from analyses.simulation.space import LEVELS, Space
-from analyses.traces.stl.figures import line
+from analyses.traces.lines import line
 from analyses.traces.stl.record import CLAUSE, CONFIDENCE, refuse_vacuous
 
 MAX_ROWS = 10

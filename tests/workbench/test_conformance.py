@@ -289,3 +289,9 @@ def test_a_dated_stream_needs_a_unit_as_a_file_does():
     with pytest.raises(InputError, match="needs a time_unit"):
         lines = ["time,force,x", "2026-03-01 10:00:00,0,0"]
         workbench.conformance(stream=lines, physics=SPRING | {"time_unit": None}, calibration=HEALTHY)
+
+
+def test_a_long_run_with_missing_samples_is_still_drawn(thresholds):
+    run = blanked(spring_run(2000, samples=3000), "x", slice(None, None, 2))
+    drawn = workbench.conformance(run, thresholds=thresholds).plots[0].series[0].y
+    assert max(drawn) == np.nanmax(run["x"])

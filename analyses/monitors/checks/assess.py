@@ -1,6 +1,5 @@
 """The `monitor` check: how well does a monitor detect injected faults, and how often does it alarm without one?"""
 
-import math
 from typing import Annotated
 
 from pydantic import Field, field_validator
@@ -8,16 +7,14 @@ from pydantic import Field, field_validator
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.monitors.assessment import assess
-from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
+from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
 from analyses.monitors.faults import Fault
 from analyses.monitors.quality import CLAUSE, complete_windows, latency_ms
-from specs.errors import EvidenceError
+from analyses.traces.recheck import require_same
 from specs.plan.settings import OneOrMore, Stricter
 
 HEADLINE = ("detection_rate", "false_alarm_rate", "median_delay")
 LATENCY = "latency_ms"
-# On another processor, a score that lies at the threshold may fall on its other side.
-RECHECK_TOLERANCE = 0.01
 
 
 class Settings(MonitorSettings):
@@ -52,15 +49,5 @@ def check(settings: Settings, context: Context) -> Record:
 
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    require_same(record, check(settings, context))
+    require_same(record, check(settings, context), RECHECK_TOLERANCE, [LATENCY])
     return ["Injecting the faults again gives the recorded outcome and figures."]
-
-
-def require_same(record: Record, again: Record) -> None:
-    found, recorded = again.to_json()["values"], record.to_json()["values"]
-    close = (
-        math.isclose(found[name], recorded[name], rel_tol=RECHECK_TOLERANCE, abs_tol=RECHECK_TOLERANCE)
-        for name in found.keys() - {LATENCY}
-    )
-    if again.outcome != record.outcome or found.keys() != recorded.keys() or not all(close):
-        raise EvidenceError(f"the stored runs do not give the recorded result: {again.reason}")

@@ -15,6 +15,9 @@ from specs.files import FilePath
 from specs.plan.settings import BaseSettings, File, Files
 from specs.tables.names import fold
 
+# On another processor, a score that lies at the threshold may fall on its other side.
+RECHECK_TOLERANCE = 0.01
+
 
 class RunSettings(BaseSettings):
     runs: Files

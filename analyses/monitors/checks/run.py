@@ -4,8 +4,9 @@ from typing import Annotated
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
+from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
 from analyses.monitors.running import check_runs, needs_of
+from analyses.traces.recheck import require_same
 from specs.plan.settings import Stricter
 
 
@@ -23,7 +24,5 @@ def check(settings: Settings, context: Context) -> Record:
 
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    from analyses.monitors.checks.assess import require_same
-
-    require_same(record, check(settings, context))
+    require_same(record, check(settings, context), RECHECK_TOLERANCE)
     return ["Scoring the stored runs again gives the recorded outcome and figures."]

@@ -1,6 +1,5 @@
 """The `conformance` check: do the coefficients mined from these traces stay where healthy runs put them?"""
 
-import math
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +7,7 @@ from pydantic import Field, model_validator
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.traces.conformance.settings import Physics
-from specs.errors import EvidenceError
+from analyses.traces.recheck import require_same
 from specs.files import read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, parse_yaml, validate
 from specs.plan.settings import BaseSettings, File, Files, Share, Stricter
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from analyses.traces.conformance.mining import Run
 
 DEFAULT_ALPHA = 0.05
+RECHECK_TOLERANCE = 1e-3  # another processor sums in another order, and may end a fit one iteration sooner
 
 
 class Settings(BaseSettings):
@@ -71,12 +71,7 @@ def check(settings: Settings, context: Context) -> Record:
 
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    again = answer(settings, calibrated(settings, context), context)
-    found, recorded = again.to_json()["values"], record.to_json()["values"]
-    # Another processor sums in another order, and may end a fit one iteration sooner.
-    close = (math.isclose(found[name], recorded[name], rel_tol=1e-3, abs_tol=1e-3) for name in found)
-    if again.outcome != record.outcome or found.keys() != recorded.keys() or not all(close):
-        raise EvidenceError(f"the stored runs do not give the recorded result: {again.reason}")
+    require_same(record, answer(settings, calibrated(settings, context), context), RECHECK_TOLERANCE)
     return ["Mining the stored runs again gives the recorded outcome and figures."]
 
 

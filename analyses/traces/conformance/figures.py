@@ -7,10 +7,9 @@ import numpy as np
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.findings import Findings
-from analyses.traces.conformance.kernels import Floats
 from analyses.traces.conformance.mining import Run, Windows
+from analyses.traces.lines import line
 
-MOST_POINTS = 1000  # of a line
 MOST_LINES = 8
 MOST_ROWS = 1000
 MEANINGS = {
@@ -83,25 +82,16 @@ def run_plots(run: Run, windows: Windows, findings: Findings) -> list[Plot]:
         return Plot(f"{title}, {run.name}", [*series, *marks], x_label, y_label)
 
     outputs = list(zip(physics.observed, run.signals.T[-len(physics.observed) :], strict=True))[:MOST_LINES]
-    plots = [plot("Observed states", "", [_line(name, run.times, values) for name, values in outputs])]
+    plots = [plot("Observed states", "", [line(name, run.times, values) for name, values in outputs])]
     if not len(windows.times):
         return plots
     moves = 100 * (windows.coefficients / findings.miner.reference - 1)
     shown = np.sort(np.argsort(-np.abs(moves).max(axis=0))[:MOST_LINES])
-    lines = [_line([*physics.coefficients][index], windows.times, moves[:, index]) for index in shown]
+    lines = [line([*physics.coefficients][index], windows.times, moves[:, index]) for index in shown]
     plots.append(plot("Mined coefficients", "% from the reference", lines))
     for score, limit in calibration.thresholds.items():
         threshold = Series("hline", "threshold", y=[limit], tone="reference")
         plots.append(
-            plot(f"The {score} score", score, [_line(score, windows.times, getattr(windows, score)), threshold])
+            plot(f"The {score} score", score, [line(score, windows.times, getattr(windows, score)), threshold])
         )
     return plots
-
-
-def _line(label: str, times: Floats, values: Floats) -> Series:
-    """Thinned to the extremes of equal stretches, so that no alarm is lost from the picture."""
-    if len(times) > MOST_POINTS:
-        stretches = np.array_split(np.arange(len(times)), MOST_POINTS // 2)
-        kept = np.unique([part[pick(values[part])] for part in stretches for pick in (np.argmin, np.argmax)])
-        times, values = times[kept], values[kept]
-    return Series("line", label, x=times.tolist(), y=values.tolist())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from analyses.context import Context
 from analyses.evidence import Record
-from specs.errors import EvidenceError
+from analyses.traces.recheck import require_same
 from specs.plan.settings import BaseSettings, Files, Share, Stricter
 
 
@@ -47,7 +47,5 @@ def check(settings: Settings, context: Context) -> Record:
 
 
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    again = check(settings, context)
-    if (again.outcome, again.to_json()["values"]) != (record.outcome, record.to_json()["values"]):
-        raise EvidenceError(f"the stored traces do not give the recorded result: {again.reason}")
+    require_same(record, check(settings, context))
     return ["The stored traces give the recorded outcome and robustness."]

@@ -1,19 +1,18 @@
 """The tables and plots that explain a verdict on one trace."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from analyses.evidence import Plot, Series, Table
+from analyses.traces.lines import MAX_POINTS, line
 from analyses.traces.stl.explain import Cause
 from analyses.traces.stl.judgement import Verdict
-from analyses.traces.stl.trace import Floats, Trace
+from analyses.traces.stl.trace import Trace
 from analyses.traces.stl.visitor import HIGH
 from analyses.traces.stl.watch import MAX_EPISODES_LISTED, Moment
 from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, walk
 
-MAX_POINTS = 600
 MAX_SIGNALS = 4
 
 
@@ -31,15 +30,6 @@ def cause_table(causes: Sequence[Cause], unit: str) -> Table:
             for cause in causes
         ],
     )
-
-
-def line(label: str, time: Floats, values: Floats) -> Series:
-    """A long signal is thinned to the extremes of each stretch, so that no spike is lost."""
-    if len(time) > MAX_POINTS:
-        starts = np.linspace(0, len(time), MAX_POINTS // 2, endpoint=False).astype(int)
-        extremes = np.column_stack((np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)))
-        time, values = np.repeat(time[starts], 2), extremes.ravel()
-    return Series("line", label, time.tolist(), [value if math.isfinite(value) else None for value in values.tolist()])
 
 
 def _thresholds(formula: Expression, name: str) -> list[float]:

@@ -45,12 +45,8 @@ class Monitor:
         self._early, self._latest, self._alarmed = np.empty(0), -math.inf, False
         self._verdict: Verdict | None = None
 
-    def push(self, time: float, values: Mapping[str, float | None]) -> list[Alarm]:
-        """One sample. None or NaN is a missing value."""
-        return self.extend([time], {name: [value] for name, value in values.items()})
-
     def extend(self, times: ArrayLike, signals: Mapping[str, Any]) -> list[Alarm]:
-        """Several samples at once, which is much faster than one by one."""
+        """The next samples. NaN is a missing value."""
         require_known(self.formula, signals, "signal")
         time = np.array(times, dtype=float)
         if not len(time):

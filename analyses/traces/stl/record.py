@@ -10,6 +10,7 @@ import numpy as np
 from analyses.conformal import lower_threshold, scores_needed
 from analyses.evidence import Cell, Outcome, Plot, Record, Series, Table
 from analyses.intervals import binomial, meets
+from analyses.traces.lines import line
 from analyses.traces.stl import figures
 from analyses.traces.stl.explain import causes
 from analyses.traces.stl.judgement import Verdict
@@ -144,7 +145,7 @@ def _add_runs(record: Record, runs: list[_Run]) -> None:
     margins = np.sort([run.robustness for run in runs if math.isfinite(run.robustness)])
     if len(margins):
         series = [
-            figures.line("runs", np.arange(1.0, len(margins) + 1), margins),
+            line("runs", np.arange(1.0, len(margins) + 1), margins),
             Series("hline", y=[0.0], tone="reference"),
         ]
         record.plots.append(Plot("Robustness of each decided run", series, "run, worst first", "robustness"))

@@ -93,7 +93,7 @@ def test_blocks_and_streams_give_the_verdict_of_the_whole_trace(seed, dense):
         alarms = [
             alarm
             for index, time in enumerate(trace.time)
-            for alarm in monitor.push(time, {name: values[index] for name, values in trace.signals.items()})
+            for alarm in monitor.extend([time], {name: [values[index]] for name, values in trace.signals.items()})
         ] + monitor.close()
         for other in (judge(formula, trace, options, block=2), monitor.verdict()):
             assert (other.low, other.high, other.fired) == (whole.low, whole.high, whole.fired), str(formula)
@@ -115,5 +115,5 @@ def test_a_stream_keeps_only_what_its_windows_need():
     for start in range(0, 1000, 100):
         assert not monitor.extend(np.arange(start, start + 100), {"x": np.full(100, 2 if start else 6)})
         assert monitor._judgement.samples_kept < 15
-    alarms = [alarm for time in range(1000, 1010) for alarm in monitor.push(time, {"x": 1})]
+    alarms = [alarm for time in range(1000, 1010) for alarm in monitor.extend([time], {"x": [1]})]
     assert [(alarm.time, alarm.detected, alarm.formula) for alarm in alarms] == [(1000, 1004, "x > 1")]
