@@ -51,3 +51,8 @@ def test_nothing_is_proved_until_the_user_states_a_domain():
     for plan, status in ((text, 2), (with_domain(text, "LOWEST, HIGHEST"), 2), (with_domain(text, "-5, 5"), 1)):
         PLAN.write_text(plan)
         assert main(["run", str(PLAN), "--jobs", "1"]) == status
+
+
+def test_the_schema_is_not_silently_printed_where_a_file_was_asked_for(capsys):
+    assert main(["init", "--schema", "--out", "schema.json"]) == 2
+    assert "--schema > FILE" in capsys.readouterr().err
