@@ -1,6 +1,6 @@
 # .github/workflows/evidence.yml
 #
-# The repository has plan.yaml, and this line in requirements.txt: vnv-workbench @ git+URL@COMMIT
+# The repository has plan.yaml, and a line in requirements.txt that pins the workbench: git+URL@COMMIT
 # To refuse regressions too, commit an accepted evidence folder as baseline/, and have changes to it reviewed.
 # Optional secrets, used on main only: EVIDENCE_KEY (the private key's PEM text) and CACHE_SECRET (any long random text).
 name: Evidence

@@ -1,6 +1,6 @@
 # .gitlab-ci.yml
 #
-# The repository has plan.yaml, and this line in requirements.txt: vnv-workbench @ git+URL@COMMIT
+# The repository has plan.yaml, and a line in requirements.txt that pins the workbench: git+URL@COMMIT
 # To refuse regressions too, commit an accepted evidence folder as baseline/, and have changes to it reviewed.
 # Optional protected variables: EVIDENCE_KEY (the private key, as a File) and WORKBENCH_CACHE_SECRET (long and random).
 evidence:
