@@ -13,7 +13,7 @@ from analyses.context import Context
 from analyses.loaded import LoadedModel
 from encoders.network import Floats
 from specs.errors import suggest
-from specs.expressions.numeric import evaluate
+from specs.expressions.numeric import compiled
 from specs.expressions.parser import parse_arithmetic
 from specs.expressions.tree import Expression, names, require_known
 from specs.plan.models import Domain
@@ -116,12 +116,18 @@ class Plant(Generic[Controller]):
         fixed = {name: float(value) for name, value in self.constants.items()} | dict(parameters or {})
         signals = {name: [start] for name, start in zip(self.states, initial.T, strict=True)}
 
+        expressions = (*self.definitions.values(), *self.updates.values())
+        functions = {id(expression): compiled(expression) for expression in expressions}  # a tree is slow to hash
+
         def compute(expression: Expression, values: Mapping[str, Any]) -> Floats:
-            return np.broadcast_to(evaluate(expression, values), runs)
+            return for_each_run(functions[id(expression)](values))
+
+        def for_each_run(value: Any) -> Floats:
+            return value if np.shape(value) == (runs,) else np.broadcast_to(value, runs)
 
         def control(model: LoadedModel, inputs: list[Any]) -> Floats:
             with np.errstate(all="ignore"):
-                return model.run(np.column_stack([np.broadcast_to(each, runs) for each in inputs])).T
+                return model.run(np.column_stack(list(map(for_each_run, inputs)))).T
 
         for drawn in disturbances.swapaxes(0, 1):
             values = (
@@ -134,4 +140,4 @@ class Plant(Generic[Controller]):
             for name, value in values.items():
                 if name in signals or name not in fixed:
                     signals.setdefault(name, []).append(value)
-        return {name: np.column_stack(values) for name, values in signals.items()}
+        return {name: np.array(values).T for name, values in signals.items()}

@@ -81,15 +81,18 @@ def ours(counter: Counter, seed: int) -> None:
     from analyses.simulation.campaign import Campaign
     from analyses.simulation.settings import Parameter, Settings
     from analyses.simulation.space import Space
+    from analyses.simulation.trials import Judge, Trial
     from analyses.traces.stl.trace import Options, Trace
     from specs.expressions.parser import parse_formula
 
-    def simulate(scenarios: Sequence[dict[str, Any]]) -> list[Trace]:
+    def bench(scenarios: Sequence[dict[str, Any]], seconds: float) -> list[Trial]:
         runs = [counter([scenario[name] for name in space.axes]) for scenario in scenarios]
-        return [Trace(np.arange(float(len(margins))), {"margin": margins}) for margins in runs]
+        return list(map(judge, scenarios, (Trace(np.arange(float(len(own))), {"margin": own}) for own in runs)))
 
     space = Space({f"p{index}": Parameter(range=ends) for index, ends in enumerate(SYSTEMS[counter.system])})
-    campaign = Campaign(parse_formula("always(margin > 0)"), Options(), space, simulate, seed, math.inf)
+    formula = parse_formula("always(margin > 0)")
+    judge = Judge(formula, Options())
+    campaign = Campaign(formula, space, bench, seed, math.inf)
     campaign.conduct([], BUDGET, Settings.model_fields["explore"].default, 0)
 
 
@@ -123,15 +126,17 @@ def interval_coverage(campaigns: int = 1000, probability: float = 0.03) -> float
     from analyses.simulation.record import failure_interval
     from analyses.simulation.settings import Parameter
     from analyses.simulation.space import Space
+    from analyses.simulation.trials import Judge, Trial
     from analyses.traces.stl.trace import Options, Trace
     from specs.expressions.parser import parse_formula
 
-    def simulate(scenarios: Sequence[dict[str, Any]]) -> list[Trace]:
-        return [Trace(np.zeros(1), {}) for _ in scenarios]
+    def bench(scenarios: Sequence[dict[str, Any]], seconds: float) -> list[Trial]:
+        judge = Judge(formula, Options())
+        return [judge(scenario, Trace(np.zeros(1), {})) for scenario in scenarios]
 
     formula, space, covered = parse_formula(f"a >= {probability}"), Space({"a": Parameter(range=(0, 1))}), 0
     for seed in range(campaigns):
-        campaign = Campaign(formula, Options(), space, simulate, seed, math.inf)
+        campaign = Campaign(formula, space, bench, seed, math.inf)
         campaign.conduct([], search=16, explore=0, estimate=100)
         low, high = failure_interval(campaign.runs)
         covered += low <= probability <= high

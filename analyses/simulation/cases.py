@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from analyses.simulation.campaign import Run
-from analyses.simulation.settings import Scenario
+from analyses.simulation.signals import Scenario
 from analyses.simulation.space import Space
 from specs.errors import InputError
 from specs.files import FilePath, read_text
@@ -19,12 +19,14 @@ ALIKE = 0.05  # of each range: the search leaves many failures close together
 
 def ranked_failures(runs: Sequence[Run]) -> list[Run]:
     """The worst first, without those that are much like a worse one. A saved case that still fails always stays."""
+    failures = sorted((run for run in runs if run.failed), key=lambda run: run.robustness)
+    points, distinct = np.array([run.point for run in failures]), np.ones(len(failures), bool)
     kept: list[Run] = []
-    for run in sorted((run for run in runs if run.failed), key=lambda run: run.high):
-        if run.phase == "saved case" or (
-            len(kept) < MAX_CASES and all(np.abs(run.point - other.point).max() > ALIKE for other in kept)
-        ):
+    for at, run in enumerate(failures):
+        if run.phase == "saved case" or (len(kept) < MAX_CASES and distinct[at]):
             kept.append(run)
+            if len(kept) < MAX_CASES:
+                distinct &= np.abs(points - run.point).max(axis=1) > ALIKE
     return kept
 
 

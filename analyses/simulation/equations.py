@@ -1,5 +1,6 @@
 """The simulator that a plan writes as equations. Its runs go side by side, as arrays."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,48 +9,72 @@ import numpy as np
 from analyses.context import Context
 from analyses.loaded import LoadedModel
 from analyses.plant import Plant
-from analyses.simulation.settings import Equations, Parameter, Scenario
-from analyses.simulation.space import held
+from analyses.simulation.settings import Equations, Parameter
+from analyses.simulation.signals import PREFIX, Scenario, explicit, held, refuse_idle_demands
+from analyses.simulation.trials import Judge, Trial
+from analyses.traces.stl.reading import Needs
 from analyses.traces.stl.trace import Floats, Trace
 from specs.errors import suggest
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic
 from specs.expressions.tree import Expression, Name, names, require_known
 
-STEPS_AT_ONCE = 1_000_000  # over all the runs of one call, to bound the memory
+RUNS_AT_ONCE = 256
+STEPS_AT_ONCE = 1_000_000  # over all the runs of a block, to bound the memory
 
 
-class EquationSimulator:
+class EquationBench:
+    """Runs go in blocks of a fixed size, since a controller's rounding may depend on the rows that it gets together."""
+
     def __init__(
-        self, settings: Equations, parameters: Mapping[str, Parameter], formula: Expression, context: Context
+        self,
+        settings: Equations,
+        parameters: Mapping[str, Parameter],
+        formula: Expression,
+        judge: Judge,
+        context: Context,
     ) -> None:
-        self._steps, self._dt = settings.steps, float(settings.constants.get("dt", settings.dt))
+        self._formula, self._judge, self._steps = formula, judge, settings.steps
+        self.block = min(RUNS_AT_ONCE, STEPS_AT_ONCE // settings.steps)
         varying = {name: (0, 0) for name, parameter in parameters.items() if parameter.points}
         settings = settings.model_copy(update={"disturbances": varying | dict(settings.disturbances)})
         controller = LoadedModel.of(context, settings.model) if settings.model else None
         inside = replace(context, keys=(*context.keys, "plant"))
         plant = self._plant = Plant.of(settings, controller, inside, [*parameters, "dt"])
-        self._constants = {"dt": self._dt} | {name: float(value) for name, value in plant.constants.items()}
+        self._constants = {"dt": settings.dt} | {name: float(value) for name, value in plant.constants.items()}
         self._steady = [name for name in parameters if name not in varying]
         self._initial = self._read_initial(settings, inside)
 
         computed = [*plant.definitions, *(controller.outputs.names if controller else ())]
-        self._signals = [name for name in names(formula) if name not in self._steady or name in plant.states]
+        self._borrowed = {*explicit(parameters), *self._steady}.difference(plant.states)
+        self._signals = [name for name in names(formula) if name not in self._borrowed]
         with context.at("formula"):
-            require_known(formula, [*plant.states, *computed, *plant.disturbances, *parameters, *self._constants])
+            require_known(formula, [*plant.states, *computed, *plant.disturbances, *self._borrowed, *self._constants])
         expressions = [formula, *plant.updates.values(), *plant.definitions.values(), *self._initial]
-        used = {name for each in expressions for name in names(each)}.union(
-            controller.inputs.names if controller else ()
-        )
+        used = {name for each in expressions for name in names(each)}
+        used.update(controller.inputs.names if controller else ())
         for name, parameter in parameters.items():
             if name in computed:
                 raise context.error(
                     f"'{name}' is computed by the plant, so a scenario cannot set it", "scenarios", name
                 )
-            if name not in used:
+            if not {name, PREFIX + name} & used:
                 raise context.error(f"nothing uses '{name}'; {suggest(name, sorted(used))}", "scenarios", name)
             if any(isinstance(choice, str) for choice in parameter.choices or ()):
                 raise context.error("equations need choices that are numbers", "scenarios", name)
+        if (parameters["dt"].least if "dt" in parameters else self._constants["dt"]) <= 0:
+            raise context.error("'dt' is the time of a step, so it must be above 0")
+        if Needs.of(formula).time and "dt" in (*plant.states, *computed, *plant.disturbances):
+            raise context.error("the formula's windows need a 'dt' that stays the same throughout a run", "plant")
+
+    def refuse_stand_ins(self, context: Context) -> None:
+        """A parameter that starts a state of another name is easily taken for that state."""
+        with context.at("formula"):
+            for state, start in zip(self._plant.states, self._initial, strict=True):
+                for name in sorted(self._borrowed.intersection(names(start), names(self._formula))):
+                    cause = f"'{name}' only starts the state '{state}'; name the state, or write {PREFIX}{name}"
+                    raise context.error(f"{cause} for the parameter", "formula")
+            refuse_idle_demands(self._formula, self._borrowed)
 
     def _read_initial(self, settings: Equations, context: Context) -> list[Expression]:
         for name in settings.initial:
@@ -66,18 +91,25 @@ class EquationSimulator:
                 require_known(initial[-1], [*self._steady, *self._constants])
         return initial
 
-    def __call__(self, scenarios: Sequence[Scenario]) -> list[Trace]:
-        size = STEPS_AT_ONCE // self._steps
-        return [
-            trace for start in range(0, len(scenarios), size) for trace in self._runs(scenarios[start : start + size])
-        ]
+    def __call__(self, scenarios: Sequence[Scenario], seconds: float) -> list[Trial | None]:
+        deadline, trials = time.monotonic() + seconds, list[Trial | None]()
+        while (block := scenarios[len(trials) : len(trials) + self.block]) and (now := time.monotonic()) <= deadline:
+            judged = list(map(self._judge, block, self._runs(block)))
+            each = (time.monotonic() - now) / len(block)
+            for trial in judged:
+                trial.seconds = each
+            trials += judged
+        return trials + [None] * (len(scenarios) - len(trials))
 
-    def _disturbances(self, scenario: Scenario) -> Floats:
+    def _disturbances(self, scenarios: Sequence[Scenario]) -> Floats:
+        """[runs, samples, disturbances]"""
         low, high = np.array(list(self._plant.disturbances.values()), float).reshape(-1, 2).T
-        drawn = np.random.default_rng(scenario["seed"]).uniform(low, high, (self._steps + 1, len(low)))
-        for column, name in enumerate(self._plant.disturbances):
-            if name in scenario:
-                drawn[:, column] = held(scenario[name], np.arange(self._steps + 1) / self._steps)
+        drawn = np.empty((len(scenarios), self._steps + 1, len(low)))
+        for own, scenario in zip(drawn, scenarios, strict=True) if len(low) else ():
+            own[:] = np.random.default_rng(scenario["seed"]).uniform(low, high, own.shape)
+            for column, name in enumerate(self._plant.disturbances):
+                if name in scenario:
+                    own[:, column] = held(scenario[name], np.arange(self._steps + 1) / self._steps)
         return drawn
 
     def _runs(self, scenarios: Sequence[Scenario]) -> list[Trace]:
@@ -86,7 +118,10 @@ class EquationSimulator:
         initial = np.column_stack([np.broadcast_to(evaluate(start, given), count) for start in self._initial])
         # One step more than is kept, so that the controller's outputs are known at the last sample too.
         steady = {name: value for name, value in given.items() if name not in self._plant.updates}
-        signals = self._plant.simulate(initial, np.array([self._disturbances(each) for each in scenarios]), steady)
+        signals = self._plant.simulate(initial, self._disturbances(scenarios), steady)
         signals |= {name: np.full((count, samples), given[name]) for name in self._signals if name not in signals}
-        time = self._dt * np.arange(samples, dtype=np.float64)
-        return [Trace(time, {name: signals[name][run, :samples] for name in self._signals}) for run in range(count)]
+        times = np.broadcast_to(np.multiply.outer(given["dt"], np.arange(float(samples))), (count, samples))
+        return [
+            Trace(times[run].copy(), {name: signals[name][run, :samples].copy() for name in self._signals})
+            for run in range(count)
+        ]

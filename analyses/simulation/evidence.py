@@ -9,12 +9,14 @@ import numpy as np
 from analyses.context import Context
 from analyses.evidence import Record, plain
 from analyses.intervals import UNKNOWN, meets
-from analyses.simulation.campaign import Campaign, with_parameters
+from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import case_file, ranked_failures, read_cases
+from analyses.simulation.equations import EquationBench
 from analyses.simulation.record import campaign_record
 from analyses.simulation.settings import Settings
-from analyses.simulation.sources import simulator_of
+from analyses.simulation.sources import bench_of
 from analyses.simulation.space import Space
+from analyses.simulation.trials import Judge
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.record import assess
 from analyses.traces.stl.trace import Options, Trace
@@ -29,13 +31,11 @@ def conduct(settings: Settings, context: Context) -> Record:
         formula = parse_formula(settings.formula)
     options, space = Options.read(settings.max_gap, dense=False), Space(settings.scenarios)
     cases = read_cases(context.source(settings.cases), space) if settings.cases else []
-    with simulator_of(settings, formula, context) as simulate:
-        campaign = Campaign(formula, options, space, simulate, context.options.seed, context.options.timeout)
+    with bench_of(settings, formula, options, context) as bench:
+        campaign = Campaign(formula, space, bench, context.options.seed, context.options.timeout)
         campaign.conduct(cases, settings.search, settings.explore, settings.estimate)
-        assert campaign.worst
         run, trace = campaign.worst
-        again = campaign.trace(run.scenario) if run.failed else ""
-    replayed = isinstance(again, Trace) and judge(formula, again, options).outcome == "violated"
+        replayed = run.failed and campaign.fails_again(run)
 
     failures, worst = ranked_failures(campaign.runs), assess(formula, [replace(trace, name="the worst run")], options)
     record = campaign_record(campaign, failures, worst, replayed, settings.failure_at_most)
@@ -75,9 +75,8 @@ def confirm(settings: Settings, record: Record, context: Context) -> list[str]:
         raise EvidenceError("the record says holds, but its own figures do not")
     if settings.plant is None or verdict.high > 0:
         return ["The stored trace of the worst run gives the recorded robustness. The simulator was not run again."]
-    scenario = record.details["worst_scenario"]
-    with simulator_of(settings, formula, context) as simulate:
-        again = simulate([scenario])[0]
-    if isinstance(again, str) or judge(formula, with_parameters(again, scenario, formula), options).high > 0:
+    bench = EquationBench(settings.plant, settings.scenarios, formula, Judge(formula, options), context)
+    [again] = bench([record.details["worst_scenario"]], math.inf)
+    if again is None or not again.failed:
         raise EvidenceError("the worst scenario does not fail when the plant's equations are run again")
     return ["The worst scenario fails again on the plant's equations."]

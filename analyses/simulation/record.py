@@ -9,7 +9,7 @@ import numpy as np
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.intervals import binomial, meets
 from analyses.simulation.campaign import Campaign, Run
-from analyses.simulation.settings import Scenario
+from analyses.simulation.signals import Scenario
 from analyses.simulation.space import LEVELS, Space
 from analyses.traces.lines import line
 from analyses.traces.stl.record import CLAUSE, CONFIDENCE, refuse_vacuous
@@ -54,7 +54,6 @@ def _measure(record: Record, campaign: Campaign) -> None:
 
 
 def _conclude(record: Record, campaign: Campaign, worst: Record, replayed: bool, at_most: float | None) -> None:
-    assert campaign.worst
     count, failures, crashes, undecided = (
         record.values[name] for name in ("simulations", "failures", "crashes", "undecided")
     )
@@ -146,6 +145,7 @@ def campaign_record(
         "The simulator is taken to behave as the real system does.",
         f"The failure probability's {CONFIDENCE:.0%} interval holds for the scenarios' stated distributions, taken as "
         "independent. It uses only random runs that the search did not choose.",
+        *(f"In the formula, '{name}' is the scenario's parameter." for name in campaign.borrowed),
         *worst.assumptions,
     ]
     record.tables = _tables(campaign, failures) + worst.tables

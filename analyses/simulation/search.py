@@ -8,7 +8,6 @@ without progress, the search starts again from the best scenario that is far fro
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from analyses.traces.stl.trace import Floats
 
@@ -21,15 +20,27 @@ TRUST = (1.0, 0.95, 0.8, 0.5)
 SPENT_RADIUS = 0.2
 
 
+def _distances(points: Floats, others: Floats) -> Floats:
+    """Between all pairs. Importing SciPy's `cdist` takes longer than the search."""
+    points, others = points - others[0], others - others[0]  # so that close points lose no digits
+    squares = (points**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * points @ others.T
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+
+def _cubes(points: Floats, others: Floats) -> Floats:
+    distances = _distances(points, others)
+    return distances * distances * distances
+
+
 def _predicted(points: Floats, values: Floats, candidates: Floats) -> Floats:
     """A cubic spline with a linear trend. Its ridge lets it bear repeated points and noise."""
     scale = np.abs(points - points[0]).max() or 1.0
     points, candidates = (points - points[0]) / scale, (candidates - points[0]) / scale
     trend = np.column_stack((np.ones(len(points)), points))
-    system = np.block([[cdist(points, points) ** 3, trend], [trend.T, np.zeros((trend.shape[1],) * 2)]])
+    system = np.block([[_cubes(points, points), trend], [trend.T, np.zeros((trend.shape[1],) * 2)]])
     ridge = np.append(np.full(len(points), 1e-8), np.full(trend.shape[1], -1e-8))
     weights = np.linalg.solve(system + np.diag(ridge), np.append(values, np.zeros(trend.shape[1])))
-    return np.column_stack((cdist(candidates, points) ** 3, np.ones(len(candidates)), candidates)) @ weights
+    return np.column_stack((_cubes(candidates, points), np.ones(len(candidates)), candidates)) @ weights
 
 
 def _spread(values: Floats) -> Floats:
@@ -54,7 +65,7 @@ def _proposals(points: Floats, values: Floats, centre: int, step: float, rng: np
     excess = values[near] - values[near].min()
     heights = np.log1p(excess / (np.median(excess) or 1.0))  # a few huge values would make the spline swing
     promise = _spread(_predicted(points[near], heights, candidates))
-    distance, chosen = cdist(candidates, points[near]).min(axis=1), []
+    distance, chosen = _distances(candidates, points[near]).min(axis=1), []
     for trust in TRUST:
         score = trust * promise + (1 - trust) * _spread(-distance)
         chosen.append(candidates[np.argmin(np.where(distance > step / 50, score, np.inf))])

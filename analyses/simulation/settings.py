@@ -13,7 +13,6 @@ MAX_DIMENSIONS = 200
 MAX_SIMULATIONS = 1_000_000
 MAX_STEPS = 100_000
 
-Scenario = dict[str, Any]  # by parameter: a number, a choice, or a list of numbers that follow each other in time
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
 Positive = Annotated[float, Field(gt=0)]
 Choice = Annotated[int | float | str, Field(union_mode="left_to_right")]  # a plan's reader leaves 1e-3 as text
@@ -58,6 +57,11 @@ class Parameter(BaseSettings):
     @property
     def is_fixed(self) -> bool:
         return self.range[0] == self.range[1] if self.range else len(self.choices or ()) == 1
+
+    @property
+    def least(self) -> float:
+        """Of a parameter that is a number."""
+        return min(map(float, self.range or self.choices or ()))
 
     def value(self, share: float) -> Any:
         """The value that lies this share of the way through."""
@@ -108,7 +112,7 @@ class Settings(BaseSettings):
 
     plant: Equations | None = None
     """A simulator written as equations."""
-    python: Python | SkipJsonSchema[Callable[[Scenario], Any]] | None = None
+    python: Python | SkipJsonSchema[Callable[[dict[str, Any]], Any]] | None = None
     """A simulator that is a Python function."""
     command: OneOrMore[str] | None = None
     """A simulator that is a program and its arguments. It gets the scenario as JSON on stdin and for each `{name}`,

@@ -1,4 +1,4 @@
-"""The simulators that are the user's own code. Each is called in a worker process, and returns a table."""
+"""The simulators that are the user's own code. Each is called in a worker process, in the folder of its files."""
 
 import json
 import re
@@ -6,34 +6,16 @@ import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from analyses.traces.stl.reading import Layout, Needs, read_traces
-from analyses.traces.stl.trace import Trace
 from specs.errors import InputError, suggest
 from specs.tables.read import TableSource, read_table
-from specs.tables.table import DataTable
-
-
-def only_trace(table: DataTable, needs: Needs, layout: Layout, optional: Collection[str]) -> Trace:
-    """A simulator's table as a trace. The `optional` signals may come from the scenario instead."""
-    signals = tuple(name for name in needs.signals if name not in optional or name in table.columns)
-    taken = {table.find(*layout.time_names), *needs.signals, *optional}
-    for name in (name for name in needs.signals if name not in signals):
-        if (column := table.find(name)) and column not in taken:
-            cause = f"the column '{column}' may or may not be the parameter '{name}'; spell them alike, or rename one"
-            raise InputError(cause, table.source)
-    # A formula about the scenario alone would pass whatever the simulator did.
-    trace, *others = read_traces(table, table.source, replace(needs, signals=signals or needs.signals), layout)
-    if others:
-        raise InputError("a simulation gives one run, but the table has several", table.source)
-    return replace(trace, stamp=None)
 
 
 @dataclass
@@ -43,8 +25,9 @@ class FunctionInFile:
 
     @cached_property
     def _function(self) -> Callable[[dict[str, Any]], TableSource]:
-        sys.path.insert(0, str(self.path.parent))
-        defined = runpy.run_path(str(self.path), run_name=self.path.stem)
+        path = self.path.resolve()
+        sys.path.insert(0, str(path.parent))
+        defined = runpy.run_path(str(path), run_name=path.stem)
         if not callable(defined.get(self.name)):
             known = (name for name, item in defined.items() if callable(item))
             raise InputError(f"there is no function '{self.name}'; {suggest(self.name, known)}", self.path.name)
@@ -96,7 +79,7 @@ class MockUp:
             import fmpy
         except ImportError:
             raise InputError("an FMU needs FMPy: pip install fmpy") from None
-        folder = fmpy.extract(self.path, tempfile.mkdtemp(dir=Path.cwd()))
+        folder = fmpy.extract(self.path.resolve(), tempfile.mkdtemp(dir=Path.cwd()))
         description = fmpy.read_model_description(folder)
         known = [variable.name for variable in description.modelVariables]
         for name in (*self.parameters, *self.signals):

@@ -5,18 +5,35 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.stats import qmc, truncnorm
 
-from analyses.simulation.settings import Parameter, Scenario
+from analyses.simulation.settings import Parameter
+from analyses.simulation.signals import Scenario
 from analyses.traces.stl.trace import Floats
 
 LEVELS = 4  # the parts into which coverage cuts a range
 
 
-def held(values: float | list[float], elapsed: Floats) -> Floats:
-    """A parameter at these shares of a run's duration, each of its values being held for an equal part."""
-    parts = np.array(values, float, ndmin=1)
-    return parts[np.minimum((elapsed * len(parts) + 1e-9).astype(int), len(parts) - 1)]
+def halton(count: int, dimensions: int, rng: np.random.Generator) -> Floats:
+    """A Halton sequence with its digits permuted at random. Importing SciPy's takes longer than most campaigns."""
+    primes = (n for n in itertools.count(2) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
+    points = np.zeros((count, dimensions))
+    for column, base in zip(points.T, primes, strict=False):
+        cells = 1
+        while cells < count:
+            column += rng.permutation(base)[np.arange(count) // cells % base] / (cells := cells * base)
+        column += rng.random(count) / cells
+    return points
+
+
+def truncated_normal(shares: Floats, low: float, high: float) -> Floats:
+    """Quantiles of the standard normal distribution between two ends. Logarithms keep them exact far in a tail."""
+    from scipy.special import log_ndtr, ndtri_exp
+
+    if low > 0:
+        return -truncated_normal(1 - shares, -high, -low)
+    with np.errstate(divide="ignore"):
+        below = np.logaddexp(log_ndtr(low) + np.log1p(-shares), log_ndtr(high) + np.log(shares))
+    return np.clip(ndtri_exp(below), low, high)
 
 
 class Space:
@@ -42,8 +59,16 @@ class Space:
             point[columns] = [self.parameters[name].share(value) for value in np.array(scenario[name], object).flat]
         return point
 
+    def snapped(self, points: Floats) -> Floats:
+        """The points that `point` gives for these points' scenarios: each choice is at the middle of its part."""
+        points = points.copy()
+        for name, columns in self._columns.items():
+            if count := len(self.parameters[name].choices or ()):
+                points[:, columns] = (np.minimum(np.floor(points[:, columns] * count), count - 1) + 0.5) / count
+        return points
+
     def filling(self, count: int, rng: np.random.Generator) -> Floats:
-        return qmc.Sobol(self.dimensions, seed=rng).random_base2(math.ceil(math.log2(max(count, 1))))[:count]
+        return halton(count, self.dimensions, rng)
 
     def boundary(self, count: int, rng: np.random.Generator) -> Floats:
         """Corners, all of them if half the count allows, and then points on the faces."""
@@ -64,7 +89,7 @@ class Space:
             if parameter.normal and parameter.range:
                 mean, std = parameter.normal.mean, parameter.normal.std
                 low, high = ((end - mean) / std for end in parameter.range)
-                points[:, columns] = (truncnorm.ppf(uniform, low, high) - low) / (high - low)
+                points[:, columns] = (truncated_normal(uniform, low, high) - low) / (high - low)
             elif parameter.weights:
                 edges = np.cumsum(parameter.weights) / sum(parameter.weights)
                 points[:, columns] = (np.searchsorted(edges, uniform, "right") + 0.5) / len(edges)

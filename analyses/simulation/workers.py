@@ -1,36 +1,50 @@
-"""Runs the user's simulator in worker processes, so that a crash or a hang costs one run."""
+"""Runs the user's simulator in worker processes, so that a crash or a hang costs one run.
 
+Quick runs go to a worker many at a time. It writes each trial to a log as it ends, so after a crash the finished runs
+are kept and the one that crashed is known. No run is made twice, since a second try could hide a failure.
+"""
+
+import math
 import os
+import pickle
 import queue
 import random
+import tempfile
+import threading
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from analyses.processes import lone_worker
+from analyses.simulation.signals import Scenario, TraceReader
+from analyses.simulation.trials import Judge, Trial
 from specs.errors import InputError
 from specs.tables.read import TableSource, read_table
 
-Simulator = Callable[[dict[str, Any]], TableSource]
+Simulator = Callable[[Scenario], TableSource]
 
 START_SECONDS = 300
+BATCH_SECONDS = 0.05  # a worker hands back the rest of a batch that has taken twice this
 MAX_MESSAGE = 300
 
-_installed: list[Callable[[dict[str, Any]], Any]] = []  # in a worker: what it runs
+_installed: list[tuple[Simulator, TraceReader, Judge]] = []  # in a worker: what it runs
 
 
 def _message(error: BaseException) -> str:
     return (str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")[:MAX_MESSAGE]
 
 
-def _install(simulator: Simulator, read: Callable[[Any], Any], folder: Path | None) -> str | None:
+def _install(simulator: Simulator, read: TraceReader, judge: Judge, folder: Path | None) -> str | None:
     os.dup2(2, 1)  # what a simulator prints must not mix with the results
     if folder:
         os.chdir(folder)
-    _installed.append(lambda scenario: read(read_table(simulator(scenario), "the simulator's table")))
+    _installed.append((simulator, read, judge))
     try:
         getattr(simulator, "prepare", lambda: None)()
     except (Exception, SystemExit) as error:
@@ -38,28 +52,70 @@ def _install(simulator: Simulator, read: Callable[[Any], Any], folder: Path | No
     return None
 
 
-def _run(scenario: dict[str, Any]) -> Any:
+def _run(scenario: Scenario) -> Trial:
+    simulator, read, judge = _installed[0]
     random.seed(scenario["seed"])
     np.random.seed(scenario["seed"])
+    own = {name: value.copy() if isinstance(value, list) else value for name, value in scenario.items()}
     try:
-        return _installed[0](scenario)
+        trace = read(read_table(simulator(own), "the simulator's table"))
     except (Exception, SystemExit) as error:
-        return _message(error)
+        return Trial(crash=_message(error))
+    return judge(scenario, trace)
+
+
+def _run_batch(scenarios: list[Scenario], log: Path) -> None:
+    end = time.monotonic() + 2 * BATCH_SECONDS
+    with log.open("wb") as file:
+        for scenario in scenarios:
+            started = time.monotonic()
+            trial = _run(scenario)
+            trial.seconds = time.monotonic() - started
+            pickle.dump(trial, file)
+            file.flush()
+            if time.monotonic() > end:
+                break
+
+
+def _logged(log: Path) -> list[Trial]:
+    """The log is cut short where its writer was killed."""
+    trials = []
+    with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), log.open("rb") as file:
+        while True:
+            trials.append(pickle.load(file))
+    log.unlink(missing_ok=True)
+    return trials
 
 
 class Workers:
-    """`read` turns the simulator's table into the result of a run. A run without one gives the reason as text."""
-
     def __init__(
-        self, simulator: Simulator, read: Callable[[Any], Any], folder: Path | None, count: int, timeout: float
+        self, simulator: Simulator, read: TraceReader, judge: Judge, folder: Path | None, count: int, timeout: float
     ) -> None:
-        self._installation, self._timeout = (simulator, read, folder), timeout
-        self._threads, self._idle = ThreadPoolExecutor(count), queue.SimpleQueue[Any]()
+        self._installation, self._count, self._timeout = (simulator, read, judge, folder), count, timeout
+        self._threads, self._idle = ThreadPoolExecutor(count), queue.LifoQueue[Any]()
+        self._logs, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
         self._started: set[Any] = set()
-        self._closed = False
+        self._runs, self._seconds, self._closed = 0, 0.0, False
 
-    def __call__(self, scenarios: Sequence[dict[str, Any]]) -> list[Any]:
-        return list(self._threads.map(self._simulate, scenarios))
+    def __call__(self, scenarios: Sequence[Scenario], seconds: float) -> list[Trial | None]:
+        deadline, waiting = time.monotonic() + seconds, deque(range(len(scenarios)))
+        trials: list[Trial | None] = [None] * len(scenarios)
+
+        def take() -> list[int]:
+            with self._lock:
+                return [waiting.popleft() for _ in range(min(self._batch, len(waiting)))]
+
+        def work(_: int) -> None:
+            while not self._closed and (taken := take()):
+                done = self._simulate([scenarios[at] for at in taken])
+                for at, trial in zip(taken, done, strict=False):
+                    trials[at] = trial
+                waiting.extend(taken[len(done) :])
+                if time.monotonic() > deadline:
+                    break
+
+        list(self._threads.map(work, range(min(self._count, math.ceil(len(scenarios) / self._batch)))))
+        return trials
 
     def close(self) -> None:
         self._closed = True
@@ -67,6 +123,11 @@ class Workers:
         for worker in list(self._started):
             worker.shutdown(kill_workers=True)
         self._threads.shutdown()
+        self._logs.cleanup()
+
+    @property
+    def _batch(self) -> int:
+        return max(1, int(BATCH_SECONDS * self._runs / self._seconds)) if self._seconds else 1
 
     def _start(self) -> Any:
         worker = lone_worker(blas_threads=1)
@@ -81,17 +142,24 @@ class Workers:
             raise InputError(f"the simulator cannot start: {problem}")
         return worker
 
-    def _simulate(self, scenario: dict[str, Any]) -> Any:
+    def _simulate(self, scenarios: list[Scenario]) -> list[Trial]:
+        """The trials of the first scenarios, and of at least one."""
         try:
             worker = self._idle.get_nowait()
         except queue.Empty:
             worker = self._start()
+        log, started = Path(self._logs.name, str(threading.get_ident())), time.monotonic()
         try:
-            result = worker.submit(_run, scenario).result(self._timeout)
+            worker.submit(_run_batch, scenarios, log).result(self._timeout + 2 * BATCH_SECONDS)
         except (TimeoutError, BrokenExecutor) as error:
             worker.shutdown(kill_workers=True)
             self._started.discard(worker)
             hung = isinstance(error, TimeoutError)
-            return f"it had not ended after {self._timeout:g} s" if hung else "the simulator's process died"
+            cause = f"it had not ended after {self._timeout:g} s" if hung else "the simulator's process died"
+            return [*_logged(log), Trial(crash=cause, seconds=time.monotonic() - started)]
         self._idle.put(worker)
-        return result
+        trials = _logged(log)
+        with self._lock:
+            self._runs += len(trials)
+            self._seconds += time.monotonic() - started
+        return trials

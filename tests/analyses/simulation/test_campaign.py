@@ -2,14 +2,15 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import truncnorm
+from scipy.stats import qmc, truncnorm
 
 from analyses.evidence import Record
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import ranked_failures
 from analyses.simulation.record import campaign_record
 from analyses.simulation.settings import Parameter
-from analyses.simulation.space import Space
+from analyses.simulation.space import Space, halton, truncated_normal
+from analyses.simulation.trials import Judge, Trial
 from analyses.traces.stl.trace import Options, Trace
 from specs.expressions.parser import parse_formula
 
@@ -19,11 +20,15 @@ def space_of(**parameters):
 
 
 def conducted(value, space, search=0, explore=0, estimate=0, seed=0, seconds=math.inf, formula="always(y > 0)"):
-    def simulate(scenarios):
-        values = [value(scenario) for scenario in scenarios]
-        return [y if isinstance(y, str) else Trace(np.zeros(1), {"y": np.array([y], float)}) for y in values]
+    judge = Judge(parse_formula(formula), Options())
 
-    campaign = Campaign(parse_formula(formula), Options(), space, simulate, seed, seconds)
+    def trial(scenario):
+        y = value(scenario)
+        return (
+            Trial(crash=y) if isinstance(y, str) else judge(scenario, Trace(np.zeros(1), {"y": np.array([y], float)}))
+        )
+
+    campaign = Campaign(parse_formula(formula), space, lambda batch, _: list(map(trial, batch)), seed, seconds)
     campaign.conduct([], search, explore, estimate)
     return campaign
 
@@ -48,7 +53,9 @@ def test_the_search_leaves_a_shallow_valley():
         point = scenario["a"], scenario["b"]
         return min(0.1 + 0.3 * math.dist(point, (0.2, 0.2)), 2 * math.dist(point, (0.8, 0.7)) - 0.01)
 
-    assert recorded(conducted(valleys, space_of(a=[0, 1], b=[0, 1]), search=200, explore=32)).outcome == "violated"
+    campaigns = (conducted(valleys, space_of(a=[0, 1], b=[0, 1]), 200, 32, seed=seed) for seed in range(20))
+    # About half of all seeds find the failure, and random search would on 2%.
+    assert sum(recorded(campaign).outcome == "violated" for campaign in campaigns) >= 6
 
 
 def test_the_estimate_does_not_depend_on_the_search():
@@ -98,3 +105,19 @@ def test_what_is_unknown_never_passes():
 def test_an_accepted_probability():
     campaign = conducted(lambda s: s["a"] - 0.1, space_of(a=[0, 1]), estimate=300)
     assert [recorded(campaign, limit).outcome for limit in (0.2, 0.1, 0.02)] == ["holds", "inconclusive", "violated"]
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 5, 12])
+def test_the_exploration_is_as_even_as_scipys_halton_sequence(dimensions):
+    def mean_discrepancy(draw):
+        return np.mean([qmc.discrepancy(draw(np.random.default_rng(seed))) for seed in range(20)])
+
+    ours = mean_discrepancy(lambda rng: halton(96, dimensions, rng))
+    assert ours < 1.3 * mean_discrepancy(lambda rng: qmc.Halton(dimensions, seed=rng).random(96))
+    assert ours < 0.7 * mean_discrepancy(lambda rng: rng.random((96, dimensions)))
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2, 1), (-1e-3, 1e-3), (40, 45), (-60, -50), (-100, 100)])
+def test_normal_draws_equal_scipys(low, high):
+    shares = np.linspace(0, 1, 101)
+    assert truncated_normal(shares, low, high) == pytest.approx(truncnorm.ppf(shares, low, high), abs=1e-9)

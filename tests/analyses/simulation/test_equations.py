@@ -63,3 +63,27 @@ def test_a_recheck_refuses_a_pass_that_the_counts_do_not_give(more):
     record.outcome = "holds"
     with pytest.raises(EvidenceError, match="holds"):
         recheck(settings, record, context)
+
+
+def simulated(formula, scenarios, plant):
+    return workbench.check("simulation", {"formula": formula, "scenarios": scenarios, "plant": plant} | SMALL)
+
+
+def test_a_first_value_does_not_stand_in_for_its_state():
+    plant, scenarios = FALL | {"initial": {"height": "altitude"}}, {"altitude": [9, 20], "speed": [0, 5]}
+    with pytest.raises(InputError, match="'altitude' only starts the state 'height'"):
+        simulated("always(altitude > speed)", scenarios, plant)
+    with pytest.raises(InputError, match="about the scenario alone"):
+        simulated("always(speed < 9)", scenarios, plant)
+    assert simulated("always(height <= scenario.altitude + speed)", scenarios, plant).outcome == "holds"
+    assert simulated("always(height >= scenario.height)", {"height": [9, 20], "speed": 1}, FALL).outcome == "violated"
+
+
+def test_a_step_that_the_scenario_sets_is_that_of_the_clock():
+    scenarios = {"height": [3, 4], "speed": 1, "dt": {"choices": [0.1, 0.125]}}
+    record = simulated("always[0,5s](height > 0)", scenarios, FALL | {"steps": 60})
+    assert (record.outcome, record.values["robustness"]) == ("violated", pytest.approx(-2))
+    with pytest.raises(InputError, match="above 0"):
+        simulated("always(height > 0)", scenarios | {"dt": [0, 1]}, FALL)
+    with pytest.raises(InputError, match="stays the same"):
+        simulated("always[0,5s](height > 0)", {"height": [3, 4], "speed": 1}, FALL | {"let": {"dt": "0.1"}})

@@ -3,6 +3,7 @@ import math
 import os
 import shutil
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,7 +11,13 @@ import pytest
 import workbench
 from analyses.context import Context
 from analyses.simulation.check import Settings, check, recheck
+from analyses.simulation.signals import TraceReader
+from analyses.simulation.trials import Judge
+from analyses.simulation.workers import Workers
+from analyses.traces.stl.trace import Options
 from specs.errors import EvidenceError, InputError
+from specs.expressions.parser import parse_formula
+from specs.tables.read import read_table
 
 FEW = {"search": 0, "explore": 8, "estimate": 0}
 SOURCE = """
@@ -106,14 +113,48 @@ def test_a_bad_space_is_refused(scenarios, message):
         workbench.simulate("y > 0", dict, scenarios)
 
 
-@pytest.mark.parametrize(
-    ("header", "message"),
-    [("Gap", "'Gap'.*parameter 'gap'"), ("gap (m)", "parameter 'gap'"), ("distance", "no column")],
-)
-def test_a_first_value_does_not_stand_in_for_a_misspelt_signal(header, message):
-    command = ["printf", f"time,{header}\\n0,%s\\n1,-1\\n", "{gap}"]
-    with pytest.raises(InputError, match=message):
-        run(formula="always(gap > 2)", scenarios={"gap": [90, 130]}, command=command)
+@pytest.mark.parametrize("header", ["Gap", "gap (m)", "distance"])
+@pytest.mark.parametrize("formula", ["always(gap > 2)", "always(gap > 2 and speed < 50)", "always(gap > speed)"])
+def test_a_first_value_does_not_stand_in_for_a_signal_of_another_name(header, formula):
+    table = read_table({"time": [0, 1], header: [100, -1], "speed": [9, 9]})
+    with pytest.raises(InputError, match="no column 'gap'.*scenario.gap for the parameter 'gap'"):
+        TraceReader(parse_formula(formula), ["gap"], None)(table)
+
+
+@pytest.mark.parametrize("formula", ["always(gap > 2 and speed < 50)", "always(scenario.gap > 2)"])
+def test_no_demand_may_be_about_the_scenario_alone(formula):
+    with pytest.raises(InputError, match="about the scenario alone"):
+        TraceReader(parse_formula(formula), ["gap"], None)(read_table({"time": [0, 1], "speed": [9, 9]}))
+
+
+def test_a_signal_and_its_first_value_in_one_formula():
+    command = ["printf", "time,gap,speed\\n0,%s,1\\n1,50,1\\n", "{gap}"]
+    record = run(formula="always(gap > scenario.gap / 2)", scenarios={"gap": [90, 130]}, command=command, explore=16)
+    assert (record.outcome, record.values["robustness"]) == ("violated", -15)
+
+
+def test_a_parameter_does_not_fill_in_for_a_column_that_some_runs_lack():
+    def simulator(scenario):
+        return {"speed": [1, 1]} | ({"gap": [9, 9]} if scenario["gap"] > 110 else {})
+
+    with pytest.raises(InputError, match="only some runs have a column 'gap'"):
+        workbench.simulate("always(gap > speed)", simulator, {"gap": [90, 130]}, **FEW)
+
+
+def test_a_crash_among_quick_runs_loses_none_and_repeats_none(tmp_path):
+    def simulator(scenario):
+        with open(tmp_path / "calls", "a") as calls:
+            print(scenario["a"], file=calls)
+        if scenario["a"] in (150, 151, 290):
+            os._exit(1)
+        return {"y": [scenario["a"]]}
+
+    formula = parse_formula("y >= 0")
+    workers = Workers(simulator, TraceReader(formula, ["a"], None), Judge(formula, Options()), None, 2, 60)
+    with closing(workers):
+        trials = workers([{"a": a, "seed": a} for a in range(300)], math.inf)
+    assert [a for a, trial in enumerate(trials) if trial.robustness != a] == [150, 151, 290]
+    assert sorted(map(int, (tmp_path / "calls").read_text().split())) == list(range(300))
 
 
 def test_a_parameter_is_not_taken_for_the_time():

@@ -1,0 +1,73 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from analyses.context import Context
+from analyses.formal.decision import Cluster
+from analyses.simulation import spread
+from analyses.simulation.check import Settings, check
+from analyses.simulation.trials import Trial
+from specs.plan.models import ModelDeclaration
+from tests.support.models import dense_model, random_layers
+
+SOURCE = """
+import numpy as np
+
+def simulate(scenario):
+    return {"x": [scenario["x"], scenario["x"] * float(open("gain.txt").read()) + np.random.normal()]}
+"""
+PLANT = {"model": "m", "next": {"x": "x + u / 9 + wind"}, "disturbances": {"wind": [-1, 1]}, "steps": 5}
+
+
+@pytest.mark.parametrize("simulator", [{"plant": PLANT}, {"python": {"file": "sim.py"}, "files": "gain.txt"}])
+def test_a_campaign_that_is_spread_gives_the_same_record(simulator, tmp_path, monkeypatch):
+    (tmp_path / "sim.py").write_text(SOURCE)
+    (tmp_path / "gain.txt").write_text("1.5")
+    controller = dense_model(random_layers(np.random.default_rng(0), [1, 16, 1]))
+    models = {"m": ModelDeclaration.model_validate({"path": controller, "inputs": "x", "outputs": "u"})}
+    given = {"formula": "always(x > 1 -> x < 2)", "scenarios": {"x": [0, 1]}, "search": 0, "explore": 8}
+    settings, sizes = Settings.model_validate(given | simulator | {"estimate": 900}), []
+
+    def far_away(function, chunks):
+        sizes.append(list(map(len, chunks)))
+        for name in ("sim.py", "gain.txt"):
+            (tmp_path / name).unlink(missing_ok=True)
+        return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(function))(chunk))) for chunk in chunks]
+
+    alone = Context(models, folder=tmp_path, allow_code=True, threads=1)
+    record = check(settings, alone)
+    monkeypatch.setattr(spread, "CHUNK_SECONDS", 1e-9)
+    monkeypatch.setattr(spread, "CHUNKS_A_WORKER", 1)
+    shared = Context(models, folder=tmp_path, allow_code=True, threads=1, map=far_away)
+    shared.cluster = Cluster(far_away, lambda: 1)
+    assert check(settings, shared).to_json() == record.to_json()
+    assert (record.outcome, shared.attachments) == ("violated", alone.attachments)
+    assert [(len(each), sum(each)) for each in sizes] == [(2, 900)]
+
+
+@pytest.mark.parametrize(("seconds", "chunks"), [(1e-3, []), (0.01, [200] * 5), (9, [50] * 20)])
+def test_chunks_are_long_enough_to_repay_their_journey(seconds, chunks):
+    sent = []
+
+    def bench(scenarios, _):
+        return [Trial(seconds=seconds) for _ in scenarios]
+
+    def recording(function, items):
+        sent.extend(map(len, items))
+        return map(function, items)
+
+    shared = spread.Spread(bench, bench, recording, lambda: 5)
+    for count in (8, 1000):
+        assert len(shared([{}] * count, math.inf)) == count
+    assert sent == chunks
+
+
+def test_what_a_chunk_had_no_time_for_is_tried_later():
+    def bench(scenarios, _):
+        return [Trial(low=each["a"], seconds=9) if at < 3 else None for at, each in enumerate(scenarios)]
+
+    shared, scenarios = spread.Spread(bench, bench, map, lambda: 2), [{"a": a} for a in range(100)]
+    for _ in range(2):
+        assert [trial.low for trial in shared(scenarios, math.inf)] == list(range(100))
