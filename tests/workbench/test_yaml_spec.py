@@ -65,3 +65,37 @@ def test_bounds_are_in_units_over_the_precondition(files):
 def test_mistakes_name_their_line(files, text, message):
     with pytest.raises(InputError, match=message):
         workbench.verify(*files(text))
+
+
+def test_a_misspelt_range_is_refused(files):
+    with pytest.raises(InputError, match="line 1: 'x_1' is no model's input"):
+        workbench.verify(*files("domain: {X: [0, 1], x_1: [0, 500]}\nthen: Y_0 <= 2"))
+
+
+@pytest.mark.parametrize(("method", "basis"), [("smt", "none"), ("auto", "certified")])
+def test_a_spec_that_requires_a_certificate_passes_only_with_one(files, method, basis):
+    record = workbench.verify(*files(HEAD + "certificates: require\nthen: brake <= 3"), method=method)
+    assert (record.outcome == "holds", record.basis) == (basis == "certified", basis)
+
+
+def test_a_measurement_does_not_hide_an_open_requirement(files):
+    body = """\
+requirements:
+- {id: A, text: a, abstract_interpretation: {}, domain: {closing_mps: [0, 1.0e+39]}}
+- {id: B, text: b, property: {given: gap_m > 200, then: brake >= 0.8}}
+"""
+    assert main(["verify", *files(HEAD + body)]) == 3
+
+
+def test_a_failing_loop_is_violated(files):
+    loop = "{next: {gap_m: gap_m - w, closing_mps: brake}, disturbances: {w: [0, 5]}, safe: gap_m > 1, steps: 5, "
+    body = f"closed_loop: {loop} initial: {{gap_m: [10, 20], closing_mps: 0}}}}"
+    assert main(["verify", *files(HEAD + body)]) == 1
+
+
+def test_a_vnnlib_counterexample_is_not_scaled_again(files, tmp_path):
+    names = "(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 Real)"
+    region = "(assert (and (>= X_0 0.5) (<= X_0 0.5) (>= X_1 0) (<= X_1 0) (<= Y_0 0)))"
+    (tmp_path / "own.vnnlib").write_text(f"{names}\n{region}")
+    workbench.verify(*files(HEAD + "vnnlib: {spec: own.vnnlib}"), counterexample=tmp_path / "found.npz")
+    assert np.load(tmp_path / "found.npz")["x"].tolist() == [[0.5, 0.0]]

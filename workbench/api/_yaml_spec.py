@@ -19,10 +19,12 @@ from encoders.model import load_model
 from encoders.problem import Models
 from specs.errors import EvidenceError
 from specs.files import FilePath, file_sha256, read_bytes, sha256
-from specs.plan.document import LARGEST_DOCUMENT, Key, Places, parse_yaml, validate
+from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
+from specs.plan.domain import stray_ranges
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from workbench.api._question import Question
+from workbench.pipeline.jobs import with_certificate_rule
 from workbench.pipeline.plan import Check, check_of
 
 MODEL = "model"  # the name of the model that the caller gives
@@ -58,6 +60,9 @@ class YamlSpec:
                 raise places.error(f"`{check.kind}` is not a formal check; use `workbench run`", *check.keys)
         if not checks:
             raise places.error("nothing is required; give `then`, a check such as `monotonic`, or `requirements`")
+        settings = [check.settings for check in checks]
+        if errors := list(stray_ranges(plan.domain, plan.models.values(), settings, places)):
+            raise combined(errors)
         return cls(checks, places, {Path(path).name: sha256(content)})
 
     def context(self, check: Check, options: Mapping[str, Any], search: Mapping[str, Any]) -> Context:
@@ -111,34 +116,41 @@ class YamlAnswer:
     certificate: bytes | None = None  # where every requirement is certified
 
 
+def _rank(record: Record) -> tuple[bool, int]:
+    """The lowest decides the exit status, which ignores what is only measured."""
+    return not record.required and record.outcome != "error", WORST_FIRST.index(record.outcome)
+
+
 def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
     """Options that the caller left at their defaults give way to the spec's own."""
     spec = YamlSpec.read(models, path)
     given = {name: getattr(options, name) for name in ("timeout", "budget", "seed")}
     asked = {name: value for name, value in given.items() if value != getattr(Options, name)}
-    asked |= {"certificates": "store" if options.certify else "off"} | (
-        {"arithmetic": arithmetic} if arithmetic else {}
-    )
+    asked |= {"arithmetic": arithmetic} if arithmetic else {}
     search = {"falsify": options.falsify, "threads": options.threads, "progress": options.progress}
     answers = []
     for check in spec.checks:
-        context = spec.context(check, asked, search)
+        certificates = {"certificates": "store" if options.certify else "off"}
+        context = spec.context(
+            check, asked if check.options.certificates == "require" else asked | certificates, search
+        )
         settings = check.settings if method == "auto" else check.settings.model_copy(update={"method": method})
         with context.at():
-            record: Record = kind_module(check.kind).check(settings, context)
+            record = with_certificate_rule(kind_module(check.kind).check(settings, context), context.options)
         record.id = "" if check.id == "spec" else check.id
         record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
         answers.append((record, check, context))
-    worst, check, context = min(answers, key=lambda answer: WORST_FIRST.index(answer[0].outcome))
+    worst, check, context = min(answers, key=lambda answer: _rank(answer[0]))
     if answers[1:]:
         keys = ("id", "outcome", "basis", "reason")
         worst.details["requirements"] = [{key: getattr(each, key) for key in keys} for each, _, _ in answers]
         if worst.basis == "certified" and any(each.basis != "certified" for each, _, _ in answers):
             worst = replace(worst, basis="proved")
-    if not worst.counterexample:
+    if not worst.counterexample or check.kind == "closed_loop":  # a path is not one input of the model
         return YamlAnswer(worst, None, None, _certificate(spec, answers) if worst.basis == "certified" else None)
     subject = Subject.of(context, getattr(check.settings, "model", None))
-    inputs = subject.inputs.to_tensor(np.array(worst.counterexample.inputs)).astype(subject.element_type)
+    inputs = np.array(worst.counterexample.inputs)
+    inputs = (inputs if check.kind == "vnnlib" else subject.inputs.to_tensor(inputs)).astype(subject.element_type)
     found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist())
     parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
     ports = zip(subject.onnx.inputs, parts, strict=False)
