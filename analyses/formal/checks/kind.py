@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from analyses.context import Context
@@ -71,8 +72,18 @@ def _require_agreement(record: Record, again: Record) -> None:
     if record.details.get("proofs") != again.details.get("proofs"):
         raise EvidenceError("the record says that its proofs are certified, but some have no certificate")
     for name in record.values.keys() & again.values.keys():
-        if not math.isclose(record.values[name], again.values[name], rel_tol=RECHECK_TOLERANCE, abs_tol=1e-6):
+        if not _agree([record.values[name]], [again.values[name]]):
             raise EvidenceError(f"the record gives {name} as {record.values[name]:g}, but it is {again.values[name]:g}")
+    for name in record.intervals.keys() & again.intervals.keys():
+        if not _agree(record.intervals[name], again.intervals[name]):
+            raise EvidenceError(f"the record's interval of {name} does not follow from the stored proofs")
+    if not _agree(*(each.counterexample.inputs if each.counterexample else [] for each in (record, again))):
+        raise EvidenceError("the record shows another counterexample than the one that was replayed")
+
+
+def _agree(recorded: Sequence[float], found: Sequence[float]) -> bool:
+    close = partial(math.isclose, rel_tol=RECHECK_TOLERANCE, abs_tol=1e-6)
+    return len(recorded) == len(found) and all(map(close, recorded, found))
 
 
 def _confirmed(prover: Prover) -> list[str]:

@@ -12,13 +12,15 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import product
 from operator import le
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat, StrictBool, ValidationError
 
 from analyses.formal.checks.claim import Claim
 from analyses.formal.loops.system import System
 from encoders.network import Floats, Network
+from specs.errors import EvidenceError
 from specs.query import Query, Region, Row
 
 if TYPE_CHECKING:
@@ -40,8 +42,16 @@ class Label(NamedTuple):
     last: Cell
 
 
-class TooLarge(Exception):
+class _Note(BaseModel):
+    widths: list[Annotated[FiniteFloat, Field(gt=0)]]
+    cells: list[tuple[Cell, StrictBool, StrictBool, Cell, Cell]]  # each with its label
+
+
+class TooLarge(ValueError):
     """The structure passes the limits of size or time, and a finer one would too."""
+
+    def __init__(self) -> None:
+        super().__init__("the abstraction has too many cells or transitions")
 
 
 def _count(first: Cell, last: Cell) -> int:
@@ -50,6 +60,10 @@ def _count(first: Cell, last: Cell) -> int:
 
 def _between(first: Cell, last: Cell) -> Iterable[Cell]:
     return product(*(range(low, high + 1) for low, high in zip(first, last, strict=True)))
+
+
+def _transitions(labels: Iterable[Label]) -> int:
+    return sum(abs(_count(label.first, label.last)) for label in labels if not label.goal)
 
 
 def step_network(system: System) -> Network:
@@ -78,13 +92,28 @@ class Kripke:
             if not all(each.safe for each in found.values()):
                 break
             leaving = {each for each in found.values() if not each.goal}
-            transitions += sum(_count(each.first, each.last) for each in found.values() if not each.goal)
+            transitions += _transitions(found.values())
             if transitions > MOST_TRANSITIONS or len(structure.labels) > MOST_CELLS or time.monotonic() > deadline:
                 raise TooLarge
             frontier = {cell for each in leaving for cell in _between(each.first, each.last)} - structure.labels.keys()
             if not frontier:
                 break
         return structure
+
+    def note(self) -> dict[str, Any]:
+        return {"widths": self.widths, "cells": [[cell, *label] for cell, label in self.labels.items()]}
+
+    @classmethod
+    def read(cls, system: System, steps: int | None, note: dict[str, Any]) -> "Kripke":
+        """A note may come from a file. The labels shape the claim, so no certificate would show a malformed one."""
+        try:
+            stored = _Note.model_validate(note)
+        except ValidationError as error:
+            raise EvidenceError("the stored abstraction is malformed") from error
+        labels = {cell: Label(safe, goal, first, last) for cell, safe, goal, first, last in stored.cells}
+        if _transitions(labels.values()) > MOST_TRANSITIONS:
+            raise TooLarge
+        return cls(system, stored.widths, steps, labels)
 
     @cached_property
     def initial(self) -> list[Cell]:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
-from analyses.formal.loops.kripke import Kripke, Label, TooLarge, step_network
+from analyses.formal.loops.kripke import Kripke, TooLarge, step_network
 from analyses.formal.loops.sampling import random_paths, state_array
 from analyses.formal.loops.system import System
 from encoders.network import Network
@@ -56,11 +56,9 @@ def abstract(system: System, steps: int | None, horizon: int, prover: Prover, *,
     note = prover.note("abstraction", lambda: _refine(system, network, steps, horizon, prover))
     if note is None:
         return Attempt(UNDECIDED, method)
-    labels = {
-        tuple(cell): Label(safe, goal, tuple(first), tuple(last)) for cell, safe, goal, first, last in note["cells"]
-    }
-    structure = Kripke(system, note["widths"], steps, labels)
-    if min(structure.widths) <= 0 or not structure.satisfies():
+    structure = Kripke.read(system, steps, note)
+    labels = structure.labels
+    if not structure.satisfies():
         return Attempt(UNDECIDED, method)
     answer = UNDECIDED
     if always_certify or len(labels) <= CERTIFIED_CELLS:
@@ -84,8 +82,7 @@ def _refine(system: System, network: Network, steps: int | None, horizon: int, p
         for level in range(REFINEMENTS):
             structure = Kripke.explore(system, network, (widths / 2**level).tolist(), steps, start + prover.seconds)
             if structure.satisfies():
-                cells = [[cell, *label] for cell, label in structure.labels.items()]
-                note = {"widths": structure.widths, "cells": cells}
+                note = structure.note()
                 break
     prover.spend(min(time.monotonic() - start, prover.seconds))
     return note

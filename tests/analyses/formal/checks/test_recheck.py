@@ -87,3 +87,31 @@ def test_a_widened_derived_tolerance_is_rejected():
     rewrite(context, lambda index: index["notes"].update(tolerance=1e9))
     with pytest.raises(EvidenceError, match="rounding explains only"):
         module.recheck(settings, replace(record, values={}), context)
+
+
+def test_a_record_that_shows_another_counterexample_is_rejected():
+    module, settings, record, context = run("y <= 0.9")
+    with pytest.raises(EvidenceError, match="another counterexample"):
+        module.recheck(settings, replace(record, counterexample=replace(record.counterexample, inputs=[0.1])), context)
+
+
+def test_a_narrowed_interval_is_rejected():
+    asked = {"data": {"x": [0.1, 0.5]}, "radius": 0.1, "tolerance": 0.2, "at_least": "10%"}
+    module, settings, context = prepared("robustness", asked, ABS)
+    record = replace(module.check(settings, context), intervals={"certified_share": (0.99, 1.0)})
+    with pytest.raises(EvidenceError, match="interval of certified_share"):
+        module.recheck(settings, record, context)
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [([[0], True, -1, [0], [0]], "malformed"), ([[0], True, False, [0], [10**12]], "too many cells or transitions")],
+)
+def test_a_malformed_abstraction_is_rejected(cell, cause):
+    """A goal flag of -1 would count as true, and yet leave the cell's claim without a case."""
+    loop = {"next": {"x": "y / 2"}, "initial": {"x": [0.5, 1]}, "safe": "x < 2", "steps": 3, "using": "abstraction"}
+    module, settings, context = prepared("closed_loop", loop, ABS)
+    record = module.check(settings, context)
+    rewrite(context, lambda index: index["notes"].update(abstraction={"widths": [1.0], "cells": [cell]}))
+    with pytest.raises(EvidenceError, match=cause):
+        module.recheck(settings, record, context)
