@@ -28,6 +28,18 @@ class DecisionSettings(FormalSettings):
     """For a single score: where the decision changes. By default 0.5 for a probability and 0 for a logit."""
 
 
+def _check_classes(subject: Subject, context: Context) -> None:
+    """Labels are matched with `classes`, so those must not contradict what else names the outputs."""
+    if not (classes := subject.classes):
+        return
+    if len(classes) != max(len(subject.outputs), 2):
+        raise context.error(f"model '{subject.name}' has {len(subject.outputs)} outputs, but {len(classes)} classes")
+    for order in (list(subject.outputs.names), list(map(str, subject.onnx.class_labels))):
+        if set(order) == set(classes) and order != classes:
+            listed = ", ".join(order[:6])
+            raise context.error(f"the `classes` of model '{subject.name}' are not in its outputs' order: {listed}")
+
+
 @dataclass
 class Classifier:
     subject: Subject
@@ -52,6 +64,7 @@ class Classifier:
                 f"say how model '{subject.name}' decides: declare its outputs as `probabilities` or `logits`, or give "
                 f"{rule}; for a regression model, give a `tolerance` where the check takes one"
             )
+        _check_classes(subject, context)
         return cls(subject, -1 if settings.winner == "lowest" else 1, threshold)
 
     @property

@@ -12,11 +12,11 @@ from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SameClass, SizeSearch, domain_ends, sparsest
-from analyses.formal.checks.pairs import Amounts, amounts
+from analyses.formal.checks.pairs import Amounts, amounts, by_element
 from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.robustness import first_brackets
 from analyses.formal.checks.subject import Box, Subject
-from analyses.loaded import chosen, positions
+from analyses.loaded import chosen
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
 EXPLAINABILITY = "Annex B"
@@ -41,9 +41,7 @@ def _centre(point: dict[str, Fraction] | list[Fraction], subject: Subject, conte
         if len(point) != len(names):
             raise context.error(f"the model has {len(names)} inputs, but the point has {len(point)} values", "point")
         return point
-    values = {
-        index: value for name, value in point.items() for index in positions(subject.inputs, name, context, "point")
-    }
+    values = by_element(subject.inputs, point, context, "point")
     if missing := [name for index, name in enumerate(names) if index not in values]:
         raise context.error(f"the point has no value for '{missing[0]}'", "point")
     return [values[index] for index in range(len(names))]

@@ -10,6 +10,7 @@ from analyses.formal.checks.pairs import Amounts, Pair, amounts
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
+from analyses.model import Quantities
 from specs.plan.settings import Stricter
 
 
@@ -35,10 +36,28 @@ def _places(names: tuple[str, ...], among: tuple[str, ...], what: str, context: 
     return list(range(len(names)))
 
 
+def _require_same_units(own: Quantities, other: Quantities, places: list[int], context: Context) -> None:
+    for name, unit, place in zip(own.names, own.units, places, strict=True):
+        if unit and other.units[place] not in ("", unit):
+            units = f"'{name}' is in {unit} in one model and in {other.units[place]} in the other"
+            raise context.error(f"{units}; declare both in one unit, with `mean` and `std`", "reference")
+
+
+def _require_same_classes(subject: Subject, reference: Subject, counterpart: list[int], context: Context) -> None:
+    """A single score stands for the second of two classes, and so no matching of names can put those in order."""
+    own, other = subject.classes or [], reference.classes or []
+    matched = [other[place] for place in counterpart] if len(other) == len(counterpart) else other
+    if set(own) == set(other) and own != matched:
+        raise context.error("the models have their classes in different orders", "reference")
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
     sources = _places(reference.inputs.names, subject.inputs.names, "inputs", context)
     counterpart = _places(subject.outputs.names, reference.outputs.names, "outputs", context)
+    _require_same_units(reference.inputs, subject.inputs, sources, context)
+    _require_same_units(subject.outputs, reference.outputs, counterpart, context)
+    _require_same_classes(subject, reference, counterpart, context)
     box = subject.box(context)
     reference.check_import([box[index] for index in sources])
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
@@ -57,7 +76,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if largest is not None:
         record.values["largest_sampled_difference"] = largest
         if answer.status != "holds":
-            (tightest,) = pair.routes()[0].values()
+            *_, tightest = pair.routes()[0].values()
             add_map(record, tightest(), subject, None, answer.witness)
     return record
 

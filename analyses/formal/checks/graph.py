@@ -12,14 +12,24 @@ import numpy as np
 
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.slopes import step
-from analyses.formal.checks.subject import STORED, Box, Subject
+from analyses.formal.checks.subject import STORED, Box, Subject, may_be_undefined
 from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, ZERO, Error, Network, Neurons
 from encoders.prune import GUARD
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
-from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, is_condition, require_known, walk
+from specs.expressions.tree import (
+    COMPARISONS,
+    Expression,
+    Name,
+    Number,
+    Operation,
+    is_condition,
+    names,
+    require_known,
+    walk,
+)
 from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, variables, weighted_sum
 from specs.query import Row
 from specs.reduction import to_query
@@ -30,6 +40,7 @@ HUGE = Fraction(10) ** 30  # a proof that a value stays below it shows only that
 _SPLIT_INTO_CASES = ("+", "neg", "abs", "relu", "min", "max", "clip", "if")
 
 Scope = Mapping[str, Linear]
+Atoms = dict[str, tuple[Expression, Linear]]  # by its text, each part of a condition that is not split into cases
 
 
 def constant(value: Fraction | float) -> Linear:
@@ -53,6 +64,10 @@ def outside(term: Linear, low: Fraction | None, high: Fraction | None) -> Formul
     return any_of(compare(operator, term, constant(end)) for operator, end in sides if end is not None)
 
 
+def not_finite(terms: Iterable[Linear]) -> Formula:
+    return any_of(outside(term, -HUGE, HUGE) for term in terms)
+
+
 def inside(term: Linear, low: Fraction, high: Fraction) -> Formula:
     return compare("<=", constant(low), term, constant(high))
 
@@ -74,25 +89,16 @@ def _partial_terms(expression: Expression) -> Iterator[Expression]:
                 yield node
 
 
-def _demanding_values(condition: Expression, negate: bool) -> Expression:
-    """A comparison fails where a term is undefined. So one whose failure is sought keeps even the terms that cancel."""
-    match condition:
-        case Operation(operator) if operator in COMPARISONS:
-            finite = (Operation("<=", (term, Number(HUGE))) for term in dict.fromkeys(_partial_terms(condition)))
-            return Operation("and", (condition, *finite)) if negate else condition
-        case Operation(operator, operands) if is_condition(condition):
-            flipped = [not negate] if operator in ("not", "implies") else []
-            sides = chain(flipped, repeat(negate or operator in ("iff", "xor")))
-            return Operation(operator, tuple(map(_demanding_values, operands, sides)), condition.window)
-    return condition
+def _all_finite(condition: Expression, terms: Iterable[Expression]) -> Expression:
+    return Operation("and", (condition, *(Operation("<=", (term, Number(HUGE))) for term in dict.fromkeys(terms))))
 
 
 class Graph:
     """Formulas here number their variables by neuron, until `claim` numbers them as a query does."""
 
-    def __init__(self, names: Sequence[str], element_type: type[np.floating]) -> None:
-        self.names = tuple(names)
-        self.builder = NetworkBuilder(len(names), element_type)
+    def __init__(self, input_names: Sequence[str], element_type: type[np.floating]) -> None:
+        self.names = tuple(input_names)
+        self.builder = NetworkBuilder(len(input_names), element_type)
         self.inputs = [term_of(neuron) for neuron in self.builder.inputs]
         self._partial: list[int] = []  # the neurons that may be undefined
 
@@ -182,7 +188,7 @@ class Graph:
 
     def _function(self, function: str, term: Linear) -> Linear:
         (neuron,) = self.builder.elementwise(NAME, function, self.neurons([term])).tolist()
-        if FUNCTIONS[function].pole or FUNCTIONS[function].positive:
+        if may_be_undefined(self.builder.layers[-1:]):
             self._partial.append(neuron)
         return term_of(neuron)
 
@@ -236,20 +242,46 @@ class Graph:
     def condition(self, expression: Expression, scope: Scope, *, negate: bool = False) -> Formula:
         """The condition or its negation, exactly."""
         require_known(expression, scope)
-        terms: dict[str, Linear] = {}
-        cases = comparison_cases(self._piecewise_linear(_demanding_values(expression, negate), scope, terms), negate)
-        return any_of(all_of(_row(inequality, terms) for inequality in case) for case in cases)
+        atoms: Atoms = {}
+        return any_of(_cases(self._demanding_values(expression, negate, scope, atoms), negate, atoms))
 
-    def _piecewise_linear(self, expression: Expression, scope: Scope, terms: dict[str, Linear]) -> Expression:
-        """The expression with a name in place of each part that does not split into cases. `terms` gets the names."""
+    def _demanding_values(self, condition: Expression, negate: bool, scope: Scope, atoms: Atoms) -> Expression:
+        """A comparison fails where a term is undefined. So one whose failure is sought keeps even those that cancel."""
+        if isinstance(condition, Operation) and is_condition(condition) and condition.operator not in COMPARISONS:
+            flipped = [not negate] if condition.operator in ("not", "implies") else []
+            sides = chain(flipped, repeat(negate or condition.operator in ("iff", "xor")))
+            operands = zip(condition.operands, sides, strict=False)
+            return Operation(condition.operator, tuple(self._demanding_values(*own, scope, atoms) for own in operands))
+        if not negate:
+            return self._piecewise_linear(condition, scope, atoms)
+        defined = self._piecewise_linear(_all_finite(condition, _partial_terms(condition)), scope, atoms)
+        computed = [name for name in names(condition) if max(scope[name], default=0) > len(self.inputs)]
+        unread = set(computed) - self._always_read(defined, atoms) if computed else set()
+        return _all_finite(defined, (self._piecewise_linear(Name(name), scope, atoms) for name in sorted(unread)))
+
+    def _always_read(self, condition: Expression, atoms: Atoms) -> set[str]:
+        """The names that any proof of the condition must bound on the whole region, which shows them to be numbers.
+
+        `y == y` reads nothing, and `max(x, y) >= 0` reads y only where the input x is negative.
+        """
+        neurons: set[int] = {CONSTANT}
+        for case in _cases(condition, True, atoms):
+            rows = [variables(row) for row in ([case] if isinstance(case, Row) else case.parts)]
+            if all(max(row, default=0) > len(self.inputs) for row in rows) or not may_be_undefined(self.builder.layers):
+                neurons.update(*rows)
+        own = (atoms[key] for key in names(condition))
+        return {name for part, term in own if _value(term) is None and term.keys() <= neurons for name in names(part)}
+
+    def _piecewise_linear(self, expression: Expression, scope: Scope, atoms: Atoms) -> Expression:
+        """The expression with a name in place of each part that does not split into cases. `atoms` gets the names."""
         if isinstance(expression, Operation):
             if is_condition(expression) or expression.operator in _SPLIT_INTO_CASES:
-                operands = tuple(self._piecewise_linear(operand, scope, terms) for operand in expression.operands)
+                operands = tuple(self._piecewise_linear(operand, scope, atoms) for operand in expression.operands)
                 return Operation(expression.operator, operands)
         elif isinstance(expression, Number):
             return expression
-        if str(expression) not in terms:
-            terms[str(expression)] = self.term(expression, scope)
+        if str(expression) not in atoms:
+            atoms[str(expression)] = expression, self.term(expression, scope)
         return Name(str(expression))
 
     def reads_inputs(self, first_layer: int) -> bool:
@@ -284,8 +316,12 @@ class Graph:
         return Claim(self._build(outputs), query, is_violation)
 
 
-def _row(inequality: Inequality, terms: Scope) -> Formula:
-    total = weighted_sum((factor, terms[name]) for name, factor in inequality.terms.items())
+def _cases(condition: Expression, negate: bool, atoms: Atoms) -> list[Formula]:
+    return [all_of(_row(inequality, atoms) for inequality in case) for case in comparison_cases(condition, negate)]
+
+
+def _row(inequality: Inequality, atoms: Atoms) -> Formula:
+    total = weighted_sum((factor, atoms[name][1]) for name, factor in inequality.terms.items())
     return compare("<" if inequality.strict else "<=", total, constant(inequality.bound))
 
 
@@ -294,6 +330,8 @@ def model_graph(subject: Subject, *, rounding: bool = False) -> tuple[Graph, dic
 
     With `rounding` the inputs are the real values, which the model rounds. Without, only rows may speak of them.
     """
+    for name in set(subject.inputs.names).intersection(subject.outputs.names):
+        raise InputError(f"'{name}' is both an input and an output of model '{subject.name}'; give it another name")
     graph = Graph(subject.inputs.names, subject.element_type)
     terms = graph.inputs + graph.apply(subject, graph.inputs, None if rounding else subject.network)
     return graph, dict(zip(subject.inputs.names + subject.outputs.names, terms, strict=True))

@@ -13,13 +13,13 @@ from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
-from analyses.formal.checks.graph import HUGE, constant, model_graph, outside, term_of
+from analyses.formal.checks.graph import constant, model_graph, not_finite, term_of
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.pairs import Amount, Amounts, Pair, amounts
 from analyses.formal.checks.property import PREMISE_SECONDS
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Box, Subject, label, samples
-from analyses.loaded import chosen
+from analyses.loaded import chosen, positions
 from encoders.network import Affine, Floats, Network
 from specs.formula import TRUE, Formula, all_of, any_of, compare
 from specs.plan.settings import Exact, OneOrMore, Stricter
@@ -56,9 +56,7 @@ def _reaches(network: Network, inputs: list[int]) -> np.ndarray:
 def _finite_claim(subject: Subject, box: Box) -> Claim:
     """A zero weight hides an operand only as long as that is finite."""
     graph, scope = model_graph(subject)
-    return graph.claim(
-        all_of([graph.within(box), any_of(outside(scope[name], -HUGE, HUGE) for name in subject.outputs.names)])
-    )
+    return graph.claim(all_of([graph.within(box), not_finite(scope[name] for name in subject.outputs.names)]))
 
 
 def _lead(classifier: Classifier, outputs: Sequence[Fraction | float]) -> Fraction | float:
@@ -142,8 +140,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
         ends = {subject.inputs.names[inputs[0]]: (min(settings.values), max(settings.values))}
         context = replace(context, domain=context.domain | ends)
     box = subject.box(context)
-    if all(box[index][0] == box[index][1] for index in inputs):
-        return vacuous(prover, subject, f"The domain fixes {names}")
+    for name in settings.input:
+        if all(box[index][0] == box[index][1] for index in positions(subject.inputs, name, context, "input")):
+            return vacuous(prover, subject, f"The domain fixes {name}")
     classifier = None if settings.tolerance is not None else Classifier.of(settings, subject, context)
     pair = _pair(settings, subject, box, inputs, context)
     points, one, other = _sampled(pair, inputs, settings.values, context.options.seed)

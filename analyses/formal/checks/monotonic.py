@@ -117,9 +117,11 @@ class Output:
     def derived_tolerance(self, deviation: float, seed: int) -> float:
         values = self.subject.run(samples(self.box, 1000, seed))[:, self.index]
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-        size, unit = float(np.abs(values).max()), float(np.finfo(self.subject.element_type).eps)
+        # The declared mean is added exactly, so it has no part in rounding.
+        size = float(np.abs(values - float(self.subject.outputs.means[self.index])).max())
+        unit = float(np.finfo(self.subject.element_type).eps)
         most = max(LARGEST_SHARE_OF_SPREAD * float(np.ptp(values)), 64 * unit * size)
-        return _one_digit(max(min(2.5 * deviation, most), 1e-8 * size, 1e-30))
+        return _one_digit(max(min(max(2.5 * deviation, 1e-8 * size), most), 1e-30))
 
 
 def _one_digit(value: float) -> float:
@@ -152,7 +154,7 @@ def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation
         lines = (point[axis] + (stops - point[axis]) * 0.1**zoom for zoom in range(6))
         return [output.largest_reversal(axis, sign, point[None], line) for line in lines]
 
-    return prover.race([by_slope, {f"two copies along {name}": lambda: claim}], near_wrong_slope)
+    return prover.race([pair.by_lemmas(by_slope), {f"two copies along {name}": lambda: claim}], near_wrong_slope)
 
 
 def _directions(settings: Settings, subject: Subject, context: Context) -> list[tuple[int, int]]:

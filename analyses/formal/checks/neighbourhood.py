@@ -26,6 +26,8 @@ PROBE_BUDGET = 2000  # subproblems for one step of the search
 MOST_PROBES = 40
 ROOM = 1 + 2.0**-50  # covers the float64 rounding of a radius
 MOST_INPUTS_TO_RESET = 64  # each costs a run
+AT_THE_END = 1e-3  # of a range's width: a value so little beyond an end is taken for that end, rounded
+SINGLE_ROUNDING = 2.0**-23  # data is often stored in float32
 SMALLEST_SHARE = 1e-6  # of the limit
 FINAL_SECONDS = 10.0  # to repeat the best proof with a certificate
 
@@ -93,8 +95,18 @@ class Neighbourhood:
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
-        """A centre that lies outside the domain still belongs to its neighbourhood."""
-        return np.minimum(self.domain[0], self.centre), np.maximum(self.domain[1], self.centre)
+        """An end of the domain does not hold back an input that has already passed it."""
+        low, high = self.domain
+        room = AT_THE_END * (high - low) + SINGLE_ROUNDING * np.abs(self.centre)
+        return (
+            np.where(self.centre < low - room, -math.inf, np.minimum(low, self.centre)),
+            np.where(self.centre > high + room, math.inf, np.maximum(high, self.centre)),
+        )
+
+    @property
+    def can_move(self) -> bool:
+        low, high = self._limits
+        return bool(((self.reach > 0) & (high - low > SINGLE_ROUNDING * np.abs(self.centre))).any())
 
     @cached_property
     def _cases(self) -> tuple[tuple[Row], ...]:

@@ -89,13 +89,14 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     classifier, points = Classifier.of(settings, subject, context), Points.read(settings, subject, context)
     level, goals = settings.at_least or settings.up_to, points.class_goals(classifier)
     everything = neighbourhoods(points, goals, [level] * len(subject.inputs), settings.noise, context)
-    right = np.array([not each.goal.is_broken(each.centre) for each in everything])
+    right = np.array([points.label is None or not each.goal.is_broken(each.centre) for each in everything])
     if not right.any():
         return vacuous(prover, subject, "No sample is classified rightly")
     around = [each for each, keep in zip(everything, right, strict=True) if keep]
+    if not any(each.can_move for each in around):
+        return vacuous(prover, subject, "Noise can move no input of any sample within the domain")
     with prover.keeping_back(0.5):
         answers = prove_all(prover, around, context)
-    groups = None if points.groups is None else points.groups[right]
     unit = float(level)
     search = SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
     brackets = search.each(prover, around, first_brackets(around, answers), context.map, prover.seconds)

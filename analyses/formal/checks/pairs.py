@@ -12,11 +12,12 @@ from pydantic import AfterValidator
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import Graph, constant, inside, minus, term_of, times
+from analyses.formal.checks.graph import Graph, constant, inside, minus, not_finite, term_of, times
 from analyses.formal.checks.kind import show_counterexample
 from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import difference, same_shape
-from analyses.formal.checks.subject import Box, Subject, float_box, samples, with_unit
+from analyses.formal.checks.subject import Box, Subject, float_box, may_be_undefined, samples, with_unit
+from analyses.formal.packing import directed, with_rounded_inputs
 from analyses.loaded import positions
 from analyses.model import Quantities
 from encoders.network import Floats, Network
@@ -39,11 +40,17 @@ Amounts = Amount | dict[str, Amount]  # one for all, or one for each name that i
 
 
 def amounts(quantities: Quantities, given: Amounts, context: Context, key: str) -> dict[int, Fraction]:
-    """By element. An element's own name outranks its group's."""
     if not isinstance(given, dict):
         return dict.fromkeys(range(len(quantities)), given)
     if not given:
         raise context.error("expected a number, or a number for at least one name", key)
+    return by_element(quantities, given, context, key)
+
+
+def by_element(
+    quantities: Quantities, given: Mapping[str, Fraction], context: Context, key: str
+) -> dict[int, Fraction]:
+    """An element's own name outranks its group's."""
     groups_first = sorted(given, key=lambda name: name in quantities.names)
     return {index: given[name] for name in groups_first for index in positions(quantities, name, context, key)}
 
@@ -95,7 +102,7 @@ class Pair:
         """A lemma for networks of the same shape: tight, since it carries the change through the layers."""
         count = len(self.subjects[0].inputs)
         graph = self._graph(count)
-        variables = graph.inputs + graph.anywhere(self.box[count:])
+        variables = graph.inputs + graph.anywhere(self._as_run(self.box[count:]))
         second = [
             weighted_sum((factor, variables[neuron - 1]) for neuron, factor in term.items()) for term in self.second
         ]
@@ -111,9 +118,33 @@ class Pair:
         too_far = any_of(graph.exceeds(*each) for each in self._changes(start, self._matched(end)))
         return graph.claim(all_of([graph.within(self.box[:count]), too_far]))
 
+    def _as_run(self, box: Box) -> Box:
+        """The engine rounds a claim's inputs for a network that leaves it to, but not terms that stand in for them."""
+        subject, network = self.subjects[1], self._networks[1]
+        if not box or network is subject.rounding_network:
+            return box
+        lower, upper = zip(*box, strict=True)
+        ends = with_rounded_inputs(network, subject.arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
+        return [(Fraction(low), Fraction(high)) for low, high in np.nan_to_num(ends).T.tolist()]
+
+    def _defined_claim(self) -> Claim:
+        (first, second), count = self.subjects, len(self.subjects[0].inputs)
+        graph = self._graph(count)
+        runs = [graph.apply(first, graph.inputs)]
+        runs += [] if first is second else [self._matched(graph.apply(second, self.second))]
+        outputs = (run[key] for run in runs for key in self.tolerances)
+        return graph.claim(all_of([graph.within(self.box[:count]), not_finite(outputs)]))
+
+    def by_lemmas(self, lemmas: Route) -> Route:
+        """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""
+        partial = self.subjects[0].arithmetic == "real" and any(may_be_undefined(own.layers) for own in self._networks)
+        return {"defined outputs": self._defined_claim, **lemmas} if partial else lemmas
+
     def routes(self) -> list[Route]:
         joined: Route = {"two copies": lambda: self.joined_claim}
-        return [{"difference": lambda: self.difference_claim}, joined] if same_shape(*self._networks) else [joined]
+        if not same_shape(*self._networks):
+            return [joined]
+        return [self.by_lemmas({"difference": lambda: self.difference_claim}), joined]
 
     def _matched(self, outputs: list) -> list:
         return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]

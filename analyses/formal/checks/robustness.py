@@ -187,6 +187,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     else:
         goals = _regression_goals(settings.tolerance, subject, points, context)
     around = neighbourhoods(points, goals, radii, settings.perturbation, context)
+    if not any(each.can_move for each in around):
+        return vacuous(prover, subject, "No input of any point can move within the radius and the domain")
     answers = prove_all(prover, around, context)
     uniform = len(set(radii) - {0}) == 1
     what = f"robust within {float(max(radii)):g}" if uniform else "robust within the radii"

@@ -12,7 +12,8 @@ from analyses.evidence import Cell, Table
 from analyses.loaded import LoadedModel
 from analyses.model import Quantities
 from encoders.builder import NetworkBuilder
-from encoders.network import EXACT, ZERO, Error, Floats, Network
+from encoders.functions import FUNCTIONS
+from encoders.network import EXACT, ZERO, Elementwise, Error, Floats, Layer, Network
 from specs.formula import CONSTANT, Linear, weighted_sum
 
 # Rounding the value, the mean and the scale, subtracting, and multiplying by a rounded reciprocal, with room to spare.
@@ -107,6 +108,12 @@ class Subject(LoadedModel):
         outputs_first = rows[len(self.inputs) :] + rows[: len(self.inputs)]  # so that a long table, cut short, has them
         shown = outputs_first if len(self.inputs) > 40 else rows
         return Table(title, ["Name", "Role", "Unit", *points], shown, "Replayed on onnxruntime.")
+
+
+def may_be_undefined(layers: Sequence[Layer]) -> bool:
+    """Whether there is a function, such as a root, that has no value at some real numbers."""
+    used = (FUNCTIONS[layer.function] for layer in layers if isinstance(layer, Elementwise))
+    return any(function.pole or function.positive for function in used)
 
 
 def float_box(box: Box | Floats) -> tuple[Floats, Floats]:

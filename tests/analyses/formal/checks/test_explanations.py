@@ -116,3 +116,15 @@ def test_merged_neurons_enclose_the_network_at_every_refinement(seed, low):
         merged = neuron_values(small, point[None])[0]
         cegar.refine(stages, neuron_values(network, point[None])[0], [merged[each] for each in uppers])
     assert (upper - lower).max() < 1e-3
+
+
+def test_an_elements_value_in_a_point_outranks_its_groups():
+    model = {"path": dense_model([([[1.0, -1.0]], [0.0])]), "outputs": "logits"}
+    settings = {"point": {"X_0": 0.1, "X": 0.9}, "at_least": 0.1}
+    assert checked("counterfactual", settings, model, {"X": [-1, 1]}).values["distance"] == pytest.approx(0.2, rel=0.01)
+
+
+def test_one_protected_input_that_the_domain_fixes_is_no_pass():
+    model = lender(30.0) | {"path": dense_model([([[1.0, 0.0, 30.0]], [-50.0])])}
+    record = checked("independence", {"input": ["debt", "group"]}, model, DOMAIN | {"group": 0})
+    assert record.outcome == "inconclusive" and "fixes group" in record.reason

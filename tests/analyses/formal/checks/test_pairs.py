@@ -1,15 +1,21 @@
 import numpy as np
 import pytest
+from onnx import helper
 
 from analyses.formal.bounds import Bounder
+from analyses.formal.checks.graph import term_of
+from analyses.formal.checks.pairs import Pair
+from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.slopes import derivative, difference, ideal
+from analyses.formal.checks.subject import Subject
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
 from encoders.model import load_model
 from encoders.network import ZERO
-from tests.support.checks import checked
-from tests.support.models import dense_model, random_layers
+from specs.errors import InputError
+from tests.support.checks import checked, prepared
+from tests.support.models import dense_model, graph_model, random_layers
 
 SQUARE = {"X": [-1, 1]}
 
@@ -133,3 +139,71 @@ def test_equivalence_matches_names_and_units_across_architectures():
         checked("equivalence", settings, {"one": metres, "other": scaled}, domain | {"b": [-20, 5]}).outcome
         == "violated"
     )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"path": dense_model([([[-1.0]], [0.0])]), "outputs": {"name": "time", "mean": 1e9}},
+        {"path": dense_model([([[-1.0]], [1e9])], dtype=np.float64)},
+    ],
+)
+def test_a_large_offset_does_not_widen_the_derived_tolerance(model):
+    assert checked("monotonic", {"increasing_in": "X_0"}, model, SQUARE).outcome == "violated"
+    assert checked("monotonic", {"decreasing_in": "X_0"}, model, SQUARE).outcome == "holds"
+
+
+def with_a_root(gap):
+    """y = a + sqrt(|b - 0.3| + gap), which a negative gap makes NaN on a sliver."""
+    nodes = [
+        helper.make_node("Split", ["x"], ["a", "b"], axis=1, num_outputs=2),
+        helper.make_node("Sub", ["b", "middle"], ["offset"]),
+        helper.make_node("Abs", ["offset"], ["distance"]),
+        helper.make_node("Add", ["distance", "gap"], ["operand"]),
+        helper.make_node("Sqrt", ["operand"], ["root"]),
+        helper.make_node("Add", ["a", "root"], ["y"]),
+    ]
+    return {"path": graph_model(nodes, {"x": [1, 2]}, constants={"middle": 0.3, "gap": gap})}
+
+
+@pytest.mark.parametrize("arithmetic", ["model", "real"])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("monotonic", {"increasing_in": "X_0"}),
+        ("stability", {"radius": {"X_0": 0.1}, "tolerance": 0.2}),
+        ("independence", {"input": "X_0", "tolerance": 3}),
+        ("equivalence", {"reference": "other", "tolerance": 0.2}),
+    ],
+)
+def test_a_nan_that_both_runs_share_is_no_pass(kind, settings, arithmetic):
+    for gap in (-1e-6, 0.5):
+        models = dict.fromkeys(("one", "other"), with_a_root(gap))
+        record = checked(kind, {"model": "one", **settings}, models, SQUARE, arithmetic=arithmetic, timeout=5)
+        assert (record.outcome == "holds") == (gap > 0)
+
+
+def test_the_difference_covers_the_second_input_as_it_is_rounded():
+    """In float32, [1e8 + 3, 1e8 + 5] reaches the model as 1e8 or 1e8 + 8."""
+    relu = {"path": graph_model([helper.make_node("Relu", ["x"], ["y"])], {"x": [1, 1]})}
+    module, settings, context = prepared(
+        "independence", {"input": "X_0", "tolerance": 6}, relu, {"X": [1e8 + 3, 1e8 + 5]}
+    )
+    subject = Subject.of(context, None)
+    pair = Pair((subject, subject), subject.box(context) * 2, [term_of(2)], {0: settings.tolerance})
+    assert Prover(context.engine_options(timeout=1)).explore(pair.difference_claim).status != "holds"
+    assert module.check(settings, context).outcome == "violated"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "cause"),
+    [
+        ({"outputs": {"name": "h", "unit": "m"}}, {"outputs": {"name": "h", "unit": "ft"}}, "in m in one model"),
+        ({"inputs": {"name": "X_0", "unit": "m"}}, {"inputs": {"name": "X_0", "unit": "ft"}}, "in ft in one model"),
+        ({"classes": ["ok", "bad"]}, {"classes": ["bad", "ok"]}, "different orders"),
+    ],
+)
+def test_equal_numbers_that_mean_different_things_are_not_equivalent(one, other, cause):
+    models = {"one": dip(0.1, 0.05) | one, "other": dip(0.1, 0.05) | other}
+    with pytest.raises(InputError, match=cause):
+        checked("equivalence", {"model": "one", "reference": "other", "tolerance": 0.1}, models, SQUARE)

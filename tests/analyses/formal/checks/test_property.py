@@ -139,3 +139,18 @@ def test_a_term_that_cancels_must_still_be_defined(then):
 )
 def test_a_term_need_only_be_defined_where_it_counts(then):
     assert checked("property", {"then": then}, RELU, {"x": [-1, 1]}).outcome == "holds"
+
+
+ROOT = {"path": graph_model([helper.make_node("Sqrt", ["x"], ["y"])], {"x": [1, 1]}), "inputs": "x", "outputs": "y"}
+
+
+@pytest.mark.parametrize("then", ["y == y", "0 * y <= 1", "max(y, 0) >= 0", "max(-x, y) >= 0", "2 * y - y - y <= 1"])
+def test_an_output_that_is_nan_meets_no_comparison_even_where_it_cancels(then):
+    assert checked("property", {"then": then}, ROOT, {"x": [-1, 1]}, timeout=5).outcome == "violated"
+    assert checked("property", {"then": then, "given": "x >= 0.5"}, ROOT, {"x": [-1, 1]}).outcome == "holds"
+
+
+def test_an_input_named_like_an_output_is_refused():
+    model = {"path": RELU["path"], "inputs": "Y_0"}
+    with pytest.raises(InputError, match="'Y_0' is both an input and an output"):
+        checked("property", {"then": "Y_0 >= -1"}, model, {"Y_0": [-5, 5]})

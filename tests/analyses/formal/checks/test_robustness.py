@@ -100,3 +100,37 @@ def test_an_input_is_not_taken_for_the_run():
     data = {"a": np.linspace(1, 2, 40), "group": np.arange(40) // 20, "note": np.zeros(40)}
     settings = {"data": data, "radius": 0.1, "at_least": 0.9, "search_up_to": 0}
     assert checked("robustness", settings, LOGITS | {"inputs": ["a", "group"]}).outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "domain"),
+    [
+        ("robustness", {"radius": {"a": 5}}, {"a": 0.1}),
+        ("robustness", {"radius": {"b": "500%"}, "perturbation": "relative"}, {}),
+        ("noise_tolerance", {"at_least": "500%"}, {"a": 0.1}),
+    ],
+)
+def test_points_that_cannot_move_are_no_pass(kind, settings, domain):
+    record = checked(kind, {"data": np.array([[0.1, 0.0]], np.float32), **settings}, LOGITS, domain)
+    assert record.outcome == "inconclusive" and "vacuous" in record.reason
+
+
+@pytest.mark.parametrize(("low", "outcome"), [(0.5, "violated"), (0.15001, "holds"), (0.15, "holds")])
+def test_the_domain_does_not_shield_a_point_that_lies_outside_it(low, outcome):
+    settings = {"data": {"a": [0.15], "b": [0.0]}, "radius": {"a": 0.2}}
+    assert checked("robustness", settings, LOGITS, {"a": [low, 1]}).outcome == outcome
+
+
+def test_without_labels_a_sample_on_a_tie_is_not_left_out():
+    record = checked("noise_tolerance", {"data": {"a": [1.0, 2.0], "b": [-0.5, 2.0]}, "at_least": "5%"}, LOGITS)
+    assert (record.outcome, record.values["misclassified"]) == ("violated", 0)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "classes", "cause"),
+    [(["near", "far"], ["far", "near"], "not in its outputs' order"), (["p", "q"], ["x", "y", "near"], "3 classes")],
+)
+def test_classes_that_contradict_the_outputs_are_refused(outputs, classes, cause):
+    model = LOGITS | {"outputs": outputs, "classes": classes}
+    with pytest.raises(InputError, match=cause):
+        checked("robustness", {"data": DATA, "radius": 0.01, "label": "class"}, model)
