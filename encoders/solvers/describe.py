@@ -22,6 +22,13 @@ RANGES: dict[str | None, tuple[float, ...]] = {
 ABSENT = -1  # in place of the variable of a neuron that is always zero, or that nothing reads
 
 
+def require_encodable(network: Network) -> None:
+    """To be called before the bounds are computed, which takes minutes on a network past the limit."""
+    count = sum(layer.size * layer.operands.size // len(layer.operands) for layer in network.layers)
+    if count > MAX_COEFFICIENTS:
+        raise UnsupportedModel(f"the solver encoding needs {count:,} coefficients; the limit is {MAX_COEFFICIENTS:,}")
+
+
 def describe(
     network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, envelopes: Envelopes
 ) -> Condition:
@@ -45,7 +52,6 @@ class _Description:
         self._lower, self._upper = bounds
         self._magnitude = np.maximum(-self._lower, self._upper)
         self._variable = np.full(network.size, ABSENT)
-        self._check_size()
         needed = self._needed(query)
         self._add_inputs(*hull(query))
         for layer, start in zip(network.layers, network.starts, strict=False):
@@ -54,13 +60,6 @@ class _Description:
                 self._add_neuron(layer, index, start + index, errors[index])
         self._terms = [*self._variable[network.inputs].tolist(), *self._add_outputs(needed)]
         self.condition.choose([option for region in query.regions for option in self._options(region)])
-
-    def _check_size(self) -> None:
-        count = sum(layer.size * layer.operands.size // len(layer.operands) for layer in self._network.layers)
-        if count > MAX_COEFFICIENTS:
-            raise UnsupportedModel(
-                f"the solver encoding needs {count:,} coefficients; the limit is {MAX_COEFFICIENTS:,}"
-            )
 
     def _needed(self, query: Query) -> np.ndarray:
         """The neurons that the property depends on, which leaves out whatever only feeds a dead ReLU."""

@@ -9,7 +9,7 @@ from analyses.formal.verdict import SOLVING, arithmetic_assumption
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource
 from encoders.solvers.condition import Condition, Constraint
-from encoders.solvers.describe import describe, hull
+from encoders.solvers.describe import describe, hull, require_encodable
 from encoders.solvers.envelopes import Envelopes
 from specs.errors import InputError
 from specs.files import FilePath
@@ -28,6 +28,7 @@ def encode(model: Models, spec: SpecSource, output: FilePath, *, arithmetic: Ari
     clear([path], [*(model.values() if isinstance(model, Mapping) else [model]), spec])
     question = load_question(model, spec, arithmetic)
     network, arithmetic = question.network, question.arithmetic
+    require_encodable(network)
     bounds = neuron_bounds(network, *hull(question.query), arithmetic)
     condition = describe(network, question.query, bounds, arithmetic, Envelopes(enclosing_lines))
     write(condition, path)

@@ -15,7 +15,7 @@ from analyses.formal.replay import representable_box
 from analyses.formal.verdict import Explained
 from encoders.network import Arithmetic, Floats, Network
 from encoders.solvers.condition import Condition
-from encoders.solvers.describe import describe
+from encoders.solvers.describe import describe, require_encodable
 from encoders.solvers.envelopes import Envelopes
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region
@@ -67,6 +67,7 @@ class _Regions:
 
     def _refine(self, region: Region, arithmetic: Arithmetic) -> Explained:
         network, query = self._network, replace(self._query, regions=(region,))
+        require_encodable(network)
         crew = Crew(self._threads)
         bound = partial(neuron_bounds, network, region.lower, region.upper, arithmetic, crew=crew)
         bounds = before(self._deadline, bound, partial(crew.stop.fill, 1))
