@@ -46,6 +46,7 @@ class Assembly:
             inputs = _merged_inputs(spec.violation, parts)
         else:
             (model,) = models.values()
+            model.check_size(model.output_names)
             _check_counts(spec, model)
             inputs = np.arange(declared.input_count)
             parts = [Part(model, inputs)]

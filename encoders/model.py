@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encoders.deviation import tolerated_gaps
-from encoders.lowering.graph import lower
-from encoders.model_file import MAX_BYTES, SideFiles, parse_model
+from encoders.lowering.graph import check_stored_weights, lower
+from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
 from encoders.protobuf import messages, type_name
 from encoders.runtime import Port, Runtime, class_labels, input_ports
 from specs.errors import InputError, UnsupportedModel, suggest
-from specs.files import FilePath, read_bytes, sha256
+from specs.files import MAX_MODEL_BYTES, FilePath, read_bytes, sha256
 
 if TYPE_CHECKING:
     import onnx
@@ -34,7 +34,7 @@ def load_model(source: ModelSource) -> "Model":
     if isinstance(source, Model):
         return source
     if isinstance(source, str | os.PathLike):
-        return Model(read_bytes(source, MAX_BYTES), os.fspath(source), SideFiles(Path(source)))
+        return Model(read_bytes(source, MAX_MODEL_BYTES), os.fspath(source), SideFiles(Path(source)))
     if isinstance(source, messages.ModelProto):
         source = source.SerializeToString()
     if not isinstance(source, bytes):
@@ -137,7 +137,15 @@ class Model:
         names = self.output_names if tensors is None else tensors
         return self._gap(self.network_for(names), low * (1 - shares) + high * shares, names)
 
+    def check_size(self, tensors: Sequence[str]) -> None:
+        """Refuse a model with too many weights for a proof, without the seconds that onnxruntime takes to load it."""
+        try:
+            check_stored_weights(self.outline.graph, self._weights, tensors)
+        except UnsupportedModel as refusal:
+            raise UnsupportedModel(refusal.cause, self.name) from None
+
     def _import(self, tensors: tuple[str, ...]) -> Network:
+        self.check_size(tensors)
         ports = self._runtime(tensors).ports  # onnxruntime vets the model first
         network = lower(self.outline, self._weights, self.inputs, ports)
         low, high = SAMPLE_RANGES[:, :1], SAMPLE_RANGES[:, 1:]

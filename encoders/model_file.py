@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from encoders.protobuf import messages, raw_array, stored_tensors, to_array, type_name
 from specs.errors import InputError
-from specs.files import read_bytes
+from specs.files import MAX_MODEL_BYTES, read_bytes
 
-MAX_BYTES = 768 << 20
 MAX_NODES = 20_000
 SEARCHED_BYTES = 64
 LFS_POINTER = b"version https://git-lfs"
@@ -30,7 +29,7 @@ class SideFiles(dict[str, bytes]):
             raise InputError(f"the side file {location!r} is outside the model's folder", self._model)
         if not path.is_file():
             raise InputError(f"the side file {location!r}, which holds weights, is missing", self._model)
-        self[location] = read_bytes(path, MAX_BYTES - sum(map(len, self.values())))
+        self[location] = read_bytes(path, MAX_MODEL_BYTES - sum(map(len, self.values())))
         return self[location]
 
 
@@ -78,8 +77,8 @@ def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messag
         try:
             if tensor.data_location == messages.TensorProto.EXTERNAL:
                 size += _inline(tensor, side_files)
-            if size > MAX_BYTES:
-                raise ValueError(f"the weights are larger than the limit of {MAX_BYTES >> 20} MiB")
+            if size > MAX_MODEL_BYTES:
+                raise ValueError(f"the weights are larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
             if "float" in type_name(tensor.data_type) and np.isnan(to_array(tensor)).any():
                 raise ValueError("the weights contain NaN")
         except (ValueError, TypeError) as error:

@@ -11,6 +11,7 @@ from specs.errors import InputError
 FilePath = str | os.PathLike[str]
 
 MAX_BYTES = 512 << 20
+MAX_MODEL_BYTES = 768 << 20
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 1 << 20
 SMALL_BYTES = 64 << 20  # takes a moment to unpack

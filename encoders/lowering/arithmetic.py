@@ -22,6 +22,11 @@ NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in re
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
 
+def check_weights(count: int) -> None:
+    if count > MAX_WEIGHTS:
+        raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
+
+
 class Arithmetic(NetworkBuilder):
     """The inherited methods add exact layers. `name` is the ONNX node being lowered."""
 
@@ -83,8 +88,7 @@ class Arithmetic(NetworkBuilder):
         self.check_room(math.prod(shape), operands.size)
         if weights.dtype != np.float64 or not weights.flags.c_contiguous or not weights.flags.aligned:
             self._copied_weights += weights.size
-            if self._copied_weights > MAX_WEIGHTS:
-                raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
+            check_weights(self._copied_weights)
             weights = np.array(weights, np.float64, order="C")
         layer = Affine(self.name, weights, operands, np.zeros(math.prod(shape)), self._dot_error(weights))
         if weights.shape[2] > 1:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.arithmetic import MAX_WEIGHTS, Arithmetic, check_weights
 from encoders.lowering.node import Context, Node, Result, Tensor
 from encoders.network import Network
 from encoders.operators import classical
@@ -18,6 +18,7 @@ from specs.errors import UnsupportedModel
 
 OLDEST_OPSET = 7  # before it, operators broadcast by other rules
 DOMAINS = (*DEFAULT_DOMAINS, "ai.onnx.ml")
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 READ_ONLY_SHAPE = ("Shape", "Size")
 # These may compute in float32 even on float64 tensors.
 ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization", *classical.OPERATORS}
@@ -50,6 +51,13 @@ def lower(
         math = context.arithmetic
         flat = [(x.array if x.variable else math.constant("constant", x.array)).ravel() for x in results]
         return math.finish(np.concatenate(flat))
+
+
+def check_stored_weights(graph: "messages.GraphProto", weights: Mapping[str, NDArray], wanted: Sequence[str]) -> None:
+    """Refuse what `lower` would, before its copies in float64 fill the memory. A sparse matrix's zeros do not count."""
+    if sum(array.size for array in weights.values()) > MAX_WEIGHTS:
+        read = {name for node in _needed(graph.node, wanted) if node.op_type in WEIGHTED for name in node.input[:2]}
+        check_weights(sum(int(np.count_nonzero(weights[name] != 0)) for name in read & weights.keys()))
 
 
 def _initializers(graph: "messages.GraphProto") -> Scope:

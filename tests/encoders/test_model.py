@@ -201,3 +201,12 @@ def test_bad_models_name_place_and_cause(source, message):
 def test_inputs_of_the_wrong_width_are_refused():
     with pytest.raises(InputError, match="takes 3 input values, not 4"):
         load_model(dense_model(LAYERS)).run(np.zeros((3, 4)))
+
+
+def test_too_many_weights_are_refused_before_any_is_copied_and_zeros_do_not_count(monkeypatch):
+    for module in ("graph", "arithmetic"):
+        monkeypatch.setattr(f"encoders.lowering.{module}.MAX_WEIGHTS", 39)
+    assert load_model(dense_model([(np.eye(39), np.ones(39))])).network.layers
+    monkeypatch.delitem(OPERATORS, "Gemm")
+    with pytest.raises(UnsupportedModel, match="limit of 39 weights"):
+        _ = load_model(dense_model(LAYERS)).network

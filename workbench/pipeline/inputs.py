@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from analyses.context import locate
 from specs.errors import InputError
-from specs.files import read_bytes
+from specs.files import MAX_MODEL_BYTES, read_bytes
 from specs.plan.document import Key, Places
 from workbench.pipeline.bundle import BundleWriter
 from workbench.pipeline.evidence_file import Json
@@ -82,7 +82,7 @@ def is_onnx(name: str) -> bool:
 
 
 def side_files(name: str, path: Path) -> list[str]:
-    if b"location" not in read_bytes(path):  # the key under which a tensor names its file; saves loading the model
+    if b"location" not in read_bytes(path, MAX_MODEL_BYTES):  # the key under which a tensor names its file
         return []
     from encoders.model import load_model
 
