@@ -3,12 +3,15 @@
 import heapq
 import itertools
 import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from analyses.formal.kernels import native
 from analyses.formal.kernels.layout import STUCK, BoxJob, Bytes, Ints, Reals
+from analyses.formal.lending import LOAN_BYTES, Loan, wait_for_loans
 from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
 from analyses.formal.workspace import new_domain, new_work
@@ -19,13 +22,32 @@ LONGEST_DIVE = 256
 DIVES_A_TURN = 16
 DEPTH_PER_INPUT = 64
 STUCK_LIMIT = 32  # boxes that can be neither closed nor split, to pass over in the hunt for a violation
+NEURONS_A_CHECK_SHARE = 1 << 25  # a few seconds of the checker's time
+
+_State = tuple[Reals, Bytes, int, float]  # bounds, open cases, depth, share
 
 
 @dataclass(eq=False)
 class _Box:
-    state: tuple[Reals, Bytes, int, float] | None  # bounds, open cases, depth, share; None once searched
+    state: _State | None  # None once searched or lent
     moves: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rest: list["_Box"] = field(default_factory=list)  # what its dive left, in the order of a depth-first search
+
+    def walk(self) -> Iterator["_Box"]:
+        stack = [self]
+        while stack:
+            yield (box := stack.pop())
+            stack.extend(reversed(box.rest))
+
+
+@dataclass(frozen=True)
+class _Returned:
+    """What became of lent boxes. Each is now a row of searched stretches and open boxes; None if it is untouched."""
+
+    rows: list[list[_Box] | None]
+    share: float
+    stuck: int
+    visited: int
 
 
 _Queue = list[tuple[float, int, _Box]]
@@ -34,29 +56,42 @@ _Queue = list[tuple[float, int, _Box]]
 class BoxSearch:
     method = "input splitting"
 
-    def __init__(self, target: Target, certify: bool, seed: int) -> None:
-        self.share, self.proved, self.stuck = 0.0, False, 0
+    def __init__(self, target: Target, certify: bool, seed: int, borrowed: list[_State] | None = None) -> None:
+        self.share, self.stuck, self._visited = 0.0, 0, 0
         self._target, self._certify, self._seed = target, certify, seed
         self._dive = int(np.clip(DIVE_NEURONS // target.graph.size, 2, LONGEST_DIVE))
         domain = new_domain(target.graph, target.role, target.low, target.high)
-        self._root = _Box((np.stack([domain.low, domain.high]), np.ones(target.rows.case_count, np.uint8), 0, 1.0))
+        whole = np.stack([domain.low, domain.high]), np.ones(target.rows.case_count, np.uint8), 0, 1.0
+        self._roots = [_Box(state) for state in borrowed or [whole]]
+        self._pool_bytes = 0 if borrowed else POOL_BYTES  # depth-first, a borrower has few open boxes to send back
         self._order = itertools.count()
         self._queues: tuple[_Queue, _Queue] = [], []  # most promising first, and largest first
         self._dives = 0
-        self._latest = [self._root]
-        self._waiting = 1
+        self._latest = self._roots[::-1]
+        self._waiting, self._lent = len(self._roots), 0
         self._jobs = [self._new_job(0)]
         self._lock = threading.Lock()
 
     @property
     def finished(self) -> bool:
-        return not self._waiting or self.stuck >= STUCK_LIMIT
+        return not (self._waiting or self._lent) or self.stuck >= STUCK_LIMIT
+
+    @property
+    def proved(self) -> bool:
+        return not (self._waiting or self._lent or self.stuck)
+
+    @property
+    def check_shares(self) -> int:
+        return self._visited * self._target.graph.size // NEURONS_A_CHECK_SHARE
 
     def bound_once(self) -> None:
         self._search(self._jobs[0], 1, 1)
 
     def advance(self) -> None:
         crew = self._target.crew
+        if not self._waiting:
+            wait_for_loans(crew)
+            return
         if crew.budget is not None or self._waiting < 2:  # a budget must end at the same box on every machine
             self._search(self._jobs[0], 1, self._dive)
             return
@@ -65,12 +100,49 @@ class BoxSearch:
         crew.each(lambda job: self._search(job, DIVES_A_TURN, self._dive), self._jobs)
 
     def write(self, transcript: Transcript) -> None:
-        parts, stack = [], [self._root]
-        while stack:
-            box = stack.pop()
-            parts.append(box.moves)
-            stack.extend(reversed(box.rest))
-        transcript.boxes(np.concatenate(parts), self._target.graph.size)
+        transcript.boxes(np.concatenate([box.moves for box in self._roots[0].walk()]), self._target.graph.size)
+
+    def lend(self, share: float) -> Loan | None:
+        """The largest boxes, since they hold most work for their bytes."""
+        count = min(int(share * self._waiting), max(1, LOAN_BYTES // self._jobs[0].bounds[0].nbytes))
+        boxes, states, largest = list[_Box](), list[_State](), self._queues[1]
+        while largest and len(boxes) < count:
+            if (box := heapq.heappop(largest)[2]).state is not None:
+                boxes.append(box)
+                states.append(box.state)
+                box.state = None
+        self._waiting, self._lent = self._waiting - len(boxes), self._lent + len(boxes)
+        work = partial(BoxSearch._borrow, states, self._certify, self._seed)
+        return Loan(work, partial(self._take_back, boxes, states)) if boxes else None
+
+    @staticmethod
+    def _borrow(
+        states: list[_State], certify: bool, seed: int, target: Target, is_over: Callable[[], bool]
+    ) -> _Returned:
+        search = BoxSearch(target, True, seed, states)  # the tree also says whose descendants the open boxes are
+        while not (search.finished or is_over()):
+            search.advance()
+        rows = [None if root.state else _flattened(root, certify) for root in search._roots]
+        return _Returned(rows, search.share, search.stuck, search._visited)
+
+    def _take_back(self, boxes: list[_Box], states: list[_State], returned: _Returned | None) -> None:
+        returned = returned or _Returned([None] * len(boxes), 0.0, 0, 0)
+        for box, state, row in zip(boxes, states, returned.rows, strict=True):
+            row = [_Box(state)] if row is None else row
+            box.rest = row if self._certify else []
+            for each in row:
+                if each.state is not None:
+                    self._enqueue(each, np.inf, each.state[3])
+        self._lent -= len(boxes)
+        self.share += returned.share
+        self.stuck += returned.stuck
+        self._visited += returned.visited
+
+    def _enqueue(self, box: _Box, promise: float, share: float) -> None:
+        for queue, key in zip(self._queues, (promise, -share), strict=True):
+            heapq.heappush(queue, (float(key), -next(self._order), box))
+        self._latest.append(box)
+        self._waiting += 1
 
     def _new_job(self, thread: int) -> BoxJob:
         target = self._target
@@ -136,7 +208,7 @@ class BoxSearch:
         """
         self._dives += 1
         queue = self._queues[self._dives % 2]
-        crowded = self._waiting * job.bounds[0].nbytes > POOL_BYTES
+        crowded = self._waiting * job.bounds[0].nbytes > self._pool_bytes
         while self._latest and self.stuck < STUCK_LIMIT:
             box = self._latest.pop() if crowded or not queue else heapq.heappop(queue)[2]
             if box.state is not None:
@@ -149,10 +221,8 @@ class BoxSearch:
         rest = []
         for entry in range(job.height[0]):
             rest.append(_Box((job.bounds[entry].copy(), job.is_open[entry].copy(), job.depth[entry], job.share[entry])))
-            for queue, key in zip(self._queues, (job.promise[entry], -job.share[entry]), strict=True):
-                heapq.heappush(queue, (float(key), -next(self._order), rest[-1]))
-        self._latest += rest
-        self._waiting += len(rest) - 1
+            self._enqueue(rest[-1], job.promise[entry], job.share[entry])
+        self._waiting -= 1
         if len(self._latest) + sum(map(len, self._queues)) > 8 * self._waiting + 1024:
             self._latest = [waiting for waiting in self._latest if waiting.state is not None]
             for queue in self._queues:
@@ -160,5 +230,16 @@ class BoxSearch:
         if self._certify:
             box.moves, box.rest = job.moves[:count].copy(), rest[::-1]
         self._target.crew.subproblems += count
+        self._visited += count
         self.share += job.closed_share[0]
-        self.proved = not self._waiting and not self.stuck
+
+
+def _flattened(root: _Box, with_moves: bool) -> list[_Box]:
+    """The same walk without nesting, which pickle could not follow to any depth."""
+    row: list[_Box] = []
+    for is_open, boxes in itertools.groupby(root.walk(), lambda box: box.state is not None):
+        if is_open:
+            row += boxes
+        elif with_moves:
+            row.append(_Box(None, np.concatenate([box.moves for box in boxes])))
+    return row

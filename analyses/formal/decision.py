@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from encoders.network import Arithmetic, Floats
 
 Status = Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecided"]
+
+MOST_CHECK_SHARES = 64
 
 # Replays an input on the original model and formula, and says whether it really is a violation.
 Confirm = Callable[[Floats], bool]
@@ -14,10 +16,18 @@ Confirm = Callable[[Floats], bool]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
-@dataclass(frozen=True)
-class Cluster:
-    map: Map
-    idle_workers: Callable[[], int]
+class Pending(Protocol):
+    def poll(self) -> bytes | None:
+        """The result, or None while there is none."""
+
+    def cancel(self) -> None: ...
+
+
+class Cluster(Protocol):
+    def idle_workers(self) -> list[str]: ...
+
+    def start(self, worker: str, function: Callable[[bytes, bytes, int], bytes], common: bytes, own: bytes) -> Pending:
+        """Run `function(common, own, threads)` there. `common` is sent to each worker only once."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Options:
     threads: int | None = None  # all cores by default
     seed: int = 0
     progress: Callable[[float], None] | None = None  # told the share proved so far
-    cluster: Cluster | None = None  # over which a hard proof can be divided
+    cluster: Cluster | None = None  # whose idle workers may help with a hard proof
 
 
 @dataclass
@@ -44,3 +54,4 @@ class Decision:
     proved_share: float = 0.0  # of the input volume or, where neurons were split, of the search tree
     subproblems: int = 0
     certificate: bytes | None = field(default=None, repr=False)  # the proof's body, where `certify` asked for it
+    check_shares: int = 1  # how many cores the check of that proof would keep busy

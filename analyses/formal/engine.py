@@ -12,9 +12,10 @@ import numpy as np
 from analyses.cores import core_count
 from analyses.formal.box_search import BoxSearch
 from analyses.formal.crew import Crew, Stopped
-from analyses.formal.decision import Confirm, Decision, Options, Status
+from analyses.formal.decision import MOST_CHECK_SHARES, Confirm, Decision, Options, Status
 from analyses.formal.falsify import Falsifier
 from analyses.formal.kernels import native
+from analyses.formal.lending import Lender
 from analyses.formal.neuron_search import NeuronSearch
 from analyses.formal.target import Target, Violation
 from analyses.formal.transcript import Transcript
@@ -65,6 +66,9 @@ class _Run:
         self._failures: set[Status] = set()
         self._method = "linear bounds"
         self._searching = self._falsifying = 0.0
+        self._check_shares = 1
+        # Under a budget, the outcome must not depend on the cluster.
+        self._lender = Lender(options.cluster, network) if options.cluster and options.budget is None else None
 
     @property
     def share(self) -> float:
@@ -79,9 +83,15 @@ class _Run:
             decision.status, decision.counterexample = "violated", violation.point
         except Stopped:
             decision.status = "timeout"
+        finally:
+            if self._lender:
+                self._lender.close()
+        helpers = len(self._lender.helpers) if self._lender else 0
+        method = f"{self._method}, on {1 + helpers} workers" if helpers else self._method
         if decision.status == "holds" and self._options.certify:
             decision.certificate = b"".join(self._proofs)
-        return replace(decision, method=self._method, proved_share=self.share, subproblems=self._crew.subproblems)
+            decision.check_shares = min(self._check_shares, MOST_CHECK_SHARES)
+        return replace(decision, method=method, proved_share=self.share, subproblems=self._crew.subproblems)
 
     def _take_turns(self) -> None:
         waiting = map(self._decide_region, range(len(self._query.regions)))
@@ -104,6 +114,7 @@ class _Run:
             transcript = Transcript()
             if proof:
                 proof.write(transcript)
+                self._check_shares = max(self._check_shares, proof.check_shares)
             transcript.end_region()
             self._proofs[index] = transcript.take()
 
@@ -134,7 +145,7 @@ class _Run:
             self._falsify_if_due(falsifier)
         search = next(iter(searches))
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
-        while not search.proved:
+        while not (proof := next((each for each in searches if each.proved), None)):
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
             active = [each for each in searches if not each.finished and self._options.branch]
@@ -145,11 +156,16 @@ class _Run:
                     target.offer(falsifier.best)  # rounding alone may make it a violation
                 return None
             self._falsify_if_due(falsifier, search.worst_input if isinstance(search, NeuronSearch) else None)
-            yield True
-            search = min(active, key=lambda each: spent[each] / (searches[each] + each.share))
+            claims = {each: searches[each] + each.share for each in active}
+            if self._lender:
+                self._lender.lend(max(claims, key=claims.__getitem__), target)
+            search = min(active, key=lambda each: spent[each] / claims[each])
             self._method = search.method
             spent[search] += self._turn(search.advance)
-        return search
+            yield True
+            if self._lender:
+                self._lender.collect()
+        return proof
 
     def _turn(self, step: Callable[[], None]) -> float:
         start = self._clock()

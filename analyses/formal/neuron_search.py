@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from analyses.formal.lemmas import Effort, prove_lemmas
+from analyses.formal.lending import Loan
 from analyses.formal.root import TUNING_STEPS, narrow_bounds
 from analyses.formal.split_tree import SplitTree
 from analyses.formal.target import Target
@@ -14,6 +15,8 @@ from analyses.formal.workspace import new_domain, open_neurons
 DEFAULT_SLOPES, TUNED_SLOPES = Effort(rounds=0, leaves=0), Effort(rounds=0, leaves=1)  # neither splits for a bound
 STAGES = (DEFAULT_SLOPES, TUNED_SLOPES, Effort(8, 2), Effort(16, 4), Effort(24, 12), Effort(40, 32))
 WORTHWHILE = 0.93  # tightening goes on while a stage leaves at most this share of the worst bound
+NEURONS_A_CHECK_SHARE = 1 << 28  # a few seconds of the checker's time
+LEAVES_A_NEURON = 32  # each share repeats the root's bounds, which take a few passes for each neuron
 
 
 class NeuronSearch:
@@ -25,13 +28,22 @@ class NeuronSearch:
         self._target = target
         self._transcript = Transcript() if certify else None
         self._domain = new_domain(target.graph, target.role, target.low, target.high)
+        self._tree: SplitTree | None = None  # the one in work
         self._turns: Iterator[bool] = self._search()
+
+    @property
+    def check_shares(self) -> int:
+        size, visited = self._target.graph.size, self._tree.visited if self._tree else 0
+        return visited // max(LEAVES_A_NEURON * size, NEURONS_A_CHECK_SHARE // size)
 
     def bound_once(self) -> None:
         self.advance()
 
     def advance(self) -> None:
         self.finished = not next(self._turns, False)
+
+    def lend(self, share: float) -> Loan | None:
+        return self._tree.lend(share) if self._tree else None
 
     def close(self) -> None:
         """The paused search refers back to this object, a cycle that would keep the model in memory."""
@@ -45,9 +57,10 @@ class NeuronSearch:
         target, crew = self._target, self._target.crew
         cases, previous = np.arange(target.rows.case_count), -np.inf
         for effort, following in zip(STAGES, [*STAGES[1:], None], strict=True):
+            self._tree = None
             if not (yield from self._tighten(effort)):
                 break
-            tree = SplitTree(target, self._domain, cases, self._transcript is not None)
+            tree = self._tree = SplitTree(target, self._domain, cases, self._transcript is not None)
             self._keep(tree.bound_roots())
             fruitless = effort.rounds > 0 and tree.worst_bound < WORTHWHILE * previous
             last = fruitless or following is None or not following.lemmas_at_once(tree.splitter.slots.count)

@@ -45,22 +45,12 @@ def check_method(method: str) -> None:
         raise InputError(f"there is no method '{method}'; {suggest(method, METHODS)}")
 
 
-def search_engine(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
-    """Bounds and branching, with no solver to fall back on."""
-    # Under a budget, the outcome must not depend on the cluster's size.
-    if options.cluster and options.budget is None:
-        from analyses.formal.parts import decide_in_parts
-
-        return decide_in_parts(network, query, confirm, replace(options, cluster=None), options.cluster)
-    from analyses.formal.engine import decide
-
-    return decide(network, query, confirm, options)
-
-
 def _auto(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """The engine, and then exact arithmetic for what bounds cannot close, such as a tie."""
+    from analyses.formal.engine import decide
+
     start = time.monotonic()
-    decision = search_engine(network, query, confirm, options)
+    decision = decide(network, query, confirm, options)
     if decision.status != "undecided":
         return decision
     exact = _smt(network, query, confirm, replace(options, timeout=options.timeout - (time.monotonic() - start)))

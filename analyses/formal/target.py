@@ -22,7 +22,7 @@ class Violation(Exception):
 
 class Target:
     def __init__(self, network: Network, region: Region, arithmetic: Arithmetic, confirm: Confirm, crew: Crew) -> None:
-        self.network, self.region, self.crew = network, region, crew
+        self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
         self.graph = packed(network, arithmetic)
         self.rows = pack_cases(network, region.cases)
         self.low, self.high = with_rounded_inputs(

@@ -10,7 +10,7 @@ from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY
 from analyses.proofs.reader import Reader, require
-from analyses.proofs.rules import Rules
+from analyses.proofs.rules import Rules, Share
 from encoders.network import Floats
 from specs.errors import EvidenceError
 from specs.query import Region
@@ -32,8 +32,8 @@ def _children(moves: np.ndarray) -> np.ndarray:
 class BoxTrees:
     """Small trees of different regions wait, so that their levels can share batches. Call `flush` last."""
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules, self._width = rules, max(1, BATCH_NEURONS // rules.network.size)
+    def __init__(self, rules: Rules, share: Share) -> None:
+        self._rules, self._share, self._width = rules, share, max(1, BATCH_NEURONS // rules.network.size)
         self._regions: dict[int, Region] = {}
         self._trees: list[list[Batch]] = []
         self._free, self._load = np.zeros(0, bool), 0
@@ -77,7 +77,7 @@ class BoxTrees:
         first_case = np.cumsum([0, *counts])
         is_open = np.arange(max(counts)) < np.array(counts)[:, None]
         stack = _Stack([*starting_bounds(rules, own), np.arange(len(own)), is_open])
-        for moves, numbers in batches:
+        for moves, numbers in self._own_boxes(batches, stack):
             low, high, region, is_open = stack.pop(len(moves))
             enclosure = Enclosure(rules, low, high)
             refresh(enclosure, roles)
@@ -93,23 +93,36 @@ class BoxTrees:
             high[lower, halved] = low[lower + 1, halved] = 0.5 * (low[lower, halved] + high[lower, halved])
             stack.push([low, high, region[parent], is_open[parent]])
 
+    def _own_boxes(self, batches: Iterable[Batch], stack: "_Stack") -> Iterator[Batch]:
+        """Once more boxes wait than a batch holds, they are dealt out, and the others' boxes leave the stack."""
+        is_mine = None  # for each entry of the whole stack
+        for batch in batches:
+            if is_mine is None and stack.height > self._width:
+                dealt = self._share.takes(np.arange(stack.height))
+                stack.push([array[dealt] for array in stack.pop(stack.height)])
+                is_mine = _Stack([dealt])
+            if is_mine is not None:
+                [taken] = is_mine.pop(batch.shape[1])
+                is_mine.push([taken.repeat(_children(batch[0]))])
+                batch = batch[:, taken]
+            if batch.size:
+                yield batch
+
 
 class _Stack:
     """Of the rows of several arrays."""
 
     def __init__(self, arrays: list[np.ndarray]) -> None:
-        self._blocks, self._height = [arrays], len(arrays[0])
+        self._blocks, self.height = [arrays], len(arrays[0])
         self._tallest = STACK_BYTES // sum(array[0].nbytes for array in arrays)
 
     def push(self, arrays: list[np.ndarray]) -> None:
-        self._height += len(arrays[0])
-        require(
-            self._height <= self._tallest and len(self._blocks) < STACK_BLOCKS, "too many boxes are waiting at once"
-        )
+        self.height += len(arrays[0])
+        require(self.height <= self._tallest and len(self._blocks) < STACK_BLOCKS, "too many boxes are waiting at once")
         self._blocks += [arrays] if len(arrays[0]) else []
 
     def pop(self, count: int) -> list[np.ndarray]:
-        self._height -= count
+        self.height -= count
         taken = []
         while count:
             block = self._blocks.pop()

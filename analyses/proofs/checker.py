@@ -6,23 +6,23 @@ import numpy as np
 
 from analyses.proofs.boxes import BoxTrees
 from analyses.proofs.reader import Reader, require
-from analyses.proofs.rules import Rules
+from analyses.proofs.rules import WHOLE, Rules, Share
 from analyses.proofs.splits import RegionProof
 from encoders.network import Arithmetic, Network
 from specs.errors import EvidenceError
 from specs.query import Query, Region
 
 
-def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO) -> None:
+def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO, share: Share = WHOLE) -> None:
     """Return only if the body proves that no region has a violation. Otherwise raise `EvidenceError`."""
     rules, reader = Rules(network, arithmetic), Reader(body)
-    trees = BoxTrees(rules)
+    trees = BoxTrees(rules, share)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
     with np.errstate(all="ignore"):
         try:
             for number, region in enumerate(query.regions):
                 try:
-                    _check_region(rules, number, region, reader, trees)
+                    _check_region(rules, number, region, reader, trees, share)
                 except EvidenceError as error:
                     raise EvidenceError(error.cause, place=error.place or f"region {number}") from None
             trees.flush()
@@ -31,7 +31,7 @@ def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO
     reader.finish()
 
 
-def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees) -> None:
+def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:
     is_open, proof = np.ones(len(region.cases), bool), None
     while (letter := reader.take(1)) != b"E":
         require(letter in b"BTLN", f"there is no section {letter!r}")
@@ -39,7 +39,7 @@ def _check_region(rules: Rules, number: int, region: Region, reader: Reader, tre
             trees.check(number, region, reader)
             is_open[:] = False
             continue
-        proof = proof or RegionProof(rules, number, region, reader)
+        proof = proof or RegionProof(rules, number, region, reader, share)
         if letter == b"T":
             proof.tuned_bounds()
         elif letter == b"L":

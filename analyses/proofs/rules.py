@@ -1,6 +1,7 @@
 """What a proof must allow for in each layer of a network, under one arithmetic."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,19 @@ class Step:
     absolute: Floats | float
     limit: float
     signed: tuple[Floats, ...]  # an affine layer's positive and negative weights, as [G, K, C]
+
+
+class Share(NamedTuple):
+    """Subtrees and leaves are dealt out in turn. A proof is checked once every share of a count has passed."""
+
+    number: int = 0
+    of: int = 1
+
+    def takes(self, turns: Any) -> Any:
+        return turns % self.of == self.number
+
+
+WHOLE = Share()
 
 
 def is_relu(layer: Layer) -> bool:

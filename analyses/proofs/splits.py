@@ -1,8 +1,8 @@
 """Checks the sections that work on a whole region's bounds: tuned bounds, lemmas and trees of neuron splits."""
 
+import itertools
 import struct
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from analyses.proofs.backward import CHOICE_STEPS, Hints, Objectives, refresh, t
 from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.reader import Reader, require
-from analyses.proofs.rules import Rules
+from analyses.proofs.rules import Rules, Share
 from encoders.network import Affine, Floats, Neurons
 from specs.query import Region
 
@@ -32,7 +32,8 @@ class _Leaf(NamedTuple):
 
 
 class RegionProof:
-    def __init__(self, rules: Rules, number: int, region: Region, reader: Reader) -> None:
+    def __init__(self, rules: Rules, number: int, region: Region, reader: Reader, share: Share) -> None:
+        self._is_mine = map(share.takes, itertools.count())  # of each batch of leaves
         self._rules, self._reader, self._place, self._leaves_seen = rules, reader, f"region {number}", 0
         self._cases, self._size = Cases.of(rules, region.cases), rules.network.size
         self._known = Enclosure(rules, *starting_bounds(rules, [region]))
@@ -90,8 +91,9 @@ class RegionProof:
     def _close(self, cases: Cases, roots: np.ndarray) -> None:
         slots = self._slots()
         leaves = self._leaves(np.diff(cases.row_start).tolist(), roots, len(slots))
-        while batch := list(islice(leaves, self._rules.lanes)):
-            self._check_leaves(cases, slots, batch)
+        while batch := list(itertools.islice(leaves, self._rules.lanes)):
+            if next(self._is_mine):
+                self._check_leaves(cases, slots, batch)
 
     def _leaves(self, row_counts: list[int], roots: np.ndarray, slot_count: int) -> Iterator[_Leaf]:
         reader, stack, held = self._reader, [(case, b"") for case in roots.tolist()], 0

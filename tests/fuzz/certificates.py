@@ -10,20 +10,18 @@ from tests.fuzz.harness import fuzz
 with atheris.instrument_imports(include=["analyses.proofs"]):
     from analyses.proofs.certificate import Header
     from analyses.proofs.checker import check
-    from analyses.proofs.parts import MAGIC, opened
+    from analyses.proofs.rules import Share
     from specs.errors import EvidenceError
     from tests.analyses.proofs.test_rejection import FALSE, MUST_REJECT, TRUE, TWINS, lemma, tree
-    from tests.support.proofs import listed
 
 HEADER = Header(("0" * 64,), "1" * 64, "model").encode()
-HALVED = MAGIC + listed(0, -1, -1)
 PROOFS = [tree() + b"E", lemma() + tree() + b"E"]
 
 
-def accepts(query, body, pack=zlib.compress):
+def accepts(query, body, pack=zlib.compress, shares=1):
     try:
-        query, body = opened(query, body)
-        check(TWINS, query, "model", io.BytesIO(pack(body)))
+        for number in range(shares):
+            check(TWINS, query, "model", io.BytesIO(pack(body)), Share(number, shares))
     except EvidenceError:
         return False
     return True
@@ -39,7 +37,7 @@ def read(content):
     body = file.read()
     accepts(TRUE, body, pack=bytes)
     accepts(TRUE, body)
-    assert not accepts(FALSE, body)
+    assert not accepts(FALSE, body, shares=1 + len(body) % 3)
 
 
 if __name__ == "__main__":
@@ -48,7 +46,6 @@ if __name__ == "__main__":
         read,
         [
             HEADER + zlib.compress(PROOFS[0]),
-            HALVED + PROOFS[0] * 2,
             *PROOFS,
             *(body for body, _ in MUST_REJECT.values()),
         ],

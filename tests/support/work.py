@@ -27,16 +27,23 @@ def announce_and_wait(path, place):
     time.sleep(600)
 
 
-def divide_every_proof():
-    """Makes every proof that can be divided ask for help at once, however quick it would be."""
-    from analyses.formal import engine, parts
-    from workbench.executors import cluster
+def lend_at_once():
+    """Makes a worker lend from the start of a proof, and wait until each loan is back or overdue."""
+    from analyses.formal import lending
+    from analyses.formal.kernels import native
 
-    decide, count_idle, parts.ALONE_SECONDS = engine.decide, cluster._idle_workers, 0
+    collect, lending.ALONE_SECONDS, lending.LOOK_SECONDS = lending.Lender.collect, 0, 0
 
-    def look_out_first(network, query, confirm, options):
-        if options.progress:
-            options.progress(0.0)
-        return decide(network, query, confirm, options)
+    def collect_all(lender):
+        while lender._outstanding:
+            time.sleep(0.01)
+            collect(lender)
 
-    engine.decide, cluster._idle_workers = look_out_first, lambda: 1 + count_idle()
+    lending.Lender.collect = collect_all
+    native.load()
+
+
+def die_when_borrowing():
+    from analyses.formal import lending
+
+    lending._network = lambda _: os.kill(os.getpid(), signal.SIGKILL)

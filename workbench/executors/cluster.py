@@ -5,19 +5,21 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, as_completed, get_client, get_worker, worker_client
+from distributed import Client, Future, KilledWorker, as_completed, get_client, get_worker, worker_client
 
-from analyses.formal.decision import Cluster
 from specs.errors import InputError
 from workbench.executors.base import Task, WorkerLost, Workplace
 from workbench.executors.installation import installation_hash
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 120
+FETCH_SECONDS = 5
 
 # z3 is not thread-safe, so a worker does one piece of work at a time, and that piece gets all its threads.
 _turn = threading.Lock()
@@ -73,8 +75,7 @@ class _Call:
             for name, content in zip(names, contents, strict=True):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(content)
-            threads, cluster = get_worker().state.nthreads, Cluster(_cluster_map, _idle_workers)
-            return self.run(Workplace(root, threads, _cluster_map, cluster))
+            return self.run(Workplace(root, get_worker().state.nthreads, _cluster_map, _Neighbours(get_client())))
 
     def run(self, *arguments: Any) -> Any:
         if installation_hash() != self.installation:
@@ -84,8 +85,42 @@ class _Call:
             return self.function(self.item, *arguments)
 
 
-def _idle_workers() -> int:
-    return sum(not tasks for tasks in get_client().processing().values())
+@dataclass(frozen=True)
+class _Pending:
+    future: Future
+
+    def poll(self) -> bytes | None:
+        try:
+            return self.future.result(timeout=FETCH_SECONDS) if self.future.done() else None
+        except (TimeoutError, CancelledError, KilledWorker):  # its worker has died
+            return None
+
+    def cancel(self) -> None:
+        self.future.release()
+
+
+@dataclass
+class _Neighbours:
+    """The other workers, as one requirement sees them."""
+
+    client: Client
+    common: bytes = b""
+    copies: dict[str, Future] = field(default_factory=dict)  # of `common`, by worker
+
+    def idle_workers(self) -> list[str]:
+        return [worker for worker, tasks in self.client.processing().items() if not tasks]
+
+    def start(self, worker: str, function: Callable[[bytes, bytes, int], bytes], common: bytes, own: bytes) -> _Pending:
+        submit = partial(self.client.submit, workers=[worker], pure=False)
+        if common is not self.common:
+            self.common, self.copies = common, {}
+        if worker not in self.copies:
+            self.copies[worker] = submit(bytes, common)
+        return _Pending(submit(_lent, function, installation_hash(), self.copies[worker], own))
+
+
+def _lent(function: Callable[[bytes, bytes, int], bytes], installation: str, common: bytes, own: bytes) -> bytes:
+    return bytes(_Call(function, common, installation).run(own, get_worker().state.nthreads))
 
 
 def _cluster_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.decision import Decision, Options
+from analyses.formal.decision import MOST_CHECK_SHARES, Decision, Options
 from specs.errors import EvidenceError
 
 FILE_NAME = "proofs.zip"
@@ -24,6 +24,7 @@ class _Entry(BaseModel):
     method: str
     witness: list[Rational] | None
     certificate: str | None  # the name of a member
+    check_shares: int = Field(1, ge=1, le=MOST_CHECK_SHARES)
 
 
 class _Index(BaseModel):
@@ -40,7 +41,13 @@ def pack(prover: Prover) -> bytes:
         if decision.certificate is not None:
             members[member := f"{number}.proof"] = decision.certificate
         witness = None if answer.witness is None else [str(value) for value in answer.witness]
-        entries[name] = _Entry(status=decision.status, method=decision.method, witness=witness, certificate=member)
+        entries[name] = _Entry(
+            status=decision.status,
+            method=decision.method,
+            witness=witness,
+            certificate=member,
+            check_shares=decision.check_shares,
+        )
     members[INDEX] = _Index(answers=entries, notes=prover.notes).model_dump_json().encode()
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
@@ -66,4 +73,6 @@ def unpack(content: bytes, options: Options) -> Prover:
 def _answer(entry: _Entry, members: dict[str, bytes]) -> Answer:
     certificate = None if entry.certificate is None else members[entry.certificate]
     witness = None if entry.witness is None else [Fraction(value) for value in entry.witness]
-    return Answer(Decision(entry.status, entry.method, certificate=certificate), witness)
+    return Answer(
+        Decision(entry.status, entry.method, certificate=certificate, check_shares=entry.check_shares), witness
+    )

@@ -4,6 +4,7 @@ A check is written once, against a `Prover`. To recheck its record, it runs agai
 answers: each claim is rebuilt from the plan and the model, and its certificate or counterexample is judged anew.
 """
 
+import io
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,10 +15,10 @@ from typing import Any, TypeVar
 
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.decision import Confirm, Decision, Map, Options
-from analyses.formal.parts import check_in_parts
-from analyses.formal.solve import search_engine, solve
-from encoders.network import Floats
+from analyses.formal.solve import solve
+from encoders.network import Arithmetic, Floats, Network
 from specs.errors import EvidenceError
+from specs.query import Query
 
 FIRST_TURN_SECONDS = 1.0
 TURN_GROWTH = 4
@@ -55,7 +56,7 @@ class Prover:
     method: str = "auto"
     answers: dict[str, Answer] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
-    map: Map = map  # spreads the check of a divided proof
+    map: Map = map  # spreads the check of a large certificate
     stored: Mapping[str, Answer] | None = None  # in a recheck: what takes the place of search, not yet judged
 
     @property
@@ -103,7 +104,7 @@ class Prover:
         else:
             answer = self.explore(claim, certify=self.options.certify, **search)
         if answer.status == "holds" and answer.decision.certificate is not None and claim.query.regions:
-            self._check(name, claim, answer.decision.certificate)
+            self._check(name, claim, answer.decision.certificate, answer.decision.check_shares)
         self.answers[name] = answer
         return answer
 
@@ -174,7 +175,7 @@ class Prover:
             return
         size, start, spent = -(-len(items) // CHUNKS) or 1, time.monotonic(), 0.0
         chunks = [items[first : first + size] for first in range(0, len(items), size)]
-        blank = Prover(replace(self.options, timeout=each), self.method)
+        blank = Prover(replace(self.options, timeout=each, cluster=None), self.method)
         for done in chain.from_iterable(mapper(partial(_run_chunk, blank, task), chunks)):
             self.answers |= done.answers
             self.notes |= done.notes
@@ -197,18 +198,28 @@ class Prover:
         spent = self.options.budget is not None and answer.decision.subproblems >= self.options.budget
         return answer.status == "timeout" and self.seconds > 0 and not spent
 
-    def _check(self, name: str, claim: Claim, certificate: bytes) -> None:
+    def _check(self, name: str, claim: Claim, certificate: bytes, shares: int) -> None:
+        check_share = partial(_check_share, claim.network, claim.query, self.options.arithmetic, certificate, shares)
         try:
-            check_in_parts(claim.network, claim.query, self.options.arithmetic, certificate, self.map)
+            list((self.map if shares > 1 else map)(check_share, range(shares)))
         except EvidenceError as error:
             raise EvidenceError(f"the certificate of '{name}' failed its check: {error}") from error
 
     def _search(self, claim: Claim, confirm: Confirm, method: str, options: Options) -> Decision:
         if method == ENGINE_ALONE:
-            return search_engine(claim.network, claim.query, confirm, options)
+            from analyses.formal.engine import decide
+
+            return decide(claim.network, claim.query, confirm, options)
         decision = solve(claim.network, claim.query, confirm, method, options)
         # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
         return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
+
+
+def _check_share(network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, index: int) -> None:
+    from analyses.proofs.checker import check
+    from analyses.proofs.rules import Share
+
+    check(network, query, arithmetic, io.BytesIO(body), Share(index, count))
 
 
 def _run_chunk(blank: Prover, task: Callable[[Prover, Item], None], items: Sequence[Item]) -> list[Prover]:

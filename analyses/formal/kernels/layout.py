@@ -53,6 +53,10 @@ class Shared:
         members = self.__dataclass_fields__.items()
         return np.array([_word(getattr(self, name), member.type) for name, member in members], np.int64)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The table's addresses mean nothing in another process."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
 
 def _word(value: Any, declared: Any) -> int:
     if declared is int:
