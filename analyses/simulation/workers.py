@@ -5,6 +5,7 @@ are kept and the one that crashed is known. No run is made twice, since a second
 """
 
 import math
+import multiprocessing
 import os
 import pickle
 import queue
@@ -130,6 +131,8 @@ class Workers:
         return max(1, int(BATCH_SECONDS * self._runs / self._seconds)) if self._seconds else 1
 
     def _start(self) -> Any:
+        # Dask's workers are daemons, which may have no children lest these be orphaned. Ours end with their parent.
+        multiprocessing.current_process().daemon = False
         worker = lone_worker(blas_threads=1)
         self._started.add(worker)
         try:

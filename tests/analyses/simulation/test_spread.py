@@ -3,7 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
+from distributed import LocalCluster
 
+import workbench
 from analyses.context import Context
 from analyses.formal.decision import Cluster
 from analyses.simulation import spread
@@ -71,3 +73,27 @@ def test_what_a_chunk_had_no_time_for_is_tried_later():
     shared, scenarios = spread.Spread(bench, bench, map, lambda: 2), [{"a": a} for a in range(100)]
     for _ in range(2):
         assert [trial.low for trial in shared(scenarios, math.inf)] == list(range(100))
+
+
+def test_a_simulator_runs_on_workers_that_a_nanny_watches(tmp_path):
+    (tmp_path / "sim.py").write_text(SOURCE)
+    (tmp_path / "gain.txt").write_text("1.5")
+    (tmp_path / "plan.yaml").write_text(
+        "requirements: [{id: R, text: It stays low., simulation: {formula: always(x < 2), scenarios: {x: [0, 1]},"
+        " python: {file: sim.py}, files: gain.txt, search: 0, explore: 8, estimate: 100}}]"
+    )
+
+    def spread_everything():
+        from analyses.simulation import spread
+
+        spread.CHUNK_SECONDS, spread.CHUNKS_A_WORKER = 1e-9, 2
+
+    options = {"allow_code": True, "cache": False}
+    [local] = workbench.run(tmp_path / "plan.yaml", tmp_path / "local", jobs=1, **options)
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        with cluster.get_client() as client:
+            client.run(spread_everything)
+        [remote] = workbench.run(
+            tmp_path / "plan.yaml", tmp_path / "far", scheduler=cluster.scheduler_address, **options
+        )
+    assert local.outcome == "violated" and remote.to_json() == local.to_json()
