@@ -98,7 +98,7 @@ def bench_of(settings: Settings, formula: Expression, options: Options, context:
     judge, cluster = Judge(formula, options), context.cluster
 
     def workers() -> int:
-        return 1 + cluster.idle_workers() if cluster else context.threads or 1
+        return 1 + len(cluster.idle_workers()) if cluster else context.threads or 1
 
     if settings.plant:
         equations = EquationBench(settings.plant, settings.scenarios, formula, judge, context)

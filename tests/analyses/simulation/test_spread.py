@@ -1,5 +1,6 @@
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +8,6 @@ from distributed import LocalCluster
 
 import workbench
 from analyses.context import Context
-from analyses.formal.decision import Cluster
 from analyses.simulation import spread
 from analyses.simulation.check import Settings, check
 from analyses.simulation.trials import Trial
@@ -43,7 +43,7 @@ def test_a_campaign_that_is_spread_gives_the_same_record(simulator, tmp_path, mo
     monkeypatch.setattr(spread, "CHUNK_SECONDS", 1e-9)
     monkeypatch.setattr(spread, "CHUNKS_A_WORKER", 1)
     shared = Context(models, folder=tmp_path, allow_code=True, threads=1, map=far_away)
-    shared.cluster = Cluster(far_away, lambda: 1)
+    shared.cluster = SimpleNamespace(idle_workers=lambda: ["another"])
     assert check(settings, shared).to_json() == record.to_json()
     assert (record.outcome, shared.attachments) == ("violated", alone.attachments)
     assert [(len(each), sum(each)) for each in sizes] == [(2, 900)]
