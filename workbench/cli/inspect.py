@@ -4,7 +4,7 @@ import argparse
 
 from analyses.evidence import Table
 from workbench.api.inspect import inspect
-from workbench.cli.output import show
+from workbench.cli.output import print_aligned, show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_table(table: Table) -> None:
-    rows = [[str(cell) for cell in row] for row in table.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"\n{table.title}")
-    for row in rows:
-        print("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print_aligned([[str(cell) for cell in row] for row in table.rows])
     if table.note:
         print(f"  {table.note}")

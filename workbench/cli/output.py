@@ -18,6 +18,12 @@ def print_record(record: Record) -> None:
         print(f"  {name:<{width}}  {number}{interval}")
 
 
+def print_aligned(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def show(records: Record | Sequence[Record], *, as_json: bool) -> int:
     """Print one record, or several (in JSON, under "records"), and return the exit status."""
     listed = [records] if isinstance(records, Record) else records

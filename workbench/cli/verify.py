@@ -10,7 +10,7 @@ from typing import Any
 from analyses.evidence import Record, Table, exit_status
 from analyses.formal.decision import Options
 from workbench.cli import problem
-from workbench.cli.output import print_record, show
+from workbench.cli.output import print_aligned, print_record, show
 from workbench.cli.progress import Progress
 
 # An empty region is unsatisfiable to the standard; stderr and the exit status still say that it is vacuous.
@@ -101,7 +101,5 @@ def _print_table(table: Table) -> None:
     ]
     if len(rows) > SHOWN_ROWS:
         rows[SHOWN_ROWS // 2 : -SHOWN_ROWS // 2] = [["..."] * len(table.columns)]
-    widths = [max(map(len, column)) for column in zip(table.columns, *rows, strict=True)]
     print(f"{table.title}:")
-    for row in (table.columns, *rows):
-        print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
+    print_aligned([table.columns, *rows])

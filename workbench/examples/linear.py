@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pyarrow import csv, table
 from scipy.linalg import expm
 
-Floats = NDArray[np.float64]
+from encoders.network import Floats
+
 Columns = dict[str, NDArray[Any]]
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import solve_continuous_are
 
-from workbench.examples.linear import Columns, Floats, Plant, columns, varied, write_tables
+from encoders.network import Floats
+from workbench.examples.linear import Columns, Plant, columns, varied, write_tables
 
 PERIOD, DURATION = 0.1, 30  # s
 NOISE = (0.1, 0.05, 0.05)  # of s, v and a

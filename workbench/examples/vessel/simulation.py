@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from encoders.network import Floats
+
 Signals = dict[str, Floats]  # each [samples, runs]
 
 PERIOD = 15.0  # s
