@@ -75,8 +75,8 @@ class Record:
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 of each input, by name
     seed: int | None = None
     counterexample: Counterexample | None = None
-    tables: list[Table] = field(default_factory=list)
-    plots: list[Plot] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list, repr=False)
+    plots: list[Plot] = field(default_factory=list, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """The record as strict JSON data. A value that is not finite is left out; elsewhere it becomes null."""

@@ -29,11 +29,14 @@ def main() -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "evidence.json").write_text(json.dumps(evidence))
-        start = time.perf_counter()
+        start, busy = time.perf_counter(), time.process_time()
         write_reports(evidence, folder)
-        seconds, size = time.perf_counter() - start, (folder / "report.pdf").stat().st_size
+        seconds, busy = time.perf_counter() - start, time.process_time() - busy
+        size = (folder / "report.pdf").stat().st_size
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{len(plots)} plots: {seconds:.2f} s, {memory:.0f} MB of memory, PDF of {size / 1e6:.1f} MB")
+    print(
+        f"{len(plots)} plots: {seconds:.2f} s ({busy:.2f} s of CPU), peak {memory:.0f} MB, PDF of {size / 1e6:.1f} MB"
+    )
 
 
 if __name__ == "__main__":

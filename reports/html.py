@@ -24,4 +24,5 @@ def templates() -> jinja2.Environment:
 
 
 def render_html(document: Document) -> bytes:
-    return visible(templates().get_template("report.html").render(vars(document))).encode()
+    pieces = templates().get_template("report.html").generate(vars(document))
+    return b"".join(visible(piece).encode() for piece in pieces)

@@ -106,7 +106,9 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
     usual = {name: [entry["low"], entry["high"]] for name, entry in domain.items()}
     own = {name: ends for name, ends in requirement.get("domain", {}).items() if ends != usual.get(name)}
     settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
-    details = {name: value for name, value in record["details"].items() if value not in (None, settings.get(name))}
+    details = {
+        name: value for name, value in record["details"].items() if value not in (None, "", [], settings.get(name))
+    }
     arithmetic = str(details.pop("arithmetic", ""))
     run = [
         f"plan line {requirement['line']}" if requirement.get("line") else "",
@@ -140,7 +142,7 @@ def _detail(value: Any) -> str:
 def _replay(counterexample: Json | None) -> Iterator[tuple[str, Content]]:
     for side, values in (counterexample or {}).items():
         few = len(values) <= _MOST_LISTED
-        yield f"Replayed {side}", f"tensor {json.dumps(values)}" if few else f"{len(values):,} values, in the record"
+        yield f"Replayed {side}", json.dumps(values) if few else f"{len(values):,} values, in the record"
 
 
 def _inputs(hashes: dict[str, str]) -> str:

@@ -160,7 +160,7 @@ def _legend(canvas: Canvas, series: Sequence[Series], colours: Sequence[str]) ->
     for index, ((label, colour), entry) in enumerate(entries.items()):
         last = index == _MOST_LEGEND_ENTRIES
         label = f"and {len(entries) - index} more" if last else fit(one_line(label), canvas.width / FONT_SIZE - 3)
-        width = 20 + text_width(label) * FONT_SIZE * 0.95
+        width = 20 + text_width(label) * FONT_SIZE
         if x and x + width > canvas.width:
             x, y = 0.0, y + 10
         canvas.text(x + 15, y, label, anchor="start", colour=INK)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from analyses.evidence import Plot, Record, Series, Table
-from reports.notebook import record_html
+from reports.notebook import MOST_LISTED, record_html, run_html
 from tests.support.evidence import entry, sample_evidence, sample_records, write_bundle
+from workbench.api._records import Records
 
 MARKUP = '</script></title></svg><b id="loose">\'&amp;{{ 1 + 1 }}'
 
@@ -95,6 +96,20 @@ def test_a_record_in_a_notebook_leaves_its_surroundings_alone(page):
     assert page.locator("#loose, script").count() == 0
     assert page.locator("figure > svg").is_visible()
     assert page.evaluate("getComputedStyle(outside).color") == "rgb(0, 0, 0)"
+
+
+def test_a_long_run_in_a_notebook_shows_its_worst_results():
+    html = run_html(sample_evidence(count=140, points=20))
+    assert html.count("<details") == MOST_LISTED
+    assert html.count('class="record is-violated"') == 20
+    assert 'class="record is-holds"' not in html
+    assert "140 requirements: 40 holds" in html
+
+
+def test_a_list_of_records_in_a_notebook_stays_text(page):
+    page.set_content(Records([marked_up()])._repr_html_())
+    assert page.locator("#loose, script").count() == 0
+    assert MARKUP in page.inner_text("summary")
 
 
 def test_a_record_shows_its_values_and_plots():

@@ -16,6 +16,7 @@ from specs.files import FilePath
 from specs.instances import read_instances
 from workbench.api._answers import clear
 from workbench.api._decide import check_limits
+from workbench.api._records import Records
 from workbench.api._rows import Job, finished
 
 
@@ -62,7 +63,7 @@ def batch(
             file.seek(0)  # the same rows, so nothing of the first order is left
             for record in ordered:
                 write_row(record, file)
-    return ordered
+    return Records(ordered)
 
 
 def write_row(record: Record, file: TextIO) -> None:

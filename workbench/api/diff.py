@@ -3,6 +3,7 @@
 from analyses.evidence import Record
 from reports.diff import changes
 from specs.files import FilePath
+from workbench.api._records import Records
 from workbench.pipeline.bundle import read_intact_evidence
 
 
@@ -12,7 +13,7 @@ def diff(old: FilePath, new: FilePath) -> list[Record]:
     A regression, a removed or weakened requirement, a new waiver, and any edit that cannot be shown to be no weaker
     are `violated`. `details["change"]` says which it is.
     """
-    return [
+    records = (
         Record(
             "violated" if change.flagged else "holds",
             "none",
@@ -23,4 +24,5 @@ def diff(old: FilePath, new: FilePath) -> list[Record]:
             details={"change": change.change},
         )
         for change in changes(read_intact_evidence(old)[0], read_intact_evidence(new)[0])
-    ]
+    )
+    return Records(records, violated="flagged", measured="listed")

@@ -7,6 +7,7 @@ from reports.attestation import load_public_key
 from reports.status import headline, tally
 from specs.errors import EvidenceError, InputError, WorkbenchError
 from specs.files import FilePath
+from workbench.api._records import Records
 from workbench.executors.base import Task, WorkerLost, Workplace, choose_executor
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
@@ -28,7 +29,7 @@ def recheck(
     root = Path(folder)
     require_bundle(root)
     public_key, executor = None if key is None else load_public_key(key), choose_executor(jobs)
-    records: list[Record] = []
+    records = Records(holds="confirmed", measured="not checked", error="failed")
     step = "hashes"
     try:
         sums = audit.check_hashes(root)
@@ -47,7 +48,8 @@ def recheck(
             count = audit.check_originals(Path(against), evidence)
             records.append(_confirmed(step, f"{against} and its {count} files are those in the evidence."))
     except WorkbenchError as error:
-        return [*records, _failed(step, error)]
+        records.append(_failed(step, error))
+        return records
     inputs = Inputs.of(evidence)
     pairs = [(check, result) for check, result in zip(loaded.checks, results, strict=True) if not result.error]
     tasks = [Task((Job.of(check, loaded, inputs), result)) for check, result in pairs]

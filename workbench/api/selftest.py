@@ -2,6 +2,7 @@
 
 from analyses import known_answers
 from analyses.evidence import Record
+from workbench.api._records import Records
 
 
 def selftest() -> list[Record]:
@@ -10,4 +11,4 @@ def selftest() -> list[Record]:
     There is one record for each part, and its outcome is `error` if an answer is wrong.
     """
     known_answers.trusted_parts.cache_clear()
-    return [*known_answers.trusted_parts(), known_answers.search()]
+    return Records([*known_answers.trusted_parts(), known_answers.search()])

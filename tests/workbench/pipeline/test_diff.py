@@ -124,6 +124,14 @@ def test_a_statistic_whose_proofs_lost_their_certificates_has_regressed(project)
     assert [(change.change, change.flagged) for change in changes(new, old)] == [("improved", False)]
 
 
+def test_a_notebook_does_not_show_a_confirmed_violation_or_a_change_as_holding(project):
+    project.ask("holds").run(out=project.folder / "old")
+    project.ask("violated").run()
+    assert "1 flagged, 1 listed" in workbench.diff(project.folder / "old", project.out)._repr_html_()
+    rechecked = workbench.recheck(project.out, jobs=1)._repr_html_()
+    assert ">confirmed<" in rechecked and ">holds<" not in rechecked
+
+
 def test_other_scaling_is_another_question(project):
     project.write("m.bin", "weights")
 

@@ -1,0 +1,18 @@
+"""The list of records that a function returns."""
+
+from collections.abc import Iterable
+
+from analyses.evidence import Record
+
+
+class Records(list[Record]):
+    """A list like any other, which a notebook shows as a table, with `words` in place of statuses that would mislead."""
+
+    def __init__(self, records: Iterable[Record] = (), **words: str) -> None:
+        super().__init__(records)
+        self._words = words
+
+    def _repr_html_(self) -> str:
+        from reports.notebook import records_html
+
+        return records_html(self, self._words)
