@@ -29,7 +29,7 @@ def changes(old: Json, new: Json) -> list[Change]:
     """Flagged changes first."""
     before = {record["id"]: record for record in old["records"]}
     after = {record["id"]: record for record in new["records"]}
-    found = list(_plan_changes(old, new))
+    found, model_files = list(_plan_changes(old, new)), (_model_files(old), _model_files(new))
     for name in {**before, **after}:
         if name not in after:
             found.append(Change(name, "removed", True, f"It is no longer in the plan: {_text(before[name])}"))
@@ -39,7 +39,7 @@ def changes(old: Json, new: Json) -> list[Change]:
         else:
             pair = before[name], after[name]
             found += [*_outcome_changes(*pair), *_requirement_changes(*pair), *_waiver_changes(*pair)]
-            found += [*_declaration_changes(old, new, *pair), *_file_changes(old, new, *pair)]
+            found += [*_declaration_changes(old, new, *pair), *_file_changes(*pair, model_files)]
     return sorted(found, key=lambda change: not change.flagged)
 
 
@@ -132,10 +132,10 @@ def _declaration_changes(old: Json, new: Json, before: Json, after: Json) -> Ite
                 yield Change(after["id"], "changed", True, detail)
 
 
-def _file_changes(old: Json, new: Json, before: Json, after: Json) -> Iterator[Change]:
+def _file_changes(before: Json, after: Json, model_files: tuple[set[str], set[str]]) -> Iterator[Change]:
     if "error" in (before["outcome"], after["outcome"]):
         return
-    was, now = _data_hashes(old, before), _data_hashes(new, after)
+    was, now = map(_data_hashes, (before, after), model_files)
     altered = [name for name in now if was.get(name) != now[name]]
     counts = before["values"].get("n", 0), after["values"].get("n", 0)
     if len(now) < len(was):
@@ -151,7 +151,10 @@ def _file_changes(old: Json, new: Json, before: Json, after: Json) -> Iterator[C
         yield Change(after["id"], "changed", False, f"It reads new data: {altered[0]}{others}.")
 
 
-def _data_hashes(evidence: Json, record: Json) -> dict[str, str]:
-    models = {name for model in evidence["models"].values() for name in model["files"]}
-    sides = {name for names in evidence["side_files"].values() for name in names}
-    return {name: digest for name, digest in record["hashes"].items() if name not in models and name not in sides}
+def _model_files(evidence: Json) -> set[str]:
+    named = (model["files"] for model in evidence["models"].values())
+    return set().union(*named, *evidence["side_files"].values())
+
+
+def _data_hashes(record: Json, model_files: set[str]) -> dict[str, str]:
+    return {name: digest for name, digest in record["hashes"].items() if name not in model_files}

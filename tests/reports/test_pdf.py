@@ -34,8 +34,8 @@ def pages(bundle):
     return texts(pypdfium2.PdfDocument(bundle / "report.pdf"))
 
 
-@pytest.fixture(scope="module")
-def awkward(tmp_path_factory):
+@pytest.fixture(scope="module", params=[MOST_IN_FULL, 17], ids=["whole", "abridged"])
+def awkward(request, tmp_path_factory):
     """Every text is long, unbroken or not Latin, and every list is longer than the decision page can take."""
     text = f"{NAMES} ब्रेक {LONG_WORD}"
     record = sample_records()[1]
@@ -57,7 +57,9 @@ def awkward(tmp_path_factory):
     evidence["baseline"] = {"title": text, "created": "2026-12-01", "sha256": "c" * 64, "changes": [change]}
     evidence |= dict.fromkeys(["title", "item", "organisation", "scope", "stage"], text)
     evidence["signatories"] = [{"role": text, "name": text}] * 3 + [{"role": "Fourth role", "name": ""}]
-    return open_pdf(evidence, tmp_path_factory.mktemp("awkward"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("reports.content.document.MOST_IN_FULL", request.param)
+        return open_pdf(evidence, tmp_path_factory.mktemp("awkward"))
 
 
 def test_the_same_record_gives_the_same_bytes(bundle, tmp_path):

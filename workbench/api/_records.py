@@ -6,7 +6,7 @@ from analyses.evidence import Record
 
 
 class Records(list[Record]):
-    """A list like any other, which a notebook shows as a table, with `words` in place of statuses that would mislead."""
+    """A list that a notebook shows as a table, with `words` in place of statuses that would mislead."""
 
     def __init__(self, records: Iterable[Record] = (), **words: str) -> None:
         super().__init__(records)
