@@ -11,10 +11,10 @@ from analyses.evidence import Cell, Plot, Record, Series
 from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SameClass, SizeSearch, domain_ends, sparsest
+from analyses.formal.checks.neighbourhood import Neighbourhood, SameClass, domain_ends, sparsest
 from analyses.formal.checks.pairs import Amounts, amounts, by_element
 from analyses.formal.checks.prover import UNDECIDED, Prover
-from analyses.formal.checks.robustness import first_brackets
+from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Box, Subject
 from analyses.loaded import chosen
 from specs.plan.settings import Exact, OneOrMore, Stricter
@@ -90,7 +90,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if settings.at_least is not None:
         with prover.keeping_back(0.3):
             required = prover.prove("required distance", around.claim(settings.at_least))
-        (known,) = first_brackets([around], [required], float(settings.at_least))
+        known = Bracket.of(around, required, float(settings.at_least))
     search = SizeSearch(float(furthest) * 1.001, PRECISION, budget=prover.options.budget)
     (found,) = search.each(prover, [around], [known], map, prover.seconds)
 

@@ -325,6 +325,14 @@ def _row(inequality: Inequality, atoms: Atoms) -> Formula:
     return compare("<" if inequality.strict else "<=", total, constant(inequality.bound))
 
 
+def rows_network(network: Network, rows: Sequence[Row]) -> Network:
+    """By how much each row of a query on the network is missed, and last an output that keeps the network in."""
+    graph = Graph([""] * network.input_count, network.element_type)
+    own = [*graph.inputs, *map(term_of, graph.builder.embed(network, graph.builder.inputs))]
+    sums = (weighted_sum((factor, own[variable]) for variable, factor in row.terms) for row in rows)
+    return graph.network([*(minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)), own[-1]])
+
+
 def model_graph(subject: Subject, *, rounding: bool = False) -> tuple[Graph, dict[str, Linear]]:
     """A graph of one model, and the terms for its inputs and outputs by name.
 

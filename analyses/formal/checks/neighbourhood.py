@@ -1,19 +1,17 @@
-"""The inputs around one point, at any size, and the search for the largest size that is safe."""
+"""The inputs around one point, at any size, and what must stay true there."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
-from analyses.context import Map
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.graph import Graph, outside
-from analyses.formal.checks.prover import ENGINE_ALONE, Prover
 from analyses.formal.checks.subject import STORED, Subject, Values
 from analyses.formal.packing import directed
 from analyses.model import Quantities
@@ -22,30 +20,35 @@ from specs.formula import Formula, Linear, all_of, any_of
 from specs.plan.models import Domain
 from specs.query import Query, Region, Row
 
-PROBE_BUDGET = 2000  # subproblems for one step of the search
-MOST_PROBES = 40
 ROOM = 1 + 2.0**-50  # covers the float64 rounding of a radius
 MOST_INPUTS_TO_RESET = 64  # each costs a run
 AT_THE_END = 1e-3  # of a range's width: a value so little beyond an end is taken for that end, rounded
 SINGLE_ROUNDING = 2.0**-23  # data is often stored in float32
-SMALLEST_SHARE = 1e-6  # of the limit
-FINAL_SECONDS = 10.0  # to repeat the best proof with a certificate
 
 
-class Goal(Protocol):
+class Goal(ABC):
     """What must stay true around a point."""
 
     @property
+    @abstractmethod
     def analysed(self) -> Subject: ...
 
+    @abstractmethod
     def violation(self, outputs: Sequence[Linear]) -> Formula:
         """A row, or any of several, over the outputs of `analysed`."""
 
+    @abstractmethod
     def is_broken(self, point: Values) -> bool: ...
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Those of the violation, in a query on the network of `analysed`."""
+        subject, count = self.analysed, len(self.analysed.inputs)
+        return _rows(self.violation(subject.output_terms(range(count, count + len(subject.outputs)))))
 
 
 @dataclass
-class SameClass:
+class SameClass(Goal):
     classifier: Classifier
     decision: int
 
@@ -61,9 +64,13 @@ class SameClass:
 
 
 @dataclass
-class WithinLimits:
-    analysed: Subject
+class WithinLimits(Goal):
+    subject: Subject
     limits: Mapping[int, tuple[Fraction, Fraction]]  # by output
+
+    @property
+    def analysed(self) -> Subject:
+        return self.subject
 
     def violation(self, outputs: Sequence[Linear]) -> Formula:
         return any_of(outside(outputs[key], *ends) for key, ends in self.limits.items())
@@ -94,7 +101,7 @@ class Neighbourhood:
     goal: Goal
 
     @cached_property
-    def _limits(self) -> tuple[Floats, Floats]:
+    def limits(self) -> tuple[Floats, Floats]:
         """An end of the domain does not hold back an input that has already passed it."""
         low, high = self.domain
         room = AT_THE_END * (high - low) + SINGLE_ROUNDING * np.abs(self.centre)
@@ -105,20 +112,18 @@ class Neighbourhood:
 
     @property
     def can_move(self) -> bool:
-        low, high = self._limits
+        low, high = self.limits
         return bool(((self.reach > 0) & (high - low > SINGLE_ROUNDING * np.abs(self.centre))).any())
 
-    @cached_property
-    def _cases(self) -> tuple[tuple[Row], ...]:
-        subject, count = self.goal.analysed, len(self.centre)
-        outputs = subject.output_terms(range(count, count + len(subject.outputs)))
-        return tuple((row,) for row in _rows(self.goal.violation(outputs)))
+    def region(self, size: Fraction) -> Region:
+        move = self.reach * float(size) * ROOM
+        ends = (np.nextafter(self.centre + sign * move, sign * math.inf) for sign in (-1, 1))
+        lower, upper = (_rational(np.where(move > 0, np.clip(end, *self.limits), self.centre)) for end in ends)
+        return Region(tuple(lower), tuple(upper), tuple((row,) for row in self.goal.rows))
 
     def claim(self, size: Fraction) -> Claim:
-        move, subject = self.reach * float(size) * ROOM, self.goal.analysed
-        ends = (np.nextafter(self.centre + sign * move, sign * math.inf) for sign in (-1, 1))
-        lower, upper = (_rational(np.where(move > 0, np.clip(end, *self._limits), self.centre)) for end in ends)
-        query = Query(len(lower), len(subject.outputs), (Region(tuple(lower), tuple(upper), self._cases),))
+        subject = self.goal.analysed
+        query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
         return Claim(subject.network, query, self.goal.is_broken)
 
     def origin(self) -> Floats:
@@ -130,6 +135,10 @@ class Neighbourhood:
 
     def size_of(self, witness: Witness) -> float:
         return float(np.abs(self.moves(self.point(witness))).max())
+
+    def within(self, witness: Witness, size: float) -> Witness:
+        """The nearest point at a smaller size."""
+        return _rational(np.clip(self.point(witness), self.centre - size * self.reach, self.centre + size * self.reach))
 
     def moves(self, point: Floats) -> Floats:
         """Each input's change, as a multiple of its reach."""
@@ -145,7 +154,7 @@ class Brightness(Neighbourhood):
         graph = Graph(["brightness"], subject.element_type)
         builder, moved = graph.builder, (self.reach, graph.builder.inputs)
         terms = [(1.0, builder.combine("brightness", [moved], self.centre, slack=STORED))]
-        for sign, limit in zip((-1, 1), self._limits, strict=True):
+        for sign, limit in zip((-1, 1), self.limits, strict=True):
             bounded, excess = np.isfinite(limit), np.full(len(limit), ZERO)
             beyond = builder.combine("saturation", [(sign, terms[0][1][bounded])], -sign * limit[bounded])
             excess[bounded] = builder.elementwise("saturation", "relu", beyond)
@@ -162,79 +171,17 @@ class Brightness(Neighbourhood):
         return np.zeros(1)
 
     def point(self, witness: Witness) -> Floats:
-        return np.clip(self.centre + float(witness[0]) * self.reach, *self._limits)
+        return np.clip(self.centre + float(witness[0]) * self.reach, *self.limits)
 
     def size_of(self, witness: Witness) -> float:
         return abs(float(witness[0]))
 
+    def within(self, witness: Witness, size: float) -> Witness:
+        return [Fraction(math.copysign(size, witness[0]))]
+
 
 def _rational(values: Floats) -> Witness:
     return list(map(Fraction, values.tolist()))
-
-
-@dataclass
-class Bracket:
-    """The largest safe size is at least `safe`, which is proved, and below `broken`, where `witness` breaks it."""
-
-    safe: float
-    broken: float = math.inf
-    witness: Witness | None = None
-
-
-@dataclass
-class SizeSearch:
-    """Bisects for the largest safe size. Only its two final answers are evidence."""
-
-    limit: float
-    precision: float  # relative
-    budget: int | None = PROBE_BUDGET
-
-    def each(
-        self, prover: Prover, around: Sequence[Neighbourhood], known: Sequence[Bracket], mapper: Map, seconds: float
-    ) -> list[Bracket]:
-        """Narrow what is known of each neighbourhood, in so many seconds for them all."""
-        starts = list(zip(around, known, strict=True))
-        prover.spread(mapper, self._narrow, starts, seconds / len(starts))
-        return [self._result(prover, *start) for start in starts]
-
-    def _narrow(self, prover: Prover, start: tuple[Neighbourhood, Bracket]) -> None:
-        around, known = start
-        found = known if prover.rechecking else self._bisect(prover, around, known)
-        safe, broken = prover.note(
-            f"sizes around {around.name}", lambda: [found.safe, min(found.broken, 2 * self.limit)]
-        )
-        prover.grant(FINAL_SECONDS)
-        if safe > known.safe:
-            prover.prove(f"safe size around {around.name}", around.claim(_exact(safe)), method=ENGINE_ALONE)
-        if broken < min(known.broken, 2 * self.limit):
-            suspects = [np.array(found.witness, dtype=float)] if found.witness else []
-            claim = around.claim(_exact(broken) * Fraction(1001, 1000))
-            prover.prove(f"broken size around {around.name}", claim, seconds=0, suspects=suspects)
-
-    def _result(self, prover: Prover, around: Neighbourhood, known: Bracket) -> Bracket:
-        safe, broken = (prover.answers.get(f"{end} size around {around.name}") for end in ("safe", "broken"))
-        size = prover.notes[f"sizes around {around.name}"][0] if safe and safe.status == "holds" else known.safe
-        witness = broken.witness if broken and broken.witness else known.witness
-        return Bracket(size, around.size_of(witness) if witness else math.inf, witness)
-
-    def _bisect(self, prover: Prover, around: Neighbourhood, known: Bracket) -> Bracket:
-        found, unproved = replace(known), known.broken
-        for _ in range(MOST_PROBES):
-            done = found.safe >= min(self.limit, unproved * (1 - self.precision))
-            if done or unproved < SMALLEST_SHARE * self.limit or prover.seconds <= 0:
-                break
-            middle = math.sqrt(found.safe * unproved) if found.safe else unproved / 2
-            size = float(f"{min(middle, self.limit) if unproved < math.inf else self.limit:.6g}")
-            claim, seconds = around.claim(_exact(size)), prover.seconds / 2
-            answer = prover.explore(claim, seconds=seconds, method=ENGINE_ALONE, budget=self.budget)
-            if answer.status == "holds":
-                found.safe = size
-            elif answer.witness:
-                unproved = found.broken = around.size_of(answer.witness)
-                found.witness = answer.witness
-            else:
-                unproved = size
-        return found
 
 
 def sparsest(around: Neighbourhood, witness: Witness) -> Floats:
@@ -247,5 +194,9 @@ def sparsest(around: Neighbourhood, witness: Witness) -> Floats:
     return point
 
 
-def _exact(size: float) -> Fraction:
+def short_size(size: float) -> float:
+    return float(f"{size:.6g}")
+
+
+def exact_size(size: float) -> Fraction:
     return Fraction(repr(size))

@@ -11,17 +11,11 @@ from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import MODEL_CHECKING, entry_points, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Bracket, Neighbourhood, SizeSearch, sparsest
+from analyses.formal.checks.neighbourhood import Neighbourhood, sparsest
 from analyses.formal.checks.points import DataSettings, Points
 from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
-from analyses.formal.checks.robustness import (
-    add_radii,
-    first_brackets,
-    neighbourhoods,
-    prove_all,
-    share_record,
-    show_nearest,
-)
+from analyses.formal.checks.robustness import add_radii, neighbourhoods, prove_all, share_record, show_nearest
+from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Decision
 from specs.plan.settings import Exact, Stricter
@@ -95,11 +89,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     around = [each for each, keep in zip(everything, right, strict=True) if keep]
     if not any(each.can_move for each in around):
         return vacuous(prover, subject, "Noise can move no input of any sample within the domain")
+    unit, search = float(level), SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
     with prover.keeping_back(0.5):
-        answers = prove_all(prover, around, context)
-    unit = float(level)
-    search = SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
-    brackets = search.each(prover, around, first_brackets(around, answers), context.map, prover.seconds)
+        answers, brackets = prove_all(prover, around, search.limit, context)
+    brackets = search.each(prover, around, brackets, context.map, prover.seconds)
     tolerance = np.array([each.safe for each in brackets]) * unit
 
     def amount(noise: float) -> str:

@@ -68,4 +68,5 @@ class Points:
             from analyses.evaluation.labels import class_codes
 
             decisions = class_codes(self.table, self.label, classifier.classes)[self.rows].tolist()
-        return [SameClass(classifier, decision) for decision in decisions]
+        goals = {decision: SameClass(classifier, decision) for decision in set(decisions)}
+        return [goals[decision] for decision in decisions]

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from analyses.evidence import Cell, Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import Graph, term_of
+from analyses.formal.checks.graph import rows_network
 from analyses.formal.checks.subject import Box, Subject, float_box, label
 from encoders.network import Floats
-from specs.formula import CONSTANT, weighted_sum
 
 WORK = 4e9  # boxes times the square of the network's size, which is about two seconds
 MOST_BOXES = 60_000
@@ -36,13 +35,7 @@ class _Judge:
 
         network, regions = claim.network, claim.query.regions
         rows = list(dict.fromkeys(row for region in regions for case in region.cases for row in case))
-        graph = Graph([""] * network.input_count, network.element_type)
-        variables = [*graph.inputs, *map(term_of, graph.builder.embed(network, graph.builder.inputs))]
-        excess = [
-            weighted_sum([(1, {CONSTANT: -row.bound}), *((factor, variables[v]) for v, factor in row.terms)])
-            for row in rows
-        ]
-        self._bounder = Bounder(graph.network([*excess, variables[-1]]), subject.arithmetic)
+        self._bounder = Bounder(rows_network(network, rows), subject.arithmetic)
         self._strict = np.array([row.strict for row in rows] + [False])
         column = {row: index for index, row in enumerate(rows)}
         self._cases = [[[column[row] for row in case] for case in region.cases] for region in regions]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Literal
 
@@ -10,20 +11,14 @@ from pydantic import Field
 
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.formal.checks.bulk import prove_in_bulk
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.neighbourhood import (
-    Bracket,
-    Brightness,
-    Goal,
-    Neighbourhood,
-    SizeSearch,
-    WithinLimits,
-    domain_ends,
-)
+from analyses.formal.checks.neighbourhood import Brightness, Goal, Neighbourhood, WithinLimits, domain_ends
 from analyses.formal.checks.pairs import Amounts, amounts
 from analyses.formal.checks.points import DataSettings, Points
 from analyses.formal.checks.prover import Answer, Prover
+from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Decision
 from analyses.intervals import meets, proportion
@@ -83,23 +78,22 @@ def _prove_one(prover: Prover, around: Neighbourhood) -> None:
     prover.prove(around.name, around.claim(Fraction(1)), suspects=[around.origin()])
 
 
-def prove_all(prover: Prover, around: Sequence[Neighbourhood], context: Context) -> list[Answer]:
-    """Decide each neighbourhood at size 1."""
-    pending = list(around)
+def prove_all(
+    prover: Prover, around: Sequence[Neighbourhood], limit: float, context: Context
+) -> tuple[list[Answer], list[Bracket]]:
+    """Decide each neighbourhood at size 1. The brackets also have what bounds alone prove of sizes up to `limit`."""
+    in_bulk = prove_in_bulk(prover, around, max(limit, 1.0), context.map)
+    pending = [each for each, (size, _) in zip(around, in_bulk, strict=True) if size < 1]
     for _ in range(1 if prover.rechecking else PASSES):
         if pending:
             prover.spread(context.map, _prove_one, pending, prover.seconds / len(pending))
         pending = [each for each in pending if prover.worth_more_time(prover.answer(each.name))]
-    return [prover.answer(each.name) for each in around]
-
-
-def first_brackets(around: Sequence[Neighbourhood], answers: Sequence[Answer], size: float = 1.0) -> list[Bracket]:
-    return [
-        Bracket(0.0, each.size_of(answer.witness), answer.witness)
-        if answer.witness
-        else Bracket(size * (answer.status == "holds"))
-        for each, answer in zip(around, answers, strict=True)
-    ]
+    answers, brackets = [], []
+    for each, (size, shared) in zip(around, in_bulk, strict=True):
+        answers.append(shared if size >= 1 else prover.answer(each.name))
+        bracket = Bracket.of(each, answers[-1], 1.0)
+        brackets.append(replace(bracket, safe=max(size, bracket.safe)))
+    return answers, brackets
 
 
 def share_record(
@@ -189,11 +183,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     around = neighbourhoods(points, goals, radii, settings.perturbation, context)
     if not any(each.can_move for each in around):
         return vacuous(prover, subject, "No input of any point can move within the radius and the domain")
-    answers = prove_all(prover, around, context)
+    answers, brackets = prove_all(prover, around, settings.search_up_to, context)
     uniform = len(set(radii) - {0}) == 1
     what = f"robust within {float(max(radii)):g}" if uniform else "robust within the radii"
     record = share_record(prover, subject, answers, points.groups, settings.at_least, what)
-    brackets = first_brackets(around, answers)
     if settings.search_up_to:
         search = SizeSearch(settings.search_up_to, RADIUS_PRECISION)
         brackets = search.each(prover, around, brackets, context.map, min(prover.seconds, RADIUS_SECONDS))

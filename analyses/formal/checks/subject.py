@@ -1,5 +1,6 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -34,7 +35,11 @@ class Subject(LoadedModel):
 
     @cached_property
     def is_scaled(self) -> bool:
-        return any(self.inputs.means) or any(std != 1 for std in self.inputs.stds)
+        return _has_scaling(self.inputs)
+
+    @cached_property
+    def _scales_outputs(self) -> bool:
+        return _has_scaling(self.outputs)
 
     @cached_property
     def network(self) -> Network:
@@ -68,8 +73,10 @@ class Subject(LoadedModel):
     def replay(self, point: Values) -> list[Fraction | float]:
         """One run as the deployed model makes it. A finite output is exact."""
         tensor = self.onnx.replay(self.inputs.to_tensor(np.array(point, dtype=float)), self.tensors).tolist()
+        if not self._scales_outputs:
+            return [Fraction(value) if math.isfinite(value) else value for value in tensor]
         scaling = zip(tensor, self.outputs.means, self.outputs.stds, strict=True)
-        return [Fraction(value) * std + mean if np.isfinite(value) else value for value, mean, std in scaling]
+        return [Fraction(value) * std + mean if math.isfinite(value) else value for value, mean, std in scaling]
 
     def box(self, context: Context) -> Box:
         """The operating domain, which must bound every input. The import is compared with the runtime on it."""
@@ -108,6 +115,10 @@ class Subject(LoadedModel):
         outputs_first = rows[len(self.inputs) :] + rows[: len(self.inputs)]  # so that a long table, cut short, has them
         shown = outputs_first if len(self.inputs) > 40 else rows
         return Table(title, ["Name", "Role", "Unit", *points], shown, "Replayed on onnxruntime.")
+
+
+def _has_scaling(quantities: Quantities) -> bool:
+    return any(quantities.means) or any(std != 1 for std in quantities.stds)
 
 
 def may_be_undefined(layers: Sequence[Layer]) -> bool:

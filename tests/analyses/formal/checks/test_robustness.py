@@ -1,10 +1,14 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
+import z3
 from onnx import helper
 
-from specs.errors import InputError
-from tests.support.checks import checked
-from tests.support.models import dense_model, graph_model
+from encoders.model import load_model
+from specs.errors import EvidenceError, InputError
+from tests.support.checks import checked, prepared
+from tests.support.models import dense_model, graph_model, random_layers
 
 # "near" wins where a + 2 b > 0, so a point's exact radius is |a + 2 b| / 3.
 WEIGHTS = [[0.0, 0.0], [1.0, 2.0]]
@@ -134,3 +138,41 @@ def test_classes_that_contradict_the_outputs_are_refused(outputs, classes, cause
     model = LOGITS | {"outputs": outputs, "classes": classes}
     with pytest.raises(InputError, match=cause):
         checked("robustness", {"data": DATA, "radius": 0.01, "label": "class"}, model)
+
+
+@pytest.mark.parametrize("kind", ["robustness", "regression", "noise_tolerance"])
+def test_points_proved_together_get_the_sizes_that_z3_confirms(kind):
+    rng = np.random.default_rng(4)
+    layers = [(w.astype(np.float32), b.astype(np.float32)) for w, b in random_layers(rng, [2, 4, 2])]
+    layers[1] = layers[1][0], -layers[1][0] @ np.maximum(layers[0][1], 0)  # so that the classes meet at the origin
+    data, model = rng.uniform(-1, 1, (40, 2)), {"path": dense_model(layers), "outputs": "logits"}
+    noise = {"at_least": 0.1, "up_to": 0.8, "noise": "independent"}
+    radius = {"radius": 0.1, "search_up_to": 8} | ({"tolerance": 0.2} if kind == "regression" else {})
+    asked = ("noise_tolerance", noise) if kind == "noise_tolerance" else ("robustness", radius)
+    record = checked(asked[0], {"data": data, **asked[1]}, model)
+    assert 0 < record.values["broken"] < record.values["certified"] and record.values["undecided"] == 0
+
+    x = z3.Reals("a b")
+    hidden = [z3.If(z > 0, z, 0) for z in (layers[0][0].astype(float) @ np.array(x) + layers[0][1].astype(float))]
+    y = layers[1][0].astype(float) @ np.array(hidden) + layers[1][1].astype(float)
+    for name, status, proved, _ in next(table for table in record.tables if table.title.startswith("Points")).rows[::3]:
+        centre = data[int(name.split()[1]) - 1]
+        at = load_model(model["path"]).replay(centre)
+        moved = z3.Or([z3.Abs(own - value) > 0.2 for own, value in zip(y, at, strict=True)])
+        lost = moved if kind == "regression" else y[at.argmax()] <= y[at.argmin()]
+
+        def breaks(size, lost=lost, centre=centre):
+            near = [z3.Abs(own - value) <= float(size) for own, value in zip(x, centre, strict=True)]
+            return z3.SimpleSolver().check(lost, *near) == z3.sat
+
+        assert not breaks(proved) and (proved == pytest.approx(0.8) or breaks(proved * 1.06))
+        assert breaks(0.1) == (status == "broken")
+
+
+def test_many_points_share_a_certificate_which_fits_no_other_sizes():
+    data = {"a": np.linspace(0.5, 1, 300), "b": np.zeros(300)}
+    module, settings, context = prepared("robustness", {"data": data, "radius": 0.01}, LOGITS)
+    record = module.check(settings, context)
+    assert module.recheck(settings, record, context) == ["certificates checked: 3"]
+    with pytest.raises(EvidenceError, match="failed its check"):
+        module.recheck(settings.model_copy(update={"radius": Fraction(1, 10)}), record, context)
