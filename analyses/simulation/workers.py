@@ -115,7 +115,8 @@ class Workers:
                 if time.monotonic() > deadline:
                     break
 
-        list(self._threads.map(work, range(min(self._count, math.ceil(len(scenarios) / self._batch)))))
+        count = min(self._count, math.ceil(len(scenarios) / self._batch))
+        list((self._threads.map if count > 1 else map)(work, range(count)))
         return trials
 
     def close(self) -> None:
