@@ -76,7 +76,7 @@ def independent_units(rows: int, groups: ArrayLike | None) -> float:
     if groups is None:
         return rows
     sizes, _ = group_sums(np.zeros(rows), groups)
-    return float(sizes.sum() ** 2 / (sizes @ sizes))
+    return float(sizes.sum() ** 2 / dot(sizes, sizes))
 
 
 def mean(values: ArrayLike, groups: ArrayLike | None = None, confidence: float = CONFIDENCE) -> Interval:
@@ -157,8 +157,13 @@ def group_sums(values: NDArray[Any], groups: ArrayLike | None) -> tuple[NDArray[
     return sizes[sizes > 0], np.bincount(codes, values)[sizes > 0]
 
 
+def dot(one: NDArray[Any], other: NDArray[Any]) -> float:
+    """Without BLAS, whose threads wait for each other far longer than this takes when the cores are busy."""
+    return float(np.einsum("i,i", one, other))
+
+
 def _variance_of_mean(sizes: NDArray[Any], sums: NDArray[Any]) -> float:
     if len(sizes) < 2:
         return math.inf
     residuals = sums - sizes * (sums.sum() / sizes.sum())
-    return float(residuals @ residuals / sizes.sum() ** 2 * len(sizes) / (len(sizes) - 1))
+    return float(dot(residuals, residuals) / sizes.sum() ** 2 * len(sizes) / (len(sizes) - 1))

@@ -82,14 +82,14 @@ def binned_error(
             spread += math.sqrt(weights**2 @ squares)
         else:
             sums = np.bincount(groups * bins + index, residuals, (groups.max() + 1) * bins).reshape(-1, bins)
-            squares, reach = (sums**2).sum(axis=0), reach + np.abs(sums) @ weights
+            squares, reach = (sums**2).sum(axis=0), reach + np.einsum("gb,b->g", np.abs(sums), weights)
             spread += math.sqrt(weights @ np.abs(sums.T @ sums) @ weights)
         value += float(weights @ np.abs(np.bincount(index, residuals, bins)))
         bias += float(weights @ _mean_deviation(np.maximum(squares, expected)))
         floor += float(weights @ _mean_deviation(expected))
         step, count = max(step, weights.max() * len(index)), count + 1
     units = intervals.independent_units(len(index), groups)
-    variance = min(reach @ reach, spread**2) / count**2
+    variance = min(intervals.dot(reach, reach), spread**2) / count**2
     # A changed label moves the sums of two classes at most.
     margin = intervals.margin(variance, step * min(count, 2) / count / units, units, confidence)
     ends = (value - bias) / count - margin, value / count + margin

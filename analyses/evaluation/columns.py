@@ -66,8 +66,8 @@ def find_scores(table: DataTable, settings: PredictionSettings, labels: list[str
         whole = table.find(*names)
         if whole in free and table.width(whole) > 1:
             return Scores([whole], None, logits)
-    if len(labels) > 1 and all(table.find(label) in free for label in labels):
-        columns = [column for column in free if column.isdecimal() or column in map(table.column, labels)]
+    if len(labels) > 1 and (of_labels := set(map(table.find, labels))) <= set(free):
+        columns = [column for column in free if column.isdecimal() or column in of_labels]
         return Scores(columns, columns, False)
     single, logit = table.find(*PROBABILITIES, *PROBABILITIES_TOO), table.find(*LOGITS)
     return Scores([column], None, single is None) if (column := single or logit) in free else None

@@ -9,6 +9,7 @@ from analyses.evaluation.classification import add_score, allow_for_unseen, clas
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified
 from analyses.evidence import Plot, Series
+from analyses.intervals import dot
 from encoders.network import Floats
 
 CURVES_DRAWN = 10
@@ -34,8 +35,8 @@ def rank(scores: Floats, events: NDArray[np.bool_]) -> Ranking:
     true, false = hits.cumsum(), misses.cumsum()
     positives, negatives, called = true[-1], false[-1], true + false
     beats, beaten_by = 1 - (false - misses / 2) / negatives, (true - hits / 2) / positives
-    auc, precision = hits @ beats / positives, true / called
-    average = hits @ precision / positives
+    auc, precision = dot(hits, beats) / positives, true / called
+    average = dot(hits, precision) / positives
 
     def by_row(negative: Floats, positive: Floats) -> Floats:
         return np.concatenate([negative, positive])[level + len(hits) * events] * len(events)

@@ -7,7 +7,6 @@ from analyses.evidence import Outcome
 from analyses.intervals import UNKNOWN, Interval, meets
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
-from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression, conjuncts, names, require_known
 
 VERDICTS: dict[Outcome, str] = {
@@ -17,9 +16,15 @@ VERDICTS: dict[Outcome, str] = {
 }
 
 
+def parsed(condition: str) -> Expression:
+    from specs.expressions.parser import parse_condition  # a check that only measures starts sooner without it
+
+    return parse_condition(condition)
+
+
 def judge(require: str, values: Mapping[str, float], intervals: Mapping[str, Interval]) -> tuple[Outcome, str]:
     """The outcome and a sentence on it. A value without an interval is exact, and one that is NaN could be anything."""
-    condition = parse_condition(require)
+    condition = parsed(require)
     require_known(condition, values, "figure")
     if not names(condition):
         raise InputError("the requirement names no figure")
@@ -61,4 +66,4 @@ def _fails(row: Inequality, ranges: Mapping[str, Interval]) -> bool:
 
 
 def figures_named(require: str | None) -> list[str]:
-    return [] if require is None else list(names(parse_condition(require)))
+    return [] if require is None else list(names(parsed(require)))

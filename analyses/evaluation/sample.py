@@ -13,13 +13,13 @@ from analyses.evaluation.columns import CONFIDENCE, PREDICTED, ROW_NAMES, find_f
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.labels import Truth, distinct
 from analyses.evaluation.predictions import Codes, Predictions, Regressed
+from analyses.evaluation.require import parsed
 from analyses.evaluation.saved import Saved, has_fractions
 from analyses.evaluation.settings import DataSettings, PredictionSettings
 from analyses.evaluation.subject import Subject, refuse_two_sources
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.expressions.numeric import evaluate
-from specs.expressions.parser import parse_condition
 from specs.expressions.tree import names
 from specs.plan.settings import File
 from specs.tables.cells import CellError
@@ -55,7 +55,7 @@ class Sample:
     def meeting(self, text: str, key: str) -> NDArray[np.bool_]:
         """The rows that meet a condition. A name that is no column may be a value of a text column that it names."""
         with self.context.at(key):
-            condition = parse_condition(text)
+            condition = parsed(text)
         table, values, words = self.table, dict[str, Any](), dict[str, int]()
         for name in filter(table.find, names(condition)):
             if table.is_numeric(name):
