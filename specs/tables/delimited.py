@@ -24,7 +24,7 @@ def read_delimited(content: bytes, source: str, header: bool) -> DataTable:
     separator = _separator(content, source)
     if len(content) > ARROW_BYTES and (table := _read_with_arrow(content, source, separator, header)):
         return table
-    return from_rows(list(_rows(content, source, separator)), source, header, "line")
+    return from_rows(list(_rows(content, source, separator)), source, header, "line", separator == ";")
 
 
 def read_cells(content: bytes, source: str) -> list[NumberedRow]:
@@ -32,7 +32,9 @@ def read_cells(content: bytes, source: str) -> list[NumberedRow]:
     return list(_rows(content, source, _separator(content, source)))
 
 
-def from_rows(rows: Sequence[NumberedRow], source: str, header: bool, row_word: str) -> DataTable:
+def from_rows(
+    rows: Sequence[NumberedRow], source: str, header: bool, row_word: str, semicolons: bool = False
+) -> DataTable:
     """`rows` are those that are not blank, each with the number that the user's editor shows."""
     if not rows:
         raise InputError("the table is empty", source)
@@ -49,7 +51,9 @@ def from_rows(rows: Sequence[NumberedRow], source: str, header: bool, row_word: 
             raise InputError(cause, source, f"{row_word} {number}")
     columns = [TextColumn(cells) for cells in zip(*(cells for _, cells in body), strict=False)]
     numbers = [number for number, _ in body]
-    return DataTable(source, *_named(layout, columns), lambda row: f"{row_word} {numbers[row]}", layout.headed)
+    return DataTable(
+        source, *_named(layout, columns), lambda row: f"{row_word} {numbers[row]}", layout.headed, semicolons
+    )
 
 
 def _is_comment(cells: Cells, width: int) -> bool:
@@ -132,7 +136,7 @@ def _read_with_arrow(content: bytes, source: str, separator: str, header: bool) 
     def place(row: int) -> str:
         return f"line {next(islice(_rows(content, source, separator), layout.start + row, None))[0]}"
 
-    return DataTable(source, *_named(layout, columns), place, layout.headed)
+    return DataTable(source, *_named(layout, columns), place, layout.headed, separator == ";")
 
 
 def _arrow_columns(content: bytes, separator: str, first_line: int, width: int) -> list[ArrowColumn] | None:

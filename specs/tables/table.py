@@ -53,7 +53,9 @@ class DataTable:
         columns: Sequence[Column],
         place: Callable[[int], str] = lambda row: f"row {row + 1}",
         headed: bool = True,
+        semicolons: bool = False,
     ) -> None:
+        """`semicolons` part the cells where the comma is the decimal mark, so a point may then group thousands."""
         if not columns or not len(columns[0]):
             raise InputError("the table is empty: it has no rows of data", source)
         for name, column in zip(names, columns, strict=True):
@@ -61,6 +63,7 @@ class DataTable:
                 raise InputError(f"'{name}' has {len(column)} rows, but '{names[0]}' has {len(columns[0])}", source)
         self.source, self.columns, self.headed = source, list(names), headed
         self._header, self._columns, self._place = Header(names, source), columns, place
+        self._semicolons = semicolons
 
     def __len__(self) -> int:
         return len(self._columns[0])
@@ -183,7 +186,10 @@ class DataTable:
     def _decimal_marks(self) -> set[str]:
         rows = max(1, SAMPLE_CELLS // len(self._columns))
         texts = [column for column in self._columns if isinstance(column, TextColumn)]
-        return decimal_marks(cell for column in texts for cell in column.cells(rows) if "," in cell or "." in cell)
+        marked = [cell for column in texts for cell in column.cells(rows) if "," in cell or "." in cell]
+        marks = decimal_marks(marked)
+        in_doubt = self._semicolons and not marks and any("." in cell and readings(cell) for cell in marked)
+        return {".", ","} if in_doubt else marks
 
     @contextmanager
     def _placing(self, name: str, codes: NDArray[np.int64] | None = None) -> Iterator[None]:

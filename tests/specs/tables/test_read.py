@@ -212,3 +212,17 @@ def test_each_value_of_an_array_or_a_list_counts_as_a_cell(tmp_path, monkeypatch
         monkeypatch.setattr("specs.tables.table.MAX_CELLS", 11)
         with pytest.raises(InputError, match="12 cells is past the limit of 11"):
             read_table(path)
+
+
+@pytest.mark.parametrize("arrow_bytes", [0, 2**20])
+def test_between_semicolons_a_point_may_group_thousands(tmp_path, monkeypatch, arrow_bytes):
+    monkeypatch.setattr("specs.tables.delimited.ARROW_BYTES", arrow_bytes)
+
+    def speeds(text):
+        (tmp_path / "t.csv").write_text(text)
+        return read_table(tmp_path / "t.csv").numbers("rpm").tolist()
+
+    with pytest.raises(InputError, match="line 3, column 'rpm': '1.200' can mean 1.2 or 1200"):
+        speeds("time;rpm\n0;950\n1;1.200\n")
+    assert speeds("time;rpm\n0;950\n0.5;1.200\n") == speeds("time,rpm\n0,950\n1,1.200\n") == [950, 1.2]
+    assert speeds("time;rpm\n0;1.200\n1;1.200.000\n") == [1200, 1_200_000]
