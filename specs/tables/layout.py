@@ -34,7 +34,7 @@ def split(lines: Sequence[str], separator: str) -> list[list[str]]:
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that gives most lines the same number of cells. The header tells it from a decimal comma."""
     lines = [line for line in lines if line.strip()]
-    if all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in lines[1:]) and not set(lines[0]) & set(SEPARATORS):
+    if all(map(_may_have_decimal_comma, lines[1:])) and not set(lines[0]) & set(SEPARATORS):
         return ";"
 
     def agreeing(separator: str) -> int:
@@ -47,6 +47,10 @@ def find_separator(lines: Sequence[str]) -> str:
         return best
     last = lines[-1].split()
     return " " if len(last) > 1 and all(map(readings, last)) else ","
+
+
+def _may_have_decimal_comma(line: str) -> bool:
+    return "," in readings(line) and " " not in line.strip() and ("," in line or "." not in line)
 
 
 def kind(cell: str) -> str:
@@ -97,7 +101,7 @@ def find_layout(rows: Sequence[Cells], header: bool = True) -> Layout:
         wordy = all(kind(cell) != valued.get(position) for position, cell in enumerate(row))
         return not (is_units(row) and at - 1 in above and _distinct(rows[at - 1]) > 1), wordy, _distinct(row), at
 
-    at = max(above, key=merit)
+    at = _first_header(rows, max(above, key=merit))
     names = header_names(rows[at])
     if names[0] == "#" and len(names) > width:
         del names[0]
@@ -105,6 +109,16 @@ def find_layout(rows: Sequence[Cells], header: bool = True) -> Layout:
     if is_units(below) and any(position in valued and kind(cell) == "text" for position, cell in enumerate(below)):
         return Layout(with_units(names, below), at + 2, headed=True)
     return Layout(names, at + 1, headed=True)
+
+
+def _first_header(rows: Sequence[Cells], header: int) -> int:
+    """A log that was continued with more columns repeats its header. The rows above that are data, and no title."""
+    names = [tidy(cell) for cell in rows[header]]
+    for at, row in enumerate(rows[:header]):
+        alike = tidy(row[0]) == names[0] and len(set(map(tidy, row)).intersection(names) - {""}) > 1
+        if alike and any(kind(cell) == "number" for below in rows[at + 1 : header] for cell in below):
+            return at
+    return header
 
 
 def _distinct(cells: Cells) -> int:

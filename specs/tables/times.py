@@ -13,6 +13,8 @@ _CLOCK = re.compile(
     r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
 )
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.年] ?(\d{1,2})[-/.月] ?(\d{1,4})日?")
+_SHORT_DATE = re.compile(r"\s*(\d\d[-/.]\d\d[-/.])(\d\d)(?!\d)")
+_YEAR_LAST = re.compile(r" (\d\d?:\d\d:\d\d(?:\.\d+)?(?: utc| gmt)?)( \d{4})$")  # as C's ctime writes it
 _NAMED_MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d|\d\d.*\d [a-z]{3,9}$")
 
 
@@ -25,11 +27,13 @@ def _day(text: str, day_first: bool) -> int | None:
             if len(match[1]) == 4:
                 return datetime.date(first, second, third).toordinal()
             day, month = (first, second) if day_first or "." in text else (second, first)
-            return datetime.date(third + 2000 * (third < 100), month, day).toordinal()
+            century = 0 if third > 99 else 1900 if third > 68 else 2000  # as POSIX has it
+            return datetime.date(century + third, month, day).toordinal()
         if _NAMED_MONTH.search(text):
             from dateutil import parser
 
-            return int(parser.parse(text, dayfirst=True, default=datetime.datetime(2000, 1, 1)).toordinal())
+            found = parser.parse(text, dayfirst=True, default=datetime.datetime(2000, 1, 1))
+            return None if found.time() != datetime.time() else int(found.toordinal())  # a clock that was not read
     except (ValueError, OverflowError):
         pass
     return None
@@ -55,7 +59,7 @@ def _nanoseconds(clock: re.Match[str]) -> int:
 
 def _instant(cell: str, day_first: bool) -> tuple[str, int] | None:
     """The form of a time, which a column must keep to, and its nanoseconds."""
-    text = tidy(cell)
+    text = _YEAR_LAST.sub(r"\2 \1", tidy(cell))
     clock = _CLOCK.search(text) if len(text) < 80 else None
     if clock and clock.start() == 0:
         return ("a clock time" if clock["second"] or clock["half"] else "a short clock time"), _nanoseconds(clock)
@@ -75,8 +79,12 @@ class Stopwatch:
 
     def __init__(self, orders: Sequence[bool] = (True, False)) -> None:
         self._starts: dict[bool, tuple[str, int] | None] = dict.fromkeys(orders)
+        self._previous: re.Match[str] | None = None
 
     def seconds(self, cell: str) -> float:
+        before, self._previous = self._previous, (short := _SHORT_DATE.match(cell))
+        if before and short and before[1] == short[1] and before[2] != short[2]:
+            raise CellError(f"{quoted(cell)} can have its year first or last; write the year with four digits")
         elapsed = {}
         for day_first, start in list(self._starts.items()):
             instant = _instant(cell, day_first)

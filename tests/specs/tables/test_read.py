@@ -214,15 +214,46 @@ def test_each_value_of_an_array_or_a_list_counts_as_a_cell(tmp_path, monkeypatch
             read_table(path)
 
 
-@pytest.mark.parametrize("arrow_bytes", [0, 2**20])
-def test_between_semicolons_a_point_may_group_thousands(tmp_path, monkeypatch, arrow_bytes):
-    monkeypatch.setattr("specs.tables.delimited.ARROW_BYTES", arrow_bytes)
-
+def test_between_semicolons_a_point_may_group_thousands(saved):
     def speeds(text):
-        (tmp_path / "t.csv").write_text(text)
-        return read_table(tmp_path / "t.csv").numbers("rpm").tolist()
+        return saved(text).numbers("rpm").tolist()
 
     with pytest.raises(InputError, match="line 3, column 'rpm': '1.200' can mean 1.2 or 1200"):
         speeds("time;rpm\n0;950\n1;1.200\n")
     assert speeds("time;rpm\n0;950\n0.5;1.200\n") == speeds("time,rpm\n0,950\n1,1.200\n") == [950, 1.2]
     assert speeds("time;rpm\n0;1.200\n1;1.200.000\n") == [1200, 1_200_000]
+
+
+@pytest.mark.parametrize("earlier", ["time,x\n0,-5\n1,-5\n", "time,x,y\n0,-5,off\n1,-5,off\n"])
+def test_rows_above_a_repeated_header_are_not_taken_for_a_title(saved, earlier):
+    with pytest.raises(InputError, match="line 4"):
+        saved(earlier + "time,x,y\n" + "2,1,1\n" * 9).numbers("x")
+
+
+def test_export_details_may_name_the_columns(saved):
+    text = "Channel,x,y\nSamples,9,9\nUnit,V,V\ntime,x,y\n" + "2,1,1\n" * 9
+    assert len(saved(text)) == 9
+
+
+def test_a_lone_column_may_have_any_number_with_a_decimal_comma(saved):
+    numbers = saved("x\n+1,5\n2,5e-3\nNA\n1.234,5\n").numbers("x", missing=True)
+    np.testing.assert_array_equal(numbers, [1.5, 0.0025, np.nan, 1234.5])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "seconds"),
+    [
+        ("Wed Mar 13 10:00:00 2024", "Thu Mar 14 10:00:02 2024", 86402),
+        ("Fri Mar  1 10:00:00 UTC 2024", "Fri Mar  1 10:00:02 UTC 2024", 2),
+        ("31/12/99 23:59:59", "01/01/00 00:00:00", 1),
+        ("24-03-01", "24-03-02", "year first or last"),
+        ("10:00 13 Mar 2024", "11:00 14 Mar 2024", "line 2"),
+    ],
+)
+def test_no_part_of_a_date_is_dropped_or_guessed(saved, first, second, seconds):
+    text = f"time,x\n{first},1\n{second},1\n"
+    if isinstance(seconds, str):
+        with pytest.raises(InputError, match=seconds):
+            saved(text).times("time")
+    else:
+        assert saved(text).times("time").tolist() == [0, seconds]
