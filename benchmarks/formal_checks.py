@@ -46,6 +46,9 @@ def classifiers() -> Iterator[Case]:
         robustness = partial(workbench.robustness, model, data, radius, outputs="logits")
         yield name, partial(robustness, search_up_to=0)
         yield f"{name}, with each point's radius", robustness
+        if widths[0] < 10:
+            noise = partial(workbench.noise_tolerance, model, data, outputs="logits")
+            yield name.replace("robustness", "noise tolerance"), noise
 
 
 def loops() -> Iterator[Case]:
@@ -63,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timeout", type=float, default=5.0)
     timeout = parser.parse_args().timeout
-    cases = [*trained(2), *trained(4), *trained(8), *classifiers(), *loops()]
+    cases = [*trained(2), *trained(4), *trained(6), *trained(8), *classifiers(), *loops()]
     cases[0][1]()
     print("| Check | Outcome | Basis | Seconds |\n|---|---|---|---|")
     for name, check in cases:

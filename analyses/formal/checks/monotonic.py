@@ -16,17 +16,18 @@ from pydantic import model_validator
 from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import Graph, outside, term_of, times
+from analyses.formal.checks.deviation import Deviation
+from analyses.formal.checks.graph import Graph, term_of, times
 from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover, Route
-from analyses.formal.checks.slopes import derivative, difference, ideal
-from analyses.formal.checks.subject import Box, Subject, float_box, label, samples, with_unit
+from analyses.formal.checks.slopes import derivative
+from analyses.formal.checks.subject import Box, Subject, label, samples, with_unit
 from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
 from specs.errors import EvidenceError
-from specs.formula import Linear, all_of, compare
+from specs.formula import all_of, compare
 from specs.plan.settings import OneOrMore, Stricter
 
 # A derived tolerance is at most this share of the output's spread, so that it cannot hide a reversal that matters.
@@ -57,25 +58,8 @@ class Output:
     box: Box
 
     @cached_property
-    def _deviation(self) -> tuple[Graph, Linear]:
-        """How far a run can be from the ideal network."""
-        graph, network = Graph(self.subject.inputs.names, self.subject.element_type), self.subject.network
-        inputs, networks = graph.builder.inputs, (ideal(network), self.subject.at_arithmetic(network))
-        _, change = difference(graph.builder, networks, (inputs, inputs), np.full(len(inputs), ZERO))
-        return graph, times(self.subject.outputs.stds[self.index], term_of(change[self.index]))
-
-    def deviation_bound(self) -> float:
-        from analyses.formal.bounds import Bounder
-
-        graph, deviation = self._deviation
-        if not deviation:
-            return 0.0
-        bounder = Bounder(graph.network([deviation]), self.subject.arithmetic)
-        return float(np.abs(bounder.outputs(*(ends[None] for ends in float_box(self.box)))).max())
-
-    def deviation_claim(self, limit: Fraction) -> Claim:
-        graph, deviation = self._deviation
-        return graph.claim(all_of([graph.within(self.box), outside(deviation, -limit, limit)]))
+    def deviation(self) -> Deviation:
+        return Deviation(self.subject, self.subject.network, self.box)
 
     def slope_claim(self, axis: int, sign: int, reversal: Fraction) -> Claim:
         """The ideal network never falls faster than would lose `reversal` over the input's whole range."""
@@ -143,7 +127,7 @@ def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation
 
     by_slope: Route = {
         slope_name: lambda: output.slope_claim(axis, sign, tolerance - 2 * deviation),
-        "rounding": lambda: output.deviation_claim(deviation),
+        "rounding": lambda: output.deviation.claim({output.index: deviation}),
     }
 
     def near_wrong_slope() -> list[Floats]:
@@ -184,7 +168,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     if fixed := [axis for axis, _ in directions if output.box[axis][0] == output.box[axis][1]]:
         return vacuous(prover, subject, f"The domain fixes {subject.inputs.names[fixed[0]]}")
 
-    bound = prover.note("rounding bound", lambda: min(output.deviation_bound() * 1.01, 1e300))
+    bound = prover.note("rounding bound", lambda: output.deviation.bounds([index])[0])
     tolerance = _default_tolerance(output, bound, prover) if settings.tolerance is None else settings.tolerance
     deviation = min(Fraction(bound), ROUNDING_SHARE * tolerance)
     answers = []

@@ -140,11 +140,12 @@ class Pair:
         partial = self.subjects[0].arithmetic == "real" and any(may_be_undefined(own.layers) for own in self._networks)
         return {"defined outputs": self._defined_claim, **lemmas} if partial else lemmas
 
-    def routes(self) -> list[Route]:
+    def routes(self, lemmas: Route | None = None) -> list[Route]:
+        """`lemmas` take the place of the difference."""
         joined: Route = {"two copies": lambda: self.joined_claim}
         if not same_shape(*self._networks):
             return [joined]
-        return [self.by_lemmas({"difference": lambda: self.difference_claim}), joined]
+        return [self.by_lemmas(lemmas or {"difference": lambda: self.difference_claim}), joined]
 
     def _matched(self, outputs: list) -> list:
         return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]
@@ -205,9 +206,9 @@ class Pair:
         excess = (changes - np.array(list(self.tolerances.values()), dtype=float)).max(axis=1)
         return points[np.argsort(np.nan_to_num(-excess, nan=-np.inf))[:SUSPECTS]], float(changes.max())
 
-    def decide(self, prover: Prover, suspects: Floats | None, routes: Sequence[Route] | None = None) -> Answer:
+    def decide(self, prover: Prover, suspects: Floats | None, lemmas: Route | None = None) -> Answer:
         answer = prover.prove("samples", self.joined_claim, seconds=0, suspects=() if suspects is None else suspects)
-        return answer if answer.is_final else prover.race(routes or self.routes())
+        return answer if answer.is_final else prover.race(self.routes(lemmas))
 
     def show(self, record: Record, witness: Witness, titles: tuple[str, str]) -> None:
         (first, second), points = self.subjects, dict(zip(titles, self.points(witness), strict=True))

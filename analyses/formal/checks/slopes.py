@@ -6,6 +6,7 @@ sound because one way to make all the choices gives the true change.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -106,6 +107,52 @@ def derivative(builder: NetworkBuilder, network: Network, inputs: Neurons, direc
             own = _product_rule(builder, layer, slopes, values, values)
         slopes[start : start + layer.size] = own
     return slopes[network.outputs]
+
+
+def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int]) -> list[Neurons]:
+    """Of some of the ideal network's outputs, wherever they have one.
+
+    Going backward, an output's slopes along all inputs share one pass, in which their parts can cancel.
+    """
+    values = embed_all(builder, ideal(network), inputs)
+    factors = {
+        layer: _derivative(builder, layer.function, values[layer.operands])
+        for layer in network.layers
+        if isinstance(layer, Elementwise)
+    }
+    found = []
+    for output in outputs:
+        slopes = np.full(network.size, ZERO)  # of the output along each neuron
+        slopes[network.outputs[output]] = builder.constant(NAME, [1.0])[0]
+        for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
+            if not (own := slopes[start : start + layer.size]).any():
+                continue
+            if isinstance(layer, Affine):
+                transposed = np.ascontiguousarray(layer.weights.swapaxes(1, 2))
+                by_position = own.reshape(len(layer.operands), -1).copy()
+                parts = builder.add(Affine(NAME, transposed, by_position, np.zeros(layer.operands.size)))
+            elif isinstance(layer, Elementwise):
+                parts = builder.product(NAME, factors[layer], own)
+            else:
+                parts = builder.product(NAME, values[layer.operands[:, ::-1]], own[:, None])
+            _add_to(builder, slopes, layer.operands.ravel(), parts.ravel())
+        found.append(slopes[network.inputs])
+    return found
+
+
+def _add_to(builder: NetworkBuilder, sums: Neurons, places: Neurons, parts: Neurons) -> None:
+    """`sums[places] += parts`, for neurons. A place may occur several times."""
+    wanted = places != ZERO
+    places, parts = places[wanted], parts[wanted]
+    earlier = np.unique(places[sums[places] != ZERO])
+    places, parts = np.append(places, earlier), np.append(parts, sums[earlier])
+    order = np.argsort(places, kind="stable")
+    distinct, first, counts = np.unique(places[order], return_index=True, return_counts=True)
+    table = np.full((len(distinct), counts.max(initial=1)), ZERO)
+    table[np.arange(len(distinct)).repeat(counts), np.arange(len(places)) - first.repeat(counts)] = parts[order]
+    sums[distinct] = (
+        table[:, 0] if table.shape[1] == 1 else builder.affine(NAME, np.ones((1, table.shape[1])), table)[:, 0]
+    )
 
 
 def difference(

@@ -1,13 +1,16 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from onnx import helper
 
 from analyses.formal.bounds import Bounder
+from analyses.formal.checks import stability
 from analyses.formal.checks.graph import term_of
 from analyses.formal.checks.pairs import Pair
 from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.slopes import derivative, difference, ideal
-from analyses.formal.checks.subject import Subject
+from analyses.formal.checks.slopes import derivative, difference, gradients, ideal
+from analyses.formal.checks.subject import Subject, float_box, samples
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
@@ -207,3 +210,52 @@ def test_equal_numbers_that_mean_different_things_are_not_equivalent(one, other,
     models = {"one": dip(0.1, 0.05) | one, "other": dip(0.1, 0.05) | other}
     with pytest.raises(InputError, match=cause):
         checked("equivalence", {"model": "one", "reference": "other", "tolerance": 0.1}, models, SQUARE)
+
+
+def convolution_with_a_skip(rng):
+    nodes = [
+        helper.make_node("Conv", ["x", "kernel"], ["features"], pads=[1, 1], group=2),
+        helper.make_node("Tanh", ["features"], ["bent"]),
+        helper.make_node("Mul", ["bent", "x"], ["gated"]),
+        helper.make_node("Add", ["gated", "x"], ["joined"]),
+        helper.make_node("MaxPool", ["joined"], ["y"], kernel_shape=[2]),
+    ]
+    model = graph_model(nodes, {"x": [1, 2, 3]}, constants={"kernel": rng.normal(size=(2, 1, 3))}, dtype=np.float32)
+    return load_model(model).network
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, "convolution"])
+def test_gradients_match_finite_differences(function):
+    rng = np.random.default_rng(3)
+    network = convolution_with_a_skip(rng) if function == "convolution" else small_network(function, rng)
+    count, outputs = network.input_count, range(len(network.outputs))
+    builder, points = NetworkBuilder(count, np.float64), rng.uniform(-1, 1, (50, count))
+    slopes = builder.build(gradients(builder, network, builder.inputs, outputs))
+    steps = 1e-6 * np.eye(count)
+    numeric = [output_values(network, points + step) - output_values(network, points - step) for step in steps]
+    expected = np.stack(numeric, axis=-1).reshape(len(points), -1) / 2e-6
+    assert np.allclose(Bounder(slopes, "real").outputs(points, points), expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("activation", ["Relu", "Tanh"])
+def test_slopes_prove_stability_just_above_the_largest_change_and_never_below_it(activation):
+    """Each output is judged in its own unit. The lemmas get no help from the search for a counterexample."""
+    outputs = [{"name": "p", "mean": 5, "std": 30}, "q"]
+    model = {"path": dense_model(random_layers(np.random.default_rng(1), [3, 8, 8, 2]), activation), "outputs": outputs}
+    model["inputs"], domain = [{"name": "a", "mean": 50, "std": 50}, "b", "c"], {"a": [0, 100], "b": [-1, 1], "c": 0.3}
+    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, domain)[2], None)
+    box, reach = subject.box(context), {0: Fraction(1, 2), 1: Fraction(1, 50)}
+    points = samples(box, 20_000, 0)
+    ends = (np.clip(points + [0.5, sign * 0.02, 0], *float_box(box)) for sign in (-1, 1))
+    largest = np.max([np.abs(subject.run(end) - subject.run(points)).max(axis=0) for end in ends], axis=0)
+    for factors, holds in (((1.1, 1.1), True), ((0.99, 1.1), False), ((1.1, 0.99), False)):
+        prover, tolerances = Prover(context.engine_options()), dict(enumerate(map(Fraction, largest * factors)))
+        lemmas = stability._by_slopes(subject, box, reach, tolerances, prover)
+        assert (prover.race([lemmas]).status == "holds") == holds
+
+
+def test_rounding_counts_against_stability():
+    """x + 3e6 - 3e6 moves in steps of 0.25 in float32."""
+    model = {"path": dense_model([([[1.0], [0.0]], [3e6, 3e6]), ([[1.0, -1.0]], [0.0])])}
+    settings = {"radius": 0.01, "tolerance": 0.1}
+    assert checked("stability", settings, model, SQUARE).outcome == "violated"
