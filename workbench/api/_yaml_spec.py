@@ -24,7 +24,7 @@ from specs.plan.domain import stray_ranges
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from workbench.api._question import Question
-from workbench.pipeline.jobs import with_certificate_rule
+from workbench.pipeline.certificate_rule import with_certificate_rule
 from workbench.pipeline.plan import Check, check_of
 
 MODEL = "model"  # the name of the model that the caller gives

@@ -12,7 +12,7 @@ from specs.plan.domain import stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
-from workbench.pipeline.jobs import with_certificate_rule
+from workbench.pipeline.certificate_rule import with_certificate_rule
 
 
 class _Surroundings(BaseSettings):

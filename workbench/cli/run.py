@@ -39,8 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def show_progress(done: int, total: int, check: "Check", result: "Result") -> None:
     """One line that is rewritten on a terminal, and a line for each requirement in a log."""
+    from reports.status import status_of
+
     how = "reused" if result.reused else f"{result.seconds:.1f} s"
-    line = f"[{done}/{total}] {check.id[:30]}: {result.record['outcome']} ({how})"
+    line = f"[{done}/{total}] {check.id[:30]}: {status_of(result.record)} ({how})"
     if sys.stderr.isatty():
         bar = f"{'#' * (20 * done // total):-<20} {line}" if done < total else ""
         print(f"\r\x1b[K{bar}", end="", file=sys.stderr, flush=True)

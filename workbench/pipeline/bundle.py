@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from pydantic_core import from_json, to_json
+
 from reports.attestation import ATTESTATION_FILE, open_envelope
 from reports.render import REPORT_FILES
 from specs.errors import EvidenceError, InputError
@@ -142,11 +144,13 @@ class BundleWriter:
         self.ours |= names
 
     def _remove(self, names: Iterable[str]) -> None:
+        folders: set[PurePosixPath] = set()
         for name in list(names):
             (self.folder / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                for parent in PurePosixPath(name).parents[:-1]:
-                    (self.folder / parent).rmdir()
+            folders.update(PurePosixPath(name).parents[:-1])
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):  # it holds other files
+                (self.folder / folder).rmdir()
 
     def add(self, contents: Mapping[str, bytes | Path]) -> None:
         """Write or copy files, in order. None is ever seen half written."""
@@ -177,4 +181,6 @@ class BundleWriter:
 
 
 def as_json(data: object) -> bytes:
-    return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False).encode(errors="replace") + b"\n"
+    """Python's own encoder is ten times slower once it indents."""
+    compact = json.dumps(data, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+    return to_json(from_json(compact), indent=1) + b"\n"

@@ -15,8 +15,8 @@ from analyses.evidence import Record
 from analyses.kinds import kind_module
 from specs.errors import EvidenceError, InputError, WorkbenchError
 from specs.plan.document import Places
-from specs.plan.options import RunOptions
 from workbench.executors.base import Workplace
+from workbench.pipeline.certificate_rule import lacks_certificate, with_certificate_rule
 from workbench.pipeline.evidence_file import Json, to_record
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.plan import Check, LoadedPlan
@@ -111,19 +111,6 @@ def answer(job: Job, place: Workplace) -> Result:
     result.record = _without_places(result.record, context.folder, place.root)
     seconds = time.perf_counter() - started
     return replace(result, used=list(context.used), seconds=seconds, ran_code=context.ran_code, self_test=self_test)
-
-
-def lacks_certificate(record: Json) -> bool:
-    """Whether it rests on a proof that cannot be checked again. A share of proved points says so in its details."""
-    return "proved" in (record["basis"], record["details"].get("proofs"))
-
-
-def with_certificate_rule(record: Record, options: RunOptions) -> Record:
-    if options.certificates == "require" and record.outcome == "holds" and lacks_certificate(vars(record)):
-        reason = f"The plan requires a checked certificate, and this proof has none. {record.reason}"
-        details = record.details | {"proofs": "proved"}
-        return replace(record, outcome="inconclusive", basis="none", reason=reason, details=details)
-    return record
 
 
 def _without_places(record: Json, *folders: Path) -> Json:
