@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import zlib
+from typing import BinaryIO
 
 from specs.errors import InputError
 
@@ -20,33 +21,37 @@ SMALL_BYTES = 64 << 20  # takes a moment to unpack
 def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
     """The file's content, decompressed if it is gzipped. Content of more than `limit` bytes is refused."""
     too_large = InputError(f"the content is larger than the limit of {limit / 2**20:g} MiB", path)
-    chunks: list[bytes] = []
     try:
-        with open(path, "rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) > limit:
+        with open(path, "rb") as opened:
+            file = opened if opened.seekable() else io.BytesIO(opened.read(limit + 1))  # a pipe
+            if file.seek(0, os.SEEK_END) > limit:
                 raise too_large
-            while chunk := file.read(size + CHUNK_BYTES):  # only a pipe takes several reads
-                chunks.append(chunk)
-                if sum(map(len, chunks)) > limit:
-                    raise too_large
-        content = b"".join(chunks)
-        return _unzipped(content, limit, too_large) if content.startswith(GZIP_MAGIC) else content
+            if _rewound(file).read(2) == GZIP_MAGIC:
+                return _unzipped(file, limit, too_large)
+            size = file.seek(0, os.SEEK_END)
+            return _rewound(file).read(size)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"the gzip data is truncated or damaged ({error})", path) from error
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from error
 
 
-def _unzipped(packed: bytes, limit: int, too_large: InputError) -> bytes:
+def _rewound(file: BinaryIO) -> BinaryIO:
+    file.seek(0)
+    return file
+
+
+def _unzipped(packed: BinaryIO, limit: int, too_large: InputError) -> bytes:
     """Gzip ends with the size of its last member, modulo 4 GiB. Where that may not be all, count before keeping."""
-    stated = int.from_bytes(packed[-4:], "little")
+    packed.seek(max(packed.seek(0, os.SEEK_END) - 4, 0))
+    stated = int.from_bytes(packed.read(4), "little")
     if stated <= min(limit, SMALL_BYTES):
-        content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(stated + 1)
+        content = gzip.GzipFile(fileobj=_rewound(packed)).read(stated + 1)
         if len(content) <= stated:
             return content
     from isal import igzip, isal_zlib  # several times as fast as zlib, with which a refusal would take seconds
 
-    stream = igzip.GzipFile(fileobj=io.BytesIO(packed))
+    stream = igzip.GzipFile(fileobj=_rewound(packed))
     try:
         while stream.read(CHUNK_BYTES):
             if stream.tell() > limit:
@@ -55,7 +60,7 @@ def _unzipped(packed: bytes, limit: int, too_large: InputError) -> bytes:
                 raise InputError(f"{too_large.cause}, or else the gzip data is truncated", too_large.file)
     except isal_zlib.error as error:  # type: ignore[misc]  # its stub does not call it an exception
         raise zlib.error(error) from error
-    return igzip.GzipFile(fileobj=io.BytesIO(packed)).read(stream.tell())
+    return igzip.GzipFile(fileobj=_rewound(packed)).read(stream.tell())
 
 
 def read_text(path: FilePath, limit: int = MAX_BYTES) -> str:

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import os
 
 import pytest
 
@@ -57,3 +58,12 @@ def test_text_loses_its_byte_order_mark_and_bad_bytes_name_their_line(tmp_path):
     path.write_text("one\ncafé", "latin-1")
     with pytest.raises(InputError, match="line 2: this is not UTF-8"):
         read_text(path)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_is_read_like_a_file(pack):
+    reading, writing = os.pipe()
+    os.write(writing, pack(b"piped"))
+    os.close(writing)
+    assert read_bytes(f"/dev/fd/{reading}") == b"piped"
+    os.close(reading)
