@@ -8,8 +8,6 @@ from encoders.network import Arithmetic, Floats
 
 Status = Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecided"]
 
-MOST_CHECK_SHARES = 64
-
 # Replays an input on the original model and formula, and says whether it really is a violation.
 Confirm = Callable[[Floats], bool]
 # In order, and perhaps on other machines: the function and the items must pickle and name no file.

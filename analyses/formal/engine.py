@@ -12,13 +12,14 @@ import numpy as np
 from analyses.cores import core_count
 from analyses.formal.box_search import BoxSearch
 from analyses.formal.crew import Crew, Stopped
-from analyses.formal.decision import MOST_CHECK_SHARES, Confirm, Decision, Options, Status
+from analyses.formal.decision import Confirm, Decision, Options, Status
 from analyses.formal.falsify import Falsifier
 from analyses.formal.kernels import native
 from analyses.formal.lending import Lender
 from analyses.formal.neuron_search import NeuronSearch
 from analyses.formal.target import Target, Violation
 from analyses.formal.transcript import Transcript
+from analyses.proofs.certificate import MOST_SHARES
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query, Region
 
@@ -90,7 +91,7 @@ class _Run:
         method = f"{self._method}, on {1 + helpers} workers" if helpers else self._method
         if decision.status == "holds" and self._options.certify:
             decision.certificate = b"".join(self._proofs)
-            decision.check_shares = min(self._check_shares, MOST_CHECK_SHARES)
+            decision.check_shares = min(self._check_shares, MOST_SHARES)
         return replace(decision, method=method, proved_share=self.share, subproblems=self._crew.subproblems)
 
     def _take_turns(self) -> None:

@@ -12,6 +12,7 @@ from specs.errors import EvidenceError
 FORMAT, VERSION = b"vnv-workbench-certificate", 1
 LONGEST_HEADER = 1 << 20
 LARGEST_PART = 1 << 30
+MOST_SHARES = 64
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Header:
     models: tuple[str, ...]  # SHA-256 of each model and of its side files
     spec: str
     arithmetic: Arithmetic
+    check_shares: int = 1  # how many cores its check would keep busy
 
     def encode(self) -> bytes:
         return b"%s %d\n%s\n" % (FORMAT, VERSION, json.dumps(asdict(self)).encode())
@@ -32,10 +34,13 @@ class Header:
         require(version == b"%d" % VERSION, f"its format version is {repr(version)[2:-1]}, and only {VERSION} is known")
         try:
             fields = json.loads(file.readline(LONGEST_HEADER))
-            header = Header(tuple(fields["models"]), fields["spec"], fields["arithmetic"])
+            header = Header(
+                tuple(fields["models"]), fields["spec"], fields["arithmetic"], fields.get("check_shares", 1)
+            )
         except (ValueError, TypeError, KeyError, RecursionError):
             raise EvidenceError("its header is damaged") from None
         require(header.arithmetic in ("model", "real"), "its header names no known arithmetic")
+        require(type(header.check_shares) is int and 0 < header.check_shares <= MOST_SHARES, "its header is damaged")
         return header
 
     def require_covers(self, wanted: "Header") -> None:

@@ -1,5 +1,8 @@
 """Checks the body of a certificate, as docs/certificate-format.md defines it. Nothing here searches."""
 
+import io
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -29,6 +32,26 @@ def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO
         except OverflowError:
             raise EvidenceError("the spec holds a number beyond the range of float64") from None
     reader.finish()
+
+
+def check_in_shares(
+    network: Network,
+    query: Query,
+    arithmetic: Arithmetic,
+    body: bytes,
+    count: int,
+    spread: Callable[..., Iterable[int]],
+) -> None:
+    """As `check`, side by side. `spread` is a `map`, perhaps over other processes."""
+    passed = (spread if count > 1 else map)(
+        partial(_check_share, network, query, arithmetic, body, count), range(count)
+    )
+    require(count > 0 and list(passed) == list(range(count)), "a share of it was not checked")
+
+
+def _check_share(network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, number: int) -> int:
+    check(network, query, arithmetic, io.BytesIO(body), Share(number, count))
+    return number
 
 
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:

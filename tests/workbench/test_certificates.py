@@ -155,6 +155,28 @@ def test_a_yaml_spec_has_one_certificate_for_all_its_requirements(tmp_path):
         workbench.check_proof(ABSOLUTE, spec, proof)
 
 
+@pytest.mark.parametrize("spec_name", ["spec.vnnlib", "spec.yaml"])
+def test_a_large_certificate_is_checked_on_other_cores(tmp_path, monkeypatch, spec_name):
+    monkeypatch.setattr("analyses.formal.box_search.NEURONS_A_CHECK_SHARE", 1)
+    monkeypatch.setattr("workbench.executors.local.WORKER_START_SECONDS", 0)
+    spec, proof = tmp_path / spec_name, tmp_path / "proof"
+    true, false = (HOLDS, FAILS) if spec_name.endswith("vnnlib") else (YAML, YAML.replace("2.5", "1.5"))
+    spec.write_text(true)
+    assert workbench.verify(ABSOLUTE, spec, certificate=proof, threads=2).basis == "certified"
+    assert workbench.check_proof(ABSOLUTE, spec, proof).basis == "certified"
+    spec.write_text(false)
+    rewrite(proof, spec=file_sha256(spec))
+    with pytest.raises(EvidenceError, match="called closed"):
+        workbench.check_proof(ABSOLUTE, spec, proof)
+
+
+@pytest.mark.parametrize("shares", [0, -1, 65, 2.0, "2", None])
+def test_a_header_cannot_ask_for_no_check_at_all(proved, shares):
+    rewrite(proved[2], check_shares=shares)
+    with pytest.raises(EvidenceError, match="header is damaged"):
+        workbench.check_proof(*proved)
+
+
 def test_a_run_certifies_by_default_and_records_its_self_test(tmp_path):
     status, evidence = run_plan(tmp_path, plan(2.5))
     assert (status, evidence["records"][0]["basis"]) == (0, "certified")

@@ -8,7 +8,8 @@ import pytest
 from onnx import helper
 
 import workbench
-from tests.support.models import dense_model, graph_model
+from encoders.model import load_model
+from tests.support.models import dense_model, graph_model, random_layers
 from tests.support.vnnlib import save_problem, spec_text
 from workbench.cli import main
 
@@ -36,6 +37,16 @@ def test_a_counterexample_is_saved_and_replays(tmp_path, capsys):
     x, y = map(float, re.fullmatch(r"sat\n\(\(X_0 (\S+)\)\n \(Y_0 (\S+)\)\)\n", result.read_text()).groups())
     assert 1.5 <= x == y <= 2
     assert onnxruntime.InferenceSession(model).run(None, dict(np.load(archive)))[0].item() == y
+
+
+@pytest.mark.parametrize("spec_name", ["spec.vnnlib", "spec.yaml"])
+def test_a_budget_stops_the_search(tmp_path, capsys, spec_name):
+    network = dense_model(random_layers(np.random.default_rng(0), [4, 32, 32, 1]))
+    limit = load_model(network).run(np.random.default_rng(0).uniform(-1.5, 1.5, (10**5, 4)).clip(-1, 1)).max() + 0.1
+    model, spec = save_problem(tmp_path, network, spec_text([(-1, 1)] * 4, 1, f"(>= Y_0 {limit})"))
+    if spec_name.endswith("yaml"):
+        (spec := tmp_path / spec_name).write_text(f"domain: {{X: [-1, 1]}}\nthen: Y_0 <= {limit}")
+    assert [run(capsys, "verify", model, spec, "--budget", budget)[0] for budget in (0, 1, 10**6)] == [2, 3, 0]
 
 
 def test_an_input_fixed_between_two_floats_is_rounded():

@@ -1,6 +1,6 @@
 """The certificate file of a VNN-LIB problem."""
 
-import io
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,20 +22,21 @@ def header_of(problem: Problem, arithmetic: Arithmetic) -> "Header":
     return Header(models, problem.spec.sha256, arithmetic)
 
 
-def checked(answer: "Answer") -> bytes | None:
+def checked(answer: "Answer", threads: int | None) -> bytes | None:
     """The file for an answer's proof, if it has one. Only here does its record become `certified`."""
-    from analyses.proofs.checker import check
+    from analyses.proofs.checker import check_in_shares
+    from workbench.executors.base import local_map
 
-    record, problem, body = answer.record, answer.problem, answer.decision.certificate if answer.decision else None
-    if record.outcome != "holds" or problem is None or body is None:
+    record, problem, decision = answer.record, answer.problem, answer.decision
+    if record.outcome != "holds" or problem is None or decision is None or decision.certificate is None:
         return None
-    arithmetic = record.details["arithmetic"]
+    arithmetic, body, shares = record.details["arithmetic"], decision.certificate, decision.check_shares
     try:
-        check(problem.assembly.network, problem.query, arithmetic, io.BytesIO(body))
+        check_in_shares(problem.assembly.network, problem.query, arithmetic, body, shares, local_map(threads))
     except EvidenceError as error:
         raise EvidenceError(f"no verdict is given, since the search's proof failed its check: {error}") from error
     record.basis = "certified"
-    return header_of(problem, arithmetic).encode() + body
+    return replace(header_of(problem, arithmetic), check_shares=shares).encode() + body
 
 
 def save(content: bytes | None, record: Record, path: FilePath) -> None:

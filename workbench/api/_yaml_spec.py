@@ -24,6 +24,7 @@ from specs.plan.domain import stray_ranges
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from workbench.api._question import Question
+from workbench.executors.base import local_map
 from workbench.pipeline.certificate_rule import with_certificate_rule
 from workbench.pipeline.plan import Check, check_of
 
@@ -71,6 +72,7 @@ class YamlSpec:
             check.domain,
             check.options.model_copy(update=options),
             threads=search.get("threads"),
+            map=local_map(search.get("threads")),
             folder=Path(self.places.file or "").parent,
             places=self.places,
             keys=(*check.keys, check.kind),
@@ -181,6 +183,7 @@ def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic:
         if offered.arithmetic == "model":
             context.options = context.options.model_copy(update={"arithmetic": "model"})
         prover = archive.unpack(proofs, context.engine_options())
+        prover.map = context.map
         try:
             with context.at():
                 record: Record = kind_module(check.kind).assess(check.settings, context, prover)

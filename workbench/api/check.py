@@ -12,6 +12,7 @@ from specs.plan.domain import stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
+from workbench.executors.base import local_map
 from workbench.pipeline.certificate_rule import with_certificate_rule
 
 
@@ -37,7 +38,7 @@ def check(
     module = kind_module(kind)
     parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
     plan = validate(_Surroundings, parts, Places())
-    context = Context(plan.models, plan.domain, plan.options, allow_code, keys=(kind,))
+    context = Context(plan.models, plan.domain, plan.options, allow_code, map=local_map(), keys=(kind,))
     asked = validate(module.Settings, dict(settings), Places(), kind)
     if errors := list(stray_ranges(plan.domain, plan.models.values(), [asked], Places())):
         raise combined(errors)

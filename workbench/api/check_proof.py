@@ -1,18 +1,20 @@
 """`workbench.check_proof`."""
 
+import os
 from typing import BinaryIO
 
 from analyses.evidence import Record
 from analyses.formal.decision import Decision, Options
 from analyses.formal.verdict import to_record
-from analyses.proofs.certificate import Header
-from analyses.proofs.checker import check
+from analyses.proofs.certificate import LARGEST_PART, Header
+from analyses.proofs.checker import check, check_in_shares
 from analyses.proofs.exact import check_exactly
 from encoders.network import Arithmetic
 from encoders.problem import Models, Problem, SpecSource, is_yaml, load_problem
 from specs.errors import EvidenceError, InputError
 from specs.files import FilePath
 from workbench.api._certificates import header_of
+from workbench.executors.base import local_map
 
 
 def check_proof(
@@ -44,7 +46,10 @@ def _check(problem: Problem, file: BinaryIO, arithmetic: Arithmetic | None, exac
     wanted, offered = header_of(problem, problem.arithmetic(arithmetic)), Header.read(file)
     offered.require_covers(wanted)
     network, gap = problem.checked_network()
-    (check_exactly if exact else check)(network, problem.query, offered.arithmetic, file)
+    if offered.check_shares > 1 and not exact and os.fstat(file.fileno()).st_size < LARGEST_PART:
+        check_in_shares(network, problem.query, offered.arithmetic, file.read(), offered.check_shares, local_map())
+    else:
+        (check_exactly if exact else check)(network, problem.query, offered.arithmetic, file)
     method = "certificate check" + (" in rational numbers" if exact else "")
     decision = Decision("holds" if problem.query.regions else "vacuous", method)
     record = to_record(decision, Options(arithmetic=offered.arithmetic), network.element_type)

@@ -54,7 +54,7 @@ def verify(
         answer = decide_problem(lambda: load_problem(model, spec), arithmetic, method, options)
         record, found = answer.record, answer.record.counterexample
         tensors = _answers.input_tensors(answer.problem, found) if answer.problem and found else None
-        proof = _certificates.checked(answer) if certificate else None
+        proof = _certificates.checked(answer, threads) if certificate else None
     if certificate:
         _certificates.save(proof, record, certificate)
     if counterexample and tensors:

@@ -1,6 +1,6 @@
 """What every executor offers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -35,6 +35,17 @@ class Executor(Protocol):
         self, function: Callable[[Any, Workplace], Any], tasks: Sequence[Task], root: Path
     ) -> Iterator[tuple[int, Any]]:
         """Each task's index and `function(item, workplace)`, as they finish. The function and items must pickle."""
+
+
+def local_map(cores: int | None = None) -> Map:
+    """Over this machine's cores. It costs nothing until it is used."""
+
+    def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+        from workbench.executors.local import SpreadMap
+
+        return SpreadMap(cores or granted_cores())(function, items)
+
+    return spread
 
 
 def choose_executor(jobs: int | None = None, scheduler: str | None = None) -> Executor:

@@ -26,27 +26,27 @@ class LocalExecutor:
         workers = min(self.cores, len(tasks))
         # Twice a worker's share, so that the last long tasks can use the cores that the others have left.
         threads = min(self.cores, 2 * self.cores // max(workers, 1))
-        place = Workplace(root.resolve(), threads, _SpreadMap(threads))
+        place = Workplace(root.resolve(), threads, SpreadMap(threads))
         if workers <= 1:
             return ((index, function(task.item, place)) for index, task in enumerate(tasks))
         return _spread(function, [(task.item, place) for task in tasks], workers, self.cores // workers)
 
 
 @dataclass(frozen=True)
-class _SpreadMap:
+class SpreadMap:
     """Starts processes only once the items done so far show that the rest will repay it."""
 
     workers: int
 
     def __call__(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        waiting = list(items)
-        results = [function(item) for item in waiting[:1]]  # not timed: it pays for imports and compilation
-        started = time.perf_counter()
+        waiting, results, ends = list(items), [], [time.perf_counter()]
         while len(results) < len(waiting):
             results.append(function(waiting[len(results)]))
+            ends.append(time.perf_counter())
             left = len(waiting) - len(results)
-            seconds_left = left * (time.perf_counter() - started) / (len(results) - 1)
-            workers = min(self.workers, left)
+            # The first item also pays for imports, as a new worker would.
+            each = (ends[-1] - ends[1]) / (len(ends) - 2) if len(ends) > 2 else ends[1] - ends[0] - WORKER_START_SECONDS
+            workers, seconds_left = min(self.workers, left), left * each
             if workers > 1 and seconds_left * (1 - 1 / workers) > WORKER_START_SECONDS:
                 rest = dict(_spread(function, [(item,) for item in waiting[len(results) :]], workers, 1))
                 if lost := [result for result in rest.values() if isinstance(result, WorkerLost)]:

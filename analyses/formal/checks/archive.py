@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.decision import MOST_CHECK_SHARES, Decision, Options
+from analyses.formal.decision import Decision, Options
+from analyses.proofs.certificate import MOST_SHARES
 from specs.errors import EvidenceError
 
 FILE_NAME = "proofs.zip"
@@ -24,7 +25,7 @@ class _Entry(BaseModel):
     method: str
     witness: list[Rational] | None
     certificate: str | None  # the name of a member
-    check_shares: int = Field(1, ge=1, le=MOST_CHECK_SHARES)
+    check_shares: int = Field(1, ge=1, le=MOST_SHARES)
 
 
 class _Index(BaseModel):

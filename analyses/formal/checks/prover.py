@@ -4,7 +4,6 @@ A check is written once, against a `Prover`. To recheck its record, it runs agai
 answers: each claim is rebuilt from the plan and the model, and its certificate or counterexample is judged anew.
 """
 
-import io
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,9 +15,8 @@ from typing import Any, TypeVar
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.decision import Confirm, Decision, Map, Options
 from analyses.formal.solve import solve
-from encoders.network import Arithmetic, Floats, Network
+from encoders.network import Floats
 from specs.errors import EvidenceError
-from specs.query import Query
 
 FIRST_TURN_SECONDS = 1.0
 TURN_GROWTH = 4
@@ -199,9 +197,10 @@ class Prover:
         return answer.status == "timeout" and self.seconds > 0 and not spent
 
     def _check(self, name: str, claim: Claim, certificate: bytes, shares: int) -> None:
-        check_share = partial(_check_share, claim.network, claim.query, self.options.arithmetic, certificate, shares)
+        from analyses.proofs.checker import check_in_shares
+
         try:
-            list((self.map if shares > 1 else map)(check_share, range(shares)))
+            check_in_shares(claim.network, claim.query, self.options.arithmetic, certificate, shares, self.map)
         except EvidenceError as error:
             raise EvidenceError(f"the certificate of '{name}' failed its check: {error}") from error
 
@@ -213,13 +212,6 @@ class Prover:
         decision = solve(claim.network, claim.query, confirm, method, options)
         # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
         return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
-
-
-def _check_share(network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, index: int) -> None:
-    from analyses.proofs.checker import check
-    from analyses.proofs.rules import Share
-
-    check(network, query, arithmetic, io.BytesIO(body), Share(index, count))
 
 
 def _run_chunk(blank: Prover, task: Callable[[Prover, Item], None], items: Sequence[Item]) -> list[Prover]:
