@@ -39,7 +39,7 @@ class SpreadMap:
     workers: int
 
     def __call__(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        waiting, results, ends = list(items), [], [time.perf_counter()]
+        waiting, results, ends = list(items), list[Any](), [time.perf_counter()]
         while len(results) < len(waiting):
             results.append(function(waiting[len(results)]))
             ends.append(time.perf_counter())
