@@ -8,7 +8,8 @@ from pathlib import Path
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes
 from specs.tables.cells import CellError, decimal_marks, parse_numbers, tidy
-from specs.tables.delimited import TOTALS, read_cells
+from specs.tables.delimited import read_cells
+from specs.tables.layout import TOTALS
 
 MAX_BYTES = 16 << 20
 

@@ -43,9 +43,8 @@ def check_in_shares(
     spread: Callable[..., Iterable[int]],
 ) -> None:
     """As `check`, side by side. `spread` is a `map`, perhaps over other processes."""
-    passed = (spread if count > 1 else map)(
-        partial(_check_share, network, query, arithmetic, body, count), range(count)
-    )
+    check_share = partial(_check_share, network, query, arithmetic, body, count)
+    passed = (spread if count > 1 else map)(check_share, range(count))
     require(count > 0 and list(passed) == list(range(count)), "a share of it was not checked")
 
 

@@ -8,16 +8,24 @@ from functools import reduce
 from itertools import islice
 
 from specs.errors import InputError
-from specs.tables.cells import tidy
 from specs.tables.columns import ArrowColumn, TextColumn
-from specs.tables.layout import HEAD_ROWS, Cells, Layout, find_layout, find_separator, is_blank, is_remark
+from specs.tables.layout import (
+    HEAD_ROWS,
+    Cells,
+    Layout,
+    find_layout,
+    find_separator,
+    is_blank,
+    is_fence,
+    is_remark,
+    is_total,
+)
 from specs.tables.table import MAX_CELLS, MAX_COLUMNS, DataTable, check_size
 
 NumberedRow = tuple[int, Cells]
 
 ARROW_BYTES = 1 << 20  # below this, importing Arrow costs more than it saves
 HEAD_BYTES = 1 << 18
-TOTALS = frozenset({"total", "totals", "grand total"})
 
 
 def read_delimited(content: bytes, source: str, header: bool) -> DataTable:
@@ -41,7 +49,7 @@ def from_rows(
     layout = find_layout([cells for _, cells in rows[:HEAD_ROWS]], header)
     width = max((position + 1 for position, name in enumerate(layout.names) if name), default=0)
     body = [row for row in rows[layout.start :] if not (row[1][0].startswith("#") and _is_comment(row[1], width))]
-    if len(body) > 1 and _is_total(body[-1][1]) and not any(_is_total(cells) for _, cells in body[:-1]):
+    if len(body) > 1 and is_total(body[-1][1]) and not any(is_total(cells) for _, cells in body[:-1]):
         body.pop()
     check_size(width, len(body) * width, source)
     for number, cells in body:
@@ -58,10 +66,6 @@ def from_rows(
 
 def _is_comment(cells: Cells, width: int) -> bool:
     return is_remark(cells) or (width > 1 and is_blank(cells[1:]))
-
-
-def _is_total(cells: Cells) -> bool:
-    return next((tidy(cell).rstrip(":") for cell in cells if cell.strip()), "") in TOTALS
 
 
 def _named(layout: Layout, columns: Sequence[TextColumn]) -> tuple[list[str], list[TextColumn]]:
@@ -89,11 +93,6 @@ def _separator(content: bytes, source: str) -> str:
     return find_separator([line[: csv.field_size_limit()] for line in lines[: max(5, HEAD_BYTES // len(lines[-1]))]])
 
 
-def _is_fence(cells: Cells) -> bool:
-    """Markdown's, around a table that was copied from a page."""
-    return len(cells) == 1 and cells[0].startswith("```")
-
-
 def _quotes_pair(content: bytes) -> bool:
     return b'"' not in content or content.count(b'"') % 2 == 0
 
@@ -110,7 +109,7 @@ def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
                 raise csv.Error("a quotation mark is never closed")
             if len(cells) > MAX_COLUMNS:
                 check_size(len(cells), len(cells), source)
-            if not is_blank(cells) and not (number == 1 and cells[0].startswith("sep=")) and not _is_fence(cells):
+            if not is_blank(cells) and not (number == 1 and cells[0].startswith("sep=")) and not is_fence(cells):
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
@@ -163,4 +162,4 @@ def _arrow_columns(content: bytes, separator: str, first_line: int, width: int) 
         if compute.any(compute.match_substring_regex(body[0], "^#")).as_py():
             return None
         body = body.filter(reduce(compute.or_, (compute.match_substring_regex(cells, r"\S") for cells in body.columns)))
-    return None if _is_total([cells[-1].as_py() for cells in body.columns]) else list(map(ArrowColumn, body.columns))
+    return None if is_total([cells[-1].as_py() for cells in body.columns]) else list(map(ArrowColumn, body.columns))

@@ -13,6 +13,7 @@ Cells = Sequence[str]
 
 HEAD_ROWS = 100
 SEPARATORS = "\t;|,"
+TOTALS = frozenset({"total", "totals", "grand total"})
 UNITS = re.compile(
     r"[(\[].*[)\]]|[mμun]?s|sec|min|[hd]|[kcm]?m|ft|(k?m|deg|rad|u)(/(s|s2|s\^2|h|min))?|mph|k[tn]|°c?|%|k?g|nm?|k?pa|bar"
     r"|m?[va]|k?w|hz|rpm|mg/dl|mmol/l|units?"
@@ -65,6 +66,15 @@ def is_blank(cells: Cells) -> bool:
 
 def is_remark(cells: Cells) -> bool:
     return cells[0].startswith("# ") or cells[0] == "#"
+
+
+def is_total(cells: Cells) -> bool:
+    return next((tidy(cell).rstrip(":") for cell in cells if cell.strip()), "") in TOTALS
+
+
+def is_fence(cells: Cells) -> bool:
+    """Markdown's, around a table that was copied from a page."""
+    return len(cells) == 1 and cells[0].startswith("```")
 
 
 def is_units(cells: Cells) -> bool:

@@ -3,18 +3,31 @@
 import csv
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from specs.errors import InputError
-from specs.tables.cells import CellError, decimal_marks, parse_numbers
-from specs.tables.layout import SEPARATORS, Cells, header_names, is_blank, is_remark, is_units, kind, split, with_units
+from specs.tables.cells import CellError, decimal_marks, parse_numbers, quoted, readings
+from specs.tables.layout import (
+    SEPARATORS,
+    Cells,
+    header_names,
+    is_blank,
+    is_fence,
+    is_remark,
+    is_total,
+    is_units,
+    kind,
+    split,
+    with_units,
+)
 from specs.tables.names import Header
 from specs.tables.times import Stopwatch
 
 Lines = Iterator[tuple[int, str]]
-Picked = Iterator[tuple[int, Cells, str]]  # the line, the wanted cells followed by any time, and the time's name
+Picked = Iterator[tuple[int, Cells, str, str]]  # the line, the wanted cells and any time, the time's name, and the run
 
 
 class Row(NamedTuple):
@@ -23,45 +36,73 @@ class Row(NamedTuple):
     values: list[float]  # NaN where a value is missing
     clock: str = ""  # the time column's name with its unit, as in `time (ms)`; empty without one
     dated: bool = False  # whether dates were converted to seconds
+    run: str = ""  # its cell in the run column
 
 
 def read_rows(
-    lines: Iterable[str], columns: Sequence[str], *, time: Sequence[str] = (), name: str = "stdin"
+    lines: Iterable[str],
+    columns: Sequence[str],
+    *,
+    time: Sequence[str] = (),
+    run: Sequence[str] = (),
+    name: str = "stdin",
 ) -> Iterator[Row]:
-    """`time` has the names that the time column may have. Dates become seconds since the first row."""
+    """`time` and `run` have the names that those columns may have. Dates become seconds since the first row."""
     filled = ((number, text) for number, line in enumerate(lines, 1) if (text := line.lstrip("\ufeff")).strip())
-    first = next(filled, None)
-    if first is None:
+    opening = []
+    for number, text in filled:
+        opening.append((number, text))
+        if not _is_aside(text):
+            break
+    if not opening:
         raise InputError("the table is empty", name)
-    pick = _json_cells if first[1].lstrip().startswith("{") else _csv_cells
-    marks: set[str] = set()
-    watch, dated = Stopwatch(), None
-    for number, cells, clock in pick(chain([first], filled), columns, time, name):
+    pick = _json_cells if opening[-1][1].lstrip().startswith("{") else _csv_cells
+    numbers, watch, dated = _Numbers(), Stopwatch(), None
+    for number, cells, clock, label in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
         try:
-            values = _numbers(cells[:-1] if dated else cells, marks)
+            values = numbers.read(cells[:-1] if dated else cells)
             moment = watch.seconds(cells[-1]) if dated else values.pop() if timed else None
             if moment is not None and math.isnan(moment):
                 raise CellError("the time is missing")
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
-        yield Row(number, moment, values, "time (s)" if dated else clock, dated)
+        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label)
 
 
-def _numbers(cells: Cells, marks: set[str]) -> list[float]:
-    """`marks` gathers the decimal marks that the stream has shown."""
-    try:
-        if "," in marks or "_" in "".join(cells):
-            raise ValueError
-        values = list(map(float, cells))
-    except ValueError:
-        marks |= decimal_marks(cells)
-        values = [parse_numbers([cell], marks)[0] for cell in cells]
-    if math.inf in values or -math.inf in values:
-        raise CellError("a value is infinite")
-    return values
+def _is_aside(line: str) -> bool:
+    return is_remark([line]) or is_fence([line])
+
+
+class _Numbers:
+    def __init__(self) -> None:
+        self._marks: set[str] = set()  # the decimal marks that the stream has shown
+        self._doubtful = ""  # the first cell, such as 1.234, that a decimal comma would give another value
+
+    def read(self, cells: Cells) -> list[float]:
+        try:
+            if "," in self._marks or "_" in "".join(cells):
+                raise ValueError
+            values = list(map(float, cells))
+        except ValueError:
+            self._marks |= decimal_marks(cells)
+            values = [parse_numbers([cell], self._marks)[0] for cell in cells]
+        if math.inf in values or -math.inf in values:
+            raise CellError("a value is infinite")
+        if self._doubtful and "," in self._marks:
+            cause = f"there is a decimal comma here, but {quoted(self._doubtful)} above was read with a decimal point"
+            raise CellError(f"{cause}; write no thousands separator")
+        if not self._doubtful and "," not in self._marks:
+            grouped = (cell for cell in cells if cell.rstrip()[-4:-3] == "." and "," in readings(cell))
+            self._doubtful = next(grouped, "")
+        return values
+
+
+def _with_date(clock: str, date: str) -> str:
+    """A time of day, completed by the cell of a `date` column."""
+    return f"{date} {clock}" if re.match(r"\s*\d+:", clock) and ":" not in date and kind(date) == "time" else clock
 
 
 def _positions(header: Header, columns: Sequence[str], time: Sequence[str]) -> list[int]:
@@ -84,32 +125,42 @@ def _find_header(lines: Lines, columns: Sequence[str], name: str) -> tuple[Heade
     return widest, ","
 
 
-def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: str) -> Picked:
+def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: Sequence[str], name: str) -> Picked:
     try:
         header, separator = _find_header(lines, columns, name)
         positions = _positions(header, columns, time)
         width = max(position + 1 for position, column in enumerate(header.names) if column)
         clock = header.names[positions[-1]] if len(positions) > len(columns) else ""
+        date, label, total = header.find("date") if clock else None, header.find(*run), 0
         for count, (number, line) in enumerate(lines):
             cells = split([line], separator)[0] if '"' in line else line.split(separator)
-            if is_blank(cells) or is_remark(cells):
+            if is_blank(cells) or is_remark(cells) or is_fence(cells):
+                continue
+            if total:
+                raise InputError("a row of totals is not the last", name, f"line {total}")
+            if is_total(cells):
+                total = number
                 continue
             if len(cells) != width and (len(cells) < width or not is_blank(cells[len(header.names) :])):
                 cause = f"the row has {len(cells)} cells, but the table has {width} columns"
                 raise InputError(cause, name, f"line {number}")
             wanted = [cells[position] for position in positions]
+            if date is not None:
+                wanted[-1] = _with_date(wanted[-1], cells[date])
             if count or not is_units(wanted):
-                yield number, wanted, clock
+                yield number, wanted, clock, "" if label is None else cells[label].strip()
             elif clock:
                 clock = with_units([clock], wanted[-1:])[0]
     except csv.Error as error:
         raise InputError(f"a row cannot be read: {error}", name) from None
 
 
-def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name: str) -> Picked:
+def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: Sequence[str], name: str) -> Picked:
     """The first object names the columns. A key that a later one lacks is a missing value."""
     keys = None
     for number, line in lines:
+        if _is_aside(line):
+            continue
         try:
             sample = json.loads(line)
         except (ValueError, RecursionError) as error:
@@ -119,4 +170,8 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], name:
         if keys is None:
             header = Header(list(sample), name)
             keys = [header.names[position] for position in _positions(header, columns, time)]
-        yield number, [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])
+            date, label = (None if at is None else header.names[at] for at in (header.find("date"), header.find(*run)))
+        wanted, clock = [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])
+        if clock and date:
+            wanted[-1] = _with_date(wanted[-1], str(sample.get(date)))
+        yield number, wanted, clock, str(sample.get(label, ""))

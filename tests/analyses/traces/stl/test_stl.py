@@ -213,3 +213,10 @@ def test_milliseconds_since_1970_are_not_taken_for_seconds():
 def test_a_date_column_completes_times_of_day(times, outcome):
     table = {"Date": ["13.03.2024"] * 2 + ["14.03.2024"] * 2, "Time": times, "x": [0, 0, 1, 1]}
     assert workbench.stl("eventually[0,2s](x > 0)", table).outcome == outcome
+
+
+def test_one_run_of_a_stream_cannot_answer_for_another():
+    table = trace([0, 0, 0, 1])
+    with pytest.raises(InputError, match="line 4: another run begins"):
+        workbench.stl("eventually(x > 0)", io.BytesIO(as_csv(table | {"run": [1, 1, 2, 2]}).encode()))
+    assert workbench.stl("eventually(x > 0)", io.BytesIO(as_csv(table | {"run": range(4)}).encode())).outcome == "holds"
