@@ -10,6 +10,7 @@ from analyses.evaluation.predictions import Classified, Codes
 from analyses.evaluation.scores import as_probabilities
 from encoders.network import Floats
 from specs.errors import suggest
+from specs.tables.names import caseless
 from specs.tables.table import DataTable
 
 MAX_CLASSES = 50_000
@@ -74,13 +75,13 @@ def distinct(table: DataTable, column: str) -> tuple[list[Any], Codes]:
 def class_codes(table: DataTable, column: str, classes: Sequence[str]) -> Codes:
     """Each row's position in `classes`. Where no class is named by a number, a number is a position."""
     names, codes = distinct(table, column)
-    known = {name.casefold(): at for at, name in enumerate(classes)} | {name: at for at, name in enumerate(classes)}
+    known = {caseless(name): at for at, name in enumerate(classes)} | {name: at for at, name in enumerate(classes)}
     if set(known) >= {"true", "false"}:
         known |= {"0": known["false"], "1": known["true"]}
     elif not any(name.lstrip("-").isdigit() for name in classes):
         known |= {str(at): at for at in range(len(classes))}
     texts = [str(name) for name in names]
-    positions = np.array([known.get(text, known.get(text.casefold(), -1)) for text in texts])[codes]
+    positions = np.array([known.get(text, known.get(caseless(text), -1)) for text in texts])[codes]
     if (unknown := np.flatnonzero(positions < 0)).size:
         label = texts[codes[unknown[0]]]
         raise table.error(f"unknown label '{label}'; {suggest(label, classes)}", unknown[0], column)
@@ -98,18 +99,18 @@ def classes_in(columns: Sequence[tuple[DataTable, str]]) -> list[str]:
     if numbered:
         digits = {int(name) for names in found for name in names if str(name).removeprefix("-").isdecimal()}
         return [str(name) for name in sorted(digits)]
-    folded = [{name.casefold() for name in names} for names in found]
+    folded = [{caseless(name) for name in names} for names in found]
     if len(found) > 1 and min(map(len, folded)) > 1 and not set.intersection(*folded):
         return classes_in(columns[:1])  # so that the other column's labels are reported as unknown
-    spellings = {name.casefold(): name for names in reversed(found) for name in names}
+    spellings = {caseless(name): name for names in reversed(found) for name in names}
     return [spellings[key] for key in sorted(spellings)]
 
 
 def positive_class(classes: Sequence[str], named: str | None, ordered: bool) -> int | None:
     """Which of two classes is the event: the one named, the usual one, or the second of the user's own list."""
-    folded = [name.casefold() for name in classes]
+    folded = [caseless(name) for name in classes]
     if named is not None:
-        return folded.index(named.casefold()) if named.casefold() in folded else None
+        return folded.index(caseless(named)) if caseless(named) in folded else None
     if len(classes) != 2:
         return None
     return 0 if (folded[1], folded[0]) in EVENTS else 1 if ordered or tuple(folded) in EVENTS else None

@@ -23,6 +23,7 @@ from specs.expressions.numeric import evaluate
 from specs.expressions.tree import names
 from specs.plan.settings import File
 from specs.tables.cells import CellError
+from specs.tables.names import caseless
 from specs.tables.read import read_table
 from specs.tables.table import DataTable
 
@@ -62,14 +63,14 @@ class Sample:
                 values[name] = table.numbers(name)
             else:
                 labels, codes = distinct(table, name)
-                numbered = [words.setdefault(str(label).casefold(), len(words)) for label in labels]
+                numbered = [words.setdefault(caseless(str(label)), len(words)) for label in labels]
                 values[name] = np.array(numbered)[codes]
         for name in (name for name in names(condition) if name not in values):
-            if name.casefold() not in words:
+            if caseless(name) not in words:
                 raise self.context.error(
                     f"unknown column or value '{name}'; {suggest(name, [*table.columns, *words])}", key
                 )
-            values[name] = words[name.casefold()]
+            values[name] = words[caseless(name)]
         return np.broadcast_to(evaluate(condition, values), len(table))
 
 

@@ -16,9 +16,14 @@ def split_unit(name: str) -> tuple[str, str]:
     return (match[1], match[2].strip()) if match else (name, "")
 
 
+def caseless(text: str) -> str:
+    """The same for any letter case, width, or way of writing an accent."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def fold(name: str) -> str:
     """Separators count only between digits, where `x_1_12` differs from `x_11_2`."""
-    words = re.sub(r"[\s_.\-()\[\]]+", "_", unicodedata.normalize("NFKC", name).casefold())
+    words = re.sub(r"[\s_.\-()\[\]]+", "_", caseless(name))
     return re.sub(r"(?<!\d)_|_(?!\d)", "", words)
 
 

@@ -19,7 +19,7 @@ from encoders.network import Floats
 from specs.errors import suggest
 from specs.plan.settings import OneOrMore, Stricter
 from specs.tables.cells import NO_LABEL
-from specs.tables.names import fold
+from specs.tables.names import caseless, fold
 from specs.tables.table import DataTable
 
 WHOLE_GRID_UP_TO = 3  # inputs; with more, the grids of all pairs are counted, and past the next limit each input alone
@@ -83,7 +83,7 @@ def _values(table: DataTable, name: str, bounded: bool) -> Floats:
     """[rows, width], with NaN for what is missing. Text is numbered."""
     if bounded or table.is_numeric(name):
         return table.matrix([name], missing=True, infinite=True)
-    texts, codes = np.unique([text.casefold() for text in table.texts(name)], return_inverse=True)
+    texts, codes = np.unique([caseless(text) for text in table.texts(name)], return_inverse=True)
     return np.where(np.isin(texts, list(NO_LABEL))[codes], np.nan, codes)[:, None]
 
 

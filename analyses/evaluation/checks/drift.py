@@ -14,6 +14,7 @@ from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from specs.plan.settings import File, OneOrMore, Share, Stricter
+from specs.tables.names import caseless
 
 COLUMNS_DRAWN = 15
 COLUMNS_LISTED = 200
@@ -68,7 +69,7 @@ def _pairs(
     sides = [(sample.table, _independent_rows(sample, rng)) for sample in (reference, current)]
     for name in names:
         if not reference.table.is_numeric(name):
-            one, other = (np.array([text.casefold() for text in table.texts(name)])[rows] for table, rows in sides)
+            one, other = (np.array([caseless(text) for text in table.texts(name)])[rows] for table, rows in sides)
             yield name, (one, other)
             continue
         one, other = (table.matrix([name], missing=True)[rows].T for table, rows in sides)

@@ -11,6 +11,7 @@ from workbench.cli import main
 SAME = [
     "true_label,pred_label,confidence\n0,0,0.9\n1,0,0.6\n1,1,0.8\n",
     "True Label;Predicted;Confidence\ncat;Cat;0,9\ndog;cat;0,6\ndog;dog;0,8\n",
+    "label,predicted,confidence\nｃａｔ,cat,0.9\ne\u0301lan,cat,0.6\ne\u0301lan,\u00e9lan,0.8\n",
     "id,y_true,p0,p1\n7,0,0.9,0.1\n8,1,0.6,0.4\n9,1,0.2,0.8\n",
     "label,P(dog),P(cat)\ncat,0.1,0.9\ndog,0.4,0.6\ndog,0.8,0.2\n",
     "label,cat,dog\ncat,0.9,0.1\ndog,0.6,0.4\ndog,0.2,0.8\n",
