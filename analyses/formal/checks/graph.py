@@ -288,6 +288,10 @@ class Graph:
         """Whether this layer or a later one has an input as an operand."""
         return any(np.isin(layer.operands, self.builder.inputs).any() for layer in self.builder.layers[first_layer:])
 
+    def undefined(self) -> Formula:
+        """Some term that the graph has computed is not a number."""
+        return not_finite(map(term_of, self._partial))
+
     def within(self, box: Iterable[tuple[Fraction, Fraction] | None]) -> Formula:
         """The graph's inputs lie in their ranges, where they have one."""
         return all_of(inside(term, *ends) for term, ends in zip(self.inputs, box, strict=True) if ends)

@@ -13,10 +13,15 @@ from analyses.plant import Plant
 from encoders.network import Floats, Network
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Expression
-from specs.formula import Formula, Linear, all_of, any_of, compare, negation
+from specs.formula import Formula, Linear, all_of, any_of, compare, negation, variables
 from specs.query import Row
 
 State = list[Linear]
+
+
+def _or_undefined(graph: Graph, failure: Formula) -> Formula:
+    """Only a failure that depends on computed values makes a proof bound the plant, and so show it to be defined."""
+    return failure if max(variables(failure), default=0) > len(graph.inputs) else any_of([failure, graph.undefined()])
 
 
 @dataclass
@@ -81,7 +86,7 @@ class System:
                 on_the_way.append(negation(there) if isinstance(there, Row) else compare("<=", graph.margin(there), {}))
         if self.goal is not None and arrive:
             failures.append(all_of(on_the_way))
-        violation = all_of([graph.within(self.path_box(steps * choose_noise)), any_of(failures)])
+        violation = all_of([graph.within(self.path_box(steps * choose_noise)), _or_undefined(graph, any_of(failures))])
         if not choose_noise:
             return graph.claim(violation)
         return graph.claim(violation, lambda path: self.failure(path, steps, arrive=arrive) is not None)
@@ -94,7 +99,9 @@ class System:
         graph, (*before, last) = self.unroll(depth)
         ranges = graph.within([*[None] * len(self.initial), *list(self.noise) * depth])
         held = [self.condition(graph, invariant, state) for state in before]
-        return base, graph.claim(all_of([ranges, *held, self.condition(graph, invariant, last, negate=True)]))
+        return base, graph.claim(
+            all_of([ranges, *held, _or_undefined(graph, self.condition(graph, invariant, last, negate=True))])
+        )
 
     def simulate(self, paths: Floats | Sequence[Witness], steps: int) -> dict[str, Floats]:
         flat, count = np.array(paths, dtype=float), len(self.initial)

@@ -144,3 +144,14 @@ def test_an_undefined_term_of_the_plant_is_not_hidden_by_a_zero(using):
     plant = {"next": {"x": "x + u + drag * sqrt(abs(x - 0.7) - 1e-9)"}, "constants": {"drag": 0}}
     loop = {**plant, "initial": {"x": [0.5, 1]}, "safe": "-2 <= x <= 2", "steps": 2, "using": using}
     assert checked("closed_loop", loop, HALVING, timeout=0.3).outcome != "holds"
+
+
+@pytest.mark.parametrize("using", ["unrolling", "induction", "abstraction"])
+def test_a_state_that_cancels_to_a_constant_must_still_be_defined(using):
+    loop = {
+        "next": {"x": "0 * log(abs(x - 0.7) - 1e-9)"},
+        "initial": {"x": [0.5, 1]},
+        "safe": "abs(x) <= 1",
+        "steps": 1,
+    }
+    assert checked("closed_loop", loop | {"using": using}, HALVING, timeout=1).outcome != "holds"
