@@ -18,6 +18,7 @@ from analyses.formal.checks.kind import entry_points, show_counterexample, start
 from analyses.formal.checks.pairs import Amount, Amounts, Pair, amounts
 from analyses.formal.checks.property import PREMISE_SECONDS
 from analyses.formal.checks.prover import Answer, Prover
+from analyses.formal.checks.slopes import weighted_sums
 from analyses.formal.checks.subject import Box, Subject, label, samples
 from analyses.loaded import chosen, positions
 from encoders.network import Affine, Floats, Network
@@ -43,13 +44,11 @@ def _reaches(network: Network, inputs: list[int]) -> np.ndarray:
     reached = np.zeros(network.size, bool)
     reached[network.inputs[inputs]] = True
     for layer, start in zip(network.layers, network.starts, strict=False):
-        operands = reached[layer.operands]
+        own = slice(start, start + layer.size)
         if isinstance(layer, Affine):
-            groups, _, width = layer.weights.shape
-            own = np.einsum("gck,pgk->pgc", layer.weights != 0, operands.reshape(-1, groups, width))
+            reached[own] = weighted_sums(layer, layer.weights != 0, reached)
         else:
-            own = operands.reshape(layer.size, -1).any(axis=1)
-        reached[start : start + layer.size] = own.ravel()
+            reached[own] = reached[layer.operands].reshape(layer.size, -1).any(axis=1)
     return reached[network.outputs]
 
 

@@ -22,7 +22,7 @@ from analyses.formal.checks.kind import FormalSettings, entry_points, start_reco
 from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover, Route
-from analyses.formal.checks.slopes import derivative
+from analyses.formal.checks.slopes import derivative, gate_sizes
 from analyses.formal.checks.subject import Box, Subject, label, samples, with_unit
 from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
@@ -34,6 +34,7 @@ from specs.plan.settings import OneOrMore, Stricter
 LARGEST_SHARE_OF_SPREAD = 1e-3
 ROUNDING_SHARE = Fraction(9, 20)  # of the tolerance, for each of the two runs; the rest is for the slope
 POINTS_ON_A_LINE = 129
+GATED_NOTE = "gated slopes"  # stored proofs without it are about the graph with products alone
 
 
 class Settings(FormalSettings):
@@ -61,12 +62,14 @@ class Output:
     def deviation(self) -> Deviation:
         return Deviation(self.subject, self.subject.network, self.box)
 
-    def slope_claim(self, axis: int, sign: int, reversal: Fraction) -> Claim:
+    def slope_claim(self, axis: int, sign: int, reversal: Fraction, *, gated: bool = True) -> Claim:
         """The ideal network never falls faster than would lose `reversal` over the input's whole range."""
         graph = Graph(self.subject.inputs.names, self.subject.element_type)
         direction = np.full(len(self.box), ZERO)
         direction[axis] = graph.builder.constant("slope", [1.0])[0]
-        slope = term_of(derivative(graph.builder, self.subject.network, graph.builder.inputs, direction)[self.index])
+        network = self.subject.network
+        gates = gate_sizes(network, axis, self.index, sign) if gated else None
+        slope = term_of(derivative(graph.builder, network, graph.builder.inputs, direction, gates)[self.index])
         low, high = self.box[axis]
         length = high - low + (abs(low) + abs(high)) * Fraction(float(np.finfo(self.subject.element_type).eps))
         rise = times(sign * length * self.subject.outputs.stds[self.index], slope)
@@ -123,10 +126,9 @@ def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation
     suspects = [] if prover.rechecking else [output.largest_reversal(axis, sign, starts, stops)]
     if (answer := prover.prove(f"samples along {name}", claim, seconds=0, suspects=suspects)).is_final:
         return answer
-    slope_name = f"slope along {name}"
-
+    slope_name, gated = f"slope along {name}", prover.notes.get(GATED_NOTE, False)
     by_slope: Route = {
-        slope_name: lambda: output.slope_claim(axis, sign, tolerance - 2 * deviation),
+        slope_name: lambda: output.slope_claim(axis, sign, tolerance - 2 * deviation, gated=gated),
         "rounding": lambda: output.deviation.claim({output.index: deviation}),
     }
 
@@ -171,6 +173,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     bound = prover.note("rounding bound", lambda: output.deviation.bounds([index])[0])
     tolerance = _default_tolerance(output, bound, prover) if settings.tolerance is None else settings.tolerance
     deviation = min(Fraction(bound), ROUNDING_SHARE * tolerance)
+    if not prover.rechecking:
+        prover.note(GATED_NOTE, lambda: True)
     answers = []
     for axis, sign in directions:
         answers.append((_decide(output, axis, sign, tolerance, deviation, prover), axis, sign))

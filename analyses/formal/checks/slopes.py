@@ -13,10 +13,14 @@ import numpy as np
 
 from analyses.formal.checks.subject import STORED
 from encoders.builder import NetworkBuilder
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Layer, Network, Neurons, Product
+from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Floats, Layer, Network, Neurons, Product
 
 NAME = "slope"
 ANY_UP_TO_TWICE = Error(relative=1.0)
+SLOPE_AT_MOST_ONE = ("relu", "sigmoid", "tanh", "softplus", "sin", "cos")
+RISING = ("relu", "sigmoid", "tanh", "softplus", "erf", "exp", "log", "sqrt")
+GATE_ROOM = 4.0  # times the limit, so that an undecided gate's ReLUs get the lower line of slope 0
+LARGEST_GATE = 1e4  # the engine's own rounding grows with it
 
 
 def embed_all(builder: NetworkBuilder, network: Network, inputs: Neurons) -> Neurons:
@@ -90,8 +94,13 @@ def _product_rule(builder: NetworkBuilder, layer: Product, change: Neurons, one:
     return builder.combine(NAME, [(1.0, part) for part in parts])
 
 
-def derivative(builder: NetworkBuilder, network: Network, inputs: Neurons, direction: Neurons) -> Neurons:
-    """The derivative of the ideal network's outputs along `direction`, wherever it has one."""
+def derivative(
+    builder: NetworkBuilder, network: Network, inputs: Neurons, direction: Neurons, gates: Floats | None = None
+) -> Neurons:
+    """The derivative of the ideal network's outputs along `direction`, wherever it has one.
+
+    `gates`, from `gate_sizes`, leave its value as it is, and tighten its bound on one side.
+    """
     values = embed_all(builder, ideal(network), inputs)
     slopes = np.full(network.size, ZERO)
     slopes[network.inputs] = direction
@@ -101,12 +110,80 @@ def derivative(builder: NetworkBuilder, network: Network, inputs: Neurons, direc
         if isinstance(layer, Affine):
             own = _linear_part(builder, layer, slopes)
         elif isinstance(layer, Elementwise):
-            factor = _derivative(builder, layer.function, values[layer.operands])
-            own = builder.product(NAME, factor, slopes[layer.operands])
+            factor, incoming = _derivative(builder, layer.function, values[layer.operands]), slopes[layer.operands]
+            own = builder.product(NAME, factor, incoming)
+            if gates is not None and (sizes := gates[start : start + layer.size]).any():
+                gated = sizes != 0
+                own[gated] = _gate(builder, factor[gated], incoming[gated], sizes[gated])
         else:
             own = _product_rule(builder, layer, slopes, values, values)
         slopes[start : start + layer.size] = own
     return slopes[network.outputs]
+
+
+def _gate(builder: NetworkBuilder, on: Neurons, slope: Neurons, sizes: Floats) -> Neurons:
+    """`on * slope`, where `on` is 0 or 1 and `abs(slope) <= abs(sizes)`.
+
+    While `on` is undecided, the engine bounds this by min(0, slope) for a positive size, and max(0, slope) for a
+    negative one. Nothing is tighter, and a product's planes are much looser. Its bound on the other side is poor.
+    """
+
+    def relu(terms: list[tuple[Floats | float, Neurons]], bias: Floats | float = 0.0) -> Neurons:
+        return builder.elementwise(NAME, "relu", builder.combine(NAME, terms, bias))
+
+    sign, size = np.sign(sizes), np.abs(sizes)
+    loss = relu([(-sign, slope)])
+    loss_if_off = relu([(1.0, loss), (-size, on)])
+    gain_if_on = relu([(sign, slope), (1.0, loss), (size, on)], -size)
+    return builder.combine(NAME, [(-sign, loss), (sign, loss_if_off), (sign, gain_if_on)])
+
+
+def gate_sizes(network: Network, axis: int, output: int, sign: int) -> Floats:
+    """For a lower bound on `sign` times an output's slope along an input.
+
+    A ReLU gets a size if its effect on the output has one sign, as in the last hidden layer, and if the slope of its
+    operand varies and has a known limit. The size has that sign and lies above that limit. Other neurons get 0.
+    """
+    limits, varies = np.zeros(network.size), np.zeros(network.size, bool)
+    limits[network.inputs[axis]] = 1.0
+    wanted = np.zeros(network.size, bool)
+    for layer, start in zip(network.layers, network.starts, strict=False):
+        own = slice(start, start + layer.size)
+        if isinstance(layer, Affine):
+            limits[own] = weighted_sums(layer, np.abs(layer.weights), limits)
+            varies[own] = weighted_sums(layer, layer.weights != 0, varies)
+        elif isinstance(layer, Elementwise) and layer.function in SLOPE_AT_MOST_ONE:
+            limits[own], varies[own] = limits[layer.operands], limits[layer.operands] > 0
+            wanted[own] = varies[layer.operands] & (layer.function == "relu")
+        else:
+            limits[own] = np.where(limits[layer.operands].reshape(layer.size, -1).any(axis=1), np.nan, 0.0)
+    effects = _effects(network, output)
+    return np.where(wanted & (limits < LARGEST_GATE), GATE_ROOM * limits * sign * effects, 0.0)
+
+
+def weighted_sums(layer: Affine, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The layer's sums over values by neuron, with other weights of the same shape and no bias."""
+    groups, _, width = weights.shape
+    return np.einsum("gck,pgk->pgc", weights, values[layer.operands].reshape(-1, groups, width)).ravel()
+
+
+def _effects(network: Network, output: int) -> Floats:
+    """1 or -1 for a neuron whose rise can only raise or only lower an output, and 0 for any other."""
+    raises, lowers = moves = np.zeros((2, network.size), bool)
+    raises[network.outputs[output]] = True
+    for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
+        own = moves[:, start : start + layer.size]
+        if isinstance(layer, Affine):
+            own = own.reshape(2, -1, *layer.weights.shape[:2])
+            same, flipped = (np.einsum("gck,spgc->spgk", side, own) for side in (layer.weights > 0, layer.weights < 0))
+            passed = same | flipped[::-1]
+        elif isinstance(layer, Elementwise) and layer.function in RISING:
+            passed = own
+        else:
+            passed = np.tile(own.any(axis=0).repeat(layer.operands.size // layer.size), (2, 1))
+        for known, new in zip(moves, passed, strict=True):
+            known[layer.operands.ravel()[new.ravel()]] = True
+    return raises.astype(float) - lowers
 
 
 def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int]) -> list[Neurons]:

@@ -7,9 +7,10 @@ from onnx import helper
 from analyses.formal.bounds import Bounder
 from analyses.formal.checks import stability
 from analyses.formal.checks.graph import term_of
+from analyses.formal.checks.monotonic import Output
 from analyses.formal.checks.pairs import Pair
 from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.slopes import derivative, difference, gradients, ideal
+from analyses.formal.checks.slopes import derivative, difference, gate_sizes, gradients, ideal
 from analyses.formal.checks.subject import Subject, float_box, samples
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
@@ -259,3 +260,59 @@ def test_rounding_counts_against_stability():
     model = {"path": dense_model([([[1.0], [0.0]], [3e6, 3e6]), ([[1.0, -1.0]], [0.0])])}
     settings = {"radius": 0.01, "tolerance": 0.1}
     assert checked("stability", settings, model, SQUARE).outcome == "violated"
+
+
+def numeric_slopes(network, points, axis):
+    step = 1e-7 * np.eye(network.input_count)[axis]
+    return (output_values(network, points + step) - output_values(network, points - step)) / 2e-7
+
+
+def slope_network(network, axis, gates):
+    builder = NetworkBuilder(network.input_count, np.float64)
+    direction = np.where(np.arange(network.input_count) == axis, builder.constant("one", [1.0])[0], ZERO)
+    return builder.build(derivative(builder, network, builder.inputs, direction, gates))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("shape", ["two layers", "three layers", "positive weights", "convolution"])
+def test_gates_keep_the_slope_and_enclose_it_on_boxes(shape, sign):
+    rng = np.random.default_rng(5)
+    layers = random_layers(rng, [3, 12, 12, 2] if shape == "two layers" else [3, 8, 8, 8, 2])
+    layers = [(abs(weights) if shape == "positive weights" else weights, bias) for weights, bias in layers]
+    network = load_model(dense_model(layers)).network
+    if shape == "convolution":
+        nodes = [
+            helper.make_node("Conv", ["x", "first"], ["sums"], pads=[1, 1]),
+            helper.make_node("Relu", ["sums"], ["features"]),
+            helper.make_node("Conv", ["features", "second"], ["mixed"]),
+            helper.make_node("Relu", ["mixed"], ["rectified"]),
+            helper.make_node("Sigmoid", ["rectified"], ["y"]),
+        ]
+        kernels = {"first": rng.normal(size=(4, 1, 3)), "second": rng.normal(size=(2, 4, 2))}
+        network = load_model(graph_model(nodes, {"x": [1, 1, 3]}, constants=kernels)).network
+    gates, points = gate_sizes(network, 1, 1, sign), rng.uniform(-1, 1, (300, 3))
+    bounder, true = Bounder(slope_network(network, 1, gates), "real"), numeric_slopes(network, points, 1)
+    assert gates.any() and np.allclose(bounder.outputs(points, points), true, atol=1e-5)
+    low, high = bounder.outputs(points - rng.random(points.shape) / 2, points + rng.random(points.shape) / 2)
+    assert (low <= true + 1e-5).all() and (true - 1e-5 <= high).all()
+
+
+def test_gates_tighten_the_bound_on_their_side():
+    network = load_model(dense_model(random_layers(np.random.default_rng(0), [4, 24, 24, 1]))).network
+    centres = np.random.default_rng(1).uniform(-1, 1, (200, 4))
+    plain, rising, falling = (
+        np.mean(Bounder(slope_network(network, 0, gates), "real").outputs(centres - 0.3, centres + 0.3), axis=(1, 2))
+        for gates in (None, gate_sizes(network, 0, 0, 1), gate_sizes(network, 0, 0, -1))
+    )
+    assert plain[0] < rising[0] and falling[1] < plain[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_slopes_claim_is_proved_with_room_and_never_for_less_than_the_steepest_fall(seed):
+    model = {"path": dense_model(random_layers(np.random.default_rng(seed), [2, 6, 6, 1]))}
+    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, SQUARE)[2], None)
+    output, sign = Output(subject, 0, subject.box(context)), 1 if seed % 2 else -1
+    fall = -2 * (sign * numeric_slopes(subject.network, samples(output.box, 50_000, 0), 0)).min()
+    for factor, holds in ((1.5, True), (0.99, False)):
+        answer = Prover(context.engine_options()).prove("slope", output.slope_claim(0, sign, Fraction(factor * fall)))
+        assert (answer.status == "holds") == holds
