@@ -1,15 +1,13 @@
 """What changed between two runs. A change is flagged unless it can be shown to take nothing from the evidence."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import product
 
+from reports.named_files import judged_files, reference_models
 from reports.status import Json, status_of
 from reports.strength import edits
 
-# New measurements come with every release. Any other file says what is asked, so a change to it is flagged.
-_MEASUREMENTS = re.compile(r"\.(csv|tsv|txt|parquet|xlsx|npy|npz|onnx)(\.gz)?$", re.IGNORECASE)
 _REALISM = {"real": 2, "mixed": 1, "simulated": 0, "unstated": 0}
 _RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
 
@@ -39,7 +37,8 @@ def changes(old: Json, new: Json) -> list[Change]:
         else:
             pair = before[name], after[name]
             found += [*_outcome_changes(*pair), *_requirement_changes(*pair), *_waiver_changes(*pair)]
-            found += [*_declaration_changes(old, new, *pair), *_file_changes(*pair, model_files)]
+            found += [*_declaration_changes(old, new, *pair), *_reference_changes(old, new, after[name])]
+            found += _file_changes(*pair, model_files, judged_files(after[name], new))
     return sorted(found, key=lambda change: not change.flagged)
 
 
@@ -132,7 +131,17 @@ def _declaration_changes(old: Json, new: Json, before: Json, after: Json) -> Ite
                 yield Change(after["id"], "changed", True, detail)
 
 
-def _file_changes(before: Json, after: Json, model_files: tuple[set[str], set[str]]) -> Iterator[Change]:
+def _reference_changes(old: Json, new: Json, record: Json) -> Iterator[Change]:
+    for name in reference_models(record):
+        if name in old["models"] and _model_hashes(old, name) != _model_hashes(new, name):
+            detail = f"It may be weaker: the model '{name}', which it compares with, has new content."
+            yield Change(record["id"], "changed", True, detail)
+
+
+def _file_changes(
+    before: Json, after: Json, model_files: tuple[set[str], set[str]], judged: set[str]
+) -> Iterator[Change]:
+    """New measurements come with every release, so only new content in another file is flagged."""
     if "error" in (before["outcome"], after["outcome"]):
         return
     was, now = map(_data_hashes, (before, after), model_files)
@@ -144,7 +153,7 @@ def _file_changes(before: Json, after: Json, model_files: tuple[set[str], set[st
         yield Change(after["id"], "weakened", True, detail)
     elif counts[1] < counts[0]:
         yield Change(after["id"], "weakened", True, f"It rests on less data: n was {counts[0]} and is now {counts[1]}.")
-    if asked := [name for name in altered if not _MEASUREMENTS.search(name)]:
+    if asked := [name for name in altered if name not in judged]:
         yield Change(after["id"], "changed", True, f"It may be weaker: {asked[0]} has new content.")
     elif altered:
         others = f" and {len(altered) - 1} more" if altered[1:] else ""

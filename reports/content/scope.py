@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
 from reports.content.result import ARITHMETIC, badge, describe, link_to, links_to
+from reports.named_files import data_sets
 from reports.status import Json, bases_used, basis_text, severity
 from reports.text import cell_text, counted, shorten
 
@@ -120,7 +121,7 @@ def _data(evidence: Json) -> Grid:
             entry["description"] or "–",
             links_to([by_id[name] for name in entry["used_by"] if name in by_id]),
         ]
-        for entry in evidence["data"]
+        for entry in data_sets(evidence)
     ]
     return Grid("Data and its provenance", ["Data", "Origin", "Description", "Used by"], rows)
 

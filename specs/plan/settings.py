@@ -87,6 +87,15 @@ def files_in(item: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tupl
             yield from files_in(value, (*path, index))
 
 
+def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in some settings, with the nearest key above it."""
+    if isinstance(data, str):
+        yield key, data
+    elif isinstance(data, dict | list):
+        for name, item in data.items() if isinstance(data, dict) else ((key, item) for item in data):
+            yield from texts_in(item, name)
+
+
 def exact_number(value: Any) -> Fraction:
     """The number as it was written, so 0.1 is one tenth and 95% is 19/20."""
     if isinstance(value, Fraction):

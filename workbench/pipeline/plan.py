@@ -15,7 +15,7 @@ from specs.plan.domain import requirement_domain, stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan, Requirement
-from specs.plan.settings import BaseSettings, File, files_in
+from specs.plan.settings import BaseSettings, File, files_in, texts_in
 
 PlanSource = FilePath | Mapping[str, Any]
 
@@ -122,20 +122,11 @@ def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) ->
 
 def _models_for(settings: BaseSettings, plan: Plan) -> dict[str, ModelDeclaration]:
     """A check that says which model it means sees those that it names. Any other check sees them all."""
-    texts = set(_texts(settings.model_dump(mode="json")))
+    texts = set(texts_in(settings.model_dump(mode="json")))
     if not any(key == "model" for key, _ in texts):
         return plan.models
     words = {text for _, text in texts}
     return {name: model for name, model in plan.models.items() if name in words} or plan.models
-
-
-def _texts(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each text in some settings, with the nearest key above it."""
-    if isinstance(data, str):
-        yield key, data
-    elif isinstance(data, dict | list):
-        for name, item in data.items() if isinstance(data, dict) else ((key, item) for item in data):
-            yield from _texts(item, name)
 
 
 def _cross_reference_errors(plan: Plan, places: Places) -> Iterator[InputError]:

@@ -1,5 +1,7 @@
 import copy
+import json
 
+import onnx.parser
 import pytest
 
 import workbench
@@ -175,3 +177,40 @@ def test_renaming_the_only_model_does_not_hide_its_scaling(project):
         return lambda: project.ask({"data": "a.csv", "label": "reads the model"}, models=models)
 
     assert compare(project, scaled("m", 1), scaled("n", 10)) == UNKNOWN
+
+
+@pytest.mark.parametrize(("swapped", "flagged"), [("reference.csv", True), ("today.csv", False)])
+def test_new_content_in_a_reference_table_is_flagged(tmp_path, swapped, flagged):
+    """Either swap makes the two tables equal, which turns the failure into a pass."""
+    tables = {"reference.csv": range(2000), "today.csv": range(1500, 3500)}
+    check = {"reference": str(tmp_path / "reference.csv"), "data": str(tmp_path / "today.csv"), "columns": "x"}
+    plan = {"requirements": [{"id": "R", "text": "No drift.", "drift": check | {"require": "distance <= 0.2"}}]}
+    for run in ("old", "new"):
+        for name, values in tables.items():
+            (tmp_path / name).write_text("\n".join(["x", *map(str, values)]))
+        workbench.run(plan, tmp_path / run, jobs=1, cache=False)
+        tables[swapped] = next(values for name, values in tables.items() if name != swapped)
+    found = {(each.details["change"], each.required) for each in workbench.diff(tmp_path / "old", tmp_path / "new")}
+    assert found == {("improved", False), ("changed", flagged)}
+
+
+@pytest.mark.parametrize(("swapped", "flagged"), [("previous", [True, False]), ("release", [False])])
+def test_new_content_in_a_reference_model_is_flagged(project, swapped, flagged):
+    models = {name: {"path": f"{name}.onnx"} for name in ("release", "previous")}
+    check = {"model": "release", "reference": "previous", "tolerance": 1}
+    requirement = {"id": "R", "text": "Alike.", "equivalence": check}
+    plan = {"models": models, "domain": {"X_0": [0, 1]}, "requirements": [requirement]}
+    project.write("plan.yaml", json.dumps(plan))
+    for run, factors in (("old", {}), ("new", {swapped: 1.5})):
+        for name in models:
+            onnx.save(_scaling_model(factors.get(name, 1.0)), project.folder / f"{name}.onnx")
+        (record,) = workbench.run(project.folder / "plan.yaml", project.folder / run, jobs=1, cache=False)
+        assert record.outcome == "holds"
+    assert [each.required for each in workbench.diff(project.folder / "old", project.folder / "new")] == flagged
+
+
+def _scaling_model(factor):
+    return onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 13]> scale (float[1, 1] X) => (float[1, 1] Y)'
+        f"<float[1, 1] W = {{{factor}}}> {{ Y = MatMul(X, W) }}"
+    )
