@@ -7,11 +7,14 @@ from typing import Any, Literal
 
 Outcome = Literal["holds", "violated", "inconclusive", "error"]
 Basis = Literal["certified", "proved", "counterexample", "statistical", "observed", "none"]
+Side = Literal["lower", "upper"]
 Cell = str | int | float | bool | None
 
 
 @dataclass
 class Table:
+    """Columns named `low` and `high` hold the ends of intervals."""
+
     title: str
     columns: list[str]
     rows: list[list[Cell]]
@@ -51,10 +54,15 @@ class Plot:
 
 @dataclass
 class Counterexample:
-    """A violation as the runtime saw it. A table of the record shows it in the user's names and units."""
+    """A violation that was replayed. A table of the record shows it with names.
+
+    `units` is `tensor` for the flattened tensors that the runtime took and gave, and `plan` for the engineer's units,
+    which differ where the plan declares a scaling. Evidence from a release without this field has `None`.
+    """
 
     inputs: list[float]
     outputs: list[float]
+    units: Literal["tensor", "plan"] | None = None
 
 
 @dataclass
@@ -77,6 +85,7 @@ class Record:
     counterexample: Counterexample | None = None
     tables: list[Table] = field(default_factory=list, repr=False)
     plots: list[Plot] = field(default_factory=list, repr=False)
+    bounds: dict[str, Side] = field(default_factory=dict, repr=False)  # the values and columns that are guarantees
 
     def to_json(self) -> dict[str, Any]:
         """The record as strict JSON data. A value that is not finite is left out; elsewhere it becomes null."""

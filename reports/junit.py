@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from reports.status import Json, Status, explanation, status_of
-from reports.text import cell_text, one_line, shorten, visible
+from reports.text import one_line, shorten, value_text, visible
 
 _ELEMENTS: dict[Status, str] = {
     "violated": "failure",
@@ -43,6 +43,6 @@ def _case(record: Json, plan: Json) -> Element:
         case.set("line", str(requirement["line"]))
     if status in _ELEMENTS:
         message = f"{status}: {one_line(explanation(record))}"
-        values = (f"{name} = {cell_text(value)}" for name, value in record["values"].items())
+        values = (f"{name} = {value_text(record, name)}" for name in record["values"])
         SubElement(case, _ELEMENTS[status], message=message, type=status).text = visible("\n".join([message, *values]))
     return case

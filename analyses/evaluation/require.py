@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from analyses.evidence import Outcome
 from analyses.intervals import UNKNOWN, Interval, meets
+from analyses.outward import interval_text
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
 from specs.expressions.tree import Expression, conjuncts, names, require_known
@@ -49,7 +50,7 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 def describe(value: float, interval: Interval | None) -> str:
     if math.isnan(value):
         return "undefined"
-    return f"{value:.4g}" + ("" if interval is None else " [{:.4g}, {:.4g}]".format(*interval))
+    return f"{value:.4g}" + ("" if interval is None else " " + interval_text(interval, ".4g"))
 
 
 def _outcome(condition: Expression, ranges: Mapping[str, Interval]) -> Outcome:

@@ -30,7 +30,7 @@ class Replay:
         inputs, outputs = rounded.tolist(), values.tolist() if isinstance(values, np.ndarray) else list(values)
         if not (is_met(self._violation, inputs + outputs) or self._stands_for_a_real_input(rounded, outputs)):
             return False
-        self.found = Counterexample(inputs, [float(value) for value in outputs])
+        self.found = Counterexample(inputs, [float(value) for value in outputs], "tensor")
         return True
 
     def _stands_for_a_real_input(self, rounded: Floats, outputs: list[float | Fraction]) -> bool:

@@ -40,7 +40,7 @@ def to_record(
         record.assumptions = [arithmetic_assumption(options.arithmetic, kind), TRUSTED]
         record.assumptions += decision.assumptions if isinstance(decision, Explained) else ()
     elif decision.status != "vacuous":
-        record.values["proved_share"] = decision.proved_share
+        record.values["proved_share"], record.bounds["proved_share"] = decision.proved_share, "lower"
     if decision.subproblems:
         record.values["subproblems"] = decision.subproblems
     return record

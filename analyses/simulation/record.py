@@ -8,6 +8,7 @@ import numpy as np
 
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.intervals import binomial, meets
+from analyses.outward import bound_text, interval_text
 from analyses.simulation.campaign import Campaign, Run
 from analyses.simulation.signals import Scenario
 from analyses.simulation.space import LEVELS, Space
@@ -67,7 +68,7 @@ def _conclude(record: Record, campaign: Campaign, worst: Record, replayed: bool,
         record.reason = f"The time ran out after {count} simulations; raise the timeout or ask for fewer."
     elif at_most is not None:
         record.outcome, record.basis = meets(interval, "<=", at_most), "statistical"
-        between = f"between {interval[0]:.3%} and {interval[1]:.3%}"
+        between = interval_text(interval, ".3%", "between {} and {}")
         record.reason = f"The failure probability is {between}, and may be at most {at_most:.3%}; "
         record.reason += f"{failures} of all {count} simulations fail" + (
             f" and {crashes} gave no trace." if crashes else "."
@@ -79,7 +80,8 @@ def _conclude(record: Record, campaign: Campaign, worst: Record, replayed: bool,
         record.reason = f"No simulation fails, but {undecided} of {count} are undecided. {where}"
     else:
         record.outcome, record.basis = "holds", "statistical" if record.intervals else "observed"
-        bound = f"; the failure probability is at most {interval[1]:.2%}" if record.intervals else ""
+        most = bound_text(interval[1], ".2%", "upper")
+        bound = f"; the failure probability is at most {most}" if record.intervals else ""
         record.reason = f"None of {count} simulations fails{bound}. This is a test, not a proof."
     refuse_vacuous(record, campaign.fired)
 

@@ -13,8 +13,9 @@ _LIMITS = (
     "The results apply to the files with the stated hashes. A retrained, converted or quantised model needs a new run.",
     "The report shows whether the written requirements hold, not whether they are the right ones or enough.",
     "A result on sample points or traces says nothing about the rest of the operating domain.",
-    "Numbers are rounded for print and long series are thinned, keeping their extremes; evidence.json has them in "
-    "full. A character that cannot be printed appears as its code point, such as [U+0007].",
+    "Numbers are rounded for print, bounds and intervals outward, and long series are thinned, keeping their "
+    "extremes; evidence.json has them in full. A character that cannot be printed appears as its code point, such as "
+    "[U+0007].",
 )
 # For each basis, what must be right for the verdict to be right.
 _TRUSTED = {

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from analyses.evidence import Cell, Plot, Series
+from analyses.evidence import Cell, Plot, Series, Side
+from analyses.outward import bound_text, column_side
 from reports.content.blocks import (
     Block,
     Brief,
@@ -22,13 +23,15 @@ from reports.content.blocks import (
 )
 from reports.plots.figure import FULL_WIDTH, HALF_WIDTH, draw, needs_full_width
 from reports.status import Json, basis_text, status_of, waiver_text
-from reports.text import cell_text, counted, shorten, time_text
+from reports.text import cell_text, counted, shorten, time_text, value_text
 
 MOST_ROWS, MOST_COLUMNS = 1000, 40
 ARITHMETIC = {
     "model": "real numbers and the model's floating point",
     "real": "real numbers only; rounding is not covered",
 }
+_ARITHMETIC_DETAILS = ("arithmetic", "element_type", "runtime_gap")
+_UNITS = {"tensor": ", as in the tensors", "plan": ", in the plan's units"}
 _MOST_LISTED = 12
 
 
@@ -63,14 +66,14 @@ def describe(value: Any, length: int = 400) -> str:
 
 def show_result(record: Json, domain: Json) -> Result:
     """A record from a plan with this operating domain, or a bare one without its requirement."""
-    requirement = record.get("requirement", {})
+    requirement, bounds = record.get("requirement", {}), record.get("bounds", {})
     blocks: list[Block] = [Paragraph(Span(waiver_text(record), "alert"))] if record.get("waiver") else []
     blocks.append(_facts(record, requirement, domain))
     if record["values"]:
         blocks.append(Measures([_measure(name, record) for name in record["values"]]))
-    blocks += [_grid(table) for table in record["tables"] if _is_counterexample(table)]
+    blocks += [_grid(table, bounds) for table in record["tables"] if _is_counterexample(table)]
     blocks += _figures(record["plots"])
-    blocks += [_grid(table) for table in record["tables"] if not _is_counterexample(table)]
+    blocks += [_grid(table, bounds) for table in record["tables"] if not _is_counterexample(table)]
     if record["assumptions"]:
         blocks.append(Bullets("Assumptions", record["assumptions"]))
     return Result(
@@ -109,9 +112,11 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
     details = {
         name: value for name, value in record["details"].items() if value not in (None, "", [], settings.get(name))
     }
-    arithmetic = str(details.pop("arithmetic", ""))
+    details.pop("status", None)  # the outcome and the reason say it
+    subproblems = details.pop("subproblems", 0)
     run = [
         f"plan line {requirement['line']}" if requirement.get("line") else "",
+        counted(subproblems, "subproblem") if subproblems else "",
         "" if record["seed"] is None else f"seed {record['seed']}",
         f"{record['seconds']:.2f} s" if "seconds" in record else "",
         f"reused from the run of {time_text(record['reused'])}" if record.get("reused") else "",
@@ -121,8 +126,8 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
         ("Check", Span(between.join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
         ("Own domain", Span(describe(own, 1000), "alert")),
         ("Method", record["method"]),
-        ("Arithmetic", ARITHMETIC.get(arithmetic, arithmetic)),
-        ("Details", "; ".join(f"{name}: {_detail(value)}" for name, value in details.items())),
+        ("Arithmetic", _arithmetic(details)),
+        *_details(details),
         *_replay(record["counterexample"]),
         ("Files read", _inputs(record["hashes"])),
         ("Evidence files", describe(", ".join(record.get("attachments", [])))),
@@ -131,18 +136,45 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
     return stated(rows)
 
 
-def _detail(value: Any) -> str:
+def _arithmetic(details: Json) -> str:
+    arithmetic, element_type, gap = map(details.get, _ARITHMETIC_DETAILS)
+    parts = [
+        ARITHMETIC.get(str(arithmetic), str(arithmetic or "")),
+        f"the model runs in {element_type}" if element_type else "",
+        "" if gap is None else f"on samples, the analysed model is within {gap_text(gap)} of the runtime",
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def gap_text(gap: float) -> str:
+    return bound_text(gap, ".2g", "upper")
+
+
+def _details(details: Json) -> Iterator[tuple[str, Content]]:
     """Bulky structures are for programs; a person has the record's tables and plots."""
-    text = cell_text(value) if isinstance(value, float) else describe(value)
-    if isinstance(value, dict | list) and len(text) > 100:
-        return "in the record"
-    return f"({text})" if isinstance(value, dict) else text
+    variants, bulky = [], []
+    for name, value in details.items():
+        text = cell_text(value) if isinstance(value, float) else describe(value)
+        if name in _ARITHMETIC_DETAILS:
+            continue
+        if name.endswith("_variant"):
+            variants.append(f"{name.removesuffix('_variant')}: {text}")
+        elif isinstance(value, dict | list) and len(text) > 100:
+            bulky.append(name.replace("_", " "))
+        else:
+            yield name.replace("_", " ").capitalize(), f"{100 * value:g}%" if name == "confidence" else text
+    yield "Definitions", "; ".join(variants)
+    yield "In the record", ", ".join(bulky)
 
 
 def _replay(counterexample: Json | None) -> Iterator[tuple[str, Content]]:
-    for side, values in (counterexample or {}).items():
-        few = len(values) <= _MOST_LISTED
-        yield f"Replayed {side}", json.dumps(values) if few else f"{len(values):,} values, in the record"
+    if not counterexample:
+        return
+    units = _UNITS.get(counterexample.get("units") or "", "")
+    for side in ("inputs", "outputs"):
+        values = counterexample[side]
+        listed = json.dumps(values) if len(values) <= _MOST_LISTED else f"{len(values):,} values in the record"
+        yield f"Replayed {side}", listed + units
 
 
 def _inputs(hashes: dict[str, str]) -> str:
@@ -154,8 +186,8 @@ def _measure(name: str, record: Json) -> tuple[str, str, str]:
     ends = record["intervals"].get(name)
     return (
         name,
-        cell_text(record["values"][name]),
-        f"[{cell_text(ends[0], 4)}, {cell_text(ends[1], 4)}]" if ends else "",
+        value_text(record, name),
+        f"[{cell_text(ends[0], 4, 'lower')}, {cell_text(ends[1], 4, 'upper')}]" if ends else "",
     )
 
 
@@ -163,7 +195,7 @@ def _is_counterexample(table: Json) -> bool:
     return "counterexample" in table["title"].lower()
 
 
-def _grid(table: Json) -> Grid:
+def _grid(table: Json, bounds: Mapping[str, Side]) -> Grid:
     digits = None if _is_counterexample(table) else 6  # rounded, it might not replay
     width = max([len(table["columns"]), *map(len, table["rows"])])
     shown = min(width, MOST_COLUMNS)
@@ -171,16 +203,17 @@ def _grid(table: Json) -> Grid:
     rows = [[*row, *[None] * shown][:shown] for row in table["rows"][:MOST_ROWS]]
     numeric = [index for index in range(shown) if not any(isinstance(row[index], str | bool) for row in rows)]
     cut = f" The first {shown} of {width:,} columns are shown." if width > shown else ""
-    texts = list(zip(*(_column_texts(column, digits) for column in zip(*rows, strict=True)), strict=True))
+    named = zip(columns, zip(*rows, strict=True), strict=False)
+    texts = list(zip(*(_column_texts(cells, digits, column_side(name, bounds)) for name, cells in named), strict=True))
     return Grid(table["title"], columns, texts, (table["note"] + cut).strip(), numeric, len(table["rows"]))
 
 
-def _column_texts(cells: Sequence[Cell], digits: int | None) -> list[str]:
+def _column_texts(cells: Sequence[Cell], digits: int | None, side: Side | None) -> list[str]:
     """A column of shares lines up at four decimals, unless one would then read as none or all."""
     shares = [cell for cell in cells if isinstance(cell, float) and 0.001 <= cell <= 0.9999]
     if digits and shares and len(shares) + sum(cell in (None, 0, 1) for cell in cells) == len(cells):
-        return [cell_text(cell) if cell is None else f"{cell:.4f}" for cell in cells]
-    return [shorten(cell_text(cell, digits), 1000) for cell in cells]
+        return [bound_text(cell, ".4f", side) if isinstance(cell, int | float) else cell_text(cell) for cell in cells]
+    return [shorten(cell_text(cell, digits, side), 1000) for cell in cells]
 
 
 def _figures(plots: Sequence[Json]) -> Iterator[Block]:

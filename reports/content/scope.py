@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
-from reports.content.result import ARITHMETIC, badge, describe, link_to, links_to
+from reports.content.result import ARITHMETIC, badge, describe, gap_text, link_to, links_to
 from reports.named_files import data_sets
 from reports.status import Json, bases_used, basis_text, severity
 from reports.text import cell_text, counted, shorten
@@ -117,7 +117,7 @@ def _data(evidence: Json) -> Grid:
     rows: list[list[Content]] = [
         [
             entry["name"] + (f" ({counted(len(entry['files']), 'file')})" if len(entry["files"]) > 1 else ""),
-            _ORIGINS.get(entry["origin"], entry["origin"]),
+            _ORIGINS.get(entry["origin"], str(entry["origin"])),
             entry["description"] or "–",
             links_to([by_id[name] for name in entry["used_by"] if name in by_id]),
         ]
@@ -187,4 +187,4 @@ def methods_section(evidence: Json) -> Section:
 
 def _largest_gap(records: list[Json]) -> str:
     gaps = [gap for record in records if (gap := record["details"].get("runtime_gap")) is not None]
-    return f"{max(gaps):.2g}" if gaps else "not recorded"
+    return gap_text(max(gaps)) if gaps else "not recorded"

@@ -197,7 +197,14 @@ def _explain(
         if path not in causes or detail["type"] == "value_error":
             causes[path] = _cause(detail, (*keys, *path), schema, path)
     ordered = sorted(causes, key=lambda path: places.line(*keys, *path) or 0)
-    return [places.error(causes[path], *keys, *path) for path in ordered]
+    errors = [places.error(causes[path], *keys, *path) for path in ordered]
+    return list(map(_named_once, errors))
+
+
+def _named_once(error: InputError) -> InputError:
+    """Without a line, the place is the path of keys, which already ends in the name that starts the cause."""
+    name = (error.place or "").rpartition(".")[2]
+    return InputError(error.cause.removeprefix(f"{name}: "), error.file, error.place)
 
 
 def _path_in(data: Any, detail: ErrorDetails) -> tuple[Key, ...]:

@@ -7,8 +7,10 @@ import pytest
 
 from analyses.evidence import Plot, Series, Table
 from reports.content.document import MOST_IN_FULL
+from reports.content.scope import scope_section
 from reports.fonts import COMMON
 from reports.render import REPORT_FILES
+from reports.text import shorten
 from tests.support.evidence import WAIVER, entry, sample_evidence, sample_records, write_bundle
 
 NAMES = "制動距離 Тормоз φρένο فرامل בלם 제동 Nguyễn"
@@ -228,3 +230,18 @@ def test_pages_are_numbered_wherever_the_scope_ends(scope_length, tmp_path):
     evidence = sample_evidence(count=2, points=20) | {"scope": LONG_TEXT[:scope_length]}
     pages = texts(open_pdf(evidence, tmp_path))
     assert all(f"Page {number} of {len(pages)}" in page for number, page in enumerate(pages, 1))
+
+
+def test_no_text_is_cut_inside_a_number():
+    words = "It is proved on 97.5% of the region, up to -1.25e-07 from it."
+    for length in range(1, len(words)):
+        assert not re.search(r"\d[.e-]*…", shorten(words, length))
+    assert shorten(words, 20) == "It is proved on …"
+
+
+def test_a_spec_is_not_listed_as_data():
+    evidence = sample_evidence()
+    evidence["records"][0]["requirement"]["settings"] = {"spec": "a.vnnlib", "data": "b.csv"}
+    undeclared = {"files": [], "origin": "unstated", "description": "", "used_by": []}
+    evidence["data"] = [{"name": name, **undeclared} for name in ("a.vnnlib", "b.csv")]
+    assert [row[0] for row in scope_section(evidence).blocks[-1].rows] == ["b.csv"]

@@ -99,3 +99,10 @@ def test_a_vnnlib_counterexample_is_not_scaled_again(files, tmp_path):
     (tmp_path / "own.vnnlib").write_text(f"{names}\n{region}")
     workbench.verify(*files(HEAD + "vnnlib: {spec: own.vnnlib}"), counterexample=tmp_path / "found.npz")
     assert np.load(tmp_path / "found.npz")["x"].tolist() == [[0.5, 0.0]]
+
+
+def test_an_error_from_python_names_its_key_once():
+    with pytest.raises(workbench.InputError, match=r"^range: give either"):
+        workbench.output_range("model.onnx", domain={})
+    with pytest.raises(workbench.InputError, match=r"^range\.within: the range is empty"):
+        workbench.output_range("model.onnx", (1, 0), domain={})

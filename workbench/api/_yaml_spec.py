@@ -153,7 +153,7 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
     subject = Subject.of(context, getattr(check.settings, "model", None))
     inputs = np.array(worst.counterexample.inputs)
     inputs = (inputs if check.kind == "vnnlib" else subject.inputs.to_tensor(inputs)).astype(subject.element_type)
-    found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist())
+    found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist(), "tensor")
     parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
     ports = zip(subject.onnx.inputs, parts, strict=False)
     return YamlAnswer(worst, {port.name: part.reshape(port.shape).astype(port.dtype) for port, part in ports}, found)

@@ -1,8 +1,9 @@
 """`workbench.bounds`."""
 
 import math
+from typing import get_args
 
-from analyses.evidence import Cell, Record, Table
+from analyses.evidence import Cell, Record, Side, Table
 from analyses.formal.ranges import output_ranges
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, TRUSTED, arithmetic_assumption
 from encoders.network import Arithmetic
@@ -32,6 +33,7 @@ def bounds(model: Models, spec: SpecSource, *, arithmetic: Arithmetic | None = N
     rows: list[list[Cell]] = [list(row) for row in ranges]
     record.method, record.required, record.values, record.hashes = "linear bounds", False, values, question.hashes
     record.tables = [Table("Guaranteed output ranges", ["output", "lower", "upper"], rows)]
+    record.bounds = {name: side for side in get_args(Side) for name in (side, *values) if name.endswith(side)}
     record.details["arithmetic"] = question.arithmetic
     record.assumptions = [arithmetic_assumption(question.arithmetic, question.network.element_type.__name__), TRUSTED]
     return record

@@ -2,13 +2,11 @@
 
 import argparse
 from dataclasses import replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import Any
+from typing import cast
 
+from analyses.outward import interval_text
 from workbench.cli import problem
 from workbench.cli.output import show
-
-DIGITS = 8
 
 configure = problem.configure
 
@@ -20,11 +18,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         return show(record, as_json=True)
     status = show(replace(record, values={}), as_json=False)
-    for name, lower, upper in record.tables[0].rows:
-        print(f"  {name}  [{_outward(lower, ROUND_FLOOR)}, {_outward(upper, ROUND_CEILING)}]")
+    for name, *ends in record.tables[0].rows:
+        print(f"  {name}  {interval_text(cast(list[float], ends), '.8g')}")
     return status
-
-
-def _outward(value: Any, rounding: str) -> str:
-    """The printed range is a guarantee too."""
-    return f"{Context(DIGITS, rounding).create_decimal(value):g}"

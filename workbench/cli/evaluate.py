@@ -2,7 +2,8 @@
 
 import argparse
 
-from analyses.evidence import Record
+from analyses.evidence import Cell, Record
+from analyses.outward import bound_text, column_side
 from workbench.cli.output import show
 
 ONE = {
@@ -60,12 +61,11 @@ def _print_details(record: Record) -> None:
     for table in (table for table in record.tables if table.title == "Slices"):
         for title, *cells in table.rows:
             pairs = zip(table.columns[1:], cells, strict=True)
-            print(
-                f"{title}:",
-                ", ".join(
-                    f"{name} {cell:.4g}" if isinstance(cell, float) else f"{name} {cell}" for name, cell in pairs
-                ),
-            )
+            print(f"{title}:", ", ".join(f"{name} {_shown(cell, name)}" for name, cell in pairs))
+
+
+def _shown(cell: Cell, column: str) -> str:
+    return bound_text(cell, ".4g", column_side(column, {})) if isinstance(cell, float) else str(cell)
 
 
 def _listed(names: str | list[str]) -> str:

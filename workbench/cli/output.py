@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from analyses.evidence import Record, exit_status
+from analyses.outward import bound_text, interval_text
 
 
 def print_record(record: Record) -> None:
@@ -13,8 +14,9 @@ def print_record(record: Record) -> None:
     print(f"{label}{verdict}{basis}: {record.reason}")
     width = max(map(len, record.values), default=0)
     for name, value in record.values.items():
-        interval = "  [{:.6g}, {:.6g}]".format(*record.intervals[name]) if name in record.intervals else ""
-        number = f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+        interval = "  " + interval_text(record.intervals[name], ".6g") if name in record.intervals else ""
+        whole = float(value).is_integer() and abs(value) < 1e15
+        number = bound_text(value, ".0f" if whole else ".6g", record.bounds.get(name))
         print(f"  {name:<{width}}  {number}{interval}")
 
 

@@ -124,7 +124,7 @@ def _failure(settings: Settings, system: System, path: Witness, steps: int, reco
     record.reason = f"From {state(0)}, {what}: {state(end)}."
     record.values["failing_step"] = end
     last = [float(value or 0) for value in table.rows[end][1 : 1 + count]]
-    record.counterexample = Counterexample(list(map(float, path)), last)
+    record.counterexample = Counterexample(list(map(float, path)), last, "plan")
     record.tables.append(table)
 
 

@@ -158,7 +158,7 @@ class Study:
         note = f"In {region.name}. Replayed on onnxruntime."
         record.tables.insert(0, Table("Counterexample", ["Name", "Value", "Undisturbed"], rows, note))
         inputs = windows[0, :, : len(monitor.columns)].ravel().tolist()
-        record.counterexample = Counterexample(inputs, list(replayed[0].values()))
+        record.counterexample = Counterexample(inputs, list(replayed[0].values()), "plan")
 
 
 def _replay(monitor: Monitor, window: Floats) -> Mapping[str, float]:

@@ -20,6 +20,7 @@ from analyses.intervals import meets
 from analyses.monitors.checks.formal import ProofSettings, Question, Study, alarms_on
 from analyses.monitors.joined import Cell, Joined, Region
 from analyses.monitors.monitor import Monitor
+from analyses.outward import interval_text
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Expression, Operation, names
@@ -135,7 +136,8 @@ def _add_probes(record: Record, guarantee: Guarantee, regions: Sequence[Region],
 
 def _judge_alarm_rate(record: Record, at_most: float) -> None:
     low, high = record.intervals["alarm_rate"]
-    record.reason += f" It alarms on {record.values['alarm_rate']:.2%} of healthy windows [{low:.2%}, {high:.2%}]"
+    ends = interval_text((low, high), ".2%")
+    record.reason += f" It alarms on {record.values['alarm_rate']:.2%} of healthy windows {ends}"
     outcome = meets((low, high), "<=", at_most)
     relation = {"holds": "within", "violated": "above", "inconclusive": "too few runs to show it within"}[outcome]
     record.reason += f", {relation} the allowed {at_most * 100:g}%."

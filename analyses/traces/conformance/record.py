@@ -128,6 +128,7 @@ def temporal_record(formula: Expression, temporal: Record, findings: Sequence[Fi
     """The record of a formula over these runs' coefficient streams, with what is known of the runs."""
     record = _summary(findings)
     record.values = temporal.values | {name: record.values[name] for name in record.values if name != "runs"}
+    record.bounds = temporal.bounds
     record.intervals, record.details = temporal.intervals, temporal.details | record.details
     record.tables[:0], record.plots[:0] = temporal.tables, temporal.plots
     record.assumptions[:1] = [*temporal.assumptions, SHRUNK]

@@ -10,6 +10,7 @@ import numpy as np
 from analyses.conformal import lower_threshold, scores_needed
 from analyses.evidence import Cell, Outcome, Plot, Record, Series, Table
 from analyses.intervals import binomial, meets
+from analyses.outward import interval_text
 from analyses.traces.lines import line
 from analyses.traces.stl import figures
 from analyses.traces.stl.explain import causes
@@ -125,13 +126,14 @@ def _add_rates(record: Record, runs: list[_Run], at_least: float | None) -> None
     record.intervals["satisfaction_rate"] = (low, high)
     if total >= scores_needed(1 - CONFIDENCE):
         bound = lower_threshold(np.array([run.low for run in runs]), 1 - CONFIDENCE)
-        record.values["robustness_bound"] = robustness(bound)
+        record.values["robustness_bound"], record.bounds["robustness_bound"] = robustness(bound), "lower"
         record.details["robustness_bound"] = f"A new run reaches this robustness with probability {CONFIDENCE:g}."
     record.assumptions.append("The rate and the bound take the runs as independent draws from the same conditions.")
     tally = f"{counts['holds']} of {total} runs satisfy the formula"
     if at_least is not None:
         record.outcome, record.basis = meets((low, high), ">=", at_least), "statistical"
-        record.reason = f"{tally}: the rate is between {low:.2%} and {high:.2%}, and must be at least {at_least:.2%}."
+        between = interval_text((low, high), ".2%", "between {} and {}")
+        record.reason = f"{tally}: the rate is {between}, and must be at least {at_least:.2%}."
     elif record.outcome == "holds":
         record.reason = tally + "."
     else:
