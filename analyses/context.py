@@ -76,9 +76,9 @@ class Context:
 
     def admit_code(self, *keys: Key) -> None:
         """Call this before running any code that a plan names. It may read anything, so the result is not cached."""
+        self.ran_code = True  # also when refused, so that `recheck` can tell this refusal from others
         if not self.allow_code:
             raise self.error("this runs code that the plan names; if you trust it, give --allow-code", *keys)
-        self.ran_code = True
 
     def engine_options(self, **changes: Any) -> Options:
         own = self.options

@@ -12,8 +12,10 @@ from workbench.executors.base import Task, WorkerLost, Workplace, choose_executo
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
+from workbench.pipeline.identity import optional_libraries
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Job, Result, confirm, lacks_certificate
+from workbench.pipeline.recompute import NotRepeatable, difference, is_recomputed
 
 CLAUSE = "7.2.1"
 
@@ -45,32 +47,54 @@ def recheck(
         records.append(_confirmed(step, f"The record agrees with the plan and its files. It says: {decision}"))
         if against is not None:
             step = "inputs"
-            count = audit.check_originals(Path(against), evidence)
+            count = audit.check_originals(Path(against), evidence, root)
             records.append(_confirmed(step, f"{against} and its {count} files are those in the evidence."))
     except WorkbenchError as error:
         records.append(_failed(step, error))
         return records
     inputs = Inputs.of(evidence)
     pairs = [(check, result) for check, result in zip(loaded.checks, results, strict=True) if not result.error]
-    tasks = [Task((Job.of(check, loaded, inputs), result)) for check, result in pairs]
+    # The record does not say which version of an optional library made it.
+    same_code = audit.is_of_this_installation(evidence)
+    tasks = [
+        Task((Job.of(check, loaded, inputs), result, same_code and not optional_libraries(check)))
+        for check, result in pairs
+    ]
     answers = dict(executor(_recheck_one, tasks, root))
     for index, (check, _) in enumerate(pairs):
         records.append(_failed(check.id, answers[index]) if isinstance(answers[index], WorkerLost) else answers[index])
     return records
 
 
-def _recheck_one(item: tuple[Job, Result], place: Workplace) -> Record:
-    job, result = item
+def _recheck_one(item: tuple[Job, Result, bool], place: Workplace) -> Record:
+    job, result, same_code = item
     claim = f"Recorded as {result.record['outcome']} ({result.record['basis']})."
     try:
         confirmed, _ = confirm(job, result, place)
     except (EvidenceError, InputError) as error:
         return _failed(job.check.id, error)
+    if is_recomputed(job.check.kind):
+        return _recomputed(job, result, place, claim, same_code)
     if not confirmed:
         return _noted(job.check.id, f"{claim} It has no certificate to check; running the plan again regenerates it.")
     found = "; ".join(sentence.rstrip(".") for sentence in confirmed)
     record = _noted if lacks_certificate(result.record) else _confirmed
     return record(job.check.id, f"{claim} {found[0].upper()}{found[1:]}.")
+
+
+def _recomputed(job: Job, result: Result, place: Workplace, claim: str, same_code: bool) -> Record:
+    """Another release may compute a statistic in another way, so only our own code's record can be called false."""
+    name = job.check.id
+    try:
+        found = difference(job, result.record, place, same_code=same_code)
+    except NotRepeatable as error:
+        return _noted(name, f"{claim} It is not computed again, since {error}.")
+    if found is None:
+        return _confirmed(name, f"{claim} Computing it again gives the recorded outcome and figures.")
+    if same_code:
+        return _failed(name, EvidenceError(f"when it is computed again, {found}"))
+    cause = "The installation that made it may compute it in another way"
+    return _noted(name, f"{claim} When it is computed again, {found.rstrip('.')}. {cause}.")
 
 
 def _signature(evidence: Json, verified: bool) -> Record:

@@ -2,17 +2,21 @@
 
 import json
 import posixpath
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic import BaseModel
 
 from analyses.context import locate
 from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope
 from reports.status import status_of
 from specs.errors import EvidenceError
 from specs.files import file_sha256
+from workbench.executors.installation import installation_hash
 from workbench.pipeline.assemble import assemble
 from workbench.pipeline.bundle import SUMS_FILE, VERDICT_FILES, as_json, entry_path, read_sums
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json
@@ -68,6 +72,8 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
     _check_inputs(folder, loaded, inputs, evidence)
     results = [_result(folder, record, sums) for record in evidence["records"]]
     derived = json.loads(as_json(assemble(loaded, inputs, results, evidence["created"])))
+    if not is_of_this_installation(evidence):
+        _allow_for_later_settings(loaded, derived, evidence)
     for key in (key for key in derived if key not in _NOT_DERIVED):
         _require_equal(derived[key], evidence.get(key), key)
     for expected, record in zip(derived["records"], evidence["records"], strict=True):
@@ -75,6 +81,37 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
         for key in expected:
             _require_equal(expected[key], record.get(key), f"{record['id']}: {key}")
     return loaded, results
+
+
+def is_of_this_installation(evidence: Json) -> bool:
+    tool = evidence.get("tool")
+    return isinstance(tool, dict) and tool.get("installation") == installation_hash()
+
+
+def _allow_for_later_settings(loaded: LoadedPlan, derived: Json, evidence: Json) -> None:
+    for key in ("options", "models", "signatories"):
+        _drop_unstated(getattr(loaded.plan, key), derived[key], evidence.get(key))
+    for check, expected, record in zip(loaded.checks, derived["records"], evidence["records"], strict=True):
+        for key in ("settings", "options"):
+            _drop_unstated(getattr(check, key), expected["requirement"][key], record["requirement"][key])
+
+
+def _drop_unstated(item: Any, written: Any, recorded: Any) -> None:
+    """Take from `written`, the JSON of `item`, each default that neither the plan nor the record has."""
+    parts: Iterable[tuple[Any, Any, Any]] = ()
+    if isinstance(written, dict) and isinstance(recorded, dict):
+        if isinstance(item, BaseModel):
+            names = {field.alias or name: name for name, field in type(item).model_fields.items()}
+            for key in names.keys() - recorded.keys():
+                if names[key] not in item.model_fields_set:
+                    written.pop(key, None)
+            item = {key: getattr(item, name) for key, name in names.items()}
+        if isinstance(item, dict):
+            parts = ((part, written.get(key), recorded.get(key)) for key, part in item.items())
+    elif all(isinstance(each, list | tuple) for each in (item, written, recorded)):
+        parts = zip(item, written, recorded, strict=False)
+    for part in parts:
+        _drop_unstated(*part)
 
 
 def _require_equal(expected: object, recorded: object, place: str) -> None:
@@ -113,12 +150,16 @@ def lapsed_waivers(evidence: Json) -> str:
     return f" Waivers that have expired since: {', '.join(lapsed)}." if lapsed else ""
 
 
-def check_originals(plan: Path, evidence: Json) -> int:
+def check_originals(plan: Path, evidence: Json, folder: Path) -> int:
     """The plan and the files that it names today are the bundled ones. Gives the number of files."""
     if not plan.is_file() or file_sha256(plan) != evidence["plan"]["sha256"]:
         raise EvidenceError("this is not the plan in the evidence", plan)
+    own = {(folder / name).resolve() for name in (SUMS_FILE, *read_sums(folder))}  # a wide pattern finds these too
     for pattern, names in evidence["patterns"].items():
-        if differing := sorted(locate(pattern, plan.parent).keys() ^ set(names)):
+        found = {
+            name for name, path in locate(pattern, plan.parent).items() if name in names or path.resolve() not in own
+        }
+        if differing := sorted(found ^ set(names)):
             raise EvidenceError(f"'{pattern}' no longer names the same files: see {differing[0]}", plan)
     for name, entry in evidence["files"].items():
         if not (plan.parent / name).is_file() or file_sha256(plan.parent / name) != entry["sha256"]:

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Mapping
+from importlib import metadata
 
 from specs.files import sha256
 from specs.plan.models import Domain
 from specs.plan.settings import written_number
 from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.plan import Check
+
+_OPTIONAL_LIBRARIES = ("lime", "shap")  # each serves the `method` of its name
 
 
 def canonical_hash(data: Json) -> str:
@@ -33,6 +36,12 @@ def question(check: Check) -> Json:
         "domain": domain_json(check.domain),
         "arithmetic": check.options.arithmetic,
     }
+
+
+def optional_libraries(check: Check) -> dict[str, list[str]]:
+    """The installed versions of those that the check needs, which the installation's hash does not cover."""
+    needed = (name for name in _OPTIONAL_LIBRARIES if name == getattr(check.settings, "method", None))
+    return {name: [found.version for found in metadata.distributions(name=name)] for name in needed}
 
 
 def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:

@@ -1,12 +1,17 @@
 import json
 import shutil
+import sys
+from dataclasses import replace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+import workbench
 from reports.attestation import ATTESTATION_FILE, envelope, statement
 from specs.files import file_sha256
+from tests.support import scripted
+from tests.support.models import dense_model
 
 
 @pytest.fixture
@@ -136,3 +141,139 @@ def test_against_the_files_to_be_shipped(bundled, name):
 
 def test_a_folder_that_is_no_bundle_is_bad_input(project):
     assert project.recheck() == project.recheck(out=project.folder) == 2
+
+
+def test_against_a_pattern_that_also_finds_the_bundles_copies(project):
+    project.write("logs/a.csv", "holds")
+    project.ask({"data": "**/*.csv"}).run()
+    assert project.recheck("--against", project.plan) == 0
+    project.write("logs/b.csv", "holds")
+    assert project.recheck("--against", project.plan) == 4
+
+
+@pytest.fixture
+def statistic(project):
+    """The bundle of a real evaluation, in which 180 of 200 rows are right."""
+    project.write("saved.csv", "label,predicted\n" + "a,a\nb,b\n" * 90 + "a,b\n" * 20)
+    project.write(
+        "plan.yaml", "requirements: [{id: R, text: T, evaluation: {data: saved.csv, require: accuracy >= 0.8}}]"
+    )
+    assert project.run() == 0
+    return project
+
+
+def last_record(project):
+    return workbench.recheck(project.out, jobs=1)[-1]
+
+
+def of_another_release(evidence):
+    return evidence | {"tool": evidence["tool"] | {"installation": "0" * 64}}
+
+
+def test_a_statistic_is_confirmed_to_within_another_processors_rounding(statistic):
+    assert last_record(statistic).outcome == "holds"
+    evidence = statistic.evidence
+    evidence["records"][0]["values"]["accuracy"] += 1e-5
+    reseal(statistic, evidence)
+    assert last_record(statistic).outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        (lambda record: record["values"].update(accuracy=0.905), "accuracy is 0.9, not 0.905"),
+        (lambda record: record["values"].update(luck=1), "luck is absent, not 1"),
+        (lambda record: record["intervals"].update(accuracy=[0.89, 0.91]), "not 0.89 to 0.91"),
+        (lambda record: record.update(basis="observed"), "'basis' is statistical, not observed"),
+    ],
+)
+def test_a_statistic_that_differs_is_false_only_if_this_installation_made_it(statistic, edit, named):
+    edit((evidence := statistic.evidence)["records"][0])
+    for edited, outcome, status in ((evidence, "error", 4), (of_another_release(evidence), "inconclusive", 0)):
+        reseal(statistic, edited)
+        record = last_record(statistic)
+        assert (record.outcome, statistic.recheck()) == (outcome, status)
+        assert named in record.reason
+
+
+def test_only_another_release_may_have_given_fewer_figures(statistic):
+    del (evidence := statistic.evidence)["records"][0]["values"]["accuracy"]
+    for edited, outcome in ((evidence, "error"), (of_another_release(evidence), "holds")):
+        reseal(statistic, edited)
+        assert last_record(statistic).outcome == outcome
+
+
+def test_an_outcome_that_the_data_does_not_give_fails(project, monkeypatch):
+    monkeypatch.delattr(scripted, "recheck")
+    with monkeypatch.context() as forging:
+        honest = scripted.check
+        forging.setattr(scripted, "check", lambda *given: replace(honest(*given), outcome="holds"))
+        assert project.ask("violated").run() == 0
+    assert "'outcome' is violated, not holds" in last_record(project).reason
+    assert project.recheck() == 4
+
+
+@pytest.mark.parametrize(("word", "timed"), [("code", False), ("holds", True)])
+def test_timings_and_the_users_code_are_not_computed_again(project, monkeypatch, word, timed):
+    monkeypatch.delattr(scripted, "recheck")
+    monkeypatch.setattr(scripted, "TIMED", timed, raising=False)
+    assert project.ask(word).run("--allow-code") == 0
+    assert last_record(project).outcome == "inconclusive"
+
+
+def test_a_missing_optional_library_does_not_make_a_record_false(project, monkeypatch):
+    (project.folder / "m.onnx").write_bytes(dense_model([([[2.0, 1.0]], [0.0])]).SerializeToString())
+    project.write("rows.csv", "X_0,X_1\n1,2\n3,5\n4,1\n")
+    requirement = "{id: R, text: T, attribution: {data: rows.csv, method: lime}}"
+    project.write("plan.yaml", f"models: {{m: m.onnx}}\nrequirements: [{requirement}]")
+    assert project.run() == 0
+    assert last_record(project).outcome == "holds"
+    monkeypatch.setitem(sys.modules, "lime.lime_tabular", None)
+    assert "pip install" in last_record(project).reason
+    assert project.recheck() == 0
+
+
+def test_a_release_that_adds_a_setting_accepts_earlier_bundles(bundled, monkeypatch):
+    class Later(scripted.Settings):
+        added: int = 3
+
+    monkeypatch.setattr(scripted, "Settings", Later)
+    assert bundled.recheck() == 4
+    monkeypatch.setattr("workbench.pipeline.audit.installation_hash", lambda: "later")
+    assert bundled.recheck() == 0
+
+
+def _asked(evidence):
+    return evidence["records"][0]["requirement"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "status"),
+    [
+        (lambda evidence: evidence["options"].pop("budget"), 0),
+        (lambda evidence: evidence["models"]["m"].pop("classes"), 0),
+        (lambda evidence: evidence["models"]["m"]["inputs"][0].pop("size"), 0),
+        (lambda evidence: _asked(evidence)["options"].pop("budget"), 0),
+        (lambda evidence: _asked(evidence)["settings"].pop("effort"), 0),
+        (lambda evidence: evidence["options"].pop("arithmetic"), 4),
+        (lambda evidence: evidence["models"]["m"].pop("sha256"), 4),
+        (lambda evidence: evidence["models"]["m"]["inputs"][0].pop("mean"), 4),
+        (lambda evidence: _asked(evidence)["options"].pop("arithmetic"), 4),
+        (lambda evidence: _asked(evidence)["options"].pop("seed"), 4),
+        (lambda evidence: _asked(evidence)["settings"].pop("at_least"), 4),
+        (lambda evidence: _asked(evidence)["settings"]["tolerance"].pop("x"), 4),
+        (lambda evidence: _asked(evidence)["settings"].update(effort=2), 4),
+        (lambda evidence: _asked(evidence)["settings"].update(unknown=2), 4),
+    ],
+)
+def test_an_earlier_release_may_lack_only_defaults_that_the_plan_does_not_state(project, edit, status):
+    for name in ("m.bin", "a.csv"):
+        project.write(name, "holds")
+    sections = {"models": {"m": {"path": "m.bin", "inputs": [{"name": "x", "mean": 1}]}}, "own": {"seed": 1}}
+    check = {"data": "a.csv", "model": "m", "at_least": 0.5, "tolerance": {"x": 1}}
+    project.ask(check, options={"arithmetic": "real"}, **sections).run()
+    edit(evidence := project.evidence)
+    reseal(project, evidence)
+    assert project.recheck() == 4
+    reseal(project, of_another_release(evidence))
+    assert project.recheck() == status
