@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,7 @@ class Axis:
         """NaN for a gap, and for a value that the axis cannot show."""
         if self.categories:
             return np.array([self.categories.get(cell_text(value, None), np.nan) for value in values], dtype=float)
-        numbers = np.clip(np.array(values, dtype=float), -_LARGEST, _LARGEST)
+        numbers = np.maximum(np.minimum(np.array(values, dtype=float), _LARGEST), -_LARGEST)
         return np.log10(np.where(numbers > 0, numbers, np.nan)) if self.log else numbers
 
     def cover(self, coordinates: Floats, margin: float) -> None:
@@ -72,6 +73,7 @@ def make_axis(values: Sequence[Sequence[Cell]], *, log: bool, named: bool = Fals
     return Axis(log=log)
 
 
+@lru_cache(1024)  # many axes, such as those of shares, have the same range
 def _round_values(low: float, high: float, most: int) -> tuple[list[float], list[str]]:
     rough = max((high - low) / most, 1e-307)
     power = math.floor(math.log10(rough))

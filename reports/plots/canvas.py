@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 FONT_SIZE = 7.5
 INK, MUTED, GRID = "#1b2430", "#5b6675", "#e3e7ec"
@@ -51,7 +52,7 @@ class Canvas:
         self, x: float, y: float, text: str, *, anchor: str = "middle", colour: str = MUTED, angle: int = 0
     ) -> None:
         if text:
-            self.labels.append(Label(round(float(x), 1), round(float(y), 1), text, anchor, colour, angle))
+            self.labels.append(Label(round(10 * x) / 10, round(10 * y) / 10, text, anchor, colour, angle))
 
     def picture(self, height: float) -> Picture:
         height = math.ceil(height)
@@ -67,6 +68,7 @@ def rectangle(x0: float, x1: float, y0: float, y1: float) -> str:
     return f"M{min(x0, x1):.2f} {min(y0, y1):.2f}H{max(x0, x1):.2f}V{max(y0, y1):.2f}H{min(x0, x1):.2f}z"
 
 
+@lru_cache(1024)
 def blend(colour: str, share: float) -> str:
     """The colour at this strength over white."""
     return "#" + "".join(f"{round(255 + (channel - 255) * share):02x}" for channel in bytes.fromhex(colour[1:]))

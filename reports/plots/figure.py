@@ -60,12 +60,15 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
     _choose_ranges(layers, across, up)
     height = min(max(132, 12 * len(up.categories)), 300)
     up.start, up.end = (top, top + height) if matrix else (top + height, top)
-    left = _vertical_axis(canvas, up, plot.y_label)
+    ticks, labels = up.ticks(int(height / 9) if up.categories else 6)
+    levels = up.place(ticks).tolist()
+    left = _vertical_axis(canvas, up, levels, labels, plot.y_label)
     across.start, across.end = left, canvas.width - (44 if matrix else 10)
     if matrix:
         across.end = min(across.end, left + max(height * 1.4, 34 * len(across.categories)))
     bottom = _horizontal_axis(canvas, across, top + height, plot.x_label)
-    _grid(canvas, across, up)
+    if not up.categories:
+        canvas.stroke("".join(f"M{across.start:.1f} {y:.1f}H{across.end:.1f}" for y in levels), GRID, 0.5)
     order = ["heatmap", *PAINTERS]
     for layer in sorted(layers, key=lambda one: (order.index(one.series.kind), _TONE_ORDER.get(one.series.tone, 0))):
         if layer.series.kind == "heatmap":
@@ -95,14 +98,8 @@ def _not_positive(columns: Sequence[Sequence[Cell]], axis: Axis) -> int:
     return sum(int((np.array(column, dtype=float) <= 0).sum()) for column in columns) if axis.log else 0
 
 
-def _vertical_ticks(up: Axis) -> tuple[list[float], list[str]]:
-    coordinates, labels = up.ticks(int(abs(up.end - up.start) / 9) if up.categories else 6)
-    return up.place(coordinates).tolist(), labels
-
-
-def _vertical_axis(canvas: Canvas, up: Axis, title: str) -> float:
+def _vertical_axis(canvas: Canvas, up: Axis, places: list[float], labels: list[str], title: str) -> float:
     """Returns the width that the labels take."""
-    places, labels = _vertical_ticks(up)
     labels = [fit(label, canvas.width / 4 / FONT_SIZE) if up.categories else label for label in labels]
     left = (18 if title else 6) + max(map(text_width, labels), default=0) * FONT_SIZE
     for y, label in zip(places, labels, strict=True):
@@ -120,7 +117,7 @@ def _horizontal_axis(canvas: Canvas, across: Axis, y: float, title: str) -> floa
         return (length / max(len(labels), 1) - 2) / FONT_SIZE
 
     def crowded(labels: list[str]) -> bool:
-        return any(text_width(label) > room(labels) for label in labels)
+        return max(map(text_width, labels), default=0) > room(labels)
 
     for most in [max(int(length / 11), 1)] if across.categories else [8, 6, 4, 3, 2]:
         coordinates, labels = across.ticks(most)
@@ -141,13 +138,6 @@ def _horizontal_axis(canvas: Canvas, across: Axis, y: float, title: str) -> floa
     y += 7 + depth
     canvas.text((across.start + across.end) / 2, y + 5, fit(one_line(title), length / FONT_SIZE), colour=INK)
     return y + (12 if title else 0)
-
-
-def _grid(canvas: Canvas, across: Axis, up: Axis) -> None:
-    if not up.categories:
-        canvas.stroke(
-            "".join(f"M{across.start:.1f} {y:.1f}H{across.end:.1f}" for y in _vertical_ticks(up)[0]), GRID, 0.5
-        )
 
 
 def _legend(canvas: Canvas, series: Sequence[Series], colours: Sequence[str]) -> float:

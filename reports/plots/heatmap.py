@@ -63,9 +63,9 @@ def _paint(canvas: Canvas, shades: Floats, x: Floats, y: Floats, width: float, h
 
 
 def _scale(canvas: Canvas, low: float, high: float, colour: str, x: float, up: Axis) -> None:
-    edges = np.linspace(up.start, up.end, _SHADES + 1)
+    edges = np.linspace(up.start, up.end, _SHADES + 1).tolist()
     strongest = max(high, -low) or 1.0
-    for share, top in zip(np.linspace(high / strongest, low / strongest, _SHADES), edges, strict=False):
+    for share, top in zip(np.linspace(high / strongest, low / strongest, _SHADES).tolist(), edges, strict=False):
         canvas.fill(rectangle(x, x + 6, top, up.end), _shade(share, colour))
     canvas.text(x + 8, up.start + 3, f"{high:.4g}", anchor="start")
     canvas.text(x + 8, up.end - 3, f"{low:.4g}", anchor="start")

@@ -10,6 +10,7 @@ from reports.plots.axes import Axis, Floats
 from reports.plots.canvas import Canvas, blend, rectangle
 
 _GRAIN = 0.5  # points: marks closer than this look the same
+_FEW = 16  # marks, which are quicker to draw than to merge
 _THINNEST = 0.8  # a failing region stays visible, however small
 
 
@@ -26,8 +27,8 @@ class Layer:
     high: Floats
 
     def placed(self, across: Axis, up: Axis) -> "Layer":
-        x, right = across.place(self.x), across.place(self.right)
-        return Layer(self.series, self.colour, x, right, up.place(self.y), up.place(self.low), up.place(self.high))
+        xs, ys = across.place(np.array([self.x, self.right])), up.place(np.array([self.y, self.low, self.high]))
+        return Layer(self.series, self.colour, xs[0], xs[1], ys[0], ys[1], ys[2])
 
 
 def columns_of(series: Series) -> tuple[Sequence[Cell], ...]:
@@ -47,8 +48,9 @@ def columns_of(series: Series) -> tuple[Sequence[Cell], ...]:
 def make_layer(series: Series, colour: str, across: Axis, up: Axis) -> Layer:
     columns = columns_of(series)
     arrays = np.full((len(columns), max(map(len, columns))), np.nan)
-    for array, column, axis in zip(arrays, columns, (across, across, up, up, up), strict=True):
-        array[: len(column)] = axis.coordinates(column)
+    for index, column in enumerate(columns):
+        if len(column):
+            arrays[index, : len(column)] = (across if index < 2 else up).coordinates(column)
     return Layer(series, colour, *arrays)
 
 
@@ -66,14 +68,14 @@ def arrange_bars(layers: Sequence[Layer]) -> None:
 
 def _known(*arrays: Floats) -> Floats:
     """One row for each index at which no array has a gap."""
-    rows = np.column_stack(arrays)
+    rows = np.array(arrays).T
     return rows[np.isfinite(rows).all(axis=1)]
 
 
 def _distinct(rows: Floats, grain: float = _GRAIN) -> list[list[float]]:
     """One of each set of rows that would look the same."""
-    if not len(rows):
-        return []
+    if len(rows) <= _FEW:
+        return rows.tolist()
     cells = np.round(rows / grain)
     order = np.lexsort(cells.T)
     first = np.append(True, np.diff(cells[order], axis=0).any(axis=1))
@@ -82,10 +84,12 @@ def _distinct(rows: Floats, grain: float = _GRAIN) -> list[list[float]]:
 
 def _strips(x: Floats, *ys: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
     """The known points; where each run of them within one narrow strip starts; and which runs follow a gap."""
-    present = np.flatnonzero(np.isfinite(x + sum(ys)))
-    after_gap = np.diff(present, prepend=-2) > 1
-    starts = np.flatnonzero(after_gap | (np.diff(np.floor(x[present] / _GRAIN), prepend=np.inf) != 0))
-    return np.column_stack([x, *ys])[present], starts, after_gap[starts]
+    (present,) = np.isfinite(sum(ys, x)).nonzero()
+    strip = np.floor(x[present] / _GRAIN)
+    after_gap, moved = np.ones((2, len(present)), dtype=bool)
+    after_gap[1:], moved[1:] = present[1:] - present[:-1] > 1, strip[1:] != strip[:-1]
+    (starts,) = (after_gap | moved).nonzero()
+    return np.array([x, *ys]).T[present], starts, after_gap[starts]
 
 
 def _trace(x: Floats, y: Floats, *, stepped: bool) -> str:
@@ -93,13 +97,13 @@ def _trace(x: Floats, y: Floats, *, stepped: bool) -> str:
     points, starts, after_gap = _strips(x, y)
     if not len(points):
         return ""
-    ends = np.append(starts[1:], len(points)) - 1
-    by_height = np.lexsort((points[:, 1], np.repeat(starts, ends - starts + 1)))
+    ends = np.concatenate([starts[1:], [len(points)]]) - 1
+    by_height = np.lexsort((points[:, 1], starts.repeat(ends - starts + 1)))
     kept, fresh = np.zeros((2, len(points)), dtype=bool)
     kept[[starts, ends, by_height[starts], by_height[ends]]] = fresh[starts[after_gap]] = True
-    onward = "H{:.1f}V{:.1f}" if stepped else "L{:.1f} {:.1f}"
-    anew = "M{:.1f} {:.1f}h.01"  # a lone sample shows as a dot
-    return "".join([anew if new else onward for new in fresh[kept].tolist()]).format(*points[kept].ravel().tolist())
+    onward = "H%.1fV%.1f" if stepped else "L%.1f %.1f"
+    anew = "M%.1f %.1fh.01"  # a lone sample shows as a dot
+    return "".join([anew if new else onward for new in fresh[kept].tolist()]) % tuple(points[kept].ravel().tolist())
 
 
 def _error_bars(canvas: Canvas, layer: Layer, x: Floats, colour: str) -> None:
