@@ -35,7 +35,7 @@ def compose(evidence: Json, digest: str, *, abridged: bool = False) -> Document:
     ]
     sections = [
         scope.scope_section(evidence),
-        scope.matrix_section(evidence),
+        scope.matrix_section(evidence, brief),
         *scope.hazard_sections(evidence),
         scope.methods_section(evidence),
         *([_brief_section(len(brief), assumptions)] if brief else []),

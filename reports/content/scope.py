@@ -1,7 +1,7 @@
 """The sections before the results: what was analysed, the traceability matrix, and what each method can show."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
 from reports.content.result import ARITHMETIC, badge, describe, gap_text, link_to, links_to
@@ -126,10 +126,11 @@ def _data(evidence: Json) -> Grid:
     return Grid("Data and its provenance", ["Data", "Origin", "Description", "Used by"], rows)
 
 
-def matrix_section(evidence: Json) -> Section:
+def matrix_section(evidence: Json, unlinked: Container[str]) -> Section:
+    """Typst lays out a cell with a link twice and keeps both, so a long report links only some results."""
     rows: list[list[Content]] = [
         [
-            link_to(record),
+            Span(record["id"], "strong") if record["id"] in unlinked else link_to(record),
             shorten(record["requirement"]["text"], 220),
             shorten(record["method"] or record["requirement"]["kind"], 100),
             badge(record),
