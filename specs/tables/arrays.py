@@ -59,7 +59,7 @@ def from_arrow(table: Any, source: str) -> DataTable:
     return DataTable(source, names, columns)
 
 
-def _unmasked(values: "np.ma.MaskedArray") -> np.ndarray:
+def unmasked(values: "np.ma.MaskedArray") -> np.ndarray:
     """What lies under a mask, such as netCDF's fill value, is no measurement: it becomes a missing value."""
     if not values.mask.any():
         return np.asarray(values)
@@ -69,7 +69,7 @@ def _unmasked(values: "np.ma.MaskedArray") -> np.ndarray:
 
 def _column(values: Any, name: str, source: str) -> Column:
     try:
-        array = _unmasked(values) if hasattr(values, "filled") else np.asarray(values)
+        array = unmasked(values) if hasattr(values, "filled") else np.asarray(values)
         if array.dtype == object and array.size and isinstance(array.flat[0], list | tuple | np.ndarray):
             array = np.array(array.tolist(), dtype=np.float64)
     except (ValueError, TypeError):

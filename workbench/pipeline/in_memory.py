@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from specs.errors import InputError
+from specs.tables.arrays import unmasked
 
 
 def as_files(plan: Mapping[str, Any]) -> tuple[bytes, dict[str, bytes]]:
@@ -45,6 +46,8 @@ def _saved(item: Any, key: str) -> tuple[str, bytes]:
     if hasattr(item, "to_parquet"):
         return ".parquet", item.to_parquet()
     stream = io.BytesIO()
+    if isinstance(item, np.ndarray) and item.dtype.names:
+        item = {name: item[name] for name in item.dtype.names}
     if isinstance(item, np.ndarray):
         np.save(stream, _storable(item), allow_pickle=False)
         return ".npy", stream.getvalue()
@@ -55,5 +58,8 @@ def _saved(item: Any, key: str) -> tuple[str, bytes]:
 
 
 def _storable(column: Any) -> Any:
-    array = np.asarray(column)
-    return array.astype(str) if array.dtype == object else array
+    """NumPy's files hold neither masks nor objects. What is missing must stay so."""
+    array = unmasked(column) if np.ma.isMaskedArray(column) else np.asarray(column)
+    if array.dtype != object:
+        return array
+    return np.array(["" if cell is None else str(cell) for cell in array.flat]).reshape(array.shape)
