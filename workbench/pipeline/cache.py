@@ -5,16 +5,20 @@ import platform
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from analyses.context import is_attachment_name
+from analyses.formal.decision import Options
+from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.cache_entry import SUFFIX, own_secret, read_entry, write_entry
-from workbench.pipeline.identity import canonical_hash, question
+from workbench.pipeline.identity import canonical_hash, optional_libraries, question
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result, is_timed, lacks_certificate
 from workbench.pipeline.plan import Check
+from workbench.pipeline.reliance import Reliance
 
 VERSION = 1
 KEPT_SECONDS = 30 * 24 * 3600
@@ -31,12 +35,14 @@ class Cache:
         self.folder, self.inputs, self.now = Path(folder), inputs, now
         self.secret, self.writable = own_secret(), True
 
-    def _entry(self, check: Check, with_models: bool) -> Path:
-        """A result that read no model is filed without the models' hashes, so that a new model leaves it valid."""
-        patterns = [file.name for _, file in check.files(with_models=with_models)]
+    def _entry(self, check: Check, reliance: Reliance) -> Path:
+        """What a result did not ask of the models is left out, so that a change to that leaves it valid."""
+        patterns = [file.name for _, file in check.files(with_models=reliance is Reliance.FILES)]
         key = {
-            "version": [VERSION, installation_hash(), platform.machine()],
-            "question": question(check),
+            "version": [VERSION, installation_hash(), platform.machine(), sys.platform, sys.version_info[:2]],
+            "libraries": optional_libraries(check),
+            "reliance": reliance,
+            "question": question(replace(check, models={}) if reliance is Reliance.NOTHING else check),
             "options": check.options.model_dump(mode="json"),
             "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},
             "files": self.inputs.hashes(self.inputs.names(patterns)),
@@ -45,8 +51,8 @@ class Cache:
 
     def load(self, check: Check) -> tuple[Result | None, bool]:
         """A result, and whether its seal shows that we made it and checked its certificates. Damage is a miss."""
-        for with_models in (True, False):
-            entry = self._entry(check, with_models)
+        for reliance in reversed(Reliance):
+            entry = self._entry(check, reliance)
             with suppress(Exception):  # an entry may hold anything
                 result, sealed = read_entry(entry, self.secret)
                 if _is_reusable(result, check) and (sealed or _can_be_confirmed(result)):
@@ -55,14 +61,12 @@ class Cache:
                     return result, sealed
         return None, False
 
-    def store(self, check: Check, result: Result) -> None:
+    def store(self, check: Check, result: Result, reliance: Reliance) -> None:
         if not self.writable or result.reused or not _is_reusable(result, check):
             return
-        own = self.inputs.names(file.name for _, file in check.files(with_models=False))
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            entry = self._entry(check, with_models=not set(result.used) <= set(own))
-            write_entry(entry, result, self.now, self.secret)
+            write_entry(self._entry(check, reliance), result, self.now, self.secret)
         except OSError as error:
             self.writable = False
             print(f"workbench: results are not cached: {self.folder}: {error.strerror}", file=sys.stderr)
@@ -77,10 +81,24 @@ class Cache:
 def _is_reusable(result: Result, check: Check) -> bool:
     """Not errors, not proofs without a certificate, and not what the clock cut short: another run may get further."""
     outcome = result.record["outcome"]
-    timed_out = outcome == "inconclusive" and result.seconds >= 0.9 * check.options.timeout
+    timed_out = outcome == "inconclusive" and _ran_out_of_time(result, check)
     return not (
         outcome == "error" or lacks_certificate(result.record) or timed_out or result.ran_code or is_timed(check.kind)
     )
+
+
+def _ran_out_of_time(result: Result, check: Check) -> bool:
+    """As a whole, or in one of several claims that each had a share of the time."""
+    if result.seconds >= 0.9 * check.options.timeout:
+        return True
+    if not result.attachments or check.options.budget is not None:
+        return False
+    from analyses.formal.checks.archive import FILE_NAME, unpack
+
+    with suppress(KeyError, EvidenceError):  # no proofs, or too many to unpack
+        stored = unpack(result.attachments[FILE_NAME], Options()).stored or {}
+        return any(answer.status == "timeout" for answer in stored.values())
+    return False
 
 
 def _can_be_confirmed(result: Result) -> bool:

@@ -29,14 +29,14 @@ class Check:
     hazards: list[str]
     kind: str
     settings: BaseSettings
-    models: dict[str, ModelDeclaration]  # those that it may use
+    models: Mapping[str, ModelDeclaration]  # those that it may use
     domain: Domain
     options: RunOptions
     keys: tuple[Key, ...]  # those that lead to the requirement in the plan
 
     def files(self, *, with_models: bool = True) -> list[tuple[tuple[Key, ...], File]]:
         own = files_in(self.settings, (*self.keys, self.kind))
-        return [*own, *files_in(self.models if with_models else {}, ("models",))]
+        return [*own, *files_in(dict(self.models) if with_models else {}, ("models",))]
 
 
 @dataclass(frozen=True)

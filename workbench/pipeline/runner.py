@@ -9,8 +9,9 @@ from specs.plan.settings import files_in
 from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
 from workbench.pipeline.cache import Cache
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Job, Result, answer, failure, is_timed
+from workbench.pipeline.jobs import Job, Result, failure, is_timed
 from workbench.pipeline.plan import Check, LoadedPlan
+from workbench.pipeline.reliance import Reliance, watched_answer
 
 Progress = Callable[[int, int, Check, Result], None]  # how many are done, of how many, and the latest
 
@@ -47,10 +48,10 @@ class Runner:
                 (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
         for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
             indices = list(tasks)
-            for position, answered in executor(answer, list(tasks.values()), bundle) if tasks else ():
-                result = failure(answered) if isinstance(answered, WorkerLost) else answered
+            for position, answered in executor(watched_answer, list(tasks.values()), bundle) if tasks else ():
+                result, reliance = (failure(answered), Reliance.FILES) if isinstance(answered, WorkerLost) else answered
                 if self.cache:
-                    self.cache.store(loaded.checks[indices[position]], result)
+                    self.cache.store(loaded.checks[indices[position]], result, reliance)
                 yield indices[position], result
 
 

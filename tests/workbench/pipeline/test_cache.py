@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from analyses.formal.checks import archive
+from analyses.formal.decision import Decision, Options
+from tests.support.models import dense_model
 from tests.support.scripted import CALLS
+from workbench.pipeline.cache_entry import read_entry, write_entry
 
 
 def entries():
@@ -102,3 +106,91 @@ def test_a_cache_that_cannot_be_written_does_not_stop_the_run(project, capsys):
 def test_no_cache(project):
     project.ask("holds").run("--no-cache")
     assert not entries()
+
+
+def test_a_check_that_asks_for_no_model_outlives_any_change_to_them(project):
+    for name in ("m.bin", "n.bin"):
+        project.write(name, name)
+    project.ask("holds", models={"m": "m.bin"}).run()
+    assert project.ask("holds", models={"m": {"path": "n.bin", "inputs": "x"}, "old": "m.bin"}).run() == 0
+    assert not CALLS
+    assert project.recheck() == 0
+
+
+def save_model(project, inputs):
+    (project.folder / "m.onnx").write_bytes(dense_model([([[1.0] * inputs], [0.0])]).SerializeToString())
+
+
+def evaluate_saved(project, models):
+    project.write("saved.csv", "u,v,label,predicted\n" + "1,2,0,0\n3,4,1,1\n" * 50)
+    requirement = "{id: R, text: T, evaluation: {data: saved.csv, require: accuracy >= 0.8}}"
+    project.write("plan.yaml", f"models: {models}\nrequirements: [{requirement}]")
+    return project.run()
+
+
+def test_a_model_that_was_only_looked_at_counts(project):
+    """Saved predictions are refused once the table also has the inputs of a model."""
+    save_model(project, 5)
+    assert evaluate_saved(project, "{m: m.onnx}") == 0
+    save_model(project, 2)
+    assert project.run() == project.run("--no-cache") == 2
+
+
+def test_of_a_model_with_named_inputs_only_the_declaration_is_looked_at(project):
+    assert evaluate_saved(project, "{}") == 0
+    save_model(project, 5)
+    assert evaluate_saved(project, "{m: {path: m.onnx, inputs: [a, b]}}") == 0
+    save_model(project, 2)
+    assert project.run() == 0
+    assert project.records[0]["reused"]
+    assert evaluate_saved(project, "{m: {path: m.onnx, inputs: [u, v]}}") == 2
+
+
+def test_an_optional_librarys_version_counts(project, monkeypatch):
+    save_model(project, 2)
+    project.write("rows.csv", "X_0,X_1\n1,2\n3,5\n4,1\n")
+    asked = [f"{{id: {name}, text: T, attribution: {{data: rows.csv, method: {name}}}}}" for name in ("lime", "lrp")]
+    project.write("plan.yaml", f"models: {{m: m.onnx}}\nrequirements: [{', '.join(asked)}]")
+    assert project.run() == 0
+    project.write("site/lime-99.dist-info/METADATA", "Name: lime\nVersion: 99\n")
+    monkeypatch.syspath_prepend(project.folder / "site")
+    project.run()
+    assert [bool(record["reused"]) for record in project.records] == [False, True]
+
+
+def ask_for_a_proof(project, options="{}"):
+    save_model(project, 1)
+    requirement = "{id: R, text: T, property: {then: Y_0 <= 2}}"
+    sections = f"models: {{m: m.onnx}}\ndomain: {{X: [0, 1]}}\noptions: {options}"
+    project.write("plan.yaml", f"{sections}\nrequirements: [{requirement}]")
+
+
+@pytest.mark.parametrize(("options", "status"), [("{}", 0), ("{budget: 5}", 3)])
+def test_a_claim_that_ran_out_of_its_share_of_the_time_is_tried_again(project, monkeypatch, options, status):
+    ask_for_a_proof(project, options)
+    with monkeypatch.context() as slow:
+        slow.setattr("analyses.formal.checks.prover.solve", lambda *_: Decision("timeout"))
+        assert project.run() == 3
+    assert project.run() == status
+
+
+@pytest.mark.parametrize("damage", ["none", "missing", "cut short", "empty", "of another claim"])
+def test_a_proof_is_reused_only_with_a_certificate_that_the_checker_accepts(project, damage):
+    ask_for_a_proof(project)
+    project.run()
+    [entry] = entries()
+    if damage == "of another claim":
+        project.write("plan.yaml", project.plan.read_text().replace("Y_0 <= 2", "Y_0 <= 0.5"))
+        assert project.run() == 1
+    result, _ = read_entry(entry, b"")
+    prover = archive.unpack(result.attachments[archive.FILE_NAME], Options())
+    for name, answer in prover.stored.items():
+        if body := answer.decision.certificate:
+            answer.decision.certificate = {"missing": None, "cut short": body[:-2], "empty": b"E"}.get(damage, body)
+        prover.answers[name] = answer
+    result.attachments[archive.FILE_NAME] = archive.pack(prover)
+    for each in entries():
+        write_entry(each, result, "2020-01-01T00:00:00Z", b"someone else's")
+    assert project.run() == (1 if damage == "of another claim" else 0)
+    assert bool(project.records[0]["reused"]) == (damage == "none")
+    assert project.recheck() == 0
