@@ -8,6 +8,7 @@ from typing import Any, Literal
 Outcome = Literal["holds", "violated", "inconclusive", "error"]
 Basis = Literal["certified", "proved", "counterexample", "statistical", "observed", "none"]
 Side = Literal["lower", "upper"]
+Units = Literal["tensor", "plan"]
 Cell = str | int | float | bool | None
 
 
@@ -62,7 +63,7 @@ class Counterexample:
 
     inputs: list[float]
     outputs: list[float]
-    units: Literal["tensor", "plan"] | None = None
+    units: Units | None = None
 
 
 @dataclass

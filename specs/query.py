@@ -36,3 +36,8 @@ class Query:
     input_count: int
     output_count: int
     regions: tuple[Region, ...]
+
+    def free_inputs(self) -> set[int]:
+        """Those that the regions do not fix at one value."""
+        sides = zip(*(corner for region in self.regions for corner in (region.lower, region.upper)), strict=True)
+        return {index for index, ends in enumerate(sides) if ends.count(ends[0]) < len(ends)}

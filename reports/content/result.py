@@ -56,12 +56,18 @@ def badge(record: Json) -> Span:
 def describe(value: Any, length: int = 400) -> str:
     """JSON data as a short line."""
     if isinstance(value, dict):
-        text = "; ".join(f"{name}: {describe(entry, length)}" for name, entry in value.items())
+        text = "; ".join(
+            f"{name}: {_nested(entry, length)}" for name, entry in value.items() if entry not in (None, {})
+        )
     elif isinstance(value, list):
-        text = "[" + ", ".join(describe(entry, length) for entry in value[: length // 2]) + "]"
+        text = "[" + ", ".join(_nested(entry, length) for entry in value[: length // 2]) + "]"
     else:
         text = cell_text(value, None)
     return shorten(text, length)
+
+
+def _nested(value: Any, length: int) -> str:
+    return f"{{{describe(value, length)}}}" if isinstance(value, dict) else describe(value, length)
 
 
 def show_result(record: Json, domain: Json) -> Result:

@@ -93,7 +93,11 @@ def _lowered(problem: Problem, options: Options) -> tuple[Network, float] | tupl
 def _table(problem: Problem, found: Counterexample) -> Table:
     declared, values = problem.spec.vnnlib.declarations, found.inputs + found.outputs
     outputs = range(declared.input_count, declared.input_count + declared.output_count)
-    shown = [*range(declared.input_count)[:TABLE_ROWS], *outputs[:TABLE_ROWS]]
+    inputs = list(range(declared.input_count))
+    if len(inputs) > TABLE_ROWS:
+        free, variables = problem.query.free_inputs(), problem.assembly.variables.tolist()
+        inputs.sort(key=lambda variable: variables[variable] not in free)
+    shown = [*inputs[:TABLE_ROWS], *outputs[:TABLE_ROWS]]
     rows: list[list[Cell]] = [[declared.name(v), values[problem.assembly.variables[v]]] for v in shown]
     note = "" if len(shown) == outputs.stop else f"{len(shown)} of {outputs.stop:,} variables"
     return Table("Counterexample", ["variable", "value"], rows, note)

@@ -81,6 +81,7 @@ def _add_table(record: Record, subject: Subject, box: Box, ranges: list[list[str
     titles = ["Output", "Unit", "Never below", "Never above", "Lowest seen", "Highest seen"]
     note = "The true extremes lie between the guaranteed bounds and the values seen on samples."
     record.tables.insert(0, Table("Guaranteed output ranges", titles, rows, note))
+    record.bounds |= {"Never below": "lower", "Never above": "upper"}
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:

@@ -17,6 +17,7 @@ from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Box, Subject
 from analyses.loaded import chosen
+from analyses.outward import bound_text
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
 EXPLAINABILITY = "Annex B"
@@ -60,8 +61,8 @@ def _explain(record: Record, classifier: Classifier, around: Neighbourhood, witn
     moved = [index for index in np.argsort(-np.abs(changes), kind="stable")[:SHOWN_INPUTS] if changes[index]]
     steps = ", ".join(f"{subject.inputs.names[index]} to {float(point[index]):.6g}" for index in moved[:3])
     other = classifier.classes[classifier.rival(subject.replay(point), decision)]
-    more, distance = ", and more," * bool(moved[3:]), record.values["distance"]
-    record.reason += f" Moving {steps or 'nothing'}{more} gives '{other}', at distance {distance:.4g}."
+    more, distance = ", and more," * bool(moved[3:]), bound_text(record.values["distance"], ".4g", "upper")
+    record.reason += f" Moving {steps or 'nothing'}{more} gives '{other}', at distance {distance}."
     record.details["counterfactual"] = dict(zip(subject.inputs.names, map(float, point), strict=True))
     points = {"Counterfactual": point, "Point": around.centre}
     if record.outcome == "violated":
@@ -95,14 +96,16 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     (found,) = search.each(prover, [around], [known], map, prover.seconds)
 
     name, everywhere = classifier.classes[decision], found.safe >= furthest
+    safe = bound_text(found.safe, ".4g", "lower")
     holds = f"The decision is '{name}' " + (
-        "wherever these inputs move in the domain." if everywhere else f"up to a distance of {found.safe:.4g}."
+        "wherever these inputs move in the domain." if everywhere else f"up to a distance of {safe}."
     )
     violated = f"The decision '{name}' changes within the required distance."
     answer = required or (prover.answer(f"safe size around {around.name}") if found.safe else UNDECIDED)
     record = start_record(prover, answer, subject, holds=holds, violated=violated)
     record.clause, record.required = EXPLAINABILITY, required is not None
     record.values["distance_lower_bound"] = found.safe
+    record.bounds = {"distance_lower_bound": "lower", "distance": "upper"}
     if found.witness:
         record.values["distance"] = found.broken
         _explain(record, classifier, around, found.witness, decision)

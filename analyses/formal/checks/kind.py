@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from analyses.context import Context
-from analyses.evidence import Counterexample, Record
+from analyses.evidence import Counterexample, Record, Units
 from analyses.formal.checks import archive
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, Values
@@ -127,11 +127,13 @@ def vacuous(prover: Prover, subject: Subject, why: str) -> Record:
     return record
 
 
-def show_counterexample(record: Record, subject: Subject, points: Mapping[str, Values]) -> None:
+def show_counterexample(
+    record: Record, subject: Subject, points: Mapping[str, Values], fixed: Collection[int] = (), units: Units = "plan"
+) -> None:
     """The record's counterexample is the first point, and its table shows them all."""
     first = next(iter(points.values()))
-    record.counterexample = Counterexample(list(map(float, first)), list(map(float, subject.replay(first))))
-    record.tables.insert(0, subject.table("Counterexample", points))
+    record.counterexample = Counterexample(list(map(float, first)), list(map(float, subject.replay(first))), units)
+    record.tables.insert(0, subject.table("Counterexample", points, fixed))
 
 
 def read_condition(text: str, context: Context, key: str) -> Expression:

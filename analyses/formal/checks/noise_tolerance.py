@@ -18,6 +18,7 @@ from analyses.formal.checks.robustness import add_radii, neighbourhoods, prove_a
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Decision
+from analyses.outward import rounded
 from specs.plan.settings import Exact, Stricter
 
 PRECISION = 0.02
@@ -96,6 +97,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     tolerance = np.array([each.safe for each in brackets]) * unit
 
     def amount(noise: float) -> str:
+        noise = rounded(noise, ".3g", "lower")
         return f"{100 * noise:.3g}%" if settings.noise == "relative" else f"{noise:.3g}"
 
     found = f"Every sample tolerates {amount(tolerance.min())} noise, and half of them {amount(np.median(tolerance))}."
@@ -110,6 +112,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
         show_nearest(record, subject, around, brackets)
     record.clause = MODEL_CHECKING
     record.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
+    record.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}
     record.reason += "" if right.all() else f" Misclassified samples are left out: {(~right).sum()}."
     add_radii(record, [each.name for each in around], answers, brackets, unit, "noise")
     if not prover.rechecking:

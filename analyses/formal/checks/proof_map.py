@@ -86,6 +86,7 @@ def add_map(
     cells = _subdivide(judge, hull, free, min(MOST_BOXES, WORK / claim.network.size**2))
     proved = float(cells.share[cells.state == PROVED].sum())
     record.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
+    record.bounds |= {"proved_share": "lower", "proved_share_of_domain": "lower", "failing_share": "lower"}
     record.reason += f" {what} is proved on {math.floor(proved * 1000) / 10:g}% of the region that it concerns."
     if domain is not None:
         widths = np.ptp(float_box(domain), axis=0)

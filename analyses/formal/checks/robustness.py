@@ -22,6 +22,7 @@ from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
 from analyses.formal.decision import Decision
 from analyses.intervals import meets, proportion
+from analyses.outward import interval_text
 from specs.plan.settings import Share, Stricter
 
 PASSES = 3  # points that time out share what the quick ones left
@@ -113,7 +114,7 @@ def share_record(
     record.reason = f"Proved {what} at {proved.sum()} of {count} points; {broken.sum()} broken, {open_count} undecided."
     if at_least < 1:
         relation = {"holds": "meets", "violated": "misses", "inconclusive": "neither meets nor misses"}[outcome]
-        record.reason += f" The 95% interval [{interval[0]:.1%}, {interval[1]:.1%}] {relation} {100 * at_least:g}%."
+        record.reason += f" The 95% interval {interval_text(interval, '.1%')} {relation} {100 * at_least:g}%."
         record.details["proofs"] = record.basis
         record.basis = "statistical"
         record.assumptions.append("The points, or their groups, are drawn independently from the operating conditions.")
@@ -124,7 +125,7 @@ def share_record(
     record.assumptions.append("Robustness is shown around these points only, not over the domain.")
     record.values = {"certified_share": float(proved.mean()), "n": count, "certified": int(proved.sum())}
     record.values |= {"broken": int(broken.sum()), "undecided": open_count}
-    record.intervals["certified_share"] = interval
+    record.intervals["certified_share"], record.bounds["certified_share"] = interval, "lower"
     return record
 
 
@@ -153,6 +154,8 @@ def add_radii(
     record.tables.append(
         Table("Points, least robust first", ["Point", f"At {unit:g}", f"Proved {label}", f"Broken at {label}"], rows)
     )
+    record.bounds |= {"smallest_radius": "lower", "median_radius": "lower"}
+    record.bounds |= {f"Proved {label}": "lower", f"Broken at {label}": "upper"}
     sizes = np.linspace(0, max(safe.max(), unit), 201)
     series = [
         Series(

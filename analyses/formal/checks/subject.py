@@ -1,7 +1,7 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -104,17 +104,21 @@ class Subject(LoadedModel):
         precision = f" in {np.dtype(self.element_type).name} or better" if self.arithmetic == "model" else ""
         return [f"The caller of '{self.name}' scales its inputs as the plan declares{precision}."]
 
-    def table(self, title: str, points: Mapping[str, Values]) -> Table:
-        """Points side by side, each with the outputs that the runtime gives for it."""
+    def table(self, title: str, points: Mapping[str, Values], fixed: Collection[int] = ()) -> Table:
+        """Points side by side, each with the outputs that the runtime gives for it. `fixed` inputs had no choice."""
         columns = [[*point, *self.replay(point)] for point in points.values()]
-        roles = ["input"] * len(self.inputs) + ["output"] * len(self.outputs)
+        count = len(self.inputs)
+        roles = ["fixed input" if index in fixed else "input" for index in range(count)]
+        roles += ["output"] * len(self.outputs)
         labels = zip(self.inputs.names + self.outputs.names, roles, self.inputs.units + self.outputs.units, strict=True)
         rows: list[list[Cell]] = [
             [*own, *map(float, values)] for own, values in zip(labels, zip(*columns, strict=True), strict=True)
         ]
-        outputs_first = rows[len(self.inputs) :] + rows[: len(self.inputs)]  # so that a long table, cut short, has them
-        shown = outputs_first if len(self.inputs) > 40 else rows
-        return Table(title, ["Name", "Role", "Unit", *points], shown, "Replayed on onnxruntime.")
+        if count > 40:  # cut short, the table still has the outputs, and the inputs that are free or differ
+            order = sorted(range(count), key=lambda index: (index in fixed, len(set(rows[index][3:])) == 1))
+            rows = rows[count:] + [rows[index] for index in order]
+        free = f" Free inputs: {count - len(fixed):,} of {count:,}." if fixed else ""
+        return Table(title, ["Name", "Role", "Unit", *points], rows, "Replayed on onnxruntime." + free)
 
 
 def _has_scaling(quantities: Quantities) -> bool:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.kind import FormalSettings, entry_points, show_counterexample, start_record, vacuous
+from analyses.formal.checks.met_conditions import met_conditions
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
 from encoders.problem import load_problem, load_spec
@@ -38,8 +40,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     assembly = problem.assembly
     network, subject.runtime_gap = problem.checked_network()
 
+    def replayed(witness: Witness) -> list[Fraction | float]:
+        return [*witness, *assembly.replay(np.array(witness, dtype=float))]
+
     def is_violation(witness: Witness) -> bool:
-        return is_met(assembly.violation, [*witness, *assembly.replay(np.array(witness, dtype=float))])
+        return is_met(assembly.violation, replayed(witness))
 
     try:
         if is_vacuous(problem.query, time.monotonic() + prover.seconds):
@@ -52,7 +57,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     record = start_record(prover, answer, subject, holds=holds, violated=violated)
     record.assumptions.append(TENSOR_UNITS)
     if answer.witness:
-        show_counterexample(record, subject, {"Value": [answer.witness[index] for index in assembly.parts[0].inputs]})
+        inputs, free, point = assembly.parts[0].inputs.tolist(), problem.query.free_inputs(), replayed(answer.witness)
+        fixed = {place for place, index in enumerate(inputs) if index not in free}
+        show_counterexample(record, subject, {"Value": [point[index] for index in inputs]}, fixed, "tensor")
+        if met := met_conditions(spec.vnnlib, [point[variable] for variable in assembly.variables]):
+            record.reason = f"An input gives {met}, which violates {name}."
     return record
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+import workbench
 from specs.errors import InputError
 from tests.support.checks import checked
 from tests.support.models import dense_model
@@ -38,3 +39,32 @@ def test_version_2_with_one_network(tmp_path):
     assert answer(tmp_path, text + assertions).counterexample.inputs == pytest.approx([1, 1])
     with pytest.raises(InputError, match="several networks"):
         answer(tmp_path, text + NETWORK.format("g") + assertions)
+
+
+@pytest.mark.parametrize(
+    ("assertion", "met"),
+    [
+        ("(or (<= Y_0 -1) (>= Y_0 1.5))", "Y_0 >= 1.5"),
+        ("(or (and (< Y_0 0.25) (> Y_0 0.1)) (>= Y_0 3))", "Y_0 < 0.25 and Y_0 > 0.1"),
+        ("(>= (* 2 Y_0) (+ X_0 2.5))", "X_0 - 2 * Y_0 <= -2.5"),
+    ],
+)
+def test_the_reason_names_the_condition_that_was_met(tmp_path, assertion, met):
+    record = answer(tmp_path, spec_text([(0, 1), (0, 1)], 1, assertion))
+    assert record.reason == f"An input gives {met}, which violates {tmp_path / 'spec.vnnlib'}."
+    assert record.counterexample.units == "tensor"
+
+
+def test_a_long_counterexample_starts_with_the_free_inputs(tmp_path):
+    model, spec = dense_model([([[1] * 100], [0])]), tmp_path / "spec.vnnlib"
+    spec.write_text(spec_text([(0, int(index in (70, 99))) for index in range(100)], 1, "(>= Y_0 1.5)"))
+    (table,) = checked("vnnlib", {"spec": spec}, {"path": model}, {}).tables
+    expected = [["Y_0", "output"], ["X_70", "input"], ["X_99", "input"], ["X_0", "fixed input"]]
+    assert [row[:2] for row in table.rows[:4]] == expected
+    assert [row[0] for row in workbench.verify(model, spec).tables[0].rows[:3]] == ["X_70", "X_99", "X_0"]
+
+
+def test_the_counterexample_of_a_scaled_model_is_in_the_units_that_it_states():
+    found = checked("range", {"at_most": 1.5}, SUM, {"x": (0, 100)}).counterexample
+    assert found.units == "plan"
+    assert sum(found.inputs) / 100 == pytest.approx(found.outputs[0])
