@@ -68,11 +68,12 @@ def main() -> None:
     timeout = parser.parse_args().timeout
     cases = [*trained(2), *trained(4), *trained(6), *trained(8), *classifiers(), *loops()]
     cases[0][1]()
-    print("| Check | Outcome | Basis | Seconds |\n|---|---|---|---|")
+    print("| Check | Outcome | Basis | Subproblems | Seconds |\n|---|---|---|---|---|")
     for name, check in cases:
         start = time.perf_counter()
         record = check(timeout=timeout)
-        print(f"| {name} | {record.outcome} | {record.basis} | {time.perf_counter() - start:.2f} |", flush=True)
+        seconds, subproblems = time.perf_counter() - start, record.details["subproblems"]
+        print(f"| {name} | {record.outcome} | {record.basis} | {subproblems:,} | {seconds:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,8 @@ class Classifier:
 
     def scores(self, outputs: Sequence[Fraction | float]) -> list[Fraction | float]:
         """One for each class; the highest wins."""
-        return [self.sign * value for value in (outputs if self.threshold is None else [self.threshold, *outputs])]
+        scores = list(outputs) if self.threshold is None else [self.threshold, *outputs]
+        return scores if self.sign > 0 else [-score for score in scores]
 
     def decision(self, outputs: Sequence[Fraction | float]) -> int:
         scores = self.scores(outputs)

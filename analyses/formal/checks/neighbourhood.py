@@ -148,8 +148,8 @@ class Neighbourhood:
 class Brightness(Neighbourhood):
     """All inputs move together, and each saturates at the ends of its range."""
 
-    @cached_property
     def _graph(self) -> tuple[Graph, Formula]:
+        """Not kept, since it holds a copy of the network's wiring for each point."""
         subject = self.goal.analysed
         graph = Graph(["brightness"], subject.element_type)
         builder, moved = graph.builder, (self.reach, graph.builder.inputs)
@@ -163,7 +163,7 @@ class Brightness(Neighbourhood):
         return graph, self.goal.violation(subject.output_terms(outputs.tolist()))
 
     def claim(self, size: Fraction) -> Claim:
-        graph, violation = self._graph
+        graph, violation = self._graph()
         shifts = graph.within([(-size, size)])
         return graph.claim(all_of([shifts, violation]), lambda shift: self.goal.is_broken(self.point(shift)))
 
