@@ -68,7 +68,8 @@ def recheck(
 
 def _recheck_one(item: tuple[Job, Result, bool], place: Workplace) -> Record:
     job, result, same_code = item
-    claim = f"Recorded as {result.record['outcome']} ({result.record['basis']})."
+    outcome = result.record["outcome"] if result.record["required"] else "measured"
+    claim = f"Recorded as {outcome} ({result.record['basis']})."
     try:
         confirmed, _ = confirm(job, result, place)
     except (EvidenceError, InputError) as error:

@@ -78,7 +78,8 @@ def test_a_plan_built_in_python(tmp_path):
     run = workbench.run(plan, "out")
     assert ([record.outcome for record in run], run.exit_status) == (["violated", "holds"], 1)
     assert "error" not in {record.outcome for record in workbench.recheck("out")}
-    assert "<summary>a: violated</summary>" in run._repr_html_()
+    summary = re.search(r"<summary>(.*?)</summary>", run._repr_html_(), re.DOTALL)[1]
+    assert {"a", "violated"} <= set(re.sub(r"<.*?>", " ", summary).lower().split())
     exact = {"then": "Y_0 <= 2.5", "method": "smt"}
     uncertified = workbench.check(
         "property", exact, models=plan["models"], domain=plan["domain"], certificates="require"

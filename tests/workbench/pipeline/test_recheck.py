@@ -227,7 +227,7 @@ def test_a_missing_optional_library_does_not_make_a_record_false(project, monkey
     requirement = "{id: R, text: T, attribution: {data: rows.csv, method: lime}}"
     project.write("plan.yaml", f"models: {{m: m.onnx}}\nrequirements: [{requirement}]")
     assert project.run() == 0
-    assert last_record(project).outcome == "holds"
+    assert last_record(project).reason.startswith("Recorded as measured (statistical). Computing it again gives")
     monkeypatch.setitem(sys.modules, "lime.lime_tabular", None)
     assert "pip install" in last_record(project).reason
     assert project.recheck() == 0
