@@ -4,12 +4,10 @@ import argparse
 import json
 import resource
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from reports.render import write_reports
+from reports.render import render_reports
 from tests.support.evidence import sample_evidence
 
 
@@ -26,13 +24,10 @@ def main() -> None:
         plot["series"][0]["label"] = f"series {index}"
         if (first := plot["series"][0])["kind"] in ("line", "bar"):
             first["y"] = (first["y"] * np.random.default_rng(index).uniform(0.9, 1, len(first["y"]))).tolist()
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "evidence.json").write_text(json.dumps(evidence))
-        start, busy = time.perf_counter(), time.process_time()
-        write_reports(evidence, folder)
-        seconds, busy = time.perf_counter() - start, time.process_time() - busy
-        size = (folder / "report.pdf").stat().st_size
+    record = json.dumps(evidence).encode()
+    start, busy = time.perf_counter(), time.process_time()
+    size = len(render_reports(evidence, record)["report.pdf"])
+    seconds, busy = time.perf_counter() - start, time.process_time() - busy
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
         f"{len(plots)} plots: {seconds:.2f} s ({busy:.2f} s of CPU), peak {memory:.0f} MB, PDF of {size / 1e6:.1f} MB"

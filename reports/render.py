@@ -1,21 +1,18 @@
-"""Writes every view of an evidence record."""
-
-from pathlib import Path
+"""Makes every view of an evidence record."""
 
 from reports.status import Json
 
 REPORT_FILES = ("junit.xml", "report.sarif", "summary.md", "report.html", "report.pdf")
 
 
-def write_reports(evidence: Json, folder: Path) -> None:
-    """Write the reports beside `folder/evidence.json`, which holds `evidence`. They name that file by its hash."""
+def render_reports(evidence: Json, record: bytes) -> dict[str, bytes]:
+    """By file name. `record` is the content of evidence.json, which the reports name by its hash."""
     from concurrent.futures import ThreadPoolExecutor
     from hashlib import sha256
 
     from reports.content.document import MOST_IN_FULL, compose
     from reports.pdf import prepare, typeset
 
-    record = (folder / "evidence.json").read_bytes()
     digest, abridged = sha256(record).hexdigest(), len(evidence["records"]) > MOST_IN_FULL
     printed = compose(evidence, digest, abridged=abridged)
     with ThreadPoolExecutor(1) as thread:
@@ -26,8 +23,10 @@ def write_reports(evidence: Json, folder: Path) -> None:
         from reports.markdown import render_markdown
         from reports.sarif import render_sarif
 
-        (folder / "junit.xml").write_bytes(render_junit(evidence))
-        (folder / "report.sarif").write_bytes(render_sarif(evidence))
-        (folder / "summary.md").write_bytes(render_markdown(evidence))
-        (folder / "report.html").write_bytes(render_html(compose(evidence, digest) if abridged else printed))
-        (folder / "report.pdf").write_bytes(pdf.result())
+        return {
+            "junit.xml": render_junit(evidence),
+            "report.sarif": render_sarif(evidence),
+            "summary.md": render_markdown(evidence),
+            "report.html": render_html(compose(evidence, digest) if abridged else printed),
+            "report.pdf": pdf.result(),
+        }

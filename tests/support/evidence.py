@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from analyses.evidence import Counterexample, Plot, Record, Series, Table
-from reports.render import write_reports
+from reports.render import render_reports
 
 WAIVER = {
     "reason": "The speed limiter keeps the car out of this corner of the domain.",
@@ -174,5 +174,6 @@ def sample_evidence(records=None, count=7, points=600):
 def write_bundle(evidence, folder):
     folder.mkdir(exist_ok=True)
     (folder / "evidence.json").write_text(json.dumps(evidence))
-    write_reports(evidence, folder)
+    for name, content in render_reports(evidence, (folder / "evidence.json").read_bytes()).items():
+        (folder / name).write_bytes(content)
     return folder

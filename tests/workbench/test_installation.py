@@ -48,6 +48,15 @@ def test_the_program_and_its_workers_beside_packages_of_the_same_names(project):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_runtime_keeps_no_telemetry(project, monkeypatch):
+    (home := project / "home").mkdir()
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    for name in ("HOME", "TMPDIR", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(home))
+    done = python("-m", "workbench", "inspect", "controller.onnx")
+    assert (done.returncode, list(home.iterdir())) == (0, []), done.stderr
+
+
 def test_a_demo_from_a_read_only_installation_leaves_inputs_that_can_be_changed(tmp_path, monkeypatch):
     (example := tmp_path / "installed/example").mkdir(parents=True)
     (example / "plan.yaml").touch(0o444)

@@ -1,7 +1,6 @@
 """Checks a plan of requirements and writes the evidence."""
 
 import re
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from analyses.evidence import Record
 from reports.attestation import ATTESTATION_FILE, envelope, key_id, load_private_key, statement
-from reports.render import REPORT_FILES, write_reports
+from reports.render import render_reports
 from specs.errors import InputError
 from specs.files import FilePath, sha256
 from workbench.executors.base import choose_executor
@@ -111,8 +110,5 @@ def _seal(evidence: Json, writer: BundleWriter, key: Ed25519PrivateKey | None) -
 
 
 def _views(evidence: Json) -> dict[str, bytes]:
-    """The record and its reports, made outside the bundle so that they enter it together."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, EVIDENCE_FILE).write_bytes(as_json(evidence))
-        write_reports(evidence, Path(scratch))
-        return {name: Path(scratch, name).read_bytes() for name in (EVIDENCE_FILE, *REPORT_FILES)}
+    record = as_json(evidence)
+    return {EVIDENCE_FILE: record, **render_reports(evidence, record)}

@@ -1,5 +1,6 @@
 """The evidence folder: which files are ours, and an order of writing that keeps a broken run from looking whole."""
 
+import errno
 import json
 import re
 import shutil
@@ -165,6 +166,10 @@ class BundleWriter:
                 self.hashes[name] = file_sha256(partial)
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 partial.replace(self.folder / name)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # it names no file, or the one that was being read
+                error.filename = self.folder
+            raise
         finally:
             partial.unlink(missing_ok=True)
 

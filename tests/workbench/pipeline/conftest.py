@@ -48,11 +48,10 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    def write_reports(evidence, folder):
-        for name in REPORT_FILES:
-            (folder / name).write_text(evidence["decision"]["outcome"])
+    def render_reports(evidence, _):
+        return dict.fromkeys(REPORT_FILES, evidence["decision"]["outcome"].encode())
 
     monkeypatch.setitem(KINDS, "scripted", scripted.__name__)
-    monkeypatch.setattr("workbench.api.run.write_reports", write_reports)  # the real ones are in test_end_to_end.py
+    monkeypatch.setattr("workbench.api.run.render_reports", render_reports)  # the real ones are in test_end_to_end.py
     (tmp_path / "project").mkdir()
     return Project(tmp_path / "project")
