@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from analyses.formal.kernels import native
-from analyses.formal.kernels.layout import STUCK, BoxJob, Bytes, Ints, Reals
+from analyses.formal.kernels.layout import FEEDS_CURVE, FEEDS_RELU, STUCK, BoxJob, Bytes, Ints, Reals
 from analyses.formal.lending import LOAN_BYTES, Loan, wait_for_loans
 from analyses.formal.target import Target
 from analyses.formal.transcript import Transcript
@@ -22,7 +22,7 @@ LONGEST_DIVE = 256
 DIVES_A_TURN = 16
 DEPTH_PER_INPUT = 64
 STUCK_LIMIT = 32  # boxes that can be neither closed nor split, to pass over in the hunt for a violation
-NEURONS_A_CHECK_SHARE = 1 << 25  # a few seconds of the checker's time
+WORK_A_CHECK_SHARE = 1 << 29  # a few seconds of the checker's time
 
 _State = tuple[Reals, Bytes, int, float]  # bounds, open cases, depth, share
 
@@ -82,7 +82,10 @@ class BoxSearch:
 
     @property
     def check_shares(self) -> int:
-        return self._visited * self._target.graph.size // NEURONS_A_CHECK_SHARE
+        """Each box takes a pass for every operand of a curve, and for about an eighth of those of ReLUs."""
+        role = self._target.role
+        passes = 1 + np.count_nonzero(role >= FEEDS_CURVE) + np.count_nonzero(role == FEEDS_RELU) // 8
+        return int(self._visited * int(passes) * len(role) // WORK_A_CHECK_SHARE)
 
     def bound_once(self) -> None:
         self._search(self._jobs[0], 1, 1)

@@ -30,6 +30,7 @@ BOXES_FIRST = 16
 ONLY_NEURONS = 64  # past this many
 CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than trying to falsify first
 FALSIFYING_SHARE = 0.08
+STALLED = 4  # a search has stalled when it has run this many times as long as at its last gain
 ROUND_AS_SUBPROBLEMS = 100
 REGIONS_AT_ONCE = 8
 THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each has its own working memory
@@ -146,6 +147,7 @@ class _Run:
             self._falsify_if_due(falsifier)
         search = next(iter(searches))
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
+        gained_at = dict(spent)
         while not (proof := next((each for each in searches if each.proved), None)):
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
@@ -157,12 +159,18 @@ class _Run:
                     target.offer(falsifier.best)  # rounding alone may make it a violation
                 return None
             self._falsify_if_due(falsifier, search.worst_input if isinstance(search, NeuronSearch) else None)
-            claims = {each: searches[each] + each.share for each in active}
+            # One easy split can prove half. That earns no time once the search has stalled and been overtaken.
+            best = max(each.share for each in active)
+            earning = [each for each in active if each.share == best or spent[each] <= STALLED * gained_at[each]]
+            claims = {each: searches[each] + each.share * (each in earning) for each in active}
             if self._lender:
                 self._lender.lend(max(claims, key=claims.__getitem__), target)
             search = min(active, key=lambda each: spent[each] / claims[each])
             self._method = search.method
+            before = search.share
             spent[search] += self._turn(search.advance)
+            if search.share > before:
+                gained_at[search] = spent[search]
             yield True
             if self._lender:
                 self._lender.collect()
