@@ -90,6 +90,7 @@ def console() -> None:
     atexit.register(leave)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no failure
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every package's metadata
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         status[0] = main()
