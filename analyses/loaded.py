@@ -31,10 +31,15 @@ class LoadedModel:
 
         declared = context.model(name)
         onnx = load_model(declared.source)
+        cls._vet(onnx)
         quantities = declared.inputs(onnx.input_count), declared.outputs(onnx.output_count)
         classes = declared.classes or list(map(str, onnx.class_labels)) or None
         tensors, arithmetic = list(onnx.output_names), context.options.arithmetic
         return cls(declared.name, onnx, tensors, *quantities, declared.scores, classes, arithmetic)
+
+    @staticmethod
+    def _vet(onnx: "Model") -> None:
+        """The place to refuse a model before onnxruntime loads it."""
 
     @cached_property
     def tensor_network(self) -> Network:

@@ -124,6 +124,10 @@ def condition(then: str) -> bytes:
     return f"domain: {{X_0: [0, 1]}}\nthen: {then}".encode()
 
 
+def heavy_plan() -> Files:
+    return {"model.onnx": perceptron(MAX_WEIGHTS), "plan.yaml": plan("domain: {X: [0, 1]}, range: {at_most: 2}")}
+
+
 def closed_loop(steps: int) -> bytes:
     return plan(f"closed_loop: {{next: {{X_0: Y_0}}, initial: {{X_0: [0, 1]}}, safe: X_0 < 2, steps: {steps}}}")
 
@@ -221,6 +225,9 @@ def proofs(size: int) -> Files:
 COMMON: Files = {
     "model.onnx": dense_model([([[1.0]], [0.0])]).SerializeToString(),
     "spec.vnnlib": spec("(>= Y_0 1e9)"),
+    "tensors.vnnlib": b"(vnnlib-version <2.0>) (declare-network f (declare-input X float32 [1,1]) "
+    b"(declare-output Y float32 [1,1])) (assert (<= 0.0 X[0,0])) (assert (<= X[0,0] 1.0)) (assert (>= Y[0,0] 9.0))",
+    "spec.yaml": condition("Y_0 < 2"),
     "run.csv": trace(100),
 }
 MODEL, SPEC, YAML = "verify past.onnx spec.vnnlib", "verify model.onnx past.vnnlib", "verify model.onnx past.yaml"
@@ -240,6 +247,15 @@ MODELS = {
         MODEL, "50,000 layers", lambda: loop_model(1000, builder.MAX_LAYERS // 1000 + 1).SerializeToString()
     ),
     "weights": Case(MODEL, "100,000,000 weights", lambda: perceptron(MAX_WEIGHTS)),
+    **{
+        f"weights, {route}": Case(command, "100,000,000 weights", lambda: perceptron(MAX_WEIGHTS))
+        for route, command in {
+            "VNN-LIB 2.0": "verify past.onnx tensors.vnnlib",
+            "YAML spec": "verify past.onnx spec.yaml",
+            "bounds": "bounds past.onnx spec.vnnlib",
+        }.items()
+    },
+    "weights, plan": Case("run plan.yaml", "100,000,000 weights", heavy_plan, timed=False),  # it also writes evidence
     "operands of one tensor": Case(MODEL, "50,000,000 values", lambda: widened(builder.MAX_OPERANDS + 1)),
     "operands of a convolution": Case(MODEL, "50,000,000 operands", lambda: convolution(builder.MAX_OPERANDS)),
     "steps": Case(MODEL, "2,000 steps", lambda: loop_model(MAX_STEPS + 1).SerializeToString()),

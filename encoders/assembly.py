@@ -83,6 +83,12 @@ class Assembly:
             values.append(values[left] * values[right])
         return np.column_stack(values[self.input_count :])
 
+    def with_whole_numbers(self, points: Floats) -> Floats:
+        points = points.copy()
+        for part in self.parts:
+            points[:, part.inputs] = part.model.with_whole_numbers(points[:, part.inputs])
+        return points
+
     def replay(self, point: Floats) -> list[float | Fraction]:
         outputs = [part.model.replay(point[part.inputs], part.tensors) for part in self.parts]
         values = np.concatenate([point, *outputs]).tolist()
@@ -128,6 +134,8 @@ def _bind(network: DeclaredNetwork, declared: Tensors, models: Mapping[str, Mode
     while original.equal_to:
         original = declared.networks[original.equal_to]
     model = models[original.name]
+    nodes = [tensor.node for tensor in network.having("hidden", "output")]
+    model.check_size(list(filter(None, nodes)) if all(nodes) else model.output_names)
     try:
         ports = dict(_ports(network, model))
         for tensor, port in ports.items():

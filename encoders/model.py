@@ -93,6 +93,19 @@ class Model:
         return min(types, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float64)).type
 
     @property
+    def takes_integers(self) -> bool:
+        return any(port.dtype.kind != "f" for port in self.inputs)
+
+    def with_whole_numbers(self, rows: Floats) -> Floats:
+        """The nearest rows that integer inputs can hold. A run would truncate any others, or wrap them around."""
+        columns = np.split(rows, np.cumsum([port.size for port in self.inputs])[:-1], axis=1)
+        for index, port in enumerate(self.inputs):
+            if port.dtype.kind in "iub":
+                ends = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
+                columns[index] = np.clip(np.rint(columns[index]), *ends)
+        return np.hstack(columns)
+
+    @property
     def operators(self) -> Counter[str]:
         return Counter(node.op_type for node in self.outline.graph.node)
 

@@ -36,6 +36,10 @@ class _Limit(NamedTuple):
 Box = dict[int, _Limit]
 
 
+class UnboundedInput(InputError):
+    """How to bound it depends on the kind of spec."""
+
+
 def to_query(
     violation: Formula, input_count: int, output_count: int, name: Callable[[int], str] = "X_{}".format
 ) -> Query:
@@ -131,7 +135,7 @@ def _region(box: Box, cases: list[Case], input_count: int, name: Callable[[int],
         return None
     if len(box) < 2 * input_count:
         side = next(side for side in range(2 * input_count) if side not in box)
-        raise InputError(f"input {name(side // 2)} has no {'upper' if side % 2 else 'lower'} bound")
+        raise UnboundedInput(f"input {name(side // 2)} has no {'upper' if side % 2 else 'lower'} bound")
     open_sides = tuple(limit.row() for limit in strict) if len(strict) <= MAX_STRICT_BOUNDS else ()
     return Region(
         tuple([limit.value for limit in lower if limit]),

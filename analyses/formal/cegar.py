@@ -4,6 +4,7 @@ Each group of ReLU neurons becomes two: one that is at least as large as any of 
 So the small network's outputs enclose the real ones, and a proof on it is a proof on the original.
 """
 
+import math
 import time
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -24,7 +25,7 @@ METHOD = "abstraction refinement"
 MOST_WEIGHTS = 20_000_000
 OWN_ERROR = 2.0**-30  # of a neuron's magnitude: far more than building the small network in float64 can lose
 SPLIT_SHARE = 0.25  # of the groups, after each spurious counterexample
-ROUND_SHARE = 0.1  # of the time, for one abstraction
+ROUND_SHARE = 0.1  # of the budget or else the time, for one abstraction
 
 
 @dataclass
@@ -163,26 +164,28 @@ def refine(stages: list[Stage], real: Floats, merged: list[Floats]) -> None:
 
 
 def _decide_region(network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
-    (region,), deadline = query.regions, time.monotonic() + options.timeout
+    (region,), start = query.regions, time.monotonic()
     least, most = neuron_bounds(network, region.lower, region.upper, options.arithmetic, optimise=False)
     stages = chain_of(network, least, most, options) if np.isfinite([least, most]).all() else None
     if stages is None:
         return Explained("undecided", note="merging neurons needs a chain of affine and ReLU layers; use --method auto")
     relaxed, subproblems = _relaxed(region, query), 0
     total = sum(len(stage.neurons) for stage in stages if stage.relu)
-    while (
-        size := 2 * sum(len(stage.groups) for stage in stages if stage.relu)
-    ) < total and time.monotonic() < deadline:
+    while (size := 2 * sum(len(stage.groups) for stage in stages if stage.relu)) < total:
+        left = options.after(time.monotonic() - start, subproblems)
+        if not left.timeout or left.budget == 0:
+            break
         small, uppers = abstraction(network, stages, least[network.inputs])
 
         def breaks_abstraction(point: Floats, small: Network = small) -> bool:
             values = [*point.tolist(), *output_values(small, point[None])[0].tolist()]
             return any(all(is_met(row, values) for row in case) for case in relaxed.regions[0].cases)
 
-        seconds = min(ROUND_SHARE * options.timeout, deadline - time.monotonic())
-        found = engine.decide(
-            small, relaxed, breaks_abstraction, replace(options, timeout=seconds, certify=False, progress=None)
-        )
+        if options.budget is None:
+            left = replace(left, timeout=min(ROUND_SHARE * options.timeout, left.timeout))
+        else:
+            left = replace(left, budget=min(math.ceil(ROUND_SHARE * options.budget), options.budget - subproblems))
+        found = engine.decide(small, relaxed, breaks_abstraction, replace(left, certify=False, progress=None))
         subproblems += found.subproblems
         method = f"{METHOD} ({size} of {total} neurons)"
         if found.status == "holds":
@@ -195,18 +198,17 @@ def _decide_region(network: Network, query: Query, confirm: Confirm, options: Op
         merged = neuron_values(small, point[None])[0]
         refine(stages, neuron_values(network, point[None])[0], [merged[upper] for upper in uppers])
     # An abstraction that is no smaller than the network has nothing left to offer.
-    found = engine.decide(
-        network, query, confirm, replace(options, timeout=max(deadline - time.monotonic(), 0), certify=False)
-    )
+    left = options.after(time.monotonic() - start, subproblems)
+    found = engine.decide(network, query, confirm, replace(left, certify=False))
     method = f"{METHOD} (back to all {total} neurons)"
     return Explained(found.status, method, found.counterexample, found.proved_share, subproblems + found.subproblems)
 
 
 def decide(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """A proof on merged neurons has no certificate."""
-    deadline, answers = time.monotonic() + options.timeout, []
+    start, answers = time.monotonic(), list[Explained]()
     for region in query.regions:
-        own = replace(options, timeout=deadline - time.monotonic())
+        own = options.after(time.monotonic() - start, sum(answer.subproblems for answer in answers))
         answers.append(_decide_region(network, replace(query, regions=(region,)), confirm, own))
         if answers[-1].status in ("violated", "timeout"):
             break

@@ -1,7 +1,7 @@
 """What the engine is asked, and what it answers."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from encoders.network import Arithmetic, Floats
@@ -40,6 +40,11 @@ class Options:
     seed: int = 0
     progress: Callable[[float], None] | None = None  # told the share proved so far
     cluster: Cluster | None = None  # whose idle workers may help with a hard proof
+
+    def after(self, seconds: float, subproblems: int) -> "Options":
+        """With what is left of the time and the budget."""
+        budget = None if self.budget is None else max(self.budget - subproblems, 0)
+        return replace(self, timeout=max(self.timeout - seconds, 0), budget=budget)
 
 
 @dataclass

@@ -53,7 +53,7 @@ def _auto(network: Network, query: Query, confirm: Confirm, options: Options) ->
     decision = decide(network, query, confirm, options)
     if decision.status != "undecided":
         return decision
-    exact = _smt(network, query, confirm, replace(options, timeout=options.timeout - (time.monotonic() - start)))
+    exact = _smt(network, query, confirm, options.after(time.monotonic() - start, decision.subproblems))
     share = max(decision.proved_share, exact.proved_share)
     return replace(exact, proved_share=share, subproblems=decision.subproblems + exact.subproblems)
 

@@ -1,13 +1,13 @@
 """Matches the names in a domain with the models' inputs."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from specs.errors import InputError, suggest
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
-from specs.plan.settings import BaseSettings, files_in
+from specs.plan.settings import BaseSettings, File, files_in
 
 _UNNAMED = re.compile(r"X(_\d+)?")
 
@@ -41,6 +41,22 @@ def stray_ranges(
         if name not in states and (misspelt or not reads_tables):
             hint = suggest(name, [*sorted(inputs), *(["X", "X_0", "X_1"] if unnamed else [])])
             yield places.error(f"'{name}' is no model's input; {hint}", "domain", name)
+
+
+def beyond_last_input(
+    domain: Iterable[str],
+    models: Collection[ModelDeclaration],
+    checks: Sequence[BaseSettings],
+    input_count: Callable[[File], float],
+) -> Iterator[tuple[str, str]]:
+    """Each name such as `X_2` that `stray_ranges` lets pass but no model has, and the cause. This opens the models."""
+    named = {name for model in models for name in _input_names(model)}
+    numbered = [name for name in domain if _UNNAMED.fullmatch(name) and name not in ("X", "X_0", *named)]
+    if numbered and (count := max((input_count(model.path) for model in models if not model.inputs), default=0)):
+        states = {name for check in checks for name in _keys(check.model_dump(mode="json"))}
+        for name in numbered:
+            if name not in states and int(name[2:]) >= count:
+                yield name, f"'{name}' is no model's input; they are numbered from X_0 to X_{count - 1}"
 
 
 def _bare(name: str) -> str:

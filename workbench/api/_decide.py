@@ -59,7 +59,7 @@ def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, m
     if isinstance(network, Network):
         decision = solve(network, query, replay, method, options)
     else:
-        decision = blackbox.falsify(assembly.run, query, replay, assembly.element_type, options, network)
+        decision = blackbox.falsify(network, query, replay, options)
     if decision.counterexample is not None:
         replay(decision.counterexample)  # several threads may have found one; the record shows the one decided on
 
@@ -74,13 +74,11 @@ def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, m
     return Answer(record, problem, decision)
 
 
-def _lowered(problem: Problem, options: Options) -> tuple[Network, float] | tuple[str, None]:
-    """The network and its gap to onnxruntime or, for a kind of model that can only be falsified, the reason."""
+def _lowered(problem: Problem, options: Options) -> tuple[Network, float] | tuple[blackbox.BlackBox, None]:
+    """A model that is refused as it is may be taken once what is constant on the region is frozen."""
     try:
-        return problem.checked_network()
-    except UnsupportedModel as error:
-        if kind := blackbox.opaque_kind({name for part in problem.assembly.parts for name in part.model.operators}):
-            return f"nothing can be proved about {kind} ({error.place or error.cause})", None
+        return blackbox.network_or_black_box(problem)
+    except UnsupportedModel:
         if options.certify or not problem.query.regions:  # a certificate's checker takes the model as it is
             raise
     lower, upper = map(np.array, hull(problem.query))

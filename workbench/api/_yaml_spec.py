@@ -16,6 +16,7 @@ from analyses.formal.decision import Options
 from analyses.kinds import KINDS, kind_module
 from analyses.proofs import certificate
 from encoders.model import load_model
+from encoders.network import Network
 from encoders.problem import Models
 from specs.errors import EvidenceError
 from specs.files import FilePath, file_sha256, read_bytes, sha256
@@ -23,10 +24,11 @@ from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_y
 from specs.plan.domain import stray_ranges
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
+from specs.plan.settings import File
 from workbench.api._question import Question
 from workbench.executors.base import local_map
 from workbench.pipeline.certificate_rule import with_certificate_rule
-from workbench.pipeline.plan import Check, check_of
+from workbench.pipeline.plan import Check, check_of, require_numbered_inputs
 
 MODEL = "model"  # the name of the model that the caller gives
 WORST_FIRST = ("error", "violated", "inconclusive", "holds")
@@ -39,9 +41,15 @@ class _Context(Context):
     def engine_options(self, **changes: Any) -> Options:
         return super().engine_options(**self.search | changes)
 
+    def sources(self, files: Sequence[File]) -> dict[str, Any]:
+        """The caller's path of a model is kept as typed, since it does not start from the spec's folder."""
+        self.used |= {file.name: file.content for file in files if isinstance(file.content, Path)}
+        return super().sources(files)
+
 
 @dataclass
 class YamlSpec:
+    plan: Plan
     checks: list[Check]
     places: Places
     hashes: dict[str, str]
@@ -64,7 +72,11 @@ class YamlSpec:
         settings = [check.settings for check in checks]
         if errors := list(stray_ranges(plan.domain, plan.models.values(), settings, places)):
             raise combined(errors)
-        return cls(checks, places, {Path(path).name: sha256(content)})
+        return cls(plan, checks, places, {Path(path).name: sha256(content)})
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.places.file or "").parent
 
     def context(self, check: Check, options: Mapping[str, Any], search: Mapping[str, Any]) -> Context:
         return _Context(
@@ -73,7 +85,7 @@ class YamlSpec:
             check.options.model_copy(update=options),
             threads=search.get("threads"),
             map=local_map(search.get("threads")),
-            folder=Path(self.places.file or "").parent,
+            folder=self.folder,
             places=self.places,
             keys=(*check.keys, check.kind),
             search=dict(search),
@@ -106,7 +118,7 @@ def _bind(data: dict[str, Any], models: Models, places: Places) -> None:
         if name not in declared:
             cause = f"the spec has no model '{name}'; say which one is meant with --network NAME=MODEL.onnx"
             raise places.error(cause, "models")
-        path = Path(source).absolute() if isinstance(source, str | Path) else source
+        path = File(str(source), Path(source)) if isinstance(source, str | Path) else source
         declared[name] = {**(declared[name] if isinstance(declared[name], dict) else {}), "path": path}
 
 
@@ -126,6 +138,7 @@ def _rank(record: Record) -> tuple[bool, int]:
 def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
     """Options that the caller left at their defaults give way to the spec's own."""
     spec = YamlSpec.read(models, path)
+    require_numbered_inputs(spec.plan, spec.checks, spec.places, lambda file: file.content or spec.folder / file.name)
     given = {name: getattr(options, name) for name in ("timeout", "budget", "seed")}
     asked = {name: value for name, value in given.items() if value != getattr(Options, name)}
     asked |= {"arithmetic": arithmetic} if arithmetic else {}
@@ -151,6 +164,7 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
     if not worst.counterexample or check.kind == "closed_loop":  # a path is not one input of the model
         return YamlAnswer(worst, None, None, _certificate(spec, answers) if worst.basis == "certified" else None)
     subject = Subject.of(context, getattr(check.settings, "model", None))
+    subject.allow_black_box()
     inputs = np.array(worst.counterexample.inputs)
     inputs = (inputs if check.kind == "vnnlib" else subject.inputs.to_tensor(inputs)).astype(subject.element_type)
     found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist(), "tensor")
@@ -212,4 +226,5 @@ def yaml_question(models: Models, path: FilePath, arithmetic: str | None, *, pre
     if not claim.query.regions:
         raise spec.places.error("the input region is empty, so the property is vacuous")
     hashes = subject.onnx.hashes | spec.hashes
+    assert isinstance(claim.network, Network)  # a black box has not been allowed
     return Question(claim.network, claim.query, subject.arithmetic, list(subject.outputs.names), hashes)

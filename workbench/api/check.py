@@ -8,12 +8,13 @@ from analyses.evidence import Record
 from analyses.kinds import kind_module
 from specs.files import file_sha256
 from specs.plan.document import Places, combined, validate
-from specs.plan.domain import stray_ranges
+from specs.plan.domain import beyond_last_input, stray_ranges
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
 from workbench.executors.base import local_map
 from workbench.pipeline.certificate_rule import with_certificate_rule
+from workbench.pipeline.plan import input_count
 
 
 class _Surroundings(BaseSettings):
@@ -42,6 +43,10 @@ def check(
     asked = validate(module.Settings, dict(settings), Places(), kind)
     if errors := list(stray_ranges(plan.domain, plan.models.values(), [asked], Places())):
         raise combined(errors)
+    for name, cause in beyond_last_input(
+        plan.domain, plan.models.values(), [asked], lambda file: input_count(file.content or file.name)
+    ):
+        raise Places().error(cause, "domain", name)
     record: Record = module.check(asked, context)
     record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
     return with_certificate_rule(record, plan.options)

@@ -20,7 +20,7 @@ from workbench.pipeline.cache import Cache, default_folder
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, to_record
 from workbench.pipeline.inputs import collect
 from workbench.pipeline.jobs import failure
-from workbench.pipeline.plan import PlanSource, load_plan
+from workbench.pipeline.plan import PlanSource, load_plan, require_numbered_inputs
 from workbench.pipeline.runner import Progress, Runner
 
 
@@ -67,6 +67,7 @@ def run(
     try:
         private_key = None if key is None else load_private_key(key)
         executor, loaded = choose_executor(jobs, scheduler), load_plan(plan)
+        require_numbered_inputs(loaded.plan, loaded.checks, loaded.places, loaded.source)
         inputs = collect(loaded, writer)
         store = Cache(default_folder() if cache is True else cache, inputs, created) if cache else None
         results = Runner(executor, store, allow_code, progress).results(loaded, inputs, writer.folder)

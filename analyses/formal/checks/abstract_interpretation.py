@@ -94,7 +94,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
         graph, scope = model_graph(subject)
         named = list(zip(subject.outputs.names, ranges, strict=True))
         escapes = any_of(outside(scope[name], *map(Fraction, ends)) for name, ends in named)
-        answer = prover.prove("ranges", graph.claim(all_of([graph.within(box), escapes])), seconds=CERTIFYING_SECONDS)
+        claim = graph.claim(all_of([graph.within(box), escapes]))
+        answer = prover.prove("ranges", claim, seconds=prover.time_for(CERTIFYING_SECONDS))
         if answer.witness:
             raise EvidenceError("an input was found whose outputs leave the computed ranges")
         answer = answer if answer.status == "holds" else prover.accept("ranges", "linear bounds")

@@ -29,7 +29,8 @@ Piece = Sequence[Neighbourhood]
 
 def suits_bulk(around: Neighbourhood) -> bool:
     """Under a change of brightness, each point has a network of its own."""
-    return not isinstance(around, Brightness) and around.goal.analysed.network.size <= LARGEST_NETWORK
+    subject = around.goal.analysed
+    return not (isinstance(around, Brightness) or subject.opaque) and subject.network.size <= LARGEST_NETWORK
 
 
 def joint_name(what: str, piece: Piece) -> str:
@@ -70,8 +71,9 @@ def _prove_piece(limit: float, prover: Prover, piece: Piece) -> None:
     sizes = prover.note(_name(piece), lambda: _proposed_sizes(subject, piece, limit))
     prover.spend(time.monotonic() - start)
     if any(sizes):
-        # The budget is one point's. These need about one subproblem each.
-        prover.prove(_name(piece), joint_claim(piece, sizes), budget=None, falsify=False, cluster=None)
+        prover.prove(
+            _name(piece), joint_claim(piece, sizes), budget=prover.budget_for(len(piece)), falsify=False, cluster=None
+        )
 
 
 def _proposed_sizes(subject: Subject, piece: Piece, limit: float) -> list[float]:

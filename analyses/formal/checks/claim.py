@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from analyses.formal.blackbox import BlackBox
 from encoders.evaluate import output_values
 from encoders.network import Floats, Network
 from specs.expressions.numeric import FUNCTIONS
@@ -26,7 +27,7 @@ class Claim:
     one is a lemma: it may help to prove the requirement, but a point that breaks it refutes nothing.
     """
 
-    network: Network
+    network: Network | BlackBox
     query: Query
     is_violation: Callable[[Witness], bool] | None = None
 
@@ -45,6 +46,7 @@ class Claim:
         regions = [region for region in self.query.regions if _clamped(witness, region) == witness]
         if self.is_violation:
             return bool(regions) and self.is_violation(witness)
+        assert isinstance(self.network, Network)  # a black box proves no lemma
         point = [*witness, *output_values(self.network, np.array([witness], dtype=float))[0].tolist()]
         return any(all(is_met(row, point) for row in case) for region in regions for case in region.cases)
 

@@ -102,7 +102,8 @@ class Classifier:
         while node and node.op_type in ("Identity", "ZipMap"):
             node = producers.get(node.input[0])
         plain = len(subject.tensors) == 1 and self.sign == 1 and self.threshold is None and subject.scores
-        if self.through_softmax or not (plain and node and node.op_type == "Softmax" and node.input[0] in producers):
+        whole = self.through_softmax or subject.opaque
+        if whole or not (plain and node and node.op_type == "Softmax" and node.input[0] in producers):
             return subject
         along_classes = all(each.i in (1, -1) for each in node.attribute if each.name == "axis")
         if not along_classes or subject.onnx.port(node.input[0]).shape != (1, len(subject.outputs)):

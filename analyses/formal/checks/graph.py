@@ -14,8 +14,9 @@ from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.slopes import step
 from analyses.formal.checks.subject import STORED, Box, Subject, may_be_undefined
 from encoders.builder import NetworkBuilder
+from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, ZERO, Error, Network, Neurons
+from encoders.network import EXACT, ZERO, Error, Floats, Network, Neurons
 from encoders.prune import GUARD
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
@@ -31,8 +32,8 @@ from specs.expressions.tree import (
     walk,
 )
 from specs.formula import CONSTANT, Formula, Linear, all_of, any_of, compare, renumbered, variables, weighted_sum
-from specs.query import Row
-from specs.reduction import to_query
+from specs.query import Query, Row
+from specs.reduction import UnboundedInput, to_query
 
 NAME = "requirement"
 HIGHEST_POWER = 64
@@ -310,14 +311,33 @@ class Graph:
         self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None, first: Sequence[Linear] = ()
     ) -> Claim:
         """The claim that no input meets `violation`. The network's outputs start with `first`."""
+        network, query = self._question(violation, first, len(self.inputs))
+        return Claim(network, query, is_violation)
+
+    def black_box_claim(self, subject: Subject, violation: Formula, is_violation: Callable[[Witness], bool]) -> Claim:
+        """The same for an opaque model, whose outputs are the graph's last inputs."""
+        network, query = self._question(violation, (), len(subject.inputs))
+
+        def run(points: Floats) -> Floats:
+            outputs = subject.run(points)
+            return np.hstack([outputs, output_values(network, np.hstack([points, outputs]))])
+
+        return Claim(subject.black_box(run), query, is_violation)
+
+    def _question(self, violation: Formula, first: Sequence[Linear], searched: int) -> tuple[Network, Query]:
+        """The query's inputs are the first `searched` of the graph's."""
         count = len(self.inputs)
         used = sorted(neuron for neuron in variables(violation) if neuron > count)
         outputs = [*self.neurons(first).tolist(), *used] or [ZERO]
         numbers = list(range(-1, self.builder.size - 1))
         for position, neuron in enumerate(used, len(first)):
             numbers[neuron] = count + position
-        query = to_query(renumbered(violation, numbers), count, len(outputs), lambda index: f"'{self.names[index]}'")
-        return Claim(self._build(outputs), query, is_violation)
+        others = count - searched + len(outputs)
+        try:
+            query = to_query(renumbered(violation, numbers), searched, others, lambda index: f"'{self.names[index]}'")
+        except UnboundedInput as error:
+            raise InputError(f"{error.cause}; give it a range in `domain`") from None
+        return self._build(outputs), query
 
 
 def _cases(condition: Expression, negate: bool, atoms: Atoms) -> list[Formula]:
@@ -344,6 +364,7 @@ def model_graph(subject: Subject, *, rounding: bool = False) -> tuple[Graph, dic
     """
     for name in set(subject.inputs.names).intersection(subject.outputs.names):
         raise InputError(f"'{name}' is both an input and an output of model '{subject.name}'; give it another name")
-    graph = Graph(subject.inputs.names, subject.element_type)
-    terms = graph.inputs + graph.apply(subject, graph.inputs, None if rounding else subject.network)
-    return graph, dict(zip(subject.inputs.names + subject.outputs.names, terms, strict=True))
+    known = subject.inputs.names + subject.outputs.names
+    graph = Graph(known if subject.opaque else subject.inputs.names, subject.element_type)
+    outputs = [] if subject.opaque else graph.apply(subject, graph.inputs, None if rounding else subject.network)
+    return graph, dict(zip(known, graph.inputs + outputs, strict=True))

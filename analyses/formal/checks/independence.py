@@ -14,7 +14,7 @@ from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier, DecisionSettings
 from analyses.formal.checks.graph import constant, model_graph, not_finite, term_of
-from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
+from analyses.formal.checks.kind import EXAMPLE, entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.pairs import Amount, Amounts, Pair, amounts
 from analyses.formal.checks.property import PREMISE_SECONDS
 from analyses.formal.checks.prover import Answer, Prover
@@ -72,7 +72,7 @@ def _ever_leads(pair: Pair, classifier: Classifier, margin: Fraction, suspects: 
         lambda witness: pair.admits(witness) and _lead(classifier, pair.outputs(witness)[0]) >= margin,
     )
     prover.grant(PREMISE_SECONDS)
-    return prover.prove("example of a lead", claim, suspects=suspects, method="auto").status == "violated"
+    return prover.prove(f"{EXAMPLE} a lead", claim, suspects=suspects, method="auto").status == "violated"
 
 
 def _decision_claim(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:

@@ -19,6 +19,7 @@ from specs.expressions.tree import Expression
 from specs.plan.settings import BaseSettings, Stricter
 
 MODEL_CHECKING = "7.2.3.4"
+EXAMPLE = "example of"  # starts the name of a claim whose witness meets a premise, and refutes nothing
 # Another processor may sum in another order, so figures from the runtime agree only so far.
 RECHECK_TOLERANCE = 1e-3
 
@@ -87,10 +88,14 @@ def _agree(recorded: Sequence[float], found: Sequence[float]) -> bool:
 
 
 def _confirmed(prover: Prover) -> list[str]:
-    counts = Counter((answer.status, answer.decision.certificate is not None) for answer in prover.answers.values())
+    counts = Counter(
+        ("example" if name.startswith(EXAMPLE) and each.witness else each.status, each.decision.certificate is not None)
+        for name, each in prover.answers.items()
+    )
     sentences = {
         ("holds", True): "certificates checked",
         ("violated", False): "counterexamples replayed",
+        ("example", False): "examples replayed, which show that it is not vacuous",
         ("holds", False): "proofs without a certificate, which cannot be rechecked",
     }
     return [f"{what}: {counts[key]}" for key, what in sentences.items() if counts[key]]

@@ -16,6 +16,7 @@ from analyses.formal.checks.subject import STORED, Subject, Values
 from analyses.formal.packing import directed
 from analyses.model import Quantities
 from encoders.network import ZERO, Floats
+from specs.errors import InputError
 from specs.formula import Formula, Linear, all_of, any_of
 from specs.plan.models import Domain
 from specs.query import Query, Region, Row
@@ -124,7 +125,8 @@ class Neighbourhood:
     def claim(self, size: Fraction) -> Claim:
         subject = self.goal.analysed
         query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
-        return Claim(subject.network, query, self.goal.is_broken)
+        network = subject.black_box(subject.run_to_tensor) if subject.opaque else subject.network
+        return Claim(network, query, self.goal.is_broken)
 
     def origin(self) -> Floats:
         """The centre, as the claim's inputs."""
@@ -163,15 +165,27 @@ class Brightness(Neighbourhood):
         return graph, self.goal.violation(subject.output_terms(outputs.tolist()))
 
     def claim(self, size: Fraction) -> Claim:
+        def is_violation(shift: Witness) -> bool:
+            return self.goal.is_broken(self.point(shift))
+
+        if (subject := self.goal.analysed).opaque:
+            if subject.onnx.takes_integers:
+                raise InputError(f"`brightness` needs floating-point inputs, but '{subject.name}' takes integers")
+            rows = _rows(self.goal.violation(subject.output_terms(range(1, 1 + len(subject.outputs)))))
+            query = Query(1, len(subject.outputs), (Region((-size,), (size,), tuple((row,) for row in rows)),))
+            network = subject.black_box(lambda shifts: subject.run_to_tensor(self._shifted(shifts)))
+            return Claim(network, query, is_violation)
         graph, violation = self._graph()
-        shifts = graph.within([(-size, size)])
-        return graph.claim(all_of([shifts, violation]), lambda shift: self.goal.is_broken(self.point(shift)))
+        return graph.claim(all_of([graph.within([(-size, size)]), violation]), is_violation)
+
+    def _shifted(self, shifts: Floats | float) -> Floats:
+        return np.clip(self.centre + shifts * self.reach, *self.limits)
 
     def origin(self) -> Floats:
         return np.zeros(1)
 
     def point(self, witness: Witness) -> Floats:
-        return np.clip(self.centre + float(witness[0]) * self.reach, *self.limits)
+        return self._shifted(float(witness[0]))
 
     def size_of(self, witness: Witness) -> float:
         return abs(float(witness[0]))

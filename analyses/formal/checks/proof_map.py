@@ -1,6 +1,7 @@
 """Where in the domain a claim is proved, for a requirement that fails or runs out of time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from analyses.evidence import Cell, Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.graph import rows_network
 from analyses.formal.checks.subject import Box, Subject, float_box, label
-from encoders.network import Floats
+from encoders.network import Floats, Network
+from specs.query import Region
 
 WORK = 4e9  # boxes times the square of the network's size, which is about two seconds
 MOST_BOXES = 60_000
@@ -30,10 +32,9 @@ class Cells:
 class _Judge:
     """Classifies boxes by sound bounds on each row of the query."""
 
-    def __init__(self, claim: Claim, subject: Subject) -> None:
+    def __init__(self, network: Network, regions: Sequence[Region], subject: Subject) -> None:
         from analyses.formal.bounds import Bounder
 
-        network, regions = claim.network, claim.query.regions
         rows = list(dict.fromkeys(row for region in regions for case in region.cases for row in case))
         self._bounder = Bounder(rows_network(network, rows), subject.arithmetic)
         self._strict = np.array([row.strict for row in rows] + [False])
@@ -78,9 +79,9 @@ def add_map(
     record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None, what: str = "It"
 ) -> None:
     """Add the share proved and its map."""
-    if not claim.query.regions:
+    if not claim.query.regions or not isinstance(claim.network, Network):
         return
-    judge, count = _Judge(claim, subject), len(subject.inputs)
+    judge, count = _Judge(claim.network, claim.query.regions, subject), len(subject.inputs)
     hull = np.array([judge.boxes[:, 0].min(axis=0), judge.boxes[:, 1].max(axis=0)])
     free = np.flatnonzero(hull[0, :count] < hull[1, :count]).tolist()
     cells = _subdivide(judge, hull, free, min(MOST_BOXES, WORK / claim.network.size**2))

@@ -12,6 +12,7 @@ from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness, exact_value
 from analyses.formal.checks.graph import model_graph
 from analyses.formal.checks.kind import (
+    EXAMPLE,
     FormalSettings,
     entry_points,
     read_condition,
@@ -62,10 +63,13 @@ class Property:
             values = self.values(witness)
             return bool(exact_value(given, values) and not exact_value(then, values))
 
-        domain = graph.within(self.subject.inputs.ranges(self.context.domain))
+        ranges = self.subject.inputs.ranges(self.context.domain)
+        violation = all_of([graph.within([*ranges, *[None] * (len(graph.inputs) - len(ranges))]), met, failure])
         with self.context.at():
+            if self.subject.opaque:
+                return graph.black_box_claim(self.subject, violation, is_violation)
             outputs = [scope[name] for name in self.subject.outputs.names] if with_outputs else []
-            return graph.claim(all_of([domain, met, failure]), is_violation, outputs)
+            return graph.claim(violation, is_violation, outputs)
 
     def values(self, witness: Witness) -> dict[str, Fraction | float]:
         known = self.subject.inputs.names + self.subject.outputs.names
@@ -80,6 +84,7 @@ class Property:
 
 
 def decide(stated: Property, prover: Prover) -> Record:
+    stated.subject.allow_black_box()
     subject, claim = stated.subject, stated.claim()
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
@@ -116,7 +121,7 @@ def _example(stated: Property, prover: Prover) -> Answer:
     claim = stated.claim(premise_only=True)
     centres = (np.array([region.lower, region.upper], dtype=float).mean(axis=0) for region in claim.query.regions)
     prover.grant(PREMISE_SECONDS)
-    return prover.prove(f"example of {stated.given}", claim, suspects=centres, method="auto")
+    return prover.prove(f"{EXAMPLE} {stated.given}", claim, suspects=centres, method="auto")
 
 
 def premise(given: str | None, context: Context) -> Expression:

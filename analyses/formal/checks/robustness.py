@@ -11,6 +11,7 @@ from pydantic import Field
 
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.formal import blackbox
 from analyses.formal.checks.bulk import prove_in_bulk
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
@@ -29,6 +30,7 @@ PASSES = 3  # points that time out share what the quick ones left
 RADIUS_PRECISION = 0.05
 RADIUS_SECONDS = 60.0  # at most, for all the points together
 LISTED_POINTS = 5000
+BLACK_BOX_ROUNDS = 20  # for each point
 STATUS_WORDS = {"holds": "proved", "violated": "broken"}
 
 
@@ -76,7 +78,8 @@ def neighbourhoods(
 
 
 def _prove_one(prover: Prover, around: Neighbourhood) -> None:
-    prover.prove(around.name, around.claim(Fraction(1)), suspects=[around.origin()])
+    budget = prover.budget_within(BLACK_BOX_ROUNDS) if around.goal.analysed.opaque else prover.options.budget
+    prover.prove(around.name, around.claim(Fraction(1)), suspects=[around.origin()], budget=budget)
 
 
 def prove_all(
@@ -173,6 +176,7 @@ def add_radii(
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     subject = Subject.of(context, settings.model)
+    subject.allow_black_box()
     named = amounts(subject.inputs, settings.radius, context, "radius")
     radii = [named.get(index, Fraction()) for index in range(len(subject.inputs))]
     if not any(radii):
@@ -190,9 +194,14 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     uniform = len(set(radii) - {0}) == 1
     what = f"robust within {float(max(radii)):g}" if uniform else "robust within the radii"
     record = share_record(prover, subject, answers, points.groups, settings.at_least, what)
-    if settings.search_up_to:
+    if subject.opaque:
+        record.method = blackbox.METHOD
+        record.outcome = record.details["status"] = "violated" if record.outcome == "violated" else "inconclusive"
+        record.reason += f" Points were only searched, since {subject.opaque}."
+    elif settings.search_up_to:
         search = SizeSearch(settings.search_up_to, RADIUS_PRECISION)
-        brackets = search.each(prover, around, brackets, context.map, min(prover.seconds, RADIUS_SECONDS))
+        seconds = min(prover.seconds, prover.time_for(RADIUS_SECONDS))
+        brackets = search.each(prover, around, brackets, context.map, seconds)
     show_nearest(record, subject, around, brackets)
     unit, label = (float(max(radii)), "radius") if uniform else (1.0, "multiple of the radii")
     add_radii(record, points.names, answers, brackets, unit, label)

@@ -78,7 +78,8 @@ class SizeSearch:
                 size = max(size, unproved * (1 - 0.99 * self.precision))
             size = short_size(min(size, self.limit))
             claim, seconds = around.claim(exact_size(size)), prover.seconds / 2
-            answer = prover.explore(claim, seconds=seconds, method=ENGINE_ALONE, budget=self.budget)
+            budget = None if self.budget is None else prover.budget_within(self.budget)
+            answer = prover.explore(claim, seconds=seconds, method=ENGINE_ALONE, budget=budget)
             if answer.status == "holds":
                 found.safe = size
             elif answer.witness:
@@ -113,7 +114,7 @@ def _proved_sizes(prover: Prover, found: Sequence[tuple[Neighbourhood, float]], 
     """Those of the sizes that a kept answer proves, by the neighbourhood's name."""
     length = min(len(found) // FEWEST_PIECES + 1, POINTS_IN_A_CLAIM)
     pieces = [found[first : first + length] for first in range(0, len(found), length)]
-    prover.spread(mapper, _prove_again, pieces, FINAL_SECONDS)
+    prover.spread(mapper, _prove_again, pieces, prover.time_for(FINAL_SECONDS))
     proved = {}
     for piece in pieces:
         together = prover.answer(joint_name("safe sizes", [each for each, _ in piece]))
@@ -129,7 +130,8 @@ def _prove_again(prover: Prover, piece: Sequence[tuple[Neighbourhood, float]]) -
     if around[1:] and suits_bulk(around[0]):
         prover.grant(FINAL_SECONDS * len(piece))
         name = joint_name("safe sizes", around)
-        if prover.prove(name, joint_claim(around, sizes), budget=None, falsify=False, cluster=None).status == "holds":
+        claim, budget = joint_claim(around, sizes), prover.budget_for(len(piece))
+        if prover.prove(name, claim, budget=budget, falsify=False, cluster=None).status == "holds":
             return
     for each, size in piece:
         prover.grant(FINAL_SECONDS)

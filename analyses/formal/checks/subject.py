@@ -1,7 +1,7 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -10,11 +10,14 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import Cell, Table
+from analyses.formal.blackbox import BlackBox, why_opaque
 from analyses.loaded import LoadedModel
 from analyses.model import Quantities
 from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
+from encoders.model import Model
 from encoders.network import EXACT, ZERO, Elementwise, Error, Floats, Layer, Network
+from specs.errors import UnsupportedModel
 from specs.formula import CONSTANT, Linear, weighted_sum
 
 # Rounding the value, the mean and the scale, subtracting, and multiplying by a rounded reciprocal, with room to spare.
@@ -28,10 +31,32 @@ Values = Sequence[Fraction | float] | Floats
 
 class Subject(LoadedModel):
     runtime_gap: float | None = None  # the largest seen between the analysed network and onnxruntime
+    opaque = ""  # why nothing can be proved, for a check that goes on without proofs
+
+    @staticmethod
+    def _vet(onnx: Model) -> None:
+        onnx.check_size(onnx.output_names)
+
+    def allow_black_box(self) -> None:
+        """Take a tree ensemble or a quantised model, which `network` refuses."""
+        try:
+            self.onnx.network_for(self.tensors)
+        except UnsupportedModel as refusal:
+            if self.onnx.takes_integers and self.is_scaled:  # how the caller rounds is not declared
+                raise
+            self.opaque = why_opaque(refusal, [self.onnx])
+
+    def black_box(self, run: Callable[[Floats], Floats]) -> BlackBox:
+        element_type = np.float64 if self.is_scaled else self.element_type
+        return BlackBox(run, element_type, self.onnx.with_whole_numbers, self.opaque)
+
+    def run_to_tensor(self, rows: Floats) -> Floats:
+        """What `network` computes, on onnxruntime."""
+        return self.onnx.run(self.inputs.to_tensor(rows), self.tensors)
 
     @property
     def element_type(self) -> type[np.floating]:
-        return self.tensor_network.element_type
+        return self.onnx.element_type if self.opaque else self.tensor_network.element_type
 
     @cached_property
     def is_scaled(self) -> bool:
@@ -89,8 +114,9 @@ class Subject(LoadedModel):
         return box
 
     def check_import(self, box: Box | Floats) -> None:
-        lower, upper = map(self.inputs.to_tensor, float_box(box))
-        self.runtime_gap = self.onnx.compare(lower, upper, self.tensors)
+        if not self.opaque:
+            lower, upper = map(self.inputs.to_tensor, float_box(box))
+            self.runtime_gap = self.onnx.compare(lower, upper, self.tensors)
 
     def at_arithmetic(self, network: Network) -> Network:
         """The network with only the errors that count in the chosen arithmetic."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.formal.blackbox import network_or_black_box
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.kind import FormalSettings, entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.met_conditions import met_conditions
@@ -33,12 +34,13 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     model = context.model(settings.model)
     unscaled = {model.name: ModelDeclaration(path=context.models[model.name].path)}
     subject = Subject.of(replace(context, models=unscaled), model.name)
+    subject.allow_black_box()
     spec = load_spec(context.source(settings.spec))
     if isinstance(declared := spec.vnnlib.declarations, Tensors) and len(declared.networks) > 1:
         raise context.error("a spec about several networks needs `workbench verify`; a plan has `equivalence`", "spec")
     problem = load_problem(subject.onnx, spec)
     assembly = problem.assembly
-    network, subject.runtime_gap = problem.checked_network()
+    network, subject.runtime_gap = network_or_black_box(problem)
 
     def replayed(witness: Witness) -> list[Fraction | float]:
         return [*witness, *assembly.replay(np.array(witness, dtype=float))]

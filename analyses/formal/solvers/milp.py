@@ -7,7 +7,7 @@ import highspy
 import numpy as np
 
 from analyses.deadline import before
-from analyses.formal.solvers.search import NoAnswer
+from analyses.formal.solvers.search import Allowance, NoAnswer
 from encoders.solvers.condition import Condition
 from encoders.solvers.milp import Program
 
@@ -19,8 +19,9 @@ ASSUMPTION = (
 )
 
 
-def solutions(condition: Condition, deadline: float) -> Iterator[list[float]]:
+def solutions(condition: Condition, allowance: Allowance) -> Iterator[list[float]]:
     """The first solution that HiGHS comes upon, and then the one with the largest margin."""
+    deadline = allowance.deadline
     program = before(deadline, lambda: Program(condition, CLEARANCE))
     for improvements in (1, highspy.kHighsIInf):
         solver = before(deadline, program.load)
@@ -31,15 +32,20 @@ def solutions(condition: Condition, deadline: float) -> Iterator[list[float]]:
             "mip_feasibility_tolerance": TOLERANCE,
             "mip_abs_gap": TOLERANCE,
             "mip_max_improving_sols": improvements,
+            "mip_max_nodes": int(min(allowance.left(), highspy.kHighsIInf)),
             "time_limit": max(deadline - time.monotonic(), 0.0) + 0.1,
         }.items():
             solver.setOptionValue(option, value)
         before(deadline, solver.run, solver.cancelSolve)
         status = solver.getModelStatus()
+        allowance.spent += max(solver.getInfo().mip_node_count, 1)
         if status == highspy.HighsModelStatus.kInfeasible:
             return
-        if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kSolutionLimit):
+        stopped = status == highspy.HighsModelStatus.kSolutionLimit  # by the limit on solutions, or on nodes
+        if status != highspy.HighsModelStatus.kOptimal and not (stopped and solver.getSolution().value_valid):
+            allowance.left()
             raise NoAnswer(f"HiGHS gave up ({solver.modelStatusToString(status)})")
         yield (np.array(solver.getSolution().col_value[: len(program.scale)]) * program.scale).tolist()
         if status == highspy.HighsModelStatus.kOptimal:
             return
+    allowance.left()

@@ -1,8 +1,9 @@
 """Decides a query with a solver: encode a region, replay each solution, and refine the envelopes if it is spurious."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,8 +21,24 @@ from encoders.solvers.envelopes import Envelopes
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region
 
+
+@dataclass
+class Allowance:
+    """What a solver may use. Its work counts in subproblems, so that a budget ends alike on every machine."""
+
+    deadline: float
+    budget: int | None = None
+    spent: int = 0
+
+    def left(self) -> float:
+        """The work that is left. Having none ends the search, as the deadline does."""
+        if (left := math.inf if self.budget is None else self.budget - self.spent) <= 0:
+            raise TimeoutError
+        return left
+
+
 # Gives values of a condition's variables, ever deeper inside the violation. None at all is a proof.
-Solutions = Callable[[Condition, float], Iterator[list[float]]]
+Solutions = Callable[[Condition, Allowance], Iterator[list[float]]]
 
 
 class NoAnswer(Exception):
@@ -48,7 +65,7 @@ def search(solutions: Solutions, network: Network, query: Query, confirm: Confir
                 options.progress(result.proved_share)
     except TimeoutError:
         result.status = "timeout"
-    return replace(result, subproblems=regions.encodings)
+    return replace(result, subproblems=regions.allowance.spent)
 
 
 class _Regions:
@@ -57,7 +74,7 @@ class _Regions:
     ) -> None:
         self._solutions, self._network, self._query = solutions, network, query
         self._confirm, self._threads, self._deadline = confirm, options.threads, time.monotonic() + options.timeout
-        self.encodings = 0
+        self.allowance = Allowance(self._deadline, options.budget)
 
     def decide(self, region: Region, arithmetic: Arithmetic) -> Explained:
         try:
@@ -74,9 +91,8 @@ class _Regions:
         envelopes = Envelopes(enclosing_lines)
         while True:
             condition = before(self._deadline, partial(describe, network, query, bounds, arithmetic, envelopes))
-            self.encodings += 1
             values = None
-            for values in self._solutions(condition, self._deadline):
+            for values in self._solutions(condition, self.allowance):
                 if (point := self._replay(np.array(values)[condition.inputs], region)) is not None:
                     return Explained("violated", counterexample=point)
             if values is None:

@@ -20,13 +20,14 @@ def _is_empty(region: Region, deadline: float) -> bool:
     if any(all(is_met(row, centre) for row in rows) for rows in links):
         return False
 
+    from analyses.formal.solvers.search import Allowance
     from analyses.formal.solvers.smt import solutions
 
     condition = Condition()
     for index, bounds in enumerate(zip(region.lower, region.upper, strict=True)):
         condition.inputs.append(condition.declare(f"X_{index}", *bounds))
     condition.choose([[_constraint(row, condition.inputs) for row in rows] for rows in links])
-    return next(solutions(condition, deadline), None) is None
+    return next(solutions(condition, Allowance(deadline)), None) is None
 
 
 def _constraint(row: Row, inputs: Sequence[int]) -> Constraint:

@@ -115,3 +115,9 @@ def test_a_malformed_abstraction_is_rejected(cell, cause):
     rewrite(context, lambda index: index["notes"].update(abstraction={"widths": [1.0], "cells": [cell]}))
     with pytest.raises(EvidenceError, match=cause):
         module.recheck(settings, record, context)
+
+
+def test_the_example_of_a_premise_is_not_called_a_counterexample():
+    module, settings, record, context = run("y <= 1.1")
+    confirmed = ["certificates checked: 1", "examples replayed, which show that it is not vacuous: 1"]
+    assert module.recheck(settings, record, context) == confirmed
