@@ -1,12 +1,14 @@
 """Runs a reader under atheris. Anything but the reader's own refusal is a fault, and so is a slow or large run."""
 
+import multiprocessing
 import sys
 import tempfile
 from pathlib import Path
 
 import atheris
 
-LIMITS = ["-max_total_time=600", "-timeout=10", "-rss_limit_mb=2048", "-report_slow_units=2"]
+ROUNDS = 10  # each in a new process, since atheris keeps every NumPy array that it sees compared
+LIMITS = ["-max_total_time=60", "-timeout=10", "-rss_limit_mb=2048", "-report_slow_units=2"]
 
 
 def fuzz(read, seeds, words=()):
@@ -17,8 +19,16 @@ def fuzz(read, seeds, words=()):
         (corpus / f"seed-{number}").write_bytes(seed)
     (folder / "words").write_text("".join(f'"{_escaped(word)}"\n' for word in words))
     options = [f"-artifact_prefix={folder}/", *LIMITS, *([f"-dict={folder / 'words'}"] if words else [])]
-    atheris.Setup([sys.argv[0], *options, *(sys.argv[1:]), str(corpus)], read)
-    atheris.Fuzz()
+
+    def one_round():
+        atheris.Setup([sys.argv[0], *options, *(sys.argv[1:]), str(corpus)], read)
+        atheris.Fuzz()
+
+    for _ in range(ROUNDS):
+        (process := multiprocessing.get_context("fork").Process(target=one_round)).start()
+        process.join()
+        if process.exitcode:
+            sys.exit(process.exitcode)
 
 
 def _escaped(word):
