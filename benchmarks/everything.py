@@ -49,7 +49,9 @@ def commands(root: Path, names: Sequence[str], cpu: bool) -> Iterator[str]:
         if names and words[0] not in names:
             continue
         job = " ".join(["workbench", words[0], *filter(str.isalpha, words[1:2] if len(words) > 3 else [])])
-        costs = [measure([*WORKBENCH, *words], root / str(level)) for level in range(len(SIZES[unit]))]
+        folders = [root / str(level) for level in range(len(SIZES[unit]))]
+        tries = [[measure([*WORKBENCH, *words], folder) for _ in range(2)] for folder in folders]  # one may compile
+        costs = [min(each, key=lambda cost: cost.seconds) for each in tries]
         if failed := [cost for cost in costs if cost.status not in ANSWERED]:
             yield f"| `{job}` | failed: {failed[0].printed[-300:]!r} |"
         else:

@@ -44,9 +44,11 @@ class ClusterExecutor:
                 indices[client.submit(call.with_files, list(task.files), contents, pure=False)] = index
             for future in as_completed(indices, loop=client.loop):
                 try:
-                    yield indices[future], future.result()
+                    result = future.result()
                 except KilledWorker:
-                    yield indices[future], WorkerLost("every worker that tried it died, perhaps for lack of memory")
+                    result = WorkerLost("every worker that tried it died, perhaps for lack of memory")
+                future.release()  # or else it would stay on its worker, and be computed again if that one died
+                yield indices[future], result
 
     def _connect(self) -> Client:
         try:
