@@ -51,7 +51,7 @@ def commands(root: Path, names: Sequence[str], cpu: bool) -> Iterator[str]:
         job = " ".join(["workbench", words[0], *filter(str.isalpha, words[1:2] if len(words) > 3 else [])])
         folders = [root / str(level) for level in range(len(SIZES[unit]))]
         tries = [[measure([*WORKBENCH, *words], folder) for _ in range(2)] for folder in folders]  # one may compile
-        costs = [min(each, key=lambda cost: cost.seconds) for each in tries]
+        costs = [min(each, key=lambda cost: (cost.status not in ANSWERED, cost.seconds)) for each in tries]
         if failed := [cost for cost in costs if cost.status not in ANSWERED]:
             yield f"| `{job}` | failed: {failed[0].printed[-300:]!r} |"
         else:

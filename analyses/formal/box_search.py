@@ -23,6 +23,7 @@ DIVES_A_TURN = 16
 DEPTH_PER_INPUT = 64
 STUCK_LIMIT = 32  # boxes that can be neither closed nor split, to pass over in the hunt for a violation
 WORK_A_CHECK_SHARE = 1 << 29  # a few seconds of the checker's time
+BOXES_A_CHECK_SHARE = 4096  # each share repeats the top of the tree
 
 _State = tuple[Reals, Bytes, int, float]  # bounds, open cases, depth, share
 
@@ -85,7 +86,7 @@ class BoxSearch:
         """Each box takes a pass for every operand of a curve, and for about an eighth of those of ReLUs."""
         role = self._target.role
         passes = 1 + np.count_nonzero(role >= FEEDS_CURVE) + np.count_nonzero(role == FEEDS_RELU) // 8
-        return int(self._visited * int(passes) * len(role) // WORK_A_CHECK_SHARE)
+        return min(self._visited * int(passes) * len(role) // WORK_A_CHECK_SHARE, self._visited // BOXES_A_CHECK_SHARE)
 
     def bound_once(self) -> None:
         self._search(self._jobs[0], 1, 1)

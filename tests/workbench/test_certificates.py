@@ -157,7 +157,7 @@ def test_a_yaml_spec_has_one_certificate_for_all_its_requirements(tmp_path):
 
 @pytest.mark.parametrize("spec_name", ["spec.vnnlib", "spec.yaml"])
 def test_a_large_certificate_is_checked_on_other_cores(tmp_path, monkeypatch, spec_name):
-    monkeypatch.setattr("analyses.formal.box_search.WORK_A_CHECK_SHARE", 1)
+    monkeypatch.setattr("analyses.formal.box_search.BoxSearch.check_shares", 3)
     monkeypatch.setattr("workbench.executors.local.WORKER_START_SECONDS", 0)
     spec, proof = tmp_path / spec_name, tmp_path / "proof"
     true, false = (HOLDS, FAILS) if spec_name.endswith("vnnlib") else (YAML, YAML.replace("2.5", "1.5"))
