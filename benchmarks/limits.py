@@ -1,7 +1,8 @@
 """Passes each stated limit, under a cap of 2 GB, and times the refusal: `python -m benchmarks.limits [WORD...]`.
 
 The exit status is 1 if a limit is not refused by name, or takes more than 2 s of processor time.
-A live stream is not held to that time: it has to be read as far as the sample that passes the limit.
+Two cases are not held to that time: a live stream, which has to be read as far as the sample that passes the limit,
+and a plan with too many weights, which also copies its model.
 """
 
 import re

@@ -166,7 +166,9 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
     subject = Subject.of(context, getattr(check.settings, "model", None))
     subject.allow_black_box()
     inputs = np.array(worst.counterexample.inputs)
-    inputs = (inputs if check.kind == "vnnlib" else subject.inputs.to_tensor(inputs)).astype(subject.element_type)
+    if worst.counterexample.units == "plan":
+        inputs = subject.inputs.to_tensor(inputs)
+    inputs = inputs.astype(subject.element_type)
     found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist(), "tensor")
     parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
     ports = zip(subject.onnx.inputs, parts, strict=False)
@@ -196,8 +198,7 @@ def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic:
     for check, context, proofs in zip(spec.checks, contexts, certificate.split(file, len(contexts)), strict=True):
         if offered.arithmetic == "model":
             context.options = context.options.model_copy(update={"arithmetic": "model"})
-        prover = archive.unpack(proofs, context.engine_options())
-        prover.map = context.map
+        prover = archive.unpack(proofs, context.engine_options(), context.map)
         try:
             with context.at():
                 record: Record = kind_module(check.kind).assess(check.settings, context, prover)

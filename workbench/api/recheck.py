@@ -11,10 +11,11 @@ from workbench.api._records import Records
 from workbench.executors.base import Task, WorkerLost, Workplace, choose_executor
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
+from workbench.pipeline.certificate_rule import lacks_certificate
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 from workbench.pipeline.identity import optional_libraries
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Job, Result, confirm, lacks_certificate
+from workbench.pipeline.jobs import Job, Result, confirm
 from workbench.pipeline.recompute import NotRepeatable, difference, is_recomputed
 
 CLAUSE = "7.2.1"

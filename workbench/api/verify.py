@@ -40,8 +40,9 @@ def verify(
     """
     sources = list(model.values()) if isinstance(model, Mapping) else [model]
     _answers.clear([result_file, counterexample, certificate], [*sources, spec])
-    options = Options(timeout, budget, falsify=falsify, certify=bool(certificate), threads=threads, seed=seed)
-    options = replace(options, progress=progress)
+    options = Options(
+        timeout, budget, falsify=falsify, certify=bool(certificate), threads=threads, seed=seed, progress=progress
+    )
     check_limits(options)
     check_method(method)
     if is_yaml(spec):

@@ -14,9 +14,10 @@ from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.cache_entry import SUFFIX, own_secret, read_entry, write_entry
+from workbench.pipeline.certificate_rule import lacks_certificate
 from workbench.pipeline.identity import canonical_hash, optional_libraries, question
 from workbench.pipeline.inputs import Inputs
-from workbench.pipeline.jobs import Result, is_timed, lacks_certificate
+from workbench.pipeline.jobs import Result, is_timed
 from workbench.pipeline.plan import Check
 from workbench.pipeline.reliance import Reliance
 

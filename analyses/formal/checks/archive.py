@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.decision import Decision, Options
+from analyses.formal.decision import Decision, Map, Options
 from analyses.proofs.certificate import MOST_SHARES
 from specs.errors import EvidenceError
 
@@ -57,8 +57,8 @@ def pack(prover: Prover) -> bytes:
     return stream.getvalue()
 
 
-def unpack(content: bytes, options: Options) -> Prover:
-    """A prover that answers from the archive alone."""
+def unpack(content: bytes, options: Options, spread: Map = map) -> Prover:
+    """A prover that answers from the archive alone. `spread` shares out the check of a large certificate."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -68,7 +68,7 @@ def unpack(content: bytes, options: Options) -> Prover:
         answers = {name: _answer(entry, members) for name, entry in index.answers.items()}
     except (zipfile.BadZipFile, zlib.error, KeyError, ValidationError) as error:
         raise EvidenceError(f"not a valid archive of proofs ({type(error).__name__})", FILE_NAME) from error
-    return Prover(options, notes=index.notes, stored=answers)
+    return Prover(options, notes=index.notes, map=spread, stored=answers)
 
 
 def _answer(entry: _Entry, members: dict[str, bytes]) -> Answer:

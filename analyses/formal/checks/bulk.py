@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from analyses.context import Map
 from analyses.formal.checks.claim import Claim
 from analyses.formal.checks.graph import rows_network
 from analyses.formal.checks.neighbourhood import Brightness, Neighbourhood, exact_size, short_size
 from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
 from analyses.formal.checks.subject import Subject
+from analyses.formal.decision import Map
 from encoders.network import Floats
 from specs.query import Query
 

@@ -51,8 +51,7 @@ def entry_points(
             return []
         if archive.FILE_NAME not in context.attachments:
             raise EvidenceError("the requirement's proofs are missing")
-        prover = archive.unpack(context.attachments[archive.FILE_NAME], context.engine_options())
-        prover.map = context.map
+        prover = archive.unpack(context.attachments[archive.FILE_NAME], context.engine_options(), context.map)
         try:
             again = assess(settings, context, prover)
         except (InputError, TypeError, ValueError, LookupError) as error:

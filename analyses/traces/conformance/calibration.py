@@ -224,8 +224,9 @@ def _split(
             f"too few calibration runs ({len(runs)}) to keep false alarms to {100 * alpha:g}% of runs: give at least "
             f"{needed + aside}{learning}, or raise alpha{fewer}"
         )
-    require_unused(digests(runs), {own: f"is the same as the training run {name}" for name, own in digests(training)})
-    require_distinct(digests(runs))
+    named = digests(runs)
+    require_unused(named, {own: f"is the same as the training run {name}" for name, own in digests(training)})
+    require_distinct(named)
     if not aside:
         return runs, training
     count = max(aside, min(len(runs) // 5, len(runs) - needed))

@@ -1,11 +1,12 @@
 import copy
 import json
 
-import onnx.parser
+import onnx
 import pytest
 
 import workbench
 from reports.diff import changes
+from tests.support.models import dense_model
 from workbench.cli import main
 
 
@@ -203,14 +204,7 @@ def test_new_content_in_a_reference_model_is_flagged(project, swapped, flagged):
     project.write("plan.yaml", json.dumps(plan))
     for run, factors in (("old", {}), ("new", {swapped: 1.5})):
         for name in models:
-            onnx.save(_scaling_model(factors.get(name, 1.0)), project.folder / f"{name}.onnx")
+            onnx.save(dense_model([([[factors.get(name, 1.0)]], [0.0])]), project.folder / f"{name}.onnx")
         (record,) = workbench.run(project.folder / "plan.yaml", project.folder / run, jobs=1, cache=False)
         assert record.outcome == "holds"
     assert [each.required for each in workbench.diff(project.folder / "old", project.folder / "new")] == flagged
-
-
-def _scaling_model(factor):
-    return onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 13]> scale (float[1, 1] X) => (float[1, 1] Y)'
-        f"<float[1, 1] W = {{{factor}}}> {{ Y = MatMul(X, W) }}"
-    )
