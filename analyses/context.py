@@ -1,20 +1,25 @@
 """What a check is given beside its own settings."""
 
 import glob
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from analyses.formal.decision import Cluster, Map, Options
+from analyses.evidence import plain
 from analyses.model import Model
-from specs.errors import InputError, suggest
+from analyses.parallel import Cluster, Map
+from specs.errors import EvidenceError, InputError, suggest
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import File
+
+SEARCHES_FILE, SEARCHES_FORMAT = "searches.json", {"format": "vnv-workbench-searches", "version": 1}
 
 
 @dataclass
@@ -28,6 +33,7 @@ class Context:
     threads: int | None = None  # the cores that this check may use; all by default
     map: Map = map  # spreads parts of the check over cores or machines
     cluster: Cluster | None = None
+    search: Mapping[str, Any] = field(default_factory=dict)  # the engine's options that a plan does not have
     folder: Path = Path()
     locate: Callable[[str], Mapping[str, Path]] | None = None  # finds a name's files, where they are not in `folder`
     places: Places = field(default_factory=Places)
@@ -35,6 +41,11 @@ class Context:
     attachments: dict[str, bytes] = field(default_factory=dict)
     used: dict[str, Path] = field(default_factory=dict)
     ran_code: bool = False
+    bound: dict[str, dict[str, Any]] = field(default_factory=dict)  # see `bind`
+    stored: Mapping[str, bytes] | None = None  # in a recheck: the attachments, which take the place of search
+    confirmed: list[str] = field(default_factory=list)  # what a recheck checked, such as "certificates checked: 3"
+    unrepeated: list[str] = field(default_factory=list)  # why a recheck took a part of the result on trust
+    searches: dict[str, Any] = field(default_factory=dict)  # see `recall`
     proofs_checked: bool = False  # set by a `recheck` that derived the verdict from certificates and counterexamples
 
     def model(self, name: str | None = None) -> Model:
@@ -68,6 +79,38 @@ class Context:
             found.update(paths)
         return found
 
+    def bind(self, role: str, **facts: Any) -> None:
+        """Say in the record how a model or a data set was read: names and counts, never its rows or weights.
+
+        `diff` compares these facts, and takes fewer `rows` or `units` (independent ones) for a weaker check.
+        """
+        self.bound.setdefault(role, {}).update(plain(facts))
+
+    def recall(self, name: str, search: Callable[[], Any]) -> Any:
+        """What `search` finds, as JSON data. A recheck gets the stored answer instead, and so rebuilds the same record.
+
+        It is for whatever depends on the clock or the machine. A stored answer may be forged, so it can propose a claim
+        or shape a picture, but a verdict that rests on one must add to `unrepeated`.
+        """
+        if name not in self.searches:
+            stored = self._stored_searches
+            self.searches[name] = stored[name] if name in stored else plain(search())
+        return self.searches[name]
+
+    @cached_property
+    def _stored_searches(self) -> Mapping[str, Any]:
+        if not self.stored or SEARCHES_FILE not in self.stored:
+            return {}
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            content = json.loads(self.stored[SEARCHES_FILE])
+            if all(content[key] == value for key, value in SEARCHES_FORMAT.items()):
+                return dict(content["found"])
+        raise EvidenceError("not a valid record of searches", SEARCHES_FILE)
+
+    def attach_searches(self) -> None:
+        if self.searches:
+            self.attach(SEARCHES_FILE, json.dumps(SEARCHES_FORMAT | {"found": self.searches}).encode())
+
     def attach(self, name: str, content: bytes) -> None:
         """Keep a file, such as a certificate, with this requirement's evidence. `recheck` gets it back."""
         if not is_attachment_name(name):
@@ -79,12 +122,6 @@ class Context:
         self.ran_code = True  # also when refused, so that `recheck` can tell this refusal from others
         if not self.allow_code:
             raise self.error("this runs code that the plan names; if you trust it, give --allow-code", *keys)
-
-    def engine_options(self, **changes: Any) -> Options:
-        own = self.options
-        given = own.model_dump(include={"timeout", "budget", "arithmetic", "seed"})
-        given |= {"certify": own.certificates != "off", "threads": self.threads, "cluster": self.cluster}
-        return Options(**given | changes)
 
     def error(self, cause: str, *keys: Key) -> InputError:
         """An error at the plan's line for these keys of the check's settings."""

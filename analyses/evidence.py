@@ -81,6 +81,8 @@ class Record:
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # by the names in `values`
     details: dict[str, Any] = field(default_factory=dict)  # JSON facts that are not numbers, such as `arithmetic`
     assumptions: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # the steps of a proof that no checker saw
+    bound: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)  # how each model and data set was read
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 of each input, by name
     seed: int | None = None
     counterexample: Counterexample | None = None

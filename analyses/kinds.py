@@ -1,17 +1,22 @@
-"""The kinds of check that a plan can ask for.
+"""The kinds of check that a plan can ask for, and the one road from a check's settings to its record."""
 
-Each is a module with a schema `Settings` and `check(settings, context) -> Record`. A kind whose evidence can be
-checked again also has `recheck(settings, record, context) -> list[str]`, which says what it confirmed, raises
-`EvidenceError` for what it cannot, and runs no code of the user's. A kind that measures the machine sets
-`TIMED = True`: it runs last, alone and locally, and is never cached. One for which a wider domain need not ask more,
-because its figures depend on it, sets `MEASURES_DOMAIN = True`.
-"""
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module, metadata
+from typing import Any, Generic, TypeVar
 
-from importlib import import_module
-from types import ModuleType
-
+from analyses.context import Context
+from analyses.evidence import Record
+from analyses.judging.finding import Finding
+from analyses.judging.judge import judge
 from specs.errors import InputError, suggest
+from specs.plan.settings import BaseSettings
 
+ENTRY_POINT_GROUP = "vnv_workbench.kinds"
+Settings = TypeVar("Settings", bound=BaseSettings)
+
+# Each module has a `KIND`. They are imported when a plan names them.
 KINDS = {
     "conformance": "analyses.traces.conformance.check",
     "property": "analyses.formal.checks.property",
@@ -46,7 +51,50 @@ KINDS = {
 }
 
 
-def kind_module(kind: str) -> ModuleType:
-    if kind not in KINDS:
-        raise InputError(f"unknown kind of check '{kind}'; {suggest(kind, KINDS)}")
+@dataclass(frozen=True)
+class Kind(Generic[Settings]):
+    """`assess` binds the requirement and searches or measures. It gives no verdict, and also serves `recheck`."""
+
+    settings: type[Settings]
+    assess: Callable[[Settings, Context], Finding | Record]
+    timed: bool = False  # it measures the machine, so it runs last, alone and locally, and is never cached
+    measures_domain: bool = False  # its figures depend on the domain, so a wider one need not ask more
+
+    def answer(self, settings: Settings, context: Context) -> Record:
+        """The road that `run`, `verify`, the Python functions and `recheck` all take."""
+        with context.at():
+            finding = self.assess(settings, context)
+            if isinstance(finding, Record):
+                return finding
+            record = judge(finding, require_certificate=context.options.certificates == "require")
+        record.bound = context.bound
+        context.attach_searches()
+        return record
+
+
+@cache
+def plugins() -> dict[str, metadata.EntryPoint]:
+    """The kinds that other packages register. None can replace one of ours."""
+    return {point.name: point for point in metadata.entry_points(group=ENTRY_POINT_GROUP) if point.name not in KINDS}
+
+
+def is_kind(name: str) -> bool:
+    return name in KINDS or name in plugins()
+
+
+def kind_names() -> Iterable[str]:
+    return [*KINDS, *plugins()]
+
+
+def kind_named(name: str) -> Kind[Any]:
+    if not is_kind(name):
+        raise InputError(f"unknown kind of check '{name}'; {suggest(name, kind_names())}")
+    kind = import_module(KINDS[name]).KIND if name in KINDS else plugins()[name].load()
+    if not isinstance(kind, Kind):
+        raise InputError(f"the entry point of the kind of check '{name}' is not a `Kind`")
+    return kind
+
+
+def kind_module(kind: str) -> Any:
+    kind_named(kind)
     return import_module(KINDS[kind])

@@ -117,8 +117,8 @@ def _checker() -> Answers:
 
 
 def _engine() -> Answers:
-    from analyses.formal.decision import Options
-    from analyses.formal.engine import decide
+    from analyses.engine.decision import Options
+    from analyses.engine.driver import decide
     from analyses.proofs.checker import check
 
     def status(model: "Model", bound: float, low: float, high: float) -> str:

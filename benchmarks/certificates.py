@@ -20,9 +20,9 @@ from pathlib import Path
 
 from measure import WORKBENCH, measure
 
-from analyses.formal.decision import Decision, Options
-from analyses.formal.engine import decide
-from analyses.formal.kernels import native
+from analyses.engine.decision import Decision, Options
+from analyses.engine.driver import decide
+from analyses.engine.kernels import native
 from encoders.problem import Problem, load_problem
 from specs.errors import UnsupportedModel
 from workbench.api._certificates import header_of

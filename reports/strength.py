@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from analyses.kinds import KINDS, kind_module
+from analyses.kinds import is_kind, kind_named
 from reports.status import Json
 from specs.errors import InputError
 from specs.expressions.implication import implies
@@ -48,13 +48,13 @@ def edits(old: Json, new: Json) -> Iterator[Edit]:
         yield Edit("the text", old["text"], new["text"], "changed")
     if (before := set(old["hazards"])) != (after := set(new["hazards"])):
         yield Edit("hazard", old["hazards"], new["hazards"], _direction(before <= after, after <= before))
-    module = kind_module(new["kind"]) if new["kind"] in KINDS else None
+    kind = kind_named(new["kind"]) if is_kind(new["kind"]) else None
     if old["kind"] != new["kind"]:
         yield Edit("the kind of check", old["kind"], new["kind"], "changed")
     else:
-        yield from _setting_edits(old["settings"], new["settings"], [module.Settings] if module else [], "")
+        yield from _setting_edits(old["settings"], new["settings"], [kind.settings] if kind else [], "")
     for edit in _domain_edits(old["domain"], new["domain"]):
-        yield replace(edit, direction="changed") if getattr(module, "MEASURES_DOMAIN", False) else edit
+        yield replace(edit, direction="changed") if kind and kind.measures_domain else edit
     for name, strictest in (("arithmetic", "model"), ("certificates", "require")):
         was, now = old["options"].get(name), new["options"].get(name)
         if (was == strictest) != (now == strictest):

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import workbench
-from analyses.kinds import KINDS, kind_module
+from analyses.kinds import KINDS, kind_named
 from specs.plan.document import parse_yaml, validate
 from workbench.api.demo import write_inputs
 
@@ -62,7 +62,7 @@ def test_the_checks_in_yaml_examples_are_valid(page):
             data, places = parse_yaml(text, page.name)
             requirements = data if isinstance(data, list) else data.get("requirements", [data])
             for kind, settings in (item for each in requirements for item in each.items() if item[0] in KINDS):
-                validate(kind_module(kind).Settings, settings, places, kind)
+                validate(kind_named(kind).settings, settings, places, kind)
 
 
 @pytest.fixture(scope="module")

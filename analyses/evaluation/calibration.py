@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses import intervals
-from analyses.cores import core_count
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified, Codes, among, partition
 from analyses.evaluation.scores import top_label
 from analyses.evidence import Plot, Series, Table
 from analyses.intervals import Interval
+from analyses.parallel import core_count
 from encoders.network import Floats
 
 BINS = 15

@@ -1,1 +1,1 @@
-"""Proofs and counterexamples over regions of inputs."""
+"""The kinds of check that ask for a proof."""

@@ -1,23 +1,13 @@
 """Turns a decision into an evidence record."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from analyses.engine.decision import Decision, Explained, Options
 from analyses.evidence import Counterexample, Outcome, Record
-from analyses.formal.decision import Decision, Options
 
 ABSTRACT_INTERPRETATION, SOLVING = "7.2.3.2", "7.2.3.3"
 OUTCOMES: dict[str, Outcome] = {"holds": "holds", "violated": "violated"}
 TRUSTED = "The ONNX lowering and the spec parser are trusted; the lowering was compared with onnxruntime."
-
-
-@dataclass
-class Explained(Decision):
-    """A decision by a method that has more to say than its status."""
-
-    note: str = ""  # why it is undecided
-    assumptions: tuple[str, ...] = ()
 
 
 def to_record(

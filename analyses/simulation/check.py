@@ -2,6 +2,7 @@
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from analyses.simulation.settings import Settings
 
 __all__ = ["Settings", "check", "recheck"]
@@ -18,3 +19,6 @@ def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
     from analyses.simulation.evidence import confirm
 
     return confirm(settings, record, context)
+
+
+KIND = Kind(Settings, check)

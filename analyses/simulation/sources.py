@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyses.context import Context
-from analyses.cores import core_count
+from analyses.parallel import core_count
 from analyses.simulation.equations import EquationBench
 from analyses.simulation.settings import Python, Settings
 from analyses.simulation.signals import Scenario, TraceReader

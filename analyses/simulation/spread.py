@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from analyses.formal.decision import Map
+from analyses.parallel import Map
 from analyses.simulation.signals import Scenario
 from analyses.simulation.trials import Bench, Trial
 

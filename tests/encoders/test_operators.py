@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node as node
 
-from analyses.formal.bounds import neuron_bounds
+from analyses.engine.bounds import neuron_bounds
 from encoders.model import load_model
 from encoders.network import Affine
 from encoders.operators import softmax

@@ -8,17 +8,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from analyses.formal import neuron_search
-from analyses.formal.crew import Crew
-from analyses.formal.decision import Options
-from analyses.formal.engine import decide
-from analyses.formal.kernels import native
-from analyses.formal.lemmas import Effort, prove_lemmas
-from analyses.formal.root import narrow_bounds
-from analyses.formal.split_tree import SplitTree
-from analyses.formal.target import Target
-from analyses.formal.transcript import Transcript
-from analyses.formal.workspace import new_domain
+from analyses.engine import neuron_search
+from analyses.engine.crew import Crew
+from analyses.engine.decision import Options
+from analyses.engine.driver import decide
+from analyses.engine.kernels import native
+from analyses.engine.lemmas import Effort, prove_lemmas
+from analyses.engine.root import narrow_bounds
+from analyses.engine.split_tree import SplitTree
+from analyses.engine.target import Target
+from analyses.engine.transcript import Transcript
+from analyses.engine.workspace import new_domain
 from analyses.proofs.checker import check
 from encoders.evaluate import output_values
 from encoders.network import Network

@@ -4,6 +4,7 @@ import sys
 from typing import Annotated
 
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from specs.errors import EvidenceError, InputError
 from specs.plan.models import Range
 from specs.plan.settings import BaseSettings, Exact, Files, Share, Stricter
@@ -52,3 +53,6 @@ def recheck(settings, record, context):
     context.sources(settings.data)
     context.proofs_checked = True
     return ["certificates checked: 1"]
+
+
+KIND = Kind(Settings, lambda settings, context: check(settings, context))

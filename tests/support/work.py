@@ -29,8 +29,8 @@ def announce_and_wait(path, place):
 
 def lend_at_once():
     """Makes a worker lend from the start of a proof, and wait until each loan is back or overdue."""
-    from analyses.formal import lending
-    from analyses.formal.kernels import native
+    from analyses.engine import lending
+    from analyses.engine.kernels import native
 
     collect, lending.ALONE_SECONDS, lending.LOOK_SECONDS = lending.Lender.collect, 0, 0
 
@@ -44,6 +44,6 @@ def lend_at_once():
 
 
 def die_when_borrowing():
-    from analyses.formal import lending
+    from analyses.engine import lending
 
     lending._network = lambda _: os.kill(os.getpid(), signal.SIGKILL)

@@ -9,7 +9,7 @@ import pytest
 
 import workbench
 from analyses import known_answers
-from analyses.formal import target
+from analyses.engine import target
 from specs.errors import EvidenceError, InputError, WorkbenchError
 from specs.files import file_sha256
 from tests.support.models import dense_model
@@ -71,7 +71,7 @@ def test_a_certificate_passes(proved, capsys, options):
 def test_checking_loads_no_search(proved):
     code = "import sys, workbench; workbench.check_proof(*sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code, *proved], capture_output=True, text=True, check=True).stdout
-    assert not {"analyses.formal.engine", "analyses.formal.kernels", "numba", "z3", "highspy"} & set(loaded.split())
+    assert not {"analyses.engine.driver", "analyses.engine.kernels", "numba", "z3", "highspy"} & set(loaded.split())
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_a_yaml_spec_has_one_certificate_for_all_its_requirements(tmp_path):
 
 @pytest.mark.parametrize("spec_name", ["spec.vnnlib", "spec.yaml"])
 def test_a_large_certificate_is_checked_on_other_cores(tmp_path, monkeypatch, spec_name):
-    monkeypatch.setattr("analyses.formal.box_search.BoxSearch.check_shares", 3)
+    monkeypatch.setattr("analyses.engine.box_search.BoxSearch.check_shares", 3)
     monkeypatch.setattr("workbench.executors.local.WORKER_START_SECONDS", 0)
     spec, proof = tmp_path / spec_name, tmp_path / "proof"
     true, false = (HOLDS, FAILS) if spec_name.endswith("vnnlib") else (YAML, YAML.replace("2.5", "1.5"))

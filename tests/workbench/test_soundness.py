@@ -10,7 +10,7 @@ from onnx import TensorProto
 from onnx.helper import make_node as node
 
 import workbench
-from analyses.formal import ranges
+from analyses.engine import ranges
 from specs.errors import InputError, UnsupportedModel
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model, random_layers

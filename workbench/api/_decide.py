@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from analyses.deadline import before
+from analyses.engine import blackbox
+from analyses.engine.decision import Decision, Options
+from analyses.engine.freezing import frozen
+from analyses.engine.replay import Replay
+from analyses.engine.solve import solve
 from analyses.evidence import Cell, Counterexample, Record, Table
-from analyses.formal import blackbox
-from analyses.formal.decision import Decision, Options
-from analyses.formal.freezing import frozen
-from analyses.formal.replay import Replay
-from analyses.formal.solve import solve
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from encoders.network import Arithmetic, Network
 from encoders.problem import Problem

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from analyses.cores import granted_cores
+from analyses.engine.decision import Options
 from analyses.evidence import Record
-from analyses.formal.decision import Options
 from analyses.formal.verdict import SOLVING
+from analyses.parallel import granted_cores
 from encoders.model import load_model
 from encoders.network import Arithmetic
 from encoders.problem import Problem, load_problem, load_spec

@@ -1,19 +1,20 @@
 """A YAML spec for one model: a plan, or the short form of a plan with one requirement."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from analyses.context import Context
+from analyses.engine.decision import Options
 from analyses.evidence import Counterexample, Record
 from analyses.formal.checks import archive
 from analyses.formal.checks.kind import FormalSettings
+from analyses.formal.checks.prover import engine_options
 from analyses.formal.checks.subject import Subject
-from analyses.formal.decision import Options
-from analyses.kinds import KINDS, kind_module
+from analyses.kinds import KINDS, kind_module, kind_named
 from analyses.proofs import certificate
 from encoders.model import load_model
 from encoders.network import Network
@@ -36,11 +37,6 @@ WORST_FIRST = ("error", "violated", "inconclusive", "holds")
 
 @dataclass
 class _Context(Context):
-    search: dict[str, Any] = field(default_factory=dict)  # the engine's options that a plan does not have
-
-    def engine_options(self, **changes: Any) -> Options:
-        return super().engine_options(**self.search | changes)
-
     def sources(self, files: Sequence[File]) -> dict[str, Any]:
         """The caller's path of a model is kept as typed, since it does not start from the spec's folder."""
         self.used |= {file.name: file.content for file in files if isinstance(file.content, Path)}
@@ -151,7 +147,7 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
         )
         settings = check.settings if method == "auto" else check.settings.model_copy(update={"method": method})
         with context.at():
-            record = with_certificate_rule(kind_module(check.kind).check(settings, context), context.options)
+            record = with_certificate_rule(kind_named(check.kind).answer(settings, context), context.options)
         record.id = "" if check.id == "spec" else check.id
         record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
         answers.append((record, check, context))
@@ -198,7 +194,7 @@ def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic:
     for check, context, proofs in zip(spec.checks, contexts, certificate.split(file, len(contexts)), strict=True):
         if offered.arithmetic == "model":
             context.options = context.options.model_copy(update={"arithmetic": "model"})
-        prover = archive.unpack(proofs, context.engine_options(), context.map)
+        prover = archive.unpack(proofs, engine_options(context), context.map)
         try:
             with context.at():
                 record: Record = kind_module(check.kind).assess(check.settings, context, prover)

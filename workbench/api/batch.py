@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import TextIO
 
+from analyses.engine.decision import Options
+from analyses.engine.solve import check_method
 from analyses.evidence import Record
-from analyses.formal.decision import Options
-from analyses.formal.solve import check_method
 from encoders.network import Arithmetic
 from specs.files import FilePath
 from specs.instances import read_instances

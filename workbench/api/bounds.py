@@ -3,8 +3,8 @@
 import math
 from typing import get_args
 
+from analyses.engine.ranges import output_ranges
 from analyses.evidence import Cell, Record, Side, Table
-from analyses.formal.ranges import output_ranges
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, TRUSTED, arithmetic_assumption
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource

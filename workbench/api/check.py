@@ -5,7 +5,7 @@ from typing import Any
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.kinds import kind_module
+from analyses.kinds import kind_named
 from specs.files import file_sha256
 from specs.plan.document import Places, combined, validate
 from specs.plan.domain import beyond_last_input, stray_ranges
@@ -36,17 +36,17 @@ def check(
 
     `options` are those of a plan: `timeout`, `budget`, `arithmetic`, `certificates` and `seed`.
     """
-    module = kind_module(kind)
+    named = kind_named(kind)
     parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
     plan = validate(_Surroundings, parts, Places())
     context = Context(plan.models, plan.domain, plan.options, allow_code, map=local_map(), keys=(kind,))
-    asked = validate(module.Settings, dict(settings), Places(), kind)
+    asked = validate(named.settings, dict(settings), Places(), kind)
     if errors := list(stray_ranges(plan.domain, plan.models.values(), [asked], Places())):
         raise combined(errors)
     for name, cause in beyond_last_input(
         plan.domain, plan.models.values(), [asked], lambda file: input_count(file.content or file.name)
     ):
         raise Places().error(cause, "domain", name)
-    record: Record = module.check(asked, context)
+    record = named.answer(asked, context)
     record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
     return with_certificate_rule(record, plan.options)

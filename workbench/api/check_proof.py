@@ -3,8 +3,8 @@
 import os
 from typing import BinaryIO
 
+from analyses.engine.decision import Decision, Options
 from analyses.evidence import Record
-from analyses.formal.decision import Decision, Options
 from analyses.formal.verdict import to_record
 from analyses.proofs.certificate import LARGEST_PART, Header
 from analyses.proofs.checker import check, check_in_shares

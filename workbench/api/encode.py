@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from analyses.engine.bounds import enclosing_lines, neuron_bounds
 from analyses.evidence import Record
-from analyses.formal.bounds import enclosing_lines, neuron_bounds
 from analyses.formal.verdict import SOLVING, arithmetic_assumption
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource

@@ -88,7 +88,7 @@ def _recomputed(job: Job, result: Result, place: Workplace, claim: str, same_cod
     """Another release may compute a statistic in another way, so only our own code's record can be called false."""
     name = job.check.id
     try:
-        found = difference(job, result.record, place, same_code=same_code)
+        found = difference(job, result.record, result.attachments, place, same_code=same_code)
     except NotRepeatable as error:
         return _noted(name, f"{claim} It is not computed again, since {error}.")
     if found is None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from analyses.engine.decision import Options
+from analyses.engine.solve import check_method
 from analyses.evidence import Record
-from analyses.formal.decision import Options
-from analyses.formal.solve import check_method
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource, is_yaml, load_problem
 from specs.files import FilePath

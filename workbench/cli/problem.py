@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from analyses.formal.solve import METHODS
+from analyses.engine.solve import METHODS
 from specs.errors import InputError
 
 

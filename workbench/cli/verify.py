@@ -7,8 +7,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from analyses.engine.decision import Options
 from analyses.evidence import Record, Table, exit_status
-from analyses.formal.decision import Options
 from workbench.cli import problem
 from workbench.cli.output import print_aligned, print_record, show
 from workbench.cli.progress import Progress

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from analyses.cores import granted_cores
-from analyses.formal.decision import Cluster, Map
+from analyses.parallel import Cluster, Map, granted_cores
 from specs.errors import InputError, WorkbenchError
 
 

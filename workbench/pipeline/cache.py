@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from analyses.context import is_attachment_name
-from analyses.formal.decision import Options
+from analyses.engine.decision import Options
 from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash

@@ -12,7 +12,7 @@ from typing import Literal
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.kinds import kind_module
+from analyses.kinds import kind_module, kind_named
 from specs.errors import EvidenceError, InputError, WorkbenchError
 from specs.plan.document import Places
 from workbench.executors.base import Workplace
@@ -101,8 +101,7 @@ def answer(job: Job, place: Workplace) -> Result:
                 return replace(job.cached, used=list(checked.used), self_test=self_test)
     started, context = time.perf_counter(), job.context(place)
     try:
-        with context.at():
-            record = kind_module(job.check.kind).check(job.check.settings, context)
+        record = kind_named(job.check.kind).answer(job.check.settings, context)
         result = Result(with_certificate_rule(record, job.check.options).to_json(), context.attachments)
     except (Exception, SystemExit) as error:  # a user's simulator may call sys.exit(0)
         if os.environ.get("WORKBENCH_DEBUG") and not isinstance(error, WorkbenchError):
@@ -122,7 +121,7 @@ def _without_places(record: Json, *folders: Path) -> Json:
 
 
 def is_timed(kind: str) -> bool:
-    return getattr(kind_module(kind), "TIMED", False)
+    return kind_named(kind).timed
 
 
 def confirm(job: Job, result: Result, place: Workplace) -> tuple[list[str], Context]:

@@ -6,7 +6,7 @@ from pydantic import Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from analyses.kinds import KINDS, kind_module
+from analyses.kinds import kind_named, kind_names
 from specs.plan.schema import Plan, Requirement
 from workbench.pipeline.evidence_file import Json
 
@@ -28,12 +28,12 @@ class _Generator(GenerateJsonSchema):
 
 
 def plan_schema() -> Json:
-    kinds: dict[str, Any] = {kind: (kind_module(kind).Settings, None) for kind in KINDS}
+    kinds: dict[str, Any] = {kind: (kind_named(kind).settings, None) for kind in kind_names()}
     requirement: Any = create_model("Requirement", __base__=Requirement, __doc__=Requirement.__doc__, **kinds)
     requirements = list[requirement], Field(min_length=1)
     schema = create_model("Plan", __base__=Plan, __doc__=Plan.__doc__, requirements=requirements).model_json_schema(
         schema_generator=_Generator
     )
-    one_kind = [{"required": [kind]} for kind in KINDS]
+    one_kind = [{"required": [kind]} for kind in kind_names()]
     schema["$defs"]["Requirement"] |= {"additionalProperties": False, "oneOf": one_kind}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {"^x-": {}}}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from analyses.kinds import KINDS, kind_module
+from analyses.kinds import is_kind, kind_named, kind_names
 from reports.clauses import CLAUSES
 from specs.errors import InputError, suggest
 from specs.files import FilePath, read_bytes
@@ -115,7 +115,7 @@ def _collected(errors: list[InputError]) -> Iterator[None]:
 
 def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> Check:
     kind, given = _kind_of(requirement, places, keys)
-    settings = validate(kind_module(kind).Settings, given, places, *keys, kind)
+    settings = validate(kind_named(kind).settings, given, places, *keys, kind)
     name = getattr(settings, "model", None)
     if isinstance(name, str) and name not in plan.models:
         raise places.error(f"unknown model '{name}'; {suggest(name, plan.models)}", *keys, kind, "model")
@@ -131,13 +131,13 @@ def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[K
 def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> tuple[str, Any]:
     given = requirement.model_extra or {}
     for key in given:
-        if key not in KINDS:
+        if not is_kind(key):
             hint = "; inside {...}, put text that has a comma in quotes" if given[key] is None else ""
             raise places.error(
-                f"unknown key '{key}'; {suggest(key, [*KINDS, *Requirement.model_fields])}{hint}", *keys, key
+                f"unknown key '{key}'; {suggest(key, [*kind_names(), *Requirement.model_fields])}{hint}", *keys, key
             )
     if not given:
-        raise places.error(f"{requirement.id} has no check; give one of: {', '.join(KINDS)}", *keys)
+        raise places.error(f"{requirement.id} has no check; give one of: {', '.join(kind_names())}", *keys)
     if len(given) > 1:
         cause = f"{requirement.id} has several checks ({', '.join(given)}); give each a requirement of its own"
         raise places.error(cause, *keys)

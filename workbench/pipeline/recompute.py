@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from analyses.kinds import kind_module
+from analyses.kinds import kind_module, kind_named
 from specs.errors import WorkbenchError
 from workbench.executors.base import Workplace
 from workbench.pipeline.evidence_file import Json
@@ -22,12 +22,13 @@ def is_recomputed(kind: str) -> bool:
     return not (hasattr(kind_module(kind), "recheck") or is_timed(kind))
 
 
-def difference(job: Job, record: Json, place: Workplace, *, same_code: bool) -> str | None:
+def difference(
+    job: Job, record: Json, attachments: dict[str, bytes], place: Workplace, *, same_code: bool
+) -> str | None:
     """The first way in which a new result differs from the record. Other code may well give more figures."""
-    context = replace(job.context(place), allow_code=False)
+    context = replace(job.context(place), allow_code=False, stored=attachments)
     try:
-        with context.at():
-            again = kind_module(job.check.kind).check(job.check.settings, context).to_json()
+        again = kind_named(job.check.kind).answer(job.check.settings, context).to_json()
     except WorkbenchError as error:
         if context.ran_code:
             raise NotRepeatable("it runs code that the plan names") from None

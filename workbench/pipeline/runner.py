@@ -64,5 +64,5 @@ def _refuse_unbound(loaded: LoadedPlan, inputs: Inputs) -> None:
 
 def _in_order_of_work(checks: list[Check]) -> list[tuple[int, Check]]:
     """The first check's relatives go last: while it compiles their kernels, other workers have other things to do."""
-    families = [KINDS[check.kind].rsplit(".", 1)[0] for check in checks]
+    families = [KINDS.get(check.kind, "").rsplit(".", 1)[0] for check in checks]
     return sorted(enumerate(checks), key=lambda entry: entry[0] > 0 and families[entry[0]] == families[0])

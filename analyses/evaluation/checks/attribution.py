@@ -14,6 +14,7 @@ from analyses.evaluation.predictions import Codes
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import AttributionMethod, ExplanationSettings
 from analyses.evidence import Plot, Record, Series, Table
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import Exact
 
@@ -120,3 +121,6 @@ def _maps(values: Floats, probe: Probe) -> list[Plot]:
         pooled = np.add.reduceat(np.add.reduceat(image, down, axis=0), across, axis=1)
         plots.append(Plot(title, [Series("heatmap", "", across.tolist(), down.tolist(), cells=pooled.tolist())]))
     return plots
+
+
+KIND = Kind(Settings, check)

@@ -16,6 +16,7 @@ from analyses.evaluation.predictions import Classified, Codes, Predictions, Regr
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import File, OneOrMore
 
@@ -147,3 +148,6 @@ def _row_figures(data: Predictions) -> dict[str, Floats]:
     if data.probabilities is not None:
         figures |= {"brier": brier_losses(data), "log_loss": log_losses(data.given)}
     return figures
+
+
+KIND = Kind(Settings, check)

@@ -13,6 +13,7 @@ from analyses.evaluation.predictions import partition
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import MeasureSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.kinds import Kind
 
 MOST_FOLDS = 200
 SIGNED = ("bias", "r2")
@@ -75,3 +76,6 @@ def _add_spread(figures: Figures, name: str, values: np.ndarray, shown: bool) ->
         figures.intervals[name] = intervals.clipped(
             (min(low, value - margin), max(high, value + margin)), lowest, highest
         )
+
+
+KIND = Kind(Settings, check)

@@ -15,6 +15,7 @@ from analyses.evaluation.require import figures_named
 from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import DataSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.plan.settings import OneOrMore, Stricter
@@ -26,7 +27,6 @@ WHOLE_GRID_UP_TO = 3  # inputs; with more, the grids of all pairs are counted, a
 PAIRS_UP_TO = 40
 COLUMNS_LISTED = 200
 FEW_CLASSES = 100
-MEASURES_DOMAIN = True
 
 
 class Settings(DataSettings):
@@ -170,3 +170,6 @@ def _edges(values: Floats, low: float, high: float, cells: int) -> Floats:
     """A flag or a small count has one cell for each whole number, since no row can lie between them."""
     whole = len(values) and not (values % 1).any() and low % 1 == high % 1 == 0
     return np.arange(low - 0.5, high + 1) if whole and high - low < cells else np.linspace(low, high, cells + 1)
+
+
+KIND = Kind(Settings, check, measures_domain=True)

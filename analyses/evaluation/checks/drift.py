@@ -13,6 +13,7 @@ from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore, Share, Stricter
 from specs.tables.names import caseless
 
@@ -126,3 +127,6 @@ def _distributions(name: str, pair: Pair) -> Plot:
         Series("bar", side, labels[shown].astype(str).tolist(), row) for side, row in zip(sides, shares, strict=True)
     ]
     return Plot(f"Distribution of {name}", bars, name, "share of rows")
+
+
+KIND = Kind(Settings, check)

@@ -16,6 +16,7 @@ from analyses.evaluation.sample import LabelledSample, load_table
 from analyses.evaluation.settings import MeasureSettings, Requirement
 from analyses.evaluation.slices import add_slices, find_slices
 from analyses.evidence import Outcome, Record
+from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore
 
 
@@ -70,3 +71,6 @@ def _qualify(record: Record, outcome: Outcome, reason: str) -> None:
     first_decides = record.required and record.outcome == combined
     record.reason = f"{record.reason} {reason}" if first_decides else f"{reason} {record.reason}"
     record.outcome, record.required = combined, True
+
+
+KIND = Kind(Settings, check)

@@ -16,6 +16,7 @@ from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evaluation.slices import find_slices
 from analyses.evidence import Cell, Plot, Record, Table
+from analyses.kinds import Kind
 
 MOST_GROUPS = 50
 GAPS = {
@@ -140,3 +141,6 @@ def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[in
         figures.plots.append(
             Plot(f"{name.replace('_', ' ').capitalize()} by group", [points], "", name.replace("_", " "))
         )
+
+
+KIND = Kind(Settings, check)

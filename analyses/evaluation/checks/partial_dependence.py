@@ -11,11 +11,11 @@ from analyses.evaluation.figures import Figures
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import ExplanationSettings
 from analyses.evidence import Plot, Record, Series
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import OneOrMore
 
 MOST_INPUTS = 24
-MEASURES_DOMAIN = True
 
 
 class Settings(ExplanationSettings):
@@ -86,3 +86,6 @@ def _add_changes(figures: Figures, name: str, curves: Floats, probe: Probe) -> N
     widest = curves[means.argmax()] - curves[means.argmin()]
     low, _ = intervals.skewed_mean(widest, probe.groups, intervals.jointly(len(pairs), level))
     figures.add(f"effect.{name}", np.ptp(means), (max(0.0, low), high))
+
+
+KIND = Kind(Settings, check, measures_domain=True)

@@ -15,14 +15,13 @@ from analyses.evaluation.settings import JudgedSettings
 from analyses.evaluation.subject import Subject
 from analyses.evaluation.timing import time_apart
 from analyses.evidence import Plot, Record, Series
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import File
 
-TIMED = True  # the runner gives this check the machine to itself, and never reuses its result
 ROWS = 32
 LATENCIES = {"latency_ms": 0.5, "latency_p95_ms": 0.95, "latency_p99_ms": 0.99}
 MEGABYTE = 10**6
-MEASURES_DOMAIN = True
 
 
 class Settings(JudgedSettings):
@@ -68,3 +67,6 @@ def _rows(subject: Subject, settings: Settings, context: Context) -> Floats:
     ranges = zip(subject.inputs.ranges(context.domain), subject.inputs.means, subject.inputs.stds, strict=True)
     low, high = np.array([ends or (mean, mean + std) for ends, mean, std in ranges], dtype=np.float64).T
     return np.random.default_rng(context.options.seed).uniform(low, high, (ROWS, len(low)))
+
+
+KIND = Kind(Settings, check, timed=True, measures_domain=True)

@@ -21,6 +21,7 @@ from analyses.evaluation.scores import as_probabilities, check_range, top_label
 from analyses.evaluation.settings import DataSettings
 from analyses.evaluation.subject import Subject, refuse_two_sources
 from analyses.evidence import Plot, Record
+from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.tables.cells import CellError
@@ -158,3 +159,6 @@ def _by_position(figures: Figures, tokens: Tokens, sequences: Codes, groups: Cod
         ends = dict.fromkeys([positions[rows].min() + 1, positions[rows].max() + 1])
         found["–".join(map(str, ends))] = error.value, *error.interval
     return Plot("ECE by position in the sequence", [estimates("", found)], "position", "ECE")
+
+
+KIND = Kind(Settings, check)

@@ -13,6 +13,7 @@ from analyses.formal.checks.kind import FormalSettings, entry_points, start_reco
 from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.subject import Box, Subject, samples
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION
+from analyses.kinds import Kind
 from encoders.network import Elementwise
 from specs.errors import EvidenceError
 from specs.formula import all_of, any_of
@@ -31,7 +32,7 @@ class Settings(FormalSettings):
 
 def _ranges(subject: Subject, box: Box) -> list[list[str]] | None:
     """As short decimals that lie outside the bounds; None if some output has no finite bound."""
-    from analyses.formal.ranges import output_ranges
+    from analyses.engine.ranges import output_ranges
 
     graph, scope = model_graph(subject)
     network = graph.network([scope[name] for name in subject.outputs.names])
@@ -48,7 +49,7 @@ def _ranges(subject: Subject, box: Box) -> list[list[str]] | None:
 
 
 def _add_neurons(record: Record, subject: Subject, box: Box) -> None:
-    from analyses.formal.bounds import neuron_bounds
+    from analyses.engine.bounds import neuron_bounds
 
     network, (lower, upper) = subject.network, zip(*box, strict=True)
     least, most = neuron_bounds(network, lower, upper, subject.arithmetic)
@@ -113,3 +114,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from analyses.engine.decision import Decision, Options
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.decision import Decision, Map, Options
+from analyses.parallel import Map
 from analyses.proofs.certificate import MOST_SHARES
 from specs.errors import EvidenceError
 

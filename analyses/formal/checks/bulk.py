@@ -15,7 +15,7 @@ from analyses.formal.checks.graph import rows_network
 from analyses.formal.checks.neighbourhood import Brightness, Neighbourhood, exact_size, short_size
 from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
 from analyses.formal.checks.subject import Subject
-from analyses.formal.decision import Map
+from analyses.parallel import Map
 from encoders.network import Floats
 from specs.query import Query
 
@@ -88,7 +88,7 @@ def _proposed_sizes(subject: Subject, piece: Piece, limit: float) -> list[float]
 
 def _bisect(subject: Subject, alike: Piece, limit: float) -> Floats:
     """For points whose rows differ in their bounds at most."""
-    from analyses.formal.bounds import Bounder
+    from analyses.engine.bounds import Bounder
 
     rows = alike[0].goal.rows
     bounder = Bounder(rows_network(subject.network, rows), subject.arithmetic)

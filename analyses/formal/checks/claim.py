@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from analyses.formal.blackbox import BlackBox
+from analyses.engine.blackbox import BlackBox
 from encoders.evaluate import output_values
 from encoders.network import Floats, Network
 from specs.expressions.numeric import FUNCTIONS

@@ -16,6 +16,7 @@ from analyses.formal.checks.pairs import Amounts, amounts, by_element
 from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Box, Subject
+from analyses.kinds import Kind
 from analyses.loaded import chosen
 from analyses.outward import bound_text
 from specs.plan.settings import Exact, OneOrMore, Stricter
@@ -113,3 +114,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -33,7 +33,7 @@ class Deviation:
 
     def bounds(self, outputs: Sequence[int]) -> list[float]:
         """Limits that `claim` can prove, in the outputs' units."""
-        from analyses.formal.bounds import Bounder
+        from analyses.engine.bounds import Bounder
 
         graph, deviations = self._graph
         chosen = [deviations[output] for output in outputs]

@@ -10,6 +10,7 @@ from analyses.formal.checks.pairs import Amounts, Pair, amounts
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
+from analyses.kinds import Kind
 from analyses.model import Quantities
 from specs.plan.settings import Stricter
 
@@ -82,3 +83,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -20,6 +20,7 @@ from analyses.formal.checks.property import PREMISE_SECONDS
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.slopes import weighted_sums
 from analyses.formal.checks.subject import Box, Subject, label, samples
+from analyses.kinds import Kind
 from analyses.loaded import chosen, positions
 from encoders.network import Affine, Floats, Network
 from specs.formula import TRUE, Formula, all_of, any_of, compare
@@ -183,3 +184,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from analyses.context import Context
+from analyses.engine.decision import Decision
 from analyses.evidence import Counterexample, Record, Units
 from analyses.formal.checks import archive
-from analyses.formal.checks.prover import Answer, Prover
+from analyses.formal.checks.prover import Answer, Prover, engine_options
 from analyses.formal.checks.subject import Subject, Values
-from analyses.formal.decision import Decision
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
@@ -38,7 +38,7 @@ def entry_points(
     """A kind's `check` and `recheck`."""
 
     def check(settings: Any, context: Context) -> Record:
-        prover = Prover(context.engine_options(), settings.method, map=context.map)
+        prover = Prover(engine_options(context), settings.method, map=context.map)
         try:
             record = assess(settings, context, prover)
         except EvidenceError as error:
@@ -51,7 +51,7 @@ def entry_points(
             return []
         if archive.FILE_NAME not in context.attachments:
             raise EvidenceError("the requirement's proofs are missing")
-        prover = archive.unpack(context.attachments[archive.FILE_NAME], context.engine_options(), context.map)
+        prover = archive.unpack(context.attachments[archive.FILE_NAME], engine_options(context), context.map)
         try:
             again = assess(settings, context, prover)
         except (InputError, TypeError, ValueError, LookupError) as error:

@@ -24,6 +24,7 @@ from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import derivative, gate_sizes
 from analyses.formal.checks.subject import Box, Subject, label, samples, with_unit
+from analyses.kinds import Kind
 from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
 from specs.errors import EvidenceError
@@ -251,3 +252,6 @@ def _plot(output: Output, axis: int, witness: Witness | None, seed: int) -> Plot
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

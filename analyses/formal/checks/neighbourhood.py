@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
+from analyses.engine.packing import directed
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.graph import Graph, outside
 from analyses.formal.checks.subject import STORED, Subject, Values
-from analyses.formal.packing import directed
 from analyses.model import Quantities
 from encoders.network import ZERO, Floats
 from specs.errors import InputError

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from analyses.context import Context
+from analyses.engine.decision import Decision
 from analyses.evidence import Cell, Plot, Record, Series, Table
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import MODEL_CHECKING, entry_points, start_record, vacuous
@@ -17,7 +18,7 @@ from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
 from analyses.formal.checks.robustness import add_radii, neighbourhoods, prove_all, share_record, show_nearest
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
-from analyses.formal.decision import Decision
+from analyses.kinds import Kind
 from analyses.outward import rounded
 from specs.plan.settings import Exact, Stricter
 
@@ -128,3 +129,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -11,6 +11,7 @@ from analyses.formal.checks.kind import FormalSettings, entry_points
 from analyses.formal.checks.property import Property, decide, premise
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
+from analyses.kinds import Kind
 from analyses.loaded import chosen
 from specs.expressions.tree import Expression, Name, Number, Operation
 from specs.plan.models import Range
@@ -52,3 +53,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

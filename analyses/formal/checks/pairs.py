@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import AfterValidator
 
 from analyses.context import Context
+from analyses.engine.packing import directed, with_rounded_inputs
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.graph import Graph, constant, inside, minus, not_finite, term_of, times
@@ -17,7 +18,6 @@ from analyses.formal.checks.kind import show_counterexample
 from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import difference, same_shape
 from analyses.formal.checks.subject import Box, Subject, float_box, may_be_undefined, samples, with_unit
-from analyses.formal.packing import directed, with_rounded_inputs
 from analyses.loaded import positions
 from analyses.model import Quantities
 from encoders.network import Floats, Network

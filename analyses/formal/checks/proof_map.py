@@ -33,7 +33,7 @@ class _Judge:
     """Classifies boxes by sound bounds on each row of the query."""
 
     def __init__(self, network: Network, regions: Sequence[Region], subject: Subject) -> None:
-        from analyses.formal.bounds import Bounder
+        from analyses.engine.bounds import Bounder
 
         rows = list(dict.fromkeys(row for region in regions for case in region.cases for row in case))
         self._bounder = Bounder(rows_network(network, rows), subject.arithmetic)

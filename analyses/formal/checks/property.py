@@ -23,6 +23,7 @@ from analyses.formal.checks.kind import (
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.subject import Subject, with_unit
+from analyses.kinds import Kind
 from specs.expressions.tree import Expression, Operation, conjuncts, names
 from specs.formula import all_of
 from specs.plan.settings import Stricter
@@ -138,3 +139,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

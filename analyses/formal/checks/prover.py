@@ -12,12 +12,12 @@ from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
-from analyses.cores import core_count
-from analyses.formal.blackbox import BlackBox, falsify
+from analyses.context import Context
+from analyses.engine.blackbox import BlackBox, falsify
+from analyses.engine.decision import Confirm, Decision, Explained, Options
+from analyses.engine.solve import solve
 from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.decision import Confirm, Decision, Map, Options
-from analyses.formal.solve import solve
-from analyses.formal.verdict import Explained
+from analyses.parallel import Map, core_count
 from encoders.network import Arithmetic, Floats, Network
 from specs.errors import EvidenceError
 from specs.query import Query
@@ -54,6 +54,12 @@ class Answer:
 
 
 UNDECIDED = Answer(Decision("undecided"))
+
+
+def engine_options(context: Context, **changes: Any) -> Options:
+    given = context.options.model_dump(include={"timeout", "budget", "arithmetic", "seed"})
+    given |= {"certify": context.options.certificates != "off", "threads": context.threads, "cluster": context.cluster}
+    return Options(**{**given, **context.search, **changes})
 
 
 @dataclass
@@ -261,7 +267,7 @@ class Prover:
         if isinstance(claim.network, BlackBox):
             return falsify(claim.network, claim.query, confirm, options)
         if method == ENGINE_ALONE:
-            from analyses.formal.engine import decide
+            from analyses.engine.driver import decide
 
             return decide(claim.network, claim.query, confirm, options)
         decision = solve(claim.network, claim.query, confirm, method, options)

@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from analyses.context import Context
+from analyses.engine import blackbox
+from analyses.engine.decision import Decision
 from analyses.evidence import Cell, Plot, Record, Series, Table
-from analyses.formal import blackbox
 from analyses.formal.checks.bulk import prove_in_bulk
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
@@ -21,8 +22,8 @@ from analyses.formal.checks.points import DataSettings, Points
 from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Subject
-from analyses.formal.decision import Decision
 from analyses.intervals import meets, proportion
+from analyses.kinds import Kind
 from analyses.outward import interval_text
 from specs.plan.settings import Share, Stricter
 
@@ -209,3 +210,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -11,7 +11,7 @@ from analyses.formal.checks.bulk import POINTS_IN_A_CLAIM, joint_claim, joint_na
 from analyses.formal.checks.claim import Witness
 from analyses.formal.checks.neighbourhood import Neighbourhood, exact_size, short_size
 from analyses.formal.checks.prover import ENGINE_ALONE, Answer, Prover
-from analyses.formal.decision import Map
+from analyses.parallel import Map
 
 PROBE_BUDGET = 2000  # subproblems for one step of the search
 MOST_PROBES = 40

@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from analyses.context import Context
+from analyses.engine.packing import directed
 from analyses.evidence import Record
 from analyses.formal.checks.claim import Claim
 from analyses.formal.checks.deviation import Deviation
@@ -18,7 +19,7 @@ from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover, Route
 from analyses.formal.checks.slopes import gradients
 from analyses.formal.checks.subject import Box, Subject
-from analyses.formal.packing import directed
+from analyses.kinds import Kind
 from specs.formula import all_of, any_of, weighted_sum
 from specs.plan.settings import Stricter
 
@@ -110,3 +111,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from analyses.context import Context
+from analyses.engine.blackbox import BlackBox, why_opaque
 from analyses.evidence import Cell, Table
-from analyses.formal.blackbox import BlackBox, why_opaque
 from analyses.loaded import LoadedModel
 from analyses.model import Quantities
 from encoders.builder import NetworkBuilder

@@ -7,13 +7,14 @@ from fractions import Fraction
 import numpy as np
 
 from analyses.context import Context
+from analyses.engine.blackbox import network_or_black_box
 from analyses.evidence import Record
-from analyses.formal.blackbox import network_or_black_box
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.kind import FormalSettings, entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.met_conditions import met_conditions
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
+from analyses.kinds import Kind
 from encoders.problem import load_problem, load_spec
 from specs.formula import is_met
 from specs.plan.models import ModelDeclaration
@@ -29,7 +30,7 @@ class Settings(FormalSettings):
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    from analyses.formal.solvers.vacuity import is_vacuous
+    from analyses.engine.solvers.vacuity import is_vacuous
 
     model = context.model(settings.model)
     unscaled = {model.name: ModelDeclaration(path=context.models[model.name].path)}
@@ -68,3 +69,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

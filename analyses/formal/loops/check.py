@@ -17,6 +17,7 @@ from analyses.formal.loops import display, proofs
 from analyses.formal.loops.proofs import Attempt
 from analyses.formal.loops.sampling import check_controller, random_paths, state_array, worst_path
 from analyses.formal.loops.system import System
+from analyses.kinds import Kind
 from analyses.plant import Plant, PlantSettings
 from specs.errors import suggest
 from specs.expressions.tree import Expression, Number, Operation, require_known, substitute
@@ -175,3 +176,6 @@ def _informative(answer: Answer) -> bool:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

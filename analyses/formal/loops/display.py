@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from analyses.engine.packing import directed
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.claim import Witness
 from analyses.formal.loops.kripke import Kripke
 from analyses.formal.loops.system import System
-from analyses.formal.packing import directed
 from encoders.network import Floats
 
 WORK = 2e9  # parts of the initial region times the square of the network's size
@@ -27,7 +27,7 @@ def _initial_parts(system: System, most: float) -> Floats:
 
 def reachable(system: System, steps: int) -> tuple[Floats, Floats]:
     """Sound bounds [steps + 1, states] over all paths, from a grid on the initial region."""
-    from analyses.formal.bounds import Bounder
+    from analyses.engine.bounds import Bounder
 
     graph, states = system.unroll(min(steps, STEPS_AT_ONCE), choose_noise=False)
     network = graph.network([term for state in states[1:] for term in state])

@@ -128,7 +128,7 @@ class Kripke:
         return list(_between(first, last))
 
     def _labeller(self, network: Network) -> Callable[[np.ndarray], list[Label]]:
-        from analyses.formal.bounds import Bounder
+        from analyses.engine.bounds import Bounder
 
         bounder, count = Bounder(network, self.system.controller.arithmetic), len(self.widths)
         noise = np.array(self.system.noise, dtype=float).reshape(-1, 2).T

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from analyses.monitors.assessment import assess
 from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
 from analyses.monitors.faults import Fault
@@ -51,3 +52,6 @@ def check(settings: Settings, context: Context) -> Record:
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
     require_same(record, check(settings, context), RECHECK_TOLERANCE, [LATENCY])
     return ["Injecting the faults again gives the recorded outcome and figures."]
+
+
+KIND = Kind(Settings, check)

@@ -13,6 +13,7 @@ from analyses.formal.checks.graph import constant
 from analyses.formal.checks.kind import entry_points, vacuous
 from analyses.formal.checks.pairs import Amounts
 from analyses.formal.checks.prover import Prover
+from analyses.kinds import Kind
 from analyses.monitors.checks.formal import ProofSettings, Question, Study, alarms_on
 from analyses.monitors.joined import Joined, Region
 from analyses.monitors.monitor import Monitor
@@ -61,3 +62,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

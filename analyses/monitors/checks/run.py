@@ -4,6 +4,7 @@ from typing import Annotated
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
 from analyses.monitors.running import check_runs, needs_of
 from analyses.traces.recheck import require_same
@@ -26,3 +27,6 @@ def check(settings: Settings, context: Context) -> Record:
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
     require_same(record, check(settings, context), RECHECK_TOLERANCE)
     return ["Scoring the stored runs again gives the recorded outcome and figures."]
+
+
+KIND = Kind(Settings, check)

@@ -17,6 +17,7 @@ from analyses.formal.checks.property import PREMISE_SECONDS, premise, premises
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import samples
 from analyses.intervals import meets
+from analyses.kinds import Kind
 from analyses.monitors.checks.formal import ProofSettings, Question, Study, alarms_on
 from analyses.monitors.joined import Cell, Joined, Region
 from analyses.monitors.monitor import Monitor
@@ -178,3 +179,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
 
 
 check, recheck = entry_points(assess)
+
+
+KIND = Kind(Settings, check)

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from analyses.conformal import scores_needed, upper_threshold
-from analyses.cores import core_count
+from analyses.parallel import core_count
 from analyses.traces.conformance.envelope import Envelope
 from analyses.traces.conformance.identifiability import Combination, identifiable
 from analyses.traces.conformance.kernels import Floats

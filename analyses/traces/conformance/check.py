@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from analyses.traces.conformance.settings import Physics
 from analyses.traces.recheck import require_same
 from specs.files import read_bytes
@@ -130,3 +131,6 @@ def _runs(
     from analyses.traces.stl.reading import Layout
 
     return read_runs(context.sources(files or []), physics, Layout(settings.time, settings.run), fault)
+
+
+KIND = Kind(Settings, check)

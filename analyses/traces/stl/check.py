@@ -4,6 +4,7 @@ from typing import Annotated
 
 from analyses.context import Context
 from analyses.evidence import Record
+from analyses.kinds import Kind
 from analyses.traces.recheck import require_same
 from specs.plan.settings import BaseSettings, Files, Share, Stricter
 
@@ -49,3 +50,6 @@ def check(settings: Settings, context: Context) -> Record:
 def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
     require_same(record, check(settings, context))
     return ["The stored traces give the recorded outcome and robustness."]
+
+
+KIND = Kind(Settings, check)

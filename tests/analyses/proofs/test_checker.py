@@ -90,7 +90,7 @@ def test_lines_and_ranges_enclose_their_function(name):
 @pytest.mark.parametrize("width", [1 << 18, 400])
 def test_regions_share_batches_and_each_is_judged(monkeypatch, width):
     monkeypatch.setattr(boxes, "BATCH_NEURONS", width)
-    monkeypatch.setattr("analyses.formal.transcript.BATCH_NEURONS", width)
+    monkeypatch.setattr("analyses.engine.transcript.BATCH_NEURONS", width)
     miss = near_miss(np.random.default_rng(0), ("relu", "relu"), proof_by_boxes)
     (true,), (false,) = miss.true.regions, miss.false.regions
     easy = box_query(miss.network, [0, 0], [0, 1], [row({2: 1}, -99)]).regions[0]
@@ -118,4 +118,4 @@ def test_the_sparse_pass_gives_the_bounds_of_the_dense_one(monkeypatch, operatio
 def test_the_checker_loads_none_of_the_search():
     code = "import sys, analyses.proofs.checker, analyses.proofs.exact; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"analyses.formal", "numba", "llvmlite", "z3", "highspy", "scipy"} & set(loaded)
+    assert not {"analyses.engine", "numba", "llvmlite", "z3", "highspy", "scipy"} & set(loaded)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from analyses.engine.decision import Decision, Options
 from analyses.formal.checks import archive
-from analyses.formal.decision import Decision, Options
 from tests.support.models import dense_model
 from tests.support.scripted import CALLS
 from workbench.pipeline.cache_entry import read_entry, write_entry

@@ -1,11 +1,13 @@
 import copy
 import json
+from dataclasses import replace
 
 import onnx
 import pytest
 
 import workbench
 from reports.diff import changes
+from tests.support import scripted
 from tests.support.models import dense_model
 from workbench.cli import main
 
@@ -165,7 +167,7 @@ def test_a_first_condition_may_replace_a_default_one(project):
 
 
 def test_a_wider_domain_may_ask_less_of_a_check_that_measures_it(project, monkeypatch):
-    monkeypatch.setattr("tests.support.scripted.MEASURES_DOMAIN", True, raising=False)
+    monkeypatch.setattr(scripted, "KIND", replace(scripted.KIND, measures_domain=True))
     plans = [lambda high=high: project.ask("holds", domain={"x": [0, high]}) for high in (1, 2)]
     assert compare(project, *plans) == UNKNOWN
 

@@ -98,9 +98,9 @@ def test_cegar_agrees_with_the_default(seed):
 @pytest.mark.parametrize(("seed", "low"), [(0, -2), (1, 0.5), (2, 0.9)])
 def test_merged_neurons_enclose_the_network_at_every_refinement(seed, low):
     """A narrow box has neurons that are always on, and a wide one has none."""
-    from analyses.formal import cegar
-    from analyses.formal.bounds import neuron_bounds
-    from analyses.formal.decision import Options
+    from analyses.engine import cegar
+    from analyses.engine.bounds import neuron_bounds
+    from analyses.engine.decision import Options
     from encoders.evaluate import neuron_values, output_values
     from encoders.model import load_model
 

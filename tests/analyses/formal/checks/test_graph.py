@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from analyses.formal.bounds import Bounder
+from analyses.engine.bounds import Bounder
 from analyses.formal.checks.claim import exact_value
 from analyses.formal.checks.graph import Graph
 from specs.expressions.numeric import evaluate

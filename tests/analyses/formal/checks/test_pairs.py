@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from analyses.formal.bounds import Bounder
+from analyses.engine.bounds import Bounder
 from analyses.formal.checks import stability
 from analyses.formal.checks.graph import term_of
 from analyses.formal.checks.monotonic import Output
 from analyses.formal.checks.pairs import Pair
-from analyses.formal.checks.prover import Prover
+from analyses.formal.checks.prover import Prover, engine_options
 from analyses.formal.checks.slopes import derivative, difference, gate_sizes, gradients, ideal
 from analyses.formal.checks.subject import Subject, float_box, samples
 from encoders.builder import NetworkBuilder
@@ -195,7 +195,7 @@ def test_the_difference_covers_the_second_input_as_it_is_rounded():
     )
     subject = Subject.of(context, None)
     pair = Pair((subject, subject), subject.box(context) * 2, [term_of(2)], {0: settings.tolerance})
-    assert Prover(context.engine_options(timeout=1)).explore(pair.difference_claim).status != "holds"
+    assert Prover(engine_options(context, timeout=1)).explore(pair.difference_claim).status != "holds"
     assert module.check(settings, context).outcome == "violated"
 
 
@@ -250,7 +250,7 @@ def test_slopes_prove_stability_just_above_the_largest_change_and_never_below_it
     ends = (np.clip(points + [0.5, sign * 0.02, 0], *float_box(box)) for sign in (-1, 1))
     largest = np.max([np.abs(subject.run(end) - subject.run(points)).max(axis=0) for end in ends], axis=0)
     for factors, holds in (((1.1, 1.1), True), ((0.99, 1.1), False), ((1.1, 0.99), False)):
-        prover, tolerances = Prover(context.engine_options()), dict(enumerate(map(Fraction, largest * factors)))
+        prover, tolerances = Prover(engine_options(context)), dict(enumerate(map(Fraction, largest * factors)))
         lemmas = stability._by_slopes(subject, box, reach, tolerances, prover)
         assert (prover.race([lemmas]).status == "holds") == holds
 
@@ -314,5 +314,5 @@ def test_the_slopes_claim_is_proved_with_room_and_never_for_less_than_the_steepe
     output, sign = Output(subject, 0, subject.box(context)), 1 if seed % 2 else -1
     fall = -2 * (sign * numeric_slopes(subject.network, samples(output.box, 50_000, 0), 0)).min()
     for factor, holds in ((1.5, True), (0.99, False)):
-        answer = Prover(context.engine_options()).prove("slope", output.slope_claim(0, sign, Fraction(factor * fall)))
+        answer = Prover(engine_options(context)).prove("slope", output.slope_claim(0, sign, Fraction(factor * fall)))
         assert (answer.status == "holds") == holds

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from analyses.engine.decision import Decision, Options
 from analyses.formal.checks.claim import Claim
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.decision import Decision, Options
 from specs.errors import EvidenceError
 from tests.analyses.formal.checks.test_recheck import ABS, DOMAIN, rewrite
 from tests.support.checks import prepared

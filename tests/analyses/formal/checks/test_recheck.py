@@ -66,10 +66,10 @@ def test_a_proof_is_certified_and_its_certificate_fits_no_other_requirement():
 
 
 def test_a_search_that_wrongly_claims_a_proof_gives_an_error(monkeypatch):
-    from analyses.formal.checks.prover import Prover
+    from analyses.formal.checks.prover import Prover, engine_options
 
     module, settings, context = prepared("property", {"then": "y <= 1.1"}, ABS, DOMAIN)
-    proof = Prover(context.engine_options()).prove("true", module.requirement(settings, context).claim()).decision
+    proof = Prover(engine_options(context)).prove("true", module.requirement(settings, context).claim()).decision
     monkeypatch.setattr(Prover, "_search", lambda *_: proof)
     record = module.check(settings.model_copy(update={"then": "y <= 0.9"}), context)
     assert (record.outcome, record.basis) == ("error", "none")

@@ -1,0 +1,99 @@
+"""Looks for a counterexample with nothing but the runtime, for models that cannot be reasoned about."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyses.engine.decision import Confirm, Explained, Options
+from analyses.engine.replay import representable_box
+from encoders.model import Model
+from encoders.network import Floats, Network
+from encoders.problem import Problem
+from specs.errors import UnsupportedModel
+from specs.query import Query, Region
+
+# The operators that mark such a model, and what to call it.
+OPAQUE = {
+    "a tree ensemble": ("TreeEnsemble",),
+    "a quantised model": ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "MatMulNBits"),
+}
+METHOD = "black-box falsification"
+BATCH = 256
+ROUNDS = 400  # shared between the regions, though each gets at least one
+
+
+@dataclass(frozen=True)
+class BlackBox:
+    """Takes the place of a network."""
+
+    run: Callable[[Floats], Floats]  # rows of a query's inputs -> rows of its outputs
+    element_type: type[np.floating]  # of the inputs to try
+    with_whole_numbers: Callable[[Floats], Floats]  # where the model takes integers
+    why: str  # there can be no proof
+
+
+def why_opaque(refusal: UnsupportedModel, models: Iterable[Model]) -> str:
+    """For a kind of model that can only be falsified, the reason. Any other refusal is raised again."""
+    operators = {name for model in models for name in model.operators}
+    for kind, marks in OPAQUE.items():
+        if any(mark in name for mark in marks for name in operators):
+            return f"nothing can be proved about {kind} ({refusal.place or refusal.cause})"
+    raise refusal
+
+
+def network_or_black_box(problem: Problem) -> tuple[Network, float] | tuple[BlackBox, None]:
+    """With a network comes its gap to onnxruntime."""
+    assembly = problem.assembly
+    try:
+        return problem.checked_network()
+    except UnsupportedModel as refusal:
+        why = why_opaque(refusal, (part.model for part in assembly.parts))
+        return BlackBox(assembly.run, assembly.element_type, assembly.with_whole_numbers, why), None
+
+
+def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -> Explained:
+    """Alternate fresh samples with mutations of the best point so far. A budget counts rounds."""
+    if not query.regions:
+        return Explained("vacuous")
+    deadline, random = time.monotonic() + options.timeout, np.random.default_rng(options.seed)
+    tried, rounds, why = 0, min(ROUNDS, options.budget or ROUNDS), model.why
+    for region in query.regions if options.falsify else ():
+        lower, upper = representable_box(region, model.element_type)
+        best, least = (lower + upper) / 2, np.inf
+        for step in range(max(rounds // len(query.regions), 1)):
+            if time.monotonic() > deadline:
+                return Explained("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
+            points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
+            points = np.clip(points, lower, upper).astype(model.element_type).astype(np.float64)
+            points = model.with_whole_numbers(points)
+            distances = _distances(region, np.hstack([points, model.run(points)]))
+            distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
+            tried += BATCH
+            for index in np.argsort(distances)[:4]:
+                if distances[index] <= 0 and confirm(points[index]):
+                    return Explained("violated", METHOD, points[index])
+            if distances.min() <= least:  # equal too: these models are flat nearly everywhere
+                best, least = points[distances.argmin()], distances.min()
+    return Explained("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
+
+
+def _samples(random: np.random.Generator, lower: Floats, upper: Floats) -> Floats:
+    """Reaches beyond the box by a random amount, so that clipping lands on faces and corners."""
+    reach = 1 + random.exponential(1.0, (BATCH, 1)) ** 3
+    return (lower + upper) / 2 + (upper - lower) * reach * random.uniform(-0.5, 0.5, (BATCH, len(lower)))
+
+
+def _mutations(random: np.random.Generator, point: Floats, widths: Floats) -> Floats:
+    moved = random.random((BATCH, len(point))) < random.random((BATCH, 1))
+    return point + moved * widths * 10 ** random.uniform(-3, 0, (BATCH, 1)) * random.standard_normal(moved.shape)
+
+
+def _distances(region: Region, values: Floats) -> Floats:
+    """How far each point is from its nearest case. At or below zero it meets one."""
+    distances = np.full(len(values), np.inf)
+    for case in region.cases:
+        excess = [sum(float(factor) * values[:, v] for v, factor in row.terms) - float(row.bound) for row in case]
+        distances = np.fmin(distances, np.array(excess).max(axis=0, initial=-np.inf))
+    return distances

@@ -1,0 +1,194 @@
+"""Decides a query: picks strategies from the problem's structure and shares the time between them."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from analyses.engine.box_search import BoxSearch
+from analyses.engine.crew import Crew, Stopped
+from analyses.engine.decision import Confirm, Decision, Options, Status
+from analyses.engine.falsify import Falsifier
+from analyses.engine.kernels import native
+from analyses.engine.lending import Lender
+from analyses.engine.neuron_search import NeuronSearch
+from analyses.engine.target import Target, Violation
+from analyses.engine.transcript import Transcript
+from analyses.parallel import core_count
+from analyses.proofs.certificate import MOST_SHARES
+from encoders.network import Arithmetic, Floats, Network
+from specs.query import Query, Region
+
+Search = BoxSearch | NeuronSearch
+
+MOSTLY_BOXES = 5  # up to this many free inputs
+BOXES_FIRST = 16
+ONLY_NEURONS = 64  # past this many
+CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than trying to falsify first
+FALSIFYING_SHARE = 0.08
+STALLED = 4  # a search has stalled when it has run this many times as long as at its last gain
+ROUND_AS_SUBPROBLEMS = 100
+REGIONS_AT_ONCE = 8
+THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each has its own working memory
+BYTES_PER_NEURON = 2048
+TICK = 0.1
+
+
+def decide(network: Network, query: Query, confirm: Confirm, options: Options = Options()) -> Decision:  # noqa: B008
+    """Prove that no region has a violation, or find one that `confirm` accepts."""
+    if not query.regions:
+        return Decision("vacuous")
+    native.load()
+    deadline = time.monotonic() + options.timeout
+    threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
+    # The search has a thread of its own, so that this one stays free for the clock and for Ctrl-C.
+    with Crew(threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
+        run = _Run(network, query, confirm, options, crew)
+        answer = background.submit(run.decide)
+        try:
+            while (left := deadline - time.monotonic()) > 0 and not wait([answer], min(TICK, left)).done:
+                if options.progress:
+                    options.progress(run.share)
+        finally:
+            crew.stop[0] = 1
+    return answer.result()
+
+
+class _Run:
+    """Regions take turns, so that a hard one cannot hide a violation in another."""
+
+    def __init__(self, network: Network, query: Query, confirm: Confirm, options: Options, crew: Crew) -> None:
+        self._network, self._query, self._confirm, self._options, self._crew = network, query, confirm, options, crew
+        self._shares = np.zeros(len(query.regions))
+        self._proofs = [b""] * len(query.regions)
+        self._failures: set[Status] = set()
+        self._method = "linear bounds"
+        self._searching = self._falsifying = 0.0
+        self._check_shares = 1
+        # Under a budget, the outcome must not depend on the cluster.
+        self._lender = Lender(options.cluster, network) if options.cluster and options.budget is None else None
+
+    @property
+    def share(self) -> float:
+        return float(np.clip(self._shares, 0.0, 1.0).mean())
+
+    def decide(self) -> Decision:
+        decision = Decision("holds")
+        try:
+            self._take_turns()
+            decision.status = "undecided" if "undecided" in self._failures else next(iter(self._failures), "holds")
+        except Violation as violation:
+            decision.status, decision.counterexample = "violated", violation.point
+        except Stopped:
+            decision.status = "timeout"
+        finally:
+            if self._lender:
+                self._lender.close()
+        helpers = len(self._lender.helpers) if self._lender else 0
+        method = f"{self._method}, on {1 + helpers} workers" if helpers else self._method
+        if decision.status == "holds" and self._options.certify:
+            decision.certificate = b"".join(self._proofs)
+            decision.check_shares = min(self._check_shares, MOST_SHARES)
+        return replace(decision, method=method, proved_share=self.share, subproblems=self._crew.subproblems)
+
+    def _take_turns(self) -> None:
+        waiting = map(self._decide_region, range(len(self._query.regions)))
+        active: list[Iterator[bool]] = []
+        while active := active + list(islice(waiting, int(len(active) < REGIONS_AT_ONCE))):
+            active = [region for region in active if next(region, False)]
+
+    def _decide_region(self, index: int) -> Iterator[bool]:
+        region, proof = self._query.regions[index], None
+        # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
+        is_real = self._options.arithmetic == "real"
+        if region.cases and (is_real or not self._failures):
+            proof = yield from self._prove(region, self._options.arithmetic, index)
+        if region.cases and proof is None:
+            over_reals = None if is_real else (yield from self._prove(region, "real"))
+            self._failures.add("undecided" if over_reals is None else "rounding")
+            return
+        self._shares[index] = 1.0
+        if self._options.certify:
+            transcript = Transcript()
+            if proof:
+                proof.write(transcript)
+                self._check_shares = max(self._check_shares, proof.check_shares)
+            transcript.end_region()
+            self._proofs[index] = transcript.take()
+
+    def _strategies(self, target: Target, neurons: NeuronSearch) -> dict[Search, float]:
+        """The searches to run, the first one first, and each one's claim on the time before it has proved anything."""
+        options, free = self._options, len(target.free)
+        if free > ONLY_NEURONS:
+            return {neurons: 1.0}
+        boxes = BoxSearch(target, options.certify, options.seed)
+        if free <= MOSTLY_BOXES:  # neuron splitting still weighs rows against each other, which boxes cannot
+            return {boxes: 1.0, neurons: 0.05}
+        return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
+
+    def _prove(
+        self, region: Region, arithmetic: Arithmetic, index: int | None = None
+    ) -> Generator[bool, None, Search | None]:
+        """The search that succeeded, if one does. Its progress counts as that of the region with this index."""
+        target = Target(self._network, region, arithmetic, self._confirm, self._crew)
+        with closing(NeuronSearch(target, self._options.certify)) as neurons:
+            return (yield from self._alternate(target, self._strategies(target, neurons), index))
+
+    def _alternate(
+        self, target: Target, searches: dict[Search, float], index: int | None
+    ) -> Generator[bool, None, Search | None]:
+        """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
+        falsifier = Falsifier(target, self._options.seed)
+        if target.pass_cost * target.graph.size > CHEAP_BOUNDS:
+            self._falsify_if_due(falsifier)
+        search = next(iter(searches))
+        spent = dict.fromkeys(searches, self._turn(search.bound_once))
+        gained_at = dict(spent)
+        while not (proof := next((each for each in searches if each.proved), None)):
+            if index is not None:
+                self._shares[index] = max(each.share for each in searches)
+            active = [each for each in searches if not each.finished and self._options.branch]
+            # Where even the smallest box cannot be closed, no other search will do better.
+            if not active or any(isinstance(each, BoxSearch) and each.finished for each in searches):
+                if self._options.falsify:
+                    falsifier.attempt()
+                    target.offer(falsifier.best)  # rounding alone may make it a violation
+                return None
+            self._falsify_if_due(falsifier, search.worst_input if isinstance(search, NeuronSearch) else None)
+            # One easy split can prove half. That earns no time once the search has stalled and been overtaken.
+            best = max(each.share for each in active)
+            earning = [each for each in active if each.share == best or spent[each] <= STALLED * gained_at[each]]
+            claims = {each: searches[each] + each.share * (each in earning) for each in active}
+            if self._lender:
+                self._lender.lend(max(claims, key=claims.__getitem__), target)
+            search = min(active, key=lambda each: spent[each] / claims[each])
+            self._method = search.method
+            before = search.share
+            spent[search] += self._turn(search.advance)
+            if search.share > before:
+                gained_at[search] = spent[search]
+            yield True
+            if self._lender:
+                self._lender.collect()
+        return proof
+
+    def _turn(self, step: Callable[[], None]) -> float:
+        start = self._clock()
+        step()
+        taken = self._clock() - start
+        self._searching += taken
+        return taken
+
+    def _falsify_if_due(self, falsifier: Falsifier, hint: Floats | None = None) -> None:
+        if self._options.falsify and self._falsifying <= FALSIFYING_SHARE * self._searching:
+            start = self._clock()
+            falsifier.attempt(hint)
+            self._falsifying += self._clock() - start if self._options.budget is None else ROUND_AS_SUBPROBLEMS
+
+    def _clock(self) -> float:
+        """Under a budget, turns are measured in subproblems, so that every machine takes the same ones."""
+        return time.monotonic() if self._options.budget is None else self._crew.subproblems

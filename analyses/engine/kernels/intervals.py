@@ -1,0 +1,159 @@
+"""One layer's interval bounds, rounding errors and default lines, from the bounds of its operands."""
+
+from analyses.engine.kernels.compiler import consecutive, inline, kernel, larger, smaller, where
+from analyses.engine.kernels.layout import AFFINE, LANES, PRODUCT, RELU, TINY, Domain, EncloseJob, Work
+from analyses.engine.kernels.relaxations import (
+    curve_lines,
+    function_range,
+    is_defined,
+    product_plane,
+    relu_choice,
+    relu_line,
+)
+
+
+@inline
+def magnitude(domain: Domain, neuron: int) -> float:
+    return larger(abs(domain.low[neuron]), abs(domain.high[neuron]))
+
+
+@inline
+def _rounded_down(bound: float) -> float:
+    """To 0 or to at least TINY in size, so that no product of bounds underflows and passes for an exact zero."""
+    return where(abs(bound) < TINY, where(bound < 0.0, -TINY, 0.0), bound)
+
+
+@inline
+def narrow(domain: Domain, neuron: int, low: float, high: float) -> None:
+    """Intersect with what is known. A NaN changes nothing."""
+    domain.low[neuron] = larger(_rounded_down(low), domain.low[neuron])
+    domain.high[neuron] = smaller(-_rounded_down(-high), domain.high[neuron])
+
+
+@inline
+def _widen(low: float, high: float, relative: float) -> tuple[float, float]:
+    at_low, at_high = relative * abs(low), relative * abs(high)
+    return smaller(low - at_low, high - at_high), larger(high + at_high, low + at_low)
+
+
+@inline
+def _set_line(domain: Domain, neuron: int, side: int, first: float, second: float, intercept: float) -> None:
+    at = 6 * neuron + 3 * side
+    domain.lines[at], domain.lines[at + 1], domain.lines[at + 2] = first, second, intercept
+
+
+@kernel
+def _enclose_affine(work: Work, layer: int) -> bool:
+    graph, domain = work.graph, work.domain
+    channels, width, groups = graph.channels[layer], graph.width[layer], graph.groups[layer]
+    bounded, group, operands = True, 0, graph.operand_start[layer]
+    for first in range(graph.start[layer], graph.start[layer + 1], channels):
+        terms = 0
+        for k in range(width):
+            work.targets[terms] = k
+            terms += domain.live[graph.operands[operands + k]]
+        relative = graph.relative[layer] + graph.per_term[layer] * terms
+        weights = graph.weight_start[layer] + group * width * channels
+        for channel in range(0, channels, LANES):
+            bias = consecutive(graph.bias, first + channel)
+            size = abs(bias)
+            low, high = bias - relative * size, bias + relative * size
+            for term in range(terms):
+                k = work.targets[term]
+                operand = graph.operands[operands + k]
+                # Widening each end by its own share of the error keeps a sum of positive terms positive.
+                least, most = _widen(domain.low[operand], domain.high[operand], relative)
+                weight = consecutive(graph.weights, weights + k * channels + channel)
+                one, other = weight * least, weight * most
+                low, high = low + smaller(one, other), high + larger(one, other)
+                size += abs(weight) * magnitude(domain, operand)
+            work.sums[0], work.sums[1], work.sums[2] = low, high, size
+            for lane in range(min(LANES, channels - channel)):
+                neuron = first + channel + lane
+                absolute = graph.absolute[neuron]
+                bounded &= work.sums[2, lane] < graph.limit[layer]
+                domain.error[neuron] = relative * work.sums[2, lane] + absolute + TINY
+                narrow(domain, neuron, work.sums[0, lane] - absolute, work.sums[1, lane] + absolute)
+                domain.live[neuron] = 1
+        operands += width
+        group = group + 1 if group + 1 < groups else 0
+    return bounded
+
+
+@kernel
+def _enclose_relu(work: Work, layer: int) -> bool:
+    graph, domain = work.graph, work.domain
+    for neuron in range(graph.start[layer], graph.start[layer + 1]):
+        operand = graph.first[neuron]
+        low, high = domain.low[operand], domain.high[operand]
+        domain.low[neuron], domain.high[neuron] = larger(low, 0.0), larger(high, 0.0)
+        domain.live[neuron] = high > 0.0
+        if high > 0.0:
+            domain.error[neuron] = 2.0 * graph.own_error * magnitude(domain, operand) + TINY
+            choice = relu_choice(low, high)
+            for side in range(2):
+                slope, intercept = relu_line(low, high, choice, side == 0)
+                _set_line(domain, neuron, side, slope, 0.0, intercept)
+    return True
+
+
+@kernel
+def _enclose_curve(work: Work, layer: int) -> bool:
+    graph, domain = work.graph, work.domain
+    kind, relative = graph.kind[layer], graph.relative[layer]
+    for neuron in range(graph.start[layer], graph.start[layer + 1]):
+        low, high = domain.low[graph.first[neuron]], domain.high[graph.first[neuron]]
+        if kind == PRODUCT and not (domain.live[graph.first[neuron]] and domain.live[graph.second[neuron]]):
+            domain.low[neuron] = domain.high[neuron] = 0.0
+            domain.live[neuron] = 0
+            continue
+        if kind == PRODUCT:
+            other_low, other_high = domain.low[graph.second[neuron]], domain.high[graph.second[neuron]]
+            corners = low * other_low, low * other_high, high * other_low, high * other_high
+            least = smaller(smaller(corners[0], corners[1]), smaller(corners[2], corners[3]))
+            most = larger(larger(corners[0], corners[1]), larger(corners[2], corners[3]))
+            for side in range(2):
+                first, second, intercept = product_plane(low, high, other_low, other_high, 0.5, side == 0)
+                _set_line(domain, neuron, side, first, second, intercept)
+        else:
+            if not is_defined(kind, low, high):
+                return False
+            least, most = function_range(kind, low, high)
+            curve_lines(kind, low, high, graph.own_error, work.scratch)
+            for side in range(2):
+                _set_line(domain, neuron, side, work.scratch[6 * side + 2], 0.0, work.scratch[6 * side + 3])
+        if not (abs(least) < graph.limit[layer] and abs(most) < graph.limit[layer]):
+            return False
+        absolute = graph.absolute[neuron]
+        # A plane has three terms, each as large as the product.
+        domain.error[neuron] = (relative + 3.0 * graph.own_error) * larger(abs(least), abs(most)) + absolute + TINY
+        least, most = _widen(least, most, relative)
+        narrow(domain, neuron, least - absolute, most + absolute)
+        domain.live[neuron] = 1
+    return True
+
+
+@kernel
+def enclose(work: Work, layer: int) -> bool:
+    """False where the layer may be undefined or overflow, which blocks any proof on this domain."""
+    graph, domain = work.graph, work.domain
+    if layer < 0:
+        bounded = True
+        for neuron in range(1, graph.input_count + 1):
+            domain.low[neuron], domain.high[neuron] = (
+                _rounded_down(domain.low[neuron]),
+                -_rounded_down(-domain.high[neuron]),
+            )
+            reach = magnitude(domain, neuron)
+            bounded &= reach < graph.input_limit
+            domain.error[neuron] = graph.own_error * reach + TINY
+            domain.live[neuron] = reach > 0.0
+        return bounded
+    if graph.kind[layer] == AFFINE:
+        return _enclose_affine(work, layer)
+    return _enclose_relu(work, layer) if graph.kind[layer] == RELU else _enclose_curve(work, layer)
+
+
+@kernel
+def enclose_entry(job: EncloseJob) -> int:
+    return 1 if enclose(job.work, job.layer) else 0

@@ -1,0 +1,158 @@
+"""Evaluates the network at points, in the hunt for a violation. A case is met where its margin is 0 or less."""
+
+import math
+
+from analyses.engine.kernels.compiler import Lanes, inline, kernel, larger, smaller, spread, where
+from analyses.engine.kernels.layout import (
+    AFFINE,
+    LANES,
+    PRODUCT,
+    RELU,
+    STRETCH_BITS,
+    TINY,
+    ClimbJob,
+    Ints,
+    Reals,
+    Rows,
+    Work,
+)
+from analyses.engine.kernels.passes import (
+    add,
+    add_row,
+    backward_affine,
+    begin,
+    forward,
+    is_reached,
+    next_reached,
+    row_value,
+)
+from analyses.engine.kernels.relaxations import function_slope
+
+MOMENTUM = 0.7
+FIRST_STEP, LAST_STEP = 0.4, 0.003  # as shares of the box
+
+
+@kernel
+def scatter(work: Work, random: Ints, low: float, high: float) -> Lanes:
+    """Random values in a range, a quarter of them at each end."""
+    for lane in range(LANES):
+        random[0] = random[0] * 6364136223846793005 + 1442695040888963407
+        work.sums[2, lane] = 0.5 + (random[0] >> 32) * 2.0**-31
+    return smaller(larger(low + (high - low) * work.sums[2], low), high)
+
+
+@kernel
+def case_margin(work: Work, rows: Rows, case: int) -> tuple[Lanes, Lanes]:
+    """After a forward pass: the margin, and the row that sets it."""
+    margin, worst = spread(-math.inf), spread(-1.0)
+    for row in range(rows.case_start[case], rows.case_start[case + 1]):
+        value = row_value(work, rows, row)
+        worst, margin = where(value <= margin, worst, row), larger(margin, value)
+    return margin, worst
+
+
+@kernel
+def keep_least(work: Work, margins: Lanes, margin: Reals, point: Reals) -> int:
+    """Note the inputs of the best lane if they beat `margin[0]`, and return that lane."""
+    best = 0
+    for lane in range(LANES):
+        if margins[lane] < margins[best]:
+            best = lane
+    if margins[best] < margin[0]:
+        margin[0] = margins[best]
+        for index in range(work.graph.input_count):
+            point[index] = work.value[1 + index, best]
+    return best
+
+
+@kernel
+def _evaluate(job: ClimbJob) -> tuple[Lanes, Lanes]:
+    """The margin of each lane's own case, and the row that sets it."""
+    work = job.work
+    begin(work)
+    for neuron in range(work.graph.size):
+        work.stamp[neuron] = work.stretch_stamp[neuron >> STRETCH_BITS] = work.epoch[0]
+    forward(work, work.graph.layer_count - 1, False)
+    least, own, own_row = spread(math.inf), spread(math.inf), spread(-1.0)
+    for case in range(job.rows.case_count):
+        margin, row = case_margin(work, job.rows, case)
+        chosen = abs(job.case[0] - case) < 0.5
+        least, own, own_row = smaller(margin, least), where(chosen, margin, own), where(chosen, row, own_row)
+        for lane in range(LANES):
+            job.case_margin[case] = smaller(margin[lane], job.case_margin[case])
+    keep_least(work, least, job.margin, job.point)
+    return own, own_row
+
+
+@kernel
+def _pull_back(work: Work, layer: int) -> None:
+    graph, kind = work.graph, work.graph.kind[layer]
+    end = graph.start[layer + 1]
+    neuron = next_reached(work, graph.start[layer], end)
+    while neuron < end:
+        amount, first, second = work.coefficient[neuron], graph.first[neuron], graph.second[neuron]
+        if kind == RELU:
+            slope = where(work.value[first] > 0.0, 1.0, 0.0)
+        elif kind == PRODUCT:
+            slope = work.value[second]
+            add(work, second, amount * work.value[first])
+        else:
+            for lane in range(LANES):
+                work.sums[2, lane] = function_slope(kind, work.value[first, lane])
+            slope = work.sums[2]
+        add(work, first, amount * slope)
+        neuron = next_reached(work, neuron + 1, end)
+
+
+@kernel
+def _step(job: ClimbJob, rows: Lanes, size: float) -> None:
+    work, graph = job.work, job.work.graph
+    begin(work)
+    for lane in range(LANES):
+        if rows[lane] >= 0.0:
+            add_row(work, job.rows, int(rows[lane]), lane, 1.0)
+    for layer in range(graph.layer_count - 1, -1, -1):
+        if graph.kind[layer] == AFFINE:
+            backward_affine(work, layer)
+        else:
+            _pull_back(work, layer)
+    norm = spread(TINY)
+    for index in range(graph.input_count):
+        slope = where(is_reached(work, 1 + index), work.coefficient[1 + index], 0.0)
+        work.coefficient[1 + index] = where(abs(slope) < 1e100, slope, 0.0) * (job.high[index] - job.low[index])
+        norm += abs(work.coefficient[1 + index])
+    for index in range(graph.input_count):
+        job.drift[index] = drift = MOMENTUM * job.drift[index] + work.coefficient[1 + index] / norm
+        reach = size * (job.high[index] - job.low[index])
+        moved = work.value[1 + index] - where(drift > 0.0, reach, where(drift < 0.0, -reach, 0.0))
+        work.value[1 + index] = smaller(larger(moved, job.low[index]), job.high[index])
+
+
+@inline
+def _is_over(job: ClimbJob) -> bool:
+    return job.margin[0] <= job.margin[1] or job.work.stop[0] != 0
+
+
+@kernel
+def climb_entry(job: ClimbJob) -> int:
+    work, inputs = job.work, job.work.graph.input_count
+    best = spread(math.inf)
+    for block in range(job.effort[0]):
+        for index in range(inputs):
+            work.value[1 + index] = scatter(work, job.random, job.low[index], job.high[index])
+            if block == 0:
+                work.value[1 + index, 0] = job.points[index, 0]
+        margin = _evaluate(job)[0]
+        for index in range(inputs):
+            job.points[index] = where(margin >= best, job.points[index], work.value[1 + index])
+        best = smaller(margin, best)
+        if _is_over(job):
+            return 0
+    for index in range(inputs):
+        work.value[1 + index], job.drift[index] = job.points[index], spread(0.0)
+    for step in range(job.effort[1]):
+        rows = _evaluate(job)[1]
+        if _is_over(job):
+            return 0
+        _step(job, rows, FIRST_STEP * math.exp(math.log(LAST_STEP / FIRST_STEP) * step / job.effort[1]))
+    return 1

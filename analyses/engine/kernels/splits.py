@@ -1,0 +1,249 @@
+"""Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open."""
+
+import math
+
+from analyses.engine.kernels.compiler import (
+    Lanes,
+    inline,
+    kernel,
+    larger,
+    nearest,
+    single,
+    some,
+    spread,
+    where,
+)
+from analyses.engine.kernels.layout import (
+    CHOICE_STEPS,
+    CLOSED,
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    LANES,
+    PRODUCT,
+    RELU,
+    STATE,
+    STUCK,
+    TINY,
+    FormsJob,
+    SplitJob,
+    Work,
+)
+from analyses.engine.kernels.passes import (
+    add_in_lane,
+    add_row,
+    backward,
+    begin,
+    forward,
+    is_reached,
+    row_value,
+    slot_line,
+)
+from analyses.engine.kernels.tuning import (
+    add_splits,
+    ascend,
+    keep_best,
+    reset_bounds,
+    reset_choices,
+    restart,
+    restore_best,
+    step_choices,
+    step_multipliers,
+    update_curves,
+)
+
+CHOICE_RATE, WEIGHT_RATE = 0.4, 0.3
+
+
+@kernel
+def _cut(work: Work, pivot: int, lane: int, upper: bool, point: float, multiplier: float) -> None:
+    tuning = work.tuning
+    (tuning.low if upper else tuning.high)[pivot, lane] = point
+    tuning.multiplier[STATE * pivot, lane] = multiplier
+    tuning.is_split[pivot] = 1
+    if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
+        update_curves(work, lane, pivot)
+
+
+@kernel
+def _load(job: SplitJob, first: int, count: int) -> None:
+    work, tuning, slot_count = job.work, job.work.tuning, job.work.tuning.slots.count
+    reset_bounds(work)
+    reset_choices(work)
+    for row in range(job.case_width):
+        restart(job.weight, row, spread(0.0))
+    for lane in range(count):
+        item = first + lane
+        for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
+            code = job.path_pivot[step]
+            _cut(work, code >> 1, lane, code & 1 == 1, job.path_point[step], job.path_multiplier[step])
+        for row in range(job.case_width):
+            job.weight[STATE * row, lane] = job.weights[item * job.case_width + row]
+        if job.depth[item]:
+            for slot in range(slot_count):
+                tuning.choice[STATE * slot, lane] = job.choices[item * slot_count + slot] * (1.0 / CHOICE_STEPS)
+
+
+@kernel
+def _store(job: SplitJob, first: int, count: int) -> None:
+    tuning, slot_count = job.work.tuning, job.work.tuning.slots.count
+    for lane in range(count):
+        item = first + lane
+        for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
+            job.path_multiplier[step] = tuning.multiplier[STATE * (job.path_pivot[step] >> 1), lane]
+        for row in range(job.case_width):
+            job.weights[item * job.case_width + row] = job.weight[STATE * row, lane]
+        for slot in range(slot_count):
+            job.choices[item * slot_count + slot] = nearest(tuning.choice[STATE * slot, lane] * CHOICE_STEPS)
+
+
+@kernel
+def _bound(job: SplitJob, first: int, count: int) -> Lanes:
+    work, rows = job.work, job.rows
+    begin(work)
+    for lane in range(count):
+        case = job.case[first + lane]
+        for row in range(rows.case_start[case], rows.case_start[case + 1]):
+            add_row(work, rows, row, lane, job.weight[STATE * (row - rows.case_start[case]), lane])
+    add_splits(work)
+    return backward(work, work.graph.layer_count - 1)
+
+
+@kernel
+def _step_weights(job: SplitJob, first: int, count: int, bound: Lanes, rate: Lanes) -> None:
+    """Move weight to the rows that are furthest from being met. Weights stay on the simplex."""
+    work, rows, weight = job.work, job.rows, job.weight
+    total = spread(0.0)
+    for index in range(job.case_width):
+        work.sums[2] = spread(0.0)
+        for lane in range(count):
+            case = job.case[first + lane]
+            row = rows.case_start[case] + index
+            if row < rows.case_start[case + 1]:
+                work.sums[2, lane] = row_value(work, rows, row)[lane] - bound[lane]
+        weight[STATE * index] = larger(ascend(weight, index, work.sums[2], rate), 0.0)
+        total += weight[STATE * index]
+    for index in range(job.case_width):
+        weight[STATE * index] = where(rate > 0.0, single(weight[STATE * index] / (total + TINY)), weight[STATE * index])
+
+
+@kernel
+def _tune(job: SplitJob, first: int, count: int) -> Lanes:
+    """Leave each lane at its best variables, and return their bound. A lane stops moving once it is closed."""
+    work, tuning, slots = job.work, job.work.tuning, job.work.tuning.slots
+    work.sums[2] = spread(0.0)
+    for lane in range(count):
+        work.sums[2, lane] = job.pace[first + lane]
+    pace, best = work.sums[2], spread(-math.inf)
+    start = bound = _bound(job, first, count)
+    for step in range(job.steps + 1):
+        keep_best(tuning.choice, slots.count, bound - best)
+        keep_best(tuning.multiplier, slots.pivot_count, bound - best)
+        keep_best(job.weight, job.case_width, bound - best)
+        best = larger(bound, best)
+        rate = where(bound > 0.0, 0.0, pace * (job.steps - step) / max(job.steps, 1))
+        if not some(rate > 0.0) or work.stop[0]:
+            break
+        forward(work, work.graph.layer_count - 1, True)
+        step_multipliers(work, rate, step_choices(work, CHOICE_RATE * rate))
+        if job.case_width > 1:
+            _step_weights(job, first, count, bound, WEIGHT_RATE / job.case_width * rate)
+        bound = _bound(job, first, count)
+    for lane in range(count):
+        job.pace[first + lane] = min(pace[lane] * (1.3 if best[lane] > start[lane] else 0.6), 1.0)
+    if not some(bound < best):
+        return bound
+    restore_best(tuning.choice, slots.count)
+    restore_best(tuning.multiplier, slots.pivot_count)
+    restore_best(job.weight, job.case_width)
+    return _bound(job, first, count)
+
+
+@kernel
+def _score(work: Work) -> None:
+    """Score each pivot by how much of the bound is lost to the relaxations over it."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for pivot in range(slots.pivot_count):
+        tuning.score[pivot] = spread(0.0)
+    for slot in range(slots.count):
+        neuron, pivot, other = slots.neuron[slot], slots.first_pivot[slot], slots.second_pivot[slot]
+        if not is_reached(work, neuron):
+            continue
+        amount, low, high = work.coefficient[neuron], tuning.low[pivot], tuning.high[pivot]
+        if slots.kind[slot] == RELU:
+            # Only the chord loses anything once the slopes are tuned. Near the inputs, where bounds are exact, a
+            # lopsided split pays as well as an even one, since it cuts the input box.
+            gap = 0.25 * (high - low) if slots.pivot_neuron[pivot] < slots.neuron[0] else -low * high / (high - low)
+            tuning.score[pivot] += where((low < 0.0) & (high > 0.0), larger(-amount, 0.0) * gap + TINY, 0.0)
+        elif slots.kind[slot] == PRODUCT:
+            gap = 0.25 * abs(amount) * (high - low) * (tuning.high[other] - tuning.low[other])
+            tuning.score[pivot] += gap
+            tuning.score[other] += gap
+        else:
+            below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
+            above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
+            middle = 0.5 * (low + high)
+            gap = above[2] - below[2] + (above[0] - below[0]) * middle
+            tuning.score[pivot] += where((low < middle) & (middle < high), abs(amount) * gap, 0.0)
+
+
+@kernel
+def _best_pivots(work: Work) -> Lanes:
+    """-1 in a lane that has nothing left to split."""
+    _score(work)
+    best, most = spread(-1.0), spread(0.0)
+    for pivot in range(work.tuning.slots.pivot_count):
+        best = where(work.tuning.score[pivot] > most, pivot, best)
+        most = larger(work.tuning.score[pivot], most)
+    return best
+
+
+@inline
+def _split_point(work: Work, pivot: int, lane: int) -> float:
+    low, high = work.tuning.low[pivot, lane], work.tuning.high[pivot, lane]
+    at_kink = work.tuning.slots.pivot_role[pivot] & FEEDS_RELU and low < 0.0 < high
+    return 0.0 if at_kink else 0.5 * (low + high)
+
+
+@kernel
+def splits_entry(job: SplitJob) -> int:
+    work = job.work
+    for first in range(0, job.count, LANES):
+        if work.stop[0]:
+            return 0
+        count = min(LANES, job.count - first)
+        _load(job, first, count)
+        bound = _tune(job, first, count)
+        _store(job, first, count)
+        if first == 0:
+            for neuron in range(1, work.graph.input_count + 1):
+                reached = is_reached(work, neuron)
+                job.worst_input[neuron - 1] = work.value[neuron, 0] if reached else work.domain.low[neuron]
+        pivots = _best_pivots(work)
+        for lane in range(count):
+            item, pivot = first + lane, int(pivots[lane])
+            job.bound[item] = bound[lane]
+            job.move[item] = CLOSED if bound[lane] > 0.0 else STUCK if pivot < 0 else pivot
+            if pivot >= 0:
+                job.point[item] = _split_point(work, pivot, lane)
+    return 1
+
+
+@kernel
+def forms_entry(job: FormsJob) -> int:
+    own, work = job.subproblem, job.subproblem.work
+    inputs, first_row = work.graph.input_count, own.rows.case_start[own.case[0]]
+    row_count = own.rows.case_start[own.case[0] + 1] - first_row
+    _load(own, 0, 1)
+    for form in range(row_count + own.depth[0]):
+        begin(work)
+        if form < row_count:
+            add_row(work, own.rows, first_row + form, 0, 1.0)
+        else:
+            code = own.path_pivot[form - row_count]
+            sign = -1.0 if code & 1 else 1.0
+            add_in_lane(work, work.tuning.slots.pivot_neuron[code >> 1], 0, sign)
+            work.sums[0, 0] -= sign * own.path_point[form - row_count]
+        job.least[form] = backward(work, work.graph.layer_count - 1)[0]
+        for index in range(inputs):
+            job.slopes[form * inputs + index] = work.coefficient[1 + index, 0] if is_reached(work, 1 + index) else 0.0
+    return 1

@@ -1,0 +1,134 @@
+"""Gradient ascent on the dual variables of each lane. Every value of them gives a sound bound."""
+
+from analyses.engine.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
+from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STATE, TINY, LaneArray, Work
+from analyses.engine.kernels.passes import add, is_reached, operand_value, slot_line
+from analyses.engine.kernels.relaxations import curve_lines, relu_choice
+
+FIRST_DECAY, SECOND_DECAY = 0.7, 0.95
+
+
+@inline
+def ascend(variable: LaneArray, index: int, gradient: Lanes, rate: Lanes) -> Lanes:
+    """Where an Adam step would take a variable."""
+    mean = FIRST_DECAY * variable[STATE * index + 1] + (1.0 - FIRST_DECAY) * gradient
+    square = SECOND_DECAY * variable[STATE * index + 2] + (1.0 - SECOND_DECAY) * gradient * gradient
+    variable[STATE * index + 1], variable[STATE * index + 2] = mean, square
+    return variable[STATE * index] + rate * mean / root(square + TINY)
+
+
+@inline
+def restart(variable: LaneArray, index: int, value: Lanes) -> None:
+    variable[STATE * index] = variable[STATE * index + 3] = value
+    variable[STATE * index + 1] = variable[STATE * index + 2] = spread(0.0)
+
+
+@kernel
+def keep_best(variable: LaneArray, count: int, gain: Lanes) -> None:
+    """Remember the variables of the lanes that gained."""
+    for index in range(count):
+        variable[STATE * index + 3] = where(gain > 0.0, variable[STATE * index], variable[STATE * index + 3])
+
+
+@kernel
+def restore_best(variable: LaneArray, count: int) -> None:
+    for index in range(count):
+        variable[STATE * index] = variable[STATE * index + 3]
+
+
+@kernel
+def reset_choices(work: Work) -> None:
+    tuning, slots = work.tuning, work.tuning.slots
+    for slot in range(slots.count):
+        pivot = slots.first_pivot[slot]
+        default = relu_choice(tuning.low[pivot], tuning.high[pivot])
+        restart(tuning.choice, slot, where(slots.kind[slot] == RELU, default, 0.5))
+
+
+@kernel
+def update_curves(work: Work, lane: int, pivot: int) -> None:
+    """Recompute the lines over a pivot (all pivots if negative) in a lane (all lanes, from lane 0, if negative)."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for slot in range(slots.count):
+        operand = slots.first_pivot[slot]
+        if slots.kind[slot] <= RELU or 0 <= pivot != operand:
+            continue
+        low, high = tuning.low[operand, max(lane, 0)], tuning.high[operand, max(lane, 0)]
+        curve_lines(slots.kind[slot], low, high, work.graph.own_error, work.scratch)
+        for term in range(CURVE_TERMS):
+            if lane < 0:
+                tuning.curves[slots.curve_start[slot] + term] = spread(work.scratch[term])
+            else:
+                tuning.curves[slots.curve_start[slot] + term, lane] = work.scratch[term]
+
+
+@kernel
+def reset_bounds(work: Work) -> None:
+    """Give every lane the bounds of the whole domain."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for pivot in range(slots.pivot_count):
+        neuron = slots.pivot_neuron[pivot]
+        tuning.low[pivot], tuning.high[pivot] = spread(work.domain.low[neuron]), spread(work.domain.high[neuron])
+        tuning.is_split[pivot], tuning.score[pivot] = 0, spread(0.0)
+        restart(tuning.multiplier, pivot, spread(0.0))
+    update_curves(work, -1, -1)
+
+
+@kernel
+def add_splits(work: Work) -> None:
+    """Add `multiplier * (pivot - bound)` to the objective: it is never positive within the bounds."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for pivot in range(slots.pivot_count):
+        if tuning.is_split[pivot]:
+            multiplier, low, high = tuning.multiplier[STATE * pivot], tuning.low[pivot], tuning.high[pivot]
+            neuron = slots.pivot_neuron[pivot]
+            add(work, neuron, multiplier)
+            reach = larger(abs(work.domain.low[neuron]), abs(work.domain.high[neuron]))
+            work.sums[0] -= multiplier * where(multiplier > 0.0, high, low)
+            work.sums[1] += abs(multiplier) * (2.0 * work.graph.own_error * reach)
+
+
+@kernel
+def step_choices(work: Work, rate: Lanes) -> Lanes:
+    """After a relaxed forward pass. Returns the mean size of the slots' coefficients, and leaves each in `score`."""
+    graph, tuning, slots = work.graph, work.tuning, work.tuning.slots
+    total = spread(0.0)
+    for slot in range(slots.count):
+        neuron = slots.neuron[slot]
+        if not is_reached(work, neuron):
+            continue
+        amount, choice = work.coefficient[neuron], tuning.choice[STATE * slot]
+        total += abs(amount)
+        tuning.score[slots.first_pivot[slot]] = abs(amount)
+        # The line is linear in the choice on each half of its range.
+        start = where(choice < 0.5, 0.0, 0.5)
+        before = slot_line(tuning, slot, start, amount >= 0.0)
+        after = slot_line(tuning, slot, start + 0.5, amount >= 0.0)
+        change = after[2] - before[2] + (after[0] - before[0]) * operand_value(work, graph.first[neuron])
+        change += (after[1] - before[1]) * operand_value(work, graph.second[neuron])
+        tuning.choice[STATE * slot] = smaller(larger(ascend(tuning.choice, slot, amount * change, rate), 0.0), 1.0)
+    return total / max(slots.count, 1)
+
+
+@kernel
+def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
+    """After `step_choices`. A multiplier is about as large as the coefficient that it has to offset."""
+    tuning, slots = work.tuning, work.tuning.slots
+    for pivot in range(slots.pivot_count):
+        if not tuning.is_split[pivot]:
+            continue
+        neuron = slots.pivot_neuron[pivot]
+        value, low, high = work.value[neuron], tuning.low[pivot], tuning.high[pivot]
+        has_floor, has_ceiling = low > work.domain.low[neuron], high < work.domain.high[neuron]
+        prefers_ceiling = (value > 0.5 * (low + high)) | (low <= work.domain.low[neuron])
+        if slots.pivot_role[pivot] >= FEEDS_CURVE:
+            # Lines can be looser than intervals, as for a sum of exponentials, so even the end that was not cut helps.
+            has_floor = has_ceiling = has_floor | has_ceiling
+            prefers_ceiling = value > 0.5 * (low + high)
+        multiplier = tuning.multiplier[STATE * pivot]
+        nearer_ceiling = has_ceiling & prefers_ceiling
+        at_ceiling = (multiplier > 0.0) | ((multiplier >= 0.0) & nearer_ceiling)
+        size = rate * (0.3 * scale + 0.5 * tuning.score[pivot])
+        moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), size))
+        moved = where(at_ceiling, larger(moved, 0.0), where(has_floor, smaller(moved, 0.0), 0.0))
+        tuning.multiplier[STATE * pivot] = moved

@@ -1,0 +1,163 @@
+"""Lays networks, boxes and cases out as the kernels read them."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from analyses.engine.kernels.layout import (
+    AFFINE,
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    LANES,
+    PRODUCT,
+    RELU,
+    TINY,
+    Bytes,
+    Graph,
+    Ints,
+    Rows,
+)
+from encoders.functions import FUNCTIONS
+from encoders.network import EXACT, Affine, Arithmetic, Error, Floats, Layer, Network, Product
+from encoders.precision import overflow_limit
+from specs.query import Case
+
+MAX_CASE_ROWS = 4096  # `own_error` allows for this many; leaving out a case's other rows can only lose a proof
+OWN_LIMIT = 1e100  # keeps the verifier's own products finite
+INFLATION = 1 + 2.0**-20  # covers the rounding of the error terms themselves
+
+_graphs: WeakKeyDictionary[Network, dict[Arithmetic, Graph]] = WeakKeyDictionary()
+
+
+def packed(network: Network, arithmetic: Arithmetic) -> Graph:
+    known = _graphs.setdefault(network, {})
+    if arithmetic not in known:
+        known[arithmetic] = _pack(network, arithmetic)
+    return known[arithmetic]
+
+
+def kind_of(layer: Layer) -> int:
+    if isinstance(layer, Affine):
+        return AFFINE
+    return PRODUCT if isinstance(layer, Product) else list(FUNCTIONS).index(layer.function)
+
+
+def _errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
+    return layer.rounding if arithmetic == "model" else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
+
+
+def _has_tiny_weights(layer: Affine) -> bool:
+    """Whether the engine's own products with these weights could underflow."""
+    return bool(layer.weights[np.abs(layer.weights) < TINY].any())
+
+
+def _own_error(network: Network, affine: list[Affine], operands: Ints) -> float:
+    """Twice the unit roundoff for each term of the longest sum that a pass forms."""
+    fan_out = int(np.bincount(operands)[1:].max(initial=0))
+    repeats = max(int(np.bincount(network.variables)[1:].max(initial=0)), 2)
+    widest = max((layer.weights.shape[2] for layer in affine), default=0)
+    return 2.0**-52 * max(2 * network.size + fan_out + MAX_CASE_ROWS // 2 * repeats, widest)
+
+
+def _offsets(sizes: Sequence[int]) -> Ints:
+    return np.cumsum([0, *sizes], dtype=np.int64)
+
+
+def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
+    layers, size, rounds = network.layers, network.size, arithmetic == "model"
+    affine = [layer for layer in layers if isinstance(layer, Affine)]
+    # Vector loads may run past the last weight and the last bias.
+    weights = np.concatenate([*(layer.weights.transpose(0, 2, 1).ravel() for layer in affine), np.zeros(LANES)])
+    operands = np.concatenate([np.zeros(0, np.int64), *(layer.operands.ravel() for layer in affine)])
+    own_error = _own_error(network, affine, operands)
+    bias, absolute = np.zeros(size + LANES), np.zeros(size)
+    first, second = np.zeros((2, size), np.int64)
+    for layer, start in zip(layers, network.starts, strict=False):
+        own = slice(start, start + layer.size)
+        absolute[own] = INFLATION * sum(error.absolute for error in _errors(layer, arithmetic))
+        if isinstance(layer, Affine):
+            bias[own] = layer.bias
+            absolute[own] += TINY * _has_tiny_weights(layer)
+        elif isinstance(layer, Product):
+            first[own], second[own] = layer.operands.T
+        else:
+            first[own] = layer.operands
+
+    shapes = [layer.weights.shape if isinstance(layer, Affine) else (0, 0, 0) for layer in layers]
+    groups, channels, width = np.array(shapes, np.int64).reshape(-1, 3).T.copy()
+    errors = [_errors(layer, arithmetic) for layer in layers]
+    limit = min(overflow_limit(network.element_type), OWN_LIMIT) if rounds else OWN_LIMIT
+    precision = np.finfo(network.element_type)
+    return Graph(
+        size=size,
+        input_count=network.input_count,
+        layer_count=len(layers),
+        own_error=own_error,
+        input_error=float(precision.eps) if rounds else 0.0,
+        input_underflow=float(precision.tiny) if rounds else 0.0,
+        input_limit=limit,
+        kind=np.array([kind_of(layer) for layer in layers], np.int64),
+        start=np.array(network.starts, np.int64),
+        channels=channels,
+        width=width,
+        groups=groups,
+        weight_start=_offsets([math.prod(shape) for shape in shapes]),
+        operand_start=_offsets([layer.operands.size if isinstance(layer, Affine) else 0 for layer in layers]),
+        relative=own_error + INFLATION * np.array([np.max(one.relative + other.relative) for one, other in errors]),
+        per_term=INFLATION * np.array([one.per_term + other.per_term for one, other in errors]),
+        # The runtime never computes a helper layer that is marked exact, so it cannot overflow there.
+        limit=np.array([OWN_LIMIT if layer.rounding is EXACT else limit for layer in layers]),
+        weights=weights,
+        operands=operands,
+        bias=bias,
+        absolute=absolute,
+        first=first,
+        second=second,
+    )
+
+
+def roles(network: Network, free: Ints) -> Bytes:
+    """Whose bounds shape a relaxation, given the inputs that vary. A product with a constant needs none."""
+    varies, role = np.zeros(network.size, bool), np.zeros(network.size, np.uint8)
+    varies[1 + free] = True
+    for layer, start in zip(network.layers, network.starts, strict=False):
+        operands = varies[layer.operands].reshape(len(layer.operands), -1)
+        varies[start : start + layer.size] = np.repeat(operands.any(axis=1), layer.size // len(operands))
+        if kind_of(layer) == RELU:
+            role[layer.operands] |= FEEDS_RELU
+        elif kind_of(layer) != AFFINE:
+            role[layer.operands[operands.all(axis=1)]] |= FEEDS_CURVE
+    return role
+
+
+def pack_cases(network: Network, cases: Sequence[Case]) -> Rows:
+    kept = [case[:MAX_CASE_ROWS] for case in cases]
+    rows = [row for case in kept for row in case]
+    return Rows(
+        case_count=len(kept),
+        row_count=len(rows),
+        case_start=_offsets([len(case) for case in kept]),
+        term_start=_offsets([len(row.terms) for row in rows]),
+        neuron=network.variables[np.array([variable for row in rows for variable, _ in row.terms], np.int64)],
+        coefficient=np.array([float(coefficient) for row in rows for _, coefficient in row.terms]),
+        constant=np.array([-float(row.bound) for row in rows]),
+    )
+
+
+def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
+    """Exact values as float64, moved one step toward `toward` where float64 cannot hold them."""
+    ratios = [value.as_integer_ratio() if isinstance(value, Fraction) else (value, None) for value in values]
+    nearest = [top / (bottom or 1) for top, bottom in ratios]
+    exact = [ratio[1] is None or near.as_integer_ratio() == ratio for near, ratio in zip(nearest, ratios, strict=True)]
+    return np.where(exact, nearest, np.nextafter(nearest, toward))
+
+
+def with_rounded_inputs(network: Network, arithmetic: Arithmetic, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """A box that also holds its own points as a caller would round them. Rounding is monotonic, so the ends do."""
+    if arithmetic == "real":
+        return low, high
+    with np.errstate(over="ignore"):
+        return np.minimum(low, low.astype(network.element_type)), np.maximum(high, high.astype(network.element_type))

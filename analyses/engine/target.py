@@ -1,0 +1,57 @@
+"""One region of a query, as every search strategy sees it."""
+
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from analyses.engine.crew import Crew
+from analyses.engine.decision import Confirm
+from analyses.engine.packing import directed, pack_cases, packed, roles, with_rounded_inputs
+from analyses.engine.replay import representable_box
+from encoders.network import Arithmetic, Floats, Network
+from specs.query import Region
+
+
+class Violation(Exception):
+    """Ends the search with an input that replayed."""
+
+    def __init__(self, point: Floats) -> None:
+        self.point = point
+
+
+class Target:
+    def __init__(self, network: Network, region: Region, arithmetic: Arithmetic, confirm: Confirm, crew: Crew) -> None:
+        self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
+        self.graph = packed(network, arithmetic)
+        self.rows = pack_cases(network, region.cases)
+        self.low, self.high = with_rounded_inputs(
+            network, arithmetic, directed(region.lower, -np.inf), directed(region.upper, np.inf)
+        )
+        ends = zip(region.lower, region.upper, strict=True)
+        self.free = np.flatnonzero([low.as_integer_ratio() != high.as_integer_ratio() for low, high in ends])
+        self.role = crew.kept(("roles", self.free.tobytes()), lambda: roles(network, self.free))
+        self._confirm, self._confirming = confirm, threading.Lock()
+
+    @cached_property
+    def runnable_box(self) -> tuple[Floats, Floats]:
+        return representable_box(self.region, self.network.element_type)
+
+    @cached_property
+    def pass_cost(self) -> int:
+        """About how many cycles one pass over the whole network takes."""
+        return int(np.diff(self.graph.start) @ self.graph.width) + 16 * self.graph.size
+
+    def offer_if_met(self, margin: Floats, point: Floats) -> None:
+        """`margin` holds a kernel's least margin and the one that it stops at, which drops when a point fails."""
+        if margin[0] <= margin[1]:
+            self.offer(point)
+            margin[:] = np.inf, max(2 * margin[0] - 1e-12, -1e300)
+
+    def offer(self, point: Floats) -> None:
+        """Replay a candidate, and end the search if it is a violation."""
+        runnable = np.clip(point, *self.runnable_box).astype(self.network.element_type).astype(float)
+        with self._confirming:
+            self.crew.check()
+            if np.isfinite(runnable).all() and self._confirm(runnable):
+                raise Violation(runnable)

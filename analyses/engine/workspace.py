@@ -1,0 +1,98 @@
+"""Allocates the memory that the kernels work in."""
+
+import numpy as np
+
+from analyses.engine.kernels.layout import (
+    CURVE_TERMS,
+    FEEDS_CURVE,
+    LANES,
+    PRODUCT,
+    RELU,
+    STATE,
+    STRETCH_BITS,
+    Bytes,
+    Domain,
+    Graph,
+    Ints,
+    Slots,
+    Tuning,
+    Work,
+    lane_array,
+)
+from encoders.network import Floats
+
+
+def new_domain(graph: Graph, role: Bytes, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Domain:
+    """A domain in which only the inputs' bounds are known."""
+    bounds = np.repeat([[-np.inf], [np.inf]], graph.size, axis=1)
+    bounds[:, 0] = 0.0
+    bounds[0, 1 : 1 + graph.input_count], bounds[1, 1 : 1 + graph.input_count] = low, high
+    return Domain(
+        bounds[0], bounds[1], np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size)
+    )
+
+
+def neuron_kinds(graph: Graph, neurons: Ints) -> Ints:
+    return graph.kind[np.searchsorted(graph.start, neurons, side="right") - 1]
+
+
+def open_neurons(graph: Graph, domain: Domain) -> Ints:
+    """The nonlinear neurons that are not known to be linear over the domain."""
+    neurons = np.flatnonzero(graph.first)
+    first, second, kind = graph.first[neurons], graph.second[neurons], neuron_kinds(graph, neurons)
+    shapes = (domain.role >= FEEDS_CURVE) & (domain.low < domain.high)
+    unstable = (domain.low[first] < 0) & (domain.high[first] > 0)
+    return neurons[np.where(kind == RELU, unstable, shapes[first] & (shapes[second] | (kind != PRODUCT)))]
+
+
+def new_slots(graph: Graph, domain: Domain, neurons: Ints) -> Slots:
+    of_neuron = np.full(graph.size, -1)
+    of_neuron[neurons] = np.arange(len(neurons))
+    kind = neuron_kinds(graph, neurons)
+    pivots, places = np.unique(np.concatenate([graph.first[neurons], graph.second[neurons]]), return_inverse=True)
+    first_pivot, second_pivot = places.reshape(2, -1)
+    curve_start = CURVE_TERMS * np.concatenate([[0], np.cumsum(kind > RELU)])
+    return Slots(
+        len(neurons),
+        len(pivots),
+        of_neuron,
+        neurons,
+        kind,
+        first_pivot,
+        second_pivot,
+        curve_start,
+        pivots,
+        domain.role[pivots],
+    )
+
+
+def new_work(graph: Graph, domain: Domain, stop: Ints, slots: Slots | None = None) -> Work:
+    """Without slots, every neuron keeps its default lines."""
+    slots = slots or new_slots(graph, domain, np.zeros(0, np.int64))
+    pivots = slots.pivot_count
+    tuning = Tuning(
+        slots=slots,
+        choice=lane_array(STATE * slots.count),
+        multiplier=lane_array(STATE * pivots),
+        low=lane_array(pivots),
+        high=lane_array(pivots),
+        is_split=np.zeros(pivots, np.uint8),
+        curves=lane_array(slots.curve_start[-1]),
+        score=lane_array(pivots),
+    )
+    return Work(
+        graph=graph,
+        domain=domain,
+        tuning=tuning,
+        stop=stop,
+        coefficient=lane_array(graph.size),
+        value=lane_array(graph.size),
+        stamp=np.zeros(graph.size, np.int64),
+        stretch_stamp=np.zeros((graph.size >> STRETCH_BITS) + 1, np.int64),
+        epoch=np.ones(1, np.int64),
+        sums=lane_array(5),
+        sources=np.zeros(graph.channels.max(initial=0) + 1, np.int64),
+        targets=np.zeros(graph.width.max(initial=0) + 1, np.int64),
+        block=np.zeros(LANES, np.int64),
+        scratch=np.zeros(CURVE_TERMS),
+    )
