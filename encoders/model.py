@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from encoders.deviation import tolerated_gaps
-from encoders.lowering.graph import check_stored_weights, lower
+from encoders.comparison import CheckedImport
+from encoders.lowering.graph import check_stored_weights
 from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
 from encoders.protobuf import messages, type_name
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 ModelSource: TypeAlias = "FilePath | bytes | onnx.ModelProto | Model"
 
 UNNAMED = "model"
-SAMPLE_RANGES = np.array([[-1.0, 1.0], [0.0, 1.0], [0.0, 0.1], [-4.0, 4.0]])
-BOX_SAMPLES = 4
 
 
 def load_model(source: ModelSource) -> "Model":
@@ -52,7 +50,7 @@ class Model:
         self.inputs = input_ports(self.outline, name)
         self.input_count = sum(port.size for port in self.inputs)
         self._runtimes: dict[tuple[str, ...], Runtime] = {}
-        self._networks: dict[tuple[str, ...], Network | UnsupportedModel] = {}
+        self._imports: dict[tuple[str, ...], CheckedImport | UnsupportedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.content, self.name, self.side_files)
@@ -133,22 +131,11 @@ class Model:
 
     def network_for(self, tensors: Sequence[str]) -> Network:
         """The network whose outputs are these tensors, once it has matched onnxruntime on sample inputs."""
-        key = tuple(tensors)
-        if key not in self._networks:
-            try:
-                self._networks[key] = self._import(key)
-            except UnsupportedModel as refusal:
-                self._networks[key] = UnsupportedModel(refusal.cause, self.name, refusal.place)
-        if isinstance(network := self._networks[key], UnsupportedModel):
-            raise network
-        return network
+        return self._import(tensors).network
 
     def compare(self, lower: ArrayLike, upper: ArrayLike, tensors: Sequence[str] | None = None) -> float:
         """The largest gap between the network and onnxruntime on points of a box. Too large a gap is refused."""
-        low, high = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
-        shares = np.random.default_rng(0).random((BOX_SAMPLES, self.input_count))
-        names = self.output_names if tensors is None else tensors
-        return self._gap(self.network_for(names), low * (1 - shares) + high * shares, names)
+        return self._import(tensors).compare(lower, upper)
 
     def check_size(self, tensors: Sequence[str]) -> None:
         """Refuse a model with too many weights for a proof, without the seconds that onnxruntime takes to load it."""
@@ -157,29 +144,19 @@ class Model:
         except UnsupportedModel as refusal:
             raise UnsupportedModel(refusal.cause, self.name) from None
 
-    def _import(self, tensors: tuple[str, ...]) -> Network:
-        self.check_size(tensors)
-        ports = self._runtime(tensors).ports  # onnxruntime vets the model first
-        network = lower(self.outline, self._weights, self.inputs, ports)
-        low, high = SAMPLE_RANGES[:, :1], SAMPLE_RANGES[:, 1:]
-        self._gap(network, np.random.default_rng(0).uniform(low, high, (len(low), self.input_count)), tensors)
-        return network
-
-    def _gap(self, network: Network, points: Floats, tensors: Sequence[str]) -> float:
-        with np.errstate(all="ignore"):
-            points = points.astype(network.element_type).astype(np.float64)
-            expected, tolerated = tolerated_gaps(network, points)
-            gaps = np.abs(self.run(points, tensors) - expected)
-        judged = np.isfinite(tolerated) & np.isfinite(expected)
-        if (wrong := judged & ~(gaps <= tolerated)).any():
-            row, output = np.argwhere(wrong)[0]
-            raise UnsupportedModel(
-                f"onnxruntime and the imported network differ by {gaps[row, output]:.3g} on a sample input, "
-                f"where rounding explains only {tolerated[row, output]:.3g}",
-                self.name,
-                f"output {output}",
-            )
-        return float(gaps[judged].max(initial=0.0))
+    def _import(self, tensors: Sequence[str] | None) -> CheckedImport:
+        key = self.output_names if tensors is None else tuple(tensors)
+        if key not in self._imports:
+            try:
+                self.check_size(key)
+                self._imports[key] = CheckedImport(
+                    self.name, self._whole, self.outline, self._weights, self.inputs, self._runtime(key)
+                )
+            except UnsupportedModel as refusal:
+                self._imports[key] = UnsupportedModel(refusal.cause, self.name, refusal.place)
+        if isinstance(imported := self._imports[key], UnsupportedModel):
+            raise imported
+        return imported
 
     def _rows(self, inputs: ArrayLike) -> Floats:
         rows = np.atleast_2d(np.asarray(inputs))
