@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from analyses.evidence import plain
-from analyses.model import Model
 from analyses.parallel import Cluster, Map
 from specs.errors import EvidenceError, InputError, suggest
 from specs.plan.document import Key, Places
@@ -48,16 +47,18 @@ class Context:
     searches: dict[str, Any] = field(default_factory=dict)  # see `recall`
     proofs_checked: bool = False  # set by a `recheck` that derived the verdict from certificates and counterexamples
 
-    def model(self, name: str | None = None) -> Model:
-        """The model of that name, or without a name the plan's only one."""
+    def model_name(self, name: str | None = None) -> str:
+        """That name, if a model has it, or without a name that of the plan's only model."""
         if name is None and len(self.models) != 1:
             raise self.error(f"say which model is meant; {suggest('', self.models)}")
         name = next(iter(self.models)) if name is None else name
         if name not in self.models:
             raise self.error(f"unknown model '{name}'; {suggest(name, self.models)}", "model")
-        declaration = self.models[name]
-        source = self.source(declaration.path)
-        return Model(name, source, declaration, lambda cause, key: self.places.error(cause, "models", name, key))
+        return name
+
+    def model_error(self, name: str, cause: str, key: str) -> InputError:
+        """An error at the plan's line for this key of a model's declaration."""
+        return self.places.error(cause, "models", name, key)
 
     def source(self, file: File) -> Any:
         """The path of one file, or the object that a Python caller gave in its place."""

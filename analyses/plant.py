@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.model import BoundModel
 from analyses.context import Context
-from analyses.loaded import LoadedModel
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.expressions.numeric import compiled
@@ -22,7 +22,7 @@ from specs.plan.settings import BaseSettings, Exact
 CONTROLLER = ""  # its place in the order of evaluation; no name is empty
 
 Value = TypeVar("Value")
-Controller = TypeVar("Controller", bound=LoadedModel)
+Controller = TypeVar("Controller", bound=BoundModel)
 
 
 class PlantSettings(BaseSettings):
@@ -125,7 +125,7 @@ class Plant(Generic[Controller]):
         def for_each_run(value: Any) -> Floats:
             return value if np.shape(value) == (runs,) else np.broadcast_to(value, runs)
 
-        def control(model: LoadedModel, inputs: list[Any]) -> Floats:
+        def control(model: BoundModel, inputs: list[Any]) -> Floats:
             with np.errstate(all="ignore"):
                 return model.run(np.column_stack(list(map(for_each_run, inputs)))).T
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.model_inputs import LABEL_NAMES, input_rows
 from analyses.context import Context
-from analyses.dataset import LABEL_NAMES, input_rows
 from analyses.evaluation.columns import CONFIDENCE, PREDICTED, ROW_NAMES, find_first, find_group, find_scores
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.labels import Truth, distinct
@@ -107,7 +107,7 @@ class LabelledSample(Sample):
     def inputs(self, table: DataTable) -> Floats:
         """The model's inputs in this table or in another of its form."""
         assert self.subject is not None
-        return input_rows(table, self.subject.inputs, [table.find(name) for name in self._used])
+        return input_rows(table, self.subject.declared, self.context, [table.find(name) for name in self._used])
 
     def predictions(self) -> Predictions:
         """Those of the rows that `where` keeps."""
@@ -175,13 +175,16 @@ class LabelledSample(Sample):
         outputs, declared, truth = subject.run(self.inputs(self.table)), subject.declared, self.truth
         self.taken["model"] = declared.name
         if declared.scores:
-            classes = declared.classes or self.settings.classes or subject.classes
+            named = self.context.models[declared.name].classes
+            classes = subject.classes if named else self.settings.classes or subject.classes
             return truth.beside_scores(outputs, declared.scores == "logits", classes, ordered=classes is not None)
         if self.settings.task != "classification" and truth.width == outputs.shape[1]:
             values = truth.table.matrix(truth.columns)
             return Regressed(truth=values, predicted=outputs, outputs=list(subject.outputs.names))
         cause = "to be evaluated as a classifier, the model needs `outputs: probabilities` or `outputs: logits`"
-        raise declared.error(f"{cause}; for regression, `label` needs a column for each output", "outputs")
+        raise self.context.model_error(
+            declared.name, f"{cause}; for regression, `label` needs a column for each output", "outputs"
+        )
 
 
 def measured_columns(sample: Sample) -> list[str]:

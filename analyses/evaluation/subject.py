@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from analyses.binding.model import BoundModel
+from analyses.binding.model_inputs import input_columns
+from analyses.binding.quantities import positions
 from analyses.context import Context
-from analyses.dataset import input_columns
-from analyses.loaded import LoadedModel, positions
-from analyses.model import Quantities
 from encoders.network import Floats
 from specs.errors import InputError, suggest
 from specs.tables.table import DataTable
@@ -16,13 +16,13 @@ from specs.tables.table import DataTable
 
 class Subject:
     def __init__(self, context: Context, name: str | None) -> None:
-        self.declared, self._context = context.model(name), context
-        model = self._model = LoadedModel.of(context, name)
+        self._context = context
+        model = self.declared = BoundModel.of(context, name)
         self.onnx, self.inputs, self.outputs, self.classes = model.onnx, model.inputs, model.outputs, model.classes
 
     def run(self, rows: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs], on onnxruntime. An output that is not finite is refused."""
-        outputs = self._model.run(rows)
+        outputs = self.declared.run(rows)
         if not np.isfinite(outputs).all():
             row = rows[np.argmin(np.isfinite(outputs).all(axis=1))]
             shown = ", ".join(f"{name} = {value:g}" for name, value in zip(self.inputs.names[:8], row, strict=False))
@@ -46,11 +46,10 @@ def refuse_two_sources(
 
     `others` are the columns that hold no inputs, and `key` is the setting that would name the `saved` one.
     """
-    unrecorded = replace(context, used={})  # a model that is only looked at is no part of the evidence
-    for name, model in context.models.items():
+    unrecorded = replace(context, used={}, bound={})  # a model that is only looked at is no part of the evidence
+    for name in context.models:
         try:
-            inputs = Quantities.of(model.inputs) if model.inputs else LoadedModel.of(unrecorded, name).inputs
-            input_columns(table, inputs, others)
+            input_columns(table, BoundModel.of(unrecorded, name, table), others)
         except InputError:
             continue
         both = f"the data has both saved predictions ('{saved}') and the inputs of model '{name}'"

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from analyses.binding.quantities import Quantities
 from analyses.formal.checks.subject import Subject
-from analyses.model import Quantities
 from encoders.model import Model
 from encoders.network import Floats
 from specs.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.model import Quantities
+from analyses.binding.quantities import Quantities
 from analyses.monitors.baseline import Baseline
 from analyses.monitors.manifest import Detector, Manifest
 from analyses.monitors.runs import Run, sliding

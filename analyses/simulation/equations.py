@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from analyses.binding.model import BoundModel
 from analyses.context import Context
-from analyses.loaded import LoadedModel
 from analyses.plant import Plant
 from analyses.simulation.settings import Equations, Parameter
 from analyses.simulation.signals import PREFIX, Scenario, explicit, held, refuse_idle_demands
@@ -38,7 +38,7 @@ class EquationBench:
         self.block = min(RUNS_AT_ONCE, STEPS_AT_ONCE // settings.steps)
         varying = {name: (0, 0) for name, parameter in parameters.items() if parameter.points}
         settings = settings.model_copy(update={"disturbances": varying | dict(settings.disturbances)})
-        controller = LoadedModel.of(context, settings.model) if settings.model else None
+        controller = BoundModel.of(context, settings.model) if settings.model else None
         inside = replace(context, keys=(*context.keys, "plant"))
         plant = self._plant = Plant.of(settings, controller, inside, [*parameters, "dt"])
         self._constants = {"dt": settings.dt} | {name: float(value) for name, value in plant.constants.items()}

@@ -28,7 +28,7 @@ class Settings(BaseSettings):
 def check(settings, context):
     CALLS.append(settings.data[0].name)
     if settings.model or settings.label == "reads the model":
-        context.model(settings.model)
+        context.source(context.models[context.model_name(settings.model)].path)
     path, *_ = context.sources(settings.data).values()
     word = path.read_text().split()[0]
     if word == "crash":

@@ -173,7 +173,7 @@ def verify_yaml(models: Models, path: FilePath, method: str, options: Options, a
 
 def _header(spec: YamlSpec, contexts: Sequence[Context]) -> certificate.Header:
     (own,) = spec.hashes.values()
-    sources = {name: context.model(name).source for context in contexts for name in context.models}
+    sources = {name: context.source(model.path) for context in contexts for name, model in context.models.items()}
     models = [digest for source in sources.values() for digest in load_model(source).hashes.values()]
     is_real = any(context.options.arithmetic == "real" for context in contexts)
     return certificate.Header(tuple(models), own, "real" if is_real else "model")

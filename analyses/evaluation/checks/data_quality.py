@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.model_inputs import LABEL_NAMES
 from analyses.context import Context
-from analyses.dataset import LABEL_NAMES
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.overlap import row_keys
 from analyses.evaluation.require import figures_named

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from analyses import intervals
+from analyses.binding.model_inputs import LABEL_NAMES, input_rows
 from analyses.context import Context
-from analyses.dataset import LABEL_NAMES, input_rows
 from analyses.evaluation.calibration import add_reliability, binned_error, log_losses
 from analyses.evaluation.classification import share
 from analyses.evaluation.columns import CONFIDENCE, LOGITS, PREDICTED, PROBABILITIES
@@ -127,9 +127,11 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
     else:
         subject = Subject(sample.context, settings.model)
         if not subject.declared.scores:
-            raise subject.declared.error("the model needs `outputs: probabilities` or `outputs: logits`", "outputs")
+            raise sample.context.model_error(
+                subject.declared.name, "the model needs `outputs: probabilities` or `outputs: logits`", "outputs"
+            )
         scores, logits = (
-            subject.run(input_rows(table, subject.inputs, [label, sample.group])),
+            subject.run(input_rows(table, subject.declared, sample.context, [label, sample.group])),
             subject.declared.scores == "logits",
         )
     if scores.shape[1] % labels.shape[1]:

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
+from analyses.binding.quantities import Quantities
 from analyses.context import Context
 from analyses.formal.checks.graph import constant, minus, times
 from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.subject import Subject
-from analyses.model import Quantities
 from specs.formula import Formula, Linear, all_of, any_of, compare
 from specs.plan.models import Variable
 from specs.plan.settings import Exact

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.quantities import chosen
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Record, Series
 from analyses.formal.checks.claim import Witness
@@ -17,7 +18,6 @@ from analyses.formal.checks.prover import UNDECIDED, Prover
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.checks.subject import Box, Subject
 from analyses.kinds import Kind
-from analyses.loaded import chosen
 from analyses.outward import bound_text
 from specs.plan.settings import Exact, OneOrMore, Stricter
 

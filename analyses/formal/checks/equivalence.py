@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from analyses.binding.quantities import Quantities
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.graph import term_of
@@ -11,7 +12,6 @@ from analyses.formal.checks.proof_map import add_map
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
 from analyses.kinds import Kind
-from analyses.model import Quantities
 from specs.plan.settings import Stricter
 
 

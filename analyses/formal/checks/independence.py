@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.quantities import chosen, positions
 from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
@@ -21,7 +22,6 @@ from analyses.formal.checks.prover import Answer, Prover
 from analyses.formal.checks.slopes import weighted_sums
 from analyses.formal.checks.subject import Box, Subject, label, samples
 from analyses.kinds import Kind
-from analyses.loaded import chosen, positions
 from encoders.network import Affine, Floats, Network
 from specs.formula import TRUE, Formula, all_of, any_of, compare
 from specs.plan.settings import Exact, OneOrMore, Stricter

@@ -13,6 +13,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import model_validator
 
+from analyses.binding.quantities import chosen
 from analyses.context import Context
 from analyses.evidence import Plot, Record, Series
 from analyses.formal.checks.claim import Claim, Witness
@@ -25,7 +26,6 @@ from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import derivative, gate_sizes
 from analyses.formal.checks.subject import Box, Subject, label, samples, with_unit
 from analyses.kinds import Kind
-from analyses.loaded import chosen
 from encoders.network import ZERO, Floats
 from specs.errors import EvidenceError
 from specs.formula import all_of, compare

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from analyses.binding.quantities import Quantities
 from analyses.engine.packing import directed
 from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.classifier import Classifier
 from analyses.formal.checks.graph import Graph, outside
 from analyses.formal.checks.subject import STORED, Subject, Values
-from analyses.model import Quantities
 from encoders.network import ZERO, Floats
 from specs.errors import InputError
 from specs.formula import Formula, Linear, all_of, any_of

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from analyses.binding.quantities import chosen
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.formal.checks.kind import FormalSettings, entry_points
@@ -12,7 +13,6 @@ from analyses.formal.checks.property import Property, decide, premise
 from analyses.formal.checks.prover import Prover
 from analyses.formal.checks.subject import Subject
 from analyses.kinds import Kind
-from analyses.loaded import chosen
 from specs.expressions.tree import Expression, Name, Number, Operation
 from specs.plan.models import Range
 from specs.plan.settings import Exact, OneOrMore, Stricter

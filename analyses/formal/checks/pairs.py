@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from analyses.binding.quantities import Quantities, positions
 from analyses.context import Context
 from analyses.engine.packing import directed, with_rounded_inputs
 from analyses.evidence import Record
@@ -18,8 +19,6 @@ from analyses.formal.checks.kind import show_counterexample
 from analyses.formal.checks.prover import Answer, Prover, Route
 from analyses.formal.checks.slopes import difference, same_shape
 from analyses.formal.checks.subject import Box, Subject, float_box, may_be_undefined, samples, with_unit
-from analyses.loaded import positions
-from analyses.model import Quantities
 from encoders.network import Floats, Network
 from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, weighted_sum
 from specs.plan.settings import Exact

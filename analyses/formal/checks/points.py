@@ -38,7 +38,7 @@ class Points:
 
     @classmethod
     def read(cls, settings: DataSettings, subject: Subject, context: Context) -> "Points":
-        from analyses.dataset import LABEL_NAMES, input_rows
+        from analyses.binding.model_inputs import LABEL_NAMES, input_rows
         from analyses.evaluation.columns import find_group
         from specs.tables.read import read_table
 
@@ -49,7 +49,7 @@ class Points:
         group = find_group(table, settings.group) if settings.group or surplus > bool(label or spare) else None
         if settings.group is None and group in map(table.find, set(subject.inputs.groups)):
             group = None
-        values = input_rows(table, subject.inputs, [label or spare, group])
+        values = input_rows(table, subject, context, [label or spare, group])
         rows = np.arange(len(values))
         if settings.sample is not None and settings.sample < len(rows):
             rows = np.sort(np.random.default_rng(context.options.seed).choice(rows, settings.sample, replace=False))

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from analyses.binding.model import BoundModel
+from analyses.binding.quantities import Quantities
 from analyses.context import Context
 from analyses.engine.blackbox import BlackBox, why_opaque
 from analyses.evidence import Cell, Table
-from analyses.loaded import LoadedModel
-from analyses.model import Quantities
 from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
 from encoders.model import Model
@@ -29,7 +29,7 @@ Box = Sequence[tuple[Fraction, Fraction]]
 Values = Sequence[Fraction | float] | Floats
 
 
-class Subject(LoadedModel):
+class Subject(BoundModel):
     runtime_gap: float | None = None  # the largest seen between the analysed network and onnxruntime
     opaque = ""  # why nothing can be proved, for a check that goes on without proofs
 

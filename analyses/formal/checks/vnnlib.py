@@ -32,9 +32,9 @@ class Settings(FormalSettings):
 def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     from analyses.engine.solvers.vacuity import is_vacuous
 
-    model = context.model(settings.model)
-    unscaled = {model.name: ModelDeclaration(path=context.models[model.name].path)}
-    subject = Subject.of(replace(context, models=unscaled), model.name)
+    model = context.model_name(settings.model)
+    unscaled = {model: ModelDeclaration(path=context.models[model].path)}
+    subject = Subject.of(replace(context, models=unscaled), model)
     subject.allow_black_box()
     spec = load_spec(context.source(settings.spec))
     if isinstance(declared := spec.vnnlib.declarations, Tensors) and len(declared.networks) > 1:

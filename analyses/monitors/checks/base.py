@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from analyses.binding.model import BoundModel
+from analyses.binding.quantities import Quantities
 from analyses.context import Context
-from analyses.loaded import LoadedModel
-from analyses.model import Quantities
 from analyses.monitors.monitor import Monitor
 from analyses.monitors.runs import Run, read_runs
 from analyses.monitors.storage import load
@@ -48,10 +48,10 @@ def load_monitor(settings: MonitorSettings, context: Context) -> Monitor:
         raise context.error("expected the path of a monitor file", "monitor")
     monitor = calibrated(context.source(settings.monitor))
     if context.models or settings.model:
-        shipped, baseline = LoadedModel.of(context, settings.model), monitor.baseline
+        shipped, baseline = BoundModel.of(context, settings.model), monitor.baseline
         if shipped.onnx.proto != baseline.onnx.proto:
             raise context.error(f"the monitor was made for another model than '{shipped.name}'", "monitor")
-        declared = context.model(settings.model).declaration
+        declared = context.models[shipped.name]
         pairs = [(shipped.inputs, baseline.subject.inputs)] if declared.inputs else []
         pairs += [(shipped.outputs, baseline.outputs)] if isinstance(declared.outputs, list) else []
         classes = [(shipped.outputs, baseline.outputs)] if declared.classes else []

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from analyses.model import Quantities
+from analyses.binding.model import BoundModel
+from analyses.context import Context
 from encoders.network import Floats
 from specs.tables.table import DataTable
 
@@ -13,11 +14,12 @@ LABEL_NAMES = (
 )
 
 
-def input_columns(table: DataTable, inputs: Quantities, others: Collection[str | None] = ()) -> list[str]:
+def input_columns(table: DataTable, model: BoundModel, others: Collection[str | None] = ()) -> list[str]:
     """The columns that hold the inputs, in the model's order. `others` are in use for something else.
 
     Inputs that the plan names are found by name, never by position, unless the data has no names of its own.
     """
+    inputs = model.inputs
     groups = list(dict.fromkeys(inputs.groups))
     for names in (groups, inputs.names):
         found = [column for name in names if (column := table.find(name))]
@@ -37,9 +39,9 @@ def input_columns(table: DataTable, inputs: Quantities, others: Collection[str |
     return [table.column(name) for name in inputs.names]
 
 
-def input_rows(table: DataTable, inputs: Quantities, others: Collection[str | None] = ()) -> Floats:
+def input_rows(table: DataTable, model: BoundModel, context: Context, others: Collection[str | None] = ()) -> Floats:
     """[rows, inputs] in the engineer's units."""
-    values = table.matrix(input_columns(table, inputs, others))
+    inputs, values = model.inputs, table.matrix(input_columns(table, model, others))
     if values.shape[1] != len(inputs):
         raise table.error(f"the model has {len(inputs)} inputs, but their columns hold {values.shape[1]} values a row")
     return values

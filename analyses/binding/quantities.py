@@ -1,0 +1,69 @@
+"""A model's inputs or outputs, in the engineer's names and units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from analyses.context import Context
+from encoders.network import Floats
+from specs.errors import suggest
+from specs.plan.models import Variable
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """The elements of a flat tensor, which holds `(value - mean) / std`."""
+
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    means: tuple[Fraction, ...]
+    stds: tuple[Fraction, ...]
+    groups: tuple[str, ...]  # the declared name that each element comes from: `pixel` for `pixel_3`
+
+    @classmethod
+    def of(cls, variables: list[Variable]) -> "Quantities":
+        rows = [(name, each.unit, each.mean, each.std, each.name) for each in variables for name in each.names]
+        return cls(*zip(*rows, strict=True))
+
+    @classmethod
+    def numbered(cls, letter: str, count: int) -> "Quantities":
+        names = tuple(f"{letter}_{index}" for index in range(count))
+        return cls(names, ("",) * count, (Fraction(0),) * count, (Fraction(1),) * count, (letter,) * count)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats]:
+        return np.array(self.means, dtype=float), np.array(self.stds, dtype=float)
+
+    def to_tensor(self, values: Floats) -> Floats:
+        """[..., n] in the engineer's units, as the tensor holds them."""
+        means, stds = self._scaling
+        return (values - means) / stds
+
+    def from_tensor(self, tensor: Floats) -> Floats:
+        means, stds = self._scaling
+        return tensor * stds + means
+
+    def ranges(self, domain: Mapping[str, tuple[Fraction, Fraction]]) -> list[tuple[Fraction, Fraction] | None]:
+        """Each element's range in the engineer's units, by its own name or else its group's."""
+        return [domain.get(name, domain.get(group)) for name, group in zip(self.names, self.groups, strict=True)]
+
+
+def positions(quantities: Quantities, name: str, context: Context, key: str) -> list[int]:
+    """The elements that a name, or the name of a whole group, stands for."""
+    labels = zip(quantities.names, quantities.groups, strict=True)
+    if found := [index for index, names in enumerate(labels) if name in names]:
+        return found
+    raise context.error(f"unknown name '{name}'; {suggest(name, quantities.names)}", key)
+
+
+def chosen(quantities: Quantities, names: Sequence[str] | None, context: Context, key: str) -> list[int]:
+    """The elements that some names stand for, or without names all of them."""
+    if names is None:
+        return list(range(len(quantities)))
+    return sorted({index for name in names for index in positions(quantities, name, context, key)})
