@@ -27,6 +27,7 @@ Key = TypeVar("Key")
 @dataclass(frozen=True)
 class Attested:
     subjects: dict[str, str]  # SHA-256 by path in the bundle
+    predicate: Json
     signed: bool  # the envelope has a signature, by whomever
     verified: bool  # one of its signatures is by the given key
 
@@ -79,7 +80,7 @@ def open_envelope(content: bytes, key: Ed25519PublicKey | None) -> Attested:
         subjects = {str(entry["name"]): str(entry["digest"]["sha256"]) for entry in inner["subject"]}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise EvidenceError(f"not a DSSE envelope around a statement ({error})", ATTESTATION_FILE) from error
-    return Attested(subjects, signed=bool(signatures), verified=key is not None)
+    return Attested(subjects, inner.get("predicate"), signed=bool(signatures), verified=key is not None)
 
 
 def signed_bytes(payload_type: str, payload: bytes) -> bytes:

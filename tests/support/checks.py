@@ -1,9 +1,13 @@
 """Runs a formal kind of check, and rechecks what it stored."""
 
+from dataclasses import replace
+
 from pydantic import TypeAdapter
 
+from analyses.agreement import differences
 from analyses.context import Context
-from analyses.kinds import kind_module
+from analyses.kinds import kind_module, kind_named
+from specs.errors import EvidenceError
 from specs.plan.document import Places, validate
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
@@ -19,13 +23,25 @@ def prepared(kind, settings, models, domain=None, **options):
         RunOptions(**{"timeout": 60, **options}),
         threads=1,
     )
-    return module, validate(module.Settings, settings, Places()), context
+    return module, validate(kind_named(kind).settings, settings, Places()), context
+
+
+def rechecked(kind, settings, record, context):
+    """What a recheck confirms, given the record's context. It raises where the record does not stand."""
+    again = replace(
+        context, stored=dict(context.attachments), attachments={}, bound={}, searches={}, confirmed=[], unrepeated=[]
+    )
+    if hasattr(module := kind_module(kind), "recheck"):
+        return module.recheck(settings, record, context)
+    for difference in differences(record.to_json(), kind_named(kind).answer(settings, again).to_json()):
+        raise EvidenceError(difference)
+    return again.confirmed + again.unrepeated
 
 
 def checked(kind, settings, models, domain=None, **options):
     """The record, which must also pass its recheck."""
-    module, parsed, context = prepared(kind, settings, models, domain, **options)
-    record = module.check(parsed, context)
-    module.recheck(parsed, record, context)
+    _, parsed, context = prepared(kind, settings, models, domain, **options)
+    record = kind_named(kind).answer(parsed, context)
     assert record.outcome != "error", record.reason
+    rechecked(kind, parsed, record, context)
     return record

@@ -1,9 +1,10 @@
 """A kind of check that gives the outcome written in its file, for tests of the pipeline around checks."""
 
 import sys
+from dataclasses import dataclass
 from typing import Annotated
 
-from analyses.evidence import Record
+from analyses.judging.finding import Finding, Verdict
 from analyses.kinds import Kind
 from specs.errors import EvidenceError, InputError
 from specs.plan.models import Range
@@ -25,8 +26,19 @@ class Settings(BaseSettings):
     label: str = ""
 
 
-def check(settings, context):
-    CALLS.append(settings.data[0].name)
+@dataclass
+class Told:
+    outcome: str
+    basis: str
+
+    def verdict(self):
+        reason = f"The file says {self.outcome}."
+        return Verdict(self.outcome, self.basis, reason, uncertified=self.basis == "proved")
+
+
+def assess(settings, context):
+    if context.stored is None:
+        CALLS.append(settings.data[0].name)
     if settings.model or settings.label == "reads the model":
         context.source(context.models[context.model_name(settings.model)].path)
     path, *_ = context.sources(settings.data).values()
@@ -42,17 +54,11 @@ def check(settings, context):
         word = "holds"
     if settings.basis == "certified":
         context.attach("proof.txt", word.encode())
-    return Record(word, settings.basis, "7.3", f"The file says {word}.", values={"n": len(path.read_text().split())})
+        if context.stored is not None and context.stored.get("proof.txt") != word.encode():
+            raise EvidenceError("the certificate shows something else")
+        context.confirmed.append("certificates checked: 1")
+    context.bind("data", rows=(rows := len(path.read_text().split())))
+    return Finding("7.3", "", [Told(word, settings.basis)], values={"n": rows})
 
 
-def recheck(settings, record, context):
-    if record.basis != "certified":
-        return []
-    if context.attachments.get("proof.txt") != record.outcome.encode():
-        raise EvidenceError("the certificate shows something else")
-    context.sources(settings.data)
-    context.proofs_checked = True
-    return ["certificates checked: 1"]
-
-
-KIND = Kind(Settings, lambda settings, context: check(settings, context))
+KIND = Kind(Settings, assess)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from analyses.evidence import Record
+from analyses.evidence import Record, exit_status
 
 
 class Records(list[Record]):
@@ -11,6 +11,11 @@ class Records(list[Record]):
     def __init__(self, records: Iterable[Record] = (), **words: str) -> None:
         super().__init__(records)
         self._words = words
+
+    @property
+    def exit_status(self) -> int:
+        """That of the command."""
+        return exit_status(self)
 
     def _repr_html_(self) -> str:
         from reports.notebook import records_html

@@ -2,13 +2,18 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib import import_module, metadata
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
+from analyses.kinds import plugins
+
 DISTRIBUTION = "vnv-workbench"
-PACKAGES = ("specs", "encoders", "analyses", "workbench.pipeline")
+PACKAGES = ("specs", "encoders", "analyses", "reports", "workbench.pipeline")
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".typ")
 
 
 @cache
@@ -26,7 +31,14 @@ def library_versions() -> dict[str, str]:
 def installation_hash() -> str:
     """Of the source itself, since a version number does not change with every commit."""
     digest = hashlib.sha256(repr(sorted(library_versions().items())).encode())
-    for package in PACKAGES:
-        for path in sorted(Path(import_module(package).__path__[0]).rglob("*.py")):
-            digest.update(path.read_bytes())
+    for source in _sources():
+        digest.update(source.read_bytes())
     return digest.hexdigest()
+
+
+def _sources() -> Iterator[Path]:
+    """Ours, and those of each package that registers a kind of check."""
+    registered = sorted({point.module.partition(".")[0] for point in plugins().values()})
+    for spec in filter(None, map(find_spec, (*PACKAGES, *registered))):
+        files = [path for folder in spec.submodule_search_locations or [] for path in Path(folder).rglob("*")]
+        yield from sorted(path for path in files or [Path(spec.origin or "")] if path.suffix in SOURCE_SUFFIXES)

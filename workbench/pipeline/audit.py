@@ -1,6 +1,7 @@
 """The checks of a bundle that need no analysis. Each raises `EvidenceError`."""
 
 import json
+import platform
 import posixpath
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -12,8 +13,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import BaseModel
 
 from analyses.context import locate
-from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope
-from reports.status import status_of
+from analyses.evidence import Outcome
+from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope, statement
+from reports.consistency import stray_report
+from reports.render import REPORT_FILES
+from reports.status import OPEN, status_of
 from specs.errors import EvidenceError
 from specs.files import file_sha256
 from workbench.executors.installation import installation_hash
@@ -24,7 +28,7 @@ from workbench.pipeline.inputs import Inputs, is_onnx, side_files
 from workbench.pipeline.jobs import Result
 from workbench.pipeline.plan import LoadedPlan, load_plan
 
-_NOT_DERIVED = ("tool", "signer", "baseline", "plan", "records")
+_NOT_DERIVED = ("version", "tool", "signer", "baseline", "plan", "records")
 
 
 def check_hashes(folder: Path) -> dict[str, str]:
@@ -142,12 +146,23 @@ def _result(folder: Path, record: Json, sums: dict[str, str]) -> Result:
     return Result(record, attachments, list(record["hashes"]), record["seconds"], record["error"], record["reused"])
 
 
-def lapsed_waivers(evidence: Json) -> str:
-    """A sentence on the waivers that applied on the day of the run, but no longer do."""
-    today = datetime.now(UTC).date().isoformat()
-    waived = [record for record in evidence["records"] if status_of(record) == "waived"]
-    lapsed = [record["id"] for record in waived if record["waiver"]["expires"] < today]
-    return f" Waivers that have expired since: {', '.join(lapsed)}." if lapsed else ""
+def check_views(folder: Path, evidence: Json, attested: Attested) -> None:
+    """The reports and the attestation say what the record says."""
+    tool = evidence["tool"]
+    same = is_of_this_installation(evidence) and tool.get("python") == platform.python_version()
+    reports = {name: (folder / name).read_bytes() for name in REPORT_FILES}
+    stray = stray_report(evidence, (folder / EVIDENCE_FILE).read_bytes(), reports, same_renderer=same)
+    if stray or attested.predicate != statement(evidence, {})["predicate"]:
+        raise EvidenceError(f"it does not follow from {EVIDENCE_FILE}", stray or ATTESTATION_FILE)
+
+
+def decision_today(evidence: Json) -> tuple[Outcome, list[str]]:
+    """The outcome, and the IDs whose waivers have expired since the run. A check that could not run leaves it open."""
+    today, records = datetime.now(UTC).date().isoformat(), evidence["records"]
+    lapsed = [record for record in records if status_of(record) == "waived" and record["waiver"]["expires"] < today]
+    statuses = {*map(status_of, records), *(record["outcome"] for record in lapsed)}
+    outcome: Outcome = "violated" if "violated" in statuses else "inconclusive" if statuses & {*OPEN} else "holds"
+    return outcome, [record["id"] for record in lapsed]
 
 
 def check_originals(plan: Path, evidence: Json, folder: Path) -> int:

@@ -3,19 +3,23 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from analyses.evidence import Outcome, Record
+from analyses.evidence import Counterexample, Outcome, Record
 from specs.errors import EvidenceError, InputError
 from specs.files import read_bytes
 
 EVIDENCE_FILE = "evidence.json"
-FORMAT, VERSION = "vnv-workbench-evidence", 1
+FORMAT, VERSION = "vnv-workbench-evidence", 2
 Json = dict[str, Any]
+
+# By format version: the figures that a later release defines or bounds in another way, so that they cannot be compared.
+REDEFINED_SINCE: dict[int, tuple[str, ...]] = {1: ("*:subproblems",)}
 
 
 class _Copy(BaseModel):
@@ -39,6 +43,9 @@ class _Record(BaseModel):
     basis: str
     required: bool
     values: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    counterexample: Counterexample | None
+    bound: dict[str, Json] = {}  # since version 2
     details: Json
     hashes: dict[str, str]
     requirement: _Requirement
@@ -63,6 +70,7 @@ class _Evidence(BaseModel):
 
     created: datetime
     title: str
+    tool: Json
     decision: _Decision
     signer: _Signer | None
     plan: _Copy
@@ -81,13 +89,21 @@ def read_evidence(path: Path) -> Json:
         raise EvidenceError(f"not valid JSON ({error})", path) from None
     if not isinstance(evidence, dict) or evidence.get("format") != FORMAT:
         raise InputError("this is not an evidence record of the workbench", path)
-    if evidence.get("version") != VERSION:
-        raise InputError(f"this release reads evidence of version {VERSION}, not {evidence.get('version')}", path)
+    if evidence.get("version") not in range(1, VERSION + 1):
+        raise InputError(f"this release reads evidence of versions 1 to {VERSION}, not {evidence.get('version')}", path)
     try:
         _Evidence.model_validate_json(content, strict=True)
     except ValidationError as error:
         raise _malformed(error, path) from None
     return evidence
+
+
+def still_comparable(record: Json, version: int) -> Json:
+    """The record without the figures that have changed their meaning since. Its verdict must still stand."""
+    changed = [pattern for since, patterns in REDEFINED_SINCE.items() if since >= version for pattern in patterns]
+    kind = record["requirement"]["kind"]
+    dropped = {name for name in record["values"] if any(fnmatchcase(f"{kind}:{name}", each) for each in changed)}
+    return record | {"values": {name: value for name, value in record["values"].items() if name not in dropped}}
 
 
 def to_record(data: Mapping[str, Any]) -> Record:

@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from analyses.agreement import differences
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_module, kind_named
-from specs.errors import EvidenceError, InputError, WorkbenchError
+from specs.errors import InputError, WorkbenchError
 from specs.plan.document import Places
 from workbench.executors.base import Workplace
-from workbench.pipeline.certificate_rule import lacks_certificate, with_certificate_rule
+from workbench.pipeline.certificate_rule import with_certificate_rule
 from workbench.pipeline.evidence_file import Json, to_record
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.plan import Check, LoadedPlan
@@ -59,7 +60,8 @@ class Job:
         copies = [inputs.files[name]["copy"] for name in inputs.with_side_files(inputs.names(located))]
         return cls(check, places, posixpath.dirname(inputs.plan_copy), located, copies, allow_code)
 
-    def context(self, place: Workplace) -> Context:
+    def context(self, place: Workplace, stored: dict[str, bytes] | None = None) -> Context:
+        """With `stored` attachments, for a recheck."""
         check = self.check
         return Context(
             models=check.models,
@@ -73,6 +75,7 @@ class Job:
             locate=partial(_locate, self.located, place.root),
             places=self.places,
             keys=(*check.keys, check.kind),
+            stored=stored,
         )
 
 
@@ -96,20 +99,30 @@ def answer(job: Job, place: Workplace) -> Result:
     self_test = require_passed()
     if job.cached is not None:
         with suppress(Exception):  # however a cached result fails, computing it again is right
-            _, checked = confirm(job, job.cached, place)
-            if checked.proofs_checked:
-                return replace(job.cached, used=list(checked.used), self_test=self_test)
+            context = replace(job.context(place, job.cached.attachments), allow_code=False)
+            record = rebuild(job, context, place)
+            if not context.unrepeated and not any(differences(job.cached.record, record)):
+                return replace(job.cached, record=record, used=list(context.used), self_test=self_test)
     started, context = time.perf_counter(), job.context(place)
     try:
-        record = kind_named(job.check.kind).answer(job.check.settings, context)
-        result = Result(with_certificate_rule(record, job.check.options).to_json(), context.attachments)
+        result = Result(rebuild(job, context, place), context.attachments)
     except (Exception, SystemExit) as error:  # a user's simulator may call sys.exit(0)
         if os.environ.get("WORKBENCH_DEBUG") and not isinstance(error, WorkbenchError):
             raise
         result = failure(error)
-    result.record = _without_places(result.record, context.folder, place.root)
+        result.record = _without_places(result.record, context.folder, place.root)
     seconds = time.perf_counter() - started
     return replace(result, used=list(context.used), seconds=seconds, ran_code=context.ran_code, self_test=self_test)
+
+
+def rebuild(job: Job, context: Context, place: Workplace) -> Json:
+    if context.stored is not None and hasattr(module := kind_module(job.check.kind), "recheck"):
+        assert job.cached  # a kind that has yet to take the one road
+        context.attachments = dict(context.stored)
+        context.confirmed += module.recheck(job.check.settings, to_record(job.cached.record), context)
+        return job.cached.record
+    record = kind_named(job.check.kind).answer(job.check.settings, context)
+    return _without_places(with_certificate_rule(record, job.check.options).to_json(), context.folder, place.root)
 
 
 def _without_places(record: Json, *folders: Path) -> Json:
@@ -122,15 +135,3 @@ def _without_places(record: Json, *folders: Path) -> Json:
 
 def is_timed(kind: str) -> bool:
     return kind_named(kind).timed
-
-
-def confirm(job: Job, result: Result, place: Workplace) -> tuple[list[str], Context]:
-    """Check a result's certificates and counterexamples, and say what was confirmed. No code of the user's runs."""
-    record, module, confirmed = to_record(result.record), kind_module(job.check.kind), []
-    context = replace(job.context(place), allow_code=False, attachments=dict(result.attachments))
-    demoted = record.outcome == "inconclusive" and lacks_certificate(result.record)  # see `with_certificate_rule`
-    if hasattr(module, "recheck") and not demoted:
-        confirmed = module.recheck(job.check.settings, record, context)
-    if record.basis == "certified" and not context.proofs_checked:
-        raise EvidenceError("it claims a certificate, but has none")
-    return confirmed, context

@@ -53,5 +53,6 @@ def project(tmp_path, monkeypatch):
 
     monkeypatch.setitem(KINDS, "scripted", scripted.__name__)
     monkeypatch.setattr("workbench.api.run.render_reports", render_reports)  # the real ones are in test_end_to_end.py
+    monkeypatch.setattr("reports.consistency.render_reports", render_reports)
     (tmp_path / "project").mkdir()
     return Project(tmp_path / "project")

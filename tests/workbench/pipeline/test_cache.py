@@ -193,4 +193,4 @@ def test_a_proof_is_reused_only_with_a_certificate_that_the_checker_accepts(proj
         write_entry(each, result, "2020-01-01T00:00:00Z", b"someone else's")
     assert project.run() == (1 if damage == "of another claim" else 0)
     assert bool(project.records[0]["reused"]) == (damage == "none")
-    assert project.recheck() == 0
+    assert project.recheck() == (1 if damage == "of another claim" else 0)

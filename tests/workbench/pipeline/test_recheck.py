@@ -1,17 +1,21 @@
 import json
 import shutil
-import sys
 from dataclasses import replace
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import workbench
+from analyses.judging.finding import Verdict
 from reports.attestation import ATTESTATION_FILE, envelope, statement
+from reports.render import REPORT_FILES
 from specs.files import file_sha256
 from tests.support import scripted
 from tests.support.models import dense_model
+from tests.workbench.pipeline.conftest import Project
 
 
 @pytest.fixture
@@ -30,21 +34,22 @@ def key_pair(folder, name):
     return private, public
 
 
-def reseal(project, evidence=None, attest=True):
+def reseal(project, evidence=None, attest=True, told=None):
     """Makes the hashes fit the folder again, as whoever edits an unsigned bundle can."""
     out = project.out
-    (out / "evidence.json").write_text(json.dumps(evidence or project.evidence))
+    if evidence:
+        (out / "evidence.json").write_text(json.dumps(evidence))
     names = [line[66:] for line in (out / "SHA256SUMS").read_text().splitlines()]
     if attest:
         subjects = {name: file_sha256(out / name) for name in names if name != ATTESTATION_FILE}
-        (out / ATTESTATION_FILE).write_bytes(envelope(statement(project.evidence, subjects), None))
+        (out / ATTESTATION_FILE).write_bytes(envelope(statement(told or project.evidence, subjects), None))
     (out / "SHA256SUMS").write_text("".join(f"{file_sha256(out / name)}  {name}\n" for name in names))
 
 
 def test_a_moved_bundle_stands_alone(bundled, tmp_path, capsys):
     moved = shutil.move(bundled.out, tmp_path / "élsewhere")
     shutil.rmtree(bundled.folder)
-    assert bundled.recheck(out=moved) == 0
+    assert bundled.recheck(out=moved) == 1
     assert "Certificates checked: 1" in capsys.readouterr().out
 
 
@@ -59,7 +64,7 @@ def test_a_changed_byte_or_a_missing_file_anywhere_fails(bundled):
         path.unlink()
         assert bundled.recheck() == 4, path
         path.write_bytes(content)
-    assert bundled.recheck() == 0
+    assert bundled.recheck() == 1
 
 
 def test_new_sums_do_not_hide_a_change(bundled):
@@ -94,7 +99,7 @@ EDITS = {
 def test_an_edited_record_fails_even_with_every_hash_renewed(bundled, capsys, edit):
     EDITS[edit](evidence := bundled.evidence)
     reseal(bundled, evidence)
-    assert bundled.recheck() == (0 if edit == "nothing" else 4)
+    assert bundled.recheck() == (1 if edit == "nothing" else 4)
     assert "internal error" not in capsys.readouterr().err
 
 
@@ -127,14 +132,14 @@ def test_signatures(bundled):
     (private, public), (_, other) = key_pair(bundled.folder, "ours"), key_pair(bundled.folder, "other")
     assert bundled.recheck("--key", public) == 4
     assert bundled.run("--key", private) == 1
-    assert [bundled.recheck(*options) for options in (["--key", public], ["--key", other], [])] == [0, 4, 0]
+    assert [bundled.recheck(*options) for options in (["--key", public], ["--key", other], [])] == [1, 4, 1]
     reseal(bundled)
     assert bundled.recheck("--key", public) == bundled.recheck() == 4
 
 
 @pytest.mark.parametrize("name", ["m.bin", "a.csv", "plan.yaml"])
 def test_against_the_files_to_be_shipped(bundled, name):
-    assert bundled.recheck("--against", bundled.plan) == 0
+    assert bundled.recheck("--against", bundled.plan) == 1
     bundled.write(name, "other")
     assert bundled.recheck("--against", bundled.plan) == 4
 
@@ -170,6 +175,12 @@ def of_another_release(evidence):
     return evidence | {"tool": evidence["tool"] | {"installation": "0" * 64}}
 
 
+@pytest.fixture
+def any_reports(monkeypatch):
+    """For edits that a forger would follow with new reports."""
+    monkeypatch.setattr("workbench.pipeline.audit.stray_report", lambda *_, **__: None)
+
+
 def test_a_statistic_is_confirmed_to_within_another_processors_rounding(statistic):
     assert last_record(statistic).outcome == "holds"
     evidence = statistic.evidence
@@ -182,43 +193,78 @@ def test_a_statistic_is_confirmed_to_within_another_processors_rounding(statisti
     ("edit", "named"),
     [
         (lambda record: record["values"].update(accuracy=0.905), "accuracy is 0.9, not 0.905"),
-        (lambda record: record["values"].update(luck=1), "luck is absent, not 1"),
-        (lambda record: record["intervals"].update(accuracy=[0.89, 0.91]), "not 0.89 to 0.91"),
+        (lambda record: record["values"].update(n=201), "n is 200, not 201"),
+        (lambda record: record["intervals"].update(accuracy=[0.89, 0.91]), "the interval of accuracy[0] is 0.8"),
         (lambda record: record.update(basis="observed"), "'basis' is statistical, not observed"),
     ],
 )
-def test_a_statistic_that_differs_is_false_only_if_this_installation_made_it(statistic, edit, named):
+def test_a_record_that_is_contradicted_fails_whoever_made_it(statistic, any_reports, edit, named):
     edit((evidence := statistic.evidence)["records"][0])
-    for edited, outcome, status in ((evidence, "error", 4), (of_another_release(evidence), "inconclusive", 0)):
+    for edited in (evidence, of_another_release(evidence)):
         reseal(statistic, edited)
-        record = last_record(statistic)
-        assert (record.outcome, statistic.recheck()) == (outcome, status)
-        assert named in record.reason
+        assert named in last_record(statistic).reason
+        assert statistic.recheck() == 4
 
 
-def test_only_another_release_may_have_given_fewer_figures(statistic):
-    del (evidence := statistic.evidence)["records"][0]["values"]["accuracy"]
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda record: record["values"].pop("accuracy"),
+        lambda record: record["values"].update(luck=1),
+        lambda record: record.update(reason="Other words."),
+    ],
+)
+def test_only_another_release_may_have_other_figures_or_words(statistic, any_reports, edit):
+    edit((evidence := statistic.evidence)["records"][0])
     for edited, outcome in ((evidence, "error"), (of_another_release(evidence), "holds")):
         reseal(statistic, edited)
         assert last_record(statistic).outcome == outcome
 
 
 def test_an_outcome_that_the_data_does_not_give_fails(project, monkeypatch):
-    monkeypatch.delattr(scripted, "recheck")
     with monkeypatch.context() as forging:
-        honest = scripted.check
-        forging.setattr(scripted, "check", lambda *given: replace(honest(*given), outcome="holds"))
+        forging.setattr(scripted.Told, "verdict", lambda _: Verdict("holds", "observed", ""))
         assert project.ask("violated").run() == 0
-    assert "'outcome' is violated, not holds" in last_record(project).reason
+    assert "'outcome' is violated, not holds. The file says violated." in last_record(project).reason
     assert project.recheck() == 4
 
 
-@pytest.mark.parametrize(("word", "timed"), [("code", False), ("holds", True)])
-def test_timings_and_the_users_code_are_not_computed_again(project, monkeypatch, word, timed):
-    monkeypatch.delattr(scripted, "recheck")
-    monkeypatch.setattr(scripted, "TIMED", timed, raising=False)
-    assert project.ask(word).run("--allow-code") == 0
-    assert last_record(project).outcome == "inconclusive"
+def test_a_pass_from_the_users_code_gates_only_once_it_is_repeated(project):
+    assert project.ask("code").run("--allow-code") == 0
+    assert "--allow-code" in last_record(project).reason
+    assert [project.recheck(), project.recheck("--allow-code")] == [3, 0]
+
+
+def test_a_waiver_that_has_expired_since_no_longer_passes(project, monkeypatch):
+    project.ask("violated").run()
+    waiver = {"requirement": "R-1", "reason": "Known.", "approver": "QA", "expires": "2999-01-01"}
+    assert project.ask("violated", waivers=[waiver | {"hashes": project.records[0]["fingerprint"]}]).run() == 0
+    assert project.recheck() == 0
+    monkeypatch.setattr("workbench.pipeline.audit.datetime", SimpleNamespace(now=lambda _: datetime(3000, 1, 1)))
+    assert project.recheck() == 1
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_the_reports_of_another_run_fail(tmp_path, monkeypatch, ours):
+    project = Project(tmp_path)
+    project.write("plan.yaml", "requirements: [{id: R, text: T, stl: {formula: always (gap > 2), traces: t.csv}}]")
+    for out, gap in ((tmp_path / "good", 8), (project.out, 0)):
+        project.write("t.csv", f"time,gap\n0,9\n1,{gap}\n")
+        project.run(out=out)
+    if not ours:
+        monkeypatch.setattr("workbench.pipeline.audit.installation_hash", lambda: "later")
+    assert project.recheck() == 1
+    for name in REPORT_FILES:
+        right = (project.out / name).read_bytes()
+        shutil.copy(tmp_path / "good" / name, project.out)
+        reseal(project)
+        assert last_record(project).reason == f"{name}: it does not follow from evidence.json"
+        (project.out / name).write_bytes(right)
+
+
+def test_an_attestation_of_another_result_fails(bundled):
+    reseal(bundled, told={**bundled.evidence, "records": bundled.records[1:]})
+    assert bundled.recheck() == 4
 
 
 def test_a_missing_optional_library_does_not_make_a_record_false(project, monkeypatch):
@@ -227,20 +273,20 @@ def test_a_missing_optional_library_does_not_make_a_record_false(project, monkey
     requirement = "{id: R, text: T, attribution: {data: rows.csv, method: lime}}"
     project.write("plan.yaml", f"models: {{m: m.onnx}}\nrequirements: [{requirement}]")
     assert project.run() == 0
-    assert last_record(project).reason.startswith("Recorded as measured (statistical). Computing it again gives")
-    monkeypatch.setitem(sys.modules, "lime.lime_tabular", None)
+    assert last_record(project).reason.startswith("Recorded as measured (statistical). Building it again gives")
+    monkeypatch.setattr("workbench.pipeline.replay.optional_libraries", lambda _: {"lime": []})
     assert "pip install" in last_record(project).reason
     assert project.recheck() == 0
 
 
-def test_a_release_that_adds_a_setting_accepts_earlier_bundles(bundled, monkeypatch):
+def test_a_release_that_adds_a_setting_accepts_earlier_bundles(bundled, any_reports, monkeypatch):
     class Later(scripted.Settings):
         added: int = 3
 
-    monkeypatch.setattr(scripted, "Settings", Later)
+    monkeypatch.setattr(scripted, "KIND", replace(scripted.KIND, settings=Later))
     assert bundled.recheck() == 4
     monkeypatch.setattr("workbench.pipeline.audit.installation_hash", lambda: "later")
-    assert bundled.recheck() == 0
+    assert bundled.recheck() == 1
 
 
 def _asked(evidence):
@@ -266,7 +312,7 @@ def _asked(evidence):
         (lambda evidence: _asked(evidence)["settings"].update(unknown=2), 4),
     ],
 )
-def test_an_earlier_release_may_lack_only_defaults_that_the_plan_does_not_state(project, edit, status):
+def test_an_earlier_release_may_lack_only_defaults_that_the_plan_does_not_state(project, any_reports, edit, status):
     for name in ("m.bin", "a.csv"):
         project.write(name, "holds")
     sections = {"models": {"m": {"path": "m.bin", "inputs": [{"name": "x", "mean": 1}]}}, "own": {"seed": 1}}

@@ -30,7 +30,7 @@ VERDICTS = {"SHA256SUMS", "evidence.json", "report.pdf", "junit.xml"}
 def test_exit_status_and_a_bundle_whatever_the_outcome(project, outcomes, status):
     assert project.ask(*outcomes).run() == status
     assert project.evidence["decision"]["exit_status"] == status
-    assert project.recheck() == 0
+    assert project.recheck() == (1 if "violated" in outcomes else 3 if status else 0)
 
 
 def test_an_error_stops_no_other_check_and_names_the_users_file(project, capsys):
@@ -55,7 +55,7 @@ def test_a_misspelt_range_is_refused_without_a_plan_too():
 def test_a_missing_model_stops_only_those_who_read_it_but_never_passes(project, capsys):
     assert project.ask("holds", {"data": "1.csv", "model": "m"}, models={"m": "m.onnx"}).run() == 2
     assert [record["outcome"] for record in project.records] == ["holds", "error"]
-    assert project.recheck() == 0
+    assert project.recheck() == 3
     assert project.ask("holds", models={"m": "m.onnx"}).run() == 2
     assert capsys.readouterr().err.count("line 2: no such file 'm.onnx'") == 2
 
@@ -158,7 +158,7 @@ def test_a_plan_can_demand_certificates(project):
     checks = [{"data": "a.csv", "basis": basis} for basis in ("proved", "certified")]
     assert project.ask(*checks, options={"certificates": "require"}).run() == 3
     assert [record["outcome"] for record in project.records] == ["inconclusive", "holds"]
-    assert project.recheck() == 0
+    assert project.recheck() == 3
 
 
 def test_code_runs_only_with_consent(project):
