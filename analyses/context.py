@@ -1,6 +1,5 @@
 """What a check is given beside its own settings."""
 
-import glob
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 from analyses.evidence import plain
 from analyses.parallel import Cluster, Map
 from specs.errors import EvidenceError, InputError, suggest
+from specs.locate import locate
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
@@ -141,23 +141,3 @@ class Context:
 
 def is_attachment_name(name: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*", name, re.ASCII) is not None
-
-
-def locate(name: str, folder: Path) -> dict[str, Path]:
-    """The files that a path, folder or glob pattern stands for, by their names from `folder`."""
-    if (folder / name).is_file():
-        return {name: folder / name}
-    pattern = f"{glob.escape(name.rstrip('/'))}/**" if (folder / name).is_dir() else name
-    matches = (Path(match).as_posix() for match in glob.glob(pattern, root_dir=folder, recursive=True))
-    names = sorted((match for match in matches if (folder / match).is_file()), key=_natural)
-    if names:
-        return {match: folder / match for match in names}
-    if glob.has_magic(pattern):
-        raise InputError(f"no file matches '{name}'")
-    beside = (folder / name).parent
-    others = [other.name for other in beside.iterdir()] if beside.is_dir() else []
-    raise InputError(f"no such file '{name}'" + (f"; {suggest(Path(name).name, others)}" if others else ""))
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name

@@ -56,6 +56,6 @@ def _named(source: Any, name: str) -> dict[str, Any]:
         return {name: source}
     if Path(source).is_file():
         return {os.fspath(source): Path(source)}
-    from analyses.context import locate
+    from specs.locate import locate
 
     return locate(os.fspath(source), Path())

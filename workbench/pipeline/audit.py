@@ -12,7 +12,6 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import BaseModel
 
-from analyses.context import locate
 from analyses.evidence import Outcome
 from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope, statement
 from reports.consistency import stray_report
@@ -20,6 +19,7 @@ from reports.render import REPORT_FILES
 from reports.status import OPEN, status_of
 from specs.errors import EvidenceError
 from specs.files import file_sha256
+from specs.locate import locate
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.assemble import assemble
 from workbench.pipeline.bundle import SUMS_FILE, VERDICT_FILES, as_json, entry_path, read_sums

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from analyses.context import locate
 from specs.errors import InputError
 from specs.files import MAX_MODEL_BYTES, read_bytes
+from specs.locate import locate
 from specs.plan.document import Key, Places
 from workbench.pipeline.bundle import BundleWriter
 from workbench.pipeline.evidence_file import Json
