@@ -15,7 +15,8 @@ import pyarrow.parquet
 from onnx import NodeProto, TensorProto, helper
 
 import workbench
-from analyses.evaluation import labels, slices
+from analyses.binding import labels
+from analyses.evaluation import slices
 from analyses.evaluation.checks import cross_validation, fairness
 from analyses.formal.checks import archive
 from analyses.formal.loops import check as loops

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from analyses.evaluation.predictions import Codes
+from analyses.binding.labels import Codes
 from analyses.evaluation.settings import AttributionMethod
 from encoders.evaluate import input_gradient, neuron_values, pull_back
 from encoders.model import Model

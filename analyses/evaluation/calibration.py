@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses import intervals
+from analyses.binding.labels import Codes
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.predictions import Classified, Codes, among, partition
+from analyses.evaluation.predictions import Classified, among, partition
 from analyses.evaluation.scores import top_label
 from analyses.evidence import Plot, Series, Table
 from analyses.intervals import Interval

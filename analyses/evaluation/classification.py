@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses import intervals
+from analyses.binding.labels import Codes
 from analyses.evaluation.figures import Estimate, Figures
-from analyses.evaluation.predictions import Classified, Codes, among, partition
+from analyses.evaluation.predictions import Classified, among, partition
 from analyses.evidence import Cell, Plot, Series, Table
 from specs.errors import InputError
 

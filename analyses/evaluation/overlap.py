@@ -26,7 +26,7 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
     if sample.subject is not None:
         inputs = sample.inputs(test), sample.inputs(training)
     else:
-        taken = {name for names in sample.taken.values() for name in ([names] if isinstance(names, str) else names)}
+        taken = sample.columns_taken()
         features = [
             name for name in test.columns if name not in taken and training.find(name) and test.is_numeric(name)
         ]

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.labels import Codes, sorted_positions
 from analyses.evaluation.scores import top_label
 from encoders.network import Floats
-
-Codes = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +23,8 @@ class Rows:
     def take(self, rows: NDArray[Any]) -> Self:
         members = {member.name: getattr(self, member.name) for member in fields(self)}
         arrays: dict[str, Any] = {name: value[rows] for name, value in members.items() if isinstance(value, np.ndarray)}
+        if self.groups is not None:  # numbered anew, so that a part's cost does not grow with the whole's groups
+            arrays["groups"] = np.unique(arrays["groups"], return_inverse=True)[1]
         return replace(self, **arrays)
 
 
@@ -39,10 +40,36 @@ class Classified(Rows):
 
     @classmethod
     def of(cls, probabilities: Floats, predicted: Codes | None = None, **rest: Any) -> "Classified":
-        confidence, top = top_label(probabilities)
-        if predicted is not None:
-            confidence, top = probabilities[np.arange(len(top)), predicted], predicted
-        return cls(probabilities=probabilities, confidence=confidence, predicted=top, **rest)
+        """A tie goes to the class whose name sorts first, wherever its column is."""
+        order = np.array(sorted_positions(rest["classes"]))
+        in_order = (np.diff(order) > 0).all()
+        confidence, top = top_label(probabilities if in_order else probabilities[:, order])
+        if probabilities.min() < 0 or confidence.max() > 1:  # by rounding, or `top_label` would have refused them
+            probabilities, confidence = probabilities.clip(0, 1), confidence.clip(0, 1)
+        if predicted is None:
+            predicted = top if in_order else order[top]
+        else:
+            confidence = probabilities[np.arange(len(top)), predicted]
+        return cls(probabilities=probabilities, confidence=confidence, predicted=predicted, **rest)
+
+    def in_order(self, classes: list[str]) -> "Classified":
+        """With the same classes in another order."""
+        old = np.array([self.classes.index(name) for name in classes])
+        new = np.argsort(old)
+        return replace(
+            self,
+            classes=classes,
+            truth=new[self.truth],
+            predicted=new[self.predicted],
+            probabilities=None if self.probabilities is None else self.probabilities[:, old],
+            positive=None if self.positive is None else int(new[self.positive]),
+        )
+
+    @property
+    def scores_oppose_predictions(self) -> bool:
+        """Whether the predicted class scores lower on its own rows than it does on all."""
+        assert self.probabilities is not None and self.confidence is not None
+        return bool(self.confidence.mean() < self.probabilities.mean(axis=0)[self.predicted].mean() - 1e-6)
 
     @property
     def hits(self) -> NDArray[np.bool_]:

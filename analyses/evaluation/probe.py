@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from analyses.binding.model_inputs import LABEL_NAMES, input_rows
+from analyses.binding.columns import LABEL_NAMES
+from analyses.binding.model_inputs import input_rows
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import among
@@ -13,9 +14,10 @@ from analyses.evaluation.subject import Subject
 
 class Probe:
     def __init__(self, settings: ExplanationSettings, context: Context) -> None:
-        self._sample, self.subject = Sample(settings, context), Subject(context, settings.model)
+        self._sample = Sample(settings, context)
         table = self._sample.table
-        self.data = input_rows(table, self.subject.declared, context, [self._sample.group, table.find(*LABEL_NAMES)])
+        self.subject = Subject(context, settings.model, table)
+        self.data = input_rows(table, self.subject.model, context, [self._sample.group, table.find(*LABEL_NAMES)])
         self.seed = context.options.seed
         drawn = np.sort(np.random.default_rng(self.seed).permutation(len(table))[: settings.rows])
         self.rows, self.groups = self.data[drawn], among(self._sample.groups, drawn)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from analyses import intervals
+from analyses.binding.labels import Codes
 from analyses.evaluation.classification import share
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.predictions import Codes, Regressed
+from analyses.evaluation.predictions import Regressed
 from analyses.evidence import Plot, Series
 from encoders.network import Floats
 

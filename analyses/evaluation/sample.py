@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.binding.model_inputs import LABEL_NAMES, input_rows
+from analyses.binding.columns import LABEL_NAMES, ROW_NAMES, has_fractions, label_column, usual_column
+from analyses.binding.conditions import rows_meeting
+from analyses.binding.labels import Codes, distinct, positive_class
+from analyses.binding.model import BoundModel
+from analyses.binding.model_inputs import input_columns, input_rows
+from analyses.binding.prediction_columns import CONFIDENCE, PREDICTED, find_group, looks_predicted, usual_scores
 from analyses.context import Context
-from analyses.evaluation.columns import CONFIDENCE, PREDICTED, ROW_NAMES, find_first, find_group, find_scores
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.labels import Truth, distinct
-from analyses.evaluation.predictions import Codes, Predictions, Regressed
-from analyses.evaluation.require import parsed
-from analyses.evaluation.saved import Saved, has_fractions
+from analyses.evaluation.predictions import Classified, Predictions, Regressed
+from analyses.evaluation.saved import Saved
 from analyses.evaluation.settings import DataSettings, PredictionSettings
 from analyses.evaluation.subject import Subject, refuse_two_sources
+from analyses.evaluation.truth import Truth
 from encoders.network import Floats
 from specs.errors import suggest
-from specs.expressions.numeric import evaluate
-from specs.expressions.tree import names
 from specs.plan.settings import File
 from specs.tables.cells import CellError
-from specs.tables.names import caseless
 from specs.tables.read import read_table
 from specs.tables.table import DataTable
+
+UNREAD_LISTED = 12
 
 
 def load_table(context: Context, file: File, sheet: str | None = None) -> DataTable:
@@ -39,8 +41,9 @@ class Sample:
         self.table = load_table(context, settings.data, settings.sheet)
         self.group = find_group(self.table, settings.group, protected)
         self.groups = None if self.group is None else distinct(self.table, self.group)[1]
-        self.context, self._confidence = context, settings.confidence
+        self.context, self._confidence, self.types = context, settings.confidence, settings.types
         self.taken: dict[str, Any] = {"group": self.group} if self.group else {}  # which columns were read as what
+        self.notes: list[str] = []  # on what was left out
 
     def figures(self, rows: int, groups: Codes | None, confidence: float | None = None) -> Figures:
         """The start of a record on some of the rows."""
@@ -51,27 +54,16 @@ class Sample:
             figures.add("groups", len(np.unique(groups)))
             units = f"groups of rows with one '{self.group}'"
         figures.assumptions.append(f"The {units} are drawn independently from the conditions of use.")
+        figures.assumptions += self.notes
         return figures
 
+    def columns_taken(self) -> set[str]:
+        return {name for names in self.taken.values() for name in ([names] if isinstance(names, str) else names)}
+
     def meeting(self, text: str, key: str) -> NDArray[np.bool_]:
-        """The rows that meet a condition. A name that is no column may be a value of a text column that it names."""
+        """The rows that meet the condition of the setting `key`."""
         with self.context.at(key):
-            condition = parsed(text)
-        table, values, words = self.table, dict[str, Any](), dict[str, int]()
-        for name in filter(table.find, names(condition)):
-            if table.is_numeric(name):
-                values[name] = table.numbers(name)
-            else:
-                labels, codes = distinct(table, name)
-                numbered = [words.setdefault(caseless(str(label)), len(words)) for label in labels]
-                values[name] = np.array(numbered)[codes]
-        for name in (name for name in names(condition) if name not in values):
-            if caseless(name) not in words:
-                raise self.context.error(
-                    f"unknown column or value '{name}'; {suggest(name, [*table.columns, *words])}", key
-                )
-            values[name] = words[caseless(name)]
-        return np.broadcast_to(evaluate(condition, values), len(table))
+            return rows_meeting(self.table, text, self.types)
 
 
 class LabelledSample(Sample):
@@ -90,9 +82,11 @@ class LabelledSample(Sample):
     ) -> None:
         super().__init__(settings, context, protected)
         self.settings, table = settings, self.table
+        self._baseline = baseline
         self._used = list(filter(None, [self.group, *map(table.find, [*others, *baseline])]))
         apart = [table.find(name) for name in [*baseline, *(settings.label or () if settings.labels is None else ())]]
-        self._predicted = list(map(table.column, settings.predicted or find_first(table, PREDICTED, apart)))
+        usual = None if settings.predicted or settings.model else usual_column(table, PREDICTED, "predicted", apart)
+        self._predicted = list(map(table.column, settings.predicted or filter(None, [usual])))
         if twice := [column for column in self._predicted if column in apart]:
             raise context.error(f"the predictions in '{twice[0]}' would be compared with themselves", "predicted")
         self.subject = self._subject(list(filter(None, apart)))
@@ -107,7 +101,7 @@ class LabelledSample(Sample):
     def inputs(self, table: DataTable) -> Floats:
         """The model's inputs in this table or in another of its form."""
         assert self.subject is not None
-        return input_rows(table, self.subject.declared, self.context, [table.find(name) for name in self._used])
+        return input_rows(table, self.subject.model, self.context, [table.find(name) for name in self._used])
 
     def predictions(self) -> Predictions:
         """Those of the rows that `where` keeps."""
@@ -117,8 +111,9 @@ class LabelledSample(Sample):
             else:
                 found = self._run(self.subject)
         except CellError as error:
-            whose = "" if self.subject is None else f"in the output of model '{self.subject.declared.name}', "
+            whose = "" if self.subject is None else f"in the output of model '{self.subject.model.name}', "
             raise self.table.error(whose + error.cause, error.row) from None
+        self._note_unread()
         found = replace(found, groups=self.groups)
         return found if self.kept.all() else found.take(self.kept)
 
@@ -127,6 +122,17 @@ class LabelledSample(Sample):
         labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
         return labels.tolist(), codes
 
+    def _note_unread(self) -> None:
+        """No column that looks like a prediction is left out without a word."""
+        read = {*self._used, *self.columns_taken()}
+        if self.subject is not None:
+            read.update(input_columns(self.table, self.subject.model, self._used))
+        if unread := [name for name in self.table.columns if name not in read and looks_predicted(name)]:
+            self.taken["not read"] = unread[:UNREAD_LISTED]
+            listed = ", ".join(f"'{name}'" for name in unread[:UNREAD_LISTED])
+            keys = "`predicted`, `probabilities`, `logits` or `score`"
+            self.notes.append(f"Columns that look like predictions are not read: {listed}. To use one, give {keys}.")
+
     def _subject(self, apart: list[str]) -> Subject | None:
         """The model that is named or, for a table without predictions, the plan's only one."""
         settings, table = self.settings, self.table
@@ -134,14 +140,20 @@ class LabelledSample(Sample):
         if settings.model is not None:
             if named:
                 raise self.context.error("give either a model or the columns of saved predictions", "model")
-            return Subject(self.context, settings.model)
+            return Subject(self.context, settings.model, table)
         if named or not self.context.models:
             return None
-        scores = find_scores(table, settings, [], [*apart, *self._predicted]) if table.headed else None
+        scores = usual_scores(table, [], [*apart, *self._predicted]) if table.headed else None
         if not (saved := [*self._predicted, *(scores.columns if scores else ())]):
-            return Subject(self.context, None)
+            return Subject(self.context, None, table)
         key = "predicted" if self._predicted else "logits" if scores and scores.logits else "probabilities"
-        no_inputs = [*saved, *apart, *self._used, table.find(*CONFIDENCE), table.find(*settings.label or LABEL_NAMES)]
+        no_inputs = [
+            *saved,
+            *apart,
+            *self._used,
+            table.find(*CONFIDENCE[0]),
+            table.find(*settings.label or LABEL_NAMES),
+        ]
         refuse_two_sources(self.context, table, saved[0], no_inputs, key)
         return None
 
@@ -149,15 +161,16 @@ class LabelledSample(Sample):
         """The columns named as a regression model's outputs, or else the first with a label's usual name."""
         settings, subject = self.settings, self.subject
         if subject is None:
-            saved = [*self._predicted, *(settings.probabilities or settings.logits or ())]
-            return find_first(table, LABEL_NAMES, list(map(table.find, saved)) if table is self.table else ())
+            saved = [*self._predicted, *(settings.probabilities or settings.logits or ()), *self._baseline]
+            label = label_column(table, apart=list(map(table.find, saved)) if table is self.table else ())
+            return [label] if label else []
         inputs, outputs = set(map(table.find, set(subject.inputs.groups))), subject.outputs.names
-        if subject.declared.scores or not all(map(table.find, outputs)):
-            return find_first(table, LABEL_NAMES, inputs)
-        for other in find_first(table, LABEL_NAMES, inputs.union(map(table.find, outputs))):
-            # Beside true values, a column with an output's name is likely to be a log of that output.
-            if table.width(other) > 1 or has_fractions(table, other):
-                raise table.error(f"the true values can be '{outputs[0]}' or '{other}'; say which with `label`")
+        if subject.model.scores or not all(map(table.find, outputs)):
+            return [label] if (label := label_column(table, apart=inputs)) else []
+        other = label_column(table, apart=inputs.union(map(table.find, outputs)))
+        # Beside true values, a column with an output's name is likely to be a log of that output.
+        if other and (table.width(other) > 1 or has_fractions(table, other)):
+            raise table.error(f"the true values can be '{outputs[0]}' or '{other}'; say which with `label`")
         return list(outputs)
 
     def _truth(self) -> Truth:
@@ -172,19 +185,36 @@ class LabelledSample(Sample):
         return Truth(table, [table.column(name) for name in named or table.columns], settings.positive)
 
     def _run(self, subject: Subject) -> Predictions:
-        outputs, declared, truth = subject.run(self.inputs(self.table)), subject.declared, self.truth
-        self.taken["model"] = declared.name
-        if declared.scores:
-            named = self.context.models[declared.name].classes
-            classes = subject.classes if named else self.settings.classes or subject.classes
-            return truth.beside_scores(outputs, declared.scores == "logits", classes, ordered=classes is not None)
+        model, truth, rows = subject.model, self.truth, self.inputs(self.table)
+        outputs, self.taken["model"] = subject.run(rows), model.name
+        if model.scores:
+            return self._classified(model, rows, outputs)
         if self.settings.task != "classification" and truth.width == outputs.shape[1]:
             values = truth.table.matrix(truth.columns)
             return Regressed(truth=values, predicted=outputs, outputs=list(subject.outputs.names))
         cause = "to be evaluated as a classifier, the model needs `outputs: probabilities` or `outputs: logits`"
         raise self.context.model_error(
-            declared.name, f"{cause}; for regression, `label` needs a column for each output", "outputs"
+            model.name, f"{cause}; for regression, `label` needs a column for each output", "outputs"
         )
+
+    def _classified(self, model: BoundModel, rows: Floats, outputs: Floats) -> Classified:
+        """The classes are in the user's order, if one is given. The model's label output outranks its top score."""
+        listed = self.settings.classes or self.context.models[model.name].classes
+        classes = model.classes or listed
+        if listed and classes and set(listed) != set(classes):
+            if not all(map(str.isdecimal, classes)):
+                raise self.context.error(
+                    f"the classes of model '{model.name}' are {', '.join(classes[:12])}", "classes"
+                )
+            classes = listed
+        decide = None if model.label is None else lambda _: model.decisions(rows)
+        found = self.truth.beside_scores(outputs, model.scores == "logits", classes, classes is not None, decide)
+        if model.label and not model.label.follows_scores and found.scores_oppose_predictions:
+            found = replace(found, probabilities=None, confidence=None)
+            self.notes.append(f"The scores are not used: they speak against the label output '{model.label.tensor}'.")
+        if not listed:
+            return replace(found, ordered=False)
+        return replace(found.in_order(listed), positive=positive_class(listed, self.settings.positive, ordered=True))
 
 
 def measured_columns(sample: Sample) -> list[str]:

@@ -1,15 +1,24 @@
 """Saved predictions, from the columns of a table."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from analyses.evaluation.columns import CONFIDENCE, Scores, find_scores
-from analyses.evaluation.labels import Truth, class_codes, distinct, positive_class
+import numpy as np
+
+from analyses.binding.columns import has_fractions, usual_column
+from analyses.binding.labels import class_codes, distinct, positive_class
+from analyses.binding.prediction_columns import CONFIDENCE, Scores, named_scores, usual_scores
 from analyses.evaluation.predictions import Classified, Predictions, Regressed
 from analyses.evaluation.scores import check_range
 from analyses.evaluation.settings import PredictionSettings
-from specs.errors import InputError, suggest
+from analyses.evaluation.truth import Truth
+from specs.errors import suggest
 from specs.tables.table import DataTable
+
+_TWO_READINGS = (
+    "this can be the probability of the positive class (`probabilities`) or of the predicted one (`score`); say which"
+)
 
 
 @dataclass
@@ -26,22 +35,40 @@ class Saved:
         if predicted and self._is_regression(predicted):
             return self._values(predicted)
         answer = predicted[0] if predicted else None
-        scores = find_scores(table, settings, self.truth.classes_with(), [*self.used, *predicted])
+        scores = self._find_scores()
         if answer and (table.width(answer) > 1 or has_fractions(table, answer)):
             if scores is None or (settings.predicted and not (settings.probabilities or settings.logits)):
                 scores = Scores([answer], None, logits=False)
             answer = None
-        confidence = table.column(settings.score) if settings.score else table.find(*CONFIDENCE)
+        confidence = (
+            table.column(settings.score) if settings.score else usual_column(table, CONFIDENCE, "score", self.used)
+        )
         if answer and scores and self._is_lone(scores) and (confidence or self._is_confidence(scores, answer)):
             confidence, scores = confidence or scores.columns[0], None
         if answer:
             self.taken["predicted"] = answer
+        if scores and answer is None:
+            self._refuse_score_of_unknown_class(scores)
         if scores:
             return self._scores(scores, answer)
         if answer:
             return self._answers(answer, confidence)
         usual = "a predicted class or value ('predicted'), probabilities ('p_0', 'p_1', ...) or logits ('logit_0', ...)"
         raise table.error(f"there is no column of predictions, such as {usual}; {suggest('', table.columns)}")
+
+    def _find_scores(self) -> Scores | None:
+        settings, labels = self.settings, self.truth.classes_with()
+        if named := settings.probabilities or settings.logits:
+            return named_scores(self.table, named, settings.probabilities is None, labels)
+        return None if settings.score else usual_scores(self.table, labels, {*self.used, *self.predicted})
+
+    def _refuse_score_of_unknown_class(self, scores: Scores) -> None:
+        """A `score` that is never below 1/2 is likely that of a predicted class, whose column was not recognised."""
+        column, named = scores.columns[0], self.settings.predicted
+        if named or not self._is_lone(scores) or "score" not in column.casefold():
+            return
+        if len(self.truth.classes_with()) == 2 and self.table.numbers(column).min() >= 0.5:
+            raise self.table.error(f"{_TWO_READINGS}, with `label` and `predicted`", column=column)
 
     def _is_regression(self, predicted: list[str]) -> bool:
         """Fractions beside two classes are the probability of one."""
@@ -61,10 +88,14 @@ class Saved:
         """Whether a lone `probability` is that of the predicted class, and not that of the positive class of two."""
         if len(self.settings.classes or self.truth.classes_with((self.table, answer))) > 2:
             return True
-        if self.table.numbers(scores.columns[0]).min() < 0.5:
+        values, said = self.table.numbers(scores.columns[0]), distinct(self.table, answer)[1]
+        if values.min() < 0.5:
             return False
-        either = "the probability of the positive class (`probabilities`) or of the predicted one (`score`)"
-        raise self.table.error(f"this can be {either}; say which", column=scores.columns[0])
+        # A threshold on one class's probability would part the two answers.
+        one, other = values[said == 0], values[said != 0]
+        if len(other) and one.max() > other.min() and other.max() > one.min():
+            return True
+        raise self.table.error(_TWO_READINGS, column=scores.columns[0])
 
     def _values(self, predicted: list[str]) -> Regressed:
         truth, values = self.truth.table.matrix(self.truth.columns), self.table.matrix(predicted)
@@ -84,8 +115,8 @@ class Saved:
             values = values[:, [scores.classes.index(name) for name in classes]]
         elif classes and scores.classes and not all(map(str.isdecimal, scores.classes)):
             raise self.table.error(f"the columns score other classes than `classes`: {', '.join(scores.classes[:12])}")
-        answers = None if answer is None else (self.table, answer)
-        return self.truth.beside_scores(values, scores.logits, classes or scores.classes, classes is not None, answers)
+        decide = None if answer is None else partial(class_codes, self.table, answer)
+        return self.truth.beside_scores(values, scores.logits, classes or scores.classes, classes is not None, decide)
 
     def _pair(self, scores: Scores) -> list[str]:
         """Two classes, the second of which has the score."""
@@ -102,17 +133,8 @@ class Saved:
         classes = self.settings.classes or self.truth.classes_with((self.table, answer))
         confidence = None
         if score is not None:
-            check_range(confidence := self.table.numbers(score))
+            check_range(stated := self.table.numbers(score))
+            confidence = np.clip(stated, 0, 1)
             self.taken["score"] = score
         members = self.truth.as_classes(classes, ordered=bool(self.settings.classes))
         return Classified(predicted=class_codes(self.table, answer, classes), confidence=confidence, **members)
-
-
-def has_fractions(table: DataTable, column: str) -> bool:
-    try:
-        return table.is_numeric(column) and bool((table.numbers(column) % 1).any())
-    except InputError:
-        # A word among whole numbers is one more class; among fractions it is a mistake.
-        if any("." in text or "," in text for text in table.texts(column)):
-            raise
-        return False

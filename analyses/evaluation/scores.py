@@ -9,6 +9,8 @@ from specs.tables.cells import CellError
 
 SUM_TOLERANCE = 1e-3
 LOOSEST_SUM_TOLERANCE = 0.02
+BFLOAT16_SUM_TOLERANCE = 2**-7  # its 8 bits are rounded twice: in the softmax's sum, and in each quotient
+RANGE_TOLERANCE = 1e-5  # a float32 sum over a forest's trees can leave [0, 1] by this much
 BLOCK_VALUES = 1 << 17  # a block and its masks stay in the processor's cache
 FEW_CLASSES = 64
 
@@ -37,7 +39,7 @@ def top_label(probabilities: NDArray[Any], first_row: int = 0) -> tuple[NDArray[
 
 
 def check_range(probabilities: NDArray[Any], first_row: int = 0) -> None:
-    wrong = ~((probabilities >= 0) & (probabilities <= 1 + 1e-6))
+    wrong = ~((probabilities >= -RANGE_TOLERANCE) & (probabilities <= 1 + RANGE_TOLERANCE))
     if wrong.any():
         place = tuple(np.argwhere(wrong)[0])
         value = probabilities[place]
@@ -47,13 +49,16 @@ def check_range(probabilities: NDArray[Any], first_row: int = 0) -> None:
 
 
 def _check_sums(block: NDArray[Any], first_row: int) -> None:
-    """Probabilities that were saved with few decimals may miss 1 by what their rounding explains."""
+    """Probabilities that were saved with few decimals, or as bfloat16, may miss 1 by what their rounding explains."""
     tolerance = SUM_TOLERANCE
     for decimals in (4, 3, 2):
         if np.allclose(block, block.round(decimals), rtol=0, atol=1e-7):
             tolerance = max(tolerance, min((block.shape[1] - 0.5) / 2 * 10**-decimals, LOOSEST_SUM_TOLERANCE))
     sums = block.sum(axis=1)
-    if (wrong := np.flatnonzero(np.abs(sums - 1) > tolerance + 1e-6)).size:
+    missed, (fractions, exponents) = np.abs(sums - 1), np.frexp(block)
+    is_bfloat16 = (np.abs(np.ldexp(np.round(fractions * 256) / 256, exponents) - block) <= 5.1e-5).all(axis=1)
+    explained = (missed <= tolerance + 1e-6) | (is_bfloat16 & (missed <= BFLOAT16_SUM_TOLERANCE))
+    if (wrong := np.flatnonzero(~explained)).size:
         raise CellError(f"the probabilities sum to {sums[wrong[0]]:.6g}, not to 1", first_row + int(wrong[0]))
 
 
@@ -66,5 +71,5 @@ def as_probabilities(scores: NDArray[Any], logits: bool) -> NDArray[Any]:
     if scores.shape[1] > 1:
         return scores
     check_range(scores)
-    positive = np.minimum(scores, 1, dtype=np.float64)
+    positive = scores.astype(np.float64).clip(0, 1)
     return np.hstack([1 - positive, positive])

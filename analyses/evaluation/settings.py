@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from analyses.binding.columns import DeclaredType
 from specs.plan.settings import BaseSettings, File, OneOrMore, Share, Stricter
 
 Requirement = Annotated[str | None, Stricter.NARROWER]
@@ -31,6 +32,8 @@ class DataSettings(JudgedSettings):
     """The worksheet, if a workbook has several tables."""
     group: str | None = None
     """The column that ties dependent rows, such as the run. Usual names are found; `none` means no column."""
+    types: dict[str, DeclaredType] | None = None
+    """Whether a column of numbers is a `number` or a `category`, where its values leave that in doubt."""
 
 
 class PredictionSettings(DataSettings):

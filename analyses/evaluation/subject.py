@@ -15,18 +15,18 @@ from specs.tables.table import DataTable
 
 
 class Subject:
-    def __init__(self, context: Context, name: str | None) -> None:
+    def __init__(self, context: Context, name: str | None, data: DataTable | None = None) -> None:
         self._context = context
-        model = self.declared = BoundModel.of(context, name)
+        model = self.model = BoundModel.of(context, name, data)
         self.onnx, self.inputs, self.outputs, self.classes = model.onnx, model.inputs, model.outputs, model.classes
 
     def run(self, rows: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs], on onnxruntime. An output that is not finite is refused."""
-        outputs = self.declared.run(rows)
+        outputs = self.model.run(rows)
         if not np.isfinite(outputs).all():
             row = rows[np.argmin(np.isfinite(outputs).all(axis=1))]
             shown = ", ".join(f"{name} = {value:g}" for name, value in zip(self.inputs.names[:8], row, strict=False))
-            raise self._context.error(f"model '{self.declared.name}' gives NaN or infinity for {shown}", "model")
+            raise self._context.error(f"model '{self.model.name}' gives NaN or infinity for {shown}", "model")
         return outputs
 
     def output_index(self, name: str) -> int:

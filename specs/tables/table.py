@@ -14,7 +14,7 @@ from specs.errors import InputError
 from specs.tables.cells import NO_LABEL, CellError, decimal_marks, parse_numbers, readings, tidy
 from specs.tables.columns import TextColumn
 from specs.tables.layout import kind
-from specs.tables.names import Header, split_unit
+from specs.tables.names import Header, caseless, split_unit
 from specs.tables.times import NANO, parse_times
 
 Floats = NDArray[np.float64]
@@ -134,6 +134,14 @@ class DataTable:
             codes
         ]
 
+    def distinct(self, name: str) -> tuple[Sequence[str], NDArray[np.int64]]:
+        """The column's different cells as text, and which of them each row has."""
+        column = self._get_single(name)
+        if isinstance(column, TextColumn):
+            return column.distinct()
+        values, codes = np.unique(column, return_inverse=True)
+        return values.astype(str).tolist(), codes
+
     def texts(self, name: str) -> list[str]:
         column = self._get_single(name)
         return [cell.strip() for cell in column.cells()] if isinstance(column, TextColumn) else list(map(str, column))
@@ -202,6 +210,13 @@ class DataTable:
     def _refuse(self, wrong: NDArray[np.bool_], cause: str, name: str) -> None:
         if wrong.any():
             raise self.error(cause, np.nonzero(wrong)[0][0], self.column(name))
+
+
+def category_name(cell: str) -> str:
+    """The same in any letter case, and for 2 as for 2.0. That of a missing value is empty."""
+    text = tidy(cell)
+    number = _whole_number(text)
+    return "" if text in NO_LABEL else caseless(text) if number is None else str(number)
 
 
 def _whole_number(text: str) -> int | None:

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from analyses import intervals
+from analyses.binding.labels import Codes
 from analyses.context import Context
 from analyses.evaluation.attributions import attribute
 from analyses.evaluation.classification import share
 from analyses.evaluation.figures import Figures, estimates
-from analyses.evaluation.predictions import Codes
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import AttributionMethod, ExplanationSettings
 from analyses.evidence import Plot, Record, Series, Table
@@ -35,7 +35,7 @@ class Settings(ExplanationSettings):
 def check(settings: Settings, context: Context) -> Record:
     probe = Probe(settings, context)
     subject, figures = probe.subject, probe.figures()
-    if probe.output is None and not subject.declared.scores:
+    if probe.output is None and not subject.model.scores:
         raise context.error(f"say which `output` to explain: {', '.join(subject.outputs.names[:12])}")
     targets = subject.run(probe.rows).argmax(axis=1) if probe.output is None else np.full(len(probe.rows), probe.output)
     baseline = probe.data.mean(axis=0)

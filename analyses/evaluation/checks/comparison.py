@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import model_validator
 
 from analyses import intervals
+from analyses.binding.labels import Codes
 from analyses.context import Context
 from analyses.evaluation.calibration import brier_losses, log_losses
 from analyses.evaluation.classification import share
 from analyses.evaluation.figures import estimates
-from analyses.evaluation.predictions import Classified, Codes, Predictions, Regressed
+from analyses.evaluation.predictions import Classified, Predictions, Regressed
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evidence import Cell, Plot, Record, Series, Table
@@ -43,7 +44,7 @@ class Settings(PredictionSettings):
 
 def check(settings: Settings, context: Context) -> Record:
     sample = LabelledSample(settings, context, baseline=settings.baseline_predicted or ())
-    if settings.model is None and sample.subject and sample.subject.declared.name == settings.baseline:
+    if settings.model is None and sample.subject and sample.subject.model.name == settings.baseline:
         raise context.error(f"'{settings.baseline}' would be compared with itself; name the other `model`", "baseline")
     data, baseline = sample.predictions(), _baseline(sample, settings)
     figures = sample.figures(len(data), data.groups)

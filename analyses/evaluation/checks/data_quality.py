@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from analyses.binding.model_inputs import LABEL_NAMES
+from analyses.binding.columns import label_column
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.overlap import row_keys
@@ -43,7 +43,7 @@ class Settings(DataSettings):
 def check(settings: Settings, context: Context) -> Record:
     sample = Sample(settings, context)
     table, figures = sample.table, Figures(settings.confidence)
-    label = table.column(settings.label) if settings.label else table.find(*LABEL_NAMES)
+    label = label_column(table, settings.label)
     ranges = _ranges(table, context)
     names = [table.column(name) for name in settings.columns or [*measured_columns(sample), *ranges]]
     _require_whole_domain(table, settings, context)

@@ -29,7 +29,7 @@ class Settings(ExplanationSettings):
 def check(settings: Settings, context: Context) -> Record:
     probe = Probe(settings, context)
     subject, figures = probe.subject, probe.figures()
-    output = 1 if probe.output is None and subject.declared.scores and len(subject.outputs) == 2 else probe.output
+    output = 1 if probe.output is None and subject.model.scores and len(subject.outputs) == 2 else probe.output
     if output is None:
         raise context.error(f"say which `output` to follow: {', '.join(subject.outputs.names[:12])}")
     chosen = [

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from analyses import intervals
-from analyses.binding.model_inputs import LABEL_NAMES, input_rows
+from analyses.binding.columns import LABEL_NAMES
+from analyses.binding.model_inputs import input_rows
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.sample import load_table
@@ -63,7 +64,7 @@ def check(settings: Settings, context: Context) -> Record:
 def _rows(subject: Subject, settings: Settings, context: Context) -> Floats:
     if settings.data is not None:
         table = load_table(context, settings.data)
-        return input_rows(table, subject.declared, context, [table.find(*LABEL_NAMES)])[: settings.runs]
+        return input_rows(table, subject.model, context, [table.find(*LABEL_NAMES)])[: settings.runs]
     ranges = zip(subject.inputs.ranges(context.domain), subject.inputs.means, subject.inputs.stds, strict=True)
     low, high = np.array([ends or (mean, mean + std) for ends, mean, std in ranges], dtype=np.float64).T
     return np.random.default_rng(context.options.seed).uniform(low, high, (ROWS, len(low)))

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from analyses import intervals
-from analyses.binding.model_inputs import LABEL_NAMES, input_rows
+from analyses.binding.columns import LABEL_RANKS, UsualNames, usual_column
+from analyses.binding.labels import Codes, distinct
+from analyses.binding.model_inputs import input_rows
+from analyses.binding.prediction_columns import CONFIDENCE, LOGITS, PREDICTED, PROBABILITIES
 from analyses.context import Context
 from analyses.evaluation.calibration import add_reliability, binned_error, log_losses
 from analyses.evaluation.classification import share
-from analyses.evaluation.columns import CONFIDENCE, LOGITS, PREDICTED, PROBABILITIES
 from analyses.evaluation.figures import Figures, estimates
-from analyses.evaluation.labels import distinct
-from analyses.evaluation.predictions import Codes, partition
+from analyses.evaluation.predictions import partition
 from analyses.evaluation.sample import Sample
 from analyses.evaluation.scores import as_probabilities, check_range, top_label
 from analyses.evaluation.settings import DataSettings
@@ -59,7 +60,7 @@ class Tokens:
 def check(settings: Settings, context: Context) -> Record:
     sample = Sample(settings, context)
     table = sample.table
-    label = _column(table, settings.label, (*LABEL_NAMES, "true_token"), "label")
+    label = _column(table, settings.label, (*LABEL_RANKS, ["true_token"]), "label")
     if settings.model is not None and table.width(label) == 1:
         raise context.error("a model needs a row for each sequence, with its labels as an array", "model")
     tokens = _from_arrays(sample, label, settings) if table.width(label) > 1 else _from_rows(table, label, settings)
@@ -90,49 +91,49 @@ def check(settings: Settings, context: Context) -> Record:
         )
 
 
-def _column(table: DataTable, named: str | None, usual: tuple[str, ...], key: str) -> str:
-    if found := table.column(named) if named else table.find(*usual):
+def _column(table: DataTable, named: str | None, usual: UsualNames, key: str) -> str:
+    if found := table.column(named) if named else usual_column(table, usual, key):
         return found
     raise table.error(
-        f"there is no column such as '{usual[0]}'; name it with `{key}`; {suggest(usual[0], table.columns)}"
+        f"there is no column such as '{usual[0][0]}'; name it with `{key}`; {suggest(usual[0][0], table.columns)}"
     )
 
 
 def _from_rows(table: DataTable, label: str, settings: Settings) -> Tokens:
     """Tokens are compared as they are written: letter case counts."""
-    sequences = distinct(table, _column(table, settings.sequence, SEQUENCES, "sequence"))[1]
-    predicted = _column(table, settings.predicted, (*PREDICTED, "predicted_token"), "predicted")
+    sequences = distinct(table, _column(table, settings.sequence, [SEQUENCES], "sequence"))[1]
+    predicted = _column(table, settings.predicted, (*PREDICTED, ["predicted_token"]), "predicted")
     truth, said = (np.array([text.removesuffix(".0") for text in table.texts(name)]) for name in (label, predicted))
-    score = _column(table, settings.score, (*CONFIDENCE, *PROBABILITIES, *LOG_CONFIDENCE), "score")
+    score = _column(table, settings.score, (*CONFIDENCE, PROBABILITIES[0], LOG_CONFIDENCE), "score")
     confidence = np.exp(table.numbers(score)) if score == table.find(*LOG_CONFIDENCE) else table.numbers(score)
     try:
         check_range(confidence)
     except CellError as error:
         raise table.error(error.cause, error.row, score) from None
     rows = np.flatnonzero(truth != settings.padding)
-    return Tokens(rows, sequences[rows], (truth == said)[rows], confidence[rows])
+    return Tokens(rows, sequences[rows], (truth == said)[rows], confidence[rows].clip(0, 1))
 
 
 def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
     table = sample.table
-    labels, saved = table.matrix([label]), table.find(*PROBABILITIES, *LOGITS)
+    labels, saved = table.matrix([label]), usual_column(table, (PROBABILITIES[0], *LOGITS), "score")
     if saved and settings.model is None:
         if settings.score is None:
             refuse_two_sources(sample.context, table, saved, [label, saved, sample.group], "score")
         elif table.column(settings.score) != saved:
             raise sample.context.error(f"beside an array of labels, the scores are the array '{saved}'", "score")
-        scores, logits = table.matrix([saved]), saved == table.find(*LOGITS)
+        scores, logits = table.matrix([saved]), saved == table.find(*LOGITS[0])
     elif not sample.context.models:
         raise table.error("there is no entry 'probabilities' or 'logits' of shape [sequences, positions, tokens]")
     else:
-        subject = Subject(sample.context, settings.model)
-        if not subject.declared.scores:
+        subject = Subject(sample.context, settings.model, table)
+        if not subject.model.scores:
             raise sample.context.model_error(
-                subject.declared.name, "the model needs `outputs: probabilities` or `outputs: logits`", "outputs"
+                subject.model.name, "the model needs `outputs: probabilities` or `outputs: logits`", "outputs"
             )
         scores, logits = (
-            subject.run(input_rows(table, subject.declared, sample.context, [label, sample.group])),
-            subject.declared.scores == "logits",
+            subject.run(input_rows(table, subject.model, sample.context, [label, sample.group])),
+            subject.model.scores == "logits",
         )
     if scores.shape[1] % labels.shape[1]:
         raise table.error(f"{scores.shape[1]} scores a row do not divide among {labels.shape[1]} positions")

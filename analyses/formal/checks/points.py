@@ -39,7 +39,7 @@ class Points:
     @classmethod
     def read(cls, settings: DataSettings, subject: Subject, context: Context) -> "Points":
         from analyses.binding.model_inputs import LABEL_NAMES, input_rows
-        from analyses.evaluation.columns import find_group
+        from analyses.binding.prediction_columns import find_group
         from specs.tables.read import read_table
 
         table = read_table(context.source(settings.data), settings.data.name)
@@ -65,7 +65,7 @@ class Points:
         if self.label is None:
             decisions = [classifier.decision(classifier.subject.replay(row)) for row in self.values.tolist()]
         else:
-            from analyses.evaluation.labels import class_codes
+            from analyses.binding.labels import class_codes
 
             decisions = class_codes(self.table, self.label, classifier.classes)[self.rows].tolist()
         goals = {decision: SameClass(classifier, decision) for decision in set(decisions)}

@@ -1,69 +1,19 @@
 """Matches the labels in a column with a classifier's classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from analyses.evaluation.predictions import Classified, Codes
-from analyses.evaluation.scores import as_probabilities
-from encoders.network import Floats
 from specs.errors import suggest
 from specs.tables.names import caseless
 from specs.tables.table import DataTable
 
+Codes = NDArray[np.integer[Any]]
+
 MAX_CLASSES = 50_000
 EVENTS = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("neg", "pos"), ("negative", "positive")}
-
-
-@dataclass(frozen=True)
-class Truth:
-    """Where the true labels or values are."""
-
-    table: DataTable
-    columns: list[str]
-    positive: str | None = None
-
-    def without_one_hot(self) -> "Truth":
-        """Rows of zeros with a single one, as Keras has them, become the position of the one."""
-        values = self.table.matrix(self.columns) if self.width > 1 else None
-        if values is None or not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
-            return self
-        return Truth(
-            DataTable(self.table.source, self.columns[:1], [values.argmax(axis=1)]), self.columns[:1], self.positive
-        )
-
-    @property
-    def width(self) -> int:
-        return sum(map(self.table.width, self.columns))
-
-    def classes_with(self, *others: tuple[DataTable, str]) -> list[str]:
-        return classes_in([(self.table, self.columns[0]), *others])
-
-    def as_classes(self, classes: list[str], ordered: bool) -> dict[str, Any]:
-        """The members of `Classified` that do not depend on the predictions."""
-        positive = positive_class(classes, self.positive, ordered)
-        if self.positive is not None and (positive is None or len(classes) != 2):
-            raise self.table.error(f"`positive` must name one of two classes, but they are {', '.join(classes[:6])}")
-        truth = class_codes(self.table, self.columns[0], classes)
-        return {"truth": truth, "classes": classes, "positive": positive, "ordered": ordered}
-
-    def beside_scores(
-        self,
-        scores: Floats,
-        logits: bool,
-        classes: list[str] | None,
-        ordered: bool,
-        answers: tuple[DataTable, str] | None = None,
-    ) -> Classified:
-        """`answers` is the column of predicted classes, if they need not be those with the top score."""
-        probabilities = as_probabilities(scores, logits)
-        classes = classes or [str(at) for at in range(probabilities.shape[1])]
-        if len(classes) != probabilities.shape[1]:
-            raise self.table.error(f"there are {len(classes)} classes, but {scores.shape[1]} scores a row")
-        predicted = None if answers is None else class_codes(*answers, classes)
-        return Classified.of(probabilities, predicted, **self.as_classes(classes, ordered))
 
 
 def distinct(table: DataTable, column: str) -> tuple[list[Any], Codes]:
@@ -114,3 +64,9 @@ def positive_class(classes: Sequence[str], named: str | None, ordered: bool) -> 
     if len(classes) != 2:
         return None
     return 0 if (folded[1], folded[0]) in EVENTS else 1 if ordered or tuple(folded) in EVENTS else None
+
+
+def sorted_positions(classes: Sequence[str]) -> list[int]:
+    """The classes' positions in the order of their names, with numbers by value, as scikit-learn sorts them."""
+    numbered = all(name.removeprefix("-").isdecimal() for name in classes)
+    return sorted(range(len(classes)), key=lambda at: int(classes[at]) if numbered else classes[at])
