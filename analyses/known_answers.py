@@ -136,8 +136,8 @@ def _engine() -> Answers:
 
 
 def _stl() -> Answers:
+    from analyses.binding.logs import Trace
     from analyses.traces.stl.offline import judge
-    from analyses.traces.stl.trace import Trace
     from specs.expressions.parser import parse_formula
 
     def judged(formula: str, *values: float) -> tuple[str, float]:

@@ -14,6 +14,7 @@ from unittest.mock import patch
 import numpy as np
 import yaml
 
+from analyses.binding.logs import Layout
 from analyses.traces.conformance.assessment import compare
 from analyses.traces.conformance.calibration import Calibration, calibrate
 from analyses.traces.conformance.mining import Run
@@ -21,7 +22,6 @@ from analyses.traces.conformance.reading import read_runs
 from analyses.traces.conformance.record import examine
 from analyses.traces.conformance.settings import Physics
 from analyses.traces.conformance.structure import Structure
-from analyses.traces.stl.reading import Layout
 from workbench.examples.insulin.generate import HARDER, Conditions
 from workbench.examples.linear import Columns, varied
 

@@ -78,11 +78,12 @@ class Counter:
 
 
 def ours(counter: Counter, seed: int) -> None:
+    from analyses.binding.logs import Trace
     from analyses.simulation.campaign import Campaign
     from analyses.simulation.settings import Parameter, Settings
     from analyses.simulation.space import Space
     from analyses.simulation.trials import Judge, Trial
-    from analyses.traces.stl.trace import Options, Trace
+    from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 
     def bench(scenarios: Sequence[dict[str, Any]], seconds: float) -> list[Trial]:
@@ -122,12 +123,13 @@ def failing_share(system: Callable[..., Margins], batches: int = 40, size: int =
 
 def interval_coverage(campaigns: int = 1000, probability: float = 0.03) -> float:
     """How often the 95% interval holds a known probability, after a search that found many failures."""
+    from analyses.binding.logs import Trace
     from analyses.simulation.campaign import Campaign
     from analyses.simulation.record import failure_interval
     from analyses.simulation.settings import Parameter
     from analyses.simulation.space import Space
     from analyses.simulation.trials import Judge, Trial
-    from analyses.traces.stl.trace import Options, Trace
+    from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 
     def bench(scenarios: Sequence[dict[str, Any]], seconds: float) -> list[Trial]:

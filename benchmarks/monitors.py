@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 
 import workbench
+from analyses.binding.logs import Layout
 from analyses.conformal import upper_threshold
 from analyses.monitors import storage
 from analyses.monitors.assessment import MULTIPLES, Outcome, false_alarms
 from analyses.monitors.faults import Fault, Trials, draw, span_of
 from analyses.monitors.monitor import Flags, Monitor
 from analyses.monitors.runs import Run, read_runs, spans
-from analyses.traces.stl.reading import Layout
 from encoders.network import Floats
 from scripts.train_vessel_monitors import ALPHA, FOLDER, PRESETS, SPAN, make, training_runs
 from workbench.examples.linear import Columns, write_tables

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding import reuse
 from analyses.binding.quantities import Quantities
 from analyses.monitors.baseline import Baseline
 from analyses.monitors.manifest import Detector, Manifest
 from analyses.monitors.runs import Run, sliding
-from analyses.traces import reuse
 from encoders.model import Model
 from encoders.network import Floats
 

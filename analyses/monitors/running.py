@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from analyses.binding.logs import Layout, Needs, Trace
+from analyses.binding.streams import STREAM, read_samples
 from analyses.evidence import Cell, Record, Table, plain
 from analyses.monitors.monitor import BLINDNESS, Monitor, Scores
 from analyses.monitors.plots import run_plot
 from analyses.monitors.quality import CLAUSE, SHARED_INPUTS, figure_name
 from analyses.monitors.runs import Run, sliding
-from analyses.traces.stl.reading import Layout, Needs
-from analyses.traces.stl.stream import STREAM, read_samples
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from encoders.network import Floats
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula
@@ -176,10 +176,10 @@ def check_stream(
     columns = needs.signals
     temporal, judge = None if formula is None else parse_formula(formula), None
     times, values, count = np.zeros(monitor.window), np.zeros((monitor.window, len(columns))), 0
-    for count, row in enumerate(read_samples(lines, columns, layout), 1):
+    for count, row in enumerate(read_samples(lines, needs, layout), 1):
         if count == 1:
             timed = row.time is not None
-            scale = float(SECONDS[layout.clock(row.clock or None, needs, STREAM, row.time or 0.0)[1]])
+            scale = float(SECONDS[layout.clock(row.clock or None, needs, STREAM)[1]])
             if temporal is not None:
                 from analyses.traces.stl import online
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from analyses.traces.stl.reading import Layout, Needs, read_traces
+from analyses.binding.logs import Layout, Needs, read_traces
 from encoders.network import Floats
 from specs.expressions.tree import SECONDS
 from specs.tables.read import TableSource, read_table
@@ -38,7 +38,7 @@ def read_runs(
     for name, source in tables.items():
         table = read_table(source, name)
         _require_distinct(table, wanted)
-        timed = table.find(*layout.time_names) is not None
+        timed = layout.time_column(table, Needs(wanted)) is not None
         for trace in read_traces(table, name, Needs(wanted, time=False, unit=needs_unit), layout):
             values = np.column_stack([trace.signals[column] for column in wanted])
             runs.append(Run(trace.name, trace.time * float(SECONDS[trace.unit]), values, wanted, timed))

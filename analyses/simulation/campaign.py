@@ -8,11 +8,12 @@ from typing import Literal
 
 import numpy as np
 
+from analyses.binding.logs import Trace
+from analyses.binding.time import Floats
 from analyses.simulation.search import minimise
 from analyses.simulation.signals import PREFIX, Scenario
 from analyses.simulation.space import Space
 from analyses.simulation.trials import Bench, Trial
-from analyses.traces.stl.trace import Floats, Trace
 from specs.errors import InputError
 from specs.expressions.tree import Expression
 

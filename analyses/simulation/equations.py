@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from analyses.binding.logs import Needs, Trace
 from analyses.binding.model import BoundModel
+from analyses.binding.time import Floats
 from analyses.context import Context
 from analyses.plant import Plant
 from analyses.simulation.settings import Equations, Parameter
 from analyses.simulation.signals import PREFIX, Scenario, explicit, held, refuse_idle_demands
 from analyses.simulation.trials import Judge, Trial
-from analyses.traces.stl.reading import Needs
-from analyses.traces.stl.trace import Floats, Trace
 from specs.errors import suggest
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic

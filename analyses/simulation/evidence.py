@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from analyses.binding.logs import Trace
 from analyses.context import Context
 from analyses.evidence import Record, plain
 from analyses.intervals import UNKNOWN, meets
@@ -19,7 +20,7 @@ from analyses.simulation.space import Space
 from analyses.simulation.trials import Judge
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.record import assess
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from specs.errors import EvidenceError
 from specs.expressions.parser import parse_formula
 

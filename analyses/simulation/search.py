@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from analyses.traces.stl.trace import Floats
+from analyses.binding.time import Floats
 
 CANDIDATES = 300
 NEIGHBOURS = 60

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from analyses.traces.stl.reading import Layout, Needs, read_traces
-from analyses.traces.stl.trace import Floats, Trace
+from analyses.binding.logs import Layout, Needs, Trace, read_traces
+from analyses.binding.time import Floats
 from specs.errors import InputError
 from specs.expressions.tree import Expression, Operation, conjuncts, names
 from specs.tables.table import DataTable
@@ -80,7 +80,7 @@ class TraceReader:
         return replace(trace, stamp=None)
 
     def _refuse_stand_ins(self, table: DataTable, absent: list[str], signals: Collection[str]) -> None:
-        known = {table.find(*self._layout.time_names), *map(table.find, signals), *self._parameters, "seed"}
+        known = {self._layout.time_column(table, self.needs), *map(table.find, signals), *self._parameters, "seed"}
         spare = [column for column in table.columns if column not in known and table.is_numeric(column)]
         if spare:
             name = next((name for name in absent if table.find(name) in spare), absent[0])

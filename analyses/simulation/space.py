@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from analyses.binding.time import Floats
 from analyses.simulation.settings import Parameter
 from analyses.simulation.signals import Scenario
-from analyses.traces.stl.trace import Floats
 
 LEVELS = 4  # the parts into which coverage cuts a range
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from analyses.binding.logs import Trace
 from analyses.simulation.signals import Scenario, with_parameters
 from analyses.traces.stl.offline import judge
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import robustness
 from specs.errors import InputError
 from specs.expressions.tree import Expression, names

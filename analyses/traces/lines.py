@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from analyses.binding.time import Floats
 from analyses.evidence import Series
-from analyses.traces.stl.trace import Floats
 
 MAX_POINTS = 600
 

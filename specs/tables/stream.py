@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from specs.tables.layout import (
 from specs.tables.names import Header
 from specs.tables.times import Stopwatch
 
+Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
 Lines = Iterator[tuple[int, str]]
 Picked = Iterator[tuple[int, Cells, str, str]]  # the line, the wanted cells and any time, the time's name, and the run
 
@@ -43,11 +44,11 @@ def read_rows(
     lines: Iterable[str],
     columns: Sequence[str],
     *,
-    time: Sequence[str] = (),
-    run: Sequence[str] = (),
+    time: Names = lambda header: (),
+    run: Names = lambda header: (),
     name: str = "stdin",
 ) -> Iterator[Row]:
-    """`time` and `run` have the names that those columns may have. Dates become seconds since the first row."""
+    """`time` and `run` choose those columns. Dates become seconds since the first row."""
     filled = ((number, text) for number, line in enumerate(lines, 1) if (text := line.lstrip("\ufeff")).strip())
     opening = []
     for number, text in filled:
@@ -105,8 +106,8 @@ def _with_date(clock: str, date: str) -> str:
     return f"{date} {clock}" if re.match(r"\s*\d+:", clock) and ":" not in date and kind(date) == "time" else clock
 
 
-def _positions(header: Header, columns: Sequence[str], time: Sequence[str]) -> list[int]:
-    clock = header.find(*time)
+def _positions(header: Header, columns: Sequence[str], time: Names) -> list[int]:
+    clock = header.find(*time(header))
     return [header.index(column) for column in columns] + ([] if clock is None else [clock])
 
 
@@ -125,13 +126,13 @@ def _find_header(lines: Lines, columns: Sequence[str], name: str) -> tuple[Heade
     return widest, ","
 
 
-def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: Sequence[str], name: str) -> Picked:
+def _csv_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, name: str) -> Picked:
     try:
         header, separator = _find_header(lines, columns, name)
         positions = _positions(header, columns, time)
         width = max(position + 1 for position, column in enumerate(header.names) if column)
         clock = header.names[positions[-1]] if len(positions) > len(columns) else ""
-        date, label, total = header.find("date") if clock else None, header.find(*run), 0
+        date, label, total = header.find("date") if clock else None, header.find(*run(header)), 0
         for count, (number, line) in enumerate(lines):
             cells = split([line], separator)[0] if '"' in line else line.split(separator)
             if is_blank(cells) or is_remark(cells) or is_fence(cells):
@@ -155,7 +156,7 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: S
         raise InputError(f"a row cannot be read: {error}", name) from None
 
 
-def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: Sequence[str], name: str) -> Picked:
+def _json_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, name: str) -> Picked:
     """The first object names the columns. A key that a later one lacks is a missing value."""
     keys = None
     for number, line in lines:
@@ -170,7 +171,9 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Sequence[str], run: 
         if keys is None:
             header = Header(list(sample), name)
             keys = [header.names[position] for position in _positions(header, columns, time)]
-            date, label = (None if at is None else header.names[at] for at in (header.find("date"), header.find(*run)))
+            date, label = (
+                None if at is None else header.names[at] for at in (header.find("date"), header.find(*run(header)))
+            )
         wanted, clock = [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])
         if clock and date:
             wanted[-1] = _with_date(wanted[-1], str(sample.get(date)))

@@ -47,8 +47,8 @@ def conformance(
     if stream is None:
         record = answer(settings, detector, context)
     else:
+        from analyses.binding.logs import Layout
         from analyses.traces.conformance.live import Watcher
-        from analyses.traces.stl.reading import Layout
 
         record = Watcher(detector, formula, allow_gaps).read(stream, Layout(time), on_event)
     record.hashes = {name: file_sha256(path) for name, path in context.used.items()}

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from analyses.binding.logs import Layout
 from analyses.evidence import Record
 from analyses.monitors.checks.base import calibrated
 from analyses.monitors.running import check_stream
-from analyses.traces.stl.reading import Layout
 from specs.errors import InputError
 from specs.files import FilePath, file_sha256
 from workbench.api.check import check

@@ -6,10 +6,10 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
+from analyses.binding.logs import Layout
 from analyses.evidence import Record
 from analyses.traces.stl.files import assess_stream, assess_tables
 from analyses.traces.stl.online import Alarm
-from analyses.traces.stl.reading import Layout
 from analyses.traces.stl.trace import Options
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula

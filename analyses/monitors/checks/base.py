@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from analyses.binding.logs import Layout
 from analyses.binding.model import BoundModel
 from analyses.binding.quantities import Quantities
 from analyses.context import Context
 from analyses.monitors.monitor import Monitor
 from analyses.monitors.runs import Run, read_runs
 from analyses.monitors.storage import load
-from analyses.traces.stl.reading import Layout
 from specs.errors import InputError
 from specs.files import FilePath
 from specs.plan.settings import BaseSettings, File, Files

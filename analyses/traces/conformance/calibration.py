@@ -11,6 +11,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from analyses.binding.reuse import digest, require_distinct, require_unused
 from analyses.conformal import scores_needed, upper_threshold
 from analyses.parallel import core_count
 from analyses.traces.conformance.envelope import Envelope
@@ -20,7 +21,6 @@ from analyses.traces.conformance.learning import learn
 from analyses.traces.conformance.mining import Miner, Run, Windows
 from analyses.traces.conformance.settings import SCORES, Physics, Positive, Score
 from analyses.traces.conformance.structure import Structure
-from analyses.traces.reuse import digest, require_distinct, require_unused
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes, read_text, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Places, validate

@@ -100,11 +100,11 @@ def calibrated(settings: Settings, context: Context) -> "Calibration":
 
 
 def answer(settings: Settings, calibration: "Calibration", context: Context) -> Record:
+    from analyses.binding.reuse import require_distinct
     from analyses.traces.conformance.assessment import assessment_record
     from analyses.traces.conformance.calibration import digests
     from analyses.traces.conformance.findings import rests_on_thresholds
     from analyses.traces.conformance.record import calibration_record, examine, formula_record, runs_record
-    from analyses.traces.reuse import require_distinct
 
     if not settings.traces:
         return calibration_record(calibration)
@@ -127,8 +127,8 @@ def answer(settings: Settings, calibration: "Calibration", context: Context) -> 
 def _runs(
     files: list[File] | None, physics: Physics, settings: Settings, context: Context, fault: str | None = None
 ) -> list["Run"]:
+    from analyses.binding.logs import Layout
     from analyses.traces.conformance.reading import read_runs
-    from analyses.traces.stl.reading import Layout
 
     return read_runs(context.sources(files or []), physics, Layout(settings.time, settings.run), fault)
 

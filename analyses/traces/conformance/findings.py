@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from analyses.binding.logs import Needs
 from analyses.evidence import Outcome
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.kernels import Floats
 from analyses.traces.conformance.mining import Miner, Windows
 from analyses.traces.conformance.settings import SCORES, THRESHOLD_SIGNALS, Score
-from analyses.traces.stl.reading import Needs
 from analyses.traces.stl.trace import Options
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from analyses.binding.logs import Layout, Needs
+from analyses.binding.streams import STREAM, read_samples
 from analyses.evidence import Record, plain
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.findings import Findings, read_formula, stream_signals
 from analyses.traces.conformance.reading import no_time, time_scale
 from analyses.traces.conformance.record import alarm_record, temporal_record
 from analyses.traces.stl.online import Monitor
-from analyses.traces.stl.reading import Layout
-from analyses.traces.stl.stream import STREAM, read_samples
 
 ROWS_FOR_PERIOD = 20
 
@@ -37,7 +37,7 @@ class Watcher:
     def read(self, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Record:
         """Read CSV or JSON lines until they end, and emit each event as soon as it is known."""
         physics, scale = self._calibration.physics, 0.0
-        for row in read_samples(lines, physics.signals, layout):
+        for row in read_samples(lines, Needs(tuple(physics.signals)), layout):
             if row.time is None:
                 raise no_time(layout, STREAM)
             scale = scale or time_scale(physics, row.clock, row.dated, STREAM)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from analyses.binding.logs import Layout, Needs, read_traces
+from analyses.binding.time import unit_in_name
 from analyses.traces.conformance.mining import Run
 from analyses.traces.conformance.settings import Physics
-from analyses.traces.stl.reading import Layout, Needs, read_traces, unit_in_name
 from specs.errors import InputError
 from specs.expressions.tree import SECONDS
 from specs.tables.read import TableSource, read_table
@@ -32,7 +33,7 @@ def read_runs(
     runs = []
     for name, source in tables.items():
         table = read_table(source, name)
-        column = table.column(layout.time) if layout.time else table.find(*layout.time_names)
+        column = layout.time_column(table, wanted)
         if column is None:
             raise no_time(layout, table.source)
         scale = time_scale(physics, column, table.is_dated(column), table.source)

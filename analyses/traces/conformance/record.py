@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from analyses.binding.logs import Trace
 from analyses.evidence import Outcome, Record
 from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.findings import Findings, read_formula, stream_signals
 from analyses.traces.conformance.mining import Run, Windows
-from analyses.traces.stl.trace import Trace
 from specs.expressions.tree import Expression, names
 
 CLAUSE = "7.2.1 d"

@@ -33,8 +33,8 @@ class Settings(BaseSettings):
 
 
 def check(settings: Settings, context: Context) -> Record:
+    from analyses.binding.logs import Layout
     from analyses.traces.stl.files import assess_tables
-    from analyses.traces.stl.reading import Layout
     from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from analyses.binding.logs import Trace
 from analyses.evidence import Plot, Series, Table
 from analyses.traces.lines import MAX_POINTS, line
 from analyses.traces.stl.explain import Cause
 from analyses.traces.stl.judgement import Verdict
-from analyses.traces.stl.trace import Trace
 from analyses.traces.stl.visitor import HIGH
 from analyses.traces.stl.watch import MAX_EPISODES_LISTED, Moment
 from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, walk

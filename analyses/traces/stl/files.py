@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from analyses.binding.logs import Layout, Needs, Trace, read_traces
+from analyses.binding.streams import STREAM, read_samples
 from analyses.evidence import Record
 from analyses.traces.stl.online import Alarm, Monitor
-from analyses.traces.stl.reading import Layout, Needs, read_traces
 from analyses.traces.stl.record import assess
 from analyses.traces.stl.stock import cross_check
-from analyses.traces.stl.stream import STREAM, read_samples
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from specs.errors import InputError
 from specs.expressions.tree import Expression, names
 from specs.tables.read import TableSource
@@ -84,9 +84,9 @@ def assess_stream(
 
     lines = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
     try:
-        for index, row in enumerate(read_samples(lines, signals, layout)):
+        for index, row in enumerate(read_samples(lines, Needs.of(formula), layout)):
             if monitor is None:
-                period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM, row.time or 0.0)
+                period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM)
                 monitor = Monitor(formula, options, unit)
             waiting.append((index * period if row.time is None else row.time, *row.values))
     finally:

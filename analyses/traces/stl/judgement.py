@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from analyses.binding.logs import Trace
 from analyses.evidence import Outcome
-from analyses.traces.stl.trace import Trace, window_ends
+from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import reduced
 from analyses.traces.stl.visitor import robustness
 from analyses.traces.stl.watch import Watch

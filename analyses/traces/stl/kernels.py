@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from analyses.traces.stl.trace import Floats, Indices
+from analyses.binding.time import Floats
+from analyses.binding.units import Indices
 
 # Python gets through these sooner than numba starts. It is less than a block, so a long trace never runs as Python.
 INTERPRETED_CELLS = 60_000

@@ -1,7 +1,8 @@
 """Judges a recorded trace. It goes through in blocks that fit in the processor's cache, as a stream does."""
 
+from analyses.binding.logs import Trace
 from analyses.traces.stl.judgement import Judgement, Verdict
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from specs.expressions.tree import Expression, names, require_known
 
 BLOCK = 1 << 16

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from analyses.binding.logs import Trace
+from analyses.binding.time import PERIODS_FOR_MEDIAN
 from analyses.evidence import Record, plain
 from analyses.traces.stl.explain import causes
 from analyses.traces.stl.judgement import Judgement, Verdict
 from analyses.traces.stl.record import verdict_record
-from analyses.traces.stl.trace import PERIODS_FOR_MEDIAN, Options, Trace
+from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import HIGH, robustness
 from analyses.traces.stl.watch import Moment, Watch, runs
 from specs.errors import InputError

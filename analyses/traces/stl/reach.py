@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from analyses.binding.time import Floats
 from analyses.traces.stl.timeline import Timeline
-from analyses.traces.stl.trace import Floats, window_ends
+from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_AHEAD, WINDOWS_BACK, Node
 from specs.errors import InputError
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from analyses.binding.logs import Trace
 from analyses.conformal import lower_threshold, scores_needed
 from analyses.evidence import Cell, Outcome, Plot, Record, Series, Table
 from analyses.intervals import binomial, meets
@@ -16,7 +17,7 @@ from analyses.traces.stl import figures
 from analyses.traces.stl.explain import causes
 from analyses.traces.stl.judgement import Verdict
 from analyses.traces.stl.offline import judge
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import robustness
 from analyses.traces.stl.watch import Moment
 from specs.errors import InputError

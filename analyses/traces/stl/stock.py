@@ -7,8 +7,9 @@ import numpy as np
 from rtamt.semantics.abstract_discrete_time_offline_interpreter import discrete_time_offline_interpreter_factory
 from rtamt.semantics.stl.discrete_time.offline.ast_visitor import StlDiscreteTimeOfflineAstVisitor
 
+from analyses.binding.logs import Trace
 from analyses.traces.stl.timeline import DRIFT, discrete_timeline
-from analyses.traces.stl.trace import Trace, window_ends
+from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation
 from analyses.traces.stl.watch import runs

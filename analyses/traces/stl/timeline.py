@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from analyses.binding.time import Floats
+from analyses.binding.units import Indices
 from analyses.traces.stl.kernels import count_below
-from analyses.traces.stl.trace import Floats, Indices
 
 # Times this close are equal: 0.1 + 0.2 is 0.3. One part is relative to the times, the other to the shortest period.
 ROUNDING, DRIFT = 2.0**-50, 1e-6

@@ -1,45 +1,11 @@
-"""A trace, and the options that say how its time is read."""
+"""How a formula reads a trace's time: its gaps and its windows."""
 
 import math
-import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-import numpy as np
-from numpy.typing import NDArray
-
-from specs.errors import InputError
+from analyses.binding.time import GAP_PERIODS, Floats, median_period, read_duration
 from specs.expressions.tree import SECONDS, Window
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-
-GAP_PERIODS = 3
-PERIODS_FOR_MEDIAN = 10_000  # a fixed number, so that a stream in bounded memory finds the same median
-
-
-@dataclass(frozen=True)
-class Trace:
-    """Samples at strictly increasing times. NaN is a missing value."""
-
-    time: Floats
-    signals: Mapping[str, Floats]
-    name: str = ""
-    unit: str = "s"
-    stamp: Callable[[int], str] | None = None  # a sample's time as its file spells it, where that is a date
-
-    def __getitem__(self, samples: slice) -> "Trace":
-        signals = {name: values[samples] for name, values in self.signals.items()}
-        return Trace(self.time[samples], signals, self.name, self.unit)
-
-    def followed_by(self, later: "Trace") -> "Trace":
-        signals = {name: np.concatenate((values, later.signals[name])) for name, values in self.signals.items()}
-        return Trace(np.concatenate((self.time, later.time)), signals, self.name, self.unit)
-
-    def sample_at(self, time: float) -> int:
-        """The last sample that is not later than `time`."""
-        return int(np.searchsorted(self.time, time, "right")) - 1
 
 
 @dataclass(frozen=True)
@@ -56,17 +22,7 @@ class Options:
     def longest_period(self, time: Floats, unit: str) -> float:
         if self.max_gap is not None:
             return self.max_gap * float(in_unit(Fraction(1), self.gap_unit, unit))
-        periods = np.diff(time[: PERIODS_FOR_MEDIAN + 1])
-        middle = (len(periods) - 1) // 2
-        return GAP_PERIODS * float(np.partition(periods, middle)[middle]) if len(periods) else math.inf
-
-
-def read_duration(duration: str | float) -> tuple[float, str]:
-    """A positive length of time such as `0.5`, `20min` or `inf`, as a number and a unit."""
-    found = re.fullmatch(rf"\s*(inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*({'|'.join(SECONDS)})?\s*", str(duration))
-    if not found or float(found[1]) == 0:
-        raise InputError(f"'{duration}' is not a length of time; write it like 0.5, 200ms, 20min or inf")
-    return float(found[1]), found[2] or ""
+        return GAP_PERIODS * median_period(time)
 
 
 def in_unit(amount: Fraction, written: str, unit: str) -> Fraction:

@@ -13,9 +13,11 @@ import numpy as np
 from rtamt.semantics.abstract_discrete_time_offline_interpreter import discrete_time_offline_interpreter_factory
 from rtamt.syntax.ast.visitor.stl.ast_visitor import StlAstVisitor
 
+from analyses.binding.logs import Trace
+from analyses.binding.time import Floats
 from analyses.traces.stl.kernels import until
 from analyses.traces.stl.timeline import Timeline
-from analyses.traces.stl.trace import Floats, Trace, window_ends
+from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_BACK, Node
 from specs.expressions.numeric import FUNCTIONS, evaluate
 from specs.expressions.tree import COMPARISONS, Operation, walk

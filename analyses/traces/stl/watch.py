@@ -7,9 +7,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.logs import Trace
+from analyses.binding.time import Floats
+from analyses.binding.units import Indices
 from analyses.traces.stl import reach
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
-from analyses.traces.stl.trace import Floats, Indices, Trace
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
 from specs.expressions.tree import Expression

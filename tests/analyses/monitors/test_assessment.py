@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import workbench
+from analyses.binding.logs import Layout
 from analyses.monitors import storage
 from analyses.monitors.faults import Fault, draw
 from analyses.monitors.runs import read_runs
-from analyses.traces.stl.reading import Layout
 from specs.errors import EvidenceError, InputError
 from tests.support.checks import prepared
 from tests.support.monitors import PERIOD, SMOOTHER, WINDOW, deviations, level_runs

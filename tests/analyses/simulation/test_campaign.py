@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import qmc, truncnorm
 
+from analyses.binding.logs import Trace
 from analyses.evidence import Record
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import ranked_failures
@@ -11,7 +12,7 @@ from analyses.simulation.record import campaign_record
 from analyses.simulation.settings import Parameter
 from analyses.simulation.space import Space, halton, truncated_normal
 from analyses.simulation.trials import Judge, Trial
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from specs.expressions.parser import parse_formula
 
 

@@ -7,7 +7,8 @@ from specs.tables.stream import read_rows
 
 
 def rows(text):
-    return [(row.time, *row.values) for row in read_rows(text.splitlines(keepends=True), ["x"], time=["time", "t"])]
+    found = read_rows(text.splitlines(keepends=True), ["x"], time=lambda header: ["time", "t"])
+    return [(row.time, *row.values) for row in found]
 
 
 @pytest.mark.parametrize(
@@ -58,4 +59,4 @@ def test_refusals(text, message):
     [("Time (ms),x\n0,1\n", "Time (ms)"), ("time,x\nms,m\n0,1\n", "time (ms)"), ("time,x\n2024-01-01,1\n", "time (s)")],
 )
 def test_a_row_tells_the_unit_of_its_time(text, clock):
-    assert next(read_rows(text.splitlines(), ["x"], time=["time"])).clock == clock
+    assert next(read_rows(text.splitlines(), ["x"], time=lambda header: ["time"])).clock == clock

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import rtamt
 
+from analyses.binding.logs import Trace
 from analyses.traces.stl import kernels
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.online import Monitor
 from analyses.traces.stl.reach import dense_offsets, fitting_cells
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
-from analyses.traces.stl.trace import Options, Trace
+from analyses.traces.stl.trace import Options
 from analyses.traces.stl.tree import build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation
 from specs.expressions.parser import parse_formula

@@ -1,0 +1,246 @@
+"""The one reader of logs: turns tables into runs, each with its time in a known unit.
+
+A format with its own clocks, or with signals at several rates, needs only to give `Trace`s to `bind_logs`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import numpy as np
+
+from analyses.binding.time import (
+    COARSE_TIME_NAMES,
+    NAME_THE_TIME,
+    TIME_NAMES,
+    UNITS,
+    Floats,
+    clock_columns,
+    median_period,
+    read_duration,
+    refuse_unnamed_clock,
+    sole_clock,
+    unit_in_name,
+)
+from analyses.binding.units import Indices, content_of, find_runs
+from analyses.context import Context
+from specs.errors import InputError
+from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, walk
+from specs.tables.names import fold, split_unit
+from specs.tables.read import TableSource, read_table
+from specs.tables.table import DataTable, may_be_serial_dates
+
+LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
+EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
+MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a run was read from its file."""
+
+    time: str | None  # the column
+    dated: bool
+    runs_by: tuple[str, ...]  # the columns that tell the file's runs apart
+    digest: Callable[[], bytes]  # of all that the run says, and not only of the signals that were asked for
+    has_only_flags: Callable[[], bool]  # whether all but its time is 0 or 1, so that runs are equal by nature
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One run: samples at strictly increasing times. NaN is a missing value."""
+
+    time: Floats
+    signals: Mapping[str, Floats]
+    name: str = ""
+    unit: str = "s"
+    stamp: Callable[[int], str] | None = None  # a sample's time as its file spells it, where that is a date
+    origin: Origin | None = field(default=None, compare=False)
+
+    def __getitem__(self, samples: slice) -> "Trace":
+        signals = {name: values[samples] for name, values in self.signals.items()}
+        return Trace(self.time[samples], signals, self.name, self.unit)
+
+    def followed_by(self, later: "Trace") -> "Trace":
+        signals = {name: np.concatenate((values, later.signals[name])) for name, values in self.signals.items()}
+        return Trace(np.concatenate((self.time, later.time)), signals, self.name, self.unit)
+
+    def sample_at(self, time: float) -> int:
+        """The last sample that is not later than `time`."""
+        return int(np.searchsorted(self.time, time, "right")) - 1
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the caller wants of a table."""
+
+    signals: tuple[str, ...]
+    time: bool = True  # whether the order of the rows is not enough
+    unit: bool = False  # whether the time has to be in a known unit
+    windows: tuple[Window, ...] = ()  # those that will be laid over the time
+
+    @classmethod
+    def of(cls, formula: Expression) -> "Needs":
+        windows = tuple(node.window for node in walk(formula) if isinstance(node, Operation) and node.window)
+        return cls(names(formula), bool(windows), any(window.unit for window in windows), windows)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about a log. The rest is found from the log itself."""
+
+    time: str | None = None
+    run: str | None = None
+    time_unit: str | None = None
+    period: str | float | None = None  # the time between rows, for a table that has no time
+
+    def __post_init__(self) -> None:
+        if self.time_unit is not None and self.time_unit not in UNITS:
+            raise InputError(f"unknown time unit '{self.time_unit}'; use one of {', '.join(SECONDS)}")
+        if self.time is not None and self.period is not None:
+            raise InputError("give either a time column or a period, not both")
+
+    def time_column(self, table: DataTable, needs: Needs) -> str | None:
+        if self.time or self.period is not None:
+            return table.column(self.time) if self.time else None
+        clocks = clock_columns(table, set(map(table.find, needs.signals)))
+        return choose_time(clocks, table.find(*COARSE_TIME_NAMES), needs, table.source)
+
+    def clock(self, column: str | None, needs: Needs, source: str) -> tuple[float, str]:
+        """The time between rows, for want of a column, and the unit of time."""
+        if column is not None:
+            return 1.0, UNITS[self.time_unit] if self.time_unit else unit_in_name(column) or "s"
+        if self.time or (needs.time and self.period is None):
+            cause = f"there is no time column '{self.time or 'time'}'; {NAME_THE_TIME}"
+            raise InputError(f"{cause}, or give `stl` a `period` (--period)", source)
+        period, unit = read_duration(1 if self.period is None else self.period)
+        return period, unit or UNITS[self.time_unit or "s"]
+
+    def refuse_doubtful_unit(self, column: str, time: Floats, needs: Needs, source: str) -> None:
+        """Numbers without a stated unit are seconds, unless they look like something else. `time` is a run's start."""
+        if self.time_unit or unit_in_name(column):
+            return
+        if doubt := _doubt_of_seconds(column, time, needs):
+            advice = "give `time_unit` (--time-unit), or put the unit in the column's name, as in 'time (ms)'"
+            raise InputError(f"{doubt}; {advice}", source)
+
+
+def choose_time(clocks: list[str], coarse: str | None, needs: Needs, source: str) -> str | None:
+    """A clock outranks a count of steps. With an unusual name, it leaves open which one a bare window counts in."""
+    unusual = bool(clocks) and not _is_usual(clocks[0])
+    bare = any(not window.unit for window in needs.windows)
+    rival = [coarse] if coarse and coarse not in clocks and unusual and bare and fold(coarse) != "date" else []
+    return sole_clock(clocks + rival, source) or coarse
+
+
+def _is_usual(column: str) -> bool:
+    return fold(split_unit(column)[0]) in map(fold, TIME_NAMES)
+
+
+def _doubt_of_seconds(column: str, time: Floats, needs: Needs) -> str:
+    time = time[:100]
+    period, whole = median_period(time), len(time) > 1 and bool((time == np.round(time)).all())
+    if may_be_serial_dates(time):
+        return "the times may be a spreadsheet's dates, which count days"
+    if needs.unit and (split_unit(column)[1] or column.lower().endswith("step")):
+        return f"the unit of '{column}' is not one of time"
+    if needs.unit and time[0] > LATEST_EPOCH_SECONDS:
+        return f"'{column}' starts at {time[0]:.3g}, too late for seconds since 1970"
+    lengths = [float(window.high * SECONDS[window.unit or "s"]) for window in needs.windows if window.high]
+    if len(time) > 1 and period >= 10 and min(lengths, default=np.inf) < period:
+        return f"if '{column}' is in seconds, a window of {min(lengths):g} s holds a single sample"
+    since_1970 = EPOCH_SECONDS[0] < time[0] < EPOCH_SECONDS[1] and period <= 3600
+    if needs.unit and whole and period > 1 and fold(column) not in ("time", "t") and not since_1970:
+        return f"'{column}' counts in steps of {period:.6g}, which need not be seconds"
+    return ""
+
+
+def _midnights(table: DataTable, column: str, runs: Iterable[Indices | slice]) -> Floats | float:
+    """What to add to times of day, where a `date` column beside them changes within a run."""
+    date = table.find("date")
+    if date is None or not table.is_dated(date) or not re.match(r"\d+:", table.texts(column)[0]):
+        return 0.0
+    days = np.array(table.texts(date))
+    if all(len(set(days[rows]) - {""}) <= 1 for rows in runs):
+        return 0.0
+    midnights = table.times(date)
+    return 0.0 if (midnights % float(SECONDS["d"])).any() else midnights
+
+
+def _check_order(table: DataTable, column: str | None, time: Floats, rows: Indices | slice) -> None:
+    if (wrong := time[1:] <= time[:-1]).any():
+        at = int(wrong.argmax())
+        fault = "repeats" if time[at] == time[at + 1] else "runs backwards"
+        advice = "sort the rows by time or, if the file has several runs, name their column with `run` (--run)"
+        raise table.error(f"time {fault}; {advice}", np.arange(len(table))[rows][at + 1], column)
+
+
+def _stamp(table: DataTable, column: str, rows: Indices | slice, sample: int) -> str:
+    return table.texts(column)[np.arange(len(table))[rows][sample]]
+
+
+def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) -> Iterator[Trace]:
+    """The runs of one table."""
+    table = read_table(source, name)
+    signals = {signal: table.numbers(signal, missing=True, infinite=True) for signal in needs.signals}
+    used = set(map(table.find, needs.signals))
+    column = layout.time_column(table, needs)
+    dated = column is not None and table.is_dated(column)
+    period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
+    time = table.times(column) if column else None
+    runs, runs_by = find_runs(table, time, layout.run, used)
+    if column is None and layout.period is None:
+        refuse_unnamed_clock(table, used.union(runs_by))
+    if column and dated and time is not None:
+        time = time + _midnights(table, column, runs.values() if runs_by else [slice(None)])
+        if not runs_by:
+            runs, runs_by = find_runs(table, time, layout.run, used)
+    content = cache(lambda: content_of(table, runs_by))
+
+    def origin(rows: Indices | slice) -> Origin:
+        return Origin(
+            column,
+            dated,
+            tuple(runs_by),
+            digest=lambda: content().digest(rows),
+            has_only_flags=lambda: content().count_beyond_flags(rows) <= (column is not None and not dated),
+        )
+
+    for number, (label, rows) in enumerate(runs.items()):
+        count = len(table) if isinstance(rows, slice) else len(rows)
+        own = period * np.arange(count, dtype=float) if time is None else time[rows]
+        _check_order(table, column, own, rows)
+        if column and not dated and number == 0:
+            layout.refuse_doubtful_unit(column, own, needs, table.source)
+        stamp = partial(_stamp, table, column, rows) if column and dated else None
+        shown = f"{name}, {label}" if len(runs) > 1 else name
+        yield Trace(own, {signal: values[rows] for signal, values in signals.items()}, shown, unit, stamp, origin(rows))
+
+
+def bind_logs(
+    context: Context, role: str, sources: Mapping[str, TableSource], needs: Needs, layout: Layout
+) -> Iterator[Trace]:
+    """The runs of some logs, one file at a time and without copies. The record shows them once all have been read."""
+    first_seen: dict[bytes, str] = {}
+    rows = units = 0
+    facts: dict[str, dict[str, None]] = {"time": {}, "time_unit": {}, "runs_by": {}, "repeated_runs": {}}
+    for name, source in sources.items():
+        traces = list(read_traces(source, name, needs, layout))
+        for trace in traces:
+            origin = trace.origin
+            assert origin
+            if len(sources) > 1 or len(traces) > 1:
+                digest = origin.digest()
+                if digest in first_seen and (first_seen[digest] != name or not origin.has_only_flags()):
+                    facts["repeated_runs"]["counted once"] = None
+                    continue
+                first_seen[digest] = name
+            rows, units = rows + len(trace.time), units + 1
+            facts["time"][origin.time or "the order of the rows"] = None
+            facts["time_unit"] |= dict.fromkeys([trace.unit] if origin.time or layout.period else [])
+            facts["runs_by"] |= dict.fromkeys(origin.runs_by)
+            yield trace
+    if sources:
+        shown = {fact: ", ".join(list(found)[:MOST_LISTED]) for fact, found in facts.items() if found}
+        context.bind(role, rows=rows, units=units, **shown)

@@ -1,0 +1,52 @@
+"""Reads one run from a live stream of lines, by the rules for a log as far as its first rows allow."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from analyses.binding.logs import Layout, Needs, choose_time
+from analyses.binding.time import COARSE_TIME_NAMES, TIME_NAMES, clock_like
+from analyses.binding.units import names_runs
+from specs.errors import InputError
+from specs.tables.names import Header
+from specs.tables.stream import Row, read_rows
+
+STREAM = "the stream"
+
+
+def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
+    """At least one row, with the values of `needs.signals`. Their times, if they have any, increase."""
+
+    def free(header: Header) -> list[str]:
+        used = set(map(header.find, needs.signals))
+        return [name for position, name in enumerate(header.names) if position not in used]
+
+    def time_column(header: Header) -> list[str]:
+        if layout.time or layout.period is not None:
+            return [layout.time] if layout.time else []
+        usual, coarse = (header.find(*names) for names in (TIME_NAMES, COARSE_TIME_NAMES))
+        clocks = clock_like(free(header)) if usual is None else [header.names[usual]]
+        column = choose_time(clocks, None if coarse is None else header.names[coarse], needs, STREAM)
+        return [column] if column else []
+
+    def run_column(header: Header) -> list[str]:
+        return list(filter(names_runs, free(header)))
+
+    count, latest, run, lasting = 0, -math.inf, "", False
+    for count, row in enumerate(read_rows(lines, needs.signals, time=time_column, run=run_column, name=STREAM), 1):
+        if lasting and row.run != run:
+            raise InputError(
+                "another run begins; a stream is one run, so give this as a file", STREAM, f"line {row.line}"
+            )
+        run, lasting = row.run, count > 1 and row.run == run  # a column that numbers the rows names no runs
+        if row.time is not None:
+            if row.time <= latest:
+                cause = f"the time in '{row.clock}' repeats or runs backwards; a stream is one run"
+                raise InputError(cause, STREAM, f"line {row.line}")
+            if count <= 2:
+                layout.refuse_doubtful_unit(row.clock, np.array([latest, row.time][-count:]), needs, STREAM)
+            latest = row.time
+        yield row
+    if not count:
+        raise InputError("the table is empty: it has no rows of data", STREAM)
