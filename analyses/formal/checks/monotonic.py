@@ -2,10 +2,12 @@
 
 In floating point that is nearly always false by a rounding error, so the claim has a tolerance. The proof splits it:
 the ideal network's slope has the right sign, and no run is further than half the tolerance from the ideal one.
+A tolerance that the user did not state excuses rounding alone, and no reversal of the ideal network.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Self
@@ -22,10 +24,11 @@ from analyses.formal.checks.graph import Graph, term_of, times
 from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
 from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, Pair
 from analyses.formal.checks.proof_map import add_map
-from analyses.formal.checks.prover import Answer, Prover, Route
+from analyses.formal.checks.prover import UNDECIDED, Answer, Prover, Route
 from analyses.formal.checks.slopes import derivative, gate_sizes
 from analyses.formal.checks.subject import Box, Subject, label, samples, with_unit
 from analyses.kinds import Kind
+from encoders.evaluate import output_values
 from encoders.network import ZERO, Floats
 from specs.errors import EvidenceError
 from specs.formula import all_of, compare
@@ -35,6 +38,9 @@ from specs.plan.settings import OneOrMore, Stricter
 LARGEST_SHARE_OF_SPREAD = 1e-3
 ROUNDING_SHARE = Fraction(9, 20)  # of the tolerance, for each of the two runs; the rest is for the slope
 POINTS_ON_A_LINE = 129
+# Of the output's change along an input. Bounds in float64 cannot show that a slope of zero is not slightly wrong.
+NEGLIGIBLE_SHARE = 1e-8
+NEGLIGIBLE_NOTE = "rounding alone"  # stored proofs without it let the slope use what rounding left of the tolerance
 GATED_NOTE = "gated slopes"  # stored proofs without it are about the graph with products alone
 
 
@@ -83,19 +89,35 @@ class Output:
             (self.subject,) * 2, [*self.box, self.box[axis]], second, {self.index: tolerance}, rises, signs=(-sign,)
         )
 
-    def along(self, axis: int, starts: Floats, stops: Floats) -> Floats:
+    def run(self, points: Floats) -> Floats:
+        return self.subject.run(points)[:, self.index]
+
+    def exact(self, points: Floats) -> Floats:
+        """The ideal network's output, in float64 and without its declared mean."""
+        std = float(self.subject.outputs.stds[self.index])
+        return output_values(self.subject.network, points)[:, self.index] * std
+
+    def along(self, axis: int, starts: Floats, stops: Floats, run: Callable[[Floats], Floats] | None = None) -> Floats:
         """[B, k]: the output on lines through the starts, at these values of one input."""
         points = np.repeat(starts[:, None], len(stops), axis=1)
         points[..., axis] = stops
-        return self.subject.run(points.reshape(-1, len(self.box)))[:, self.index].reshape(len(starts), -1)
+        return (run or self.run)(points.reshape(-1, len(self.box))).reshape(len(starts), -1)
+
+    def negligible(self, axis: int, tolerance: Fraction, seed: int) -> Fraction:
+        """The reversal of the ideal network that passes under a derived tolerance."""
+        values = self.along(axis, samples(self.box, 32, seed), self.stops(axis)[::16], self.exact)
+        change = float(np.nan_to_num(np.ptp(values, axis=1), posinf=0.0).max()) or float(tolerance)
+        return Fraction(repr(_one_digit(NEGLIGIBLE_SHARE * change)))
 
     def stops(self, axis: int) -> Floats:
         low, high = self.box[axis]
         return np.linspace(float(low), float(high), POINTS_ON_A_LINE)
 
-    def largest_reversal(self, axis: int, sign: int, starts: Floats, stops: Floats) -> Floats:
+    def largest_reversal(
+        self, axis: int, sign: int, starts: Floats, stops: Floats, run: Callable[[Floats], Floats]
+    ) -> Floats:
         """The pair of points on some lines that comes nearest to a violation."""
-        values = sign * self.along(axis, starts, stops)
+        values = sign * self.along(axis, starts, stops, run)
         drops = np.nan_to_num(np.maximum.accumulate(values, axis=1) - values, nan=np.inf)
         line, end = np.unravel_index(drops.argmax(), drops.shape)
         point = np.append(starts[line], stops[end])
@@ -118,18 +140,32 @@ def _one_digit(value: float) -> float:
     return float(f"{math.ceil(value / 10.0**exponent)}e{exponent}")
 
 
-def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation: Fraction, prover: Prover) -> Answer:
+def _decide(
+    output: Output, axis: int, sign: int, tolerance: Fraction, deviation: Fraction, prover: Prover, *, stated: bool
+) -> Answer:
     name, pair = output.subject.inputs.names[axis], output.pair(axis, sign, tolerance)
-    claim, stops = pair.joined_claim, output.stops(axis)
+    claim, stops, reversal, runs = pair.joined_claim, output.stops(axis), tolerance - 2 * deviation, [output.run]
+    if not stated:
+        negligible, strict = (
+            output.negligible(axis, tolerance, prover.options.seed),
+            output.pair(axis, sign, Fraction()),
+        )
+
+        def is_violation(witness: Witness) -> bool:
+            before, after = sign * output.exact(np.array(pair.points(witness), dtype=float))
+            return pair.is_violation(witness) or (strict.is_violation(witness) and before - after > negligible)
+
+        claim, runs = replace(claim, is_violation=is_violation), [output.run, output.exact]
+        reversal = min(reversal, negligible) if NEGLIGIBLE_NOTE in prover.notes else reversal
     starts = samples(
         output.box, max(4, SAMPLED_NUMBERS // POINTS_ON_A_LINE // max(len(output.box) // 4, 1)), prover.options.seed
     )
-    suspects = [] if prover.rechecking else [output.largest_reversal(axis, sign, starts, stops)]
+    suspects = [] if prover.rechecking else [output.largest_reversal(axis, sign, starts, stops, run) for run in runs]
     if (answer := prover.prove(f"samples along {name}", claim, seconds=0, suspects=suspects)).is_final:
         return answer
     slope_name, gated = f"slope along {name}", prover.notes.get(GATED_NOTE, False)
     by_slope: Route = {
-        slope_name: lambda: output.slope_claim(axis, sign, tolerance - 2 * deviation, gated=gated),
+        slope_name: lambda: output.slope_claim(axis, sign, reversal, gated=gated),
         "rounding": lambda: output.deviation.claim({output.index: deviation}),
     }
 
@@ -139,9 +175,11 @@ def _decide(output: Output, axis: int, sign: int, tolerance: Fraction, deviation
             return []
         point = np.array(wrong.witness, dtype=float)
         lines = (point[axis] + (stops - point[axis]) * 0.1**zoom for zoom in range(6))
-        return [output.largest_reversal(axis, sign, point[None], line) for line in lines]
+        return [output.largest_reversal(axis, sign, point[None], line, run) for line in lines for run in runs]
 
-    return prover.race([pair.by_lemmas(by_slope), {f"two copies along {name}": lambda: claim}], near_wrong_slope)
+    copies = f"two copies along {name}"
+    answer = prover.race([pair.by_lemmas(by_slope), {copies: lambda: claim}], near_wrong_slope)
+    return UNDECIDED if not stated and prover.answer(copies).status == "holds" else answer
 
 
 def _directions(settings: Settings, subject: Subject, context: Context) -> list[tuple[int, int]]:
@@ -176,9 +214,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     deviation = min(Fraction(bound), ROUNDING_SHARE * tolerance)
     if not prover.rechecking:
         prover.note(GATED_NOTE, lambda: True)
+        prover.note(NEGLIGIBLE_NOTE, lambda: True)
     answers = []
     for axis, sign in directions:
-        answers.append((_decide(output, axis, sign, tolerance, deviation, prover), axis, sign))
+        answer = _decide(output, axis, sign, tolerance, deviation, prover, stated=settings.tolerance is not None)
+        answers.append((answer, axis, sign))
         if answers[-1][0].status == "violated":
             break
     answer, axis, sign = max(answers, key=lambda each: (each[0].status == "violated", each[0].status != "holds"))

@@ -98,6 +98,30 @@ def test_rounding_that_swamps_the_output_is_not_passed_off_as_a_tolerance():
     assert checked("monotonic", {"increasing_in": "X_0"}, {"path": model}, SQUARE, timeout=3).outcome == "violated"
 
 
+def beside_a_strong_input(bend, before, after):
+    """y = 1000 b, summed in 256 parts, plus a line in a whose slope changes at `bend`."""
+    hidden = [[0.0, 1.0]] * 256 + [[1.0, 0.0]] * 2
+    layers = [(hidden, [0.0] * 257 + [-bend]), ([[1000 / 256] * 256 + [before, after - before]], [0.0])]
+    return {"path": dense_model(layers)}, {"X_0": [0, 1], "X_1": [0.1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("shape", "outcomes"),
+    [
+        ((0.5, -0.005, -0.005), {"violated"}),
+        ((0.9, 0.005, -0.005), {"violated"}),
+        ((0.5, -1e-7, -1e-7), {"violated", "inconclusive"}),
+        ((0.5, 0.005, 0.0), {"holds"}),
+        ((0.5, 0.0, 0.0), {"holds"}),
+    ],
+)
+def test_only_a_stated_tolerance_excuses_a_fall_that_is_not_rounding(shape, outcomes):
+    model, domain = beside_a_strong_input(*shape)
+    record = checked("monotonic", {"increasing_in": "X_0"}, model, domain, timeout=3)
+    assert record.outcome in outcomes and record.values["tolerance"] > 0.005
+    assert checked("monotonic", {"increasing_in": "X_0", "tolerance": 0.1}, model, domain).outcome == "holds"
+
+
 def test_an_input_that_cannot_move_makes_monotonicity_vacuous():
     assert checked("monotonic", {"increasing_in": "X_0"}, dip(0.1, 0.05), {"X_0": 0.5}).outcome == "inconclusive"
 
