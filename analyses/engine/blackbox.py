@@ -1,46 +1,20 @@
 """Looks for a counterexample with nothing but the runtime, for models that cannot be reasoned about."""
 
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
+from analyses.claims.black_box import BlackBox, why_opaque
 from analyses.engine.decision import Confirm, Explained, Options
 from analyses.engine.replay import representable_box
-from encoders.model import Model
 from encoders.network import Floats, Network
 from encoders.problem import Problem
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region
 
-# The operators that mark such a model, and what to call it.
-OPAQUE = {
-    "a tree ensemble": ("TreeEnsemble",),
-    "a quantised model": ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "MatMulNBits"),
-}
 METHOD = "black-box falsification"
 BATCH = 256
 ROUNDS = 400  # shared between the regions, though each gets at least one
-
-
-@dataclass(frozen=True)
-class BlackBox:
-    """Takes the place of a network."""
-
-    run: Callable[[Floats], Floats]  # rows of a query's inputs -> rows of its outputs
-    element_type: type[np.floating]  # of the inputs to try
-    with_whole_numbers: Callable[[Floats], Floats]  # where the model takes integers
-    why: str  # there can be no proof
-
-
-def why_opaque(refusal: UnsupportedModel, models: Iterable[Model]) -> str:
-    """For a kind of model that can only be falsified, the reason. Any other refusal is raised again."""
-    operators = {name for model in models for name in model.operators}
-    for kind, marks in OPAQUE.items():
-        if any(mark in name for mark in marks for name in operators):
-            return f"nothing can be proved about {kind} ({refusal.place or refusal.cause})"
-    raise refusal
 
 
 def network_or_black_box(problem: Problem) -> tuple[Network, float] | tuple[BlackBox, None]:

@@ -5,7 +5,7 @@ import numpy as np
 from analyses.engine.decision import Decision, Explained, Options
 from analyses.evidence import Counterexample, Outcome, Record
 
-ABSTRACT_INTERPRETATION, SOLVING = "7.2.3.2", "7.2.3.3"
+ABSTRACT_INTERPRETATION, SOLVING, MODEL_CHECKING = "7.2.3.2", "7.2.3.3", "7.2.3.4"
 OUTCOMES: dict[str, Outcome] = {"holds": "holds", "violated": "violated"}
 TRUSTED = "The ONNX lowering and the spec parser are trusted; the lowering was compared with onnxruntime."
 

@@ -1,6 +1,7 @@
 """Checks the body of a certificate, as docs/certificate-format.md defines it. Nothing here searches."""
 
 import io
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import BinaryIO
@@ -16,9 +17,19 @@ from specs.errors import EvidenceError
 from specs.query import Query, Region
 
 
-def check(network: Network, query: Query, arithmetic: Arithmetic, body: BinaryIO, share: Share = WHOLE) -> None:
-    """Return only if the body proves that no region has a violation. Otherwise raise `EvidenceError`."""
-    rules, reader = Rules(network, arithmetic), Reader(body)
+def check(
+    network: Network,
+    query: Query,
+    arithmetic: Arithmetic,
+    body: BinaryIO,
+    share: Share = WHOLE,
+    deadline: float = math.inf,
+) -> None:
+    """Return only if the body proves that no region has a violation. Otherwise raise `EvidenceError`.
+
+    Past the deadline, raise `TimeoutError`. That is by `time.time()`, since a share may run on another machine.
+    """
+    rules, reader = Rules(network, arithmetic), Reader(body, deadline)
     trees = BoxTrees(rules, share)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
     with np.errstate(all="ignore"):
@@ -41,15 +52,18 @@ def check_in_shares(
     body: bytes,
     count: int,
     spread: Callable[..., Iterable[int]],
+    deadline: float = math.inf,
 ) -> None:
     """As `check`, side by side. `spread` is a `map`, perhaps over other processes."""
-    check_share = partial(_check_share, network, query, arithmetic, body, count)
+    check_share = partial(_check_share, network, query, arithmetic, body, count, deadline)
     passed = (spread if count > 1 else map)(check_share, range(count))
     require(count > 0 and list(passed) == list(range(count)), "a share of it was not checked")
 
 
-def _check_share(network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, number: int) -> int:
-    check(network, query, arithmetic, io.BytesIO(body), Share(number, count))
+def _check_share(
+    network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, deadline: float, number: int
+) -> int:
+    check(network, query, arithmetic, io.BytesIO(body), Share(number, count), deadline)
     return number
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from analyses.context import is_attachment_name
-from analyses.engine.decision import Options
 from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
@@ -94,11 +93,11 @@ def _ran_out_of_time(result: Result, check: Check) -> bool:
         return True
     if not result.attachments or check.options.budget is not None:
         return False
-    from analyses.formal.checks.archive import FILE_NAME, unpack
+    from analyses.formal.archive import FILE_NAME, unpack
 
     with suppress(KeyError, EvidenceError):  # no proofs, or too many to unpack
-        stored = unpack(result.attachments[FILE_NAME], Options()).stored or {}
-        return any(answer.status == "timeout" for answer in stored.values())
+        stored = unpack(result.attachments[FILE_NAME])
+        return any(answer.status == "timeout" for answer in (stored.by_digest or stored.by_name).values())
     return False
 
 

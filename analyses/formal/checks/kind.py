@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from analyses.context import Context
 from analyses.engine.decision import Decision
@@ -12,11 +12,11 @@ from analyses.evidence import Counterexample, Record, Units
 from analyses.formal.checks import archive
 from analyses.formal.checks.prover import Answer, Prover, engine_options
 from analyses.formal.checks.subject import Subject, Values
+from analyses.formal.kind import FormalSettings
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
-from specs.plan.settings import BaseSettings, Stricter
 
 MODEL_CHECKING = "7.2.3.4"
 EXAMPLE = "example of"  # starts the name of a claim whose witness meets a premise, and refutes nothing
@@ -26,10 +26,7 @@ RECHECK_TOLERANCE = 1e-3
 Assess = Callable[[Any, Context, Prover], Record]
 
 
-class FormalSettings(BaseSettings):
-    model: str | None = None
-    """Needed if the plan has several."""
-    method: Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL] = "auto"
+__all__ = ["FormalSettings"]
 
 
 def entry_points(

@@ -1,0 +1,130 @@
+"""An argument that a requirement holds: claims about networks, and the rules that join them.
+
+`analyses.judging.proof` says what an argument amounts to, given the answers to its claims.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from analyses.claims.black_box import BlackBox
+from analyses.claims.digest import claim_digest
+from encoders.evaluate import output_values
+from encoders.network import Floats, Network
+from specs.formula import is_met
+from specs.query import Query, Region
+
+Witness = list[Fraction]
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """For no x in a region of the query does (x, network(x)) meet one of that region's cases.
+
+    `is_violation` replays a point on the runtime and judges it by the requirement as it was written, so a point that
+    it accepts refutes the whole argument. A claim without one is a lemma: a point that breaks it refutes nothing.
+    """
+
+    network: Network | BlackBox
+    query: Query
+    is_violation: Callable[[Witness], bool] | None = None
+    name: str = ""  # for messages and for archives of version 1. Only `digest` says which claim this is
+    _replayed: dict[tuple[Fraction, ...], bool] = field(default_factory=dict, init=False, repr=False)
+
+    def named(self, name: str) -> "Claim":
+        return replace(self, name=name)
+
+    @cached_property
+    def digest(self) -> str:
+        return claim_digest(self.network, self.query)
+
+    def witness(self, point: Floats) -> Witness | None:
+        """The exact point of a region that is nearest to a rounded one [inputs], if that breaks the claim."""
+        if not np.isfinite(point).all():
+            return None
+        exact = [Fraction(value) for value in point.tolist()]
+        nearest = {tuple(_clamped(exact, region)) for region in self.query.regions}
+        candidates = sorted(nearest, key=lambda moved: (np.abs(np.array(moved, dtype=float) - point).sum(), moved))
+        return next((list(moved) for moved in candidates[:2] if self._replay(list(moved))), None)
+
+    def is_broken_by(self, witness: Witness) -> bool:
+        """Whether the point lies in a region and replays as a violation. A lemma is evaluated in float64."""
+        key = tuple(witness)
+        if key not in self._replayed:
+            self._replayed[key] = len(witness) == self.query.input_count and self._replay(witness)
+        return self._replayed[key]
+
+    def _replay(self, witness: Witness) -> bool:
+        regions = [region for region in self.query.regions if _clamped(witness, region) == witness]
+        if self.is_violation:
+            return bool(regions) and self.is_violation(witness)
+        assert isinstance(self.network, Network)  # a black box proves no lemma
+        point = [*witness, *output_values(self.network, np.array([witness], dtype=float))[0].tolist()]
+        return any(all(is_met(row, point) for row in case) for region in regions for case in region.cases)
+
+
+def _clamped(point: Sequence[Fraction], region: Region) -> Witness:
+    return [min(max(value, low), high) for value, low, high in zip(point, region.lower, region.upper, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class AllOf:
+    """Proved when every part is."""
+
+    parts: Sequence["Argument"]
+
+
+@dataclass(frozen=True, eq=False)
+class AnyOf:
+    """Proved when one part is. By custom the last is the complete one, and those before it are quicker."""
+
+    parts: Sequence["Argument"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """The conclusion follows from `basis` by a step that no checker sees. The record lists it by its name."""
+
+    name: str
+    basis: "Argument" = AllOf(())
+    uncertified: bool = False  # the step is a computation of the search's own, so the proof is at best `proved`
+
+
+@dataclass(eq=False)
+class Lazy:
+    """An argument that is built when the search first turns to it. Until then it proves nothing."""
+
+    build: Callable[[], "Argument"]
+    built: "Argument | None" = None
+
+    def force(self) -> "Argument":
+        if self.built is None:
+            self.built = self.build()
+        return self.built
+
+
+Argument = Claim | AllOf | AnyOf | Rule | Lazy
+
+NO_PROOF = AnyOf(())
+MEAN_VALUE = "mean value"
+INDUCTION = "induction"
+KRIPKE_SEARCH = "Kripke search"
+NO_PATH = "no path of weights"
+LINEAR_BOUNDS = "uncertified linear bounds"
+
+
+def only_refuting(argument: Argument) -> Argument:
+    """For a claim about a part of the requirement: its violation counts, and its proof does not."""
+    return AllOf((argument, NO_PROOF))
+
+
+@dataclass(frozen=True)
+class Premise:
+    """Something that must be possible, or a pass is vacuous. A violation of `denial` is the example that shows it."""
+
+    denial: Argument
+    impossible: str  # says that there is no example, such as "No input of the domain meets 'x > 2'"
+    unfound: str  # says that none was found
