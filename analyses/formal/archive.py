@@ -66,7 +66,7 @@ def pack(ledger: Ledger) -> bytes:
 def with_notes(content: bytes, notes: Mapping[str, Any]) -> bytes:
     """The archive with what the searches chose, so that it can be checked on its own."""
     index, members = _unzipped(content)
-    return _zipped(index.model_copy(update={"notes": dict(notes)}), members)
+    return _zipped(index.model_copy(update={"notes": {**index.notes, **notes}}), members)
 
 
 def unpack(content: bytes) -> Archive:

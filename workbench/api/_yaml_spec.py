@@ -7,13 +7,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.decision import Options
 from analyses.evidence import Counterexample, Record
-from analyses.formal.checks import archive
-from analyses.formal.checks.kind import FormalSettings
-from analyses.formal.checks.prover import engine_options
-from analyses.formal.checks.subject import Subject
+from analyses.formal import archive
+from analyses.formal.kind import FormalSettings
 from analyses.kinds import KINDS, kind_module, kind_named
 from analyses.proofs import certificate
 from encoders.model import load_model
@@ -181,7 +180,8 @@ def _header(spec: YamlSpec, contexts: Sequence[Context]) -> certificate.Header:
 
 def _certificate(spec: YamlSpec, answers: Sequence[tuple[Record, Check, Context]]) -> bytes:
     header = _header(spec, [context for _, _, context in answers])
-    return header.encode() + certificate.join([context.attachments[archive.FILE_NAME] for _, _, context in answers])
+    parts = [archive.with_notes(context.attachments[archive.FILE_NAME], context.searches) for _, _, context in answers]
+    return header.encode() + certificate.join(parts)
 
 
 def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic: str | None) -> Record:
@@ -194,12 +194,8 @@ def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic:
     for check, context, proofs in zip(spec.checks, contexts, certificate.split(file, len(contexts)), strict=True):
         if offered.arithmetic == "model":
             context.options = context.options.model_copy(update={"arithmetic": "model"})
-        prover = archive.unpack(proofs, engine_options(context), context.map)
-        try:
-            with context.at():
-                record: Record = kind_module(check.kind).assess(check.settings, context, prover)
-        except (TypeError, ValueError, LookupError) as error:
-            raise EvidenceError(f"the stored proofs do not fit it: {error}", place=f"requirement {check.id}") from error
+        context.stored = {archive.FILE_NAME: proofs}
+        record = kind_named(check.kind).answer(check.settings, context)
         if (record.outcome, record.basis) != ("holds", "certified"):
             raise EvidenceError("the stored proofs do not certify it", place=f"requirement {check.id}")
         record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}

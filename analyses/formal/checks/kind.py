@@ -35,6 +35,9 @@ def entry_points(
     """A kind's `check` and `recheck`."""
 
     def check(settings: Any, context: Context) -> Record:
+        if context.stored is not None:
+            stored = archive.unpack(context.stored[archive.FILE_NAME], engine_options(context), context.map)
+            return assess(settings, context, stored)
         prover = Prover(engine_options(context), settings.method, map=context.map)
         try:
             record = assess(settings, context, prover)
