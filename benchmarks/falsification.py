@@ -82,7 +82,7 @@ def ours(counter: Counter, seed: int) -> None:
     from analyses.simulation.campaign import Campaign
     from analyses.simulation.settings import Parameter, Settings
     from analyses.simulation.space import Space
-    from analyses.simulation.trials import Judge, Trial
+    from analyses.simulation.trials import Trial, TrialJudge
     from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 
@@ -92,7 +92,7 @@ def ours(counter: Counter, seed: int) -> None:
 
     space = Space({f"p{index}": Parameter(range=ends) for index, ends in enumerate(SYSTEMS[counter.system])})
     formula = parse_formula("always(margin > 0)")
-    judge = Judge(formula, Options())
+    judge = TrialJudge(formula, Options())
     campaign = Campaign(formula, space, bench, seed, math.inf)
     campaign.conduct([], BUDGET, Settings.model_fields["explore"].default, 0)
 
@@ -125,22 +125,22 @@ def interval_coverage(campaigns: int = 1000, probability: float = 0.03) -> float
     """How often the 95% interval holds a known probability, after a search that found many failures."""
     from analyses.binding.logs import Trace
     from analyses.simulation.campaign import Campaign
-    from analyses.simulation.record import failure_interval
+    from analyses.simulation.finding import failure_rate
     from analyses.simulation.settings import Parameter
     from analyses.simulation.space import Space
-    from analyses.simulation.trials import Judge, Trial
+    from analyses.simulation.trials import Trial, TrialJudge
     from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 
     def bench(scenarios: Sequence[dict[str, Any]], seconds: float) -> list[Trial]:
-        judge = Judge(formula, Options())
+        judge = TrialJudge(formula, Options())
         return [judge(scenario, Trace(np.zeros(1), {})) for scenario in scenarios]
 
     formula, space, covered = parse_formula(f"a >= {probability}"), Space({"a": Parameter(range=(0, 1))}), 0
     for seed in range(campaigns):
         campaign = Campaign(formula, space, bench, seed, math.inf)
         campaign.conduct([], search=16, explore=0, estimate=100)
-        low, high = failure_interval(campaign.runs)
+        low, high = failure_rate(campaign.runs).possible
         covered += low <= probability <= high
     return covered / campaigns
 
