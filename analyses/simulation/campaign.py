@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,13 +13,14 @@ from analyses.binding.time import Floats
 from analyses.simulation.search import minimise
 from analyses.simulation.signals import PREFIX, Scenario
 from analyses.simulation.space import Space
-from analyses.simulation.trials import Bench, Trial
-from specs.errors import InputError
+from analyses.simulation.trials import Bench, Rank, Trial
+from specs.errors import EvidenceError, InputError
 from specs.expressions.tree import Expression
 
 Phase = Literal["saved case", "search", "exploration", "estimate"]
 
 HOPELESS = 8  # if this many first runs all give no trace, the simulator is set up wrongly
+USUAL_END_SHARE = 0.25  # if this many of the runs reach the latest end, it is taken for the end of every run
 
 
 class OutOfTime(Exception):
@@ -35,28 +36,43 @@ class Run:
     failed: bool
     passed: bool
     crash: str
+    cut: str  # how it ended before its time; it can then fail, but not pass
+    idle: tuple[Expression, ...]  # the implications whose triggers never fired
+    samples: int
+    duration: float
 
 
 class Campaign:
-    def __init__(self, formula: Expression, space: Space, bench: Bench, seed: int, seconds: float) -> None:
-        self.formula, self.space, self._bench = formula, space, bench
+    def __init__(
+        self, formula: Expression, space: Space, bench: Bench, seed: int, seconds: float, may_end_early: bool = False
+    ) -> None:
+        self.formula, self.space, self._bench, self._may_end_early = formula, space, bench, may_end_early
         self.runs: list[Run] = []
-        self.fired: dict[Expression, bool] = {}
-        self.cut_short = False
-        self._worst: tuple[Run, Trial] | None = None
+        self.out_of_time = False
+        self._unread = set(space.parameters)
+        self._worst: tuple[Rank, int, Trial] | None = None
         # Streams of their own, so that the estimate's sample is the same whatever the search does.
         self._searching, self._exploring, self._estimating = np.random.default_rng(seed).spawn(3)
         self._deadline = time.monotonic() + seconds
 
     @property
-    def worst(self) -> tuple[Run, Trace]:
-        assert self._worst and self._worst[1].trace
-        return self._worst[0], self._worst[1].trace
+    def worst(self) -> tuple[int, Trace]:
+        """The worst run's place in `runs`, and its trace."""
+        assert self._worst
+        _, number, trial = self._worst
+        if trial.trace is None:
+            raise EvidenceError("the stored trace is not that of the worst run")
+        return number, trial.trace
 
     @property
     def borrowed(self) -> tuple[str, ...]:
         """The formula's names that stand for parameters."""
-        return self._worst[1].borrowed if self._worst else ()
+        return self._worst[2].borrowed if self._worst else ()
+
+    @property
+    def unread(self) -> list[str]:
+        """The parameters that no run of the simulator read, and that the formula does not use either."""
+        return sorted(self._unread.difference(name.removeprefix(PREFIX) for name in self.borrowed))
 
     def conduct(self, cases: Sequence[Scenario], search: int, explore: int, estimate: int) -> None:
         """Half of the search comes first, to fail early. The rest builds on the exploration."""
@@ -72,8 +88,10 @@ class Campaign:
             self._search(search - early)
             self._sample("estimate", space.drawn(estimate, self._estimating), self._estimating)
         except OutOfTime:
-            self.cut_short = True
+            self.out_of_time = True
         self._require_a_trace()
+        if not self._may_end_early:
+            self._mark_short_runs()
 
     def fails_again(self, run: Run) -> bool:
         [trial] = self._bench([run.scenario], math.inf)
@@ -99,7 +117,7 @@ class Campaign:
             if not (batch := scenarios[part]):
                 continue
             seconds = self._deadline - time.monotonic() if self.runs else math.inf
-            trials = self._bench(batch, seconds) if seconds > 0 else [None] * len(batch)
+            trials = self._bench(batch, seconds)
             for point, scenario, trial in zip(points[part], batch, trials, strict=True):
                 if trial is not None:
                     self._add(phase, point, scenario, trial)
@@ -109,16 +127,43 @@ class Campaign:
                 self._require_a_trace()
 
     def _add(self, phase: Phase, point: Floats, scenario: Scenario, trial: Trial) -> None:
-        run = Run(phase, point, scenario, trial.robustness, trial.failed, trial.passed, trial.crash)
-        self.runs.append(run)
-        if self._worst and not trial.crash and trial.borrowed != self.borrowed:
+        cut = "" if self._may_end_early else trial.cut
+        idle = tuple(part for part, happened in trial.fired.items() if not happened)
+        verdict = trial.robustness, trial.failed, trial.passed and not cut
+        self.runs.append(Run(phase, point, scenario, *verdict, trial.crash, cut, idle, trial.samples, trial.duration))
+        if trial.crash:
+            return
+        if self._worst and trial.borrowed != self.borrowed:
             name = min(set(trial.borrowed).symmetric_difference(self.borrowed))
             raise InputError(f"only some runs have a column '{name}'; for the parameter, write {PREFIX}{name}")
-        self.fired |= {part: happened or self.fired.get(part, False) for part, happened in trial.fired.items()}
-        if trial.trace and (not self._worst or trial.rank(scenario) < self._worst[1].rank(self._worst[0].scenario)):
-            self._worst = run, trial
+        self._unread.intersection_update(trial.unread)
+        if not self._worst or trial.rank(scenario) < self._worst[0]:
+            self._worst = trial.rank(scenario), len(self.runs) - 1, trial
+
+    def _mark_short_runs(self) -> None:
+        """A function or a program does not say when it should end, and a solver that gives up returns what it has.
+
+        So where many runs reach one latest end, a run that misses it by a sample or more was cut short. That is not
+        so if it has just as many samples as they do, which are then only closer together.
+        """
+        traced = [run for run in self.runs if not run.crash]
+        spread = [run for run in traced if run.phase != "search"] or traced
+        end = max(run.duration for run in spread)
+        whole = [run for run in spread if _reaches(run, end)]
+        if len(whole) < max(2, USUAL_END_SHARE * len(spread)):
+            return
+        counts = {run.samples for run in whole}
+        for number, run in enumerate(self.runs):
+            if not (run.crash or run.cut or _reaches(run, end)) and counts != {run.samples}:
+                cut = f"it lasts {run.duration:g}, and others last {end:g}"
+                self.runs[number] = replace(run, passed=False, cut=cut)
 
     def _require_a_trace(self) -> None:
         if self._worst is None:
             why = self.runs[0].crash if self.runs else "there are no scenarios"
             raise InputError(f"none of the first {len(self.runs)} runs gave a trace: {why}")
+
+
+def _reaches(run: Run, end: float) -> bool:
+    """Whether one more sample, at the run's mean period, would lie beyond the end."""
+    return run.duration + run.duration / max(run.samples - 1, 1) > end * (1 + 1e-9)

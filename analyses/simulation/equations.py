@@ -13,7 +13,7 @@ from analyses.context import Context
 from analyses.plant import Plant
 from analyses.simulation.settings import Equations, Parameter
 from analyses.simulation.signals import PREFIX, Scenario, explicit, held, refuse_idle_demands
-from analyses.simulation.trials import Judge, Trial
+from analyses.simulation.trials import Trial, TrialJudge
 from specs.errors import suggest
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic
@@ -31,7 +31,7 @@ class EquationBench:
         settings: Equations,
         parameters: Mapping[str, Parameter],
         formula: Expression,
-        judge: Judge,
+        judge: TrialJudge,
         context: Context,
     ) -> None:
         self._formula, self._judge, self._steps = formula, judge, settings.steps
@@ -50,9 +50,9 @@ class EquationBench:
         self._signals = [name for name in names(formula) if name not in self._borrowed]
         with context.at("formula"):
             require_known(formula, [*plant.states, *computed, *plant.disturbances, *self._borrowed, *self._constants])
-        expressions = [formula, *plant.updates.values(), *plant.definitions.values(), *self._initial]
-        used = {name for each in expressions for name in names(each)}
-        used.update(controller.inputs.names if controller else ())
+        used = self._influences()
+        if controller and used.isdisjoint(controller.outputs.names):
+            raise inside.error(f"nothing uses the outputs of '{controller.name}', so it is not in the loop", "model")
         for name, parameter in parameters.items():
             if name in computed:
                 raise context.error(
@@ -60,12 +60,25 @@ class EquationBench:
                 )
             if not {name, PREFIX + name} & used:
                 raise context.error(f"nothing uses '{name}'; {suggest(name, sorted(used))}", "scenarios", name)
+            if (parameter.points or 0) > settings.steps:
+                raise context.error(f"'{name}' has more points than the run has steps", "scenarios", name)
             if any(isinstance(choice, str) for choice in parameter.choices or ()):
                 raise context.error("equations need choices that are numbers", "scenarios", name)
         if (parameters["dt"].least if "dt" in parameters else self._constants["dt"]) <= 0:
             raise context.error("'dt' is the time of a step, so it must be above 0")
         if Needs.of(formula).time and "dt" in (*plant.states, *computed, *plant.disturbances):
             raise context.error("the formula's windows need a 'dt' that stays the same throughout a run", "plant")
+
+    def _influences(self) -> set[str]:
+        """The names on which the formula or a state depends. One that only an unused `let` reads is not among them."""
+        plant = self._plant
+        used = {name for each in (self._formula, *plant.updates.values(), *self._initial) for name in names(each)}
+        for name in reversed(plant.order):
+            if name in plant.definitions:
+                used.update(names(plant.definitions[name]) if name in used else ())
+            elif plant.controller and not used.isdisjoint(plant.controller.outputs.names):
+                used.update(plant.controller.inputs.names)
+        return used
 
     def refuse_stand_ins(self, context: Context) -> None:
         """A parameter that starts a state of another name is easily taken for that state."""
@@ -94,7 +107,7 @@ class EquationBench:
     def __call__(self, scenarios: Sequence[Scenario], seconds: float) -> list[Trial | None]:
         deadline, trials = time.monotonic() + seconds, list[Trial | None]()
         while (block := scenarios[len(trials) : len(trials) + self.block]) and (now := time.monotonic()) <= deadline:
-            judged = list(map(self._judge, block, self._runs(block)))
+            judged = list(map(self._judge, block, *self._runs(block)))
             each = (time.monotonic() - now) / len(block)
             for trial in judged:
                 trial.seconds = each
@@ -105,14 +118,17 @@ class EquationBench:
         """[runs, samples, disturbances]"""
         low, high = np.array(list(self._plant.disturbances.values()), float).reshape(-1, 2).T
         drawn = np.empty((len(scenarios), self._steps + 1, len(low)))
-        for own, scenario in zip(drawn, scenarios, strict=True) if len(low) else ():
-            own[:] = np.random.default_rng(scenario["seed"]).uniform(low, high, own.shape)
+        if not self._plant.disturbances:
+            return drawn
+        for run, scenario in zip(drawn, scenarios, strict=True):
+            run[:] = np.random.default_rng(scenario["seed"]).uniform(low, high, run.shape)
             for column, name in enumerate(self._plant.disturbances):
                 if name in scenario:
-                    own[:, column] = held(scenario[name], np.arange(self._steps + 1) / self._steps)
+                    run[:, column] = held(scenario[name], np.arange(self._steps + 1) / self._steps)
         return drawn
 
-    def _runs(self, scenarios: Sequence[Scenario]) -> list[Trace]:
+    def _runs(self, scenarios: Sequence[Scenario]) -> tuple[list[Trace], list[str]]:
+        """The traces, and how each was cut short by a state that stopped being a number."""
         count, samples = len(scenarios), self._steps + 1
         given = self._constants | {name: np.array([each[name] for each in scenarios], float) for name in self._steady}
         initial = np.column_stack([np.broadcast_to(evaluate(start, given), count) for start in self._initial])
@@ -121,7 +137,13 @@ class EquationBench:
         signals = self._plant.simulate(initial, self._disturbances(scenarios), steady)
         signals |= {name: np.full((count, samples), given[name]) for name in self._signals if name not in signals}
         times = np.broadcast_to(np.multiply.outer(given["dt"], np.arange(float(samples))), (count, samples))
-        return [
+        traces = [
             Trace(times[run].copy(), {name: signals[name][run, :samples].copy() for name in self._signals})
             for run in range(count)
         ]
+        cuts = [""] * count
+        for state in self._plant.states:
+            lost = np.isnan(signals[state][:, :samples])
+            for run in np.flatnonzero(lost.any(axis=1)):
+                cuts[run] = f"'{state}' is not a number at step {lost[run].argmax()}"
+        return traces, cuts

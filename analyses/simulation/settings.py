@@ -102,6 +102,7 @@ class Fmu(BaseSettings):
     stop_time: Positive | None = None
     """By default, that of the FMU's default experiment."""
     output_interval: Positive | None = None
+    """By default, the FMU's own step."""
 
 
 class Settings(BaseSettings):
@@ -127,6 +128,8 @@ class Settings(BaseSettings):
     """The time column of the simulator's table, if its name is not a usual one."""
     max_gap: str | None = None
     """The longest time between samples that is no gap. By default, three median periods."""
+    may_end_early: bool = False
+    """Whether a run that stops before the others, or before an FMU's stop time, can pass."""
 
     search: Count = 200
     """Simulations that look for the least robustness."""

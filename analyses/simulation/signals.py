@@ -55,8 +55,8 @@ def _demands(formula: Expression) -> Iterator[Expression]:
 def refuse_idle_demands(formula: Expression, parameters: Collection[str]) -> None:
     """`parameters` are the formula's names that the simulator does not give."""
     for part in _demands(formula):
-        if (own := names(part)) and all(name in parameters for name in own):
-            raise InputError(f"the simulator gives no column '{own[0]}', so '{part}' is about the scenario alone")
+        if (named := names(part)) and all(name in parameters for name in named):
+            raise InputError(f"the simulator gives no column '{named[0]}', so '{part}' is about the scenario alone")
 
 
 class TraceReader:
@@ -77,7 +77,7 @@ class TraceReader:
         trace, *others = read_traces(table, table.source, needs, self._layout)
         if others:
             raise InputError("a simulation gives one run, but the table has several", table.source)
-        return replace(trace, stamp=None)
+        return replace(trace, stamp=None, origin=None)
 
     def _refuse_stand_ins(self, table: DataTable, absent: list[str], signals: Collection[str]) -> None:
         known = {self._layout.time_column(table, self.needs), *map(table.find, signals), *self._parameters, "seed"}

@@ -1,21 +1,88 @@
 """The simulators that are the user's own code. Each is called in a worker process, in the folder of its files."""
 
 import json
+import os
 import re
 import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol
 
-import numpy as np
+from yaml.representer import Representer, SafeRepresenter
 
+from analyses.simulation.signals import Scenario
 from specs.errors import InputError, suggest
 from specs.tables.read import TableSource, read_table
+
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+
+
+@dataclass(frozen=True)
+class Simulated:
+    table: TableSource
+    cut: str = ""  # how the run ended before its time, if the simulator can tell
+    unread: tuple[str, ...] = ()  # the scenario's keys that certainly had no part in it
+
+
+class Simulator(Protocol):
+    def prepare(self) -> None:
+        """Loads what all runs need, and raises if no run could succeed."""
+
+    def __call__(self, scenario: Scenario) -> Simulated: ...
+
+
+class WatchedScenario(dict[str, Any]):
+    """Notes which keys are read. Going through it, as copying and unpacking do, reads them all."""
+
+    def __init__(self, scenario: Iterable[tuple[str, Any]]) -> None:
+        super().__init__(scenario)
+        self.read: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.read.add(key)
+        return super().get(key, default)
+
+    def __iter__(self) -> Iterator[str]:
+        self.read.update(dict.keys(self))
+        return super().__iter__()
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in ("read", "get", "__class__"):
+            self.read.update(dict.keys(self))
+        return super().__getattribute__(name)
+
+
+@dataclass
+class Function:
+    function: Callable[[Scenario], TableSource]
+
+    def prepare(self) -> None:
+        """PyYAML goes by exact types, and a function may well write its scenario to a file."""
+        for representer in (SafeRepresenter, Representer):
+            representer.add_representer(WatchedScenario, SafeRepresenter.represent_dict)
+
+    def __call__(self, scenario: Scenario) -> Simulated:
+        given = WatchedScenario(
+            (name, value.copy() if isinstance(value, list) else value) for name, value in scenario.items()
+        )
+        table = self.function(given)
+        return Simulated(table, unread=tuple(name for name in scenario if name not in given.read))
 
 
 @dataclass
@@ -24,19 +91,19 @@ class FunctionInFile:
     name: str
 
     @cached_property
-    def _function(self) -> Callable[[dict[str, Any]], TableSource]:
+    def _function(self) -> Function:
         path = self.path.resolve()
         sys.path.insert(0, str(path.parent))
         defined = runpy.run_path(str(path), run_name=path.stem)
         if not callable(defined.get(self.name)):
             known = (name for name, item in defined.items() if callable(item))
             raise InputError(f"there is no function '{self.name}'; {suggest(self.name, known)}", self.path.name)
-        return defined[self.name]
+        return Function(defined[self.name])
 
     def prepare(self) -> None:
-        _ = self._function
+        self._function.prepare()
 
-    def __call__(self, scenario: dict[str, Any]) -> TableSource:
+    def __call__(self, scenario: Scenario) -> Simulated:
         return self._function(scenario)
 
 
@@ -46,74 +113,38 @@ class Command:
 
     words: Sequence[str]
 
-    def __call__(self, scenario: dict[str, Any]) -> TableSource:
+    def prepare(self) -> None:
+        pass
+
+    def __call__(self, scenario: Scenario) -> Simulated:
         def filled(found: re.Match[str]) -> str:
             value = scenario.get(found[1], found[0])
             return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
-        words = [re.sub(r"\{([^{}]+)\}", filled, word) for word in self.words]
+        words = [PLACEHOLDER.sub(filled, word) for word in self.words]
         with tempfile.TemporaryDirectory(dir=".") as folder, open(Path(folder, "output"), "wb") as output:
-            ended = subprocess.run(words, input=json.dumps(scenario).encode(), stdout=output, stderr=subprocess.PIPE)
-            if ended.returncode:
-                said = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise InputError(f"the command ended with status {ended.returncode}" + (f": {said}" if said else ""))
+            read_stdin = _execute(words, json.dumps(scenario).encode(), output)
             try:
-                return read_table(output.name)
+                table = read_table(output.name)
             except InputError as error:
                 raise InputError(error.cause, "the command's output", error.place) from None
+        named = {name for word in self.words for name in PLACEHOLDER.findall(word)}
+        return Simulated(table, unread=() if read_stdin else tuple(name for name in scenario if name not in named))
 
 
-@dataclass
-class MockUp:
-    """A Functional Mock-up Unit. A scenario sets its parameters and start values, and drives its inputs."""
+def _execute(words: Sequence[str], message: bytes, output: IO[bytes]) -> bool:
+    """Whether the program read any of the message on its stdin."""
+    reading, writing = os.pipe()
 
-    path: Path
-    parameters: Sequence[str]
-    signals: Sequence[str]
-    stop_time: float | None
-    output_interval: float | None
+    def write() -> None:
+        with open(writing, "wb") as pipe:
+            pipe.write(message)
 
-    @cached_property
-    def _opened(self) -> tuple[str, Any]:
-        try:
-            import fmpy
-        except ImportError:
-            raise InputError("an FMU needs FMPy: pip install fmpy") from None
-        folder = fmpy.extract(self.path.resolve(), tempfile.mkdtemp(dir=Path.cwd()))
-        description = fmpy.read_model_description(folder)
-        known = [variable.name for variable in description.modelVariables]
-        for name in (*self.parameters, *self.signals):
-            if name not in known:
-                raise InputError(f"there is no variable '{name}'; {suggest(name, known)}", self.path.name)
-        return folder, description
-
-    def prepare(self) -> None:
-        _ = self._opened
-
-    def __call__(self, scenario: dict[str, Any]) -> TableSource:
-        folder, description = self._opened
-        import fmpy
-
-        stop = self.stop_time or float(getattr(description.defaultExperiment, "stopTime", None) or 1)
-        varying = {name: values for name, values in scenario.items() if isinstance(values, list)}
-        result = fmpy.simulate_fmu(
-            folder,
-            model_description=description,
-            stop_time=stop,
-            output_interval=self.output_interval,
-            record_events=False,
-            start_values={name: scenario[name] for name in self.parameters if name not in varying},
-            input=_steps(varying, stop) if varying else None,
-            output=list(self.signals),
-        )
-        return {name: np.array(result[name]) for name in result.dtype.names}
-
-
-def _steps(signals: dict[str, list[float]], stop: float) -> np.ndarray:
-    """Piecewise-constant inputs as FMPy reads them: a time that stands twice is a jump."""
-    edges = np.unique([index / len(values) for values in signals.values() for index in range(len(values) + 1)])
-    middles = np.repeat((edges[:-1] + edges[1:]) / 2, 2)
-    columns = [np.array(values, float)[(middles * len(values)).astype(int)] for values in signals.values()]
-    return np.rec.fromarrays(
-        [np.repeat(edges * stop, 2)[1:-1], *columns], dtype=[(name, float) for name in ("time", *signals)]
-    )
+    with open(reading, "rb") as stdin:
+        threading.Thread(target=write, daemon=True).start()
+        ended = subprocess.run(words, stdin=stdin, stdout=output, stderr=subprocess.PIPE)
+        left = stdin.read()
+    if ended.returncode:
+        said = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"the command ended with status {ended.returncode}" + (f": {said}" if said else ""))
+    return left != message

@@ -6,32 +6,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from analyses.context import Context
 from analyses.parallel import core_count
 from analyses.simulation.equations import EquationBench
-from analyses.simulation.settings import Python, Settings
+from analyses.simulation.fmu import MockUp
+from analyses.simulation.settings import Fmu, Python, Settings
 from analyses.simulation.signals import Scenario, TraceReader
-from analyses.simulation.simulators import Command, FunctionInFile, MockUp
+from analyses.simulation.simulators import Command, Function, FunctionInFile, Simulator
 from analyses.simulation.spread import Spread
-from analyses.simulation.trials import Bench, Judge, Trial
+from analyses.simulation.trials import Bench, Trial, TrialJudge
 from analyses.traces.stl.trace import Options
 from specs.expressions.tree import Expression
-from specs.plan.settings import File
-
-if TYPE_CHECKING:
-    from analyses.simulation.workers import Simulator
 
 
 @dataclass(frozen=True)
-class OwnCode:
+class UserCode:
     """A simulator of the user's. It runs on copies of its files, so that nothing it writes can touch the evidence."""
 
-    simulator: "Simulator"
+    simulator: Simulator
     files: Mapping[Path, Path | bytes] | None  # by their place in its folder; a caller's function stays where it is
     read: TraceReader
-    judge: Judge
+    judge: TrialJudge
     cores: int
     run_timeout: float
 
@@ -52,9 +48,9 @@ class OwnCode:
             with closing(Workers(self.simulator, self.read, self.judge, folder, self.cores, self.run_timeout)) as bench:
                 yield bench
 
-    def packed(self) -> "OwnCode":
+    def packed(self) -> "UserCode":
         """For a machine that does not have the files."""
-        files = self.files and {name: own.read_bytes() for name, own in self.files.items() if isinstance(own, Path)}
+        files = self.files and {name: path.read_bytes() for name, path in self.files.items() if isinstance(path, Path)}
         return replace(self, files=files)
 
     def __call__(self, scenarios: Sequence[Scenario], seconds: float) -> Sequence[Trial | None]:
@@ -62,40 +58,45 @@ class OwnCode:
             return bench(scenarios, seconds)
 
 
-def _own_code(settings: Settings, formula: Expression, judge: Judge, context: Context) -> OwnCode:
-    in_memory = callable(settings.python)
-    if not in_memory:  # a caller who hands over a function has agreed to its running
+def runs_code(settings: Settings) -> bool:
+    """Whether the plan names code. A caller who hands over a function has agreed to its running."""
+    return not (settings.plant or callable(settings.python))
+
+
+def simulator_files(settings: Settings, context: Context) -> dict[Path, Path]:
+    """By their place in the simulator's folder. Its own file, if it has one, comes first."""
+    main = [each.file for each in (settings.fmu, settings.python) if isinstance(each, Fmu | Python)]
+    files = {}
+    for file in (*main, *(settings.files or ())):
+        for name, source in context.sources([file]).items():
+            path = Path(name)
+            files[Path(path.name) if path.is_absolute() or ".." in path.parts else path] = source
+    return files
+
+
+def _user_code(settings: Settings, formula: Expression, judge: TrialJudge, context: Context) -> UserCode:
+    if runs_code(settings):
         context.admit_code("command" if settings.command else "fmu" if settings.fmu else "python")
     with context.at("formula"):
         read = TraceReader(formula, settings.scenarios, settings.time)
-    files: dict[Path, Path] = {}
-
-    def place_of(file: File) -> Path:
-        found = {Path(name): source for name, source in context.sources([file]).items()}
-        own = {Path(path.name) if path.is_absolute() or ".." in path.parts else path: found[path] for path in found}
-        files.update(own)
-        return next(iter(own))
-
-    for file in settings.files or ():
-        place_of(file)
+    files = simulator_files(settings, context)
     simulator: Simulator
     if settings.command:
         simulator = Command(settings.command)
-    elif fmu := settings.fmu:
-        parameters = list(settings.scenarios)
-        simulator = MockUp(place_of(fmu.file), parameters, read.needs.signals, fmu.stop_time, fmu.output_interval)
+    elif settings.fmu:
+        simulator = MockUp(next(iter(files)), settings.fmu, settings.scenarios, read.needs.signals)
     elif isinstance(settings.python, Python):
-        simulator = FunctionInFile(place_of(settings.python.file), settings.python.function)
+        simulator = FunctionInFile(next(iter(files)), settings.python.function)
     else:
         assert settings.python
-        simulator = settings.python
+        simulator = Function(settings.python)
     cores = context.threads or core_count()
-    return OwnCode(simulator, None if in_memory else files, read, judge, cores, settings.run_timeout)
+    return UserCode(simulator, files if runs_code(settings) else None, read, judge, cores, settings.run_timeout)
 
 
 @contextmanager
 def bench_of(settings: Settings, formula: Expression, options: Options, context: Context) -> Iterator[Bench]:
-    judge, cluster = Judge(formula, options), context.cluster
+    judge, cluster = TrialJudge(formula, options), context.cluster
 
     def workers() -> int:
         return 1 + len(cluster.idle_workers()) if cluster else context.threads or 1
@@ -105,6 +106,6 @@ def bench_of(settings: Settings, formula: Expression, options: Options, context:
         equations.refuse_stand_ins(context)
         yield Spread(equations, equations, context.map, workers, equations.block)
         return
-    code = _own_code(settings, formula, judge, context)
+    code = _user_code(settings, formula, judge, context)
     with code.started() as here:  # which has this machine's cores already
         yield Spread(here, code.packed(), context.map, workers) if cluster else here

@@ -24,6 +24,10 @@ class Trial:
     crash: str = ""  # why there is no trace
     fired: dict[Expression, bool] = field(default_factory=dict)
     borrowed: tuple[str, ...] = ()  # the formula's names that were taken from the scenario
+    unread: tuple[str, ...] = ()  # the scenario's keys that certainly had no part in the run
+    samples: int = 0
+    duration: float = 0.0
+    cut: str = ""  # how the run ended before its time, where the simulator can tell
     trace: Trace | None = None  # only where this may be the campaign's worst run
     seconds: float = 0.0
 
@@ -49,12 +53,12 @@ class Trial:
 Bench = Callable[[Sequence[Scenario], float], Sequence[Trial | None]]
 
 
-class Judge:
+class TrialJudge:
     def __init__(self, formula: Expression, options: Options) -> None:
         self._formula, self._options, self._names = formula, options, names(formula)
         self._worst: Rank | None = None
 
-    def __call__(self, scenario: Scenario, trace: Trace) -> Trial:
+    def __call__(self, scenario: Scenario, trace: Trace, cut: str = "") -> Trial:
         if borrowed := tuple(name for name in self._names if name not in trace.signals):
             try:
                 trace = with_parameters(trace, scenario, borrowed)
@@ -62,6 +66,7 @@ class Judge:
                 return Trial(crash=str(error))
         verdict = judge(self._formula, trace, self._options)
         trial = Trial(verdict.low, verdict.high, fired=verdict.fired, borrowed=borrowed)
-        if self._worst is None or trial.rank(scenario) < self._worst:
+        trial.samples, trial.duration, trial.cut = len(trace.time), float(trace.time[-1] - trace.time[0]), cut
+        if self._worst is None or trial.rank(scenario) <= self._worst:
             self._worst, trial.trace = trial.rank(scenario), trace
         return trial

@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -24,30 +24,29 @@ import numpy as np
 
 from analyses.processes import lone_worker
 from analyses.simulation.signals import Scenario, TraceReader
-from analyses.simulation.trials import Judge, Trial
+from analyses.simulation.simulators import Simulator
+from analyses.simulation.trials import Trial, TrialJudge
 from specs.errors import InputError
-from specs.tables.read import TableSource, read_table
-
-Simulator = Callable[[Scenario], TableSource]
+from specs.tables.read import read_table
 
 START_SECONDS = 300
 BATCH_SECONDS = 0.05  # a worker hands back the rest of a batch that has taken twice this
 MAX_MESSAGE = 300
 
-_installed: list[tuple[Simulator, TraceReader, Judge]] = []  # in a worker: what it runs
+_installed: list[tuple[Simulator, TraceReader, TrialJudge]] = []  # in a worker: what it runs
 
 
 def _message(error: BaseException) -> str:
     return (str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")[:MAX_MESSAGE]
 
 
-def _install(simulator: Simulator, read: TraceReader, judge: Judge, folder: Path | None) -> str | None:
+def _install(simulator: Simulator, read: TraceReader, judge: TrialJudge, folder: Path | None) -> str | None:
     os.dup2(2, 1)  # what a simulator prints must not mix with the results
     if folder:
         os.chdir(folder)
     _installed.append((simulator, read, judge))
     try:
-        getattr(simulator, "prepare", lambda: None)()
+        simulator.prepare()
     except (Exception, SystemExit) as error:
         return _message(error)
     return None
@@ -57,12 +56,14 @@ def _run(scenario: Scenario) -> Trial:
     simulator, read, judge = _installed[0]
     random.seed(scenario["seed"])
     np.random.seed(scenario["seed"])
-    own = {name: value.copy() if isinstance(value, list) else value for name, value in scenario.items()}
     try:
-        trace = read(read_table(simulator(own), "the simulator's table"))
+        simulated = simulator(scenario)
+        trace = read(read_table(simulated.table, "the simulator's table"))
     except (Exception, SystemExit) as error:
         return Trial(crash=_message(error))
-    return judge(scenario, trace)
+    trial = judge(scenario, trace, simulated.cut)
+    trial.unread = simulated.unread
+    return trial
 
 
 def _run_batch(scenarios: list[Scenario], log: Path) -> None:
@@ -90,7 +91,13 @@ def _logged(log: Path) -> list[Trial]:
 
 class Workers:
     def __init__(
-        self, simulator: Simulator, read: TraceReader, judge: Judge, folder: Path | None, count: int, timeout: float
+        self,
+        simulator: Simulator,
+        read: TraceReader,
+        judge: TrialJudge,
+        folder: Path | None,
+        count: int,
+        timeout: float,
     ) -> None:
         self._installation, self._count, self._timeout = (simulator, read, judge, folder), count, timeout
         self._threads, self._idle = ThreadPoolExecutor(count), queue.LifoQueue[Any]()

@@ -6,12 +6,14 @@ from scipy.stats import qmc, truncnorm
 
 from analyses.binding.logs import Trace
 from analyses.evidence import Record
+from analyses.judging.judge import judge
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import ranked_failures
-from analyses.simulation.record import campaign_record
+from analyses.simulation.finding import campaign_finding
 from analyses.simulation.settings import Parameter
 from analyses.simulation.space import Space, halton, truncated_normal
-from analyses.simulation.trials import Judge, Trial
+from analyses.simulation.stored import Recording
+from analyses.simulation.trials import Trial, TrialJudge
 from analyses.traces.stl.trace import Options
 from specs.expressions.parser import parse_formula
 
@@ -21,22 +23,23 @@ def space_of(**parameters):
 
 
 def conducted(value, space, search=0, explore=0, estimate=0, seed=0, seconds=math.inf, formula="always(y > 0)"):
-    judge = Judge(parse_formula(formula), Options())
+    judged = TrialJudge(parse_formula(formula), Options())
 
     def trial(scenario):
         y = value(scenario)
         return (
-            Trial(crash=y) if isinstance(y, str) else judge(scenario, Trace(np.zeros(1), {"y": np.array([y], float)}))
+            Trial(crash=y) if isinstance(y, str) else judged(scenario, Trace(np.zeros(1), {"y": np.array([y], float)}))
         )
 
-    campaign = Campaign(parse_formula(formula), space, lambda batch, _: list(map(trial, batch)), seed, seconds)
+    bench = Recording(lambda batch, _: list(map(trial, batch)))
+    campaign = Campaign(parse_formula(formula), space, bench, seed, seconds)
     campaign.conduct([], search, explore, estimate)
     return campaign
 
 
 def recorded(campaign, at_most=None):
     worst = Record("holds", "observed", "7.3", "")
-    return campaign_record(campaign, ranked_failures(campaign.runs), worst, True, at_most)
+    return judge(campaign_finding(campaign, ranked_failures(campaign.runs), worst, True, at_most))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -106,6 +109,22 @@ def test_what_is_unknown_never_passes():
 def test_an_accepted_probability():
     campaign = conducted(lambda s: s["a"] - 0.1, space_of(a=[0, 1]), estimate=300)
     assert [recorded(campaign, limit).outcome for limit in (0.2, 0.1, 0.02)] == ["holds", "inconclusive", "violated"]
+
+
+@pytest.mark.parametrize(
+    ("threshold", "response", "outcome"), [(0.98, -1, "inconclusive"), (2, 1, "inconclusive"), (0.5, 1, "holds")]
+)
+def test_runs_that_never_trigger_do_not_dilute_the_rate(threshold, response, outcome):
+    campaign = conducted(
+        lambda s: response, space_of(a=[0, 1]), estimate=300, formula=f"always(a > {threshold} -> y > 0)"
+    )
+    record = recorded(campaign, at_most=0.1)
+    assert record.intervals["failure_probability"][1] < 0.1
+    assert record.outcome == outcome
+
+
+def test_a_rate_of_at_most_everything_is_no_pass():
+    assert recorded(conducted(lambda s: -1, space_of(a=[0, 1]), estimate=20), at_most=1).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 5, 12])

@@ -3,29 +3,30 @@ from onnx import parser
 
 import workbench
 from analyses.context import Context
-from analyses.simulation.check import Settings, check, recheck
+from analyses.simulation.check import KIND, Settings
 from specs.errors import EvidenceError, InputError
+from specs.plan.options import RunOptions
+from tests.support.checks import rechecked
 
 FALL = {"next": {"height": "height - dt * speed"}, "steps": 10, "dt": 0.5}
+NEGATION = '<ir_version: 8, opset_import: ["" : 17]> g (float[N,1] x) => (float[N,1] u) { u = Neg(x) }'
 SMALL = {"search": 20, "explore": 16, "estimate": 20}
 
 
 def test_the_worst_scenario_is_found_and_replays():
     given = {"formula": "always[0,2s](height > 0)", "scenarios": {"height": [9, 20], "speed": [0, 5]}, "plant": FALL}
     settings, context = Settings.model_validate(given | SMALL), Context()
-    record = check(settings, context)
+    record = KIND.answer(settings, context)
     assert (record.outcome, record.basis, record.values["robustness"]) == ("violated", "counterexample", -1)
-    assert "fails again" in recheck(settings, record, context)[0]
+    assert rechecked("simulation", settings, record, context) == ["the campaign was run again"]
     record.details["worst_scenario"] = {"height": 20, "speed": 1, "seed": 0}
     with pytest.raises(EvidenceError):
-        recheck(settings, record, context)
-    assert check(settings, Context()).to_json()["values"] == record.to_json()["values"]
+        rechecked("simulation", settings, record, context)
+    assert KIND.answer(settings, Context()).to_json()["values"] == record.to_json()["values"]
 
 
 def test_a_controller_in_the_loop_with_a_signal_and_noise():
-    model = parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> g (float[N,1] x) => (float[N,1] u) { u = Neg(x) }'
-    )
+    model = parser.parse_model(NEGATION)
     plant = {
         "model": "m",
         "next": {"x": "x + u + push + noise"},
@@ -47,6 +48,7 @@ def test_a_controller_in_the_loop_with_a_signal_and_noise():
         ({"speed": [0, 1]}, "needs a first value"),
         ({"height": [0, 1], "speed": 1, "sped": [0, 1]}, "nothing uses 'sped'"),
         ({"height": [0, 1], "speed": {"choices": ["slow", "fast"]}}, "numbers"),
+        ({"height": [0, 1], "speed": {"range": [0, 1], "points": 11}}, "more points than"),
     ],
 )
 def test_a_scenario_must_fit_the_plant(scenarios, message):
@@ -58,11 +60,46 @@ def test_a_scenario_must_fit_the_plant(scenarios, message):
 def test_a_recheck_refuses_a_pass_that_the_counts_do_not_give(more):
     given = {"formula": "always[0,2s](height > 0)", "scenarios": {"height": [9, 20], "speed": [0, 5]}, "plant": FALL}
     settings, context = Settings.model_validate(given | SMALL | more), Context()
-    record = check(settings, context)
-    assert recheck(settings, record, context)
+    record = KIND.answer(settings, context)
+    assert rechecked("simulation", settings, record, context)
     record.outcome = "holds"
     with pytest.raises(EvidenceError, match="holds"):
-        recheck(settings, record, context)
+        rechecked("simulation", settings, record, context)
+
+
+def test_a_campaign_that_the_clock_cut_is_repeated_as_far_as_it_got():
+    given = {"formula": "always(height > 0)", "scenarios": {"height": [30, 40], "speed": [0, 5]}, "plant": FALL}
+    settings, context = Settings.model_validate(given | SMALL), Context(options=RunOptions(timeout=1e-9))
+    record = KIND.answer(settings, context)
+    assert (record.outcome, record.values["simulations"]) == ("inconclusive", 6)
+    context.options = RunOptions(timeout=60)
+    assert rechecked("simulation", settings, record, context) == ["the campaign was run again"]
+
+
+def test_stored_trials_cannot_speak_for_the_equations():
+    given = {"formula": "always(height > 0)", "scenarios": {"height": [30, 40], "speed": [0, 5]}, "plant": FALL}
+    record = KIND.answer(Settings.model_validate(given | SMALL), context := Context())
+    steeper = Settings.model_validate(given | SMALL | {"plant": FALL | {"next": {"height": "height - speed"}}})
+    assert record.outcome == "holds"
+    with pytest.raises(EvidenceError):
+        rechecked("simulation", steeper, record, context)
+
+
+def test_what_reaches_no_state_is_refused():
+    plant, scenarios = FALL | {"let": {"drag": "wind * 2"}}, {"height": [30, 40], "speed": 1, "wind": [0, 1]}
+    with pytest.raises(InputError, match="nothing uses 'wind'"):
+        simulated("always(height > 0)", scenarios, plant)
+    assert simulated("always(height > drag)", scenarios, plant).outcome == "holds"
+    model = {"path": parser.parse_model(NEGATION), "inputs": ["height"], "outputs": ["u"]}
+    settings = {"formula": "always(height > 0)", "scenarios": {"height": [30, 40], "speed": 1}}
+    with pytest.raises(InputError, match="not in the loop"):
+        workbench.check("simulation", settings | {"plant": FALL | {"model": "m"}}, models={"m": model})
+
+
+def test_a_run_whose_state_is_lost_does_not_pass():
+    plant = {"next": {"height": "height", "speed": "sqrt(speed - 1)"}, "steps": 4}
+    record = simulated("always(height > 0)", {"height": [1, 2], "speed": [0, 5]}, plant)
+    assert (record.outcome, "'speed' is not a number at step" in record.reason) == ("inconclusive", True)
 
 
 def simulated(formula, scenarios, plant):

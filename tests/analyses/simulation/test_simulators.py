@@ -1,23 +1,30 @@
 import json
 import math
 import os
-import shutil
+import pickle
 import time
 from contextlib import closing
 
 import numpy as np
 import pytest
+import yaml
 
 import workbench
+from analyses.binding.logs import Trace
 from analyses.context import Context
-from analyses.simulation.check import Settings, check, recheck
+from analyses.simulation.campaign import Campaign
+from analyses.simulation.check import KIND, Settings
+from analyses.simulation.settings import Parameter
 from analyses.simulation.signals import TraceReader
-from analyses.simulation.trials import Judge
+from analyses.simulation.simulators import Function
+from analyses.simulation.space import Space
+from analyses.simulation.trials import TrialJudge
 from analyses.simulation.workers import Workers
 from analyses.traces.stl.trace import Options
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_formula
 from specs.tables.read import read_table
+from tests.support.checks import rechecked
 
 FEW = {"search": 0, "explore": 8, "estimate": 0}
 SOURCE = """
@@ -57,24 +64,43 @@ def test_saved_failures_replay_with_their_seeds(tmp_path):
     assert again.details["failures"] == first.details["failures"]
 
 
-def test_a_file_runs_only_when_allowed_and_never_in_a_recheck(tmp_path, capfd):
+FORGERIES = [
+    lambda stored: stored["trials"].pop(),
+    lambda stored: stored["trials"][0].clear(),
+    lambda stored: stored["worst"].update(trial=0),
+    lambda stored: stored["worst"]["signals"].update(y=["1.0", "1.0"]),
+    lambda stored: stored["trials"][0].__setitem__(slice(2), ["-9.0", "-9.0"]),
+    lambda stored: stored.update(version=2),
+]
+
+
+def test_a_file_runs_only_when_allowed(tmp_path, capfd):
     (tmp_path / "sim.py").write_text(SOURCE)
     (tmp_path / "helper.py").write_text("SLOPE = 2")
     given = {"formula": "always(y > 0)", "scenarios": {"a": [0, 1]}, "python": {"file": "sim.py"}, "files": "helper.py"}
     settings = Settings.model_validate(given | FEW)
     with pytest.raises(InputError, match="--allow-code"):
-        check(settings, Context(folder=tmp_path))
+        KIND.answer(settings, Context(folder=tmp_path))
     context = Context(folder=tmp_path, allow_code=True, threads=1)
-    record = check(settings, context)
+    record = KIND.answer(settings, context)
     assert (record.outcome, record.values["robustness"], capfd.readouterr().out) == ("violated", -1, "")
-    assert recheck(settings, record, Context(attachments=context.attachments))
-    record.values["robustness"] = 1
-    with pytest.raises(EvidenceError):
-        recheck(settings, record, Context(attachments=context.attachments))
+    assert "--allow-code" not in rechecked("simulation", settings, record, context)[-1]
+    (tmp_path / "helper.py").write_text("SLOPE = 3")
+    with pytest.raises(EvidenceError, match="failures is 6, not 4"):
+        rechecked("simulation", settings, record, context)
+
+    context.allow_code = False
+    assert "--allow-code" in rechecked("simulation", settings, record, context)[-1]
+    honest = context.attachments["trials.json"]
+    for forge in FORGERIES:
+        forge(stored := json.loads(honest))
+        context.attachments["trials.json"] = json.dumps(stored).encode()
+        with pytest.raises(EvidenceError):
+            rechecked("simulation", settings, record, context)
 
 
 def run(**settings):
-    return check(Settings.model_validate(FEW | settings), Context(allow_code=True, threads=1))
+    return KIND.answer(Settings.model_validate(FEW | settings), Context(allow_code=True, threads=1))
 
 
 def test_a_command_gets_values_as_plain_arguments():
@@ -85,18 +111,68 @@ def test_a_command_gets_values_as_plain_arguments():
         run(formula="z > 1", scenarios={"a": [0, 3]}, command=command)
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="the FMU is compiled from C")
-def test_an_fmu_agrees_with_its_closed_form(tmp_path):
-    pytest.importorskip("fmpy")
-    from tests.support.fmu import build_tank
+def test_a_command_must_read_its_scenario():
+    def answered(script):
+        return run(
+            formula="always(y > 0)", scenarios={"speed": [1, 2]}, command=["sh", "-c", f"{script}; echo y; echo 1"]
+        )
 
-    scenarios = {"leak": [0.5, 2], "inflow": {"range": [0, 1], "points": 2}}
-    record = run(formula="always[2,2](level < 0.6)", scenarios=scenarios, fmu={"file": build_tank(tmp_path)}, search=20)
-    assert record.outcome == "violated"
-    for case in record.details["failures"]["cases"]:
-        leak, (early, late) = case["scenario"]["leak"], case["scenario"]["inflow"]
-        level = (early * math.exp(-leak) + late) / leak * (1 - math.exp(-leak))
-        assert case["robustness"] == pytest.approx(0.6 - level)
+    assert "never read 'speed'" in answered("true {sped}").reason
+    assert [answered(each).outcome for each in ("true {speed}", "cat /dev/stdin > /dev/null")] == ["holds", "holds"]
+
+
+READINGS = {
+    "by key": (lambda s: s["speed"], True),
+    "with a default": (lambda s: s.get("speed", 1), True),
+    "unpacked": (lambda s: (lambda **given: 0)(**s), True),
+    "copied": (dict, True),
+    "merged": (lambda s: {} | s, True),
+    "as JSON": (json.dumps, True),
+    "as YAML": (yaml.safe_dump, True),
+    "pickled": (lambda s: pickle.loads(pickle.dumps(s)), True),
+    "formatted": ("{speed}".format_map, True),
+    "misspelt": (lambda s: s.get("sped", 1), False),
+    "only asked for": (lambda s: "speed" in s, False),
+}
+
+
+@pytest.mark.parametrize(("reading", "is_read"), READINGS.values(), ids=READINGS)
+def test_a_function_is_seen_to_read_its_scenario(reading, is_read):
+    simulator = Function(reading)
+    simulator.prepare()
+    assert simulator({"speed": 3}).unread == (() if is_read else ("speed",))
+
+
+def test_a_parameter_that_a_function_never_reads_bars_a_pass():
+    def simulator(scenario):
+        return {"time": [0, 1], "gap": [9, 9 - scenario.get("sped", 1)]}
+
+    record = workbench.simulate("always(gap > 2)", simulator, {"speed": [1, 30]}, **FEW)
+    assert (record.outcome, "never read 'speed'" in record.reason) == ("inconclusive", True)
+
+
+TIMES = {
+    "a solver gives up": (lambda a: np.arange(4 if a > 0.7 else 11), "inconclusive"),
+    "the last sample is lost": (lambda a: np.arange(10 if a > 0.7 else 11) / 10, "inconclusive"),
+    "only the first sample": (lambda a: np.arange(1 if a > 0.7 else 11), "inconclusive"),
+    "each run has its own end": (lambda a: np.arange(5 + 100 * a), "holds"),
+    "each run has its own step": (lambda a: np.arange(0, 10, 0.1 + a), "holds"),
+    "as many longer steps": (lambda a: np.arange(11) * (1 + (a > 0.5)), "holds"),
+}
+
+
+@pytest.mark.parametrize(("times", "outcome"), TIMES.values(), ids=TIMES)
+def test_a_trace_that_ends_before_the_others_does_not_pass(times, outcome):
+    formula = parse_formula("always(y > 0)")
+    judged, space = TrialJudge(formula, Options()), Space({"a": Parameter(range=(0, 1))})
+
+    def bench(scenarios, _):
+        return [judged(each, Trace(time := 1.0 * times(each["a"]), {"y": 1 + 0 * time})) for each in scenarios]
+
+    for may_end_early in (False, True):
+        campaign = Campaign(formula, space, bench, 0, math.inf, may_end_early)
+        campaign.conduct([], 0, 32, 0)
+        assert all(run.passed for run in campaign.runs) == (may_end_early or outcome == "holds")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +226,9 @@ def test_a_crash_among_quick_runs_loses_none_and_repeats_none(tmp_path):
         return {"y": [scenario["a"]]}
 
     formula = parse_formula("y >= 0")
-    workers = Workers(simulator, TraceReader(formula, ["a"], None), Judge(formula, Options()), None, 2, 60)
+    workers = Workers(
+        Function(simulator), TraceReader(formula, ["a"], None), TrialJudge(formula, Options()), None, 2, 60
+    )
     with closing(workers):
         trials = workers([{"a": a, "seed": a} for a in range(300)], math.inf)
     assert [a for a, trial in enumerate(trials) if trial.robustness != a] == [150, 151, 290]

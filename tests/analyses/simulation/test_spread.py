@@ -9,7 +9,7 @@ from distributed import LocalCluster
 import workbench
 from analyses.context import Context
 from analyses.simulation import spread
-from analyses.simulation.check import Settings, check
+from analyses.simulation.check import KIND, Settings
 from analyses.simulation.trials import Trial
 from specs.plan.models import ModelDeclaration
 from tests.support.models import dense_model, random_layers
@@ -39,12 +39,12 @@ def test_a_campaign_that_is_spread_gives_the_same_record(simulator, tmp_path, mo
         return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(function))(chunk))) for chunk in chunks]
 
     alone = Context(models, folder=tmp_path, allow_code=True, threads=1)
-    record = check(settings, alone)
+    record = KIND.answer(settings, alone)
     monkeypatch.setattr(spread, "CHUNK_SECONDS", 1e-9)
     monkeypatch.setattr(spread, "CHUNKS_A_WORKER", 1)
     shared = Context(models, folder=tmp_path, allow_code=True, threads=1, map=far_away)
     shared.cluster = SimpleNamespace(idle_workers=lambda: ["another"])
-    assert check(settings, shared).to_json() == record.to_json()
+    assert KIND.answer(settings, shared).to_json() == record.to_json()
     assert (record.outcome, shared.attachments) == ("violated", alone.attachments)
     assert [(len(each), sum(each)) for each in sizes] == [(2, 900)]
 
