@@ -67,7 +67,7 @@ def test_saved_failures_replay_with_their_seeds(tmp_path):
 FORGERIES = [
     lambda stored: stored["trials"].pop(),
     lambda stored: stored["trials"][0].clear(),
-    lambda stored: stored["worst"].update(trial=0),
+    lambda stored: stored["worst"].update(trial=stored["worst"]["trial"] + 1),
     lambda stored: stored["worst"]["signals"].update(y=["1.0", "1.0"]),
     lambda stored: stored["trials"][0].__setitem__(slice(2), ["-9.0", "-9.0"]),
     lambda stored: stored.update(version=2),
