@@ -88,6 +88,16 @@ class Plant(Generic[Controller]):
     def states(self) -> list[str]:
         return list(self.updates)
 
+    def steered(self, steps: int | None) -> set[str]:
+        """The states whose equations lead back to the controller within so many steps, or at all."""
+        reached = set(self.controller.outputs.names if self.controller else ())
+        for _ in range(min(steps or len(self.updates), len(self.updates))):
+            for name in self.order:
+                if name != CONTROLLER and not reached.isdisjoint(names(self.definitions[name])):
+                    reached.add(name)
+            reached |= {state for state, update in self.updates.items() if not reached.isdisjoint(names(update))}
+        return reached & self.updates.keys()
+
     def advance(
         self,
         values: dict[str, Value],

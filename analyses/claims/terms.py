@@ -8,7 +8,9 @@ from specs.formula import CONSTANT, Formula, Linear, any_of, compare, weighted_s
 
 HUGE = Fraction(10) ** 30  # a proof that a value stays below it shows only that the value is defined and finite
 
-Box = Sequence[tuple[Fraction, Fraction]]  # the lowest and the highest value of each variable
+Range = tuple[Fraction, Fraction]  # the lowest and the highest value
+Box = Sequence[Range]
+ANY_VALUE: Range = (-(HUGE**2), HUGE**2)  # for a variable that is free, since a region must be bounded
 
 
 def constant(value: Fraction | float) -> Linear:

@@ -20,6 +20,8 @@ from specs.errors import EvidenceError
 FILE_NAME = "proofs.zip"
 INDEX = "answers.json"
 MAX_BYTES = 2**30  # unpacked
+# Without a certificate, these stood for bounds that a recheck now computes for itself.
+_BY_BOUNDS_IN_VERSION_1 = ("ranges", "transitions")
 
 Rational = Annotated[str, Field(pattern=r"^-?\d{1,1000}(/[1-9]\d{0,1000})?$")]
 
@@ -73,6 +75,9 @@ def unpack(content: bytes) -> Archive:
     index, members = _unzipped(content)
     answers = {key: _answer(entry, members) for key, entry in index.answers.items()}
     if index.version == 1:
+        for name in _BY_BOUNDS_IN_VERSION_1:
+            if name in answers and answers[name].certificate is None:
+                del answers[name]
         return Archive({}, answers, index.notes)
     by_name = {entry.name: answers[digest] for digest, entry in index.answers.items() if entry.name}
     return Archive(answers, by_name, index.notes)

@@ -1,12 +1,14 @@
 """Points of a model's domain, in words and tables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
 from analyses.binding.quantities import Quantities
 from analyses.claims.subject import Subject, Values
 from analyses.evidence import Cell, Counterexample, Table, Units
 from analyses.judging.finding import Finding
+
+MOST_NAMED = 6  # values in one sentence
 
 
 def with_unit(value: Fraction | float, unit: str = "") -> str:
@@ -17,6 +19,13 @@ def label(quantities: Quantities, index: int) -> str:
     """For an axis of a plot."""
     name, unit = quantities.names[index], quantities.units[index]
     return f"{name} ({unit})" if unit else name
+
+
+def named_point(inputs: Quantities, point: Values, first: Sequence[int] = ()) -> str:
+    """For a reason. Where there are too many inputs to name, those at `first` are preferred."""
+    shown = sorted(list(dict.fromkeys([*first, *range(len(inputs))]))[:MOST_NAMED])
+    text = ", ".join(f"{inputs.names[index]} = {with_unit(point[index], inputs.units[index])}" for index in shown)
+    return text if len(shown) == len(inputs) else f"{text} (the counterexample has all {len(inputs):,} inputs)"
 
 
 def points_table(subject: Subject, title: str, points: Mapping[str, Values], fixed: Collection[int] = ()) -> Table:

@@ -87,17 +87,19 @@ def _confirmation(answer: Answer, is_example: bool) -> str:
     return ""
 
 
-def start_finding(context: Context, prover: Prover, *subjects: Subject, proofs: Sequence[Answer] = ()) -> Finding:
+def start_finding(
+    context: Context, prover: Prover, *subjects: Subject, proofs: Sequence[Answer] | None = None
+) -> Finding:
     """A finding without grounds. It states what the models, and the `proofs` that it will rest on, assume."""
     clause = ABSTRACT_INTERPRETATION if prover.method == "bounds" else SOLVING
     arithmetic, element_type = prover.options.arithmetic, np.dtype(subjects[0].element_type).name
-    finding = Finding(clause, _methods(proofs), seed=prover.options.seed)
+    finding = Finding(clause, _methods(proofs or ()), seed=prover.options.seed)
     finding.details = {"arithmetic": arithmetic, "element_type": element_type}
     answers = prover.ledger.answers.values()
     finding.details["subproblems"] = context.recall("subproblems", lambda: sum(each.subproblems for each in answers))
     if gaps := [subject.runtime_gap for subject in subjects if subject.runtime_gap is not None]:
         finding.details["runtime_gap"] = context.recall("runtime gap", lambda: max(gaps))
-    if proofs:
+    if proofs is not None:
         finding.assumptions = [arithmetic_assumption(arithmetic, element_type), TRUSTED]
         finding.assumptions += dict.fromkeys(each for proof in proofs for each in proof.assumptions)
     finding.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
@@ -121,7 +123,7 @@ def proof_finding(
         argument=argument, ledger=prover.ledger, premises=premises, holds=holds, violated=violated, unsettled=unsettled
     )
     status = "vacuous" if proof.vacuity else standing.status
-    finding = start_finding(context, prover, *subjects, proofs=standing.answers if status == "holds" else ())
+    finding = start_finding(context, prover, *subjects, proofs=standing.answers if status == "holds" else None)
     finding.grounds, finding.method, finding.details["status"] = [proof], _methods(standing.answers), status
     return finding
 

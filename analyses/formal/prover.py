@@ -34,6 +34,7 @@ FEWEST_CHUNKS = 16
 CHUNKS_FOR_A_WORKER = 4
 CHECKS_AT_ONCE = 1024  # each holds its claim until then
 ENGINE_ALONE = "engine"  # a method: no exact solver takes over where the bounds get no tighter
+SAMPLING = "sampling"
 NOTHING_TO_SEARCH = "exact reasoning on the inputs"
 CHECK_UNFINISHED = "the check of its certificate did not finish"
 
@@ -136,11 +137,11 @@ class Prover:
         known = self.ledger.answer(claim)
         return known if known.is_final else self._settle(claim, search)
 
-    def find_example(self, denial: Claim, suspects: Iterable[Floats] = ()) -> Answer:
+    def find_example(self, denial: Claim, suspects: Iterable[Floats] = (), method: str = "auto") -> Answer:
         """Look for an input that meets a premise, as a violation of its denial. This search has its own time."""
         self.grant(EXAMPLE_SECONDS)
         self.examples.add(denial.digest)
-        return self.prove(denial, suspects=suspects, method="auto")
+        return self.prove(denial, suspects=suspects, method=method)
 
     def _settle(self, claim: Claim, search: Mapping[str, Any]) -> Answer:
         answer = self.explore(claim, certify=self.options.certify, **search)
@@ -176,7 +177,7 @@ class Prover:
         if not claim.query.regions:
             decision = _without_regions(claim.network)
         elif any(map(confirm, suspects)):
-            decision = Decision("violated", "sampling")
+            decision = Decision("violated", SAMPLING)
         elif not granted:
             decision = Decision("timeout")
         else:

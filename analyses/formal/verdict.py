@@ -45,16 +45,21 @@ def arithmetic_assumption(arithmetic: str, kind: str) -> str:
     )
 
 
+def share_text(proved: float) -> str:
+    """The proved share of a result that is open or false, rounded down. That is never all of it."""
+    return f"{min(int(proved * 1000), 999) / 10:g}%"
+
+
 def _reason(decision: Decision, options: Options, kind: str) -> str:
     covered = "over the reals" + (f" and in {kind}" if options.arithmetic == "model" else " only")
-    share = f"{int(decision.proved_share * 1000) / 10:g}% of the region proved and no counterexample found"
+    share = f"{share_text(decision.proved_share)} of the region proved and no counterexample found"
     limit = "time limit" if options.budget is None else "time limit or the budget of subproblems"
     note = decision.note if isinstance(decision, Explained) else ""
     return {
         "holds": f"No input in the region violates the property, {covered}.",
         "violated": "An input in the region violates the property, and onnxruntime confirms it.",
         "vacuous": "The property is vacuous: its input region is empty, so nothing was checked.",
-        "timeout": f"The {limit} ran out with {share}.",
+        "timeout": f"The {limit} ran out with {share}. Raise --timeout, or split the region.",
         "rounding": (
             f"The property holds over the reals, but {kind} rounding could break it; "
             "use --arithmetic real to accept the real-valued proof."

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from analyses.claims.premises import NEVER
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.decision import Options
@@ -215,7 +216,8 @@ def yaml_question(models: Models, path: FilePath, arithmetic: str | None, *, pre
         raise spec.places.error("this command takes a spec with one `property` or one `range`")
     context = spec.context(check, {"arithmetic": arithmetic} if arithmetic else {}, {})
     stated = kind_module(check.kind).requirement(check.settings, context)
-    claim, subject = stated.claim(premise_only=premise_only, with_outputs=True), stated.subject
+    claim = (replace(stated, then=NEVER) if premise_only else stated).claim(with_outputs=True)
+    subject = stated.subject
     if not claim.query.regions:
         raise spec.places.error("the input region is empty, so the property is vacuous")
     hashes = subject.onnx.hashes | spec.hashes

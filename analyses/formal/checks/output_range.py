@@ -6,12 +6,13 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from analyses.binding.quantities import chosen
+from analyses.claims.property import Property
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.evidence import Record
-from analyses.formal.checks.kind import FormalSettings, entry_points
-from analyses.formal.checks.property import Property, decide, premise
-from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.subject import Subject
+from analyses.formal.checks.property import decide, premise
+from analyses.formal.kind import FormalSettings, with_prover
+from analyses.formal.prover import Prover
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from specs.expressions.tree import Expression, Name, Number, Operation
 from specs.plan.models import Range
@@ -48,11 +49,8 @@ def requirement(settings: Settings, context: Context) -> Property:
     return Property(subject, context, premise(settings.given, context), then)
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     return decide(requirement(settings, context), prover)
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

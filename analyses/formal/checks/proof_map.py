@@ -1,16 +1,23 @@
 """Where in the domain a claim is proved, for a requirement that fails or runs out of time."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.evidence import Cell, Plot, Record, Series
-from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.graph import rows_network
-from analyses.formal.checks.subject import Box, Subject, float_box, label
+from analyses.claims.argument import Claim, Witness
+from analyses.claims.builder import rows_network
+from analyses.claims.subject import Subject, float_box
+from analyses.claims.terms import Box
+from analyses.context import Context
+from analyses.evidence import Cell, Plot, Series
+from analyses.formal.display import label
+from analyses.formal.verdict import share_text
+from analyses.judging.finding import Finding
+from analyses.judging.proof import Proof
 from encoders.network import Floats, Network
 from specs.query import Region
 
@@ -29,7 +36,12 @@ class Cells:
     share: Floats  # of the volume
 
 
-class _Judge:
+def _region_boxes(regions: Sequence[Region]) -> Floats:
+    """[regions, 2, n]"""
+    return np.array([(region.lower, region.upper) for region in regions], dtype=float)
+
+
+class _Classifier:
     """Classifies boxes by sound bounds on each row of the query."""
 
     def __init__(self, network: Network, regions: Sequence[Region], subject: Subject) -> None:
@@ -40,13 +52,13 @@ class _Judge:
         self._strict = np.array([row.strict for row in rows] + [False])
         column = {row: index for index, row in enumerate(rows)}
         self._cases = [[[column[row] for row in case] for case in region.cases] for region in regions]
-        self.boxes = np.array([(region.lower, region.upper) for region in regions], dtype=float)
+        self._boxes = _region_boxes(regions)
 
     def __call__(self, lower: Floats, upper: Floats) -> NDArray[np.int_]:
         least, most = self._bounder.outputs(lower, upper)
         refuted, met = np.where(self._strict, least >= 0, least > 0), most < 0
         possible, certain = np.zeros((2, len(lower)), bool)
-        for (low, high), cases in zip(self.boxes, self._cases, strict=True):
+        for (low, high), cases in zip(self._boxes, self._cases, strict=True):
             touches = ((lower <= high) & (upper >= low)).all(axis=1)
             within = ((lower >= low) & (upper <= high)).all(axis=1)
             for case in cases:
@@ -55,11 +67,13 @@ class _Judge:
         return np.where(certain, FAILS, np.where(possible, OPEN, PROVED))
 
 
-def _subdivide(judge: _Judge, hull: Floats, free: list[int], budget: float) -> Cells:
+def _subdivide(
+    classify: Callable[[int, Floats, Floats], NDArray[np.int_]], hull: Floats, free: list[int], budget: float
+) -> Cells:
     """Halve the open boxes along each free input in turn."""
     lower, upper, parts = hull[:1], hull[1:], []
     for depth in range(HALVINGS_PER_INPUT * len(free) + 1):
-        state = judge(lower, upper)
+        state = classify(depth, lower, upper)
         budget -= len(state)
         last = depth == HALVINGS_PER_INPUT * len(free) or not 0 < 2 * (state == OPEN).sum() <= budget
         kept = (state != OPEN) | last
@@ -76,27 +90,48 @@ def _subdivide(judge: _Judge, hull: Floats, free: list[int], budget: float) -> C
 
 
 def add_map(
-    record: Record, claim: Claim, subject: Subject, domain: Box | None, witness: Witness | None, what: str = "It"
+    finding: Finding,
+    context: Context,
+    claim: Claim,
+    subject: Subject,
+    domain: Box | None,
+    witness: Witness | None = None,
+    what: str = "It",
 ) -> None:
-    """Add the share proved and its map."""
-    if not claim.query.regions or not isinstance(claim.network, Network):
+    """Add the share proved and its map to the finding on a proof that is open or refuted."""
+    if not isinstance(finding, Finding):
         return
-    judge, count = _Judge(claim.network, claim.query.regions, subject), len(subject.inputs)
-    hull = np.array([judge.boxes[:, 0].min(axis=0), judge.boxes[:, 1].max(axis=0)])
+    proof, network, regions = finding.grounds[0], claim.network, claim.query.regions
+    assert isinstance(proof, Proof)
+    if proof.standing.status == "holds" or proof.vacuity or not regions or not isinstance(network, Network):
+        return
+    classifier = cache(lambda: _Classifier(network, regions, subject))
+
+    def classify(depth: int, lower: Floats, upper: Floats) -> NDArray[np.int_]:
+        digits = context.recall(f"map, level {depth}", lambda: "".join(map(str, classifier()(lower, upper))))
+        return np.array(list(digits), dtype=int)
+
+    boxes, count = _region_boxes(regions), len(subject.inputs)
+    hull = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
     free = np.flatnonzero(hull[0, :count] < hull[1, :count]).tolist()
-    cells = _subdivide(judge, hull, free, min(MOST_BOXES, WORK / claim.network.size**2))
-    proved = float(cells.share[cells.state == PROVED].sum())
-    record.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
-    record.bounds |= {"proved_share": "lower", "proved_share_of_domain": "lower", "failing_share": "lower"}
-    record.reason += f" {what} is proved on {math.floor(proved * 1000) / 10:g}% of the region that it concerns."
+    cells = _subdivide(classify, hull, free, min(MOST_BOXES, WORK / network.size**2))
+    if (
+        cells.state == PROVED
+    ).all():  # it would contradict the verdict, and bounds that no checker saw cannot mend that
+        return
+    proved = min(float(cells.share[cells.state == PROVED].sum()), math.nextafter(1, 0))
+    finding.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
+    finding.bounds |= {"proved_share": "lower", "proved_share_of_domain": "lower", "failing_share": "lower"}
+    share = f" {what} is proved on {share_text(proved)} of the region that it concerns."
+    finding.grounds[0] = replace(proof, violated=proof.violated + share, unsettled=proof.unsettled + share)
     if domain is not None:
         widths = np.ptp(float_box(domain), axis=0)
         concerned = np.prod(np.ptp(hull, axis=0)[:count][widths > 0] / widths[widths > 0])
-        record.values["proved_share_of_domain"] = 1 - (1 - proved) * float(concerned)
+        finding.values["proved_share_of_domain"] = 1 - (1 - proved) * float(concerned)
     if free:
         labels = [label(subject.inputs, axis) for axis in range(count)]
         draw = _boxes if len(free) <= 2 else _heatmap
-        record.plots.append(draw(cells, hull, free, labels, witness))
+        finding.plots.append(draw(cells, hull, free, labels, witness))
 
 
 def _boxes(cells: Cells, hull: Floats, free: list[int], labels: list[str], witness: Witness | None) -> Plot:

@@ -6,19 +6,22 @@ from fractions import Fraction
 
 import numpy as np
 
+from analyses.claims.argument import Claim, Witness
+from analyses.claims.property import with_free_outputs
+from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.blackbox import network_or_black_box
-from analyses.evidence import Record
-from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.kind import FormalSettings, entry_points, show_counterexample, start_record, vacuous
 from analyses.formal.checks.met_conditions import met_conditions
-from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.subject import Subject
+from analyses.formal.display import named_point, show_counterexample
+from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_prover
+from analyses.formal.prover import EXAMPLE_SECONDS, Prover
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.problem import load_problem, load_spec
 from specs.formula import is_met
 from specs.plan.models import ModelDeclaration
 from specs.plan.settings import File
+from specs.query import Query
 from specs.vnnlib.declarations import Tensors
 
 TENSOR_UNITS = "The region is the spec's, in the tensors' own units. The plan's domain and scaling do not apply."
@@ -29,9 +32,20 @@ class Settings(FormalSettings):
     """A VNN-LIB file about one network. It describes the violation."""
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def _vacuity(query: Query, seconds: float) -> str:
+    """Why no model could violate the spec, or nothing if one could."""
     from analyses.engine.solvers.vacuity import is_vacuous
 
+    deadline = time.monotonic() + max(seconds, EXAMPLE_SECONDS)
+    try:
+        if is_vacuous(query, deadline):
+            return "No input lies in the spec's region"
+        return "No outputs at all meet the spec's conditions" if is_vacuous(with_free_outputs(query), deadline) else ""
+    except TimeoutError:
+        return "No input and outputs were found that meet the spec's conditions"
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     model = context.model_name(settings.model)
     unscaled = {model: ModelDeclaration(path=context.models[model].path)}
     subject = Subject.of(replace(context, models=unscaled), model)
@@ -49,26 +63,23 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
     def is_violation(witness: Witness) -> bool:
         return is_met(assembly.violation, replayed(witness))
 
-    try:
-        if is_vacuous(problem.query, time.monotonic() + prover.seconds):
-            return vacuous(prover, subject, "No input lies in the spec's region")
-    except TimeoutError:
-        return vacuous(prover, subject, "No input was found in the spec's region")
-    answer = prover.prove("property", Claim(network, problem.query, is_violation))
-    name = settings.spec.name
-    holds, violated = f"No input in the region of {name} violates it.", f"An input in the region of {name} violates it."
-    record = start_record(prover, answer, subject, holds=holds, violated=violated)
-    record.assumptions.append(TENSOR_UNITS)
-    if answer.witness:
-        inputs, free, point = assembly.parts[0].inputs.tolist(), problem.query.free_inputs(), replayed(answer.witness)
-        fixed = {place for place, index in enumerate(inputs) if index not in free}
-        show_counterexample(record, subject, {"Value": [point[index] for index in inputs]}, fixed, "tensor")
-        if met := met_conditions(spec.vnnlib, [point[variable] for variable in assembly.variables]):
-            record.reason = f"An input gives {met}, which violates {name}."
-    return record
+    claim, name = Claim(network, problem.query, is_violation, "property"), settings.spec.name
+    witness = prover.decide(claim).witness
+    if witness is None:
+        if why := _vacuity(problem.query, prover.seconds):
+            return vacuous(context, prover, subject, why)
+        finding = proof_finding(context, prover, claim, subject, holds=f"No input in the region of {name} violates it.")
+    else:
+        values, inputs, free = replayed(witness), assembly.parts[0].inputs.tolist(), problem.query.free_inputs()
+        point = [values[index] for index in inputs]
+        moving = [place for place, index in enumerate(inputs) if index in free]
+        met = met_conditions(spec.vnnlib, [values[variable] for variable in assembly.variables])
+        gives = f"gives {met}, which violates" if met else "violates"
+        violated = f"The input {named_point(subject.inputs, point, moving)} {gives} {name}."
+        finding = proof_finding(context, prover, claim, subject, holds="", violated=violated)
+        show_counterexample(finding, subject, {"Value": point}, set(range(len(point))) - set(moving), "tensor")
+    finding.assumptions.append(TENSOR_UNITS)
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

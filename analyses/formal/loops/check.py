@@ -1,22 +1,29 @@
 """A controller keeps a plant safe, and perhaps brings it to a goal, for some steps or for ever."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.argument import AllOf, AnyOf, Premise, Witness
+from analyses.claims.kripke import Kripke
+from analyses.claims.loop import ClosedLoop
+from analyses.claims.premises import ALWAYS, negated, premises
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.evidence import Counterexample, Record
-from analyses.formal.checks.claim import Witness
-from analyses.formal.checks.kind import MODEL_CHECKING, FormalSettings, entry_points, read_condition, start_record
-from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
-from analyses.formal.checks.subject import Subject, with_unit
+from analyses.evidence import Counterexample, Plot, Table
+from analyses.formal.display import MOST_NAMED, with_unit
+from analyses.formal.examples import find_examples
+from analyses.formal.kind import FormalSettings, proof_finding, read_condition, with_prover
 from analyses.formal.loops import display, proofs
 from analyses.formal.loops.proofs import Attempt
-from analyses.formal.loops.sampling import check_controller, random_paths, state_array, worst_path
-from analyses.formal.loops.system import System
+from analyses.formal.loops.sampling import check_controller, random_paths, state_array
+from analyses.formal.prover import Prover
+from analyses.formal.verdict import MODEL_CHECKING
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.plant import Plant, PlantSettings
 from specs.errors import suggest
@@ -46,18 +53,21 @@ class Settings(FormalSettings, PlantSettings):
     using: Annotated[Literal["auto", "unrolling", "induction", "abstraction"], Stricter.NEUTRAL] = "auto"
 
 
-def _on_states(text: str, plant: Plant, context: Context, key: str) -> Expression:
-    """A condition, with its definitions and constants written out."""
-    condition = read_condition(text, context, key)
+def _written_out(condition: Expression, plant: Plant) -> Expression:
+    """With the plant's definitions and constants in place of their names."""
     for name in reversed(plant.order):
         condition = substitute(condition, {name: plant.definitions[name]} if name in plant.definitions else {})
-    condition = substitute(condition, {name: Number(value) for name, value in plant.constants.items()})
+    return substitute(condition, {name: Number(value) for name, value in plant.constants.items()})
+
+
+def _on_states(text: str, plant: Plant, context: Context, key: str) -> Expression:
+    condition = _written_out(read_condition(text, context, key), plant)
     with context.at(key):
         require_known(condition, plant.states, "state")
     return condition
 
 
-def _system(settings: Settings, context: Context) -> System:
+def _loop(settings: Settings, context: Context) -> ClosedLoop:
     controller = Subject.of(context, settings.model)
     plant = Plant.of(settings, controller, context)
     for name in settings.initial.keys() - plant.states:
@@ -70,35 +80,21 @@ def _system(settings: Settings, context: Context) -> System:
         raise context.error("induction proves `safe` alone, not `reach`", "using")
     goal = None if settings.reach is None else _on_states(settings.reach, plant, context, "reach")
     initial = [settings.initial[name] for name in plant.states]
-    return System(plant, controller, initial, _on_states(settings.safe, plant, context, "safe"), goal)
+    return ClosedLoop(plant, controller, initial, _on_states(settings.safe, plant, context, "safe"), goal)
 
 
-def _by_simulation(system: System, horizon: int, arrive: bool, prover: Prover) -> Attempt:
-    def find() -> tuple[int, list[float]]:
-        path = worst_path(system, horizon, prover.options.seed, arrive=arrive).tolist()
-        steps = max(1, (system.failure(path, horizon, arrive=arrive) or (0,))[0])
-        return steps, path[: len(system.path_box(steps))]
-
-    steps, path = prover.note("simulated path", find)
-    claim = system.bounded_claim(min(steps, horizon), arrive=arrive and steps >= horizon)
-    answer = prover.prove("simulated path", claim, seconds=0, suspects=[np.array(path)])
-    # The shortened claim can only refute.
-    return Attempt(answer if answer.witness else UNDECIDED, "simulation", {"steps": min(steps, horizon)})
-
-
-def _attempts(settings: Settings, system: System, context: Context, prover: Prover) -> Iterator[Attempt]:
+def _attempts(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Attempt]:
     steps, horizon = settings.steps, settings.steps or SIMULATED_STEPS
-    yield _by_simulation(system, horizon, steps is not None, prover)
-    invariant = system.safe
+    yield proofs.simulate(loop, horizon, context, prover, arrive=steps is not None)
+    invariant = loop.safe
     if settings.invariant is not None:
-        invariant = Operation("and", (invariant, _on_states(settings.invariant, system.plant, context, "invariant")))
+        invariant = Operation("and", (invariant, _on_states(settings.invariant, loop.plant, context, "invariant")))
     ways: dict[str, Callable[[], Attempt]] = {}
     if steps is not None:
-        ways["unrolling"] = partial(proofs.unroll, system, steps, prover)
-    if system.goal is None:
-        ways["induction"] = partial(proofs.induct, system, invariant, prover)
-    certify = context.options.certificates == "require"
-    ways["abstraction"] = partial(proofs.abstract, system, steps, horizon, prover, always_certify=certify)
+        ways["unrolling"] = partial(proofs.unroll, loop, steps, prover)
+    if loop.goal is None:
+        ways["induction"] = partial(proofs.induct, loop, invariant, prover)
+    ways["abstraction"] = partial(proofs.abstract, loop, steps, horizon, context, prover)
     if horizon > LONG_HORIZON and steps is not None:
         ways["unrolling"] = ways.pop("unrolling")
     chosen = [name for name in ways if settings.using in ("auto", name)]
@@ -107,75 +103,101 @@ def _attempts(settings: Settings, system: System, context: Context, prover: Prov
             attempt = ways[name]()
         yield attempt
     if steps is None:
-        attempt = proofs.unroll(system, UNROLLED_STEPS, prover, arrive=False)
-        attempt.values["safe_steps" if attempt.answer.status == "holds" else "steps"] = UNROLLED_STEPS
-        yield attempt if attempt.answer.witness else Attempt(UNDECIDED, attempt.method, attempt.values)
+        yield proofs.unroll_start(loop, UNROLLED_STEPS, prover)
 
 
-def _failure(settings: Settings, system: System, path: Witness, steps: int, record: Record) -> None:
-    end, unsafe = system.failure(path, steps) or (steps, False)
-    table = display.path_table(system, path, steps, end)
-    count = len(system.initial)
+def _decide(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Attempt:
+    """The first attempt that decides, perhaps by a claim that it shares with a later one; or else all of them."""
+    tried: list[Attempt] = []
+    for attempt in _attempts(settings, loop, context, prover):
+        tried.append(attempt)
+        if decisive := next((each for each in tried if prover.standing(each.argument).is_final), None):
+            return decisive
+    return Attempt(AnyOf([each.argument for each in tried]), "model checking", tried[-1].values)
+
+
+def _triggers(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Premise]:
+    """Some path meets each antecedent in `safe`. This looks for those paths too."""
+    for condition in premises(ALWAYS, read_condition(settings.safe, context, "safe")):
+        if condition == ALWAYS:
+            continue
+        avoiding, name = replace(loop, safe=negated(_written_out(condition, loop.plant))), f"path to {condition}"
+        horizon = settings.steps or SIMULATED_STEPS
+        short, path, _ = proofs.simulated_claim(avoiding, horizon, context, name, arrive=False)
+        denial = [short]
+        if prover.find_example(short, [path]).status != "violated":
+            denial.append(avoiding.bounded_claim(settings.steps or UNROLLED_STEPS, arrive=False).named(f"any {name}"))
+            prover.find_example(denial[-1])
+        unfound = f"No path was found that meets '{condition}'"
+        yield Premise(AllOf(denial), f"No path meets '{condition}'" if settings.steps else unfound, unfound)
+
+
+def _guarantee(settings: Settings) -> str:
+    if settings.reach is None:
+        span = "for ever" if settings.steps is None else f"for {settings.steps} steps"
+    else:
+        span = f"until '{settings.reach}', which it reaches"
+        span += "" if settings.steps is None else f" within {settings.steps} steps"
+    return f"Every path from the initial region keeps '{settings.safe}' {span}."
+
+
+def _failure(settings: Settings, loop: ClosedLoop, path: Witness, steps: int) -> tuple[str, Table]:
+    """What goes wrong on a path, and the path until then."""
+    end, unsafe = loop.failure(path, steps) or (steps, False)
+    table = display.path_table(loop, path, steps, end)
 
     def state(step: int) -> str:
-        pairs = zip(system.plant.states, table.rows[step][1:], strict=False)
-        return ", ".join(f"{name} = {with_unit(float(value or 0))}" for name, value in list(pairs)[:6])
+        pairs = zip(loop.plant.states[:MOST_NAMED], table.rows[step][1:], strict=False)
+        return ", ".join(f"{name} = {with_unit(float(value or 0))}" for name, value in pairs)
 
     what = f"'{settings.safe}' fails at step {end}" if unsafe else f"'{settings.reach}' is not reached in {end} steps"
-    record.reason = f"From {state(0)}, {what}: {state(end)}."
-    record.values["failing_step"] = end
-    last = [float(value or 0) for value in table.rows[end][1 : 1 + count]]
-    record.counterexample = Counterexample(list(map(float, path)), last, "plan")
-    record.tables.append(table)
+    return f"From {state(0)}, {what}: {state(end)}.", table
 
 
-def _draw(record: Record, system: System, attempt: Attempt, steps: int, seed: int) -> None:
-    paths, path = random_paths(system, steps, SHOWN_RUNS, seed), attempt.answer.witness
-    runs = state_array(system, np.vstack([paths, np.array(path, dtype=float)]) if path else paths, steps)
-    bounds = None if path or attempt.structure else display.reachable(system, steps)
-    if len(system.initial) > 1 and (sets := attempt.structure or bounds):
-        record.plots.append(display.in_the_plane(system, runs, sets, bool(path)))
-    record.plots += display.over_time(system, runs, bounds, bool(path))
+def _draw(loop: ClosedLoop, structure: Kripke | None, path: Witness | None, steps: int, context: Context) -> list[Plot]:
+    paths = random_paths(loop, steps, SHOWN_RUNS, context.options.seed)
+    paths = np.vstack([paths, np.array(path, dtype=float)]) if path else paths
+    runs = np.array(context.recall("shown runs", lambda: state_array(loop, paths, steps)), dtype=float)
+    bounds = None
+    if not (path or structure):
+        least, most = np.array(context.recall("reachable", lambda: display.reachable(loop, steps)), dtype=float)
+        bounds = least, most
+    plots = display.over_time(loop, runs, bounds, bool(path))
+    if len(loop.initial) > 1 and (sets := structure or bounds):
+        plots.insert(0, display.in_the_plane(loop, runs, sets, bool(path)))
+    return plots
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    system = _system(settings, context)
-    check_controller(system, context.options.seed)
-    tried: list[Attempt] = []
-    with context.at():
-        for attempt in _attempts(settings, system, context, prover):
-            tried.append(attempt)
-            if attempt.answer.is_final:
-                break
-    answer: Answer = (
-        attempt.answer if attempt.answer.is_final else max((each.answer for each in tried), key=_informative)
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+    loop = _loop(settings, context)
+    check_controller(loop, context.options.seed)
+    attempt = _decide(settings, loop, context, prover)
+    standing, needed = prover.standing(attempt.argument), loop.could_fail(settings.steps)
+    if standing.status in ("holds", "rounding") and find_examples(prover, needed, "smt"):
+        needed += _triggers(settings, loop, context, prover)
+    path, steps = standing.witness, attempt.steps or settings.steps or UNROLLED_STEPS
+    violated, table = _failure(settings, loop, path, steps) if path else ("", None)
+    start = f"The first {UNROLLED_STEPS} steps are proved safe." if "safe_steps" in attempt.values else ""
+    finding = proof_finding(
+        context,
+        prover,
+        attempt.argument,
+        loop.controller,
+        holds=_guarantee(settings),
+        violated=violated,
+        unsettled=start,
+        premises=needed,
     )
-    span = "for ever" if settings.steps is None else f"for {settings.steps} steps"
-    if settings.reach is not None:
-        span = f"until '{settings.reach}', which it reaches" + (
-            f" within {settings.steps} steps" * bool(settings.steps)
-        )
-    holds = f"Every path from the initial region keeps '{settings.safe}' {span}."
-    record = start_record(prover, answer, system.controller, holds=holds)
-    record.clause, record.method = MODEL_CHECKING, attempt.method if answer.is_final else "model checking"
-    record.assumptions.append("The plant follows its equations exactly, over the reals, at the sampling instants.")
-    steps = int(attempt.values.pop("steps", settings.steps or UNROLLED_STEPS))
-    record.values |= attempt.values | ({"steps": settings.steps} if settings.steps else {})
-    if answer.witness and answer.status == "violated":
-        _failure(settings, system, answer.witness, steps, record)
-    elif "safe_steps" in record.values:
-        record.reason += f" The first {UNROLLED_STEPS} steps are proved safe."
-    if not prover.rechecking:
-        shown = attempt if answer.is_final else Attempt(UNDECIDED, "")
-        _draw(record, system, shown, steps, context.options.seed)
-    return record
+    finding.clause, finding.method = MODEL_CHECKING, attempt.method
+    finding.assumptions.append("The plant follows its equations exactly, over the reals, at the sampling instants.")
+    finding.values |= attempt.values | ({"steps": settings.steps} if settings.steps else {})
+    if path and table:
+        last = [float(value or 0) for value in table.rows[-1][1 : 1 + len(loop.initial)]]
+        finding.counterexample = Counterexample(list(map(float, path)), last, "plan")
+        finding.values["failing_step"] = len(table.rows) - 1
+        finding.tables.append(table)
+    finding.plots = _draw(loop, attempt.structure, path, steps, context)
+    return finding
 
 
-def _informative(answer: Answer) -> bool:
-    return answer.status in ("timeout", "rounding")
-
-
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

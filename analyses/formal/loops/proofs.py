@@ -1,88 +1,97 @@
-"""Three ways to prove a loop: unrolling, k-induction and a finite abstraction."""
+"""The ways to decide a loop: simulation, unrolling, k-induction and a finite abstraction."""
 
-import time
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
-from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
-from analyses.formal.loops.kripke import Kripke, TooLarge, step_network
-from analyses.formal.loops.sampling import random_paths, state_array
-from analyses.formal.loops.system import System
-from encoders.network import Network
+from analyses.claims.argument import KRIPKE_SEARCH, LINEAR_BOUNDS, NO_PROOF, Argument, Claim, Rule, only_refuting
+from analyses.claims.kripke import Kripke, step_network
+from analyses.claims.loop import ClosedLoop
+from analyses.context import Context
+from analyses.formal.loops.abstraction import Labeller, refine
+from analyses.formal.loops.sampling import worst_path
+from analyses.formal.prover import SAMPLING, Prover
+from encoders.network import Floats
 from specs.errors import InputError
 from specs.expressions.tree import Expression
 
 DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16)
-COARSEST_CELLS = 8  # across the simulated range of each state
-REFINEMENTS = 12
 CERTIFIED_CELLS = 5000  # a larger structure gets a certificate only where the plan requires one
+UNROLLING = "bounded model checking"
 
 
 @dataclass
 class Attempt:
-    answer: Answer
+    """An argument that the prover has worked on."""
+
+    argument: Argument
     method: str
     values: dict[str, float] = field(default_factory=dict)
     structure: Kripke | None = None
+    steps: int | None = None  # of its failing path, where that is shorter than the requirement's
 
 
-def unroll(system: System, steps: int, prover: Prover, *, arrive: bool = True) -> Attempt:
-    routes = [{"paths": partial(system.bounded_claim, steps, arrive=arrive)}]
-    if system.noise:
-        routes.insert(
-            0, {"paths under any noise": partial(system.bounded_claim, steps, choose_noise=False, arrive=arrive)}
-        )
-    return Attempt(prover.race(routes), "bounded model checking")
+def simulated_claim(
+    loop: ClosedLoop, horizon: int, context: Context, name: str, *, arrive: bool
+) -> tuple[Claim, Floats, int]:
+    """The worst path that simulation finds, cut where it fails: the claim on those steps, the path and their count."""
+
+    def find() -> tuple[int, list[float]]:
+        path = worst_path(loop, horizon, context.options.seed, arrive=arrive).tolist()
+        steps = max(1, (loop.failure(path, horizon, arrive=arrive) or (0,))[0])
+        return steps, path[: len(loop.path_box(steps))]
+
+    steps, path = context.recall(name, find)
+    steps = min(steps, horizon)
+    return loop.bounded_claim(steps, arrive=arrive and steps == horizon).named(name), np.array(path), steps
 
 
-def induct(system: System, invariant: Expression, prover: Prover) -> Attempt:
+def simulate(loop: ClosedLoop, horizon: int, context: Context, prover: Prover, *, arrive: bool) -> Attempt:
+    claim, path, steps = simulated_claim(loop, horizon, context, "simulated path", arrive=arrive)
+    answer = prover.prove(claim, seconds=0, suspects=[path])
+    if answer.status != "violated":
+        return Attempt(NO_PROOF, "simulation")
+    # In a recheck, this may be the answer that unrolling found for the same claim.
+    return Attempt(only_refuting(claim), "simulation" if answer.method == SAMPLING else UNROLLING, steps=steps)
+
+
+def unroll(loop: ClosedLoop, steps: int, prover: Prover) -> Attempt:
+    prover.decide(argument := loop.by_unrolling(steps))
+    return Attempt(argument, UNROLLING)
+
+
+def unroll_start(loop: ClosedLoop, steps: int, prover: Prover) -> Attempt:
+    """The first steps of a requirement that is for ever."""
+    standing = prover.decide(argument := loop.by_unrolling(steps, arrive=False))
+    values: dict[str, float] = {"safe_steps": steps} if standing.status == "holds" else {}
+    return Attempt(only_refuting(argument) if standing.witness else NO_PROOF, UNROLLING, values)
+
+
+def induct(loop: ClosedLoop, invariant: Expression, prover: Prover) -> Attempt:
     for depth in DEPTHS:
         try:
-            base, step = system.induction_claims(invariant, depth)
+            step, argument = loop.by_induction(invariant, depth)
         except InputError:  # the invariant leaves a state unbounded, or has too many cases at this depth
             break
-        answer = prover.prove(f"induction step {depth}", step, seconds=prover.seconds / 2)
-        if answer.status == "holds":
-            return Attempt(prover.prove(f"induction base {depth}", base), "k-induction", {"induction_depth": depth})
-    return Attempt(UNDECIDED, "k-induction")
+        if prover.prove(step, seconds=prover.seconds / 2).status == "holds":
+            prover.decide(argument)
+            return Attempt(argument, "k-induction", {"induction_depth": depth})
+    return Attempt(NO_PROOF, "k-induction")
 
 
-def abstract(system: System, steps: int | None, horizon: int, prover: Prover, *, always_certify: bool) -> Attempt:
-    """`horizon` is how far to simulate, to size the first grid."""
-    network, method = step_network(system), "Kripke abstraction"
-    note = prover.note("abstraction", lambda: _refine(system, network, steps, horizon, prover))
-    if note is None:
-        return Attempt(UNDECIDED, method)
-    structure = Kripke.read(system, steps, note)
-    labels = structure.labels
-    if not structure.satisfies():
-        return Attempt(UNDECIDED, method)
-    answer = UNDECIDED
-    if always_certify or len(labels) <= CERTIFIED_CELLS:
-        prover.grant(len(labels) / 50 + 10)  # the search is over: this only repeats it
-        answer = prover.prove("transitions", structure.claim(network))
-    if answer.status != "holds" and not answer.witness:
-        answer = prover.accept("transitions", "linear bounds")
-    values = {"cells": len(labels), "transitions": structure.graph.number_of_edges()}
-    values |= {"steps_to_goal": structure.longest_path} if system.goal is not None else {}
-    return Attempt(answer, method, dict(values), structure)
-
-
-def _refine(system: System, network: Network, steps: int | None, horizon: int, prover: Prover) -> dict | None:
-    """Halve the cells until the structure satisfies the requirement."""
-    states = state_array(system, random_paths(system, horizon, 50, prover.options.seed), horizon)
-    with np.errstate(all="ignore"):
-        spans = np.ptp(states, axis=(0, 1))
-        widths = 2.0 ** np.floor(np.log2(np.where(np.isfinite(spans) & (spans > 0), spans, 1.0) / COARSEST_CELLS))
-    start, note = time.monotonic(), None
-    with suppress(TooLarge):
-        for level in range(REFINEMENTS):
-            structure = Kripke.explore(system, network, (widths / 2**level).tolist(), steps, start + prover.seconds)
-            if structure.satisfies():
-                note = structure.note()
-                break
-    prover.spend(min(time.monotonic() - start, prover.seconds))
-    return note
+def abstract(loop: ClosedLoop, steps: int | None, horizon: int, context: Context, prover: Prover) -> Attempt:
+    network, method = step_network(loop), "Kripke abstraction"
+    note = context.recall("abstraction", lambda: refine(loop, network, steps, horizon, prover))
+    if note is None or not (structure := Kripke.read(loop, steps, note)).satisfies():
+        return Attempt(NO_PROOF, method)
+    labels: Argument = NO_PROOF
+    if context.options.certificates == "require" or len(structure.labels) <= CERTIFIED_CELLS:
+        prover.grant(len(structure.labels) / 50 + 10)  # the search is over: this only repeats it
+        labels = structure.claim(network).named("transitions")
+    standing = prover.decide(labels)
+    if standing.status != "holds" and not standing.answers[0].witness and Labeller(loop, network).confirms(structure):
+        labels = Rule(LINEAR_BOUNDS, uncertified=True)
+    values: dict[str, float] = {"cells": len(structure.labels), "transitions": structure.graph.number_of_edges()}
+    if loop.goal is not None:
+        values["steps_to_goal"] = structure.longest_path
+    return Attempt(Rule(KRIPKE_SEARCH, labels), method, values, structure)

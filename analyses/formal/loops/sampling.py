@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from analyses.formal.checks.subject import float_box, samples
-from analyses.formal.loops.system import System
+from analyses.claims.loop import ClosedLoop
+from analyses.claims.subject import float_box
+from analyses.formal.sampling import samples
 from encoders.evaluate import output_values
 from encoders.network import Floats
 
@@ -13,35 +14,35 @@ PARENTS = 10
 FIRST_STEPS = 5
 
 
-def state_array(system: System, paths: Floats, steps: int) -> Floats:
+def state_array(loop: ClosedLoop, paths: Floats, steps: int) -> Floats:
     """[runs, steps + 1, states]"""
-    signals = system.simulate(paths, steps)
-    return np.stack([signals[name] for name in system.plant.states], axis=-1)
+    signals = loop.simulate(paths, steps)
+    return np.stack([signals[name] for name in loop.plant.states], axis=-1)
 
 
-def random_paths(system: System, steps: int, count: int, seed: int) -> Floats:
+def random_paths(loop: ClosedLoop, steps: int, count: int, seed: int) -> Floats:
     """Half of them keep their first disturbances throughout, which is often the worst that can happen."""
-    paths, first = samples(system.path_box(steps), count, seed), len(system.initial)
-    paths[::2, first:] = np.tile(paths[::2, first : first + len(system.noise)], steps)
+    paths, first = samples(loop.path_box(steps), count, seed), len(loop.initial)
+    paths[::2, first:] = np.tile(paths[::2, first : first + len(loop.noise)], steps)
     return paths
 
 
-def _margins(system: System, states: Floats, arrive: bool) -> Floats:
+def _margins(loop: ClosedLoop, states: Floats, arrive: bool) -> Floats:
     """How near each run comes to failing; below 0 if it does."""
     with np.errstate(all="ignore"):
-        values = output_values(system.margin_network, states.reshape(-1, states.shape[-1]))
+        values = output_values(loop.margin_network, states.reshape(-1, states.shape[-1]))
     safe, there = np.nan_to_num(values, nan=-np.inf).T.reshape(2, len(states), -1)
     arrived_before = np.cumsum(there >= 0, axis=1) - (there >= 0) > 0
     nearest = np.where(arrived_before, np.inf, safe).min(axis=1)
-    return np.minimum(nearest, there.max(axis=1)) if arrive and system.goal is not None else nearest
+    return np.minimum(nearest, there.max(axis=1)) if arrive and loop.goal is not None else nearest
 
 
-def worst_path(system: System, steps: int, seed: int, *, arrive: bool) -> Floats:
+def worst_path(loop: ClosedLoop, steps: int, seed: int, *, arrive: bool) -> Floats:
     """Random paths, and then ever smaller changes to the worst of them."""
-    rng, (lower, upper) = np.random.default_rng(seed), float_box(system.path_box(steps))
-    paths = random_paths(system, steps, RUNS, seed)
+    rng, (lower, upper) = np.random.default_rng(seed), float_box(loop.path_box(steps))
+    paths = random_paths(loop, steps, RUNS, seed)
     for round_number in range(1, ROUNDS + 1):
-        margins = _margins(system, state_array(system, paths, steps), arrive)
+        margins = _margins(loop, state_array(loop, paths, steps), arrive)
         parents = paths[np.argsort(margins)[:PARENTS]]
         if margins.min() < 0:
             break
@@ -51,11 +52,11 @@ def worst_path(system: System, steps: int, seed: int, *, arrive: bool) -> Floats
     return parents[0]
 
 
-def check_controller(system: System, seed: int) -> None:
+def check_controller(loop: ClosedLoop, seed: int) -> None:
     """Compare the import with the runtime, on what the controller reads in the first steps."""
     signals = {
-        **system.plant.constants,
-        **system.simulate(random_paths(system, FIRST_STEPS, PARENTS, seed), FIRST_STEPS),
+        **loop.plant.constants,
+        **loop.simulate(random_paths(loop, FIRST_STEPS, PARENTS, seed), FIRST_STEPS),
     }
-    read = (np.nan_to_num(np.array(signals[name], dtype=float)) for name in system.controller.inputs.names)
-    system.controller.check_import(np.array([(values.min(), values.max()) for values in read]))
+    read = (np.nan_to_num(np.array(signals[name], dtype=float)) for name in loop.controller.inputs.names)
+    loop.controller.check_import(np.array([(values.min(), values.max()) for values in read]))

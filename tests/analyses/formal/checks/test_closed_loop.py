@@ -59,6 +59,7 @@ def test_agrees_with_exhaustive_enumeration(seed, using):
 def test_safe_for_ever(using, method):
     record = checked("closed_loop", {**LINE, "safe": "-0.3 <= x <= 1.2", "using": using}, HALVING)
     assert (record.outcome, record.method) == ("holds", method)
+    assert (record.basis, record.rules) == ("certified", ["induction" if using == "induction" else "Kripke search"])
     assert checked("closed_loop", {**LINE, "safe": "-0.19 <= x <= 1.2", "using": using}, HALVING).outcome == "violated"
 
 
@@ -98,6 +99,30 @@ def test_reach_avoid(changes, outcome):
     """The worst path is 1, 0.6, 0.4, 0.3, and no path jumps below 0.06 on its way into the goal."""
     loop = {**LINE, "safe": "x > -1", "reach": "abs(x) <= 0.32", **changes}
     assert checked("closed_loop", loop, HALVING).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({"reach": "x >= 0"}, "already meets the goal"),
+        ({"safe": "x < 2 or x > 1"}, "true of every state"),
+        ({"safe": "x < 2 and (x > 1.5 -> x < 0)"}, "No path meets 'x > 1.5'"),
+        ({"safe": "not far > 0 or x < 0", "let": {"far": "x - 1.5"}}, "No path meets 'far > 0'"),
+        ({"next": {"x": "x / 2 + w"}}, "depends on the controller"),
+        (
+            {"next": {"x": "v", "v": "u"}, "initial": {"x": [0, 1], "v": [0, 1]}, "steps": 1},
+            "depends on the controller",
+        ),
+    ],
+)
+def test_a_loop_that_could_not_have_failed_is_not_a_pass(changes, why):
+    record = checked("closed_loop", {**LINE, "safe": "x < 2", "steps": 3, **changes}, HALVING)
+    assert record.outcome == "inconclusive" and why in record.reason
+
+
+@pytest.mark.parametrize("changes", [{"reach": "x <= 0.7"}, {"safe": "x < 0.2 -> x > -1"}])
+def test_a_goal_or_a_trigger_that_only_some_paths_need_still_passes(changes):
+    assert checked("closed_loop", {**LINE, "safe": "x < 2", "steps": 3, **changes}, HALVING).basis == "certified"
 
 
 def braking(plan):

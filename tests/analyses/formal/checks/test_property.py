@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from analyses.engine.decision import Decision
 from specs.errors import InputError
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model, random_layers
@@ -29,7 +30,6 @@ RELU = {"path": graph_model([helper.make_node("Relu", ["x"], ["y"])], {"x": [1, 
         ("brake >= 150", "gap <= 51", "holds"),
         (None, "gap <= 20 -> brake >= 79", "holds"),
         ("gap == 0.1 and speed == 0.1", "brake <= 100", "violated"),
-        ("gap <= 5", "gap <= 6", "holds"),
     ],
 )
 def test_requirements_in_the_engineers_units(given, then, outcome):
@@ -45,12 +45,73 @@ def test_requirements_in_the_engineers_units(given, then, outcome):
         ("gap * speed >= 9000", "brake >= 1000"),
         (None, "speed > 40 -> brake >= 1000"),
         (None, "(speed > 40 -> brake >= 1000) and (gap <= 20 -> brake >= 0)"),
+        (None, "not (gap > 500) or brake >= 1000"),
+        (None, "gap <= 500 or brake >= 1000"),
+        (None, "not (gap > 500 and brake < 1000)"),
+        (None, "not (brake > 500) or brake <= 0"),
+        (None, "not (brake > 500 and not (brake <= 0))"),
+        (None, "gap > 100 -> (gap < 50 -> brake >= 1000)"),
+        ("gap > 100", "brake <= 300 and (gap >= 50 or brake >= 1000)"),
+        (None, "brake <= 300 and (brake > 0 -> gap <= 500)"),
+        (None, "brake >= if(gap > 500, 1000, -200)"),
+        (None, "brake >= if(gap <= 500, -200, 1000)"),
+        (None, "(gap > 500) iff (brake >= 1000)"),
+        (None, "(gap > 500 and brake >= 1000) or (gap <= 500 and brake >= -200)"),
+        (None, "max(500 - gap, brake - 1000) >= 0"),
+        (None, "relu(gap - 500) * (1000 - brake) <= 0"),
     ],
 )
 def test_a_precondition_that_nothing_meets_is_not_a_pass(given, then):
     record = checked("property", {"given": given, "then": then}, BRAKE, DOMAIN)
     assert (record.outcome, record.basis) == ("inconclusive", "none")
     assert "vacuous" in record.reason
+
+
+@pytest.mark.parametrize(
+    ("given", "then"),
+    [
+        ("gap <= 5", "gap <= 6"),
+        (None, "speed <= 40"),
+        (None, "abs(brake) >= 0"),
+        (None, "brake >= 1 or brake < 1"),
+        ("brake >= 50", "brake >= 49"),
+        (None, "true"),
+    ],
+)
+def test_what_no_model_could_fail_is_not_a_pass(given, then):
+    record = checked("property", {"given": given, "then": then}, BRAKE, DOMAIN)
+    assert record.outcome == "inconclusive"
+    assert "is true whatever the model gives" in record.reason
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "gap > 20 or brake >= 79",
+        "not (gap <= 20 and brake < 79)",
+        "brake <= 300 or brake >= 400",
+        "not (brake > 300 and brake < 400)",
+        "brake >= if(gap <= 20, 79, -101)",
+        "abs(brake) >= 0 and brake <= 300",
+        "abs(brake - 333.3) >= 0.001",
+        "brake / 1e9 <= 1e9",
+    ],
+)
+def test_a_requirement_that_could_have_failed_passes_in_any_spelling(then):
+    assert checked("property", {"then": then}, BRAKE, DOMAIN).outcome == "holds"
+
+
+def test_a_timeout_suggests_a_next_step_and_claims_no_full_proof(monkeypatch):
+    monkeypatch.setattr("analyses.formal.prover.solve", lambda *_: Decision("timeout"))
+    record = checked("property", {"then": "brake <= 300"}, BRAKE, DOMAIN)
+    assert record.outcome == "inconclusive" and "proved_share" not in record.values
+    assert "Raise `timeout`" in record.reason and "100%" not in record.reason
+
+
+def test_a_failure_names_its_input_however_many_there_are():
+    model = {"path": dense_model([([[1.0] * 30], [0.0])])}
+    record = checked("property", {"then": "Y_0 <= 20 + X_25"}, model, {"X": [0, 1]})
+    assert f"X_25 = {record.counterexample.inputs[25]:.6g} (the counterexample has all 30 inputs)" in record.reason
 
 
 def test_a_counterexample_is_shown_in_units_with_the_share_proved():
@@ -135,7 +196,7 @@ def test_a_term_that_cancels_must_still_be_defined(then):
 
 
 @pytest.mark.parametrize(
-    "then", ["x <= 0.5 or log(x) - log(x) <= 1", "sqrt(x^2 + y^2) <= 2", "y / (x + 2) <= 1", "x^3 / 2 <= 1"]
+    "then", ["x <= 0.5 or log(x) - log(x) + y <= 2", "sqrt(x^2 + y^2) <= 2", "y / (x + 2) <= 1", "x^3 / 2 <= 1 + y"]
 )
 def test_a_term_need_only_be_defined_where_it_counts(then):
     assert checked("property", {"then": then}, RELU, {"x": [-1, 1]}).outcome == "holds"
@@ -147,7 +208,12 @@ ROOT = {"path": graph_model([helper.make_node("Sqrt", ["x"], ["y"])], {"x": [1, 
 @pytest.mark.parametrize("then", ["y == y", "0 * y <= 1", "max(y, 0) >= 0", "max(-x, y) >= 0", "2 * y - y - y <= 1"])
 def test_an_output_that_is_nan_meets_no_comparison_even_where_it_cancels(then):
     assert checked("property", {"then": then}, ROOT, {"x": [-1, 1]}, timeout=5).outcome == "violated"
-    assert checked("property", {"then": then, "given": "x >= 0.5"}, ROOT, {"x": [-1, 1]}).outcome == "holds"
+    record = checked("property", {"then": then, "given": "x >= 0.5"}, ROOT, {"x": [-1, 1]})
+    assert (
+        record.outcome == "holds"
+        if then in ("y == y", "max(-x, y) >= 0")
+        else "true whatever the model gives" in record.reason
+    )
 
 
 def test_an_input_named_like_an_output_is_refused():

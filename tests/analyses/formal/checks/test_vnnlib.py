@@ -21,6 +21,8 @@ def answer(tmp_path, text):
     [
         (["(>= Y_0 2.5)"], "holds"),
         (["(>= Y_0 1.5)"], "violated"),
+        (["(>= Y_0 1)", "(<= Y_0 0.5)"], "inconclusive"),
+        (["(> Y_0 X_0)", "(< Y_0 0)"], "inconclusive"),
         (["(>= X_0 2)"], "inconclusive"),
         (["(> X_0 X_1)", "(< X_0 X_1)"], "inconclusive"),
     ],
@@ -51,7 +53,8 @@ def test_version_2_with_one_network(tmp_path):
 )
 def test_the_reason_names_the_condition_that_was_met(tmp_path, assertion, met):
     record = answer(tmp_path, spec_text([(0, 1), (0, 1)], 1, assertion))
-    assert record.reason == f"An input gives {met}, which violates {tmp_path / 'spec.vnnlib'}."
+    point = "X_0 = {:.6g}, X_1 = {:.6g}".format(*record.counterexample.inputs)
+    assert record.reason == f"The input {point} gives {met}, which violates {tmp_path / 'spec.vnnlib'}."
     assert record.counterexample.units == "tensor"
 
 

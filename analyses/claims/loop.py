@@ -1,0 +1,166 @@
+"""A closed loop and what is required of it, as paths to simulate and as claims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from analyses.claims.argument import INDUCTION, AllOf, AnyOf, Argument, Claim, Lazy, Premise, Rule, Witness
+from analyses.claims.builder import ClaimBuilder
+from analyses.claims.premises import ALWAYS
+from analyses.claims.property import model_free_claim
+from analyses.claims.subject import Subject
+from analyses.claims.terms import ANY_VALUE, Box, constant, term_of
+from analyses.plant import Plant
+from encoders.network import Floats, Network
+from specs.expressions.numeric import evaluate
+from specs.expressions.tree import Expression, names
+from specs.formula import Formula, Linear, all_of, any_of, compare, negation, variables
+from specs.query import Row
+
+State = list[Linear]
+
+
+def _or_undefined(builder: ClaimBuilder, failure: Formula) -> Formula:
+    """Only a failure that depends on computed values makes a proof bound the plant, and so show it to be defined."""
+    return (
+        failure if max(variables(failure), default=0) > len(builder.inputs) else any_of([failure, builder.undefined()])
+    )
+
+
+@dataclass
+class ClosedLoop:
+    """A path is its initial state and then each step's disturbances, in one flat list."""
+
+    plant: Plant[Subject]
+    controller: Subject
+    initial: Box
+    safe: Expression  # over the states alone, as is the goal
+    goal: Expression | None
+
+    @property
+    def noise(self) -> Box:
+        return list(self.plant.disturbances.values())
+
+    def path_box(self, steps: int) -> Box:
+        return [*self.initial, *list(self.noise) * steps]
+
+    def unroll(self, steps: int, *, choose_noise: bool = True) -> tuple[ClaimBuilder, list[State]]:
+        """The states at each step. Disturbances are inputs or, so that few inputs remain to split, mere slack."""
+        chosen = list(self.plant.disturbances) * steps if choose_noise else []
+        builder = ClaimBuilder([*self.plant.states, *chosen], self.controller.element_type)
+        count, width = len(self.initial), len(self.noise)
+        fixed = {name: constant(value) for name, value in self.plant.constants.items()}
+        states = [builder.inputs[:count]]
+        noise = builder.inputs[count:] if choose_noise else builder.anywhere(list(self.noise) * steps)
+        for step in range(steps):
+            drawn = noise[step * width : (step + 1) * width]
+            values = fixed | self._scope(states[-1]) | dict(zip(self.plant.disturbances, drawn, strict=True))
+            following = self.plant.advance(values, builder.term, builder.apply)
+            states.append(list(map(term_of, builder.neurons(following))))
+        return builder, states
+
+    def _scope(self, state: State) -> dict[str, Linear]:
+        return dict(zip(self.plant.states, state, strict=True))
+
+    def condition(
+        self, builder: ClaimBuilder, expression: Expression, state: State, *, negate: bool = False
+    ) -> Formula:
+        return builder.condition(expression, self._scope(state), negate=negate)
+
+    def margins(self, builder: ClaimBuilder, state: State) -> list[Linear]:
+        """Above 0 only where the state is safe, and only where it is in the goal."""
+        conditions = (self.safe, self.goal)
+        return [
+            constant(-1) if each is None else builder.margin(self.condition(builder, each, state))
+            for each in conditions
+        ]
+
+    @cached_property
+    def margin_network(self) -> Network:
+        builder, (state,) = self.unroll(0)
+        return builder.network(self.margins(builder, state))
+
+    def bounded_claim(self, steps: int, *, choose_noise: bool = True, arrive: bool = True) -> Claim:
+        """No path is unsafe within so many steps and before the goal. With `arrive`, each is at the goal by then.
+
+        This is bounded model checking (Biere et al., 1999): for no t is x_t unsafe with no x_s, s < t, in the goal.
+        """
+        builder, states = self.unroll(steps, choose_noise=choose_noise)
+        failures: list[Formula] = []
+        on_the_way: list[Formula] = []
+        for state in states:
+            failures.append(all_of([*on_the_way, self.condition(builder, self.safe, state, negate=True)]))
+            if self.goal is not None:
+                there = self.condition(builder, self.goal, state)
+                # One row a step, as the cases would multiply otherwise.
+                on_the_way.append(
+                    negation(there) if isinstance(there, Row) else compare("<=", builder.margin(there), {})
+                )
+        if self.goal is not None and arrive:
+            failures.append(all_of(on_the_way))
+        violation = all_of(
+            [builder.within(self.path_box(steps if choose_noise else 0)), _or_undefined(builder, any_of(failures))]
+        )
+        if not choose_noise:
+            return builder.claim(violation)
+        return builder.claim(violation, lambda path: self.failure(path, steps, arrive=arrive) is not None)
+
+    def by_unrolling(self, steps: int, *, arrive: bool = True) -> Argument:
+        """With disturbances, first as a lemma in which they are slack."""
+
+        def paths(name: str, choose_noise: bool) -> Claim:
+            return self.bounded_claim(steps, choose_noise=choose_noise, arrive=arrive).named(name)
+
+        lemmas = [Lazy(partial(paths, "paths under any noise", False))] if self.noise else []
+        return AnyOf([*lemmas, Lazy(partial(paths, "paths", True))])
+
+    def by_induction(self, invariant: Expression, depth: int) -> tuple[Claim, Argument]:
+        """The step of k-induction (Sheeran et al., 2000), and the whole argument. The invariant I implies `safe`.
+
+        Base: I(x_0), ..., I(x_k-1) on every path from the initial region. Step: they imply I(x_k) on any path at all.
+        """
+        builder, states = self.unroll(depth - 1)
+        broken = any_of(self.condition(builder, invariant, state, negate=True) for state in states)
+        base = builder.claim(all_of([builder.within(self.path_box(depth - 1)), broken]))
+        builder, (*before, last) = self.unroll(depth)
+        ranges = builder.within([*[None] * len(self.initial), *list(self.noise) * depth])
+        held = [self.condition(builder, invariant, state) for state in before]
+        lost = _or_undefined(builder, self.condition(builder, invariant, last, negate=True))
+        step = builder.claim(all_of([ranges, *held, lost])).named(f"induction step {depth}")
+        return step, Rule(INDUCTION, AllOf([step, base.named(f"induction base {depth}")]))
+
+    def could_fail(self, steps: int | None) -> list[Premise]:
+        """Some path starts outside the goal or, without a goal, some state is unsafe; and the controller has a say."""
+        condition = self.safe if self.goal is None else self.goal
+        ranges = [ANY_VALUE] * len(self.initial) if self.goal is None else self.initial
+        denial = Lazy(partial(model_free_claim, ALWAYS, condition, dict(zip(self.plant.states, ranges, strict=True))))
+        if self.goal is None:
+            found = [
+                Premise(
+                    denial, f"'{condition}' is true of every state", f"No state was found that breaks '{condition}'"
+                )
+            ]
+        else:
+            idle = f"Every initial state already meets the goal '{condition}'"
+            found = [Premise(denial, idle, f"No initial state was found outside the goal '{condition}'")]
+        if self.plant.steered(steps).isdisjoint([*names(self.safe), *names(condition)]):
+            idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
+            found.append(Premise(AllOf(()), idle, idle))
+        return found
+
+    def simulate(self, paths: Floats | Sequence[Witness], steps: int) -> dict[str, Floats]:
+        flat, count = np.array(paths, dtype=float), len(self.initial)
+        return self.plant.simulate(flat[:, :count], flat[:, count:].reshape(len(flat), steps, len(self.noise)))
+
+    def failure(self, path: Witness, steps: int, *, arrive: bool = True) -> tuple[int, bool] | None:
+        """The step at which a simulated path breaks the requirement, and whether it is by being unsafe."""
+        signals = {name: values[0] for name, values in self.simulate([path], steps).items()}
+        safe, there = (
+            np.broadcast_to(each is not None and evaluate(each, signals), steps + 1) for each in (self.safe, self.goal)
+        )
+        end = int(there.argmax()) if there.any() else steps
+        if not safe[: end + 1].all():
+            return int(safe.argmin()), True
+        return (steps, False) if self.goal is not None and arrive and not there.any() else None
