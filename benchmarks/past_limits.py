@@ -26,8 +26,8 @@ from analyses.simulation import settings as simulation
 from analyses.traces.conformance import mining
 from analyses.traces.stl import online
 from encoders import builder, model_file, runtime
-from encoders.lowering.arithmetic import MAX_WEIGHTS
 from encoders.lowering.node import MAX_STEPS
+from encoders.lowering.rounding import MAX_WEIGHTS
 from encoders.solvers.describe import MAX_COEFFICIENTS
 from specs import files, formula, instances, reduction
 from specs.expressions import linear, parser

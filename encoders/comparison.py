@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encoders.deviation import tolerated_gaps
-from encoders.lowering.graph import lower
+from encoders.importer import lower
 from encoders.network import Floats
 from encoders.protobuf import messages
 from encoders.runtime import Port, Runtime

@@ -7,7 +7,7 @@ from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit, worst_relative
 
-OWN_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
+EVALUATION_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
 INDEPENDENT_MARGIN = 16
 
 
@@ -31,18 +31,18 @@ def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
     limit, overflows = overflow_limit(network.element_type), np.zeros(len(values), bool)
     with np.errstate(all="ignore"):
         for layer, start in zip(network.layers, network.starts, strict=False):
-            own = slice(start, start + layer.size)
+            span = slice(start, start + layer.size)
             carried = _carried(layer, centres, powers, norm)
             if isinstance(layer, Affine):
                 terms, errors = layer.operands.shape[1], [layer.rounding, layer.slack]
                 magnitude = weighted_sums(np.abs(layer.weights), layer.operands, reach) + np.abs(layer.bias)[:, None]
             else:
-                terms, errors, magnitude = 0, [layer.rounding], reach[own] + carried
-            relative = sum(worst_relative(error, terms) for error in errors) + (terms + 4) * OWN_ROUNDING
+                terms, errors, magnitude = 0, [layer.rounding], reach[span] + carried
+            relative = sum(worst_relative(error, terms) for error in errors) + (terms + 4) * EVALUATION_ROUNDING
             absolute = sum(error.absolute for error in errors)
-            radii[own] = carried + np.reshape(relative, (-1, 1)) * magnitude + np.reshape(absolute, (-1, 1))
-            reach[own] += radii[own]
-            powers[own] = radii[own] ** norm
+            radii[span] = carried + np.reshape(relative, (-1, 1)) * magnitude + np.reshape(absolute, (-1, 1))
+            reach[span] += radii[span]
+            powers[span] = radii[span] ** norm
             if layer.rounding is not EXACT:
                 overflows |= (magnitude > limit).any(axis=0)
     radii[:, overflows | ~np.isfinite(reach).all(axis=0)] = np.inf

@@ -64,19 +64,22 @@ def _position_blocks(operands: Neurons, groups: int, rows: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(operands), step)]
 
 
-def pull_back(layer: Layer, values: Floats, own: Floats, adjoints: Floats) -> None:
+def pull_back(layer: Layer, values: Floats, incoming: Floats, adjoints: Floats) -> None:
+    """One step of reverse-mode differentiation: add to the operands' `adjoints` what the layer's `incoming` give."""
     if isinstance(layer, Affine):
-        (groups, channels, _), rows = layer.weights.shape, own.shape[1]
-        by_position, transposed = own.reshape(-1, channels, rows), layer.weights.transpose(0, 2, 1)
+        (groups, channels, _), rows = layer.weights.shape, incoming.shape[1]
+        by_position, transposed = incoming.reshape(-1, channels, rows), layer.weights.transpose(0, 2, 1)
         for part in _position_blocks(layer.operands, groups, rows):
             block = by_position[part].reshape(-1, groups, channels, rows)
             _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
     elif isinstance(layer, Elementwise):
         _accumulate(
-            adjoints, layer.operands, own * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0))
+            adjoints,
+            layer.operands,
+            incoming * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0)),
         )
     else:
-        _accumulate(adjoints, layer.operands, own[:, None] * values[layer.operands[:, ::-1]])
+        _accumulate(adjoints, layer.operands, incoming[:, None] * values[layer.operands[:, ::-1]])
 
 
 def _accumulate(adjoints: Floats, neurons: Neurons, amounts: Floats) -> None:

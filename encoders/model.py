@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encoders.comparison import CheckedImport
-from encoders.lowering.graph import check_stored_weights
+from encoders.importer import check_stored_weights
 from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
 from encoders.protobuf import messages, type_name

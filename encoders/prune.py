@@ -18,10 +18,10 @@ def prune(network: Network) -> Network:
     used[: network.starts[0]] = used[network.outputs] = True
     layers = []
     for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-        own = used[start : start + layer.size]
-        own |= layer.name == GUARD
-        if own.any():
-            layers.append(layer if own.all() else _narrow(layer, own))
+        wanted = used[start : start + layer.size]
+        wanted |= layer.name == GUARD
+        if wanted.any():
+            layers.append(layer if wanted.all() else _narrow(layer, wanted))
             used[layers[-1].operands] = True
     if used.all():
         return network

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.builder import MAX_OPERANDS
-from encoders.lowering.arithmetic import Arithmetic
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Neurons
 from encoders.protobuf import attribute_value, messages, to_tensor
 from encoders.runtime import Session
@@ -27,12 +27,12 @@ class Tensor:
 
 
 @dataclass
-class Context:
+class LoweringState:
     """What all nodes of one model share."""
 
     model: "messages.ModelProto"
     opset: int
-    arithmetic: Arithmetic
+    math: RoundingBuilder
     mixed: bool  # whether float64 tensors occur in a network that is charged float32's errors
     steps: int = 0  # unrolled so far
 
@@ -42,12 +42,12 @@ class Node:
         self,
         proto: "messages.NodeProto",
         operands: Sequence[Tensor | UnsupportedModel | None],
-        context: Context,
+        state: LoweringState,
         lower_subgraph: Callable[["messages.GraphProto", Sequence[Tensor]], list[Tensor]],
     ) -> None:
         self.lower_subgraph = lower_subgraph
-        self.proto, self.operands, self.context = proto, operands, context
-        self.opset, self.math = context.opset, context.arithmetic
+        self.proto, self.operands, self.state = proto, operands, state
+        self.opset, self.math = state.opset, state.math
         self.name = proto.name or next(iter(proto.output), proto.op_type)
         self.place = f"node '{self.name}' ({proto.op_type})"
         self.unread = {attribute.name for attribute in proto.attribute}
@@ -74,8 +74,8 @@ class Node:
             self.refuse(f"its result has more than the limit of {MAX_OPERANDS:,} values")
 
     def take_steps(self, count: int) -> None:
-        self.context.steps += count
-        if self.context.steps > MAX_STEPS:
+        self.state.steps += count
+        if self.state.steps > MAX_STEPS:
             self.refuse(f"the model unrolls to more than the limit of {MAX_STEPS:,} steps")
 
     def has(self, index: int) -> bool:
@@ -129,7 +129,7 @@ class Node:
             initializer=[to_tensor(name, array) for name, array in arrays.items()],
             output=[messages.ValueInfoProto(name=name) for name in outputs],
         )
-        source = self.context.model
+        source = self.state.model
         model = messages.ModelProto(graph=graph, opset_import=source.opset_import, ir_version=max(source.ir_version, 4))
         results = dict(zip(outputs, Session(model.SerializeToString()).run(outputs, {}), strict=True))
         self.unread.clear()

@@ -1,13 +1,12 @@
-"""Elementwise arithmetic."""
+"""Elementwise math."""
 
-import math
 from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node, Tensor
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Neurons
 from encoders.precision import ACCURACY
 
@@ -15,7 +14,7 @@ LARGEST_WHOLE_POWER = 64
 POW_ROUNDINGS = 6
 
 
-def add_tensors(math: Arithmetic, left: Tensor, right: Tensor, sign: float = 1.0) -> Neurons:
+def add_tensors(math: RoundingBuilder, left: Tensor, right: Tensor, sign: float = 1.0) -> Neurons:
     """`left + sign * right`, where at least one is variable."""
     if left.variable and right.variable:
         return math.plus(left.array, right.array, sign)
@@ -88,20 +87,20 @@ def power(node: Node) -> Neurons:
     return result
 
 
-def _constant_power(arithmetic: Arithmetic, x: Neurons, exponent: float) -> NDArray:
+def _constant_power(math: RoundingBuilder, x: Neurons, exponent: float) -> NDArray:
     if exponent in (0, 1):
-        return x if exponent else arithmetic.constant(arithmetic.name, np.ones(x.shape))
+        return x if exponent else math.constant(math.name, np.ones(x.shape))
     if abs(exponent) > LARGEST_WHOLE_POWER or not (2 * exponent).is_integer():
-        return arithmetic.apply("exp", arithmetic.rescale(arithmetic.apply("log", x), exponent))
+        return math.apply("exp", math.rescale(math.apply("log", x), exponent))
     # Each step takes the error of a whole call of pow, which covers repeated multiplication too.
-    name, rounding = arithmetic.name, arithmetic.precision.error(1 if exponent in (2, 3) else POW_ROUNDINGS)
-    whole = math.floor(abs(exponent))
-    factors = [arithmetic.apply("sqrt", x, rounding)] if abs(exponent) > whole else []
+    name, rounding = math.name, math.precision.error(1 if exponent in (2, 3) else POW_ROUNDINGS)
+    whole = int(abs(exponent))
+    factors = [math.apply("sqrt", x, rounding)] if abs(exponent) > whole else []
     for bit in range(whole.bit_length()):
-        x = arithmetic.apply("square", x, rounding) if bit else x
+        x = math.apply("square", x, rounding) if bit else x
         factors += [x] if whole >> bit & 1 else []
-    result = reduce(lambda left, right: arithmetic.product(name, left, right, rounding=rounding), factors)
-    return arithmetic.apply("reciprocal", result, rounding) if exponent < 0 else result
+    result = reduce(lambda left, right: math.product(name, left, right, rounding=rounding), factors)
+    return math.apply("reciprocal", result, rounding) if exponent < 0 else result
 
 
 OPERATORS: dict[str, Lowering] = {

@@ -12,13 +12,13 @@ from specs.errors import UnsupportedModel
 
 def _features(node: Node, index: int = 0) -> Neurons:
     """[row, feature], rounded to float32 as these operators do."""
-    x = node.math.rescale(node.neurons(index), roundings=int(node.context.mixed))
+    x = node.math.rescale(node.neurons(index), roundings=int(node.state.mixed))
     return x.reshape(len(x) if x.ndim > 1 else 1, -1)
 
 
 def scaler(node: Node) -> Neurons:
     centred = node.math.rescale(node.neurons(), shift=-np.array(node.attribute("offset", [0.0])))
-    return node.math.rescale(centred, node.attribute("scale", [1.0]), roundings=int(node.context.mixed))
+    return node.math.rescale(centred, node.attribute("scale", [1.0]), roundings=int(node.state.mixed))
 
 
 def _linear_scores(node: Node) -> Neurons:

@@ -67,9 +67,9 @@ def _phases(length: int, before: int, kernel: int, stride: int, dilation: int) -
     slots = max(map(len, reaching))
     taps = np.array([row + [OUTSIDE] * (slots - len(row)) for row in reaching])
     outputs = np.arange(math.ceil(length / stride) * stride)[:, None]
-    own = taps[outputs[:, 0] % stride]
+    output_taps = taps[outputs[:, 0] % stride]
     return taps, np.where(
-        (own == OUTSIDE) | (outputs >= length), OUTSIDE, (outputs + before - own * dilation) // stride
+        (output_taps == OUTSIDE) | (outputs >= length), OUTSIDE, (outputs + before - output_taps * dilation) // stride
     )
 
 

@@ -1,34 +1,34 @@
 """Matrix products. Two variable factors, as in attention, give a layer of products and a layer of sums."""
 
-import math
+from math import prod
 
 import numpy as np
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node, Tensor
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Neurons
 from encoders.precision import is_power_of_two, product_is_exact
 
 
-def matrix_product(arithmetic: Arithmetic, left: Tensor, right: Tensor) -> Neurons:
+def matrix_product(math: RoundingBuilder, left: Tensor, right: Tensor) -> Neurons:
     """`left @ right` by NumPy's rules, where at least one is variable."""
     a, b = left.array, right.array
     if a.ndim == 1:
-        product = matrix_product(arithmetic, Tensor(a[None], left.variable), right)
+        product = matrix_product(math, Tensor(a[None], left.variable), right)
         return product[..., 0] if b.ndim == 1 else product[..., 0, :]
     if b.ndim == 1:
-        return matrix_product(arithmetic, left, Tensor(b[:, None], right.variable))[..., 0]
+        return matrix_product(math, left, Tensor(b[:, None], right.variable))[..., 0]
     if not left.variable:
-        return matrix_product(arithmetic, Tensor(b.mT, True), Tensor(a.mT)).mT
+        return matrix_product(math, Tensor(b.mT, True), Tensor(a.mT)).mT
     if right.variable:
-        return arithmetic.total(arithmetic.times(a[..., :, None, :], b.mT[..., None, :, :]))
+        return math.total(math.times(a[..., :, None, :], b.mT[..., None, :, :]))
     if b.ndim == 2:
-        return arithmetic.matrix(b.T, a)
+        return math.matrix(b.T, a)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    arithmetic.check_room(0, math.prod(batch) * (math.prod(a.shape[-2:]) + math.prod(b.shape[-2:])))
+    math.check_room(0, prod(batch) * (prod(a.shape[-2:]) + prod(b.shape[-2:])))
     weights = np.broadcast_to(b.mT, batch + b.mT.shape[-2:]).reshape(-1, *b.mT.shape[-2:])
     rows = np.moveaxis(np.broadcast_to(a, batch + a.shape[-2:]), -2, 0)
-    return np.moveaxis(arithmetic.dot(weights, rows.reshape(-1, a.shape[-1])).reshape(*rows.shape[:-1], -1), 0, -2)
+    return np.moveaxis(math.dot(weights, rows.reshape(-1, a.shape[-1])).reshape(*rows.shape[:-1], -1), 0, -2)
 
 
 def matmul(node: Node) -> Neurons:
@@ -76,9 +76,7 @@ def einsum(node: Node) -> Neurons:
         lengths = [1 if axis in absent else length for axis, length in enumerate(shape)]
         node.check_size(tuple(lengths))
         ordered = np.broadcast_to(array, lengths).transpose([axis for group in (*groups, absent) for axis in group])
-        factors.append(
-            Tensor(ordered.reshape([math.prod(shape[a] for a in group) for group in groups]), tensor.variable)
-        )
+        factors.append(Tensor(ordered.reshape([prod(shape[a] for a in group) for group in groups]), tensor.variable))
     order = both + rows + columns
     return matrix_product(node.math, *factors).reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 

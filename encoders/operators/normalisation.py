@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Error, Neurons
 from encoders.operators.piecewise import clamp
 from encoders.operators.reductions import REDUCERS, reduce_axes
@@ -38,9 +38,9 @@ def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
     math = node.math
     node.require("stash_type", 1)
     math.share(x)
-    mean = reduce_axes(math, Arithmetic.mean, x, axes)
+    mean = reduce_axes(math, RoundingBuilder.mean, x, axes)
     centred = math.plus(x, mean, -1.0)
-    variance = reduce_axes(math, Arithmetic.mean, math.apply("square", centred), axes)
+    variance = reduce_axes(math, RoundingBuilder.mean, math.apply("square", centred), axes)
     count, epsilon = x.size // mean.size, node.attribute("epsilon", DEFAULT_EPSILON)
     # E[x^2] - mean^2 errs in proportion to the mean's square too.
     loss = math.precision.gamma(3 * (count + 4))
@@ -91,7 +91,7 @@ def rms_normalisation(node: Node) -> Neurons:
     """Constant scale."""
     math, x = node.math, node.neurons()
     node.require("stash_type", 1)
-    mean_square = reduce_axes(math, Arithmetic.mean, math.apply("square", x), _trailing_axes(node))
+    mean_square = reduce_axes(math, RoundingBuilder.mean, math.apply("square", x), _trailing_axes(node))
     size = math.apply("sqrt", math.rescale(mean_square, shift=node.attribute("epsilon", DEFAULT_EPSILON)))
     return math.rescale(math.over(x, size), node.floats(1))
 

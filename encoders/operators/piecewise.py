@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import EXACT, Error, Floats, Neurons
 from encoders.precision import is_power_of_two, stored, sum_residual
 
@@ -15,7 +15,7 @@ def _slack_of_sum(left: ArrayLike, right: ArrayLike) -> Error:
     return stored(int(np.any(sum_residual(left, right))))
 
 
-def clamp(math: Arithmetic, x: Neurons, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Neurons:
+def clamp(math: RoundingBuilder, x: Neurons, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Neurons:
     """`min(max(x, low), high)`. The ReLUs are nested, so that plain intervals find the range."""
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     if low.any() and max(np.abs(low).max(), np.abs(high).max()) <= FAR:
@@ -25,7 +25,7 @@ def clamp(math: Arithmetic, x: Neurons, low: ArrayLike = -np.inf, high: ArrayLik
     return _limit(math, _limit(math, x, low, 1.0), high, -1.0)
 
 
-def _limit(math: Arithmetic, x: Neurons, bound: Floats, sign: float) -> Neurons:
+def _limit(math: RoundingBuilder, x: Neurons, bound: Floats, sign: float) -> Neurons:
     """`max(x, bound)` for sign 1 and `min(x, bound)` for sign -1."""
     x = np.broadcast_to(x, np.broadcast_shapes(x.shape, bound.shape))
     absent = sign * bound <= -float(np.finfo(math.element_type).max)
@@ -42,7 +42,7 @@ def _limit(math: Arithmetic, x: Neurons, bound: Floats, sign: float) -> Neurons:
     return math.combine(math.name, [(sign, within)], bound)
 
 
-def leaky(math: Arithmetic, x: Neurons, slope: ArrayLike) -> Neurons:
+def leaky(math: RoundingBuilder, x: Neurons, slope: ArrayLike) -> Neurons:
     slope = np.asarray(slope, np.float64)
     if not slope.any():
         return math.apply("relu", x)
@@ -51,13 +51,13 @@ def leaky(math: Arithmetic, x: Neurons, slope: ArrayLike) -> Neurons:
     return math.combine(math.name, terms, rounding=rounding, slack=_slack_of_sum(1.0, -slope))
 
 
-def magnitude(math: Arithmetic, x: Neurons) -> Neurons:
+def magnitude(math: RoundingBuilder, x: Neurons) -> Neurons:
     """|x| as relu(x) + relu(-x). It costs a second ReLU, but is plainly not negative, as a divisor must be."""
     both = math.apply("relu", np.stack([x, math.combine(math.name, [(-1.0, x)])]))
     return math.combine(math.name, [(1.0, both[0]), (1.0, both[1])])
 
 
-def hard_gate(math: Arithmetic, x: Neurons, slope: float, offset: float) -> Neurons:
+def hard_gate(math: RoundingBuilder, x: Neurons, slope: float, offset: float) -> Neurons:
     return clamp(math, math.rescale(x, slope, offset), 0.0, 1.0)
 
 

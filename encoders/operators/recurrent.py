@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import ZERO, Floats, Neurons
 from encoders.operators.piecewise import clamp, hard_gate, leaky
 from encoders.operators.smooth import exponential_unit, softsign_of
@@ -21,20 +21,20 @@ State = tuple[Neurons, ...]  # [batch, hidden] each: the hidden state, and an LS
 class Cell:
     """The parameters of one direction. The first axis of the arrays is the gate."""
 
-    math: Arithmetic
+    math: RoundingBuilder
     input_weights: Floats
     state_weights: Floats
     input_bias: Floats
     state_bias: Floats
     activations: list[Activation]
-    matrices: dict[tuple[str, int], Floats] = field(default_factory=dict)  # so that all steps share their weights
+    matrices: dict[tuple[str, bool, bool], Floats] = field(default_factory=dict)  # all steps share their weights
 
     def linear(self, gates: slice, x: Neurons | None, h: Neurons | None) -> Neurons:
         """[gate, batch, hidden]: `W x + Wb + R h + Rb` as one sum, without the half whose operand is None."""
         halves = [(self.input_weights, self.input_bias, x), (self.state_weights, self.state_bias, h)]
         used = [(weights[gates], bias[gates], operand) for weights, bias, operand in halves if operand is not None]
         weights = np.concatenate([half[0] for half in used], axis=-1)
-        weights = self.matrices.setdefault((repr(gates), (x is None) - (h is None)), weights)
+        weights = self.matrices.setdefault((repr(gates), x is None, h is None), weights)
         sums = self.math.matrix(weights.reshape(-1, weights.shape[-1]), np.concatenate([half[2] for half in used], -1))
         for _, bias, _ in used:
             sums = self.math.rescale(sums, shift=bias.ravel())
@@ -120,8 +120,8 @@ def _cells(node: Node, defaults: list[str]) -> Iterator[Cell]:
     activations = list(_activations(node, node.attribute("activations", defaults * directions)))
     for index in range(directions):
         weights = (array[index].reshape(-1, hidden, array.shape[-1]) for array in (inputs, states))
-        own = activations[index * len(defaults) : (index + 1) * len(defaults)]
-        yield Cell(node.math, next(weights), next(weights), biases[index, 0], biases[index, 1], own)
+        chosen = activations[index * len(defaults) : (index + 1) * len(defaults)]
+        yield Cell(node.math, next(weights), next(weights), biases[index, 0], biases[index, 1], chosen)
 
 
 def _activations(node: Node, names: list[str]) -> Iterator[Activation]:

@@ -1,56 +1,56 @@
 """Reductions over axes."""
 
-import math
 from collections.abc import Callable, Sequence
+from math import prod
 
 import numpy as np
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import ZERO, Neurons
 from encoders.operators.piecewise import clamp, magnitude
 from encoders.operators.softmax import log_sum_exp
 
-Reducer = Callable[[Arithmetic, Neurons], Neurons]
+Reducer = Callable[[RoundingBuilder, Neurons], Neurons]
 
 
-def reduce_axes(arithmetic: Arithmetic, reducer: Reducer, x: Neurons, axes: Sequence[int]) -> Neurons:
+def reduce_axes(math: RoundingBuilder, reducer: Reducer, x: Neurons, axes: Sequence[int]) -> Neurons:
     """Apply a reducer of the last axis to several axes, which stay with length 1."""
     chosen = sorted({axis % x.ndim for axis in axes})
     moved = np.moveaxis(x, chosen, range(x.ndim - len(chosen), x.ndim))
-    rows = moved.reshape(*moved.shape[: x.ndim - len(chosen)], math.prod(x.shape[axis] for axis in chosen))
-    return np.expand_dims(reducer(arithmetic, rows), chosen)
+    rows = moved.reshape(*moved.shape[: x.ndim - len(chosen)], prod(x.shape[axis] for axis in chosen))
+    return np.expand_dims(reducer(math, rows), chosen)
 
 
-def _product(arithmetic: Arithmetic, x: Neurons) -> Neurons:
+def _product(math: RoundingBuilder, x: Neurons) -> Neurons:
     """In any order: the factors above 1 could overflow together, or magnify what the others lose to underflow."""
     if x.shape[-1] <= 2:
-        return _product_by_halves(arithmetic, x)
-    largest = _product_by_halves(arithmetic, clamp(arithmetic, magnitude(arithmetic, x), low=1.0))
-    lost = arithmetic.noise(largest, 2 * x.shape[-1] * arithmetic.precision.tiny)
-    return arithmetic.combine(arithmetic.name, [(1.0, _product_by_halves(arithmetic, x)), (1.0, lost)])
+        return _product_by_halves(math, x)
+    largest = _product_by_halves(math, clamp(math, magnitude(math, x), low=1.0))
+    lost = math.noise(largest, 2 * x.shape[-1] * math.precision.tiny)
+    return math.combine(math.name, [(1.0, _product_by_halves(math, x)), (1.0, lost)])
 
 
-def _product_by_halves(arithmetic: Arithmetic, x: Neurons) -> Neurons:
+def _product_by_halves(math: RoundingBuilder, x: Neurons) -> Neurons:
     while (half := x.shape[-1] // 2) > 0:
-        x = np.concatenate([arithmetic.times(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
+        x = np.concatenate([math.times(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
     return x[..., 0]
 
 
-def _sum_of_squares(arithmetic: Arithmetic, x: Neurons) -> Neurons:
-    return arithmetic.total(arithmetic.apply("square", x))
+def _sum_of_squares(math: RoundingBuilder, x: Neurons) -> Neurons:
+    return math.total(math.apply("square", x))
 
 
 REDUCERS: dict[str, Reducer] = {
-    "ReduceL1": lambda arithmetic, x: arithmetic.total(magnitude(arithmetic, x)),
-    "ReduceL2": lambda arithmetic, x: arithmetic.apply("sqrt", _sum_of_squares(arithmetic, x)),
-    "ReduceLogSum": lambda arithmetic, x: arithmetic.apply("log", arithmetic.total(x)),
+    "ReduceL1": lambda math, x: math.total(magnitude(math, x)),
+    "ReduceL2": lambda math, x: math.apply("sqrt", _sum_of_squares(math, x)),
+    "ReduceLogSum": lambda math, x: math.apply("log", math.total(x)),
     "ReduceLogSumExp": log_sum_exp,
-    "ReduceMax": lambda arithmetic, x: arithmetic.maximum(arithmetic.name, x),
-    "ReduceMean": Arithmetic.mean,
-    "ReduceMin": lambda arithmetic, x: arithmetic.minimum(arithmetic.name, x),
+    "ReduceMax": lambda math, x: math.maximum(math.name, x),
+    "ReduceMean": RoundingBuilder.mean,
+    "ReduceMin": lambda math, x: math.minimum(math.name, x),
     "ReduceProd": _product,
-    "ReduceSum": Arithmetic.total,
+    "ReduceSum": RoundingBuilder.total,
     "ReduceSumSquare": _sum_of_squares,
 }
 

@@ -43,15 +43,15 @@ def cast(node: Node) -> Tensor:
     else:
         target = np.dtype(node.math.element_type if node.is_variable(1) else node.constant(1).dtype).name
     if not source.variable:
-        if node.is_variable(1) and node.context.mixed:
+        if node.is_variable(1) and node.state.mixed:
             node.refuse("its target type is ambiguous in a model that mixes float32 and float64")
         plain = target in ("float32", "float64", "int32", "int64", "bool") and source.array.dtype.kind in "fiub"
         return Tensor(source.array.astype(target) if plain else node.execute()[0])
     if target not in ("float32", "float64"):
         node.refuse(f"a cast to {target} is not supported")
-    if not node.context.mixed and target != np.dtype(node.math.element_type).name:
+    if not node.state.mixed and target != np.dtype(node.math.element_type).name:
         node.refuse(f"a change to {target} is supported with Cast, not with CastLike")  # only Cast shows its type early
-    if node.context.mixed and target == "float32":
+    if node.state.mixed and target == "float32":
         return Tensor(node.math.rescale(source.array, roundings=1), True)
     return source
 

@@ -4,8 +4,8 @@ from math import pi, sqrt
 
 import numpy as np
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Neurons
 from encoders.operators.piecewise import clamp, magnitude
 from encoders.precision import ACCURACY, stored
@@ -36,7 +36,7 @@ def hyperbolic(node: Node) -> Neurons:
     return math.combine(node.name, terms, rounding=math.precision.error(2))
 
 
-def exponential_unit(math: Arithmetic, x: Neurons, alpha: float, rate: float = 1.0) -> Neurons:
+def exponential_unit(math: RoundingBuilder, x: Neurons, alpha: float, rate: float = 1.0) -> Neurons:
     """`relu(x) + alpha * (exp(min(x, 0) / rate) - 1)`."""
     negative_part = math.apply("relu", math.combine(math.name, [(-1.0, x)]))
     decay = math.apply("exp", math.divide(negative_part, -rate))
@@ -71,7 +71,7 @@ def gelu(node: Node) -> Neurons:
     return math.times(x, math.rescale(step, 0.5, 0.5))
 
 
-def softsign_of(math: Arithmetic, x: Neurons) -> Neurons:
+def softsign_of(math: RoundingBuilder, x: Neurons) -> Neurons:
     return math.over(x, math.rescale(magnitude(math, x), shift=1.0))
 
 

@@ -8,8 +8,8 @@ from math import exp, log, prod
 
 import numpy as np
 
-from encoders.lowering.arithmetic import Arithmetic
 from encoders.lowering.node import Lowering, Node
+from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import ZERO, Error, Neurons
 from encoders.precision import ACCURACY
 from specs.errors import UnsupportedModel
@@ -19,7 +19,7 @@ FEW_PAIRS = 4096  # up to here every difference is capped; beyond, those that a 
 CAP = 100.0  # on differences: past it an entry's share is below exp(-CAP) either way
 
 
-def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
+def softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
     """Along the last axis. Masked entries give 0."""
     live = ~math.is_masked(x)
     if not live.any(axis=-1).all():
@@ -39,12 +39,12 @@ def softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
     return result
 
 
-def log_softmax_of(math: Arithmetic, x: Neurons) -> Neurons:
+def log_softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
     exact = math.combine(math.name, [(1.0, x), (-1.0, _log_sum(math, x, np.ones(x.shape, bool)))])
     return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
 
 
-def log_sum_exp(math: Arithmetic, x: Neurons) -> Neurons:
+def log_sum_exp(math: RoundingBuilder, x: Neurons) -> Neurons:
     exact = _log_sum(math, x, np.ones(x.shape, bool))[..., 0]
     return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
 
@@ -54,20 +54,20 @@ def _sum_roundings(x: Neurons) -> float:
     return x.shape[-1] + ACCURACY["exp"][0] + log(x.shape[-1]) + 1
 
 
-def _log_error(math: Arithmetic, x: Neurons) -> Error:
+def _log_error(math: RoundingBuilder, x: Neurons) -> Error:
     return math.precision.error(3, 2 * _sum_roundings(x) + ACCURACY["log"][0] * log(x.shape[-1]))
 
 
-def _shares_by_pairs(math: Arithmetic, x: Neurons, live: np.ndarray, rounding: Error) -> Neurons:
+def _shares_by_pairs(math: RoundingBuilder, x: Neurons, live: np.ndarray, rounding: Error) -> Neurons:
     """`1 / sum_j exp(x_j - x_i)` for each live entry i, flat."""
     width = x.shape[-1]
     others = (np.arange(width)[:, None] + np.arange(1, max(width, 2))) % width
     pairs = live[..., None] & live[..., others] & (width > 1)
-    own, other = np.broadcast_to(x[..., None], pairs.shape)[pairs], x[..., others][pairs]
-    capped = (x.size == width or len(own) <= FEW_PAIRS) | (math.biases(other) - math.biases(own) > CAP / 2)
-    differences = np.full(len(own), ZERO)
-    differences[~capped] = math.combine(math.name, [(1.0, other[~capped]), (-1.0, own[~capped])])
-    room = math.combine(math.name, [(-1.0, other[capped]), (1.0, own[capped])], CAP)
+    entry, other = np.broadcast_to(x[..., None], pairs.shape)[pairs], x[..., others][pairs]
+    capped = (x.size == width or len(entry) <= FEW_PAIRS) | (math.biases(other) - math.biases(entry) > CAP / 2)
+    differences = np.full(len(entry), ZERO)
+    differences[~capped] = math.combine(math.name, [(1.0, other[~capped]), (-1.0, entry[~capped])])
+    room = math.combine(math.name, [(-1.0, other[capped]), (1.0, entry[capped])], CAP)
     differences[capped] = math.combine(math.name, [(-1.0, math.apply("relu", room))], CAP)
     powers = np.full(pairs.shape, ZERO)
     powers[pairs] = math.elementwise(math.name, "exp", differences)
@@ -76,7 +76,7 @@ def _shares_by_pairs(math: Arithmetic, x: Neurons, live: np.ndarray, rounding: E
     return math.combine(math.name, [(1.0, shares)], slack=Error(absolute=2 * exp(-CAP))) if capped.any() else shares
 
 
-def _log_sum(math: Arithmetic, x: Neurons, live: np.ndarray) -> Neurons:
+def _log_sum(math: RoundingBuilder, x: Neurons, live: np.ndarray) -> Neurons:
     """[..., 1]: `log(sum(exp(x)))` of the live entries, as a tree of `a + softplus(b - a)`, which cannot overflow."""
     order = np.argsort(np.where(live, -math.biases(x), np.inf), kind="stable")  # a masked entry is never an `a`
     x, live = (np.take_along_axis(array, order, -1) for array in (x, live))
@@ -90,7 +90,7 @@ def _log_sum(math: Arithmetic, x: Neurons, live: np.ndarray) -> Neurons:
     return x
 
 
-def _along_axis(node: Node, function: Callable[[Arithmetic, Neurons], Neurons]) -> Neurons:
+def _along_axis(node: Node, function: Callable[[RoundingBuilder, Neurons], Neurons]) -> Neurons:
     x = node.neurons()
     if node.opset < 13:  # these treat all axes from `axis` on as one
         return function(node.math, x.reshape(prod(x.shape[: node.attribute("axis", 1)]), -1)).reshape(x.shape)

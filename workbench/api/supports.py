@@ -18,7 +18,7 @@ def _opsets() -> list[str]:
     """The newest is the last that the installed onnxruntime loads, since it replays every counterexample."""
     import onnx
 
-    from encoders.lowering.graph import OLDEST_OPSET
+    from encoders.importer import OLDEST_OPSET
     from encoders.model import load_model
 
     for opset in range(onnx.defs.onnx_opset_version(), OLDEST_OPSET, -1):

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.lowering.arithmetic import MAX_WEIGHTS, Arithmetic, check_weights
-from encoders.lowering.node import Context, Node, Result, Tensor
+from encoders.lowering.node import LoweringState, Node, Result, Tensor
+from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
 from encoders.network import Network
 from encoders.operators import classical
 from encoders.operators.constants import FOLDED, fold
@@ -37,18 +37,18 @@ def lower(
         from onnx import inliner
 
         model = inliner.inline_local_functions(model)
-    context = _context(model, inputs)
-    parts = np.split(context.arithmetic.inputs, np.cumsum([port.size for port in inputs])[:-1])
+    state = _initial_state(model, inputs)
+    parts = np.split(state.math.inputs, np.cumsum([port.size for port in inputs])[:-1])
     scope = _initializers(model.graph)
     scope.update({name: Tensor(array) for name, array in weights.items()})
     scope.update({port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)})
     with np.errstate(all="ignore"):
-        results = lower_graph(model.graph, scope, [port.name for port in outputs], context)
+        results = lower_graph(model.graph, scope, [port.name for port in outputs], state)
         for port, result in zip(outputs, results, strict=True):
             if result.array.shape != port.shape:
                 cause = f"its shape is {list(port.shape)} on onnxruntime but {list(result.array.shape)} as imported"
                 raise UnsupportedModel(cause, place=f"tensor '{port.name}'")
-        math = context.arithmetic
+        math = state.math
         flat = [(x.array if x.variable else math.constant("constant", x.array)).ravel() for x in results]
         return math.finish(np.concatenate(flat))
 
@@ -64,25 +64,27 @@ def _initializers(graph: "messages.GraphProto") -> Scope:
     return {tensor.name: tensor for tensor in graph.initializer}
 
 
-def lower_graph(graph: "messages.GraphProto", scope: Scope, wanted: Sequence[str], context: Context) -> list[Tensor]:
+def lower_graph(
+    graph: "messages.GraphProto", scope: Scope, wanted: Sequence[str], state: LoweringState
+) -> list[Tensor]:
     def lower_subgraph(body: "messages.GraphProto", operands: Sequence[Tensor]) -> list[Tensor]:
         for operand in operands:
             if operand.variable:
-                context.arithmetic.share(operand.array)
+                state.math.share(operand.array)
         bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
         return lower_graph(
-            body, ChainMap(bound, _initializers(body), scope), [value.name for value in body.output], context
+            body, ChainMap(bound, _initializers(body), scope), [value.name for value in body.output], state
         )
 
     nodes = _needed(graph.node, wanted)
     readers = Counter(wanted) + Counter(name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in _reads(n))
     for proto in nodes:
-        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], context, lower_subgraph)
+        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], state, lower_subgraph)
         results = _lower_node(node)
         for name, result in zip(proto.output, results, strict=False):
             scope[name] = result
             if isinstance(result, Tensor) and result.variable and (readers[name] > 1 or len(results) > 1):
-                context.arithmetic.share(result.array)
+                state.math.share(result.array)
         for name in proto.output[len(results) :]:
             scope[name] = UnsupportedModel(f"its output '{name}' is not supported", place=node.place)
     tensors = []
@@ -93,7 +95,7 @@ def lower_graph(graph: "messages.GraphProto", scope: Scope, wanted: Sequence[str
     return tensors
 
 
-def _context(model: "messages.ModelProto", inputs: Sequence[Port]) -> Context:
+def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> LoweringState:
     for port in inputs:
         if port.dtype not in (np.float32, np.float64):
             raise UnsupportedModel(f"proofs need float32 or float64, not {port.dtype}", place=f"input '{port.name}'")
@@ -105,8 +107,8 @@ def _context(model: "messages.ModelProto", inputs: Sequence[Port]) -> Context:
     single = messages.TensorProto.FLOAT in casts or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
     single = single or any(port.dtype == np.float32 for port in inputs)
     double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
-    arithmetic = Arithmetic(sum(port.size for port in inputs), np.float32 if single else np.float64)
-    return Context(model, opset, arithmetic, single and double)
+    math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64)
+    return LoweringState(model, opset, math, single and double)
 
 
 def _reads(node: "messages.NodeProto") -> list[str]:

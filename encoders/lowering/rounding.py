@@ -27,8 +27,8 @@ def check_weights(count: int) -> None:
         raise UnsupportedModel(f"the network has more than the limit of {MAX_WEIGHTS:,} weights")
 
 
-class Arithmetic(NetworkBuilder):
-    """The inherited methods add exact layers. `name` is the ONNX node being lowered."""
+class RoundingBuilder(NetworkBuilder):
+    """Adds layers with their rounding errors; the inherited methods add exact ones. `name` is the current node's."""
 
     def __init__(self, input_count: int, element_type: type[np.floating]) -> None:
         super().__init__(input_count, element_type)
