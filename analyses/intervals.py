@@ -13,6 +13,8 @@ Interval = tuple[float, float]
 
 CONFIDENCE = 0.95
 FEWEST_UNITS = 10  # for a mean without limits: fewer rows or groups show too little of its tail
+# The heaviest tails that a mean without limits allows for, as Pareto shapes. Student's t with 3 degrees has 1/3.
+TAIL, TAIL_OF_SQUARES = 0.4, 0.8
 UNKNOWN: Interval = (-math.inf, math.inf)
 
 
@@ -86,13 +88,25 @@ def mean(values: ArrayLike, groups: ArrayLike | None = None, confidence: float =
 
 
 def skewed_mean(
-    values: NDArray[Any], groups: ArrayLike | None, confidence: float = CONFIDENCE, limits: Interval = UNKNOWN
+    values: NDArray[Any],
+    groups: ArrayLike | None,
+    confidence: float = CONFIDENCE,
+    limits: Interval = UNKNOWN,
+    *,
+    tail: float = TAIL,
+    unseen: Interval = (math.inf, -math.inf),
 ) -> Interval:
-    """The mean of a loss, which rare large values decide. Without a limit, the most extreme unit seen stands in."""
+    """The mean of a loss, which rare large values decide. It leaves room for a few units beyond all that were drawn.
+
+    Such a unit lies at a limit. Without one it lies 1 / (1 - tail) times as far out as the most extreme unit, which is
+    its mean under a Pareto tail of that shape, or at the end of `unseen` if that is further.
+    """
     sizes, sums = group_sums(values, groups)
     centre, units = float(values.mean()), independent_units(len(values), groups)
     seen = (np.min(sums / sizes), np.max(sums / sizes)) if len(sizes) >= FEWEST_UNITS else UNKNOWN
-    lowest, highest = (limit if math.isfinite(limit) else end for limit, end in zip(limits, seen, strict=True))
+    low, high = (centre + (end - centre) / (1 - tail) for end in seen)
+    beyond = min(low, unseen[0]), max(high, unseen[1])
+    lowest, highest = (limit if math.isfinite(limit) else end for limit, end in zip(limits, beyond, strict=True))
     steps = (centre - lowest) / units, (highest - centre) / units
     return clipped(around(centre, values, groups, steps, confidence), *limits)
 

@@ -47,7 +47,7 @@ def names_runs(column: str) -> bool:
     return _RUN.fullmatch(fold(column)) is not None
 
 
-def _names_units(column: str) -> bool:
+def names_units(column: str) -> bool:
     return names_runs(column) or _OWNER.fullmatch(fold(column)) is not None
 
 
@@ -80,7 +80,7 @@ def find_runs(
     A column such as `run` always does. One such as `patient` does where time does not simply go on.
     """
     free = [column for column in table.columns if column not in signals]
-    owners = [column for column in free if _names_units(column) and not names_runs(column)]
+    owners = [column for column in free if names_units(column) and not names_runs(column)]
     owners += [column for column in map(table.find, (*_LAST_RESORT, "scenario")) if column in free]
     columns: list[str] = []
     groups = None
@@ -108,7 +108,7 @@ def _goes_on(time: Floats, groups: Indices | None) -> bool:
 
 def content_of(table: DataTable, runs_by: Collection[str | None] = ()) -> Content:
     """What the rows say, without the names of their runs."""
-    return Content(table, [column for column in table.columns if column not in runs_by and not _names_units(column)])
+    return Content(table, [column for column in table.columns if column not in runs_by and not names_units(column)])
 
 
 def _coarsest(table: DataTable, columns: Sequence[str], key: str) -> str:
@@ -128,7 +128,7 @@ def _grouping(table: DataTable, apart: Collection[str | None], key: str) -> tupl
         free = [column for column in columns if column and column not in apart and table.width(column) == 1]
         return [column for column in free if len(np.unique(table.labels(column))) < len(table)]
 
-    if columns := repeating(filter(_names_units, table.columns)):
+    if columns := repeating(filter(names_units, table.columns)):
         column = _coarsest(table, columns, key)
         return column, _numbered(table.labels(column))
     for clock in clock_columns(table, apart) or filter(None, [table.find(*COARSE_TIME_NAMES)]):

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from analyses import intervals
 from analyses.binding.labels import Codes
-from analyses.evaluation.figures import Figures
+from analyses.evaluation.figures import Estimate, Figures
 from analyses.evaluation.predictions import Classified, among, partition
 from analyses.evaluation.scores import top_label
 from analyses.evidence import Plot, Series, Table
 from analyses.intervals import Interval
+from analyses.judging.statistic import NOT_NEGATIVE
 from analyses.parallel import core_count
 from encoders.network import Floats
 
@@ -23,6 +24,7 @@ BINS = 15
 BLOCK_ROWS = 1 << 15
 MOST_THREADS = 4  # more would wait on memory and on the interpreter's lock
 MEASURES = ("ece", "mce", "sce", "ace", "brier", "log_loss")
+LOG_LOSS_RANGE = (0.0, -math.log(np.finfo(np.float64).eps))  # see `log_losses`
 Events = NDArray[np.bool_]
 
 
@@ -121,9 +123,9 @@ def add_reliability(
         ends(intervals.jointly(len(filled), figures.confidence)),
     )
     least, most = np.maximum(joint_low - stated, stated - joint_high), np.maximum(high - stated, stated - low)
-    figures.add("ece" + suffix, error.value, error.interval)
-    figures.add(f"ece{suffix}_noise_floor", error.noise_floor)
-    figures.add("mce" + suffix, np.abs(seen - stated).max(), (max(0.0, least.max()), most.max()))
+    figures.add_share("ece" + suffix, error.value, error.interval)
+    figures.add_share(f"ece{suffix}_noise_floor", error.noise_floor, "exact")
+    figures.add_share("mce" + suffix, np.abs(seen - stated).max(), (max(0.0, least.max()), most.max()))
     figures.details[f"ece{suffix}_variant"] = f"{variant}, {bins} equal-width bins (low, high]"
 
     counts = [len(rows) for rows in filled.values()]
@@ -157,12 +159,15 @@ def add_calibration(figures: Figures, data: Classified, bins: int = BINS) -> Non
     for name, adaptive, kind in (("sce", False, "equal-width bins"), ("ace", True, "equal-count ranges")):
         columns = ((np.ascontiguousarray(scores[:, at], np.float64), data.truth == at) for at in classes)
         error = binned_error(columns, data.groups, bins, adaptive, figures.confidence)
-        figures.add(name, error.value, error.interval)
-        figures.add(f"{name}_noise_floor", error.noise_floor)
+        # A row's probabilities and its event each sum to 1, so over all classes they differ by at most 2.
+        figures.add(name, error.value, error.interval, (0, 1 if adaptive else min(1, 2 / len(classes))))
+        figures.add_share(f"{name}_noise_floor", error.noise_floor, "exact")
         figures.details[f"{name}_variant"] = f"mean over classes, {bins} {kind}"
     _add_mean(figures, "brier", brier_losses(data), data, 1 if len(classes) == 2 else 2)
     figures.details["brier_variant"] = "one class of two, 0 to 1" if len(classes) == 2 else "sum over classes, 0 to 2"
-    _add_mean(figures, "log_loss", log_losses(data.given), data, math.inf)
+    figures.add(
+        "log_loss", *mean_log_loss(data.given, scores.min(axis=1), data.groups, figures.confidence), LOG_LOSS_RANGE
+    )
 
 
 def brier_losses(data: Classified) -> Floats:
@@ -177,5 +182,17 @@ def log_losses(given: Floats) -> Floats:
     return -np.log(np.clip(given, np.finfo(np.float64).eps, 1))
 
 
+def loss_if_wrong(least: Floats) -> float:
+    """What a mistake that was not drawn could cost, from the probability of each row's least likely class."""
+    return float(log_losses(least).mean())
+
+
+def mean_log_loss(given: Floats, least: Floats, groups: Codes | None, confidence: float) -> Estimate:
+    losses, unseen = log_losses(given), (0.0, loss_if_wrong(least))
+    ends = intervals.skewed_mean(losses, groups, confidence, NOT_NEGATIVE, unseen=unseen)
+    return float(losses.mean()), ends
+
+
 def _add_mean(figures: Figures, name: str, losses: Floats, data: Classified, largest: float) -> None:
-    figures.add(name, losses.mean(), intervals.skewed_mean(losses, data.groups, figures.confidence, (0, largest)))
+    limits = 0, largest
+    figures.add(name, losses.mean(), intervals.skewed_mean(losses, data.groups, figures.confidence, limits), limits)

@@ -26,14 +26,15 @@ def share(hits: NDArray[Any], groups: Codes | None, confidence: float) -> Estima
 
 
 def add_classification(figures: Figures, data: Classified, within: Iterable[int] = ()) -> None:
-    figures.add("accuracy", *share(data.hits, data.groups, figures.confidence))
+    figures.add_share("accuracy", *share(data.hits, data.groups, figures.confidence))
     by_truth = partition(data.truth, len(data.classes))
     _add_averages(figures, data, by_truth)
     _add_baselines(figures, data)
     for distance in within:
         ranks = _ranks(data)
         near = np.abs(ranks[data.truth] - ranks[data.predicted]) <= distance
-        figures.add(f"accuracy_within_{distance}", *share(near, data.groups, figures.confidence))
+        least = float(distance >= np.ptp(ranks) > 0)  # no answer can be further off than the last class from the first
+        figures.add(f"accuracy_within_{distance}", *share(near, data.groups, figures.confidence), (least, 1))
     _add_classes(figures, data, by_truth)
     _add_confusion(figures, data)
 
@@ -49,7 +50,7 @@ def add_score(
 ) -> None:
     """A figure between 0 and 1, from each row's first-order effect on it."""
     steps = value * step, (1 - value) * step
-    figures.add(
+    figures.add_share(
         name, value, intervals.clipped(intervals.around(value, influence, data.groups, steps, figures.confidence))
     )
 
@@ -89,11 +90,11 @@ def _add_baselines(figures: Figures, data: Classified) -> None:
     add_score(figures, "pcc", chance, 2 * priors[data.truth], data, step)
     trials = intervals.effective_trials(data.hits, data.groups, figures.confidence)
     right = figures.values["accuracy"] * trials
-    figures.add("pcc_p_value", betainc(right, trials - right + 1, chance) if right else 1.0)
+    figures.add_share("pcc_p_value", betainc(right, trials - right + 1, chance) if right else 1.0, "exact")
     commonest = data.truth == priors.argmax()
     value, (_, high) = share(commonest, data.groups, figures.confidence)
     low, _ = intervals.proportion(commonest, data.groups, intervals.jointly(len(priors), figures.confidence))
-    figures.add("majority_baseline", value, (low, high))
+    figures.add_share("majority_baseline", value, (low, high))
 
 
 def _ranks(data: Classified) -> NDArray[Any]:
@@ -111,11 +112,11 @@ def _add_classes(figures: Figures, data: Classified, by_truth: list[NDArray[np.i
     for name, true, said in zip(data.classes, by_truth, by_prediction, strict=True):
         either = np.concatenate([true, said[~hits[said]]])
         for measure, rows in (("recall", true), ("precision", said)):
-            figures.add(f"{measure}.{name}", *share(hits[rows], among(data.groups, rows), level), on_request=True)
+            figures.add_share(f"{measure}.{name}", *share(hits[rows], among(data.groups, rows), level), on_request=True)
         # F1 rises with the share of hits among the rows that are, or are said to be, of the class.
         overlap, (low, high) = share(hits[either], among(data.groups, either), level)
         value, low, high = (2 * end / (1 + end) for end in (overlap, low, high))
-        figures.add(f"f1.{name}", value, (low, high), on_request=True)
+        figures.add_share(f"f1.{name}", value, (low, high), on_request=True)
         cells = [cell for measure in ("recall", "precision") for cell in figures.row(f"{measure}.{name}")]
         table.append([name, len(true), *cells, value])
     columns = ["class", "n", "recall", "low", "high", "precision", "low", "high", "F1"]
@@ -124,12 +125,12 @@ def _add_classes(figures: Figures, data: Classified, by_truth: list[NDArray[np.i
     recalls = np.array([row[2:5] for row in table], dtype=np.float64)
     weakest = by_truth[int(np.nanargmin(recalls[:, 0]))]
     _, high = intervals.proportion(hits[weakest], among(data.groups, weakest), intervals.jointly(len(table), level))
-    figures.add("worst_recall", np.nanmin(recalls[:, 0]), (recalls[:, 1].min(), high))
+    figures.add_share("worst_recall", np.nanmin(recalls[:, 0]), (recalls[:, 1].min(), high))
     if data.positive is not None:
         event, other = data.classes[data.positive], data.classes[1 - data.positive]
         sources = {measure: f"{measure}.{event}" for measure in ("precision", "recall", "f1")}
         for name, source in (sources | {"specificity": f"recall.{other}"}).items():
-            figures.add(name, figures.values[source], figures.intervals[source])
+            figures.add_share(name, figures.values[source], figures.intervals[source])
         figures.details["positive_class"] = event
 
 

@@ -1,8 +1,14 @@
-"""What a test set shares with the training set."""
+"""What two data sets share: some rows of a test set with the training set, or all with a copy."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.columns import category_names
+from analyses.binding.units import names_units
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.sample import LabelledSample, measured_columns
 from encoders.network import Floats
@@ -16,12 +22,20 @@ def row_keys(values: Floats) -> NDArray[np.void]:
     return rounded.view(f"V{rounded.shape[1] * 4}").ravel()
 
 
+def rows_digest(columns: Sequence[NDArray[Any]]) -> str:
+    """The same for the same rows in any order, also if all of them are repeated."""
+    rows, counts = np.unique(row_keys(np.column_stack(columns)), return_counts=True)
+    return hashlib.sha256(rows.tobytes() + (counts // np.gcd.reduce(counts)).tobytes()).hexdigest()
+
+
 def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -> None:
     """`overlap` is the share of test rows whose inputs, or whose group, also occur in the training data."""
     test, seen = sample.table, np.zeros(len(sample.table), dtype=bool)
-    if sample.group and training.find(sample.group):
-        shared = np.isin(test.labels(sample.group).astype(str), training.labels(sample.group).astype(str))
-        figures.add("rows_of_training_groups", (shared & sample.kept).sum())
+    # An `id` that ties rows of the test data may only number those of the training data.
+    tying = (name for name in sample.identifiers if sample.settings.group or names_units(name))
+    if group := next(filter(training.find, tying), None):
+        shared = np.isin(category_names(test, group), category_names(training, group))
+        figures.add_count("rows_of_training_groups", (shared & sample.kept).sum(), sample.kept.sum())
         seen |= shared
     if sample.subject is not None:
         inputs = sample.inputs(test), sample.inputs(training)
@@ -39,6 +53,6 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
         inputs = test.matrix(features), training.matrix(features)
     if inputs[0].shape[1]:
         repeated = np.isin(row_keys(inputs[0]), row_keys(inputs[1]))
-        figures.add("rows_in_training", (repeated & sample.kept).sum())
+        figures.add_count("rows_in_training", (repeated & sample.kept).sum(), sample.kept.sum())
         seen |= repeated
-    figures.add("overlap", seen[sample.kept].mean())
+    figures.add_share("overlap", seen[sample.kept].mean(), "exact")

@@ -17,10 +17,13 @@ class Probe:
         self._sample = Sample(settings, context)
         table = self._sample.table
         self.subject = Subject(context, settings.model, table)
-        self.data = input_rows(table, self.subject.model, context, [self._sample.group, table.find(*LABEL_NAMES)])
+        counted = self._sample.kept
+        self.data = input_rows(
+            table, self.subject.model, context, [*self._sample.identifiers, table.find(*LABEL_NAMES)]
+        )[counted]
         self.seed = context.options.seed
-        drawn = np.sort(np.random.default_rng(self.seed).permutation(len(table))[: settings.rows])
-        self.rows, self.groups = self.data[drawn], among(self._sample.groups, drawn)
+        drawn = np.sort(np.random.default_rng(self.seed).permutation(len(self.data))[: settings.rows])
+        self.rows, self.groups = self.data[drawn], among(among(self._sample.groups, counted), drawn)
         self.output = None if settings.output is None else self.subject.output_index(settings.output)
         if len(self.subject.outputs) == 1:
             self.output = 0

@@ -10,6 +10,7 @@ from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified
 from analyses.evidence import Plot, Series
 from analyses.intervals import dot
+from analyses.judging.statistic import SHARE
 from encoders.network import Floats
 
 CURVES_DRAWN = 10
@@ -81,7 +82,7 @@ def add_ranking(figures: Figures, data: Classified) -> None:
             )
             allow_for_unseen(figures, prefix + name, len(curves) / count)
         else:
-            figures.add(prefix + name, np.nan)
+            figures.add(prefix + name, np.nan, None, SHARE)
     if curves:
         figures.details[prefix + "roc_auc_variant"] = variant
         _draw(figures, {name: curves[name][1] for name in sorted(curves, key=lambda name: curves[name][0])}, variant)

@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.binding.columns import LABEL_NAMES, ROW_NAMES, has_fractions, label_column, usual_column
+from analyses.binding.columns import (
+    LABEL_NAMES,
+    ROW_NAMES,
+    ColumnType,
+    column_type,
+    has_fractions,
+    label_column,
+    usual_column,
+)
 from analyses.binding.conditions import rows_meeting
-from analyses.binding.labels import Codes, distinct, positive_class
+from analyses.binding.labels import Codes, positive_class
 from analyses.binding.model import BoundModel
 from analyses.binding.model_inputs import input_columns, input_rows
-from analyses.binding.prediction_columns import CONFIDENCE, PREDICTED, find_group, looks_predicted, usual_scores
+from analyses.binding.prediction_columns import CONFIDENCE, PREDICTED, looks_predicted, usual_scores
+from analyses.binding.units import bind_units, names_units
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified, Predictions, Regressed
@@ -35,27 +44,55 @@ def load_table(context: Context, file: File, sheet: str | None = None) -> DataTa
 
 
 class Sample:
-    """A table of rows, some of which may depend on each other."""
+    """A table of rows, some of which may depend on each other or be mere copies.
 
-    def __init__(self, settings: DataSettings, context: Context, protected: str | None = None) -> None:
-        self.table = load_table(context, settings.data, settings.sheet)
-        self.group = find_group(self.table, settings.group, protected)
-        self.groups = None if self.group is None else distinct(self.table, self.group)[1]
+    Columns that are `apart` do not tie rows together. `labels` is a table of its own that goes with this one.
+    """
+
+    def __init__(
+        self,
+        settings: DataSettings,
+        context: Context,
+        apart: Sequence[str] = (),
+        labels: File | None = None,
+        role: str = "data",
+    ) -> None:
+        self.table = table = load_table(context, settings.data, settings.sheet)
+        self.labels = table if labels is None else load_table(context, labels)
+        if len(self.labels) != len(table):
+            raise self.labels.error(f"there are {len(self.labels)} labels for {len(table)} rows of data")
         self.context, self._confidence, self.types = context, settings.confidence, settings.types
+        self.role = f"{role} {settings.data.name}"
+        whole = table if labels is None else table.beside(self.labels)
+        units = bind_units(context, self.role, whole, settings.group, apart)
+        self.kept = np.zeros(len(table), bool)  # the rows that count
+        self.kept[units.rows] = True
+        self.group, self.groups = units.column, None if units.groups is None else np.zeros(len(table), np.intp)
+        if self.groups is not None:
+            self.groups[units.rows] = units.groups
+        usual = [name for name in table.columns if names_units(name) and name not in map(table.find, apart)]
+        # The columns that say whose row it is, whether or not two rows share a value.
+        self.identifiers = list(dict.fromkeys(filter(None, [self.group, *(() if settings.group else usual)])))
         self.taken: dict[str, Any] = {"group": self.group} if self.group else {}  # which columns were read as what
-        self.notes: list[str] = []  # on what was left out
+        self.notes = [f"{units.copies:,} rows are copies of others, and do not count again."] if units.copies else []
 
     def figures(self, rows: int, groups: Codes | None, confidence: float | None = None) -> Figures:
         """The start of a record on some of the rows."""
-        figures = Figures(confidence or self._confidence, details={"columns": self.taken} if self.taken else {})
-        figures.add("n", rows)
+        count = rows if groups is None else len(np.unique(groups))
+        figures = Figures(confidence or self._confidence, count, details={"columns": self.taken} if self.taken else {})
+        figures.add_count("n", rows, least=1)
         units = "rows"
         if groups is not None:
-            figures.add("groups", len(np.unique(groups)))
+            figures.add_count("groups", count, least=1)
             units = f"groups of rows with one '{self.group}'"
-        figures.assumptions.append(f"The {units} are drawn independently from the conditions of use.")
-        figures.assumptions += self.notes
+        figures.assumptions += [f"The {units} are drawn independently from the conditions of use.", *self.notes]
         return figures
+
+    def type_of(self, column: str) -> ColumnType:
+        """The column's type, which the record then shows."""
+        found = column_type(self.table, column, self.types)
+        self.context.bind(self.role, **{f"type of {self.table.column(column)}": found})
+        return found
 
     def columns_taken(self) -> set[str]:
         return {name for names in self.taken.values() for name in ([names] if isinstance(names, str) else names)}
@@ -69,7 +106,7 @@ class Sample:
 class LabelledSample(Sample):
     """`others` are columns that the check uses for something else than inputs or scores.
 
-    `baseline` are those with another model's predictions.
+    `apart` are those of them that do not tie rows together, and `baseline` has another model's predictions.
     """
 
     def __init__(
@@ -77,24 +114,27 @@ class LabelledSample(Sample):
         settings: PredictionSettings,
         context: Context,
         others: Sequence[str] = (),
-        protected: str | None = None,
+        apart: Sequence[str] = (),
         baseline: Sequence[str] = (),
+        role: str = "data",
     ) -> None:
-        super().__init__(settings, context, protected)
+        super().__init__(settings, context, apart, settings.labels, role)
         self.settings, table = settings, self.table
         self._baseline = baseline
-        self._used = list(filter(None, [self.group, *map(table.find, [*others, *baseline])]))
-        apart = [table.find(name) for name in [*baseline, *(settings.label or () if settings.labels is None else ())]]
-        usual = None if settings.predicted or settings.model else usual_column(table, PREDICTED, "predicted", apart)
+        self._used = list(filter(None, [*self.identifiers, *map(table.find, [*others, *baseline])]))
+        claimed = [table.find(name) for name in [*baseline, *(settings.label or () if settings.labels is None else ())]]
+        usual = None if settings.predicted or settings.model else usual_column(table, PREDICTED, "predicted", claimed)
         self._predicted = list(map(table.column, settings.predicted or filter(None, [usual])))
-        if twice := [column for column in self._predicted if column in apart]:
+        named = [*(settings.probabilities or settings.logits or ()), *filter(None, [settings.score])]
+        if twice := [column for column in [*self._predicted, *map(table.column, named)] if column in claimed]:
             raise context.error(f"the predictions in '{twice[0]}' would be compared with themselves", "predicted")
-        self.subject = self._subject(list(filter(None, apart)))
+        self.subject = self._subject(list(filter(None, claimed)))
         truth = self._truth()
         self.truth = truth if settings.task == "regression" else truth.without_one_hot()
         self.taken["label"] = truth.columns
         self._used += truth.columns if truth.table is table else []
-        self.kept = np.ones(len(self.table), bool) if settings.where is None else self.meeting(settings.where, "where")
+        if settings.where is not None:
+            self.kept &= self.meeting(settings.where, "where")
         if not self.kept.any():
             raise context.error("no row of the data meets this condition", "where")
 
@@ -115,7 +155,11 @@ class LabelledSample(Sample):
             raise self.table.error(whose + error.cause, error.row) from None
         self._note_unread()
         found = replace(found, groups=self.groups)
-        return found if self.kept.all() else found.take(self.kept)
+        found = found if self.kept.all() else found.take(self.kept)
+        units = len(found) if found.groups is None else int(found.groups.max()) + 1
+        roles = {role: abridged(names) for role, names in self.taken.items() if role != "group"}
+        self.context.bind(self.role, rows=len(found), units=units, **roles)
+        return found
 
     def categories(self, column: str) -> tuple[list[Any], NDArray[Any]]:
         """A column's different values among the kept rows, and which of them each of those has."""
@@ -174,10 +218,7 @@ class LabelledSample(Sample):
         return list(outputs)
 
     def _truth(self) -> Truth:
-        settings = self.settings
-        table = self.table if settings.labels is None else load_table(self.context, settings.labels)
-        if len(table) != len(self.table):
-            raise table.error(f"there are {len(table)} labels for {len(self.table)} rows of data")
+        settings, table = self.settings, self.labels
         named = settings.label or self._usual_label(table)
         if not named and (table is self.table or (table.headed and len(table.columns) > 1)):
             cause = "there is no column of true labels, such as 'label' or 'y_true'; name it with `label`"
@@ -217,8 +258,13 @@ class LabelledSample(Sample):
         return replace(found.in_order(listed), positive=positive_class(listed, self.settings.positive, ordered=True))
 
 
+def abridged(names: str | list[str]) -> str:
+    listed = [names] if isinstance(names, str) else names
+    return ", ".join(listed if len(listed) < 6 else [listed[0], "...", listed[-1]])
+
+
 def measured_columns(sample: Sample) -> list[str]:
     """The columns that describe a row, without those that only say which row it is."""
     table = sample.table
-    apart = {sample.group, *map(table.find, ROW_NAMES)}
+    apart = {*sample.identifiers, *map(table.find, ROW_NAMES)}
     return [name for name in table.columns if name not in apart and not table.is_dated(name)]

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field
 from analyses.binding.columns import DeclaredType
 from specs.plan.settings import BaseSettings, File, OneOrMore, Share, Stricter
 
-Requirement = Annotated[str | None, Stricter.NARROWER]
 AttributionMethod = Literal["saliency", "integrated_gradients", "lrp", "shap", "lime"]
 
 
@@ -17,6 +16,13 @@ def _usable(confidence: float) -> float:
     return confidence
 
 
+def _not_blank(condition: str | None) -> str | None:
+    if condition is not None and not condition.strip():
+        raise ValueError("expected a condition, such as accuracy >= 0.9")
+    return condition
+
+
+Requirement = Annotated[str | None, AfterValidator(_not_blank), Stricter.NARROWER]
 Confidence = Annotated[Share, AfterValidator(_usable)]
 
 

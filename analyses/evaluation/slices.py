@@ -1,83 +1,120 @@
 """The figures in parts of the domain, where an average can hide a weak spot."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.evaluation.figures import Figures, estimates
+from analyses.binding.columns import FEW_VALUES
+from analyses.evaluation.figures import Figures, estimates, figures_named
 from analyses.evaluation.measures import headline
 from analyses.evaluation.predictions import partition
-from analyses.evaluation.require import figures_named, judge, worst
 from analyses.evaluation.sample import LabelledSample
-from analyses.evidence import Cell, Outcome, Plot, Series, Table
+from analyses.evidence import Cell, Plot, Series, Table
 from analyses.intervals import jointly
+from analyses.judging.finding import Ground, Open
+from analyses.judging.statistic import InEach, Statistic
+from specs.errors import InputError
 
 MAX_SLICES = 500
-FEW_VALUES = 12
+MOST_VALUES_TRIED, FEWEST_ROWS_TRIED = 200, 20
 Slices = dict[str, NDArray[np.intp]]  # positions among the kept rows
+Measure = Callable[[NDArray[np.intp], float], Figures]  # of some rows, at a confidence
 
 
-def find_slices(sample: LabelledSample, entries: Sequence[str], key: str = "slices") -> Slices:
-    """A column gives a slice for each value, or for each quarter of many numbers. A condition gives one."""
-    table, slices = sample.table, {}
+@dataclass
+class Division:
+    slices: Slices = field(default_factory=dict)
+    # For each column of whole numbers that was quartered, its commonest values: they could be categories' codes.
+    as_codes: dict[str, Slices] = field(default_factory=dict)
+
+
+def divide(sample: LabelledSample, entries: Sequence[str], key: str = "slices") -> Division:
+    """A column gives a slice for each category, or for each quarter of its numbers. A condition gives one."""
+    table, division = sample.table, Division()
+    declared = set(map(table.column, sample.types or ()))
     for entry in entries:
-        if not table.find(entry) and any(sign in entry for sign in "<>=≤≥"):
-            slices[entry] = np.flatnonzero(sample.meeting(entry, key)[sample.kept])
-            continue
-        values = table.numbers(entry)[sample.kept] if table.is_numeric(entry) else None
-        if values is not None and len(np.unique(values)) > FEW_VALUES:
-            edges = np.unique(np.quantile(values, [0, 0.25, 0.5, 0.75, 1], method="inverted_cdf"))
-            edges = edges if len(edges) > 1 else edges.repeat(2)
-            codes = np.searchsorted(edges[1:-1], values)
-            titles = [
-                f"{low:g} {'<' if at else '<='} {entry} <= {high:g}" for at, (low, high) in enumerate(pairwise(edges))
-            ]
+        if not table.find(entry) and any(sign in entry for sign in "<>=≤≥≠"):
+            found = {entry: np.flatnonzero(sample.meeting(entry, key)[sample.kept])}
+        elif sample.type_of(entry) != "number":
+            found = _by_value(entry, *sample.categories(entry))
         else:
-            labels, codes = sample.categories(entry)
-            titles = [f"{entry} = {label}" for label in labels]
-        if len(slices) + len(titles) > MAX_SLICES:
+            values = table.numbers(entry)[sample.kept]
+            levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+            if table.column(entry) in declared:
+                found = _quarters(entry, values)
+            elif len(levels) <= FEW_VALUES:
+                found = _by_value(entry, *sample.categories(entry))
+            else:
+                found, common = _quarters(entry, values), np.argsort(-counts, kind="stable")[:MOST_VALUES_TRIED]
+                common = common[counts[common] >= FEWEST_ROWS_TRIED]
+                if len(common) and not (levels % 1).any():
+                    members = partition(codes, len(levels))
+                    division.as_codes[entry] = {f"{entry} = {levels[at]:.0f}": members[at] for at in common}
+        if len(division.slices) + len(found) > MAX_SLICES:
             raise sample.context.error(f"'{entry}' brings the slices past the limit of {MAX_SLICES}", key)
-        slices.update(zip(titles, partition(codes, len(titles)), strict=True))
-    return slices
+        division.slices |= found
+    return division
 
 
-def add_slices(
-    figures: Figures, slices: Slices, measured: Callable[[NDArray[np.intp], float], Figures], require: str | None
-) -> tuple[Outcome, str]:
-    """Tabulate and plot the slices. The outcome is that of `require` in all of them."""
+def _by_value(column: str, labels: list[object], codes: NDArray[np.intp]) -> Slices:
+    return {f"{column} = {label}": rows for label, rows in zip(labels, partition(codes, len(labels)), strict=True)}
+
+
+def _quarters(column: str, values: NDArray[np.float64]) -> Slices:
+    edges = np.unique(np.quantile(values, [0, 0.25, 0.5, 0.75, 1], method="inverted_cdf"))
+    edges = edges if len(edges) > 1 else edges.repeat(2)
+    # Six digits can print two edges alike, and one slice would then replace the other.
+    spec = "g" if len({f"{edge:g}" for edge in edges}) == len(edges) else ".17g"
+    spans = enumerate(pairwise(edges))
+    titles = [f"{low:{spec}} {'<' if at else '<='} {column} <= {high:{spec}}" for at, (low, high) in spans]
+    return dict(zip(titles, partition(np.searchsorted(edges[1:-1], values), len(titles)), strict=True))
+
+
+def two_readings(column: str, failure: str) -> InputError:
+    """For a requirement that the column's quarters meet, but not its single values."""
+    found = f"the requirement is met by the quarters of '{column}', but not value by value: {failure}"
+    return InputError(
+        f"{found} Say which is meant with `types: {{{column}: number}}` or `types: {{{column}: category}}`"
+    )
+
+
+def add_slices(figures: Figures, division: Division, measured: Measure, require: str | None) -> Ground | None:
+    """Tabulate and plot the slices. The ground is that `require` is met in each."""
+    slices, level = division.slices, figures.confidence
     shown = figures_named(require) if require else headline(figures)
-    found = {title: measured(rows, figures.confidence) if len(rows) else Figures() for title, rows in slices.items()}
-    verdicts: dict[str, tuple[Outcome, str]] = {}
-    for title, part in found.items() if require else ():
-        assert require
-        verdicts[title] = (
-            judge(require, part.values, part.intervals) if part.values else ("inconclusive", "there are no rows")
-        )
-        if verdicts[title][0] == "violated":
-            # Among many slices one looks bad by chance, so a violation must stand with intervals that hold jointly.
-            wide = measured(slices[title], jointly(len(slices), figures.confidence))
-            verdicts[title] = judge(require, wide.values, wide.intervals)
+    found = {title: measured(rows, level) if len(rows) else Figures() for title, rows in slices.items()}
+    grounds = {title: _ground(title, slices, found[title], measured, require) for title in slices} if require else {}
 
-    rows: list[list[Cell]] = [
-        [title, len(slices[title]), *(cell for name in shown for cell in part.row(name)), *verdicts.get(title, ())[:1]]
-        for title, part in found.items()
-    ]
-    columns = [
-        "slice",
-        "n",
-        *(column for name in shown for column in (name, "low", "high")),
-        *["outcome"] * bool(require),
-    ]
-    figures.tables.append(Table("Slices", columns, rows))
+    columns = ["slice", "n", *(column for name in shown for column in (name, "low", "high"))]
+    rows: list[list[Cell]] = []
+    for title, part in found.items():
+        rows.append([title, len(slices[title]), *(cell for name in shown for cell in part.row(name))])
+        if require:
+            rows[-1].append(grounds[title].verdict().outcome)
+    figures.tables.append(Table("Slices", [*columns, "outcome"] if require else columns, rows))
     for name in shown[:2]:
         overall = Series("hline", "all rows", y=[figures.values[name]], tone="reference")
         points = estimates("", {title: part.row(name) for title, part in found.items()})
         figures.plots.append(Plot(f"{name} by slice", [points, overall], "", name))
+    if not require:
+        return None
 
-    outcome = worst(outcome for outcome, _ in verdicts.values())
-    if outcome == "holds":
-        return outcome, f"In each of the {len(slices)} slices, {require} is met."
-    failing = [title for title, verdict in verdicts.items() if verdict[0] == outcome]
-    return outcome, f"In {len(failing)} of {len(slices)} slices, such as {failing[0]}, {verdicts[failing[0]][1]}."
+    in_each = InEach("slices", grounds, f"{require} is met")
+    for column, values in division.as_codes.items() if in_each.verdict().outcome == "holds" else ():
+        for title, members in values.items():
+            verdict = measured(members, jointly(len(values), level)).statistic(require, f"for {title}, ").verdict()
+            if verdict.outcome == "violated":
+                raise two_readings(column, verdict.reason)
+    return in_each
+
+
+def _ground(title: str, slices: Slices, part: Figures, measured: Measure, require: str) -> Statistic | Open:
+    if not part.values:
+        return Open("there are no rows.", "statistical")
+    if (statistic := part.statistic(require)).verdict().outcome != "violated":
+        return statistic
+    # Among many slices one looks bad by chance, so a violation must stand with intervals that hold jointly.
+    return measured(slices[title], jointly(len(slices), part.confidence)).statistic(require)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, combinations
 from typing import Literal
 
 from analyses.evidence import Basis, Outcome
 from analyses.intervals import Interval
-from analyses.judging.finding import Verdict
+from analyses.judging.finding import Ground, Verdict
 from analyses.outward import interval_text
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
@@ -94,11 +95,51 @@ class Statistic:
         return f"{part} cannot fail, so a pass would be vacuous" + (f": {', '.join(ranges)}." if ranges else ".")
 
 
+@dataclass(frozen=True)
+class InEach:
+    """A ground that each of several parts, such as the slices of a data set, must meet."""
+
+    noun: str  # for the parts, in the plural
+    parts: Mapping[str, Ground]  # by title; their reasons continue a sentence
+    met: str
+
+    def verdict(self) -> Verdict:
+        verdicts = {title: ground.verdict() for title, ground in self.parts.items()}
+        for outcome in ("violated", "inconclusive"):
+            if failing := [title for title, verdict in verdicts.items() if verdict.outcome == outcome]:
+                first, count = verdicts[failing[0]], f"{len(failing)} of {len(verdicts)} {self.noun}"
+                return replace(first, reason=f"In {count}, such as {failing[0]}, {first.reason}")
+        if not verdicts:
+            return Verdict("inconclusive", "none", f"There are no {self.noun}.")
+        return Verdict("holds", "statistical", f"In each of the {len(verdicts)} {self.noun}, {self.met}.")
+
+
+def limits_from_above(condition: Expression, name: str, figure: Figure) -> bool:
+    """Whether some part of the condition fails, whatever the other figures, once this one is as high as it can be."""
+    highest = dict.fromkeys(names(condition), ANY_NUMBER) | {name: (figure.range[1], figure.range[1])}
+    return _outcome(condition, highest) == "violated"
+
+
 def _outcome(condition: Expression, ranges: Mapping[str, Interval]) -> Outcome:
     def impossible(negate: bool) -> bool:
-        return all(any(_cannot_hold(row, ranges) for row in case) for case in comparison_cases(condition, negate))
+        return all(_contradictory(case, ranges) for case in comparison_cases(condition, negate))
 
     return "holds" if impossible(negate=True) else "violated" if impossible(negate=False) else "inconclusive"
+
+
+def _contradictory(rows: list[Inequality], ranges: Mapping[str, Interval]) -> bool:
+    """Whether one inequality, or a sum of two that cancels a figure, cannot hold: as `a < 0.9` with `a >= 0.95`."""
+    sums = (row for one, other in combinations(rows, 2) for row in _eliminations(one, other))
+    return any(_cannot_hold(row, ranges) for row in chain(rows, sums))
+
+
+def _eliminations(one: Inequality, other: Inequality) -> Iterator[Inequality]:
+    """A step of Fourier-Motzkin elimination for each figure that the two bound from opposite sides."""
+    for name, factor in one.terms.items():
+        if factor * other.terms.get(name, 0) < 0:
+            weight = -factor / other.terms[name]
+            terms = {key: one.terms.get(key, 0) + weight * other.terms.get(key, 0) for key in one.terms | other.terms}
+            yield Inequality(terms, one.bound + weight * other.bound, one.strict or other.strict)
 
 
 def _cannot_hold(row: Inequality, ranges: Mapping[str, Interval]) -> bool:

@@ -68,6 +68,12 @@ class DataTable:
     def __len__(self) -> int:
         return len(self._columns[0])
 
+    def beside(self, other: "DataTable") -> "DataTable":
+        """With the columns of another table of as many rows, each under a name that starts with its source's."""
+        names = [*self.columns, *(f"{other.source}: {name}" for name in other.columns)]
+        columns = [*self._columns, *other._columns]
+        return DataTable(self.source, names, columns, self._place, self.headed, self._semicolons)
+
     def find(self, *names: str) -> str | None:
         """The first of these names that is a column, as the table spells it."""
         index = self._header.find(*names)

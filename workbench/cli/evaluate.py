@@ -38,6 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", metavar=metavar, help=text, nargs="+", action="extend")
     for name, (metavar, text) in ONE.items():
         parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+    parser.add_argument(
+        "--types", metavar="COLUMN=TYPE", nargs="+", action="extend", help="number or category, where that is in doubt"
+    )
     parser.add_argument("--json", action="store_true", help="print the record, with its tables and plot data")
 
 
@@ -45,6 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     from workbench.api.evaluate import evaluate
 
     given = {name: value for name in ONE | SEVERAL if (value := getattr(arguments, name)) is not None}
+    if arguments.types:
+        given["types"] = dict(entry.rpartition("=")[::2] for entry in arguments.types)
     record = evaluate(arguments.table, **given)
     status = show(record, as_json=arguments.json)
     if not arguments.json:
@@ -53,8 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_details(record: Record) -> None:
+    from analyses.evaluation.sample import abridged
+
     columns = record.details["columns"].items()
-    print("columns:", "; ".join(f"{role}: {_listed(names)}" for role, names in columns))
+    print("columns:", "; ".join(f"{role}: {abridged(names)}" for role, names in columns))
     for name, variant in record.details.items():
         if name.endswith("_variant"):
             print(f"{name.removesuffix('_variant')}: {variant}")
@@ -66,7 +73,3 @@ def _print_details(record: Record) -> None:
 
 def _shown(cell: Cell, column: str) -> str:
     return bound_text(cell, ".4g", column_side(column, {})) if isinstance(cell, float) else str(cell)
-
-
-def _listed(names: str | list[str]) -> str:
-    return names if isinstance(names, str) else ", ".join(names if len(names) < 6 else [names[0], "...", names[-1]])

@@ -10,10 +10,12 @@ from analyses.binding.labels import Codes
 from analyses.context import Context
 from analyses.evaluation.attributions import attribute
 from analyses.evaluation.classification import share
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import AttributionMethod, ExplanationSettings
-from analyses.evidence import Plot, Record, Series, Table
+from analyses.evidence import Plot, Series, Table
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import Exact
@@ -32,12 +34,15 @@ class Settings(ExplanationSettings):
     """What stands for an absent input: its mean in the data, or a value by name."""
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     probe = Probe(settings, context)
     subject, figures = probe.subject, probe.figures()
     if probe.output is None and not subject.model.scores:
         raise context.error(f"say which `output` to explain: {', '.join(subject.outputs.names[:12])}")
-    targets = subject.run(probe.rows).argmax(axis=1) if probe.output is None else np.full(len(probe.rows), probe.output)
+    if probe.output is not None:
+        targets = np.full(len(probe.rows), probe.output)
+    else:
+        targets = subject.model.decisions(probe.rows) if subject.model.label else subject.run(probe.rows).argmax(axis=1)
     baseline = probe.data.mean(axis=0)
     for name, value in ({} if settings.baseline == "mean" else settings.baseline).items():
         baseline[subject.input_indices(name, "baseline")] = float(value)
@@ -56,10 +61,9 @@ def check(settings: Settings, context: Context) -> Record:
     figures.details["explained"] = (
         "the predicted class" if probe.output is None else subject.outputs.names[probe.output]
     )
-    with context.at("require"):
-        record = figures.record(settings.require, "Annex B", settings.method.replace("_", " "), ranked[:3])
-    record.seed = probe.seed
-    return record
+    finding = conclude(figures, settings, context, "Annex B", settings.method.replace("_", " "), ranked[:3])
+    finding.seed = probe.seed
+    return finding
 
 
 def _add_shares(figures: Figures, sizes: Floats, probe: Probe) -> list[str]:
@@ -76,7 +80,8 @@ def _add_shares(figures: Figures, sizes: Floats, probe: Probe) -> list[str]:
         if totals.any() and varying[name]:  # an input that never varies has had no chance to matter
             influence, steps = (parts[name] - value * totals) / totals.mean(), (value * step, (1 - value) * step)
             ends = intervals.clipped(intervals.around(value, influence, probe.groups, steps, figures.confidence))
-        figures.add(f"share.{name}", value, ends, on_request=len(parts) > INPUTS_DRAWN)
+        alone = all(name in each for each in zip(inputs.names, inputs.groups, strict=True))  # it has all there is
+        figures.add(f"share.{name}", value, ends, (float(alone), 1), on_request=len(parts) > INPUTS_DRAWN)
     ranked = sorted(inputs.names, key=lambda name: -parts[name].sum())[:INPUTS_LISTED]
     rows = {name: figures.row(f"share.{name}") for name in ranked}
     figures.tables.append(
@@ -99,7 +104,7 @@ def _add_faithfulness(figures: Figures, sizes: Floats, targets: Codes, baseline:
 
     if sizes.shape[1] > 1:
         whole, most, least = map(output_without, (order[:, :0], order[:, -count:], order[:, :count]))
-        figures.add(
+        figures.add_share(
             "faithfulness", *share(np.abs(most - whole) > np.abs(least - whole), probe.groups, figures.confidence)
         )
 
@@ -123,4 +128,4 @@ def _maps(values: Floats, probe: Probe) -> list[Plot]:
     return plots
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

@@ -7,17 +7,17 @@ import numpy as np
 
 from analyses import intervals
 from analyses.context import Context
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.measures import headline, measure
 from analyses.evaluation.predictions import partition
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import MeasureSettings
-from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.evidence import Cell, Plot, Series, Table
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 
 MOST_FOLDS = 200
-SIGNED = ("bias", "r2")
-ABOVE_ONE = ("brier", "log_loss", "mae", "mse", "rmse", "bias", "error_", "max_error")
 
 
 class Settings(MeasureSettings):
@@ -27,10 +27,10 @@ class Settings(MeasureSettings):
     """The column that names each row's fold."""
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     if settings.model is not None:
         raise context.error("each fold has a model of its own, so the data must hold their saved predictions", "model")
-    sample = LabelledSample(settings, replace(context, models={}), [settings.fold])
+    sample = LabelledSample(settings, replace(context, models={}), [settings.fold], apart=[settings.fold])
     data, (names, codes) = sample.predictions(), sample.categories(settings.fold)
     if not 2 <= len(names) <= MOST_FOLDS:
         raise sample.table.error(
@@ -41,11 +41,15 @@ def check(settings: Settings, context: Context) -> Record:
         raise sample.table.error(cause, column=settings.fold)
     figures = measure(sample.figures(len(data), data.groups), data, settings)
     parts = [data.take(rows) for rows in partition(codes, len(names))]
-    folds = [measure(sample.figures(len(part), part.groups), part, settings) for part in parts]
+    folds, joint = (
+        [measure(sample.figures(len(part), part.groups, level), part, settings) for part in parts]
+        for level in (settings.confidence, intervals.jointly(len(parts), settings.confidence))
+    )
     shown = headline(figures)
-    figures.add("folds", len(folds))
+    figures.add_count("folds", len(folds), MOST_FOLDS, least=2)
     for name in list(figures.intervals):
         _add_spread(figures, name, np.array([fold.values.get(name, math.nan) for fold in folds]), name in shown)
+        _add_extremes(figures, name, folds, joint, name in shown)
 
     rows: list[list[Cell]] = [
         [name, *(fold.values[key] for key in ["n", *shown])] for name, fold in zip(names, folds, strict=True)
@@ -55,8 +59,17 @@ def check(settings: Settings, context: Context) -> Record:
         points = estimates("", {str(name): fold.row(key) for name, fold in zip(names, folds, strict=True)})
         pooled = Series("hline", "all folds", y=[figures.values[key]], tone="reference")
         figures.plots.append(Plot(f"{key} by fold", [points, pooled], "fold", key))
-    with context.at("require"):
-        return figures.record(settings.require, "7.4", "cross-validation", [shown[0], f"sd.{shown[0]}"])
+    return conclude(figures, settings, context, "7.4", "cross-validation", [shown[0], f"sd.{shown[0]}"])
+
+
+def _add_extremes(figures: Figures, name: str, folds: list[Figures], joint: list[Figures], shown: bool) -> None:
+    """The lowest fold is above a limit if each is, but below it only on intervals that hold jointly over the folds."""
+    (values, lows, highs), (_, joint_lows, joint_highs) = (
+        np.array([fold.row(name) for fold in each], dtype=np.float64).T for each in (folds, joint)
+    )
+    limits = figures.ranges[name]
+    figures.add(f"lowest.{name}", values.min(), (lows.min(), joint_highs.min()), limits, on_request=not shown)
+    figures.add(f"highest.{name}", values.max(), (joint_lows.max(), highs.max()), limits, on_request=not shown)
 
 
 def _add_spread(figures: Figures, name: str, values: np.ndarray, shown: bool) -> None:
@@ -65,17 +78,15 @@ def _add_spread(figures: Figures, name: str, values: np.ndarray, shown: bool) ->
 
     freedom, tail, spread = len(values) - 1, (1 - figures.confidence) / 2, float(values.std(ddof=1))
     low, high = (spread * math.sqrt(freedom / chdtri(freedom, side)) for side in (tail, 1 - tail))
-    figures.add(f"sd.{name}", spread, (low, high), on_request=not shown)
-    figures.add(f"lowest.{name}", values.min(), on_request=not shown)
-    figures.add(f"highest.{name}", values.max(), on_request=not shown)
+    lowest, highest = figures.ranges[name]
+    # Values within a range spread most when half lie at each end.
+    figures.add(f"sd.{name}", spread, (low, high), (0, (highest - lowest) / math.sqrt(2)), on_request=not shown)
     if not math.isnan(spread):
         margin = intervals.student(freedom, figures.confidence) * spread * math.sqrt(1 / len(values) + 1 / freedom)
         value, (low, high) = figures.values[name], figures.intervals[name]
-        lowest = -math.inf if name.startswith(SIGNED) else 0
-        highest = math.inf if name.startswith(ABOVE_ONE) else 1
         figures.intervals[name] = intervals.clipped(
             (min(low, value - margin), max(high, value + margin)), lowest, highest
         )
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

@@ -7,20 +7,21 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from analyses.binding.columns import label_column
+from analyses.binding.columns import category_names, column_type, label_column
+from analyses.binding.units import names_units
 from analyses.context import Context
-from analyses.evaluation.figures import Figures
+from analyses.evaluation.conclusion import conclude
+from analyses.evaluation.figures import Figures, figures_named
 from analyses.evaluation.overlap import row_keys
-from analyses.evaluation.require import figures_named
 from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import DataSettings
-from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.evidence import Cell, Plot, Series, Table
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.plan.settings import OneOrMore, Stricter
-from specs.tables.cells import NO_LABEL
-from specs.tables.names import caseless, fold
+from specs.tables.names import fold
 from specs.tables.table import DataTable
 
 WHOLE_GRID_UP_TO = 3  # inputs; with more, the grids of all pairs are counted, and past the next limit each input alone
@@ -40,25 +41,27 @@ class Settings(DataSettings):
     rows_per_cell: Annotated[int, Stricter.HIGHER] = Field(1, ge=1)
 
 
-def check(settings: Settings, context: Context) -> Record:
-    sample = Sample(settings, context)
-    table, figures = sample.table, Figures(settings.confidence)
+def assess(settings: Settings, context: Context) -> Finding:
+    # These are facts about all rows, copies included, so nothing depends on which rows are independent.
+    sample = Sample(settings.model_copy(update={"group": settings.group or "none"}), context)
+    described = [name for name in measured_columns(sample) if settings.group or not names_units(name)]
+    table, figures = sample.table, Figures(settings.confidence, len(sample.table))
     label = label_column(table, settings.label)
     ranges = _ranges(table, context)
-    names = [table.column(name) for name in settings.columns or [*measured_columns(sample), *ranges]]
+    names = [table.column(name) for name in settings.columns or [*described, *ranges]]
     _require_whole_domain(table, settings, context)
     label = None if label in ranges else label
-    columns = {name: _values(table, name, name in ranges) for name in dict.fromkeys([*names, *filter(None, [label])])}
+    columns = {name: _values(sample, name, name in ranges) for name in dict.fromkeys([*names, *filter(None, [label])])}
+    context.bind(sample.role, label=label)
     if not columns.keys() - {label}:
         raise table.error("there is no column to examine; name some under `columns`")
-    figures.add("n", len(table))
-    _add_columns(figures, table, columns)
+    figures.add_count("n", len(table), least=1)
+    _add_columns(figures, sample, columns)
     _add_repeats(figures, columns, label)
     if bounded := {name: ends for name, ends in ranges.items() if name in columns}:
         _add_domain(figures, {name: columns[name] for name in bounded}, bounded, settings)
-    with context.at("require"):
-        headline = ["missing", "duplicates", "outside_domain", "coverage"]
-        return figures.record(settings.require, "7.4", "data quality and coverage", headline, "observed")
+    headline = ["missing", "duplicates", "outside_domain", "coverage"]
+    return conclude(figures, settings, context, "7.4", "data quality and coverage", headline, "observed")
 
 
 def _ranges(table: DataTable, context: Context) -> dict[str, tuple[float, float]]:
@@ -79,25 +82,31 @@ def _require_whole_domain(table: DataTable, settings: Settings, context: Context
         raise table.error(f"{cause}; {suggest(absent[0], table.columns)}")
 
 
-def _values(table: DataTable, name: str, bounded: bool) -> Floats:
+def _values(sample: Sample, name: str, bounded: bool) -> Floats:
     """[rows, width], with NaN for what is missing. Text is numbered."""
-    if bounded or table.is_numeric(name):
-        return table.matrix([name], missing=True, infinite=True)
-    texts, codes = np.unique([caseless(text) for text in table.texts(name)], return_inverse=True)
-    return np.where(np.isin(texts, list(NO_LABEL))[codes], np.nan, codes)[:, None]
+    if bounded or _holds_numbers(sample, name):
+        return sample.table.matrix([name], missing=True, infinite=True)
+    texts, codes = np.unique(category_names(sample.table, name), return_inverse=True)
+    return np.where((texts == "")[codes], np.nan, codes)[:, None]
 
 
-def _add_columns(figures: Figures, table: DataTable, columns: dict[str, Floats]) -> None:
+def _holds_numbers(sample: Sample, name: str) -> bool:
+    return column_type(sample.table, name, sample.types) in ("number", "code")
+
+
+def _add_columns(figures: Figures, sample: Sample, columns: dict[str, Floats]) -> None:
     rows: list[list[Cell]] = []
-    incomplete, constant = np.zeros(len(table), dtype=bool), 0
+    incomplete, constant = np.zeros(len(sample.table), dtype=bool), 0
     for name, values in columns.items():
         gaps, present = ~np.isfinite(values).all(axis=1), values[np.isfinite(values)]
         different = len(np.unique(present))
-        spread = [present.min(), present.mean(), present.max()] if different and table.is_numeric(name) else [None] * 3
+        spread = (
+            [present.min(), present.mean(), present.max()] if different and _holds_numbers(sample, name) else [None] * 3
+        )
         rows.append([name, int(gaps.sum()), different, *spread])
         incomplete, constant = incomplete | gaps, constant + (different < 2)
-    figures.add("missing", incomplete.mean())
-    figures.add("constant_columns", constant)
+    figures.add_share("missing", incomplete.mean(), "exact")
+    figures.add_count("constant_columns", constant, len(columns))
     titles = ["column", "rows missing or infinite", "different values", "lowest", "mean", "highest"]
     figures.tables.append(Table("Columns", titles, rows[:COLUMNS_LISTED]))
 
@@ -105,15 +114,16 @@ def _add_columns(figures: Figures, table: DataTable, columns: dict[str, Floats])
 def _add_repeats(figures: Figures, columns: dict[str, Floats], label: str | None) -> None:
     inputs = np.hstack([values for name, values in columns.items() if name != label])
     _, first, codes = np.unique(row_keys(inputs), return_index=True, return_inverse=True)
-    figures.add("duplicates", 1 - len(first) / len(inputs))
+    figures.add("duplicates", 1 - len(first) / len(inputs), "exact", (0, 1 - 1 / len(inputs)))
     if label is None:
         return
     labels = columns[label]
     differing = (np.abs(labels - labels[first][codes]) > 0).any(axis=1)
-    figures.add("conflicting_labels", np.isin(codes, codes[differing]).mean())
+    figures.add_share("conflicting_labels", np.isin(codes, codes[differing]).mean(), "exact")
     counts = np.unique(labels[np.isfinite(labels)], return_counts=True)[1]
     if labels.shape[1] == 1 and 0 < len(counts) <= FEW_CLASSES:
-        figures.add("smallest_class", counts.min() / len(labels))
+        # Where all rows have one label, the other class has none.
+        figures.add("smallest_class", counts.min() / len(labels) if len(counts) > 1 else 0, "exact", (0, 0.5))
 
 
 def _add_domain(
@@ -126,7 +136,7 @@ def _add_domain(
     ]
     low, high = np.array([ranges[name] for name, values in columns.items() for _ in values.T]).T
     values = np.hstack(list(columns.values()))
-    figures.add("outside_domain", ((values < low) | (values > high)).any(axis=1).mean())
+    figures.add_share("outside_domain", ((values < low) | (values > high)).any(axis=1).mean(), "exact")
     values = values[((values >= low) & (values <= high)).all(axis=1)]
     free = np.flatnonzero(high > low).tolist()
     edges = {at: _edges(values[:, at], low[at], high[at], settings.cells) for at in free}
@@ -142,7 +152,7 @@ def _add_domain(
         return
     order = len(free) if len(free) <= WHOLE_GRID_UP_TO else 2 if len(free) <= PAIRS_UP_TO else 1
     covered = {axes: counts(axes) >= settings.rows_per_cell for axes in combinations(free, order)}
-    figures.add("coverage", sum(grid.sum() for grid in covered.values()) / sum(grid.size for grid in covered.values()))
+    figures.add_share("coverage", np.concatenate([grid.ravel() for grid in covered.values()]).mean(), "exact")
     figures.assumptions.append(
         f"Cells span every {order} of {len(free)} ranges: {', '.join(names[at] for at in free[:12])}."
     )
@@ -172,4 +182,4 @@ def _edges(values: Floats, low: float, high: float, cells: int) -> Floats:
     return np.arange(low - 0.5, high + 1) if whole and high - low < cells else np.linspace(low, high, cells + 1)
 
 
-KIND = Kind(Settings, check, measures_domain=True)
+KIND = Kind(Settings, assess, measures_domain=True)

@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses import intervals
+from analyses.binding.columns import category_names, column_type
 from analyses.context import Context
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift
 from analyses.evaluation.figures import Figures, estimates
+from analyses.evaluation.overlap import rows_digest
+from analyses.evaluation.predictions import among
 from analyses.evaluation.sample import Sample, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
-from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.evidence import Cell, Plot, Series, Table
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore, Share, Stricter
-from specs.tables.names import caseless
 
 COLUMNS_DRAWN = 15
 COLUMNS_LISTED = 200
@@ -33,52 +37,68 @@ class Settings(DataSettings):
     """A column counts as free of drift only if its distance is shown to be at most this."""
 
 
-def check(settings: Settings, context: Context) -> Record:
-    reference = Sample(settings.model_copy(update={"data": settings.reference}), context)
+def assess(settings: Settings, context: Context) -> Finding:
+    reference = Sample(settings.model_copy(update={"data": settings.reference}), context, role="reference")
     current = Sample(settings, context)
     names = settings.columns or measured_columns(reference)
-    pairs = dict(_pairs(reference, current, names, np.random.default_rng(context.options.seed)))
+    columns = dict(_pairs(reference, current, names))
+    rng = np.random.default_rng(context.options.seed)
+    rows = [_independent_rows(sample, rng) for sample in (reference, current)]
+    pairs = {name: (_present(one[rows[0]]), _present(other[rows[1]])) for name, (one, other) in columns.items()}
     if not pairs:
         raise reference.table.error("there is no column to compare; name some under `columns`")
     shifts = {
         name: (numeric_shift if pair[0].dtype.kind == "f" else categorical_shift)(*pair) for name, pair in pairs.items()
     }
-    figures = current.figures(len(current.table), current.groups)
-    figures.add("reference_n", len(reference.table))
+    figures = current.figures(int(current.kept.sum()), among(current.groups, current.kept))
+    figures.add_count("reference_n", reference.kept.sum(), least=1)
     ranked = _add_shifts(figures, shifts, settings.tolerance)
     figures.plots += [_distributions(name, pairs[name]) for name in ranked[:2]]
     figures.assumptions.append("Columns are tested one by one, so a change only in how they go together is not seen.")
     if current.group or reference.group:
         figures.assumptions.append("One row is drawn from each group, since the tests need independent rows.")
-    with context.at("require"):
-        record = figures.record(settings.require, "7.4", "drift tests", ["drifted_columns", "distance"])
-    record.seed = context.options.seed
-    return record
+    finding = conclude(figures, settings, context, "7.4", "drift tests", ["drifted_columns", "distance"])
+    finding.seed = context.options.seed
+    numbered = zip(*map(_numbered, columns.values()), strict=True)
+    finding.compared = dict(zip(("The reference", "the data"), map(rows_digest, numbered), strict=True))
+    return finding
 
 
-def _independent_rows(sample: Sample, rng: np.random.Generator) -> Any:
+def _independent_rows(sample: Sample, rng: np.random.Generator) -> NDArray[np.intp]:
+    rows = np.flatnonzero(sample.kept)
     if sample.groups is None:
-        return slice(None)
-    order = rng.permutation(len(sample.groups))
+        return rows
+    order = rng.permutation(rows)
     return order[np.unique(sample.groups[order], return_index=True)[1]]
 
 
-def _pairs(
-    reference: Sample, current: Sample, names: list[str], rng: np.random.Generator
-) -> Iterator[tuple[str, Pair]]:
-    """Each thing to test, in both samples. Whether a number is missing is a thing of its own."""
-    sides = [(sample.table, _independent_rows(sample, rng)) for sample in (reference, current)]
+def _present(values: NDArray[Any]) -> NDArray[Any]:
+    return values[~np.isnan(values)] if values.dtype.kind == "f" else values
+
+
+def _numbered(pair: Pair) -> Pair:
+    if pair[0].dtype.kind != "U":
+        return pair
+    codes = np.unique(np.concatenate(pair), return_inverse=True)[1]
+    return codes[: len(pair[0])], codes[len(pair[0]) :]
+
+
+def _pairs(reference: Sample, current: Sample, names: list[str]) -> Iterator[tuple[str, Pair]]:
+    """Each thing to test, in both samples: numbers as floats, categories as text. Gaps in numbers are tested too."""
+    tables = reference.table, current.table
     for name in names:
-        if not reference.table.is_numeric(name):
-            one, other = (np.array([caseless(text) for text in table.texts(name)])[rows] for table, rows in sides)
+        types = [column_type(table, name, current.types) for table in tables]
+        # Words where the reference has measurements are a mistake, which reading them as numbers reports.
+        if types[0] != "number" and types != ["code", "number"]:
+            one, other = (category_names(table, name) for table in tables)
             yield name, (one, other)
             continue
-        one, other = (table.matrix([name], missing=True)[rows].T for table, rows in sides)
+        one, other = (table.matrix([name], missing=True).T for table in tables)
         if len(one) != len(other):
             raise current.table.error(f"a row has {len(other)} values, but {len(one)} in the reference", column=name)
         for at, (before, after) in enumerate(zip(one, other, strict=True)):
             title, gaps = name if len(one) == 1 else f"{name}_{at}", (np.isnan(before), np.isnan(after))
-            yield title, (before[~gaps[0]], after[~gaps[1]])
+            yield title, (before, after)
             if gaps[0].any() or gaps[1].any():
                 yield f"{title}.missing", gaps
 
@@ -90,15 +110,15 @@ def _add_shifts(figures: Figures, shifts: dict[str, Shift], tolerance: float) ->
     findings = {}
     for name, shift in shifts.items():
         low, high = shift.distance - shift.bias - shift.margin(jointly), shift.distance + shift.margin(level)
-        figures.add(f"distance.{name}", shift.distance, intervals.clipped((low, high)), on_request=True)
+        figures.add_share(f"distance.{name}", shift.distance, intervals.clipped((low, high)), on_request=True)
         findings[name] = "drifted" if adjusted[name] <= 1 - level else "steady" if high <= tolerance else "unsettled"
     found = list(findings.values())
     drifted = found.count("drifted")
-    figures.add("columns", len(shifts))
+    figures.add_count("columns", len(shifts), least=1)
     # A test that finds nothing has not shown that nothing is there.
-    figures.add("drifted_columns", drifted, (drifted, drifted + found.count("unsettled")))
+    figures.add("drifted_columns", drifted, (drifted, drifted + found.count("unsettled")), (0, len(shifts)))
     distance, low, high = np.array([figures.row(f"distance.{name}") for name in shifts]).max(axis=0)
-    figures.add("distance", distance, (low, high))
+    figures.add_share("distance", distance, (low, high))
     figures.details["smallest_adjusted_p_value"] = min(adjusted.values())
 
     ranked = sorted(shifts, key=lambda name: (adjusted[name], -shifts[name].distance))
@@ -129,4 +149,4 @@ def _distributions(name: str, pair: Pair) -> Plot:
     return Plot(f"Distribution of {name}", bars, name, "share of rows")
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

@@ -8,14 +8,15 @@ from pydantic import model_validator
 
 from analyses.context import Context
 from analyses.evaluation import calibration
-from analyses.evaluation.figures import Figures
+from analyses.evaluation.conclusion import conclude
+from analyses.evaluation.figures import Figures, figures_named, parsed
 from analyses.evaluation.measures import headline, measure, require_available
 from analyses.evaluation.overlap import add_overlap
-from analyses.evaluation.require import figures_named, worst
 from analyses.evaluation.sample import LabelledSample, load_table
 from analyses.evaluation.settings import MeasureSettings, Requirement
-from analyses.evaluation.slices import add_slices, find_slices
-from analyses.evidence import Outcome, Record
+from analyses.evaluation.slices import add_slices, divide
+from analyses.judging.finding import Finding, Open
+from analyses.judging.statistic import limits_from_above
 from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore
 
@@ -37,7 +38,7 @@ class Settings(MeasureSettings):
         return self
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     sample = LabelledSample(settings, context, others=settings.slices or ())
     data = sample.predictions()
     figures = measure(sample.figures(len(data), data.groups), data, settings, settings.require_in_slices)
@@ -48,29 +49,34 @@ def check(settings: Settings, context: Context) -> Record:
         part = data.take(rows)
         return measure(sample.figures(len(part), part.groups, confidence), part, settings, settings.require_in_slices)
 
-    with context.at("require_in_slices"):
-        in_slices = settings.slices and add_slices(
-            figures, find_slices(sample, settings.slices), measured, settings.require_in_slices
-        )
+    in_slices = None
     with context.at("require"):
-        named = figures_named(settings.require) + figures_named(settings.require_in_slices)
+        named = figures_named(settings.require)
         require_available(figures, named)
-        calibrated = any(name.startswith(calibration.MEASURES) for name in named or figures.values)
-        clause, method = ("Annex A", "calibration and accuracy") if calibrated else ("7.4", "accuracy and errors")
-        record = figures.record(settings.require, clause, f"{method} on test data", headline(figures))
-    if in_slices and settings.require_in_slices:
-        _qualify(record, *in_slices)
-    if record.required and (overlap := figures.values.get("overlap")) and "overlap" not in named:
-        _qualify(record, "inconclusive", f"Of the test rows, {overlap:.2%} overlap with the training data.")
-    return record
+    with context.at("require_in_slices"):
+        named += figures_named(settings.require_in_slices)
+        require_available(figures, named)
+        if settings.slices:
+            in_slices = add_slices(figures, divide(sample, settings.slices), measured, settings.require_in_slices)
+    calibrated = any(name.startswith(calibration.MEASURES) for name in named or figures.values)
+    clause, method = ("Annex A", "calibration and accuracy") if calibrated else ("7.4", "accuracy and errors")
+    finding = conclude(figures, settings, context, clause, f"{method} on test data", headline(figures))
+    if in_slices is not None:
+        finding.grounds = [*finding.grounds, in_slices] if finding.required else [in_slices]
+        finding.required = True
+    if settings.training is not None and finding.required:
+        finding.grounds += _overlap_grounds(figures, settings.require, context)
+    return finding
 
 
-def _qualify(record: Record, outcome: Outcome, reason: str) -> None:
-    """Add one more thing that must hold. What decides the outcome is said first."""
-    combined = worst([record.outcome, outcome]) if record.required else outcome
-    first_decides = record.required and record.outcome == combined
-    record.reason = f"{record.reason} {reason}" if first_decides else f"{reason} {record.reason}"
-    record.outcome, record.required = combined, True
+def _overlap_grounds(figures: Figures, require: str | None, context: Context) -> list[Open]:
+    """Test rows that were trained on bar a pass, unless the requirement itself sets a limit on their share."""
+    overlap = figures["overlap"]
+    limited = require is not None and limits_from_above(parsed(require), "overlap", overlap)
+    context.bind("training", overlap="as `require` states" if limited else "none allowed")
+    if limited or not overlap.value:
+        return []
+    return [Open(f"Of the test rows, {overlap.value:.2%} overlap with the training data.", "statistical")]
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

@@ -10,12 +10,15 @@ import numpy as np
 from analyses import intervals
 from analyses.context import Context
 from analyses.evaluation.classification import share
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Estimate, Figures, estimates
 from analyses.evaluation.predictions import Classified, Predictions, among
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
-from analyses.evaluation.slices import find_slices
-from analyses.evidence import Cell, Plot, Record, Table
+from analyses.evaluation.slices import Slices, divide, two_readings
+from analyses.evidence import Cell, Plot, Table
+from analyses.judging.finding import Finding
+from analyses.judging.statistic import NOT_NEGATIVE, SHARE
 from analyses.kinds import Kind
 
 MOST_GROUPS = 50
@@ -31,39 +34,52 @@ class Settings(PredictionSettings):
     """The largest differences between groups in how often they are selected and in how often the model errs."""
 
     protected: str
-    """The column that divides the rows. One of many numbers, such as age, is divided into quarters."""
+    """The column that divides the rows. A quantity, such as age, is divided into quarters; see `types`."""
     favourable: str | None = None
     """The class that counts as being selected. By default the positive class of two."""
 
 
-def check(settings: Settings, context: Context) -> Record:
-    sample = LabelledSample(settings, context, [settings.protected], settings.protected)
+def assess(settings: Settings, context: Context) -> Finding:
+    sample = LabelledSample(settings, context, [settings.protected], apart=[settings.protected])
     data = sample.predictions()
-    figures = sample.figures(len(data), data.groups)
-    parts = find_slices(sample, [sample.table.column(settings.protected)], "protected")
+    division = divide(sample, [sample.table.column(settings.protected)], "protected")
+    parts = division.slices
     if not 2 <= len(parts) <= MOST_GROUPS:
         raise context.error(
             f"this column has {len(parts)} groups, but from 2 to {MOST_GROUPS} are compared", "protected"
         )
     favourable = _favourable(data, settings, context)
-    by_group = {title: _rates(data.take(rows), favourable) for title, rows in parts.items()}
-    names, independent = list(next(iter(by_group.values()))), data.groups is None
-    for name in names:
-        rates = [group[name] for group in by_group.values()]
-        figures.add(GAPS.get(name, f"{name}_difference"), *_largest_gap(rates, figures.confidence, independent))
+
+    def measured(groups: Slices) -> Figures:
+        figures = sample.figures(len(data), data.groups)
+        by_group = {title: _rates(data.take(rows), favourable) for title, rows in groups.items()}
+        _add_gaps(figures, list(by_group.values()), independent=data.groups is None)
+        _show(figures, by_group, [len(rows) for rows in groups.values()])
+        return figures
+
+    headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
+    finding = conclude(measured(parts), settings, context, "7.4", "group fairness", headline)
+    for column, values in division.as_codes.items():
+        if settings.require and len(values) > 1 and finding.grounds[0].verdict().outcome == "holds":
+            verdict = measured(values).statistic(settings.require).verdict()
+            if verdict.outcome == "violated":
+                raise two_readings(column, verdict.reason)
+    return finding
+
+
+def _add_gaps(figures: Figures, groups: list[dict[str, Rate]], independent: bool) -> None:
+    classified = "selection_rate" in groups[0]
+    for name in groups[0]:
+        rates = [group[name] for group in groups]
+        largest = _largest_gap(rates, figures.confidence, independent)
+        figures.add(GAPS.get(name, f"{name}_difference"), *largest, SHARE if classified else NOT_NEGATIVE)
         if name == "selection_rate":
             gap, (low, high) = _largest_gap([partial(_logarithm, rate) for rate in rates], figures.confidence, False)
-            figures.add("disparate_impact_ratio", math.exp(-gap), (math.exp(-high), math.exp(-low)))
-    if favourable is not None:
-        both = np.array(
-            [figures.row(name) for name in ("equal_opportunity_difference", "false_positive_rate_difference")]
-        )
-        value, low, high = both.max(axis=0)
-        figures.add("equalized_odds_difference", value, (low, high))
-    _show(figures, by_group, [len(rows) for rows in parts.values()])
-    headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
-    with context.at("require"):
-        return figures.record(settings.require, "7.4", "group fairness", headline)
+            figures.add_share("disparate_impact_ratio", math.exp(-gap), (math.exp(-high), math.exp(-low)))
+    if classified:
+        both = [figures.row(name) for name in ("equal_opportunity_difference", "false_positive_rate_difference")]
+        value, low, high = np.array(both).max(axis=0)
+        figures.add_share("equalized_odds_difference", value, (low, high))
 
 
 def _favourable(data: Predictions, settings: Settings, context: Context) -> int | None:
@@ -143,4 +159,4 @@ def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[in
         )
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

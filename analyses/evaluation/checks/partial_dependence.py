@@ -7,10 +7,13 @@ from pydantic import Field
 
 from analyses import intervals
 from analyses.context import Context
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import ExplanationSettings
-from analyses.evidence import Plot, Record, Series
+from analyses.evidence import Plot, Series
+from analyses.judging.finding import Finding
+from analyses.judging.statistic import ANY_NUMBER, NOT_NEGATIVE
 from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import OneOrMore
@@ -26,7 +29,7 @@ class Settings(ExplanationSettings):
     points: int = Field(15, ge=2, le=50)
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     probe = Probe(settings, context)
     subject, figures = probe.subject, probe.figures()
     output = 1 if probe.output is None and subject.model.scores and len(subject.outputs) == 2 else probe.output
@@ -44,8 +47,8 @@ def check(settings: Settings, context: Context) -> Record:
         column, name = probe.data[:, at], subject.inputs.names[at]
         low, high = map(float, ranges[at] or (column.min(), column.max()))
         if low == high:
-            figures.add(f"rise.{name}", np.nan)
-            figures.add(f"effect.{name}", np.nan)
+            figures.add(f"rise.{name}", np.nan, None, ANY_NUMBER)
+            figures.add(f"effect.{name}", np.nan, None, NOT_NEGATIVE)
             continue
         seen = np.unique(column[(low <= column) & (column <= high)])
         discrete = 1 < len(seen) <= settings.points and (seen[0], seen[-1]) == (low, high)
@@ -63,10 +66,9 @@ def check(settings: Settings, context: Context) -> Record:
     effects = sorted(
         (name for name in figures.values if name.startswith("effect.")), key=lambda name: -figures.values[name]
     )
-    with context.at("require"):
-        record = figures.record(settings.require, "Annex B", "partial dependence", effects[:3])
-    record.seed = probe.seed
-    return record
+    finding = conclude(figures, settings, context, "Annex B", "partial dependence", effects[:3])
+    finding.seed = probe.seed
+    return finding
 
 
 def _outputs_at(probe: Probe, position: int, value: float) -> Floats:
@@ -78,14 +80,18 @@ def _outputs_at(probe: Probe, position: int, value: float) -> Floats:
 def _add_changes(figures: Figures, name: str, curves: Floats, probe: Probe) -> None:
     """`rise` is from the curve's first point to its last, and `effect` from its lowest to its highest."""
     means, level = curves.mean(axis=1), figures.confidence
+    most = 1 if probe.subject.model.scores == "probabilities" else np.inf
     figures.add(
-        f"rise.{name}", means[-1] - means[0], intervals.skewed_mean(curves[-1] - curves[0], probe.groups, level)
+        f"rise.{name}",
+        means[-1] - means[0],
+        intervals.skewed_mean(curves[-1] - curves[0], probe.groups, level),
+        (-most, most),
     )
     pairs = list(combinations(curves, 2))
     high = max(abs(end) for one, other in pairs for end in intervals.skewed_mean(one - other, probe.groups, level))
     widest = curves[means.argmax()] - curves[means.argmin()]
     low, _ = intervals.skewed_mean(widest, probe.groups, intervals.jointly(len(pairs), level))
-    figures.add(f"effect.{name}", np.ptp(means), (max(0.0, low), high))
+    figures.add(f"effect.{name}", np.ptp(means), (max(0.0, low), high), (0, most))
 
 
-KIND = Kind(Settings, check, measures_domain=True)
+KIND = Kind(Settings, assess, measures_domain=True)

@@ -7,21 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from analyses import intervals
 from analyses.binding.columns import LABEL_RANKS, UsualNames, usual_column
 from analyses.binding.labels import Codes, distinct
 from analyses.binding.model_inputs import input_rows
 from analyses.binding.prediction_columns import CONFIDENCE, LOGITS, PREDICTED, PROBABILITIES
 from analyses.context import Context
-from analyses.evaluation.calibration import add_reliability, binned_error, log_losses
+from analyses.evaluation.calibration import LOG_LOSS_RANGE, add_reliability, binned_error, mean_log_loss
 from analyses.evaluation.classification import share
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.predictions import partition
 from analyses.evaluation.sample import Sample
 from analyses.evaluation.scores import as_probabilities, check_range, top_label
 from analyses.evaluation.settings import DataSettings
 from analyses.evaluation.subject import Subject, refuse_two_sources
-from analyses.evidence import Plot, Record
+from analyses.evidence import Plot
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.errors import suggest
@@ -55,40 +56,40 @@ class Tokens:
     hits: NDArray[np.bool_]
     confidence: Floats
     given: Floats | None = None  # the probability of the true token
+    least: Floats | None = None  # that of the least likely one
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     sample = Sample(settings, context)
     table = sample.table
     label = _column(table, settings.label, (*LABEL_RANKS, ["true_token"]), "label")
     if settings.model is not None and table.width(label) == 1:
         raise context.error("a model needs a row for each sequence, with its labels as an array", "model")
-    tokens = _from_arrays(sample, label, settings) if table.width(label) > 1 else _from_rows(table, label, settings)
+    tokens = _from_arrays(sample, label, settings) if table.width(label) > 1 else _from_rows(sample, label, settings)
     if not len(tokens.rows):
         raise table.error("every label is padding", column=label)
     _, first, sequences = np.unique(tokens.sequences, return_index=True, return_inverse=True)
     groups = sequences if sample.groups is None else sample.groups[tokens.rows]
     sample.group = sample.group or "sequence"
     figures, level = sample.figures(len(sequences), groups), settings.confidence
-    figures.add("accuracy", *share(tokens.hits, groups, level))
+    context.bind(sample.role, label=label, units=figures.units)
+    figures.add_share("accuracy", *share(tokens.hits, groups, level))
     add_reliability(figures, tokens.confidence, tokens.hits, groups, settings.bins)
-    if tokens.given is not None:
-        losses = log_losses(tokens.given)
-        low, high = intervals.skewed_mean(losses, groups, level, (0, math.inf))
-        figures.add("log_loss", losses.mean(), (low, high))
-        figures.add("perplexity", math.exp(losses.mean()), (math.exp(low), math.exp(high) if high < 700 else math.inf))
+    if tokens.given is not None and tokens.least is not None:
+        loss, (low, high) = mean_log_loss(tokens.given, tokens.least, groups, level)
+        figures.add("log_loss", loss, (low, high), LOG_LOSS_RANGE)
+        ends = math.exp(low), math.exp(high) if high < 700 else math.inf
+        figures.add("perplexity", math.exp(loss), ends, (1, math.exp(LOG_LOSS_RANGE[1])))
 
     flawless, joint = np.bincount(sequences, ~tokens.hits) == 0, np.ones(len(first))
     np.multiply.at(joint, sequences, tokens.confidence)
     outer = None if sample.groups is None else groups[first]
-    figures.add("sequence_accuracy", *share(flawless, outer, level))
+    figures.add_share("sequence_accuracy", *share(flawless, outer, level))
     error = binned_error([(joint, flawless)], outer, settings.bins, False, level)
-    figures.add("sequence_ece", error.value, error.interval)
+    figures.add_share("sequence_ece", error.value, error.interval)
     figures.plots.append(_by_position(figures, tokens, sequences, groups, settings.bins))
-    with context.at("require"):
-        return figures.record(
-            settings.require, "Annex A", "token-level calibration", ["accuracy", "ece", "sequence_ece"]
-        )
+    headline = ["accuracy", "ece", "sequence_ece"]
+    return conclude(figures, settings, context, "Annex A", "token-level calibration", headline)
 
 
 def _column(table: DataTable, named: str | None, usual: UsualNames, key: str) -> str:
@@ -99,8 +100,9 @@ def _column(table: DataTable, named: str | None, usual: UsualNames, key: str) ->
     )
 
 
-def _from_rows(table: DataTable, label: str, settings: Settings) -> Tokens:
+def _from_rows(sample: Sample, label: str, settings: Settings) -> Tokens:
     """Tokens are compared as they are written: letter case counts."""
+    table = sample.table
     sequences = distinct(table, _column(table, settings.sequence, [SEQUENCES], "sequence"))[1]
     predicted = _column(table, settings.predicted, (*PREDICTED, ["predicted_token"]), "predicted")
     truth, said = (np.array([text.removesuffix(".0") for text in table.texts(name)]) for name in (label, predicted))
@@ -110,7 +112,7 @@ def _from_rows(table: DataTable, label: str, settings: Settings) -> Tokens:
         check_range(confidence)
     except CellError as error:
         raise table.error(error.cause, error.row, score) from None
-    rows = np.flatnonzero(truth != settings.padding)
+    rows = np.flatnonzero((truth != settings.padding) & sample.kept)
     return Tokens(rows, sequences[rows], (truth == said)[rows], confidence[rows].clip(0, 1))
 
 
@@ -119,7 +121,7 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
     labels, saved = table.matrix([label]), usual_column(table, (PROBABILITIES[0], *LOGITS), "score")
     if saved and settings.model is None:
         if settings.score is None:
-            refuse_two_sources(sample.context, table, saved, [label, saved, sample.group], "score")
+            refuse_two_sources(sample.context, table, saved, [label, saved, *sample.identifiers], "score")
         elif table.column(settings.score) != saved:
             raise sample.context.error(f"beside an array of labels, the scores are the array '{saved}'", "score")
         scores, logits = table.matrix([saved]), saved == table.find(*LOGITS[0])
@@ -132,13 +134,13 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
                 subject.model.name, "the model needs `outputs: probabilities` or `outputs: logits`", "outputs"
             )
         scores, logits = (
-            subject.run(input_rows(table, subject.model, sample.context, [label, sample.group])),
+            subject.run(input_rows(table, subject.model, sample.context, [label, *sample.identifiers])),
             subject.model.scores == "logits",
         )
     if scores.shape[1] % labels.shape[1]:
         raise table.error(f"{scores.shape[1]} scores a row do not divide among {labels.shape[1]} positions")
     padding = int(settings.padding) if settings.padding.removeprefix("-").isdecimal() else math.nan
-    rows, positions = np.nonzero(labels != padding)
+    rows, positions = np.nonzero((labels != padding) & sample.kept[:, None])
     probabilities, truth = scores.reshape(*labels.shape, -1)[rows, positions], labels[rows, positions]
     try:
         probabilities = as_probabilities(probabilities, logits) if len(rows) else probabilities
@@ -147,7 +149,8 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
             raise CellError(f"unknown label {truth[unknown[0]]:g}; if it is padding, say so with `padding`", unknown[0])
     except CellError as error:
         raise table.error(f"at position {positions[error.row]}, {error.cause}", rows[error.row]) from None
-    return Tokens(rows, rows, predicted == truth, confidence, probabilities[np.arange(len(rows)), truth.astype(int)])
+    given = probabilities[np.arange(len(rows)), truth.astype(int)]
+    return Tokens(rows, rows, predicted == truth, confidence, given, probabilities.min(axis=1))
 
 
 def _by_position(figures: Figures, tokens: Tokens, sequences: Codes, groups: Codes, bins: int) -> Plot:
@@ -164,4 +167,4 @@ def _by_position(figures: Figures, tokens: Tokens, sequences: Codes, groups: Cod
     return Plot("ECE by position in the sequence", [estimates("", found)], "position", "ECE")
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

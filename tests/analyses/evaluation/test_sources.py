@@ -69,13 +69,9 @@ def test_a_baselines_column_is_kept_apart_from_the_models(columns, model, baseli
     assert record.values["accuracy_gain"] == -1
 
 
-@pytest.mark.parametrize(
-    ("baseline", "message"),
-    [({"baseline": "m"}, "itself"), ({"baseline_data": {"x": X, "label": LABEL, "old": LABEL}}, "no column of pred")],
-)
-def test_a_model_is_not_its_own_baseline(baseline, message):
-    with pytest.raises(InputError, match=message):
-        checked("comparison", {"x": X, "label": LABEL}, require="accuracy_gain >= -5%", **baseline)
+def test_a_baselines_file_does_not_get_the_models_predictions():
+    with pytest.raises(InputError, match="no column of pred"):
+        checked("comparison", {"x": X, "label": LABEL}, baseline_data={"x": X, "label": LABEL, "old": LABEL})
 
 
 def test_saved_tokens_do_not_stand_in_for_a_model():
