@@ -1,5 +1,6 @@
 """Binds the declarations of a VNN-LIB spec to ONNX models, which become one function from inputs to outputs."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from encoders.axes import fits, free_axes, shapes_of_size
 from encoders.builder import NetworkBuilder
 from encoders.model import Model, Port
 from encoders.network import Floats, Network, Neurons
@@ -47,6 +49,7 @@ class Assembly:
         else:
             (model,) = models.values()
             model.check_size(model.output_names)
+            model = _with_size(model, declared.input_count, spec.file, "declarations")
             _check_counts(spec, model)
             inputs = np.arange(declared.input_count)
             parts = [Part(model, inputs)]
@@ -119,6 +122,35 @@ def _coarsest(types: Iterable[type[np.floating]]) -> type[np.floating]:
     return min(types, key=lambda kind: np.finfo(kind).bits)
 
 
+def _with_size(model: Model, count: int, file: str, place: str) -> Model:
+    """The number of inputs that a spec declares states the length of a free axis."""
+    axes = [axis for axis in free_axes(model.inputs) if axis.port not in model.shapes]
+    if count != model.input_count and not axes:
+        axes = [axis for axis in model.free_axes() if axis.port not in model.shapes]
+    if not axes:
+        return model
+    if (shapes := shapes_of_size(model.inputs, axes, count)) is None:
+        cause = f"{count} inputs do not give one length to {' and '.join(map(str, axes[:3]))} of {model.name}"
+        raise InputError(f"{cause}; declare the input's shape, as VNN-LIB 2.0 does, or a plan's `shapes`", file, place)
+    return model.with_shapes(shapes)
+
+
+def _with_declared_shapes(model: Model, network: DeclaredNetwork, file: str) -> Model:
+    tensors = network.having("input")
+    named = {tensor.node or port.name: tensor for tensor, port in zip(tensors, model.inputs, strict=False)}
+    free = {axis.port for axis in free_axes(model.inputs)}
+    shapes = {
+        port.name: shape
+        for port in model.inputs
+        if port.name in free and port.name in named
+        for shape in ((1, *named[port.name].shape), tuple(named[port.name].shape))
+        if fits(port, shape)
+    }
+    model = model.with_shapes(shapes) if shapes else model
+    count = sum(math.prod(tensor.shape) for tensor in tensors)
+    return _with_size(model, count, file, f"network {network.name}")
+
+
 def _check_counts(spec: Vnnlib, model: Model) -> None:
     for role, declared, actual in (
         ("input", spec.declarations.input_count, model.input_count),
@@ -136,6 +168,7 @@ def _bind(network: DeclaredNetwork, declared: Tensors, models: Mapping[str, Mode
     model = models[original.name]
     nodes = [tensor.node for tensor in network.having("hidden", "output")]
     model.check_size(list(filter(None, nodes)) if all(nodes) else model.output_names)
+    model = _with_declared_shapes(model, network, file)
     try:
         ports = dict(_ports(network, model))
         for tensor, port in ports.items():

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,12 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from encoders.axes import FreeAxis, Shapes, free_axes
 from encoders.comparison import CheckedImport
 from encoders.importer import check_stored_weights
+from encoders.labels import ClassifierGraph
 from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
 from encoders.protobuf import messages, type_name
-from encoders.runtime import Port, Runtime, class_labels, input_ports
+from encoders.runtime import Port, Runtime, Sessions, input_ports
 from specs.errors import InputError, UnsupportedModel, suggest
 from specs.files import MAX_MODEL_BYTES, FilePath, read_bytes, sha256
 
@@ -43,17 +46,52 @@ def load_model(source: ModelSource) -> "Model":
 class Model:
     """Inputs and outputs are flat vectors: the ports' values in order, each in row-major order."""
 
-    def __init__(self, content: bytes, name: str, side_files: dict[str, bytes]) -> None:
+    def __init__(self, content: bytes, name: str, side_files: dict[str, bytes], shapes: Shapes | None = None) -> None:
         self.content, self.name = content, name
         self._whole, self.outline, self._weights = parse_model(content, name, side_files)
         self.side_files = dict(side_files)
-        self.inputs = input_ports(self.outline, name)
+        self.classifier_graph = ClassifierGraph(self.outline.graph, self._weights)
+        self._set_shapes(shapes or {})
+
+    def _set_shapes(self, shapes: Shapes) -> None:
+        self.shapes = dict(shapes)
+        self.inputs = input_ports(self.outline, self.name, shapes)
         self.input_count = sum(port.size for port in self.inputs)
+        self._sessions = Sessions(self.outline, self._whole, self.name, self.inputs)
         self._runtimes: dict[tuple[str, ...], Runtime] = {}
         self._imports: dict[tuple[str, ...], CheckedImport | UnsupportedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.content, self.name, self.side_files)
+        return Model, (self.content, self.name, self.side_files, self.shapes)
+
+    def with_shapes(self, shapes: Shapes) -> "Model":
+        """The same model, with these lengths for the free axes of its inputs."""
+        other = copy(self)
+        other._set_shapes(self.shapes | dict(shapes))
+        return other
+
+    def __copy__(self) -> "Model":
+        """Shares the parsed file, which `__reduce__` would read again."""
+        other = object.__new__(Model)
+        vars(other).update(vars(self))
+        return other
+
+    def free_axes(self) -> list[FreeAxis]:
+        """Those besides the batch. A first axis along which the graph combines values is no batch, unless so named."""
+        axes, with_first = free_axes(self.inputs), free_axes(self.inputs, first_is_batch=False)
+        if axes == with_first:
+            return axes
+        from encoders.batching import may_act_along_first_axis
+
+        analysis = self._sessions.row_analysis if may_act_along_first_axis(self.outline.graph) else None
+        return with_first if analysis and analysis.mixes(self.all_output_names) else axes
+
+    def lengths(self) -> list[str]:
+        """In words, the length that each free axis was given."""
+        axes = (axis for axis in free_axes(self.inputs, first_is_batch=False) if axis.port in self.shapes)
+        lengths = {axis: self.shapes[axis.port][axis.position] for axis in axes}
+        stated = {axis: length for axis, length in lengths.items() if axis.position or length > 1} or lengths
+        return [f"{axis} is of length {length}" for axis, length in stated.items()]
 
     @cached_property
     def proto(self) -> "messages.ModelProto":
@@ -68,9 +106,13 @@ class Model:
     def hashes(self) -> dict[str, str]:
         return {Path(self.name).name: self.sha256} | {name: sha256(data) for name, data in self.side_files.items()}
 
+    @property
+    def all_output_names(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.outline.graph.output)
+
     @cached_property
     def output_names(self) -> tuple[str, ...]:
-        """A classifier's label is left out where it has scores too: it follows from them."""
+        """What VNN-LIB's flat Y holds, and a plan's outputs by default: the floating-point ones, if there are any."""
         outputs = self.outline.graph.output
         labels = ("int", "uint", "bool", "object")
         scores = [value for value in outputs if not type_name(value.type.tensor_type.elem_type).startswith(labels)]
@@ -107,14 +149,14 @@ class Model:
     def operators(self) -> Counter[str]:
         return Counter(node.op_type for node in self.outline.graph.node)
 
-    @property
+    @cached_property
     def class_labels(self) -> list[str] | list[int]:
         """The classes in the order of their scores, where the file names them."""
-        return class_labels(self.outline)
+        return self.classifier_graph.classes()
 
     def port(self, tensor: str) -> Port:
         """An input, an output or a hidden tensor."""
-        ports = (*self.inputs, *self.outputs)
+        ports = self.outputs if tensor in self.output_names else self.inputs
         return next((port for port in ports if port.name == tensor), None) or self._runtime([tensor]).ports[0]
 
     def run(self, inputs: ArrayLike, tensors: Sequence[str] | None = None) -> Floats:
@@ -168,8 +210,8 @@ class Model:
         key = self.output_names if tensors is None else tuple(tensors)
         if key not in self._runtimes:
             known = [name for node in self.outline.graph.node for name in node.output]
-            known += [*self.output_names, *(port.name for port in self.inputs)]
+            known += [*self.all_output_names, *(port.name for port in self.inputs)]
             for name in set(key).difference(known):
                 raise InputError(f"the model has no tensor '{name}'; {suggest(name, known)}", self.name)
-            self._runtimes[key] = Runtime(self.outline, self._whole, self.name, key)
+            self._runtimes[key] = Runtime(self._sessions, key, self.classifier_graph.classes)
         return self._runtimes[key]

@@ -45,6 +45,11 @@ class Problem:
         }
         return files | {Path(self.spec.vnnlib.file).name: self.spec.sha256}
 
+    @property
+    def free_lengths(self) -> list[str]:
+        """In words, the length that the spec gives each free axis of a model. A verdict is for these alone."""
+        return list(dict.fromkeys(part.prefix + each for part in self.assembly.parts for each in part.model.lengths()))
+
     def arithmetic(self, asked: Arithmetic | None) -> Arithmetic:
         """Declaring every variable of a 2.0 query as `real` is consent to real arithmetic."""
         if asked not in (None, "model", "real"):

@@ -76,6 +76,10 @@ def attribute_value(attribute: "messages.AttributeProto") -> Any:
     return getattr(attribute, {"int": "i", "float": "f", "graph": "g"}.get(kind, kind))
 
 
+def attributes(node: "messages.NodeProto") -> dict[str, Any]:
+    return {attribute.name: attribute_value(attribute) for attribute in node.attribute}
+
+
 def subgraphs(node: "messages.NodeProto") -> list["messages.GraphProto"]:
     return [graph for item in node.attribute for graph in ([item.g] if item.HasField("g") else item.graphs)]
 

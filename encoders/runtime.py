@@ -4,11 +4,11 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,12 @@ from numpy.typing import NDArray
 from encoders.network import Floats
 from encoders.protobuf import all_nodes, messages, type_name
 from specs.errors import InputError
+
+if TYPE_CHECKING:
+    from encoders.batching import RowAnalysis
+
+# How rows reach onnxruntime: alone, as a batch, or through a Scan that runs the model on each in turn.
+Stacking = Literal["one row", "first axis", "scan"]
 
 MAX_INPUTS = 5_000_000
 MAX_LOOP_SECONDS = 1.0  # of processor time, for one run of a model with a Loop: nothing else would end it
@@ -26,7 +32,7 @@ LARGEST_BATCH = 4096
 
 @dataclass(frozen=True)
 class Port:
-    """A tensor of one run. `declared` has the dimensions as written; in `shape` a dynamic input dimension is 1."""
+    """A tensor of one run. `declared` has the dimensions as written; in `shape` a free one is 1 unless stated."""
 
     name: str
     shape: tuple[int, ...]
@@ -91,110 +97,151 @@ class Session:
         return RuntimeFailure(f"onnxruntime cannot {action} the model: {' '.join(cause.split())}", self._name)
 
 
-class Runtime:
-    """Computes the named tensors, outputs or hidden, of a model. `proto` may lack the weights that `content` has."""
+class Sessions:
+    """A model's sessions on onnxruntime, each loaded once. `proto` may lack the weights that `content` has."""
 
-    def __init__(self, proto: "messages.ModelProto", content: bytes, name: str, tensors: Sequence[str]) -> None:
-        self._proto, self._content, self._name, self._tensors = proto, content, name, list(tensors)
-        self._inputs = input_ports(proto, name)
-        self._ends = np.cumsum([port.size for port in self._inputs]).tolist()
-        self._batches = True
+    def __init__(self, proto: "messages.ModelProto", content: bytes, name: str, inputs: Sequence[Port]) -> None:
+        self.proto, self.name, self.inputs, self._content = proto, name, inputs, content
+        self._declared = {value.name for value in proto.graph.output}
+        self._loaded: dict[tuple[Stacking, tuple[str, ...]], Session] = {}
+
+    def run(self, tensors: Sequence[str], rows: Floats, stacking: Stacking = "one row") -> list[NDArray]:
+        results = self._session(tensors, stacking).run(tensors, self._feeds(rows, stacking))
+        for name, result in zip(tensors, results, strict=True):
+            if not isinstance(result, np.ndarray):
+                raise InputError("only tensors are supported, not sequences or maps", self.name, f"output '{name}'")
+        return results
 
     @cached_property
-    def ports(self) -> tuple[Port, ...]:
-        """Found by a run, since files often omit or misstate the shapes of outputs."""
-        declared = {value.name: _dimensions(value) for value in self._proto.graph.output}
-        results = self._execute(self._single, np.zeros((1, self._ends[-1])))
-        pairs = zip(self._tensors, results, strict=True)
-        return tuple(Port(name, result.shape, result.dtype, declared.get(name, ())) for name, result in pairs)
+    def row_analysis(self) -> "RowAnalysis | None":
+        """None for a model that does not run on rows stacked along the first axis."""
+        from encoders.batching import PROBED_ROWS, RowAnalysis
 
-    def replay(self, point: Floats) -> Floats:
-        """One row, run alone on the model as it is."""
-        return self._flat(self._execute(self._single, point[None]), 1)[0]
-
-    def run(self, rows: Floats) -> Floats:
-        """[B, inputs] -> [B, values]."""
-        if len(rows) >= SMALLEST_BATCH and self._batches:
-            if (results := self._run_batched(rows)) is not None:
-                return results
-            self._batches = False
-        if len(rows) == 0:
-            return np.empty((0, sum(port.size for port in self.ports)))
-        return np.array([self.replay(row) for row in rows])
-
-    def _run_batched(self, rows: Floats) -> Floats | None:
-        """None unless the first axis proves to be a batch axis: rows run together must match rows run alone."""
-        step = min(max(BATCH_VALUES // rows.shape[1], 1), LARGEST_BATCH)
-        blocks = [rows[first : first + step] for first in range(0, len(rows), step)]
+        tensors = [name for node in self.proto.graph.node for name in node.output if name]
+        rows, runs = np.zeros((PROBED_ROWS, sum(port.size for port in self.inputs))), []
         try:
-            results = np.concatenate([self._flat(self._execute(self._batched, block), len(block)) for block in blocks])
-        except (RuntimeFailure, ValueError):
+            session = self._load(self._edited(tensors, "first axis"))
+            for feeds in (self._feeds(rows[:1], "one row"), self._feeds(rows, "first axis")):
+                runs.append(feeds | dict(zip(tensors, session.run(tensors, feeds), strict=True)))
+        except RuntimeFailure:
             return None
-        sample = np.linspace(0, len(rows) - 1, 5).astype(int)
-        alone = np.array([self.replay(rows[index]) for index in sample])
-        if alone.shape[1] != results.shape[1]:
+        if not all(isinstance(value, np.ndarray) for value in runs[0].values()):
             return None
-        tolerance = 1e-5 * np.abs(alone[np.isfinite(alone)]).max(initial=0.0)
-        return results if np.allclose(results[sample], alone, 1e-4, tolerance, equal_nan=True) else None
+        return RowAnalysis(self.proto, [port.name for port in self.inputs], *runs)
 
-    @cached_property
-    def _single(self) -> Session:
-        graph = self._proto.graph
-        plain = {value.name for value in graph.output if value.type.HasField("tensor_type")}
-        return self._session(self._content if plain.issuperset(self._tensors) else self._edited(batch=False))
+    def _feeds(self, rows: Floats, stacking: Stacking) -> dict[str, NDArray]:
+        feeds, end = {}, 0
+        with np.errstate(all="ignore"):
+            for port in self.inputs:
+                shapes = {"one row": port.shape, "first axis": (-1, *port.shape[1:]), "scan": (-1, *port.shape)}
+                values = np.ascontiguousarray(rows[:, end : (end := end + port.size)], port.dtype)
+                feeds[_stacked(port.name) if stacking == "scan" else port.name] = values.reshape(shapes[stacking])
+        return feeds
 
-    @cached_property
-    def _batched(self) -> Session:
-        if all(port.declared and isinstance(port.declared[0], str) for port in self._inputs):
-            return self._single
-        return self._session(self._edited(batch=True))
+    def _session(self, tensors: Sequence[str], stacking: Stacking) -> Session:
+        if stacking == "first axis" and all(isinstance(port.declared[0], str) for port in self.inputs):
+            stacking = "one row"  # the model takes them as it is
+        hidden = tuple(name for name in tensors if name not in self._declared)
+        if (key := (stacking, hidden)) not in self._loaded:
+            plain = all(value.type.HasField("tensor_type") for value in self.proto.graph.output)
+            as_it_is = plain and key == ("one row", ())
+            self._loaded[key] = self._load(self._content if as_it_is else self._edited(hidden, stacking))
+        return self._loaded[key]
 
-    def _session(self, content: bytes) -> Session:
-        nodes = (node for graph in (self._proto.graph, *self._proto.functions) for node in all_nodes(graph))
-        return Session(content, self._name, loops=any(node.op_type == "Loop" for node in nodes))
+    def _load(self, content: bytes) -> Session:
+        nodes = (node for graph in (self.proto.graph, *self.proto.functions) for node in all_nodes(graph))
+        return Session(content, self.name, loops=any(node.op_type == "Loop" for node in nodes))
 
-    def _edited(self, *, batch: bool) -> bytes:
-        """The model with the wanted tensors as outputs, ZipMap's input in place of its maps, and a free first axis."""
+    def _edited(self, tensors: Sequence[str], stacking: Stacking) -> bytes:
+        """The model with these tensors as further outputs, and ZipMap's input in place of its maps."""
         proto = messages.ModelProto.FromString(self._content)
         graph = proto.graph
         for node in graph.node:
             if node.op_type == "ZipMap":
                 node.CopyFrom(messages.NodeProto(op_type="Identity", input=node.input, output=node.output))
-        names = dict.fromkeys([*(value.name for value in graph.output), *self._tensors])
+        names = dict.fromkeys([*(value.name for value in graph.output), *tensors])
         del graph.output[:], graph.value_info[:]
         graph.output.extend(messages.ValueInfoProto(name=name) for name in names)
-        fed = {port.name for port in self._inputs}
+        fed = {port.name for port in self.inputs}
         for value in graph.input:
-            if batch and value.name in fed and value.type.tensor_type.shape.dim:
+            if stacking == "first axis" and value.name in fed and value.type.tensor_type.shape.dim:
                 value.type.tensor_type.shape.dim[0].dim_param = "rows"
+        if stacking == "scan":
+            graph.CopyFrom(_scan_over_rows(graph, fed))
         return proto.SerializeToString()
 
-    def _execute(self, session: Session, rows: Floats) -> list[NDArray]:
-        feeds = {}
-        with np.errstate(all="ignore"):
-            for port, end in zip(self._inputs, self._ends, strict=True):
-                shape = port.shape if len(rows) == 1 else (-1, *port.shape[1:])
-                feeds[port.name] = np.ascontiguousarray(rows[:, end - port.size : end], port.dtype).reshape(shape)
-        results = session.run(self._tensors, feeds)
-        for name, result in zip(self._tensors, results, strict=True):
-            if not isinstance(result, np.ndarray):
-                raise InputError("only tensors are supported, not sequences or maps", self._name, f"output '{name}'")
-        return results
 
-    def _flat(self, results: list[NDArray], rows: int) -> Floats:
-        if rows > 1 and any(result.ndim == 0 or len(result) % rows for result in results):
-            raise ValueError("the first axis does not follow the batch")
+def _stacked(tensor: str) -> str:
+    return f"{tensor} of all rows"
+
+
+def _scan_over_rows(graph: "messages.GraphProto", fed: Collection[str]) -> "messages.GraphProto":
+    """A graph in which onnxruntime itself runs this one on each row in turn. Inputs and outputs gain a first axis."""
+    inputs = [value for value in graph.input if value.name in fed]
+    body = messages.GraphProto(name="row", node=graph.node, input=inputs, output=graph.output)
+    body.initializer.extend(graph.initializer)
+    outer = messages.GraphProto(name="rows", output=graph.output)
+    for value in inputs:
+        outer.input.add(name=_stacked(value.name)).type.tensor_type.elem_type = value.type.tensor_type.elem_type
+    results = [_stacked(f"result {value.name}") for value in graph.output]
+    scan = outer.node.add(op_type="Scan", input=[value.name for value in outer.input], output=results)
+    scan.attribute.add(name="body", type="GRAPH", g=body)
+    scan.attribute.add(name="num_scan_inputs", type="INT", i=len(inputs))
+    for result, value in zip(results, graph.output, strict=True):
+        outer.node.add(op_type="Identity", input=[result], output=[value.name])
+    return outer
+
+
+class Runtime:
+    """Computes the named tensors, outputs or hidden, of a model. Text becomes its position in `classes`."""
+
+    def __init__(self, sessions: Sessions, tensors: Sequence[str], classes: Callable[[], Sequence[str | int]]) -> None:
+        self._sessions, self._tensors, self._classes = sessions, list(tensors), classes
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        """Found by a run, since files often omit or misstate the shapes of outputs."""
+        declared = {value.name: _dimensions(value) for value in self._sessions.proto.graph.output}
+        results = self._sessions.run(self._tensors, np.zeros((1, sum(port.size for port in self._sessions.inputs))))
+        pairs = zip(self._tensors, results, strict=True)
+        return tuple(Port(name, result.shape, result.dtype, declared.get(name, ())) for name, result in pairs)
+
+    def replay(self, point: Floats) -> Floats:
+        """One row, run alone on the model as it is."""
+        return self._run(point[None], "one row")[0]
+
+    def run(self, rows: Floats) -> Floats:
+        """[B, inputs] -> [B, values]. No row can influence another."""
+        if len(rows) == 0:
+            return np.empty((0, sum(port.size for port in self.ports)))
+        if len(rows) >= SMALLEST_BATCH and self.stacking != "one row":
+            step = min(max(BATCH_VALUES // rows.shape[1], 1), LARGEST_BATCH)
+            blocks = (rows[first : first + step] for first in range(0, len(rows), step))
+            try:
+                return np.concatenate([self._run(block, self.stacking) for block in blocks])
+            except RuntimeFailure:  # runs of one row either work, or say what is wrong with the model as it is
+                self.stacking = "one row"
+        return np.array([self.replay(row) for row in rows])
+
+    @cached_property
+    def stacking(self) -> Stacking:
+        """The quickest way to run many rows that keeps them apart."""
+        analysis = self._sessions.row_analysis
+        return "first axis" if analysis and analysis.keeps_apart(self._tensors) else "scan"
+
+    def _run(self, rows: Floats, stacking: Stacking) -> Floats:
+        results = self._sessions.run(self._tensors, rows, stacking)
         numbers = [self._class_numbers(result) if result.dtype == object else result for result in results]
-        return np.concatenate([result.reshape(rows, -1) for result in numbers], axis=1, dtype=np.float64)
+        return np.concatenate([result.reshape(len(rows), -1) for result in numbers], axis=1, dtype=np.float64)
 
     def _class_numbers(self, labels: NDArray) -> NDArray:
-        numbers = {label: number for number, label in enumerate(class_labels(self._proto))}
+        numbers = {label: number for number, label in enumerate(self._classes())}
         if not numbers.keys() >= set(labels.flat):
-            raise InputError("the model gives text that is not one of its class labels", self._name)
+            raise InputError("the model gives text that is not one of its class labels", self._sessions.name)
         return np.array([numbers[label] for label in labels.flat])
 
 
-def input_ports(proto: "messages.ModelProto", name: str) -> tuple[Port, ...]:
+def input_ports(proto: "messages.ModelProto", name: str, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Port, ...]:
     """The inputs that a caller feeds. Some exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in proto.graph.initializer}
     ports = []
@@ -207,28 +254,11 @@ def input_ports(proto: "messages.ModelProto", name: str) -> tuple[Port, ...]:
         if not re.fullmatch(r"float(16|32|64)|u?int(8|16|32|64)|bool", element := type_name(tensor.elem_type)):
             raise InputError(f"inputs must be numbers, not {element.replace('object', 'text')}", name, place)
         declared = _dimensions(value)
-        shape = tuple(1 if isinstance(length, str) else length for length in declared)
+        shape = shapes.get(value.name) or tuple(1 if isinstance(length, str) else length for length in declared)
         ports.append(Port(value.name, shape, np.dtype(element), declared))
     if not 0 < sum(port.size for port in ports) <= MAX_INPUTS:
         raise InputError(f"a model must have from 1 to {MAX_INPUTS:,} input values", name)
     return tuple(ports)
-
-
-def class_labels(proto: "messages.ModelProto") -> list[str] | list[int]:
-    """The classes that a scikit-learn style classifier names, in the order of its scores."""
-    for node in reversed(proto.graph.node):
-        for attribute in node.attribute:
-            if attribute.name.startswith("classlabels_"):
-                return list(attribute.ints) or _texts(attribute.strings)
-        if node.op_type == "ArrayFeatureExtractor":
-            for tensor in proto.graph.initializer:
-                if tensor.name == node.input[0] and tensor.string_data:
-                    return _texts(tensor.string_data)
-    return []
-
-
-def _texts(labels: Sequence[bytes]) -> list[str]:
-    return [label.decode(errors="replace") for label in labels]
 
 
 def _dimensions(value: "messages.ValueInfoProto") -> tuple[int | str, ...]:

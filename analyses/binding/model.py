@@ -1,30 +1,31 @@
 """A plan's model bound to its ONNX file, and run on rows in the engineer's units. It pickles, and names no file."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.declaration import DeclarationReader
+from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
+from analyses.binding.shapes import with_lengths
 from analyses.context import Context
+from encoders.axes import shape_text
+from encoders.labels import LabelOutput
 from encoders.network import Arithmetic, Floats, Network
-from specs.plan.models import Variable
+from encoders.runtime import Port
+from specs.errors import InputError
 
 if TYPE_CHECKING:
     from encoders.model import Model
     from specs.tables.table import DataTable
 
-
-@dataclass(frozen=True)
-class LabelOutput:
-    """The output in which a classifier gives its own decision."""
-
-    tensor: str
-    follows_scores: bool  # the graph shows it to be the class with the highest output, or a single output's side
-    threshold: Fraction | None = None  # for a single output that it follows: above this, it is the second class
+MOST_PORTS = 24  # in a record, and as many names for each
 
 
 @dataclass
@@ -40,6 +41,7 @@ class BoundModel:
     classes: list[str] | None
     arithmetic: Arithmetic
     label: LabelOutput | None = None
+    reordered: bool = False  # whether the plan lists the inputs in another order than the file
 
     @classmethod
     def of(cls, context: Context, name: str | None, data: "DataTable | None" = None) -> Self:
@@ -47,26 +49,39 @@ class BoundModel:
         from encoders.model import load_model
 
         name = context.model_name(name)
-        declared = context.models[name]
+        declared, error = context.models[name], partial(context.model_error, name)
         onnx = load_model(context.source(declared.path))
         cls._vet(onnx)
+        reader = DeclarationReader(name, declared, with_lengths(onnx, declared, data, error), error)
+        model = cls(
+            name,
+            reader.onnx,
+            reader.tensors,
+            reader.inputs(context.domain),
+            reader.outputs(),
+            declared.outputs if isinstance(declared.outputs, str) else None,
+            reader.classes,
+            context.options.arithmetic,
+            reader.label(),
+        )
+        listed_names = tuple(each for variable in declared.inputs or () for each in variable.names)
+        model.reordered = listed_names not in ((), model.inputs.names)
+        context.bind(f"model {name}", **model.facts())
+        return model
 
-        def named(variables: list[Variable] | None, count: int, key: str, letter: str) -> Quantities:
-            if not variables:
-                return Quantities.numbered(letter, count)
-            if (size := sum(variable.size for variable in variables)) != count:
-                raise context.model_error(name, f"model '{name}' has {count} {key}, but the plan names {size}", key)
-            return Quantities.of(variables)
-
-        inputs = named(declared.inputs, onnx.input_count, "inputs", "X")
-        if isinstance(declared.outputs, list):
-            scores, outputs = None, named(declared.outputs, onnx.output_count, "outputs", "Y")
-        else:
-            first = int(onnx.output_count == 1 and len(declared.classes or []) == 2)
-            variables = [Variable(name=each) for each in (declared.classes or [])[first:]]
-            scores, outputs = declared.outputs, named(variables, onnx.output_count, "classes", "Y")
-        classes = declared.classes or list(map(str, onnx.class_labels)) or None
-        return cls(name, onnx, list(onnx.output_names), inputs, outputs, scores, classes, context.options.arithmetic)
+    def facts(self) -> dict[str, object]:
+        """What was bound, for a record."""
+        facts: dict[str, object] = {
+            "inputs": _by_port(self.onnx.inputs, self.inputs),
+            "outputs": _by_port([self.onnx.port(name) for name in self.tensors], self.outputs),
+        }
+        if self.onnx.shapes:
+            facts["free_lengths"] = self.onnx.lengths()
+        if self.classes:
+            facts["classes"] = listed(self.classes)
+        if self.label:
+            facts["label_output"] = self.label.tensor
+        return facts
 
     @staticmethod
     def _vet(onnx: "Model") -> None:
@@ -84,4 +99,35 @@ class BoundModel:
     def decisions(self, rows: Floats) -> NDArray[np.int64]:
         """What the label output says for each row: a position in `classes`, or without classes the label itself."""
         assert self.label is not None
-        return self.onnx.run(self.inputs.to_tensor(rows), [self.label.tensor])[:, 0].astype(np.int64)
+        values = self.onnx.run(self.inputs.to_tensor(rows), [self.label.tensor])[:, 0]
+        is_text = self.onnx.port(self.label.tensor).dtype.kind == "O"  # which the run has already made a position
+        labels, codes = np.unique(values, return_inverse=True)
+        known = self._label_values(labels.tolist(), is_text)
+        for label in labels.tolist():
+            if label not in known:
+                cause = f"its output '{self.label.tensor}' gives {label:g}, which is not one of its classes"
+                raise InputError(cause, self.onnx.name)
+        return np.array([known[label] for label in labels.tolist()], np.int64)[codes]
+
+    def _label_values(self, seen: Sequence[float], is_text: bool) -> dict[float, int]:
+        """The decision that each value of the label output stands for."""
+        stored = self.onnx.class_labels
+        if stored and not is_text and isinstance(stored[0], int):
+            return {int(label): position for position, label in enumerate(stored)}
+        if self.classes is None:
+            return {label: int(label) for label in seen if label.is_integer()}
+        assert self.label is not None
+        # A graph that computes its label in some other way gives the values that the plan lists.
+        if not (stored or self.label.follows_scores) and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
+            return {int(name): position for position, name in enumerate(self.classes)}
+        return {position: position for position in range(len(self.classes))}
+
+
+def _by_port(ports: Sequence[Port], quantities: Quantities) -> list[str]:
+    """Such as `state [1, 2]: gap, speed`, for the first few ports."""
+    lines = []
+    for port, end in zip(ports[:MOST_PORTS], accumulate(port.size for port in ports), strict=False):
+        names = quantities.names[end - port.size : end]
+        shown = ", ".join(names) if len(names) <= MOST_PORTS else f"{names[0]} to {names[-1]}"
+        lines.append(f"{port.name} {shape_text(port.shape)}: {shown}")
+    return lines + ([f"and {len(ports) - MOST_PORTS:,} more"] if len(ports) > MOST_PORTS else [])

@@ -1,10 +1,17 @@
 """Finds a model's inputs among the columns of a data set."""
 
-from collections.abc import Collection
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 from analyses.binding.model import BoundModel
+from analyses.binding.ports import Contradiction, PortNames, listed
+from analyses.binding.shapes import axis_order, significant
 from analyses.context import Context
+from encoders.axes import shape_text
 from encoders.network import Floats
+from encoders.runtime import Port
 from specs.tables.table import DataTable
 
 ARRAY_NAMES = ("x", "inputs", "input", "features", "images", "data")
@@ -17,31 +24,89 @@ LABEL_NAMES = (
 def input_columns(table: DataTable, model: BoundModel, others: Collection[str | None] = ()) -> list[str]:
     """The columns that hold the inputs, in the model's order. `others` are in use for something else.
 
-    Inputs that the plan names are found by name, never by position, unless the data has no names of its own.
+    They are found by the plan's names, or else by the ports'. Position counts only where one side has no names.
     """
     inputs = model.inputs
     groups = list(dict.fromkeys(inputs.groups))
+    ports = PortNames({port.name: port.size for port in model.onnx.inputs})
     for names in (groups, inputs.names):
         found = [column for name in names if (column := table.find(name))]
         if len(found) == len(names) and sum(map(table.width, found)) == len(inputs):
             return found
     rest = [column for column in table.columns if column not in others]
+    if table.headed and (found := _named_as_ports(table, rest, ports)):
+        return found
     whole = table.find(*ARRAY_NAMES)
     if whole in rest and table.width(whole) == len(inputs) > 1:
-        return [whole]
-    count = sum(map(table.width, rest))
-    unnamed = len(groups) == 1 and (len(inputs) > 1 or groups == ["X"])
-    if unnamed or not table.headed:
-        if count == len(inputs):
-            return rest
-        hint = "name the model's `inputs` in the plan as the data does"
+        rest = [whole]
+    elif table.headed and not _has_no_names(model):
+        return [table.column(name) for name in inputs.names]
+    hint = "name the model's `inputs` in the plan as the data does"
+    if (count := sum(map(table.width, rest))) != len(inputs):
         raise table.error(f"the model has {len(inputs)} inputs, but the data has {count} columns for them; {hint}")
-    return [table.column(name) for name in inputs.names]
+    if model.reordered:
+        cause = "the columns have no names, and the plan lists the inputs in another order than the model's file"
+        raise table.error(f"{cause}; add a header, or put the columns and `inputs` in this order: {listed(groups)}")
+    if not table.headed:
+        return rest
+    try:
+        return _in_order_of_numbers(ports.order({column: table.width(column) for column in rest}, list(ports.sizes)))
+    except Contradiction as clash:
+        raise table.error(f"the columns do not seem to be in the model's order: {clash}; {hint}") from None
+
+
+def _has_no_names(model: BoundModel) -> bool:
+    """Whether the plan leaves the inputs unnamed, or gives one name to them all."""
+    inputs = model.inputs
+    return bool(inputs.aliases) or (len(set(inputs.groups)) == 1 and (len(inputs) > 1 or inputs.groups == ("X",)))
+
+
+def _named_as_ports(table: DataTable, columns: Sequence[str], ports: PortNames) -> list[str] | None:
+    """One column for each port, with its name and its size. A lone port for one value is no more than `input`."""
+    own: dict[str | None, list[str]] = defaultdict(list)
+    for column in columns:
+        own[ports.named_by(column)].append(column)
+    fit = all(list(map(table.width, own[port])) == [size] for port, size in ports.sizes.items())
+    return [own[port][0] for port in ports.sizes] if fit and sum(ports.sizes.values()) > 1 else None
+
+
+def _in_order_of_numbers(columns: list[str]) -> list[str]:
+    """Columns such as `f2, f0, f1` may have been shuffled, or sorted as text. Lags may count down."""
+    matches = [match for column in columns if (match := re.fullmatch(r"(\D*)(\d{1,9})\W*", column))]
+    if len(matches) == len(columns) and len({match[1] for match in matches}) == 1:
+        numbers = [int(match[2]) for match in matches]
+        counts_back = numbers == sorted(numbers, reverse=True) and re.search(r"lag|-$", matches[0][1], re.IGNORECASE)
+        if numbers != sorted(numbers) and not counts_back:
+            raise Contradiction(f"they are {listed(columns)}")
+    return columns
 
 
 def input_rows(table: DataTable, model: BoundModel, context: Context, others: Collection[str | None] = ()) -> Floats:
     """[rows, inputs] in the engineer's units."""
-    inputs, values = model.inputs, table.matrix(input_columns(table, model, others))
-    if values.shape[1] != len(inputs):
-        raise table.error(f"the model has {len(inputs)} inputs, but their columns hold {values.shape[1]} values a row")
+    columns = input_columns(table, model, others)
+    values, count = table.matrix(columns), len(model.inputs)
+    if values.shape[1] != count:
+        raise table.error(f"the model has {count} inputs, but their columns hold {values.shape[1]} values a row")
+    facts = {"input_columns": listed(columns)}
+    ports = dict(zip(_spans([port.size for port in model.onnx.inputs]), model.onnx.inputs, strict=True))
+    for column, span in zip(columns, _spans(list(map(table.width, columns))), strict=True):
+        if span in ports and _fit_axes(table, column, ports[span], values[:, span.start : span.stop]):
+            facts[f"axes of {column}"] = f"{shape_text(table.shape(column))} moved to {shape_text(ports[span].shape)}"
+    context.bind(f"data {table.source}", **facts)
     return values
+
+
+def _spans(sizes: Sequence[int]) -> list[range]:
+    return [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+def _fit_axes(table: DataTable, column: str, port: Port, values: Floats) -> bool:
+    """Rearrange an array's flattened values, in place, for the port's axes. Says whether any has moved."""
+    given = significant(table.shape(column))
+    if (order := axis_order(given, significant(port.shape))) is None:
+        cause = f"each row is {shape_text(table.shape(column))}, but input '{port.name}' takes {shape_text(port.shape)}"
+        remedy = "store the array with the input's axes, or if the input's are free, state them with `shapes`"
+        raise table.error(f"{cause}; {remedy}", column=column)
+    if moved := order != tuple(range(len(order))):
+        values[:] = values.reshape(-1, *given).transpose(0, *(axis + 1 for axis in order)).reshape(values.shape)
+    return moved

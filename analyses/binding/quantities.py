@@ -22,6 +22,7 @@ class Quantities:
     means: tuple[Fraction, ...]
     stds: tuple[Fraction, ...]
     groups: tuple[str, ...]  # the declared name that each element comes from: `pixel` for `pixel_3`
+    aliases: tuple[tuple[str, ...], ...] = ()  # for each element, if there are any: other names that it goes by
 
     @classmethod
     def of(cls, variables: list[Variable]) -> "Quantities":
@@ -32,6 +33,10 @@ class Quantities:
     def numbered(cls, letter: str, count: int) -> "Quantities":
         names = tuple(f"{letter}_{index}" for index in range(count))
         return cls(names, ("",) * count, (Fraction(0),) * count, (Fraction(1),) * count, (letter,) * count)
+
+    def spellings(self, index: int) -> tuple[str, ...]:
+        """The names that stand for an element, from the most specific."""
+        return self.names[index], *(self.aliases[index] if self.aliases else ()), self.groups[index]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -51,13 +56,15 @@ class Quantities:
 
     def ranges(self, domain: Mapping[str, tuple[Fraction, Fraction]]) -> list[tuple[Fraction, Fraction] | None]:
         """Each element's range in the engineer's units, by its own name or else its group's."""
+        if self.aliases:
+            found = ([domain[name] for name in self.spellings(index) if name in domain] for index in range(len(self)))
+            return [ranges[0] if ranges else None for ranges in found]
         return [domain.get(name, domain.get(group)) for name, group in zip(self.names, self.groups, strict=True)]
 
 
 def positions(quantities: Quantities, name: str, context: Context, key: str) -> list[int]:
     """The elements that a name, or the name of a whole group, stands for."""
-    labels = zip(quantities.names, quantities.groups, strict=True)
-    if found := [index for index, names in enumerate(labels) if name in names]:
+    if found := [index for index in range(len(quantities)) if name in quantities.spellings(index)]:
         return found
     raise context.error(f"unknown name '{name}'; {suggest(name, quantities.names)}", key)
 

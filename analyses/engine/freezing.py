@@ -40,7 +40,7 @@ def frozen(model: Model, box: Box, arithmetic: Arithmetic) -> Model:
             tensor = messages.AttributeProto(name="value", type="TENSOR", t=to_tensor(node.output[0], value))
             constant = messages.NodeProto(op_type="Constant", output=node.output, attribute=[tensor])
             proto.graph.node[index].CopyFrom(constant)
-            model = Model(proto.SerializeToString(), model.name, {})
+            model = Model(proto.SerializeToString(), model.name, {}, model.shapes)
         else:
             varying.update(node.output)
     return model

@@ -4,7 +4,7 @@ from collections import Counter
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from specs.plan.settings import BaseSettings, Exact, File, OneOrMore
 
@@ -51,7 +51,15 @@ class ModelDeclaration(BaseSettings):
     outputs: Scores | Variables | None = Field(default=None, union_mode="left_to_right")
     """By default Y_0, Y_1, ... For a classifier, `probabilities` or `logits`."""
     classes: list[str] | None = Field(default=None, min_length=2)
-    """A classifier's labels, in the order of its outputs."""
+    """A classifier's labels, in the order of its outputs unless the file has the same names."""
+    input_ports: OneOrMore[str] | None = None
+    """The file's inputs in the order in which `inputs` lists their elements, where the names do not show it."""
+    output_ports: OneOrMore[str] | None = None
+    """The file's outputs that hold `outputs`, in the same order. By default the floating-point ones."""
+    label_output: str | None = None
+    """The file's output that is a classifier's decision, if several could be. With `none`, the scores decide."""
+    shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
+    """The shape in one run, such as [1, 50, 3], of each input port that has a free axis besides the batch."""
 
     @model_validator(mode="before")
     @classmethod

@@ -92,6 +92,11 @@ class DataTable:
         column = self._get(name)
         return 1 if isinstance(column, TextColumn) else column.size // len(self)
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The axes of one row's entry under this name: none for a single value."""
+        column = self._get(name)
+        return () if isinstance(column, TextColumn) else column.shape[1:]
+
     def error(self, cause: str, row: int | None = None, column: str | None = None) -> InputError:
         places = ([] if row is None else [self._place(int(row))]) + ([] if column is None else [f"column '{column}'"])
         return InputError(cause, self.source, ", ".join(places) or None)

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from analyses.binding.default_inputs import default_inputs
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_named
 from specs.files import file_sha256
 from specs.plan.document import Places, combined, validate
-from specs.plan.domain import beyond_last_input, stray_ranges
+from specs.plan.domain import stray_ranges, stray_ranges_by_files
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
 from workbench.executors.base import local_map
 from workbench.pipeline.certificate_rule import with_certificate_rule
-from workbench.pipeline.plan import input_count
 
 
 class _Surroundings(BaseSettings):
@@ -43,8 +43,8 @@ def check(
     asked = validate(named.settings, dict(settings), Places(), kind)
     if errors := list(stray_ranges(plan.domain, plan.models.values(), [asked], Places())):
         raise combined(errors)
-    for name, cause in beyond_last_input(
-        plan.domain, plan.models.values(), [asked], lambda file: input_count(file.content or file.name)
+    for name, cause in stray_ranges_by_files(
+        plan.domain, plan.models.values(), [asked], lambda file: default_inputs(file.content or file.name)
     ):
         raise Places().error(cause, "domain", name)
     record = named.answer(asked, context)

@@ -1,18 +1,18 @@
 """Loads a plan, and gives each requirement its check, models, domain and options."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from analyses.binding.default_inputs import default_inputs
 from analyses.kinds import is_kind, kind_named, kind_names
 from reports.clauses import CLAUSES
 from specs.errors import InputError, suggest
 from specs.files import FilePath, read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
-from specs.plan.domain import beyond_last_input, requirement_domain, stray_ranges
+from specs.plan.domain import requirement_domain, stray_ranges, stray_ranges_by_files
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan, Requirement
@@ -77,22 +77,15 @@ def load_plan(source: PlanSource) -> LoadedPlan:
     return LoadedPlan(plan, checks, places, path, content, supplied)
 
 
-def input_count(source: Any) -> float:
-    """Endless for a model that cannot be read, which its own requirements report."""
-    from encoders.model import load_model
-
-    try:
-        return load_model(source).input_count
-    except InputError:
-        return math.inf
-
-
 def require_numbered_inputs(plan: Plan, checks: Sequence[Check], places: Places, source: Callable[[File], Any]) -> None:
     """Apart from `load_plan`, which opens no model and must still take the plan of any stored evidence."""
     ranges = {name: (*check.keys, "domain", name) for check in checks for name in check.domain}
     ranges |= {name: ("domain", name) for name in plan.domain}
     settings = [check.settings for check in checks]
-    strays = beyond_last_input(ranges, plan.models.values(), settings, lambda file: input_count(source(file)))
+    own = ranges.keys() - plan.domain.keys()
+    strays = stray_ranges_by_files(
+        ranges, plan.models.values(), settings, lambda file: default_inputs(source(file)), own
+    )
     if errors := [places.error(cause, *ranges[name]) for name, cause in strays]:
         raise combined(errors)
 

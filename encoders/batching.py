@@ -1,0 +1,239 @@
+"""Decides from the graph whether rows that are stacked along the first axis of the inputs are computed apart.
+
+Each tensor is one of three things. It is *fixed*: the same for any rows. It holds *sizes*: integers of the form
+c * rows**k, which may only shape other tensors. Or it holds *rows*: one axis grows with their number, and each
+position along it depends on one row alone, in the way that it does when that row is run alone. Every operator must
+keep this true, and one without a rule is taken not to. Runs on 1 and on 3 rows supply the shapes: lengths of the
+form c * rows**k are known from two values, so the argument holds for any number of rows.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encoders.protobuf import DEFAULT_DOMAINS, attributes, messages, subgraphs, to_array
+
+PROBED_ROWS = 3
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# With broadcasting, as are Expand and Tile.
+_ELEMENTWISE = _names("""
+    Abs Acos Acosh Add And Asin Asinh Atan Atanh Binarizer Cast CastLike CategoryMapper Ceil Celu Clip Cos Cosh
+    DequantizeLinear Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN
+    LabelEncoder LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu QuantizeLinear Reciprocal
+    Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh ThresholdedRelu Where Xor
+""")
+_RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")
+# They treat each position along the first axis of their first operand as a sample.
+_BY_SAMPLE = _names("""
+    ArrayFeatureExtractor AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool
+    GlobalLpPool GlobalMaxPool GroupNormalization Imputer InstanceNormalization LinearClassifier LinearRegressor LpPool
+    LRN MaxPool Normalizer OneHotEncoder QLinearConv Scaler SpaceToDepth SVMClassifier SVMRegressor TreeEnsemble
+    TreeEnsembleClassifier TreeEnsembleRegressor ZipMap
+""")
+_DEFAULT_AXIS = {"ArgMax": 0, "ArgMin": 0, "Gather": 0, "Split": 0, "LpNormalization": -1, "TopK": -1}
+_SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
+_RECURRENT = _names("GRU LSTM RNN")
+_SIZE_MOVES = _RESHAPES | _names("Gather Identity ReduceProd Slice Split")  # of the first operand
+_ALIGNED = _names("align_corners asymmetric half_pixel pytorch_half_pixel")  # in which a scale of 1 moves nothing
+_RANDOM = _names("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Position i along `axis` belongs to row (i // step) % rows."""
+
+    axis: int
+    step: int
+
+
+_State = _Rows | Literal["fixed", "sizes", "unknown", "mixed"]  # mixed: a known operator has combined rows
+
+
+def may_act_along_first_axis(graph: "messages.GraphProto") -> bool:
+    """A quick test that spares most graphs the analysis: without these, none treats a first axis as a sequence."""
+    operators = _RECURRENT | {"CumSum", "Transpose", "Unsqueeze"}
+    return any(node.op_type in operators or node.op_type.startswith("Reduce") for node in graph.node)
+
+
+class RowAnalysis:
+    """`alone` and `together` hold every input and computed tensor, from runs on one row and on `PROBED_ROWS`."""
+
+    def __init__(
+        self,
+        proto: "messages.ModelProto",
+        inputs: Collection[str],
+        alone: Mapping[str, NDArray],
+        together: Mapping[str, NDArray],
+    ) -> None:
+        self._alone, self._together = alone, together
+        self._stored = {tensor.name: tensor for tensor in proto.graph.initializer}
+        self._opset = max((each.version for each in proto.opset_import if each.domain in DEFAULT_DOMAINS), default=0)
+        self._states: dict[str, _State] = {name: self._outermost(name) for name in inputs}
+        for node in proto.graph.node:
+            for name in filter(None, node.output):
+                self._states[name] = self._state_of(node, name)
+
+    def keeps_apart(self, tensors: Sequence[str]) -> bool:
+        """Whether each tensor is the rows' own results, one after the other."""
+        return all(
+            isinstance(rows := self._state(name), _Rows) and self._run_length(name, rows) == self._alone[name].size
+            for name in tensors
+        )
+
+    def mixes(self, tensors: Sequence[str]) -> bool:
+        """Whether an operator is known to combine rows on the way to one of these tensors."""
+        return any(self._state(name) == "mixed" for name in tensors)
+
+    def _state(self, name: str) -> _State:
+        return self._states.get(name, "fixed")
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._stored[name].dims) if name not in self._alone else self._alone[name].shape
+
+    def _values(self, node: "messages.NodeProto", index: int, attribute: str) -> list[int] | None:
+        """A fixed operand, or the attribute that it was in older operator sets."""
+        if index < len(node.input) and (name := node.input[index]):
+            return np.ravel(self._alone[name] if name in self._alone else to_array(self._stored[name])).tolist()
+        return attributes(node).get(attribute)
+
+    def _growing_axis(self, name: str) -> int | None:
+        one, several = self._alone[name].shape, self._together[name].shape
+        grown = [axis for axis, (a, b) in enumerate(zip(one, several, strict=False)) if a != b]
+        regular = len(one) == len(several) and len(grown) == 1 and several[grown[0]] == PROBED_ROWS * one[grown[0]]
+        return grown[0] if regular and math.prod(one) else None
+
+    def _outermost(self, name: str) -> _State:
+        """Rows that each take one stretch of the growing axis."""
+        axis = self._growing_axis(name)
+        return "unknown" if axis is None else _Rows(axis, self._shape(name)[axis])
+
+    def _run_length(self, name: str, rows: _Rows) -> int:
+        """How many consecutive elements of the flattened tensor belong to one row."""
+        return rows.step * math.prod(self._shape(name)[rows.axis + 1 :])
+
+    def _state_of(self, node: "messages.NodeProto", output: str) -> _State:
+        states = [self._state(name) for name in node.input]
+        if "mixed" in states:
+            return "mixed"
+        is_random = node.op_type in _RANDOM and (node.op_type != "Dropout" or len(node.input) > 2)
+        if "unknown" in states or is_random or subgraphs(node) or node.domain not in (*DEFAULT_DOMAINS, "ai.onnx.ml"):
+            return "unknown"
+        if all(state == "fixed" for state in states):
+            return "fixed"
+        if self._gives_sizes(node, states):
+            return "fixed" if np.array_equal(self._alone[output], self._together[output]) else "sizes"
+        if node.op_type == "Equal" and self._compares_with_at_most(node, states, 0):  # torch looks for -1 in shapes
+            return "fixed"
+        if "sizes" in states and not _shapes_only(node, states):
+            return "unknown"
+        if node.op_type in ("ConstantOfShape", "Expand", "Tile") and set(states) <= {"fixed", "sizes"}:
+            return self._outermost(output)  # the same for every row
+        return self._rows_of(node, output, states)
+
+    def _gives_sizes(self, node: "messages.NodeProto", states: list[_State]) -> bool:
+        if node.op_type in ("Shape", "Size"):
+            return True
+        if any(isinstance(state, _Rows) for state in states):
+            return False
+        if node.op_type == "Cast":  # float32 is how tf2onnx slices a shape, and holds any number of rows exactly
+            return self._alone[node.output[0]].dtype.name in ("int32", "int64", "float32", "float64")
+        if node.op_type == "Mul":
+            return self._alone[node.output[0]].dtype.kind == "i"
+        if node.op_type == "Max":  # how tf2onnx guards against a length of 0
+            return self._compares_with_at_most(node, states, 1)
+        if node.op_type == "Where":
+            return states[0] == "fixed"
+        return node.op_type == "Concat" or (node.op_type in _SIZE_MOVES and "sizes" not in states[1:])
+
+    def _compares_with_at_most(self, node: "messages.NodeProto", states: list[_State], limit: int) -> bool:
+        """Whether the operands are sizes, of which any that grows is at least 1, and constants up to `limit`."""
+        if states != ["sizes", "fixed"]:
+            return False
+        one, several = self._alone[node.input[0]], self._together[node.input[0]]
+        return bool((one[one != several] >= 1).all()) and max(self._values(node, 1, "") or [0]) <= limit
+
+    def _rows_of(self, node: "messages.NodeProto", output: str, states: list[_State]) -> _State:
+        operands = {index: state for index, state in enumerate(states) if isinstance(state, _Rows)}
+        kept = [self._keeps_axis(node, index, rows.axis, states) for index, rows in operands.items()]
+        if False in kept:
+            return "mixed"
+        axis = self._growing_axis(output)
+        if not kept or None in kept or axis is None:
+            return "unknown"
+        shape = self._shape(output)
+        if node.op_type in _RESHAPES:
+            step, rest = divmod(self._run_length(node.input[0], operands[0]), math.prod(shape[axis + 1 :]))
+            return _Rows(axis, step) if step and not rest and shape[axis] % step == 0 else "unknown"
+        # Two growing axes that do not line up would both show in the output.
+        layouts = {(self._shape(node.input[index])[rows.axis], rows.step) for index, rows in operands.items()}
+        (length, step), *others = layouts
+        return _Rows(axis, step) if length == shape[axis] and not others else "unknown"
+
+    def _keeps_axis(self, node: "messages.NodeProto", index: int, axis: int, states: list[_State]) -> bool | None:
+        """Whether the operator treats the positions along this axis of an operand alike and apart. None: not known."""
+        operator, given, rank = node.op_type, attributes(node), len(self._shape(node.input[index]))
+        if operator in _ELEMENTWISE:
+            return True
+        if operator in _RECURRENT:  # X, sequence_lens, initial_h and initial_c have a batch axis
+            batch = 0 if given.get("layout") or index == 4 else 1
+            return axis == batch if index in (0, 4, 5, 6) else None
+        if operator in ("MatMul", "MatMulInteger") and index < 2:
+            return axis != (rank - 1 if index == 0 else max(rank - 2, 0))
+        if operator == "Gemm":
+            return index == 2 or axis == index ^ given.get("transB" if index else "transA", 0)
+        if operator == "Concat":
+            return True if axis != given["axis"] % rank else None
+        if operator == "FeatureVectorizer":
+            return True if axis == 0 and rank > 1 and "fixed" not in states else None
+        if operator in ("Gather", "ArrayFeatureExtractor", "OneHot") and index == int(operator != "OneHot"):
+            return True if states.count("fixed") == len(states) - 1 else None  # a lookup in a table
+        if index or any(isinstance(state, _Rows) for state in states[1:]):
+            return None
+        if operator in _RESHAPES or operator in ("Dropout", "Expand", "Tile", "Transpose"):
+            return True
+        if operator in _BY_SAMPLE:
+            # MaxPool's indices count through the batch, and BatchNormalization's further outputs mean training.
+            plain = len(node.output) == 1 or operator.endswith("Classifier")
+            return axis == 0 if plain and rank > 1 and not given.get("training_mode") else None
+        axes = self._axes_acted_on(node, rank)
+        return None if axes is None else axis not in {each % rank for each in axes}
+
+    def _axes_acted_on(self, node: "messages.NodeProto", rank: int) -> Sequence[int] | None:
+        operator, given = node.op_type, attributes(node)
+        if operator in _DEFAULT_AXIS:
+            return [given.get("axis", _DEFAULT_AXIS[operator])]
+        if operator in _SOFTMAXES and self._opset >= 13:
+            return [given.get("axis", -1)]
+        if operator in _SOFTMAXES or operator in ("LayerNormalization", "RMSNormalization"):
+            return range(given.get("axis", 1 if operator in _SOFTMAXES else -1) % rank, rank)
+        if operator.startswith("Reduce"):
+            return self._values(node, 1, "axes") or range(rank)
+        if operator == "CumSum":
+            return self._values(node, 1, "")
+        if operator == "Trilu":
+            return [-2, -1]
+        if operator == "Slice":
+            return self._values(node, 3, "axes") or range(len(self._values(node, 1, "starts") or ()))
+        if operator == "Pad":
+            pads = np.reshape(self._values(node, 1, "pads") or given["paddings"], (2, -1)).any(axis=0)
+            return [axis for axis, pad in zip(self._values(node, 3, "") or range(rank), pads, strict=True) if pad]
+        if operator == "Resize" and given.get("coordinate_transformation_mode", "half_pixel") in _ALIGNED:
+            before, after = self._shape(node.input[0]), self._shape(node.output[0])
+            scales = (self._values(node, 2, "") if "axes" not in given else None) or [1] * rank
+            return [axis for axis in range(rank) if before[axis] != after[axis] or scales[axis] != 1]
+        return None
+
+
+def _shapes_only(node: "messages.NodeProto", states: list[_State]) -> bool:
+    """Whether sizes serve this node only as the shape of its result."""
+    place = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Tile": 1, "Resize": 3}.get(node.op_type)
+    return all(state != "sizes" or index == place for index, state in enumerate(states))
