@@ -3,7 +3,9 @@
 A format with its own clocks, or with signals at several rates, needs only to give `Trace`s to `bind_logs`.
 """
 
+import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -23,7 +25,7 @@ from analyses.binding.time import (
     sole_clock,
     unit_in_name,
 )
-from analyses.binding.units import Indices, content_of, find_runs
+from analyses.binding.units import Indices, content_of, find_runs, owners
 from analyses.context import Context
 from specs.errors import InputError
 from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, walk
@@ -34,6 +36,7 @@ from specs.tables.table import DataTable, may_be_serial_dates
 LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
 MOST_LISTED = 5
+ROW_ORDER = "the order of the rows"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Origin:
     time: str | None  # the column
     dated: bool
     runs_by: tuple[str, ...]  # the columns that tell the file's runs apart
+    owner: str  # what it may share with other runs, such as `patient = 7`; or empty
     digest: Callable[[], bytes]  # of all that the run says, and not only of the signals that were asked for
     has_only_flags: Callable[[], bool]  # whether all but its time is 0 or 1, so that runs are equal by nature
 
@@ -196,6 +200,7 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
         time = time + _midnights(table, column, runs.values() if runs_by else [slice(None)])
         if not runs_by:
             runs, runs_by = find_runs(table, time, layout.run, used)
+    owner_of = owners(table, used if layout.run is None else table.columns)
     content = cache(lambda: content_of(table, runs_by))
 
     def origin(rows: Indices | slice) -> Origin:
@@ -203,6 +208,7 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
             column,
             dated,
             tuple(runs_by),
+            owner_of(rows),
             digest=lambda: content().digest(rows),
             has_only_flags=lambda: content().count_beyond_flags(rows) <= (column is not None and not dated),
         )
@@ -218,28 +224,59 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
         yield Trace(own, {signal: values[rows] for signal, values in signals.items()}, shown, unit, stamp, origin(rows))
 
 
+def _digest(trace: Trace, precision: str) -> bytes:
+    digest = hashlib.sha256()
+    with np.errstate(over="ignore"):
+        for values in (trace.time - trace.time[0], *trace.signals.values()):
+            digest.update(values.astype(precision).tobytes())
+    return digest.digest()
+
+
+class _Repeats:
+    """Knows a run again, in whatever file and format."""
+
+    def __init__(self, matters: Callable[[Trace], bool]) -> None:
+        self._matters = matters
+        self._first_file: dict[bytes, str] = {}
+        self._exact: set[bytes] = set()
+
+    def is_copy(self, trace: Trace, file: str) -> bool:
+        assert trace.origin
+        rough = trace.origin.digest() + _digest(trace, "float32")
+        exact, first_file = rough + _digest(trace, "float64"), self._first_file.get(rough)
+        same = exact in self._exact
+        self._first_file.setdefault(rough, file)
+        self._exact.add(exact)
+        if first_file is None or (first_file == file and trace.origin.has_only_flags()):
+            return False
+        return same or not self._matters(trace)
+
+
 def bind_logs(
-    context: Context, role: str, sources: Mapping[str, TableSource], needs: Needs, layout: Layout
+    context: Context,
+    role: str,
+    sources: Mapping[str, TableSource],
+    needs: Needs,
+    layout: Layout,
+    matters: Callable[[Trace], bool] = lambda trace: False,
 ) -> Iterator[Trace]:
-    """The runs of some logs, one file at a time and without copies. The record shows them once all have been read."""
-    first_seen: dict[bytes, str] = {}
-    rows = units = 0
-    facts: dict[str, dict[str, None]] = {"time": {}, "time_unit": {}, "runs_by": {}, "repeated_runs": {}}
+    """The runs of some logs, one file at a time and without copies. The record shows them once all have been read.
+
+    A run that equals an earlier one only after rounding is kept if it `matters`, as one that fails does.
+    """
+    repeats, rows, units = _Repeats(matters), 0, 0
+    facts: dict[str, dict[str, None]] = defaultdict(dict)
     for name, source in sources.items():
         traces = list(read_traces(source, name, needs, layout))
         for trace in traces:
-            origin = trace.origin
-            assert origin
-            if len(sources) > 1 or len(traces) > 1:
-                digest = origin.digest()
-                if digest in first_seen and (first_seen[digest] != name or not origin.has_only_flags()):
-                    facts["repeated_runs"]["counted once"] = None
-                    continue
-                first_seen[digest] = name
+            if (len(sources) > 1 or len(traces) > 1) and repeats.is_copy(trace, name):
+                facts["repeated_runs"]["counted once"] = None
+                continue
+            assert trace.origin
             rows, units = rows + len(trace.time), units + 1
-            facts["time"][origin.time or "the order of the rows"] = None
-            facts["time_unit"] |= dict.fromkeys([trace.unit] if origin.time or layout.period else [])
-            facts["runs_by"] |= dict.fromkeys(origin.runs_by)
+            facts["time"][trace.origin.time or ROW_ORDER] = None
+            facts["time_unit"] |= dict.fromkeys([trace.unit] if trace.origin.time or layout.period else [])
+            facts["runs_by"] |= dict.fromkeys(trace.origin.runs_by)
             yield trace
     if sources:
         shown = {fact: ", ".join(list(found)[:MOST_LISTED]) for fact, found in facts.items() if found}

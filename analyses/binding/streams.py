@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from analyses.binding.logs import Layout, Needs, choose_time
+from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
 from analyses.binding.time import COARSE_TIME_NAMES, TIME_NAMES, clock_like
 from analyses.binding.units import names_runs
+from analyses.context import Context
 from specs.errors import InputError
 from specs.tables.names import Header
 from specs.tables.stream import Row, read_rows
@@ -50,3 +51,12 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
         yield row
     if not count:
         raise InputError("the table is empty: it has no rows of data", STREAM)
+
+
+def bind_stream(context: Context, lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
+    """`read_samples`, shown in the record once the stream has ended."""
+    count, clock = 0, ""
+    for row in read_samples(lines, needs, layout):
+        count, clock = count + 1, row.clock
+        yield row
+    context.bind("stream", rows=count, units=1, time=clock or ROW_ORDER)

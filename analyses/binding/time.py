@@ -107,10 +107,7 @@ def refuse_unnamed_clock(table: DataTable, signals: Collection[str | None]) -> N
         if column in signals or not table.is_numeric(column) or not _advances(steps := _steps(table, column)):
             continue
         usual = np.quantile(steps, 0.5, method="lower")
-        if (
-            usual > 0
-            and np.isclose(steps, usual, rtol=0.25, atol=0).mean() >= 0.5
-            and steps.max() > GAP_PERIODS * usual
-        ):
+        even = usual > 0 and np.isclose(steps, usual, rtol=0.25, atol=0).mean() >= 0.5
+        if even and steps.max() > GAP_PERIODS * usual:
             cause = f"'{column}' may be the time, and it has a gap; {NAME_THE_TIME}"
             raise table.error(f"{cause}, or give a `period` (--period) if the rows are evenly spaced")

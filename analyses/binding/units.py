@@ -1,7 +1,7 @@
 """The one rule for what is independent: which rows belong to one run or person, and which are mere copies."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +21,9 @@ Indices = NDArray[np.intp]
 
 _NUMBERED = "(id|no|nr|num|number|idx|index|name|uuid)"
 _RUN = re.compile(f"(run|trace|episode|trial|rollout){_NUMBERED}?")
+_PERSON = re.compile(f"(patient|subject|participant){_NUMBERED}?")
 _OWNER = re.compile(
-    f"(patient|subject|participant|group|session|recording){_NUMBERED}?"
+    f"{_PERSON.pattern}|(group|session|recording){_NUMBERED}?"
     f"|(scenario|scene|sequence|seq|drive|flight|trip|video|clip|person|user|speaker|driver){_NUMBERED}"
 )
 _LAST_RESORT = ("id", "sample_id")  # they may well number the rows
@@ -99,6 +100,13 @@ def find_runs(
     if time is None or _goes_on(time, None) or (groups := _restarts(time)) is None:
         return {"": slice(None)}, []
     return {f"run {number}": rows for number, rows in enumerate(_members(groups), 1)}, []
+
+
+def owners(table: DataTable, apart: Collection[str | None]) -> Callable[[Indices | slice], str]:
+    """Gives what a run shares with others, such as `patient = 7`, from its rows."""
+    columns = [column for column in table.columns if column not in apart and _PERSON.fullmatch(fold(column))]
+    labels = np.array(table.texts(columns[0])) if columns else None
+    return lambda rows: "" if labels is None else f"{columns[0]} = {labels[rows][0]}"
 
 
 def _goes_on(time: Floats, groups: Indices | None) -> bool:

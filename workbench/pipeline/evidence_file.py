@@ -19,7 +19,12 @@ FORMAT, VERSION = "vnv-workbench-evidence", 2
 Json = dict[str, Any]
 
 # By format version: the figures that a later release defines or bounds in another way, so that they cannot be compared.
-REDEFINED_SINCE: dict[int, tuple[str, ...]] = {1: ("*:subproblems",)}
+REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
+    1: (
+        "*:subproblems",
+        "stl:satisfaction_rate",
+    )
+}
 
 
 class _Copy(BaseModel):

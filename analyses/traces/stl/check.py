@@ -1,12 +1,17 @@
 """The `stl` check: recorded traces against a formula of signal temporal logic."""
 
-from typing import Annotated
+from collections.abc import Callable
+from io import BufferedIOBase
+from typing import TYPE_CHECKING, Annotated
 
 from analyses.context import Context
-from analyses.evidence import Record
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from analyses.traces.recheck import require_same
+from specs.errors import InputError
 from specs.plan.settings import BaseSettings, Files, Share, Stricter
+
+if TYPE_CHECKING:
+    from analyses.traces.stl.online import Alarm
 
 
 class Settings(BaseSettings):
@@ -32,24 +37,23 @@ class Settings(BaseSettings):
     """Whether stock rtamt also evaluates the formula, on the evenly sampled part of each trace."""
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context, on_alarm: "Callable[[Alarm], None] | None" = None) -> Finding:
+    """A Python caller may give one open binary stream as the traces. `on_alarm` then gets each violation at once."""
     from analyses.binding.logs import Layout
-    from analyses.traces.stl.files import assess_tables
+    from analyses.traces.stl.files import assess_stream, assess_tables
     from analyses.traces.stl.trace import Options
     from specs.expressions.parser import parse_formula
 
     with context.at("formula"):
-        formula = parse_formula(settings.formula)
-    with context.at():
-        layout = Layout(settings.time, settings.run, settings.time_unit, settings.period)
-        options = Options.read(settings.max_gap, settings.dense)
+        formula = parse_formula(settings.formula, place=None if context.places.file else "the formula")
+    layout = Layout(settings.time, settings.run, settings.time_unit, settings.period)
+    options = Options.read(settings.max_gap, settings.dense)
+    if not any(isinstance(file.content, BufferedIOBase) for file in settings.traces):
         tables = context.sources(settings.traces)
-        return assess_tables(formula, tables, layout, options, settings.at_least, settings.cross_check)
+        return assess_tables(formula, context, tables, layout, options, settings.at_least, settings.cross_check)
+    if settings.traces[1:] or settings.run or settings.at_least is not None or settings.cross_check:
+        raise InputError("a stream is one run: it takes no other trace, run column, share or cross-check")
+    return assess_stream(formula, context, settings.traces[0].content, layout, options, on_alarm or (lambda _: None))
 
 
-def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    require_same(record, check(settings, context))
-    return ["The stored traces give the recorded outcome and robustness."]
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

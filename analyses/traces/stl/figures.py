@@ -8,7 +8,7 @@ from analyses.binding.logs import Trace
 from analyses.evidence import Plot, Series, Table
 from analyses.traces.lines import MAX_POINTS, line
 from analyses.traces.stl.explain import Cause
-from analyses.traces.stl.judgement import Verdict
+from analyses.traces.stl.judgement import Satisfaction
 from analyses.traces.stl.visitor import HIGH
 from analyses.traces.stl.watch import MAX_EPISODES_LISTED, Moment
 from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, walk
@@ -39,26 +39,26 @@ def _thresholds(formula: Expression, name: str) -> list[float]:
     )
 
 
-def _marks(verdict: Verdict, trace: Trace, longest_period: float) -> list[Series]:
-    if verdict.low > 0:
+def _marks(found: Satisfaction, trace: Trace, longest_period: float) -> list[Series]:
+    if found.low > 0:
         return []
     marks = []
     if len(gaps := np.flatnonzero(np.diff(trace.time) > longest_period)[:MAX_EPISODES_LISTED]):
         low, high = trace.time[gaps].tolist(), trace.time[gaps + 1].tolist()
         marks.append(Series("vspan", "gap", low=low, high=high, tone="unknown"))
-    if verdict.time is not None:
-        starts, ends = zip(*(episode for watch in verdict.watches for episode in watch.episodes), strict=True)
+    if found.time is not None:
+        starts, ends = zip(*(episode for watch in found.watches for episode in watch.episodes), strict=True)
         marks.append(Series("vspan", "violated", low=list(starts), high=list(ends), tone="bad"))
-        marks.append(Series("vline", "first violation", x=[verdict.time], tone="bad"))
+        marks.append(Series("vline", "first violation", x=[found.time], tone="bad"))
     return marks
 
 
 def signal_plots(
-    formula: Expression, trace: Trace, verdict: Verdict, causes: Sequence[Cause], longest_period: float
+    formula: Expression, trace: Trace, found: Satisfaction, causes: Sequence[Cause], longest_period: float
 ) -> list[Plot]:
     """One plot for each signal, those at fault first."""
     shown = list(dict.fromkeys([*(name for cause in causes for name in cause.signals), *names(formula)]))
-    marks, plots = _marks(verdict, trace, longest_period), []
+    marks, plots = _marks(found, trace, longest_period), []
     for name in shown[:MAX_SIGNALS]:
         series = [line(name, trace.time, trace.signals[name]), *marks]
         if thresholds := _thresholds(formula, name):

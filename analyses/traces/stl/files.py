@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from analyses.binding.logs import Layout, Needs, Trace, read_traces
-from analyses.binding.streams import STREAM, read_samples
-from analyses.evidence import Record
+from analyses.binding.logs import Layout, Needs, Trace, bind_logs
+from analyses.binding.streams import STREAM, bind_stream
+from analyses.context import Context
+from analyses.judging.finding import Finding
+from analyses.traces.stl.finding import formula_finding
+from analyses.traces.stl.offline import judge
 from analyses.traces.stl.online import Alarm, Monitor
-from analyses.traces.stl.record import assess
 from analyses.traces.stl.stock import cross_check
 from analyses.traces.stl.trace import Options
 from specs.errors import InputError
@@ -22,32 +24,35 @@ CHUNK_BYTES = 1 << 20
 
 def assess_tables(
     formula: Expression,
+    context: Context,
     tables: Mapping[str, TableSource],
     layout: Layout,
     options: Options,
     at_least: float | None = None,
     with_stock: bool = False,
-) -> Record:
+) -> Finding:
     if with_stock and options.dense:
         raise InputError("the cross-check with stock rtamt needs discrete time")
     confirmed = []
 
-    def traces() -> Iterator[Trace]:
-        for name, table in tables.items():
-            for trace in read_traces(table, name, Needs.of(formula), layout):
-                if with_stock:
-                    confirmed.append(cross_check(formula, trace))
-                yield trace
+    def fails(trace: Trace) -> bool:
+        return judge(formula, trace, options).low < 0
 
-    record = assess(formula, traces(), options, at_least)
+    def traces() -> Iterator[Trace]:
+        for trace in bind_logs(context, "traces", tables, Needs.of(formula), layout, matters=fails):
+            if with_stock:
+                confirmed.append(cross_check(formula, trace))
+            yield trace
+
+    finding = formula_finding(formula, traces(), options, at_least)
     if with_stock:
-        record.values["samples_cross_checked"] = sum(confirmed)
-        record.details["cross_check"] = (
+        finding.values["samples_cross_checked"] = sum(confirmed)
+        finding.details["cross_check"] = (
             "Stock rtamt agrees on every sub-formula."
             if any(confirmed)
             else "Not done: stock rtamt needs evenly spaced samples, and windows that hold one."
         )
-    return record
+    return finding
 
 
 class _Pausing(RawIOBase):
@@ -69,8 +74,13 @@ class _Pausing(RawIOBase):
 
 
 def assess_stream(
-    formula: Expression, stream: BufferedIOBase, layout: Layout, options: Options, on_alarm: Callable[[Alarm], None]
-) -> Record:
+    formula: Expression,
+    context: Context,
+    stream: BufferedIOBase,
+    layout: Layout,
+    options: Options,
+    on_alarm: Callable[[Alarm], None],
+) -> Finding:
     """Rows that arrive together are judged together, and none waits for a later one."""
     signals, waiting = names(formula), list[tuple[float, ...]]()
     monitor: Monitor | None = None
@@ -84,7 +94,7 @@ def assess_stream(
 
     lines = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
     try:
-        for index, row in enumerate(read_samples(lines, Needs.of(formula), layout)):
+        for index, row in enumerate(bind_stream(context, lines, Needs.of(formula), layout)):
             if monitor is None:
                 period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM)
                 monitor = Monitor(formula, options, unit)
@@ -94,6 +104,6 @@ def assess_stream(
     assert monitor
     for alarm in monitor.close():
         on_alarm(alarm)
-    record = monitor.record()
-    record.values["samples"] = monitor.samples
-    return record
+    finding = monitor.finding()
+    finding.values["samples"] = monitor.samples
+    return finding

@@ -9,11 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from analyses.binding.logs import Trace
-from analyses.binding.time import PERIODS_FOR_MEDIAN
+from analyses.binding.streams import STREAM
+from analyses.binding.time import PERIODS_FOR_MEDIAN, median_period
 from analyses.evidence import Record, plain
+from analyses.judging.finding import Finding
+from analyses.judging.judge import judge
 from analyses.traces.stl.explain import causes
-from analyses.traces.stl.judgement import Judgement, Verdict
-from analyses.traces.stl.record import verdict_record
+from analyses.traces.stl.finding import run_figures
+from analyses.traces.stl.grounds import UNLIMITED, run_ground
+from analyses.traces.stl.judgement import Judgement, Satisfaction
+from analyses.traces.stl.tautology import Ranges
 from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import HIGH, robustness
 from analyses.traces.stl.watch import Moment, Watch, runs
@@ -45,7 +50,7 @@ class Monitor:
         self._signals = names(formula)
         self._reported: dict[Watch, set[float]] = {watch: set() for watch in self._judgement.top.essential()}
         self._early, self._latest, self._alarmed = np.empty(0), -math.inf, False
-        self._verdict: Verdict | None = None
+        self._verdict: Satisfaction | None = None
 
     def extend(self, times: ArrayLike, signals: Mapping[str, Any]) -> list[Alarm]:
         """The next samples. NaN is a missing value."""
@@ -75,18 +80,24 @@ class Monitor:
         nothing = Trace(np.empty(0), dict.fromkeys(self._signals, np.empty(0)), unit=self.unit)
         self._judgement.feed(nothing, self.longest_period)
         alarms = self._alarms()
-        self._verdict = self._judgement.close()
+        self._verdict = self._judgement.close(median_period(self._early))
         return alarms + self._overall(self._verdict.high)
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Satisfaction:
         if self._verdict is None:
             self.close()
         assert self._verdict is not None
         return self._verdict
 
+    def finding(self, ranges: Ranges = UNLIMITED) -> Finding:
+        """`ranges` are those of signals that cannot take every value."""
+        finding = run_figures(self.formula, self.verdict(), self.unit, self.options, self.longest_period)
+        clock = Trace(np.empty(0), {}, STREAM, self.unit)
+        finding.grounds.append(run_ground(self.formula, self.verdict(), clock, ranges))
+        return finding
+
     def record(self) -> Record:
-        clock = Trace(np.empty(0), {}, unit=self.unit)
-        return verdict_record(self.formula, self.verdict(), clock, self.options, self.longest_period)
+        return judge(self.finding())
 
     def _alarms(self) -> list[Alarm]:
         alarms = [alarm for watch in self._reported for alarm in self._episodes(watch)]

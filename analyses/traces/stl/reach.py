@@ -1,7 +1,7 @@
 """How far a formula looks ahead and back from the instant at which it is judged."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,17 +10,24 @@ from analyses.traces.stl.timeline import Timeline
 from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_AHEAD, WINDOWS_BACK, Node
 from specs.errors import InputError
+from specs.expressions.tree import Operation
 
 MAX_OFFSETS = 200
 
 
 def shifts(node: Node, unit: str) -> tuple[float, float]:
-    """The earliest and latest time, from the node's own, at which it reads its last operand."""
-    operator = node.source.operator
+    return shifts_of(node.source, unit)
+
+
+def shifts_of(formula: Operation, unit: str) -> tuple[float, float]:
+    """The earliest and latest time, from the formula's own, at which it reads its last operand."""
+    operator = formula.operator
     if operator in STEPS:
         return (0.0, math.inf) if STEPS[operator] > 0 else (-math.inf, 0.0)
-    low, high = window_ends(node.source.window, unit)
-    return (low, high) if operator in WINDOWS_AHEAD else (-high, -low) if operator in WINDOWS_BACK else (0.0, 0.0)
+    low, high = window_ends(formula.window, unit)
+    if operator in (*WINDOWS_AHEAD, "unless"):
+        return low, high
+    return (-high, -low) if operator in WINDOWS_BACK else (0.0, 0.0)
 
 
 def has_endless_past(node: Node, unit: str) -> bool:
@@ -65,22 +72,3 @@ def dense_offsets(nodes: Sequence[Node], unit: str) -> Floats:
         if len(offsets[node]) > MAX_OFFSETS:
             raise InputError(f"in dense time, the ends of nested windows may add up in at most {MAX_OFFSETS} ways")
     return np.array(sorted(offsets[nodes[-1]]))
-
-
-def promises(root: Node, unit: str, positive: bool) -> Iterator[tuple[Node, float, float]]:
-    """The implications that the formula asserts, each with the times, from the root's, at which it is read."""
-    pending, seen = [(root, positive, 0.0, 0.0)], set()
-    while pending:
-        if (entry := pending.pop()) in seen:
-            continue
-        seen.add(entry)
-        node, asserted, start, end = entry
-        operator = node.source.operator
-        if operator == "implies" and asserted:
-            yield node, start, end
-        early, late = shifts(node, unit)
-        for index, child in enumerate(node.children):
-            flipped = operator == "not" or (operator == "implies" and index == 0)
-            last = index == len(node.children) - 1
-            reach = (early, late) if last else (min(early, 0.0), max(late, 0.0))
-            pending.append((child, asserted != flipped, start + reach[0], end + reach[1]))

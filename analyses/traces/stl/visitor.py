@@ -61,6 +61,7 @@ class _Visitor(StlAstVisitor):
     results: dict[tuple[Node, int], Floats]
     complete: bool  # whether nothing was unknown so far but the time after the trace
     hopeful: bool  # whether the time after the trace is taken to turn out well, so that only missing data is unknown
+    ended: bool  # whether there is taken to be no time after the trace, so that what is still awaited is false
 
     def visit(self, node: Node, side: int) -> Floats:
         if (node, side) not in self.results:
@@ -98,6 +99,8 @@ class _Visitor(StlAstVisitor):
         bound = np.roll(self.visit(node.children[0], side), -STEPS[operator])
         if STEPS[operator] < 0:
             bound[0] = math.inf if operator == "prev" else -math.inf
+        elif self.ended:
+            bound[-2] = math.inf if operator == "next" else -math.inf
         return bound
 
     visitNext = visitStrongNext = visitPrevious = visitStrongPrevious = _step
@@ -126,6 +129,8 @@ class _Visitor(StlAstVisitor):
         if self.timeline.dense and held is not None:  # an instant in an open cell has a part of that cell before it
             right = goal.copy()
             np.minimum(goal[1::2], held[1::2], out=right[1::2])
+        if self.ended and not past:
+            right = np.append(right[:-1], -math.inf)
         if past:
             left, right = (operand[::-1].copy() for operand in self._recalled(node, side, left, right))
         first, stop = self.timeline.windows(low, high, past)
@@ -154,9 +159,12 @@ class _Visitor(StlAstVisitor):
 class Evaluation(discrete_time_offline_interpreter_factory(_Visitor)):  # type: ignore[misc]
     """rtamt's interpreter on one stretch of a trace. `visit(node, side)` gives a bound at every cell."""
 
-    def __init__(self, trace: Trace, timeline: Timeline, history: History, *, hopeful: bool = False) -> None:
+    def __init__(
+        self, trace: Trace, timeline: Timeline, history: History, *, hopeful: bool = False, ended: bool = False
+    ) -> None:
         super().__init__()
-        self.trace, self.timeline, self.history, self.hopeful = trace, timeline, history, hopeful
+        self.trace, self.timeline, self.history = trace, timeline, history
+        self.hopeful, self.ended = hopeful, ended
         self.operands: History = {}
         self.results: dict[tuple[Node, int], Floats] = {}
         self.complete = len(timeline.unseen) == 1 and not history

@@ -1,8 +1,9 @@
 """Follows `always[start, end] body` along a trace that comes in blocks, and keeps only the samples it still needs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.binding.units import Indices
 from analyses.traces.stl import reach
+from analyses.traces.stl.promises import Literal, Promise, promises
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
@@ -18,7 +20,7 @@ from specs.expressions.tree import Expression
 
 MAX_EPISODES_LISTED = 100
 
-_nodes = lru_cache(maxsize=256)(build)
+_nodes, _promises = lru_cache(maxsize=256)(build), lru_cache(maxsize=256)(promises)
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class Watch:
         self.root = self.nodes[-1]
         self._offsets = reach.dense_offsets(self.nodes, unit) if dense else None
         self._endless_past = [node for node in self.nodes if reach.has_endless_past(node, unit)]
-        self._unfired = list(reach.promises(self.root, unit, asserted))
-        self.fired = {node.written: False for node, _, _ in self._unfired}
+        self._node_of = {node.written: node for node in self.nodes}
+        self._unfired = self._promises = _promises(body, asserted, unit)
+        self.fired = {promise.key: False for promise in self._promises}
+        self.unanswered: tuple[float, Promise] | None = None  # the first trigger that the trace ends too soon to answer
 
         self.kept: Trace | None = None
         self._history: History = {}
@@ -122,7 +126,8 @@ class Watch:
         if self.lenient and self._any_settled:
             if high < 0:
                 return min(self._low, high), high
-            return -math.inf if undecided.any() and self._tail_lacks_data() else self._low, self._high
+            unsettled = undecided.any() and (self._tail_lacks_data() or self._leaves_trigger_unanswered())
+            return -math.inf if unsettled else self._low, self._high
         if self.lenient and self.tail.stop > self.tail.start:
             low = self.bound(LOW, self.tail).min()
         if undecided.any() and self.first_unknown is None:
@@ -138,6 +143,31 @@ class Watch:
         if lacking.any() and self.first_unknown is None:
             self.first_unknown = Moment(seen, self.root, self.tail.start + int(lacking.argmax()))
         return bool(lacking.any())
+
+    def _leaves_trigger_unanswered(self) -> bool:
+        """Whether a response is still awaited. One that has only to last, such as `always[0,5] b`, is not."""
+        seen = self.evaluation
+        ended = Evaluation(seen.trace, seen.timeline, seen.history, ended=True)
+        first = seen.timeline.instants[self.tail.start]
+        for promise in self._promises:
+            cells = seen.timeline.between(first + promise.reach[0], math.inf)
+            awaited = self._all_true(seen, promise.trigger, cells)
+            if awaited.any():
+                awaited &= self._all_true(ended, [literal.negated() for literal in promise.response], cells)
+            if awaited.any():
+                time = float(seen.timeline.instants[cells][awaited.argmax()])
+                self.unanswered = min(self.unanswered or (time, promise), (time, promise), key=lambda each: each[0])
+        return self.unanswered is not None
+
+    def _all_true(self, evaluation: Evaluation, literals: Sequence[Literal], cells: slice) -> NDArray[np.bool_]:
+        """The cells at which each of the literals is certainly true."""
+        truths = (
+            evaluation.visit(self._node_of[formula], LOW)[cells] > 0
+            if positive
+            else evaluation.visit(self._node_of[formula], HIGH)[cells] < 0
+            for formula, positive in literals
+        )
+        return reduce(np.logical_and, truths)
 
     def _settle(self, cells: slice) -> None:
         if cells.stop == cells.start:
@@ -173,15 +203,21 @@ class Watch:
 
     def _note_triggers(self, done: int) -> None:
         """A trigger counts where the formula reads it and the implication is decided."""
-        for node, early, late in self._unfired:
-            start, end = self._origin + self.window[0] + early, self._origin + self.window[1] + late
-            scope = self.evaluation.timeline.between(start, end)
+        seen, unfired = self.evaluation, []
+        for promise in self._unfired:
+            start, end = (self._origin + own + shift for own, shift in zip(self.window, promise.reach, strict=True))
+            scope = seen.timeline.between(start, end)
             cells = slice(max(done, scope.start), scope.stop)
-            triggered = self.evaluation.visit(node.children[0], LOW)[cells] > 0
-            if triggered.any():
-                low, high = (self.evaluation.visit(node, side)[cells][triggered] for side in (LOW, HIGH))
-                self.fired[node.written] |= bool(((low > 0) | (high < 0)).any())
-        self._unfired = [promise for promise in self._unfired if not self.fired[promise[0].written]]
+            tested = self._all_true(seen, promise.trigger, cells)
+            if tested.any():
+                met = (self._all_true(seen, [literal], cells) for literal in promise.response)
+                missed = self._all_true(seen, [literal.negated() for literal in promise.response], cells)
+                tested &= reduce(np.logical_or, met, missed)
+            if tested.any():
+                self.fired[promise.key] = True
+            else:
+                unfired.append(promise)
+        self._unfired = unfired
 
     def _forget(self, settled: int) -> None:
         timeline = self.evaluation.timeline

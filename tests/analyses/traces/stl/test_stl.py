@@ -31,7 +31,7 @@ def as_csv(columns):
         ("always(x != 3)", trace([1, NAN, 2]), "inconclusive", None),
         ("always(if(x > 0, 1, 2) > 0)", trace([1, NAN]), "inconclusive", None),
         ("always(sqrt(x) >= 0)", trace([1, -1]), "inconclusive", None),
-        ("always(x > 0 or y > 0)", trace([NAN, 1], [2, 2]), "holds", 2),
+        ("always(x > 0 or y > 0)", trace([NAN, 2, -1], [2, -1, 2]), "holds", 2),
         ("always(x > 0)", trace([1, 1, 1, 1], time=[0, 1, 2, 9]), "inconclusive", None),
         ("always[0,2](x > 0)", trace([1, 1, 1, 1], time=[0, 1, 2, 9]), "holds", 1),
         ("always[0,7](x > 0)", trace([1, 1, 1]), "inconclusive", None),
@@ -39,8 +39,9 @@ def as_csv(columns):
         ("always(always[0.2,0.4](x > 0))", trace([-1, -1, -1]), "inconclusive", None),
         ("always[0,0.3](x > 0)", trace([1, 1, 1, -2, 1], time=np.arange(5) * 0.1), "violated", -2),
         ("always(eventually[0,9](x > 0))", trace([1, 0, 0]), "inconclusive", None),
-        ("always(x > 0 -> eventually[0,1](y > 0))", trace([0, 0, 0, 1], [0, 0, 0, 0]), "inconclusive", 0),
-        ("always(x > 0 -> eventually[0,1](y > 0))", trace([3, -3, -3, 3], [0, 2, 0, 0]), "holds", 2),
+        ("always(x > 0 -> eventually[0,1](y > 0))", trace([0, 0, 0, 1], [0, 0, 0, 0]), "inconclusive", None),
+        ("always(x > 0 -> eventually[0,1](y > 0))", trace([3, -3, -3, 3], [0, 2, 0, 0]), "inconclusive", None),
+        ("always(x > 0 -> eventually[0,1](y > 0))", trace([3, -3, -3, 3], [0, 2, 0, 2]), "holds", 2),
         ("always(x > 0 -> eventually(y > 0))", trace([3, -3, -3], [0, 2, 0]), "holds", 2),
         ("always(x > 0 -> eventually(y > 0))", trace([3, -3, 3], [0, 2, 0]), "inconclusive", None),
         ("always[0,1](x > 0 -> y > 0)", trace([0, 0, 5]), "inconclusive", 0),
@@ -74,7 +75,7 @@ def test_dense_time_sees_between_the_samples():
 def test_a_failure_is_explained():
     data = trace([0, 0, 1, 0, 0, 0], [9, 9, 1, 3, 2, 9])
     record = workbench.stl("always(x < 7 and (x > 0 -> eventually[0,2](y > 5)))", data)
-    assert record.reason == "First violated at 2 s: 'y > 5' is false at 3 s, with y = 3."
+    assert record.reason == "First violated in the trace at 2 s: 'y > 5' is false at 3 s, with y = 3."
     assert [row[0] for row in record.tables[0].rows][-3:] == ["x > 0", "eventually[0,2](y > 5)", "y > 5"]
     assert {series.kind for series in record.plots[0].series} == {"line", "vspan", "vline", "hline"}
     json.dumps(record.to_json(), allow_nan=False)
