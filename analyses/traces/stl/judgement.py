@@ -129,6 +129,16 @@ def _reads_first_sample(formula: Expression) -> bool:
     return formula.operator not in ("always", "eventually", "until", "unless") and bool(names(formula))
 
 
+def _without_always(formula: Expression) -> Expression:
+    """The `a -> b` of `always a -> b`, where brackets may have been forgotten."""
+    match formula:
+        case Operation("always", (body,), None):
+            return body
+        case Operation(operator, operands) if operator in CONNECTIVES:
+            return Operation(operator, tuple(map(_without_always, operands)))
+    return formula
+
+
 def _windows_throughout(formula: Expression, positive: bool | None = True) -> Iterator[Operation]:
     """The operators that ask for something all through a window. `positive` is None where both signs are asked for."""
     if not isinstance(formula, Operation):
@@ -150,7 +160,7 @@ class Judgement:
         self.watches = [part.watch for part in self.top.walk() if part.watch]
         # A part that is judged at the first sample may have been meant for all. It passes only if both readings do.
         self._second_readings = {
-            part: Watch(part, (0.0, math.inf), unit, dense, asserted=True, lenient=True)
+            part: Watch(_without_always(part), (0.0, math.inf), unit, dense, asserted=True, lenient=True)
             for part in conjuncts(formula)
             if _reads_first_sample(part)
         }
