@@ -204,8 +204,8 @@ def test_inputs_of_the_wrong_width_are_refused():
 
 
 def test_too_many_weights_are_refused_before_any_is_copied_and_zeros_do_not_count(monkeypatch):
-    for module in ("graph", "arithmetic"):
-        monkeypatch.setattr(f"encoders.lowering.{module}.MAX_WEIGHTS", 39)
+    for module in ("importer", "lowering.rounding"):
+        monkeypatch.setattr(f"encoders.{module}.MAX_WEIGHTS", 39)
     assert load_model(dense_model([(np.eye(39), np.ones(39))])).network.layers
     monkeypatch.delitem(OPERATORS, "Gemm")
     with pytest.raises(UnsupportedModel, match="limit of 39 weights"):
