@@ -1,0 +1,153 @@
+"""A small simulated system with one requirement of every kind, each of which it meets until faults are planted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import yaml
+from onnx import TensorProto, helper
+
+from analyses.monitors import storage
+from tests.support.conformance import SPRING, as_csv, spring_run, stacked
+from tests.support.models import graph_model
+from tests.support.monitors import SMOOTHER, deviation_monitor, level_runs
+
+CLASSES = ["clear", "alarm"]
+MODELS = {
+    "sensor": {"path": "sensor.onnx", "inputs": ["a", "b"], "outputs": ["y"]},
+    "earlier": {"path": "earlier.onnx", "inputs": ["a", "b"], "outputs": ["y"]},
+    "detector": {"path": "detector.onnx", "inputs": ["a", "b"], "outputs": "probabilities", "classes": CLASSES},
+    "smoother": {"path": "smoother.onnx"},
+}
+SENSOR, DETECTOR = {"model": "sensor"}, {"model": "detector"}
+LABELLED = DETECTOR | {"data": "rows.csv", "label": "label"}
+WATCHED = {"model": "smoother", "monitor": "monitor.zip", "runs": "levels.csv"}
+LOOP = SENSOR | {"next": {"a": "0.5*a + 0.1*y + 0.1", "b": "b"}}
+REQUIREMENTS = {
+    "property": SENSOR | {"given": "a >= 0.8 and b <= 0.2", "then": "y >= 2"},
+    "range": SENSOR | {"at_least": -0.5},
+    "vnnlib": SENSOR | {"spec": "spec.vnnlib"},
+    "stability": SENSOR | {"radius": 0.01, "tolerance": 0.1},
+    "monotonic": SENSOR | {"increasing_in": "a"},
+    "equivalence": SENSOR | {"reference": "earlier", "tolerance": 0.1},
+    "closed_loop": LOOP | {"initial": {"a": [0.5, 1], "b": [0, 1]}, "safe": "a >= 0.2", "steps": 2},
+    "abstract_interpretation": SENSOR,
+    "robustness": LABELLED | {"radius": 0.01, "sample": 40, "at_least": 0.85, "search_up_to": 0},
+    "noise_tolerance": LABELLED | {"sample": 10, "at_least": 0.02},
+    "counterfactual": DETECTOR | {"point": {"a": 0.9, "b": 0.55}, "at_least": 0.2},
+    "independence": DETECTOR | {"input": "b", "tolerance": 0.01},
+    "evaluation": LABELLED | {"require": "accuracy >= 0.9"},
+    "fairness": LABELLED | {"protected": "site", "require": "accuracy_difference <= 0.3"},
+    "comparison": LABELLED | {"baseline_predicted": "old", "require": "accuracy_gain >= 0"},
+    "attribution": DETECTOR | {"data": "rows.csv", "method": "saliency", "require": "share.b <= 30%"},
+    "partial_dependence": SENSOR | {"data": "rows.csv", "inputs": "a", "require": "rise.a >= 1"},
+    "resources": SENSOR | {"runs": 100, "require": "model_mb <= 0.02"},
+    "drift": {"reference": "rows.csv", "data": "field.csv", "columns": ["b"], "tolerance": 0.3}
+    | {"require": "drifted_columns == 0"},
+    "data_quality": {"data": "field.csv", "columns": ["a", "b"], "require": "outside_domain == 0"},
+    "cross_validation": {"data": "saved.csv", "require": "accuracy >= 0.8"},
+    "token_calibration": {"data": "saved.csv", "score": "confidence", "require": "accuracy >= 0.8"},
+    "stl": {"formula": "always (level <= 12)", "traces": "levels.csv", "at_least": 0.9},
+    "conformance": {"physics": SPRING, "calibration": "healthy.csv", "traces": "spring.csv"},
+    "simulation": {"plant": LOOP | {"steps": 2, "dt": 1}, "scenarios": {"a": [0.5, 1], "b": [0, 1]}}
+    | {"formula": "always (a >= 0.2)", "search": 10, "explore": 16, "estimate": 20},
+    "monitor": WATCHED | {"faults": {"kind": "outlier", "size": 1}, "require": "false_alarm_rate <= 20%"},
+    "monitor_run": WATCHED | {"formula": "always (score <= 1)"},
+    "monitor_stability": WATCHED | {"runs": "window.csv", "noise": 0.01},
+    "monitor_detection": WATCHED | {"runs": "window.csv", "size": 0.35, "up_to": 2},
+    "monitor_safety": WATCHED | {"then": "abs(smooth - truth) <= 0.5", "fault": 5, "windows": 2},
+}
+ONLY_MEASURES = {"abstract_interpretation"}
+SPEC = """(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 Real)
+(assert (and (>= X_0 0) (<= X_0 1) (>= X_1 0) (<= X_1 1) (<= Y_0 -0.5)))"""
+
+
+@dataclass(frozen=True)
+class System:
+    """The plan is the same for all. The other flags change how the files are written, and not what they say."""
+
+    faulty: bool = False
+    other_column_order: bool = False
+    other_port_order: bool = False
+    other_class_order: bool = False
+    repeated_rows: bool = False
+
+    def write(self, folder):
+        """The path of the plan."""
+        models = {"sensor": self._sensor(2, self.faulty), "earlier": self._sensor(2.01), "detector": self._detector()}
+        for name, model in (models | {"smoother": SMOOTHER}).items():
+            (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+        threshold = storage.load(deviation_monitor(folder / "monitor.zip")).detectors[0].high
+        for name, table in (self._samples() | self._logs(threshold)).items():
+            (folder / f"{name}.csv").write_text(as_csv(self._as_saved(table)))
+        (folder / "spec.vnnlib").write_text(SPEC)
+        requirements = [{"id": kind, "text": "It works.", kind: settings} for kind, settings in REQUIREMENTS.items()]
+        plan = {"models": MODELS, "domain": {"a": [0, 1], "b": [0, 1]}, "requirements": requirements}
+        (folder / "plan.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
+        return folder / "plan.yaml"
+
+    def _model(self, nodes, outputs, constants=None):
+        ports = {name: ["rows", 1] for name in ("ba" if self.other_port_order else "ab")}
+        return graph_model([helper.make_node("Concat", ["a", "b"], ["x"], axis=1), *nodes], ports, outputs, constants)
+
+    def _sensor(self, slope, faulty=False):
+        """y = slope*a + 1 - b. The fault is a steep fall beyond a = 0.9, and a file that is too large."""
+        nodes = [
+            helper.make_node("Gemm", ["x", "w", "c"], ["z"]),
+            helper.make_node("Relu", ["z"], ["h"]),
+            helper.make_node("MatMul", ["h", "v"], ["y"]),
+        ]
+        weights = {"w": [[slope, 0.0, 1], [0, 1, 0]], "c": [1, 0, -0.9], "v": [[1.0], [-1], [-100 * faulty]]}
+        model = self._model(nodes, ["y"], weights)
+        model.doc_string = " " * 50_000 * faulty
+        return model
+
+    def _detector(self):
+        """An alarm where a > 0.5, in the form that scikit-learn's exporter gives. The fault is to read b instead."""
+        alarm = [0.0, 10.0] if self.faulty else [10.0, 0.0]
+        classes = [("clear", [-weight for weight in alarm], 5.0), ("alarm", alarm, -5.0)]
+        labels, weights, intercepts = zip(*classes[:: -1 if self.other_class_order else 1], strict=True)
+        node = helper.make_node(
+            "LinearClassifier",
+            ["x"],
+            ["label", "probabilities"],
+            domain="ai.onnx.ml",
+            classlabels_strings=labels,
+            coefficients=sum(weights, []),
+            intercepts=intercepts,
+            post_transform="SOFTMAX",
+        )
+        model = self._model([node], ["label", "probabilities"])
+        model.graph.output[0].type.tensor_type.elem_type = TensorProto.STRING
+        return model
+
+    def _samples(self):
+        random, count = np.random.default_rng(0), 200
+        is_alarm, north = np.arange(count) % 2, np.arange(count) % 4 < 2
+        a, b = (random.uniform(0.1, 0.4, count) + 0.5 * high for high in (is_alarm, is_alarm == north))
+        label, other = np.array(CLASSES)[is_alarm], np.array(CLASSES)[1 - is_alarm]
+        old, predicted = (np.where(random.random(count) < wrong, other, label) for wrong in (0.2, 0.5 * self.faulty))
+        saved = {"label": label, "predicted": predicted, "confidence": random.uniform(0.9, 1, count)}
+        return {
+            "rows": {"a": a, "b": b, "label": label, "site": np.where(north, "north", "south"), "old": old},
+            "field": {"a": a[::-1], "b": b + random.normal(0, 0.001, count) + 0.5 * self.faulty},
+            "saved": saved | {"fold": np.arange(count) // 20, "sequence": np.arange(count) // 2},
+        }
+
+    def _logs(self, threshold):
+        """The faults are a sensor that jumps and reads high, a window on the monitor's threshold, and a stiffer spring."""
+        levels = stacked(level_runs(200, 50))
+        levels["level"] = levels["level"] + self.faulty * (2 + 3 * (np.arange(len(levels["level"])) % 8 == 0))
+        # The monitor's score is how far the newest sample lies from the mean of the three.
+        window = np.array([10.0, 10.6, 10.3 + 1.5 * threshold * self.faulty])
+        return {
+            "levels": levels,
+            "window": {"time": np.arange(3) / 2, "level": window, "run": np.zeros(3, int)},
+            "healthy": stacked([spring_run(seed) for seed in range(59)]),
+            "spring": stacked([spring_run(1000, k=4 + 2 * self.faulty)]),
+        }
+
+    def _as_saved(self, table):
+        if self.repeated_rows:  # a log's runs are repeated under new numbers
+            again = table | ({"run": table["run"] + 1000} if "run" in table else {})
+            table = {name: np.concatenate([table[name], again[name]]) for name in table}
+        return dict(reversed(table.items())) if self.other_column_order else table
