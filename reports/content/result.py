@@ -133,6 +133,8 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
         ("Own domain", Span(describe(own, 1000), "alert")),
         ("Method", record["method"]),
         ("Arithmetic", _arithmetic(details)),
+        ("Rules that no checker saw", "; ".join(record.get("rules", []))),
+        ("Read as", between.join(f"{role}: {describe(facts)}" for role, facts in record.get("bound", {}).items())),
         *_details(details),
         *_replay(record["counterexample"]),
         ("Files read", _inputs(record["hashes"])),
