@@ -1,15 +1,18 @@
 """What changed between two runs. A change is flagged unless it can be shown to take nothing from the evidence."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import islice, product
 
 from reports.named_files import judged_files, reference_models
 from reports.status import Json, status_of
-from reports.strength import edits
+from reports.strength import Edit, edits
 
 _REALISM = {"real": 2, "mixed": 1, "simulated": 0, "unstated": 0}
 _RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
+_COUNTS = {"rows": "rows", "units": "independent units"}  # among the facts that a check bound
+_COUNTED_VALUES = ("n", "samples")  # all that evidence of version 1 has
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ def changes(old: Json, new: Json) -> list[Change]:
             pair = before[name], after[name]
             found += [*_outcome_changes(*pair), *_requirement_changes(*pair), *_waiver_changes(*pair)]
             found += [*_declaration_changes(old, new, *pair), *_reference_changes(old, new, after[name])]
-            found += _file_changes(*pair, model_files, judged_files(after[name], new))
+            if "error" not in (before[name]["outcome"], after[name]["outcome"]):
+                found += [*islice(_data_losses(*pair, model_files), 1), *_binding_changes(*pair)]
+                found += _file_changes(*pair, model_files, judged_files(after[name], new))
     return sorted(found, key=lambda change: not change.flagged)
 
 
@@ -81,14 +86,21 @@ def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
             yield Change(new["id"], "regressed", True, f"It is still {now}, and no waiver applies any more.")
     elif now == "measured":
         yield Change(new["id"], "weakened", True, "It now only measures, and requires nothing.")
-    elif was == "violated" and now != "error" and old["hashes"] == new["hashes"]:
-        # Whatever the edit looks like, nothing was repaired.
-        detail = f"The outcome was violated and is now {now}, though it reads the same files: {new['reason']}"
+    elif old["hashes"] == new["hashes"] and _is_unexplained(old, new):
+        detail = f"The outcome was {was} and is now {now}, though it reads the same files: {new['reason']}"
         yield Change(new["id"], "changed", True, detail)
     elif _RANKS[now] > _RANKS.get(was, 2):
         yield Change(new["id"], "improved", False, detail)
     else:
         yield Change(new["id"], "regressed", True, detail)
+
+
+def _is_unexplained(old: Json, new: Json) -> bool:
+    """With the same files nothing was repaired, whatever the edit looks like. Only effort closes an open result."""
+    if not old["required"] or new["outcome"] == "error":
+        return False
+    is_edited = any(edits(old["requirement"], new["requirement"]))
+    return old["outcome"] == "violated" or ((old["outcome"], new["outcome"]) == ("inconclusive", "holds") and is_edited)
 
 
 def _basis(record: Json) -> str:
@@ -138,21 +150,45 @@ def _reference_changes(old: Json, new: Json, record: Json) -> Iterator[Change]:
             yield Change(record["id"], "changed", True, detail)
 
 
+def _data_losses(before: Json, after: Json, model_files: tuple[set[str], set[str]]) -> Iterator[Change]:
+    was, now = map(_data_hashes, (before, after), model_files)
+    if len(now) < len(was):
+        dropped = next(name for name in was if name not in now)
+        yield Change(
+            after["id"], "weakened", True, f"It reads {len(now)} files instead of {len(was)}, without {dropped}."
+        )
+    old, new = _counts(before), _counts(after)
+    for name in (name for name in old if new.get(name, old[name]) < old[name]):
+        detail = f"It rests on less data: {name} was {old[name]:,.0f} and is now {new[name]:,.0f}."
+        yield Change(after["id"], "weakened", True, detail)
+
+
+def _counts(record: Json) -> dict[str, float]:
+    """For each data set, so that one cannot make up for another, and in all, since a new release may rename them."""
+    counts = Counter({name: record["values"][name] for name in _COUNTED_VALUES if name in record["values"]})
+    for (role, facts), (key, word) in product(record.get("bound", {}).items(), _COUNTS.items()):
+        if isinstance(facts.get(key), int | float):
+            counts.update({f"the number of {word} of {role}": facts[key], f"the number of {word}": facts[key]})
+    return dict(counts)
+
+
+def _binding_changes(before: Json, after: Json) -> Iterator[Change]:
+    """The same words ask something else once a name stands for another column, port or unit."""
+    was, now = before.get("bound", {}), after.get("bound", {})
+    for role in (role for role in now if role in was):
+        for key in (key for key in was[role] | now[role] if key not in _COUNTS):
+            if (edit := Edit(f"{role}: {key}", was[role].get(key), now[role].get(key), "changed")).old != edit.new:
+                yield Change(
+                    after["id"], "changed", True, f"It may be weaker, since it is read in another way: {edit}."
+                )
+
+
 def _file_changes(
     before: Json, after: Json, model_files: tuple[set[str], set[str]], judged: set[str]
 ) -> Iterator[Change]:
     """New measurements come with every release, so only new content in another file is flagged."""
-    if "error" in (before["outcome"], after["outcome"]):
-        return
     was, now = map(_data_hashes, (before, after), model_files)
     altered = [name for name in now if was.get(name) != now[name]]
-    counts = before["values"].get("n", 0), after["values"].get("n", 0)
-    if len(now) < len(was):
-        dropped = next(name for name in was if name not in now)
-        detail = f"It reads {len(now)} files instead of {len(was)}, without {dropped}."
-        yield Change(after["id"], "weakened", True, detail)
-    elif counts[1] < counts[0]:
-        yield Change(after["id"], "weakened", True, f"It rests on less data: n was {counts[0]} and is now {counts[1]}.")
     if asked := [name for name in altered if name not in judged]:
         yield Change(after["id"], "changed", True, f"It may be weaker: {asked[0]} has new content.")
     elif altered:

@@ -210,3 +210,36 @@ def test_new_content_in_a_reference_model_is_flagged(project, swapped, flagged):
         (record,) = workbench.run(project.folder / "plan.yaml", project.folder / run, jobs=1, cache=False)
         assert record.outcome == "holds"
     assert [each.required for each in workbench.diff(project.folder / "old", project.folder / "new")] == flagged
+
+
+def flagged_between(folder, check, *tables):
+    """The details that `diff` flags between runs of one check, or two, on two versions of t.csv."""
+    for name, settings, table in zip(
+        ("old", "new"), check if isinstance(check, list) else [check] * 2, tables, strict=True
+    ):
+        (folder / "t.csv").write_text(table)
+        (folder / "plan.yaml").write_text(f"requirements: [{{id: R, text: T, {settings}}}]")
+        workbench.run(folder / "plan.yaml", folder / name, jobs=1)
+    return " ".join(record.reason for record in workbench.diff(folder / "old", folder / "new") if record.required)
+
+
+def test_a_trace_that_lost_its_failing_part_is_flagged(project):
+    rows = ["time,gap", *(f"{time},{9 - time}" for time in range(10))]
+    check = "stl: {formula: always (gap > 2), traces: t.csv}"
+    assert "less data" in flagged_between(project.folder, check, "\n".join(rows), "\n".join(rows[:4]))
+
+
+def test_a_name_that_now_stands_for_another_column_is_flagged(project):
+    rows = "a,a\nb,b\n" * 100
+    check = "evaluation: {data: t.csv, require: accuracy >= 0.9}"
+    assert "read in another way" in flagged_between(project.folder, check, f"label,pred\n{rows}", f"y,pred\n{rows}")
+
+
+@pytest.mark.parametrize("limit", ["100%", "60%"])
+def test_a_condition_that_lifts_a_guard_is_flagged(project, limit):
+    def table(first):
+        return "x,label,pred\n" + "".join(f"{x}.5,{x % 2},{x % 2}\n" for x in range(first, first + 400))
+
+    project.write("seen.csv", table(200))
+    check = "evaluation: {{data: t.csv, training: seen.csv, require: accuracy >= 0.9{}}}".format
+    assert flagged_between(project.folder, [check(""), check(f" and overlap <= {limit}")], table(0), table(0))
