@@ -134,7 +134,7 @@ class System:
         }
 
     def _logs(self, threshold):
-        """The faults are a sensor that jumps and reads high, a window on the monitor's threshold, and a stiffer spring."""
+        """The faults: a sensor that jumps and reads high, a window on the threshold, and a stiffer spring."""
         levels = stacked(level_runs(200, 50))
         levels["level"] = levels["level"] + self.faulty * (2 + 3 * (np.arange(len(levels["level"])) % 8 == 0))
         # The monitor's score is how far the newest sample lies from the mean of the three.
