@@ -16,7 +16,7 @@ from specs.locate import locate
 from specs.plan.document import Key, Places
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
-from specs.plan.settings import File
+from specs.plan.settings import BaseSettings, File
 
 SEARCHES_FILE, SEARCHES_FORMAT = "searches.json", {"format": "vnv-workbench-searches", "version": 1}
 
@@ -35,6 +35,7 @@ class Context:
     search: Mapping[str, Any] = field(default_factory=dict)  # the engine's options that a plan does not have
     folder: Path = Path()
     locate: Callable[[str], Mapping[str, Path]] | None = None  # finds a name's files, where they are not in `folder`
+    settings: BaseSettings | None = None  # the check's own, once it is being answered
     places: Places = field(default_factory=Places)
     keys: tuple[Key, ...] = ()  # those that lead from the top of the plan to the check's settings
     attachments: dict[str, bytes] = field(default_factory=dict)

@@ -62,6 +62,7 @@ class Kind(Generic[Settings]):
 
     def answer(self, settings: Settings, context: Context) -> Record:
         """The road that `run`, `verify`, the Python functions and `recheck` all take."""
+        context.settings = settings
         with context.at():
             finding = self.assess(settings, context)
             if isinstance(finding, Record):
