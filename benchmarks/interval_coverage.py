@@ -1,9 +1,10 @@
 """Measures on simulated data how often 95% intervals cover, and how often drift tests raise a false alarm.
 
-python benchmarks/interval_coverage.py [--trials 1000]
+python benchmarks/interval_coverage.py [--trials 1000] [--tails]
 """
 
 import argparse
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -38,6 +39,45 @@ def regression(rng: np.random.Generator, rows: int) -> Table:
     return {"target": truth, "predicted": truth + rng.laplace(0.1, 0.3, rows)}
 
 
+def outliers(rng: np.random.Generator, rows: int, share: float, size: float) -> np.ndarray:
+    return rng.normal(size=rows) * np.where(rng.random(rows) < share, size, 1)
+
+
+NORMAL_MAE = math.sqrt(2 / math.pi)
+# How errors are drawn, and their true RMSE and MAE.
+ERRORS: dict[str, tuple[Callable[[np.random.Generator, int], np.ndarray], float, float]] = {
+    "Normal": (lambda rng, rows: rng.normal(size=rows), 1, NORMAL_MAE),
+    "Lognormal": (lambda rng, rows: rng.lognormal(size=rows), math.e, math.sqrt(math.e)),
+    "Student's t, 3 degrees": (lambda rng, rows: rng.standard_t(3, rows), math.sqrt(3), 2 * math.sqrt(3) / math.pi),
+    "5% are 5 times as large": (partial(outliers, share=0.05, size=5), math.sqrt(2.2), 1.2 * NORMAL_MAE),
+    "1% are 10 times as large": (partial(outliers, share=0.01, size=10), math.sqrt(1.99), 1.09 * NORMAL_MAE),
+}
+TAIL_ROWS = (30, 100, 300, 1000)
+SURE, MISTAKES = 0.9999, 0.01
+
+
+def print_tails(rng: np.random.Generator, trials: int) -> None:
+    """How often an upper end is below the truth, so that a false limit would hold. The stated level is 2.5%."""
+
+    def missed(name: str, truth: float, found: list[dict[str, tuple[float, float]]]) -> str:
+        return f"{np.mean([ends[name][1] < truth for ends in found]):.1%}"
+
+    print(f"| Simulated errors | {' | '.join(f'{rows:,} rows' for rows in TAIL_ROWS)} |")
+    for title, (draw, rmse, mae) in ERRORS.items():
+        cells = []
+        for truth in (np.arange(rows) / 7 for rows in TAIL_ROWS):
+            tables = ({"y": truth, "pred": truth + draw(rng, len(truth))} for _ in range(trials))
+            found = [workbench.evaluate(table, group="none").intervals for table in tables]
+            reach = np.median([ends["rmse"][1] for ends in found]) / rmse
+            cells.append(f"{missed('rmse', rmse, found)}; {missed('mae', mae, found)}; {reach:.2f}")
+        print(f"| {title}: RMSE; MAE; RMSE's upper end over the truth | {' | '.join(cells)} |")
+    loss, cells = -MISTAKES * math.log(1 - SURE) - (1 - MISTAKES) * math.log(SURE), []
+    for rows in TAIL_ROWS:
+        tables = ({"label": rng.random(rows) > MISTAKES, "probability": np.full(rows, SURE)} for _ in range(trials))
+        cells.append(missed("log_loss", loss, [workbench.evaluate(table, group="none").intervals for table in tables]))
+    print(f"| {SURE:.2%} sure and {MISTAKES:.0%} wrong: log loss | {' | '.join(cells)} |")
+
+
 def operating(rng: np.random.Generator, rows: int) -> Table:
     return {f"x{at}": rng.normal(size=rows) for at in range(9)} | {"weather": rng.choice(["dry", "fog", "rain"], rows)}
 
@@ -53,7 +93,12 @@ CASES: dict[str, tuple[Draw, int]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    trials, rng = parser.parse_args().trials, np.random.default_rng(0)
+    parser.add_argument("--tails", action="store_true", help="measure the means of heavy-tailed losses instead")
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    trials = arguments.trials
+    if arguments.tails:
+        print_tails(rng, trials)
+        return
     print("| Simulated case | Rows | Lowest coverage | Its figure |\n|---|---|---|---|")
     for title, (draw, rows) in CASES.items():
         truth = workbench.evaluate(draw(rng, POPULATION)).values

@@ -107,7 +107,10 @@ def _are_rivals(table: DataTable, one: str, other: str) -> bool:
         return False
     numbers = [table.width(name) > 1 or column_type(table, name) == "number" for name in (one, other)]
     if any(numbers):
-        return all(numbers) and not np.array_equal(*(table.matrix([name], True, True) for name in (one, other)), True)
+        if not all(numbers):
+            return False
+        first, second = (table.matrix([name], missing=True, infinite=True) for name in (one, other))
+        return not np.array_equal(first, second, equal_nan=True)
     first, second = (category_names(table, name) for name in (one, other))
     classes, others = set(first.tolist()), set(second.tolist())
     return (classes <= others or others <= classes) and not np.array_equal(first, second)

@@ -98,7 +98,7 @@ class _Binder:
                 sides.append(start + elapsed)
             elif isinstance(operand, Name) and operand.name not in self.types and is_time(operand.name):
                 form, start = _since_origin([operand.name])
-                sides.append(np.float64(start))
+                sides.append(np.array(start))
                 whole_days = ":" not in operand.name
             else:
                 raise InputError(f"in {comparison}, a date is compared with {operand}; write one such as 2024-08-01")

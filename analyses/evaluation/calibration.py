@@ -21,6 +21,7 @@ from analyses.parallel import core_count
 from encoders.network import Floats
 
 BINS = 15
+FEW_BINS = 64  # up to here, comparing with each edge is faster than bisecting
 BLOCK_ROWS = 1 << 15
 MOST_THREADS = 4  # more would wait on memory and on the interpreter's lock
 MEASURES = ("ece", "mce", "sce", "ace", "brier", "log_loss")
@@ -38,7 +39,12 @@ def equal_width(probabilities: Floats, bins: int) -> Codes:
 def equal_count(probabilities: Floats, bins: int) -> Codes:
     """Ranges with equally many rows. Ties stay in one range, so that the order of the rows cannot matter."""
     ends = [part[-1] for part in np.array_split(np.sort(probabilities), bins) if len(part)]
-    return np.searchsorted(np.unique(ends), probabilities)
+    if bins > FEW_BINS:
+        return np.searchsorted(np.unique(ends), probabilities)
+    passed = np.zeros(len(probabilities), np.uint8)
+    for end in np.unique(ends):
+        passed += probabilities > end
+    return passed.astype(np.intp)
 
 
 def expected_error(probabilities: NDArray[Any], labels: NDArray[Any], bins: int = BINS) -> float:

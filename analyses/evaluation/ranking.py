@@ -39,8 +39,10 @@ def rank(scores: Floats, events: NDArray[np.bool_]) -> Ranking:
     auc, precision = dot(hits, beats) / positives, true / called
     average = dot(hits, precision) / positives
 
+    place = level + len(hits) * events
+
     def by_row(negative: Floats, positive: Floats) -> Floats:
-        return np.concatenate([negative, positive])[level + len(hits) * events] * len(events)
+        return np.concatenate([negative, positive])[place] * len(events)
 
     gain, loss = (np.cumsum((hits * other / called**2)[::-1])[::-1] for other in (false, true))
     progress = false / negatives + true / positives

@@ -68,7 +68,7 @@ class Sample:
         self.kept = np.zeros(len(table), bool)  # the rows that count
         self.kept[units.rows] = True
         self.group, self.groups = units.column, None if units.groups is None else np.zeros(len(table), np.intp)
-        if self.groups is not None:
+        if self.groups is not None and units.groups is not None:
             self.groups[units.rows] = units.groups
         usual = [name for name in table.columns if names_units(name) and name not in map(table.find, apart)]
         # The columns that say whose row it is, whether or not two rows share a value.

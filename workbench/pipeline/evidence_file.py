@@ -23,6 +23,13 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
     1: (
         "*:subproblems",
         "stl:satisfaction_rate",
+        *(
+            f"{kind}:*{mean}*"  # their intervals allow for heavier tails
+            for kind in ("evaluation", "cross_validation", "comparison", "fairness", "token_calibration")
+            for mean in ("mae", "mse", "bias", "r2", "log_loss", "perplexity", "mean_prediction")
+        ),
+        *("comparison:*brier*", "partial_dependence:rise.*", "partial_dependence:effect.*"),
+        *("drift:distance*", "drift:columns", "drift:drifted_columns", "data_quality:smallest_class"),
     )
 }
 

@@ -14,7 +14,7 @@ from analyses.evaluation.drift import Shift, categorical_shift, category_counts,
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.overlap import rows_digest
 from analyses.evaluation.predictions import among
-from analyses.evaluation.sample import Sample, measured_columns
+from analyses.evaluation.sample import Sample, abridged, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.judging.finding import Finding
@@ -42,6 +42,8 @@ def assess(settings: Settings, context: Context) -> Finding:
     current = Sample(settings, context)
     names = settings.columns or measured_columns(reference)
     columns = dict(_pairs(reference, current, names))
+    categories = sorted(name for name, pair in columns.items() if pair[0].dtype.kind == "U")
+    context.bind(current.role, categories=abridged(categories))
     rng = np.random.default_rng(context.options.seed)
     rows = [_independent_rows(sample, rng) for sample in (reference, current)]
     pairs = {name: (_present(one[rows[0]]), _present(other[rows[1]])) for name, (one, other) in columns.items()}

@@ -73,7 +73,8 @@ def _overlap_grounds(figures: Figures, require: str | None, context: Context) ->
     """Test rows that were trained on bar a pass, unless the requirement itself sets a limit on their share."""
     overlap = figures["overlap"]
     limited = require is not None and limits_from_above(parsed(require), "overlap", overlap)
-    context.bind("training", overlap="as `require` states" if limited else "none allowed")
+    unlimited = "named in `require`, but not limited" if "overlap" in figures_named(require) else "none allowed"
+    context.bind("training", overlap="as `require` states" if limited else unlimited)
     if limited or not overlap.value:
         return []
     return [Open(f"Of the test rows, {overlap.value:.2%} overlap with the training data.", "statistical")]

@@ -133,7 +133,7 @@ def test_a_model_is_not_compared_with_its_copy():
 @pytest.mark.parametrize("clause", ["and overlap <= 100%", "and overlap > 0", "or overlap <= 1%"])
 def test_only_a_limit_on_the_overlap_lifts_its_guard(clause):
     record = workbench.evaluate(SAVED, training={"x": X[:300]}, require=f"accuracy >= 0.8 {clause}")
-    assert (record.outcome, record.bound["training"]) == ("inconclusive", {"overlap": "none allowed"})
+    assert record.outcome == "inconclusive" and "not limited" in record.bound["training"]["overlap"]
 
 
 def test_the_lowest_fold_has_an_interval():

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
+from sklearn import metrics
 
 import workbench
 from specs.errors import InputError
@@ -82,3 +84,54 @@ def test_saved_tokens_do_not_stand_in_for_a_model():
     rows = {"sequence": np.arange(400), "label": LABEL, "predicted": LABEL, "confidence": np.ones(400)}
     with pytest.raises(InputError, match="row for each sequence"):
         workbench.check("token_calibration", {"data": rows, "model": "m"}, models={"m": WRONG})
+
+
+def labelling(scores, labels, classes):
+    """A classifier whose label output is the top of other weights than its scores."""
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["scores"]),
+        helper.make_node("MatMul", ["x", "v"], ["votes"]),
+        helper.make_node("ArgMax", ["votes"], ["top"], axis=1, keepdims=0),
+        helper.make_node("ArrayFeatureExtractor", ["classes", "top"], ["picked"], domain="ai.onnx.ml"),
+        helper.make_node("Reshape", ["picked", "flat"], ["label"]),
+    ]
+    constants = {
+        "w": np.float32([scores]),
+        "v": np.float32([labels]),
+        "classes": np.array(classes),
+        "flat": np.array([-1]),
+    }
+    graph = helper.make_graph(
+        nodes,
+        "classifier",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 1])],
+        [
+            helper.make_tensor_value_info("label", TensorProto.STRING, ["n"]),
+            helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["n", 2]),
+        ],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
+    return {"path": helper.make_model(graph, opset_imports=opsets, ir_version=8), "inputs": "x", "outputs": "logits"}
+
+
+def test_the_label_output_decides_and_scores_against_it_are_not_used():
+    data = {"x": X, "label": np.where(X > 0.5, "go", "brake")}
+    expected = metrics.accuracy_score(data["label"], np.where(X > 0, "go", "brake"))
+    agreeing, opposed = (
+        checked("evaluation", data, labelling(w, [-1, 1], ["brake", "go"])) for w in ([-2, 2], [2, -2])
+    )
+    assert (agreeing.values["accuracy"], opposed.values["accuracy"]) == (expected, expected)
+    assert agreeing.values["roc_auc"] == 1 and "roc_auc" not in opposed.values
+
+
+@pytest.mark.parametrize("where", ["model", "check"])
+def test_classes_listed_in_another_order_than_the_files_bind_by_name(where):
+    model, listed = labelling([-2, 2], [-1, 1], ["brake", "go"]), {"classes": ["go", "brake"]}
+    data = {"x": X, "label": np.where(X > 0, "go", "brake")}
+    record = (
+        checked("evaluation", data, model | listed)
+        if where == "model"
+        else checked("evaluation", data, model, **listed)
+    )
+    assert (record.values["accuracy"], record.values["roc_auc"], record.details["positive_class"]) == (1, 1, "brake")
