@@ -18,7 +18,7 @@ import workbench
 from analyses.binding import labels
 from analyses.evaluation import slices
 from analyses.evaluation.checks import cross_validation, fairness
-from analyses.formal.checks import archive
+from analyses.formal import archive
 from analyses.formal.loops import check as loops
 from analyses.monitors import manifest, storage, training
 from analyses.proofs import certificate

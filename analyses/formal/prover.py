@@ -147,14 +147,13 @@ class Prover:
         answer = self.explore(claim, certify=self.options.certify, **search)
         if answer.certificate:
             import_module("analyses.proofs.checker")  # outside the time limit, like the kernels
-        start = time.time()
-        deadline = max(self.deadline, start + self.seconds, start + LEAST_CHECK_SECONDS)
+        start, deadline = time.monotonic(), max(self.deadline, time.time() + max(self.seconds, LEAST_CHECK_SECONDS))
         try:
             return self.ledger.enter(claim, answer, deadline)
         except TimeoutError:
             return self.ledger.enter(claim, Answer("timeout", answer.method, note=CHECK_UNFINISHED))
         finally:
-            self.spend(time.time() - start)
+            self.spend(time.monotonic() - start)
 
     def explore(
         self,

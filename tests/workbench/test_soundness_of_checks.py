@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench
-from analyses.formal.checks.claim import Claim
+from analyses.claims.argument import Claim
 from encoders.model import load_model
 from tests.support.models import dense_model, random_layers
 
@@ -121,7 +121,7 @@ def test_a_limit_that_the_runtime_passes_is_never_proved(kind, seed, monkeypatch
 
     def unless_it_refutes(claim, point):
         """An example of a precondition is still accepted, or else every pass would be vacuous."""
-        wants_an_example = not any(case for region in claim.query.regions for case in region.cases)
+        wants_an_example = claim.name.startswith(("example of", "any failure of"))
         return witness(claim, point) if wants_an_example else None
 
     for module in ("property", "stability", "equivalence", "monotonic"):  # the maps only illustrate, and take seconds

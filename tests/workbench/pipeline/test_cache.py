@@ -1,11 +1,13 @@
 import os
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from analyses.engine.decision import Decision, Options
-from analyses.formal.checks import archive
+from analyses.engine.decision import Decision
+from analyses.formal import archive
+from analyses.judging.ledger import Ledger
 from tests.support.models import dense_model
 from tests.support.scripted import CALLS
 from workbench.pipeline.cache_entry import read_entry, write_entry
@@ -169,7 +171,7 @@ def ask_for_a_proof(project, options="{}"):
 def test_a_claim_that_ran_out_of_its_share_of_the_time_is_tried_again(project, monkeypatch, options, status):
     ask_for_a_proof(project, options)
     with monkeypatch.context() as slow:
-        slow.setattr("analyses.formal.checks.prover.solve", lambda *_: Decision("timeout"))
+        slow.setattr("analyses.formal.prover.solve", lambda *_: Decision("timeout"))
         assert project.run() == 3
     assert project.run() == status
 
@@ -183,12 +185,13 @@ def test_a_proof_is_reused_only_with_a_certificate_that_the_checker_accepts(proj
         project.write("plan.yaml", project.plan.read_text().replace("Y_0 <= 2", "Y_0 <= 0.5"))
         assert project.run() == 1
     result, _ = read_entry(entry, b"")
-    prover = archive.unpack(result.attachments[archive.FILE_NAME], Options())
-    for name, answer in prover.stored.items():
-        if body := answer.decision.certificate:
-            answer.decision.certificate = {"missing": None, "cut short": body[:-2], "empty": b"E"}.get(damage, body)
-        prover.answers[name] = answer
-    result.attachments[archive.FILE_NAME] = archive.pack(prover)
+    ledger = Ledger("model")
+    for digest, answer in archive.unpack(result.attachments[archive.FILE_NAME]).by_digest.items():
+        if body := answer.certificate:
+            damaged = {"missing": None, "cut short": body[:-2], "empty": b"E"}.get(damage, body)
+            answer = replace(answer, certificate=damaged)
+        ledger.answers[digest], ledger.names[digest] = answer, "property" if body else ""
+    result.attachments[archive.FILE_NAME] = archive.pack(ledger)
     for each in entries():
         write_entry(each, result, "2020-01-01T00:00:00Z", b"someone else's")
     assert project.run() == (1 if damage == "of another claim" else 0)

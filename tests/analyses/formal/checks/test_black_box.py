@@ -10,8 +10,8 @@ from onnx import TensorProto, helper
 
 import workbench
 from specs.errors import EvidenceError, UnsupportedModel
-from tests.analyses.formal.checks.test_recheck import rewrite
-from tests.support.checks import checked, prepared
+from tests.analyses.formal.checks.test_recheck import answered, edit_answer
+from tests.support.checks import checked, rechecked
 from tests.support.models import graph_model
 from tests.support.vnnlib import spec_text
 
@@ -38,9 +38,9 @@ def test_a_forests_counterexample_enters_the_evidence(tmp_path):
     assert (low.outcome, low.basis, share.outcome) == ("violated", "counterexample", "inconclusive")
     assert forest_scores(low.counterexample.inputs)[0] > 0.5
     assert "nothing can be proved about a tree ensemble" in share.reason
-    rechecked = {record.id: record for record in workbench.recheck(tmp_path / "evidence", jobs=1)}
-    assert "Counterexamples replayed: 1" in rechecked["low"].reason
-    assert all(record.outcome != "error" for record in rechecked.values())
+    again = {record.id: record for record in workbench.recheck(tmp_path / "evidence", jobs=1)}
+    assert "Counterexamples replayed: 1" in again["low"].reason
+    assert all(record.outcome != "error" for record in again.values())
 
 
 def test_a_yaml_spec_is_falsified(tmp_path):
@@ -74,11 +74,10 @@ def test_nothing_holds(settings):
 
 
 def test_a_stored_proof_is_rejected():
-    module, settings, context = prepared("property", {"then": "y < 3"}, QUANTISED, DOMAIN)
-    record = module.check(settings, context)
-    rewrite(context, lambda index: index["answers"]["property"].update(status="holds"))
+    stored = answered("property", {"then": "y < 3"}, QUANTISED, DOMAIN)
+    edit_answer(stored[-1], "property", status="holds")
     with pytest.raises(EvidenceError, match="stored as proved"):
-        module.recheck(settings, record, context)
+        rechecked(*stored)
 
 
 @pytest.mark.parametrize(("violation", "outcome"), [("(>= Y_0 1.5)", "violated"), ("(>= Y_0 3)", "inconclusive")])

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+from analyses.kinds import kind_named
 from tests.support.checks import prepared
 from tests.support.models import dense_model, random_layers
 from tests.support.vnnlib import spec_text
@@ -44,13 +45,13 @@ CASES = [
 
 
 def answered(kind, settings, budget, clock_rate=1.0):
-    module, parsed, context = prepared(
+    _, parsed, context = prepared(
         kind, {"model": "m", **settings}, MODELS, DOMAIN, budget=budget, timeout=1e4 * clock_rate
     )
     real = time.monotonic
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "monotonic", lambda: real() * clock_rate)
-        return module.check(parsed, context), context.attachments
+        return kind_named(kind).answer(parsed, context), context.attachments
 
 
 @pytest.mark.parametrize("budget", [20, 3000])

@@ -1,30 +1,34 @@
 import numpy as np
 import pytest
 
-from analyses.engine.decision import Decision, Options
-from analyses.formal.checks.claim import Claim
-from analyses.formal.checks.prover import Answer, Prover
+from analyses.claims.argument import AnyOf
+from analyses.engine.decision import Options
+from analyses.formal.prover import Prover
+from analyses.judging.ledger import Answer
+from analyses.kinds import kind_named
 from specs.errors import EvidenceError
-from tests.analyses.formal.checks.test_recheck import ABS, DOMAIN, rewrite
-from tests.support.checks import prepared
+from tests.analyses.formal.checks.test_recheck import ABS, DOMAIN, edit_answer
+from tests.analyses.judging.test_proof import at_most
+from tests.support.checks import prepared, rechecked
 
 
 @pytest.mark.parametrize("timeout", [5, 60, 300, 1000])
-@pytest.mark.parametrize("winner", ["one", "other"])
+@pytest.mark.parametrize("winner", [0, 1])
 def test_either_route_can_use_a_third_of_the_time(monkeypatch, winner, timeout):
-    def explore(prover, claim, seconds=None, **_):
-        granted = min(seconds or prover.seconds, prover.seconds)
+    routes = [at_most(2), at_most(3)]
+
+    def explore(prover, claim, seconds=np.inf, **_):
+        granted = min(seconds, prover.seconds)
         prover.spend(granted)
-        return Answer(Decision("holds" if claim.network == winner and granted >= timeout / 3 else "timeout"))
+        return Answer("holds" if claim is routes[winner] and granted >= timeout / 3 else "timeout")
 
     monkeypatch.setattr(Prover, "explore", explore)
-    routes = [{name: lambda name=name: Claim(name, None)} for name in ("one", "other")]
-    assert Prover(Options(timeout)).race(routes).status == "holds"
+    assert Prover(Options(timeout)).decide(AnyOf(routes)).status == "holds"
 
 
 def robustness(threads=1):
     settings = {"data": {"x": np.linspace(0.5, 0.9, 80)}, "radius": 0.01, "tolerance": 0.1, "search_up_to": 0}
-    module, settings, context = prepared("robustness", settings | {"perturbation": "brightness"}, ABS, DOMAIN)
+    _, settings, context = prepared("robustness", settings | {"perturbation": "brightness"}, ABS, DOMAIN)
     chunks = []
 
     def counting_map(function, items):
@@ -32,18 +36,18 @@ def robustness(threads=1):
         return map(function, items)
 
     context.map, context.threads = counting_map, threads
-    return module, settings, module.check(settings, context), context, chunks
+    return ("robustness", settings, kind_named("robustness").answer(settings, context), context), chunks
 
 
 @pytest.mark.parametrize(("workers", "count"), [(1, 16), (20, 80)])
 def test_points_and_their_recheck_spread_over_all_workers(workers, count):
-    module, settings, record, context, chunks = robustness(workers)
-    assert module.recheck(settings, record, context) == ["certificates checked: 80"]
+    stored, chunks = robustness(workers)
+    assert rechecked(*stored) == ["certificates checked: 80"]
     assert chunks == [count, count]
 
 
 def test_a_false_certificate_among_many_is_rejected():
-    module, settings, record, context, _ = robustness()
-    rewrite(context, lambda index: index["answers"]["row 77"].update(certificate="answers.json"))
+    stored, _ = robustness()
+    edit_answer(stored[-1], "row 77", certificate="no.proof")
     with pytest.raises(EvidenceError, match="'row 77' failed its check"):
-        module.recheck(settings, record, context)
+        rechecked(*stored)

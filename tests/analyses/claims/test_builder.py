@@ -3,9 +3,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from analyses.claims.builder import ClaimBuilder
+from analyses.claims.exact import exact_value
 from analyses.engine.bounds import Bounder
-from analyses.formal.checks.claim import exact_value
-from analyses.formal.checks.graph import Graph
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic
 
@@ -25,8 +25,8 @@ EXPRESSIONS = [
 def test_a_term_and_its_replay_agree_with_numpy(text):
     expression, points = parse_arithmetic(text), np.random.default_rng(0).uniform(-1, 1, (40, 2))
     expected = evaluate(expression, {"x": points[:, 0], "y": points[:, 1]})
-    graph = Graph(["x", "y"], np.float64)
-    network = graph.network([graph.term(expression, dict(zip("xy", graph.inputs, strict=True)))])
+    builder = ClaimBuilder(["x", "y"], np.float64)
+    network = builder.network([builder.term(expression, dict(zip("xy", builder.inputs, strict=True)))])
     assert np.allclose(np.array(Bounder(network, "real").outputs(points, points))[..., 0], expected)
     replayed = [exact_value(expression, {"x": Fraction(x), "y": Fraction(y)}) for x, y in points.tolist()]
     assert np.allclose(np.array(replayed, dtype=float), expected)
