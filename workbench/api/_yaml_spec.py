@@ -23,6 +23,7 @@ from specs.errors import EvidenceError
 from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
 from specs.plan.domain import stray_ranges
+from specs.plan.models import ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from specs.plan.settings import File
@@ -97,7 +98,8 @@ def _move(data: dict[str, Any], places: Places, keys: list[str], to: tuple[Key, 
 def _expand(data: dict[str, Any], places: Places) -> None:
     """Write the short form out as a plan."""
     if "models" not in data:
-        data["models"] = {MODEL: _move(data, places, ["inputs", "outputs", "classes"], ("models", MODEL))}
+        keys = [key for key in ModelDeclaration.model_fields if key not in ("path", "description")]
+        data["models"] = {MODEL: _move(data, places, keys, ("models", MODEL))}
     if "requirements" not in data:
         first = ("requirements", 0)
         own = _move(data, places, [*KINDS, *RunOptions.model_fields, "id", "text"], first)

@@ -32,13 +32,13 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
-    claim, antecedents, could_fail = stated.claim().named("property"), stated.premises(), stated.could_fail()
+    claim, needed = stated.claim().named("property"), stated.premises() + stated.could_fail()
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     standing = prover.decide(claim)
-    if standing.status in ("holds", "rounding") and find_examples(prover, antecedents):
-        find_examples(prover, could_fail, "smt")
+    if standing.status in ("holds", "rounding"):
+        find_examples(prover, needed)
     where = "in the whole domain" if stated.given == ALWAYS else f"wherever {stated.given}"
     finding = proof_finding(
         context,
@@ -47,7 +47,7 @@ def decide(stated: Property, prover: Prover) -> Finding:
         subject,
         holds=f"'{stated.then}' is proved {where}.",
         violated=_failure(stated, standing.witness) if standing.witness else "",
-        premises=antecedents + could_fail,
+        premises=needed,
     )
     if standing.witness:
         show_counterexample(finding, subject, {"Value": standing.witness})

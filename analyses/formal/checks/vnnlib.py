@@ -17,6 +17,7 @@ from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_pr
 from analyses.formal.prover import EXAMPLE_SECONDS, Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
+from encoders.model import load_model
 from encoders.problem import load_problem, load_spec
 from specs.formula import is_met
 from specs.plan.models import ModelDeclaration
@@ -47,14 +48,15 @@ def _vacuity(query: Query, seconds: float) -> str:
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     model = context.model_name(settings.model)
-    unscaled = {model: ModelDeclaration(path=context.models[model].path)}
-    subject = Subject.of(replace(context, models=unscaled), model)
-    subject.allow_black_box()
-    spec = load_spec(context.source(settings.spec))
-    if isinstance(declared := spec.vnnlib.declarations, Tensors) and len(declared.networks) > 1:
+    declared, spec = context.models[model], load_spec(context.source(settings.spec))
+    if isinstance(tensors := spec.vnnlib.declarations, Tensors) and len(tensors.networks) > 1:
         raise context.error("a spec about several networks needs `workbench verify`; a plan has `equivalence`", "spec")
-    problem = load_problem(subject.onnx, spec)
+    # The spec settles the length of a free axis, and speaks of the tensors as they are.
+    problem = load_problem(load_model(context.source(declared.path)).with_shapes(declared.shapes), spec)
     assembly = problem.assembly
+    unscaled = ModelDeclaration(path=declared.path, shapes=assembly.parts[0].model.shapes, label_output="none")
+    subject = Subject.of(replace(context, models={model: unscaled}), model)
+    subject.allow_black_box()
     network, subject.runtime_gap = network_or_black_box(problem)
 
     def replayed(witness: Witness) -> list[Fraction | float]:

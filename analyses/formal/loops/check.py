@@ -173,7 +173,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     check_controller(loop, context.options.seed)
     attempt = _decide(settings, loop, context, prover)
     standing, needed = prover.standing(attempt.argument), loop.could_fail(settings.steps)
-    if standing.status in ("holds", "rounding") and find_examples(prover, needed, "smt"):
+    if standing.status in ("holds", "rounding") and find_examples(prover, needed):
         needed += _triggers(settings, loop, context, prover)
     path, steps = standing.witness, attempt.steps or settings.steps or UNROLLED_STEPS
     violated, table = _failure(settings, loop, path, steps) if path else ("", None)

@@ -57,6 +57,7 @@ def test_requirements_in_the_engineers_units(given, then, outcome):
         (None, "brake >= if(gap <= 500, -200, 1000)"),
         (None, "(gap > 500) iff (brake >= 1000)"),
         (None, "(gap > 500 and brake >= 1000) or (gap <= 500 and brake >= -200)"),
+        (None, "brake^2 >= -1"),
         (None, "max(500 - gap, brake - 1000) >= 0"),
         (None, "relu(gap - 500) * (1000 - brake) <= 0"),
     ],
@@ -95,6 +96,8 @@ def test_what_no_model_could_fail_is_not_a_pass(given, then):
         "abs(brake) >= 0 and brake <= 300",
         "abs(brake - 333.3) >= 0.001",
         "brake / 1e9 <= 1e9",
+        "sqrt((brake - 400)^2 + (gap - 50)^2 + 1) >= 2",
+        "sin(brake / 1000) <= 0.9999",
     ],
 )
 def test_a_requirement_that_could_have_failed_passes_in_any_spelling(then):

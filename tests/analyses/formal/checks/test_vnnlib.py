@@ -1,9 +1,10 @@
 import pytest
+from onnx import helper
 
 import workbench
 from specs.errors import InputError
 from tests.support.checks import checked
-from tests.support.models import dense_model
+from tests.support.models import dense_model, graph_model
 from tests.support.vnnlib import spec_text
 
 # The plan's scaling and domain would give other answers.
@@ -33,6 +34,12 @@ def test_outcomes(tmp_path, assertions, outcome):
     if outcome == "violated":
         assert sum(record.counterexample.inputs) == pytest.approx(record.counterexample.outputs[0])
         assert record.counterexample.outputs[0] >= 1.5
+
+
+def test_the_spec_settles_a_free_axis(tmp_path):
+    (spec := tmp_path / "spec.vnnlib").write_text(spec_text([(0, 1)] * 3, 1, "(>= Y_0 2.5)"))
+    model = graph_model([helper.make_node("ReduceSum", ["x"], ["y"])], {"x": [1, "steps"]})
+    assert checked("vnnlib", {"spec": spec}, {"path": model}).outcome == "violated"
 
 
 def test_version_2_with_one_network(tmp_path):
