@@ -1,6 +1,7 @@
 """Joins models and the requirement's own arithmetic into one network, and states a violation over it.
 
-A term is an exact linear form over neurons. It takes a neuron of its own only where something non-linear needs one.
+A term (see `terms`) takes a neuron of its own only where something non-linear needs one. A layer's `slack` serves as a
+free choice: a proof covers every value within it, so it is enough that one of them gives the true value.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -60,7 +61,10 @@ def _all_finite(condition: Expression, terms: Iterable[Expression]) -> Expressio
 
 
 def step(builder: NetworkBuilder, z: Neurons) -> Neurons:
-    """Can be 0 where z < 0, 1 where z > 0, and anything between at z = 0. Away from 0 it has no other choice."""
+    """`relu(1 - relu(c - k z))` for each neuron of z [n], with a steep k and any c in [0, 1].
+
+    So it can be 0 where z < 0, 1 where z > 0, and anything between at z = 0. Where |z| > 1 / k it has no other choice.
+    """
     steepness = 2.0 ** min(np.finfo(builder.element_type).maxexp // 4, 32)
     shortfall = builder.combine("slope", [(-steepness, z)], 0.5, slack=Error(absolute=0.5))
     capped = builder.combine("slope", [(-1.0, builder.elementwise("slope", "relu", shortfall))], 1.0)
@@ -82,7 +86,7 @@ class ClaimBuilder:
         return subject.output_terms(outputs.tolist())
 
     def anywhere(self, box: Box) -> list[Linear]:
-        """Terms that may take any value in their ranges. The engine does not split them as it does inputs."""
+        """For each range, `middle + e` with `|e| <= radius`. The engine does not split these as it does inputs."""
         middles = [float((low + high) / 2) for low, high in box]
         reach = [max(high - Fraction(at), Fraction(at) - low) for at, (low, high) in zip(middles, box, strict=True)]
         slack = Error(absolute=np.array(reach, dtype=float) * (1 + 2.0**-50))
@@ -188,7 +192,7 @@ class ClaimBuilder:
         return self._product(self._product(half, half), base if exponent % 2 else constant(1))
 
     def extreme(self, terms: Sequence[Linear], *, largest: bool) -> Linear:
-        """The largest or the smallest of some terms."""
+        """The largest or the smallest of some terms, by `max(a, b) = a + relu(b - a)`."""
         sign = 1 if largest else -1
 
         def better(one: Linear, other: Linear) -> Linear:
@@ -206,7 +210,7 @@ class ClaimBuilder:
         return all_of(compare(">", each, constant(limit)) for each in (term, self.extreme([{}, term], largest=True)))
 
     def margin(self, formula: Formula) -> Linear:
-        """A term that is at least 0 where the formula is met, and at most 0 elsewhere."""
+        """At least 0 where the formula is met, at most 0 elsewhere: `b - a.x` of a row, min for and, max for or."""
         if isinstance(formula, Row):
             return minus(constant(formula.bound), dict(formula.terms))
         if not formula.parts:
@@ -214,7 +218,7 @@ class ClaimBuilder:
         return self.extreme([self.margin(part) for part in formula.parts], largest=not formula.conjunction)
 
     def condition(self, expression: Expression, scope: Scope, *, negate: bool = False) -> Formula:
-        """The condition or its negation, exactly."""
+        """The condition or its negation, exactly, as cases of linear rows over neurons."""
         require_known(expression, scope)
         atoms: Atoms = {}
         return any_of(_cases(self._demanding_values(expression, negate, scope, atoms), negate, atoms))
@@ -225,7 +229,9 @@ class ClaimBuilder:
             flipped = [not negate] if condition.operator in ("not", "implies") else []
             sides = chain(flipped, repeat(negate or condition.operator in ("iff", "xor")))
             operands = zip(condition.operands, sides, strict=False)
-            return Operation(condition.operator, tuple(self._demanding_values(*own, scope, atoms) for own in operands))
+            return Operation(
+                condition.operator, tuple(self._demanding_values(*each, scope, atoms) for each in operands)
+            )
         if not negate:
             return self._piecewise_linear(condition, scope, atoms)
         defined = self._piecewise_linear(_all_finite(condition, _partial_terms(condition)), scope, atoms)
@@ -243,8 +249,9 @@ class ClaimBuilder:
             rows = [variables(row) for row in ([case] if isinstance(case, Row) else case.parts)]
             if all(max(row, default=0) > len(self.inputs) for row in rows) or not may_be_undefined(self.builder.layers):
                 neurons.update(*rows)
-        own = (atoms[key] for key in names(condition))
-        return {name for part, term in own if value_of(term) is None and term.keys() <= neurons for name in names(part)}
+        used = (atoms[key] for key in names(condition))
+        read = (part for part, term in used if value_of(term) is None and term.keys() <= neurons)
+        return {name for part in read for name in names(part)}
 
     def _piecewise_linear(self, expression: Expression, scope: Scope, atoms: Atoms) -> Expression:
         """The expression with a name in place of each part that does not split into cases. `atoms` gets the names."""
@@ -263,14 +270,15 @@ class ClaimBuilder:
         return any(np.isin(layer.operands, self.builder.inputs).any() for layer in self.builder.layers[first_layer:])
 
     def undefined(self) -> Formula:
-        """Some term that the graph has computed is not a number."""
+        """Some term that has been computed is not a number."""
         return not_finite(map(term_of, self._partial))
 
     def within(self, box: Iterable[tuple[Fraction, Fraction] | None]) -> Formula:
-        """The graph's inputs lie in their ranges, where they have one."""
+        """`low <= x_i <= high` for each input that has a range."""
         return all_of(inside(term, *ends) for term, ends in zip(self.inputs, box, strict=True) if ends)
 
     def network(self, outputs: Sequence[Linear]) -> Network:
+        """From the inputs [n] to these terms [len(outputs)]."""
         return self._build(self.neurons(outputs).tolist())
 
     def _build(self, outputs: list[int]) -> Network:
@@ -284,12 +292,12 @@ class ClaimBuilder:
         self, violation: Formula, is_violation: Callable[[Witness], bool] | None = None, first: Sequence[Linear] = ()
     ) -> Claim:
         """The claim that no input meets `violation`. The network's outputs start with `first`."""
-        network, query = self._question(violation, first, len(self.inputs))
+        network, query = self._network_and_query(violation, first, len(self.inputs))
         return Claim(network, query, is_violation)
 
     def black_box_claim(self, subject: Subject, violation: Formula, is_violation: Callable[[Witness], bool]) -> Claim:
-        """The same for an opaque model, whose outputs are the graph's last inputs."""
-        network, query = self._question(violation, (), len(subject.inputs))
+        """The same for an opaque model, whose outputs are the builder's last inputs."""
+        network, query = self._network_and_query(violation, (), len(subject.inputs))
 
         def run(points: Floats) -> Floats:
             outputs = subject.run(points)
@@ -297,8 +305,8 @@ class ClaimBuilder:
 
         return Claim(subject.black_box(run), query, is_violation)
 
-    def _question(self, violation: Formula, first: Sequence[Linear], searched: int) -> tuple[Network, Query]:
-        """The query's inputs are the first `searched` of the graph's."""
+    def _network_and_query(self, violation: Formula, first: Sequence[Linear], searched: int) -> tuple[Network, Query]:
+        """The query's inputs are the first `searched` of the builder's."""
         count = len(self.inputs)
         used = sorted(neuron for neuron in variables(violation) if neuron > count)
         outputs = [*self.neurons(first).tolist(), *used] or [ZERO]
@@ -323,21 +331,23 @@ def _row(inequality: Inequality, atoms: Atoms) -> Formula:
 
 
 def rows_network(network: Network, rows: Sequence[Row]) -> Network:
-    """By how much each row of a query on the network is missed, and last an output that keeps the network in."""
-    graph = ClaimBuilder([""] * network.input_count, network.element_type)
-    own = [*graph.inputs, *map(term_of, graph.builder.embed(network, graph.builder.inputs))]
-    sums = (weighted_sum((factor, own[variable]) for variable, factor in row.terms) for row in rows)
-    return graph.network([*(minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)), own[-1]])
+    """x [n] -> [rows + 1]: `a.(x, f(x)) - b` for each row `a.v <= b`, and last an output, which keeps f in."""
+    builder = ClaimBuilder([""] * network.input_count, network.element_type)
+    values = [*builder.inputs, *map(term_of, builder.builder.embed(network, builder.builder.inputs))]
+    sums = (weighted_sum((factor, values[variable]) for variable, factor in row.terms) for row in rows)
+    return builder.network(
+        [*(minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)), values[-1]]
+    )
 
 
 def model_builder(subject: Subject, *, rounding: bool = False) -> tuple[ClaimBuilder, dict[str, Linear]]:
-    """A graph of one model, and the terms for its inputs and outputs by name.
+    """A builder that holds one model, and the terms for its inputs and outputs by name.
 
     With `rounding` the inputs are the real values, which the model rounds. Without, only rows may speak of them.
     """
     for name in set(subject.inputs.names).intersection(subject.outputs.names):
         raise InputError(f"'{name}' is both an input and an output of model '{subject.name}'; give it another name")
     known = subject.inputs.names + subject.outputs.names
-    graph = ClaimBuilder(known if subject.opaque else subject.inputs.names, subject.element_type)
-    outputs = [] if subject.opaque else graph.apply(subject, graph.inputs, None if rounding else subject.network)
-    return graph, dict(zip(known, graph.inputs + outputs, strict=True))
+    builder = ClaimBuilder(known if subject.opaque else subject.inputs.names, subject.element_type)
+    outputs = [] if subject.opaque else builder.apply(subject, builder.inputs, None if rounding else subject.network)
+    return builder, dict(zip(known, builder.inputs + outputs, strict=True))

@@ -73,7 +73,11 @@ class Subject(BoundModel):
 
     @cached_property
     def rounding_network(self) -> Network:
-        """The same for computed values, which the caller has yet to round even where nothing is scaled."""
+        """The same for computed values, which the caller has yet to round even where nothing is scaled.
+
+        Its first layer is `x / std - mean / std + e`, with `|e| <= r u (|x / std| + |mean / std|)` and an allowance for
+        underflow, where u is the unit roundoff and r counts the caller's roundings.
+        """
         scaling = list(zip(self.inputs.means, self.inputs.stds, strict=True))
         factors = np.array([float(1 / std) for _, std in scaling])
         shifts = np.array([float(-mean / std) for mean, std in scaling])
@@ -87,7 +91,7 @@ class Subject(BoundModel):
         return builder.build(builder.embed(self.tensor_network, tensor))
 
     def output_terms(self, neurons: Sequence[int]) -> list[Linear]:
-        """The outputs in the engineer's units, exactly, given the neurons that hold the tensor."""
+        """`std * y + mean` for each output, exactly, given the neurons that hold the tensor y."""
         scaling = zip(neurons, self.outputs.means, self.outputs.stds, strict=True)
         return [
             weighted_sum([(std, {int(neuron): Fraction(int(neuron != ZERO))}), (1, {CONSTANT: mean})])
@@ -113,6 +117,7 @@ class Subject(BoundModel):
         return box
 
     def check_import(self, box: Box | Floats) -> None:
+        """Refuse a lowered network that differs from onnxruntime on points of the box [inputs, 2]."""
         if not self.opaque:
             lower, upper = map(self.inputs.to_tensor, float_box(box))
             self.runtime_gap = self.onnx.compare(lower, upper, self.tensors)
@@ -141,5 +146,6 @@ def may_be_undefined(layers: Sequence[Layer]) -> bool:
 
 
 def float_box(box: Box | Floats) -> tuple[Floats, Floats]:
+    """The lowest and the highest corner [n], each at the nearest float64. Not for proofs, which use the exact ends."""
     lower, upper = np.array(box, dtype=float).T
     return lower, upper

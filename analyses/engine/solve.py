@@ -1,4 +1,4 @@
-"""The one entry for deciding a query on a network. `verdict.to_record` turns its answer into evidence.
+"""The one entry for deciding a query on a network.
 
 Each method is imported when it runs, since the command line lists them for `--help`.
 """

@@ -38,7 +38,7 @@ def points_table(subject: Subject, title: str, points: Mapping[str, Values], fix
         subject.inputs.names + subject.outputs.names, roles, subject.inputs.units + subject.outputs.units, strict=True
     )
     rows: list[list[Cell]] = [
-        [*own, *map(float, values)] for own, values in zip(labels, zip(*columns, strict=True), strict=True)
+        [*head, *map(float, values)] for head, values in zip(labels, zip(*columns, strict=True), strict=True)
     ]
     if count > 40:  # cut short, the table still has the outputs, and the inputs that are free or differ
         order = sorted(range(count), key=lambda index: (index in fixed, len(set(rows[index][3:])) == 1))

@@ -12,11 +12,11 @@ from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.decision import Options
 from analyses.formal import archive
-from analyses.formal.prover import CHECK_UNFINISHED, Prover, StoredProver
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, TRUSTED, arithmetic_assumption
+from analyses.formal.prover import Prover, StoredProver
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, TRUSTED, arithmetic_assumption, why_open
 from analyses.judging.finding import Finding, Open
 from analyses.judging.ledger import Answer
-from analyses.judging.proof import Proof, Rejected, Standing
+from analyses.judging.proof import Proof, Rejected
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
@@ -132,27 +132,6 @@ def vacuous(context: Context, prover: Prover, subject: Subject, why: str) -> Fin
     finding = start_finding(context, prover, subject)
     finding.grounds, finding.details["status"] = [Open(f"{why}, so a pass would be vacuous.")], "vacuous"
     return finding
-
-
-def why_open(standing: Standing) -> str:
-    """The reason to give for an argument that is neither proved nor refuted, with a next step."""
-    note = standing.answers[0].note if standing.answers else ""
-    if note == CHECK_UNFINISHED:
-        return (
-            f"A proof was found, but {note} in time. Raise `timeout` (--timeout), or accept an unchecked proof with "
-            "`certificates: off`."
-        )
-    if standing.status == "timeout":
-        return (
-            "The time or the budget ran out before a proof or a counterexample was found. Raise `timeout` or `budget` "
-            "(--timeout, --budget), or split the requirement into smaller regions."
-        )
-    if standing.status == "rounding":
-        return (
-            "It is proved over the reals, but not once floating-point rounding is allowed for. Leave a margin, or "
-            "accept the real-valued proof with `arithmetic: real` (--arithmetic real)."
-        )
-    return f"Neither a proof nor a counterexample was found: {note or 'the method can get no tighter'}."
 
 
 def _methods(answers: Sequence[Answer]) -> str:

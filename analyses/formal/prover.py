@@ -19,6 +19,7 @@ from analyses.claims.black_box import BlackBox
 from analyses.engine.blackbox import falsify
 from analyses.engine.decision import Confirm, Decision, Explained, Options
 from analyses.engine.solve import solve
+from analyses.formal.verdict import CHECK_UNFINISHED
 from analyses.judging.ledger import UNDECIDED, Answer, Ledger
 from analyses.judging.proof import Standing, weigh
 from analyses.parallel import Map, chunks, spans, worker_count
@@ -36,7 +37,6 @@ CHECKS_AT_ONCE = 1024  # each holds its claim until then
 ENGINE_ALONE = "engine"  # a method: no exact solver takes over where the bounds get no tighter
 SAMPLING = "sampling"
 NOTHING_TO_SEARCH = "exact reasoning on the inputs"
-CHECK_UNFINISHED = "the check of its certificate did not finish"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,39 +1,13 @@
-"""Turns a decision into an evidence record."""
+"""The clauses and the wording that formal results share."""
 
-import numpy as np
+from typing import TYPE_CHECKING
 
-from analyses.engine.decision import Decision, Explained, Options
-from analyses.evidence import Counterexample, Outcome, Record
+if TYPE_CHECKING:
+    from analyses.judging.proof import Standing
 
 ABSTRACT_INTERPRETATION, SOLVING, MODEL_CHECKING = "7.2.3.2", "7.2.3.3", "7.2.3.4"
-OUTCOMES: dict[str, Outcome] = {"holds": "holds", "violated": "violated"}
+CHECK_UNFINISHED = "the check of its certificate did not finish"
 TRUSTED = "The ONNX lowering and the spec parser are trusted; the lowering was compared with onnxruntime."
-
-
-def to_record(
-    decision: Decision,
-    options: Options,
-    element_type: type[np.floating],
-    counterexample: Counterexample | None = None,
-    clause: str = SOLVING,
-) -> Record:
-    """`counterexample` is `Replay.found`. `details["status"]` keeps the decision's own status."""
-    kind = np.dtype(element_type).name
-    reason = _reason(decision, options, kind)
-    record = Record(OUTCOMES.get(decision.status, "inconclusive"), "none", clause, reason, method=decision.method)
-    record.seed = options.seed
-    record.details = {"status": decision.status, "arithmetic": options.arithmetic, "element_type": kind}
-    if decision.status == "violated":
-        record.basis, record.counterexample = "counterexample", counterexample
-    elif decision.status == "holds":
-        record.basis = "proved"
-        record.assumptions = [arithmetic_assumption(options.arithmetic, kind), TRUSTED]
-        record.assumptions += decision.assumptions if isinstance(decision, Explained) else ()
-    elif decision.status != "vacuous":
-        record.values["proved_share"], record.bounds["proved_share"] = decision.proved_share, "lower"
-    if decision.subproblems:
-        record.values["subproblems"] = decision.subproblems
-    return record
 
 
 def arithmetic_assumption(arithmetic: str, kind: str) -> str:
@@ -50,19 +24,22 @@ def share_text(proved: float) -> str:
     return f"{min(int(proved * 1000), 999) / 10:g}%"
 
 
-def _reason(decision: Decision, options: Options, kind: str) -> str:
-    covered = "over the reals" + (f" and in {kind}" if options.arithmetic == "model" else " only")
-    share = f"{share_text(decision.proved_share)} of the region proved and no counterexample found"
-    limit = "time limit" if options.budget is None else "time limit or the budget of subproblems"
-    note = decision.note if isinstance(decision, Explained) else ""
-    return {
-        "holds": f"No input in the region violates the property, {covered}.",
-        "violated": "An input in the region violates the property, and onnxruntime confirms it.",
-        "vacuous": "The property is vacuous: its input region is empty, so nothing was checked.",
-        "timeout": f"The {limit} ran out with {share}. Raise --timeout, or split the region.",
-        "rounding": (
-            f"The property holds over the reals, but {kind} rounding could break it; "
-            "use --arithmetic real to accept the real-valued proof."
-        ),
-        "undecided": f"Neither a proof nor a counterexample was found: {note or 'the method can get no tighter'}.",
-    }[decision.status]
+def why_open(standing: "Standing") -> str:
+    """The reason to give for an argument that is neither proved nor refuted, with a next step."""
+    note = standing.answers[0].note if standing.answers else ""
+    if note == CHECK_UNFINISHED:
+        return (
+            f"A proof was found, but {note} in time. Raise `timeout` (--timeout), or accept an unchecked proof with "
+            "`certificates: off`."
+        )
+    if standing.status == "timeout":
+        return (
+            "The time or the budget ran out before a proof or a counterexample was found. Raise `timeout` or `budget` "
+            "(--timeout, --budget), or split the requirement into smaller regions."
+        )
+    if standing.status == "rounding":
+        return (
+            "It is proved over the reals, but not once floating-point rounding is allowed for. Leave a margin, or "
+            "accept the real-valued proof with `arithmetic: real` (--arithmetic real)."
+        )
+    return f"Neither a proof nor a counterexample was found: {note or 'the method can get no tighter'}."

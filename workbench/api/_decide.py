@@ -14,12 +14,13 @@ from analyses.engine.freezing import frozen
 from analyses.engine.replay import Replay
 from analyses.engine.solve import solve
 from analyses.evidence import Cell, Counterexample, Record, Table
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING
 from encoders.network import Arithmetic, Network
 from encoders.problem import Problem
 from encoders.solvers.describe import hull
 from specs.errors import InputError, UnsupportedModel
 from workbench.api._answers import assignment, verdict
+from workbench.api._record import to_record
 
 TABLE_ROWS = 40  # of inputs, and again of outputs
 
@@ -67,6 +68,8 @@ def decide_problem(load: Callable[[], Problem], arithmetic: Arithmetic | None, m
     record = to_record(decision, options, assembly.element_type, replay.found, clause)
     record.hashes = problem.hashes
     record.details |= {"verdict": verdict(record), "runtime_gap": gap}
+    if problem.free_lengths:
+        record.bound["model"] = {"free_lengths": problem.free_lengths}
     if record.counterexample:
         record.tables.append(_table(problem, record.counterexample))
         if tensors := assignment(problem, record.counterexample):

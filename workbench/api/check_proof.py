@@ -5,7 +5,6 @@ from typing import BinaryIO
 
 from analyses.engine.decision import Decision, Options
 from analyses.evidence import Record
-from analyses.formal.verdict import to_record
 from analyses.proofs.certificate import LARGEST_PART, Header
 from analyses.proofs.checker import check, check_in_shares
 from analyses.proofs.exact import check_exactly
@@ -14,6 +13,7 @@ from encoders.problem import Models, Problem, SpecSource, is_yaml, load_problem
 from specs.errors import EvidenceError, InputError
 from specs.files import FilePath
 from workbench.api._certificates import header_of
+from workbench.api._record import to_record
 from workbench.executors.base import local_map
 
 

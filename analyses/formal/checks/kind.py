@@ -13,7 +13,7 @@ from analyses.formal.checks import archive
 from analyses.formal.checks.prover import Answer, Prover, engine_options
 from analyses.formal.checks.subject import Subject, Values
 from analyses.formal.kind import FormalSettings
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, to_record
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
@@ -103,6 +103,8 @@ def _confirmed(prover: Prover) -> list[str]:
 def start_record(prover: Prover, answer: Answer, *subjects: Subject, holds: str, violated: str = "") -> Record:
     """The record of an answer, with the reason to give if it holds and if it is violated."""
     clause = ABSTRACT_INTERPRETATION if prover.method == "bounds" else SOLVING
+    from workbench.api._record import to_record
+
     record = to_record(answer.decision, prover.options, subjects[0].element_type, clause=clause)
     record.values.clear()  # the engine's figures are of one claim, which need not be the whole requirement
     record.details["subproblems"] = sum(each.decision.subproblems for each in prover.answers.values())

@@ -20,8 +20,10 @@ def met_conditions(spec: Vnnlib, point: Sequence[float | Fraction]) -> str:
         return declared.name(variable) if variable < named else "(a product)"
 
     rows = [row for row in _met_rows(spec.violation, point) if any(v >= declared.input_count for v, _ in row.terms)]
-    more = [f"{len(rows) - MOST_CONDITIONS} more conditions"] * (len(rows) > MOST_CONDITIONS + 1)
-    return " and ".join([*(_text(row, name) for row in (rows[:MOST_CONDITIONS] if more else rows)), *more])
+    if len(rows) <= MOST_CONDITIONS + 1:
+        return " and ".join(_text(row, name) for row in rows)
+    shown = " and ".join(_text(row, name) for row in rows[:MOST_CONDITIONS])
+    return f"{shown} and {len(rows) - MOST_CONDITIONS} more conditions"
 
 
 def _met_rows(formula: Formula, point: Sequence[float | Fraction]) -> Iterator[Row]:
