@@ -30,7 +30,7 @@ def _both(given: Expression, more: Sequence[Expression]) -> Expression:
     return Operation("and", parts) if parts[1:] else parts[0] if parts else ALWAYS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Part:
     """A condition or, unless it is `positive`, its negation."""
 

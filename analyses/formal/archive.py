@@ -61,7 +61,7 @@ def pack(ledger: Ledger) -> bytes:
             members[member := f"{number}.proof"] = answer.certificate
         witness = None if answer.witness is None else [str(value) for value in answer.witness]
         stored = {"name": ledger.names[digest], "witness": witness, "certificate": member}
-        entries[digest] = _Entry(**vars(answer) | stored)
+        entries[digest] = _Entry.model_validate(vars(answer) | stored)
     return _zipped(_Index(version=2, answers=entries, notes={}), members)
 
 

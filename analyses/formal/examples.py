@@ -52,6 +52,6 @@ def _within_reach(prover: Prover, claim: Claim, regions: Sequence[Region]) -> It
 
 def _cut(region: Region, reach: Fraction) -> Region:
     sides = list(zip(region.lower, region.upper, strict=True))
-    lower = tuple(min(high, 0) - reach if low == ANY_VALUE[0] else low for low, high in sides)
-    upper = tuple(max(low, 0) + reach if high == ANY_VALUE[1] else high for low, high in sides)
+    lower = tuple(min(high, Fraction()) - reach if low == ANY_VALUE[0] else low for low, high in sides)
+    upper = tuple(max(low, Fraction()) + reach if high == ANY_VALUE[1] else high for low, high in sides)
     return Region(lower, upper, region.cases)

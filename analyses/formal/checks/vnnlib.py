@@ -52,9 +52,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if isinstance(tensors := spec.vnnlib.declarations, Tensors) and len(tensors.networks) > 1:
         raise context.error("a spec about several networks needs `workbench verify`; a plan has `equivalence`", "spec")
     # The spec settles the length of a free axis, and speaks of the tensors as they are.
-    problem = load_problem(load_model(context.source(declared.path)).with_shapes(declared.shapes), spec)
+    stated = {port: tuple(shape) for port, shape in declared.shapes.items()}
+    problem = load_problem(load_model(context.source(declared.path)).with_shapes(stated), spec)
     assembly = problem.assembly
-    unscaled = ModelDeclaration(path=declared.path, shapes=assembly.parts[0].model.shapes, label_output="none")
+    shapes = {port: list(shape) for port, shape in assembly.parts[0].model.shapes.items()}
+    unscaled = ModelDeclaration(path=declared.path, shapes=shapes, label_output="none")
     subject = Subject.of(replace(context, models={model: unscaled}), model)
     subject.allow_black_box()
     network, subject.runtime_gap = network_or_black_box(problem)
