@@ -15,11 +15,12 @@ import numpy as np
 import yaml
 
 from analyses.binding.logs import Layout
+from analyses.context import Context
 from analyses.traces.conformance.assessment import compare
 from analyses.traces.conformance.calibration import Calibration, calibrate
+from analyses.traces.conformance.finding import examine
 from analyses.traces.conformance.mining import Run
 from analyses.traces.conformance.reading import read_runs
-from analyses.traces.conformance.record import examine
 from analyses.traces.conformance.settings import Physics
 from analyses.traces.conformance.structure import Structure
 from workbench.examples.insulin.generate import HARDER, Conditions
@@ -39,7 +40,7 @@ class Case:
         self.physics = Physics(**physics | ({"noise": {"G": HARDER.noise}} if self.options else {}))
 
     def runs(self, table: Columns) -> list[Run]:
-        return read_runs({self.name: table}, self.physics, Layout(), "fault")
+        return read_runs(Context(), "runs", {self.name: table}, self.physics, Layout(), "fault")
 
     def healthy(self, count: int) -> list[Run]:
         return self.runs(self.simulator.healthy(count, self.random, **self.options))

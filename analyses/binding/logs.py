@@ -83,6 +83,8 @@ class Needs:
     time: bool = True  # whether the order of the rows is not enough
     unit: bool = False  # whether the time has to be in a known unit
     windows: tuple[Window, ...] = ()  # those that will be laid over the time
+    finite: bool = False  # whether an infinite value is refused
+    complete: tuple[str, ...] = ()  # the signals that may have no missing value
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
@@ -187,7 +189,9 @@ def _stamp(table: DataTable, column: str, rows: Indices | slice, sample: int) ->
 def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) -> Iterator[Trace]:
     """The runs of one table."""
     table = read_table(source, name)
-    signals = {signal: table.numbers(signal, missing=True, infinite=True) for signal in needs.signals}
+    signals = {
+        signal: table.numbers(signal, signal not in needs.complete, not needs.finite) for signal in needs.signals
+    }
     used = set(map(table.find, needs.signals))
     column = layout.time_column(table, needs)
     dated = column is not None and table.is_dated(column)

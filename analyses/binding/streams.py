@@ -41,6 +41,8 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
                 "another run begins; a stream is one run, so give this as a file", STREAM, f"line {row.line}"
             )
         run, lasting = row.run, count > 1 and row.run == run  # a column that numbers the rows names no runs
+        if count == 1:
+            layout.clock(row.clock or None, needs, STREAM)  # refuses the want of a time
         if row.time is not None:
             if row.time <= latest:
                 cause = f"the time in '{row.clock}' repeats or runs backwards; a stream is one run"

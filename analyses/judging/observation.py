@@ -1,8 +1,8 @@
 """Judges what was seen on given traces, runs or points."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from analyses.evidence import Basis
 from analyses.judging.finding import Verdict
 
 
@@ -16,11 +16,11 @@ class Observation:
     failure: str = ""  # what broke it, naming the input
     pending: str = ""  # what the data leaves unsettled, such as a trigger that the log ends too soon to answer
     replayed: bool = False  # whether the failure is an input that was run again on the real system
+    basis: Literal["observed", "statistical"] = "observed"  # of a pass, or of a failure that was not replayed
 
     def verdict(self) -> Verdict:
         if self.failure:
-            basis: Basis = "counterexample" if self.replayed else "observed"
-            return Verdict("violated", basis, self.failure)
+            return Verdict("violated", "counterexample" if self.replayed else self.basis, self.failure)
         if self.pending or self.chances < 1:
             return Verdict("inconclusive", "observed", self.pending or self.idle)
-        return Verdict("holds", "observed", self.met)
+        return Verdict("holds", self.basis, self.met)

@@ -8,8 +8,9 @@ import yaml
 
 import workbench
 from analyses.context import Context
-from analyses.traces.conformance.check import Settings, check, recheck
+from analyses.traces.conformance.check import KIND, Settings
 from specs.errors import EvidenceError, InputError
+from tests.support.checks import rechecked
 from tests.support.conformance import SAMPLES, SPRING, as_csv, spring_run, stacked
 from workbench.cli import main
 
@@ -218,11 +219,11 @@ def test_a_foreign_or_damaged_thresholds_file_is_refused(thresholds, tmp_path, c
 
 def test_recheck_mines_again_and_rejects_a_changed_figure(thresholds):
     settings = Settings(thresholds=thresholds, traces=FINE)
-    record = check(settings, Context())
-    assert recheck(settings, record, Context())
+    record = KIND.answer(settings, context := Context())
+    rechecked("conformance", settings, record, context)
     record.values["deviation"] /= 2
     with pytest.raises(EvidenceError):
-        recheck(settings, record, Context())
+        rechecked("conformance", settings, record, context)
 
 
 def test_the_commands_calibrate_check_and_watch(tmp_path, monkeypatch, capsys):
@@ -263,17 +264,39 @@ def test_a_faulty_run_cannot_pass_by_the_thresholds_that_it_set(tmp_path, formul
 
 @pytest.mark.parametrize(
     ("seeds", "message"),
-    [([200, 3], "helped to set"), ([200, 100], "helped to set"), ([200, 201, 200], "repeats .*run 0")],
+    [([200, 3], "helped to set"), ([200, 100], "helped to set")],
 )
-def test_a_false_alarm_rate_needs_new_and_distinct_runs(seeds, message):
+def test_a_false_alarm_rate_needs_new_runs(seeds, message):
     runs = stacked([spring_run(seed) | {"f": np.zeros(SAMPLES)} for seed in seeds])
     with pytest.raises(InputError, match=message):
         workbench.conformance(runs, physics=SPRING, calibration=HEALTHY, training=spring_run(100), fault="f")
 
 
 def test_copies_of_a_run_do_not_make_up_a_calibration():
-    with pytest.raises(InputError, match="repeats"):
+    with pytest.raises(InputError, match=r"too few distinct calibration runs \(1\)"):
         workbench.conformance(physics=SPRING, calibration=stacked([FINE] * 59))
+    with pytest.raises(InputError, match="repeats"):
+        workbench.conformance(physics=SPRING, calibration=[FINE | {"time": FINE["time"] + at} for at in range(59)])
+
+
+def test_a_repeated_run_counts_once_in_a_rate(thresholds):
+    runs = stacked([spring_run(seed) | {"f": np.zeros(SAMPLES)} for seed in [200, 201] * 50])
+    record = workbench.conformance(runs, thresholds=thresholds, fault="f", require="false_alarm_rate <= 10%")
+    assert (record.outcome, record.values["healthy_runs"], record.bound["traces"]["units"]) == ("inconclusive", 2, 2)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"fault": "f", "require": "detection_rate <= 100%"},
+        {"fault": "f", "require": "missed <= 1"},
+        {"formula": "always (alarm <= 1)"},
+        {"formula": "always (deviation >= 0)"},
+    ],
+)
+def test_a_requirement_that_cannot_fail_is_no_pass(thresholds, question):
+    record = workbench.conformance(STIFF | {"f": np.ones(SAMPLES)}, thresholds=thresholds, **question)
+    assert (record.outcome, "vacuous" in record.reason.lower()) == ("inconclusive", True)
 
 
 def test_thresholds_that_list_no_runs_open_and_state_the_assumption(thresholds, tmp_path):

@@ -1,11 +1,13 @@
 """Detection of unknown errors from the coefficients of a physical model."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.traces.conformance.check import Settings, answer, calibrated
+from analyses.judging.finding import Finding
+from analyses.traces.conformance.check import KIND, Settings, calibrated, examined
 from specs.errors import InputError
 from specs.files import FilePath, file_sha256
 from specs.plan.document import Places, validate
@@ -40,16 +42,19 @@ def conformance(
     sources = {"physics": physics, "calibration": calibration, "training": training, "thresholds": thresholds}
     question = {"traces": traces, "formula": formula if stream is None else None, "fault": fault, "require": require}
     options = {"alpha": alpha, "allow_gaps": allow_gaps, "time": time, "run": run}
-    settings, context = validate(Settings, sources | question | options, Places()), Context()
-    detector = calibrated(settings, context)
-    if save is not None:
-        detector.save(save)
-    if stream is None:
-        record = answer(settings, detector, context)
-    else:
+
+    def assess(settings: Settings, context: Context) -> Finding:
+        detector = calibrated(settings, context)
+        if save is not None:
+            detector.save(save)
+        if stream is None:
+            return examined(settings, detector, context)
         from analyses.binding.logs import Layout
         from analyses.traces.conformance.live import Watcher
 
-        record = Watcher(detector, formula, allow_gaps).read(stream, Layout(time), on_event)
+        return Watcher(detector, formula, allow_gaps).read(context, stream, Layout(time), on_event)
+
+    settings, context = validate(Settings, sources | question | options, Places()), Context()
+    record = replace(KIND, assess=assess).answer(settings, context)
     record.hashes = {name: file_sha256(path) for name, path in context.used.items()}
     return record

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from analyses import intervals
-from analyses.evaluation.require import judge
-from analyses.evidence import Cell, Record, Table
+from analyses.evidence import Cell, Table
+from analyses.judging.finding import Finding
+from analyses.judging.observation import Observation
+from analyses.judging.statistic import NOT_NEGATIVE, SHARE, Figure, Statistic
 from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration, Detector
+from analyses.traces.conformance.finding import Checked, calibration_finding, doubts
 from analyses.traces.conformance.kernels import Floats
-from analyses.traces.conformance.record import Checked, calibration_record, conclude
+from specs.expressions.parser import parse_condition
 
 DETECTORS: dict[Detector, str] = {
     "deviation": "deviation alone",
@@ -65,18 +68,21 @@ def compare(calibration: Calibration, checked: Sequence[Checked]) -> dict[str, P
     return {" + ".join(calibration.thresholds): together} | {label: alone(name) for name, label in DETECTORS.items()}
 
 
-def assessment_record(checked: Sequence[Checked], require: str | None) -> Record:
-    calibration = checked[0].findings.calibration
+def assessment_finding(checked: Sequence[Checked], require: str | None) -> Finding:
+    calibration = checked[0].summary.calibration
     performances = compare(calibration, checked)
     ours = next(iter(performances.values()))
-    record = calibration_record(calibration)
-    values, record.intervals = _figures(ours)
-    record.values = {name: value for name, value in values.items() if not math.isnan(value)} | record.values
-    record.reason = _in_words(ours, calibration)
-    if require is not None:
-        outcome, verdict = judge(require, values, record.intervals)
-        conclude(record, outcome, f"{verdict}. {record.reason}", [each.findings for each in checked])
-        record.required, record.basis = True, "none" if record.outcome == "inconclusive" else "statistical"
+    finding = calibration_finding(calibration)
+    measured, words = _figures(ours), _in_words(ours, calibration)
+    known = {name: figure for name, figure in measured.items() if not math.isnan(figure.value)}
+    finding.values = {name: figure.value for name, figure in known.items()} | finding.values
+    finding.intervals = {name: figure.interval for name, figure in known.items() if isinstance(figure.interval, tuple)}
+    finding.required = require is not None
+    if require is None:
+        finding.grounds = [Observation(chances=len(checked), met=words, basis="statistical")]
+    else:
+        statistic = Statistic(parse_condition(require), measured, lead=f"{words} ", size="95% intervals")
+        finding.grounds = [*doubts([each.summary for each in checked]), statistic]
     faulty = [each for each in checked if each.run.fault_time is not None]
     detectors = Table(
         "The detector and its baselines",
@@ -85,35 +91,39 @@ def assessment_record(checked: Sequence[Checked], require: str | None) -> Record
         f"Each is calibrated for false alarms in {100 * calibration.alpha:g}% of runs. An empty delay means that "
         "half of the faults or more were missed, or that there were none.",
     )
-    record.tables[:0] = [
+    finding.tables[:0] = [
         detectors,
-        _fault_table(faulty, ours) if faulty else figures.run_table([c.findings for c in checked]),
+        _fault_table(faulty, ours) if faulty else figures.run_table([c.summary for c in checked]),
     ]
     shown = faulty[int(ours.delays.argmax())] if faulty else checked[0]
-    record.plots[:0] = figures.run_plots(shown.run, shown.windows, shown.findings)
-    return record
+    finding.plots[:0] = figures.run_plots(shown.run, shown.windows, shown.summary)
+    return finding
 
 
-def _figures(performance: Performance) -> tuple[dict[str, float], dict[str, intervals.Interval]]:
+def _figures(performance: Performance) -> dict[str, Figure]:
     """A figure that these runs cannot give is NaN, so that a requirement on it is not settled."""
-    faulty, healthy, detected = len(performance.delays), performance.healthy, performance.detected
-    values = {
-        "faulty_runs": faulty,
-        "missed": faulty - detected if faulty else math.nan,
-        "detection_rate": detected / faulty if faulty else math.nan,
-        "median_delay": performance.median_delay,
-        "longest_delay": performance.delays.max() if faulty else math.nan,
-        "early_alarms": performance.early if faulty else math.nan,
-        "healthy_runs": healthy,
-        "false_alarm_rate": performance.false_alarms / healthy if healthy else math.nan,
+    delays, healthy = performance.delays, performance.healthy
+    faulty = len(delays)
+
+    def rate(count: int, runs: int) -> Figure:
+        return Figure(
+            count / runs if runs else math.nan, SHARE, intervals.binomial(count, runs) if runs else None, runs
+        )
+
+    def of_faults(value: float, most: float) -> Figure:
+        return Figure(value if faulty else math.nan, (0, most or math.inf), "exact", faulty)
+
+    median = intervals.clipped(intervals.quantile(delays, 0.5), 0, math.inf) if faulty else None
+    return {
+        "faulty_runs": Figure(faulty, NOT_NEGATIVE, "exact", faulty + healthy),
+        "missed": of_faults(faulty - performance.detected, faulty),
+        "detection_rate": rate(performance.detected, faulty),
+        "median_delay": Figure(performance.median_delay, NOT_NEGATIVE, median, faulty),
+        "longest_delay": of_faults(float(delays.max(initial=0)), math.inf),
+        "early_alarms": of_faults(performance.early, faulty),
+        "healthy_runs": Figure(healthy, NOT_NEGATIVE, "exact", faulty + healthy),
+        "false_alarm_rate": rate(performance.false_alarms, healthy),
     }
-    ranges = {}
-    if faulty:
-        ranges["detection_rate"] = intervals.binomial(detected, faulty)
-        ranges["median_delay"] = intervals.clipped(intervals.quantile(performance.delays, 0.5), 0, math.inf)
-    if healthy:
-        ranges["false_alarm_rate"] = intervals.binomial(performance.false_alarms, healthy)
-    return values, ranges
 
 
 def _in_words(performance: Performance, calibration: Calibration) -> str:
@@ -128,10 +138,10 @@ def _in_words(performance: Performance, calibration: Calibration) -> str:
 
 
 def _fault_table(faulty: Sequence[Checked], performance: Performance) -> Table:
-    scores = list(faulty[0].findings.calibration.thresholds)
+    scores = list(faulty[0].summary.calibration.thresholds)
     rows: list[list[Cell]] = [
         [each.run.name, each.run.fault_time, delay if math.isfinite(delay) else "missed"]
-        + [each.findings.peaks[score] for score in scores]
+        + [each.summary.peaks[score] for score in scores]
         for each, delay in zip(faulty, performance.delays.tolist(), strict=True)
     ]
     columns = ["run", "fault begins", "delay", *(f"peak {score}" for score in scores)]

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from analyses.binding.reuse import digest, require_distinct, require_unused
+from analyses.binding.time import GAP_PERIODS
 from analyses.conformal import scores_needed, upper_threshold
 from analyses.parallel import core_count
 from analyses.traces.conformance.envelope import Envelope
@@ -28,7 +29,6 @@ from specs.plan.settings import BaseSettings
 
 FORMAT = "vnv-workbench-conformance"
 FITS_A_WINDOW = 25
-GAP_PERIODS = 3
 FEWEST_TRAINING_RUNS = 3
 PERIOD_TOLERANCE = 1.25
 
@@ -221,8 +221,8 @@ def _split(
         learning = f" ({aside} of them to learn from)" if aside else ""
         fewer = f"; with a single entry in `scores`, {single + aside} would do" if physics.scores[1:] else ""
         raise InputError(
-            f"too few calibration runs ({len(runs)}) to keep false alarms to {100 * alpha:g}% of runs: give at least "
-            f"{needed + aside}{learning}, or raise alpha{fewer}"
+            f"too few distinct calibration runs ({len(runs)}) to keep false alarms to {100 * alpha:g}% of runs: "
+            f"give at least {needed + aside}{learning}, or raise alpha{fewer}"
         )
     named = digests(runs)
     require_unused(named, {own: f"is the same as the training run {name}" for name, own in digests(training)})

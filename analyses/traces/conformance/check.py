@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from analyses.context import Context
-from analyses.evidence import Record
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.traces.conformance.settings import Physics
-from analyses.traces.recheck import require_same
 from specs.files import read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, parse_yaml, validate
 from specs.plan.settings import BaseSettings, File, Files, Share, Stricter
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from analyses.traces.conformance.mining import Run
 
 DEFAULT_ALPHA = 0.05
-RECHECK_TOLERANCE = 1e-3  # another processor sums in another order, and may end a fit one iteration sooner
 
 
 class Settings(BaseSettings):
@@ -64,16 +62,11 @@ class Settings(BaseSettings):
         return self
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     calibration = calibrated(settings, context)
     if not settings.thresholds:
         context.attach("thresholds.json", calibration.to_text().encode())
-    return answer(settings, calibration, context)
-
-
-def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    require_same(record, answer(settings, calibrated(settings, context), context), RECHECK_TOLERANCE)
-    return ["Mining the stored runs again gives the recorded outcome and figures."]
+    return examined(settings, calibration, context)
 
 
 def calibrated(settings: Settings, context: Context) -> "Calibration":
@@ -94,24 +87,24 @@ def calibrated(settings: Settings, context: Context) -> "Calibration":
         data, places = parse_yaml(read_bytes(path, LARGEST_DOCUMENT), path)
         structure = Structure(validate(Physics, data, places), places.error)
     with context.at("calibration"):
-        runs = _runs(settings.calibration, structure.physics, settings, context)
-        training = _runs(settings.training, structure.physics, settings, context)
+        runs = _runs("calibration", structure.physics, settings, context)
+        training = _runs("training", structure.physics, settings, context)
         return calibrate(structure, runs, training, settings.alpha or DEFAULT_ALPHA, context.threads)
 
 
-def answer(settings: Settings, calibration: "Calibration", context: Context) -> Record:
+def examined(settings: Settings, calibration: "Calibration", context: Context) -> Finding:
     from analyses.binding.reuse import require_distinct
-    from analyses.traces.conformance.assessment import assessment_record
+    from analyses.traces.conformance.assessment import assessment_finding
     from analyses.traces.conformance.calibration import digests
-    from analyses.traces.conformance.findings import rests_on_thresholds
-    from analyses.traces.conformance.record import calibration_record, examine, formula_record, runs_record
+    from analyses.traces.conformance.finding import calibration_finding, coefficient_finding, examine, runs_finding
+    from analyses.traces.conformance.summary import rests_on_thresholds
 
     if not settings.traces:
-        return calibration_record(calibration)
+        return calibration_finding(calibration)
     with context.at("formula"):
         needs_other_runs = rests_on_thresholds(settings.formula)
     with context.at("traces"):
-        runs = _runs(settings.traces, calibration.physics, settings, context, settings.fault)
+        runs = _runs("traces", calibration.physics, settings, context, settings.fault)
         if needs_other_runs:
             calibration.require_unseen(runs)
         if settings.fault:
@@ -119,18 +112,18 @@ def answer(settings: Settings, calibration: "Calibration", context: Context) -> 
         checked = examine(calibration, runs, settings.allow_gaps, context.threads)
     if settings.fault:
         with context.at("require"):
-            return assessment_record(checked, settings.require)
+            return assessment_finding(checked, settings.require)
     with context.at("formula"):
-        return runs_record(checked) if settings.formula is None else formula_record(checked, settings.formula)
+        return runs_finding(checked) if settings.formula is None else coefficient_finding(checked, settings.formula)
 
 
-def _runs(
-    files: list[File] | None, physics: Physics, settings: Settings, context: Context, fault: str | None = None
-) -> list["Run"]:
+def _runs(key: str, physics: Physics, settings: Settings, context: Context, fault: str | None = None) -> list["Run"]:
     from analyses.binding.logs import Layout
     from analyses.traces.conformance.reading import read_runs
 
-    return read_runs(context.sources(files or []), physics, Layout(settings.time, settings.run), fault)
+    return read_runs(
+        context, key, context.sources(getattr(settings, key) or []), physics, Layout(settings.time, settings.run), fault
+    )
 
 
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

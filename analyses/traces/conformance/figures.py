@@ -6,8 +6,8 @@ import numpy as np
 
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.traces.conformance.calibration import Calibration
-from analyses.traces.conformance.findings import Findings
 from analyses.traces.conformance.mining import Run, Windows
+from analyses.traces.conformance.summary import RunSummary
 from analyses.traces.lines import line
 
 MOST_LINES = 8
@@ -54,11 +54,11 @@ def network_plot(calibration: Calibration) -> Plot:
     return Plot("The recurrent network that the equations induce", [Series("graph", cells=edges)], note=note)
 
 
-def run_table(findings: Sequence[Findings]) -> Table:
+def run_table(summaries: Sequence[RunSummary]) -> Table:
     """Runs that need attention come first."""
-    scores = list(findings[0].calibration.thresholds)
+    scores = list(summaries[0].calibration.thresholds)
     rows: list[list[Cell]] = []
-    for each in sorted(findings, key=lambda each: ["violated", "inconclusive", "holds"].index(each.outcome))[
+    for each in sorted(summaries, key=lambda each: ["violated", "inconclusive", "holds"].index(each.outcome))[
         :MOST_ROWS
     ]:
         alarm = each.first_alarm
@@ -68,14 +68,14 @@ def run_table(findings: Sequence[Findings]) -> Table:
     return Table("Runs", ["run", "finding", "first alarm", "moved most", *(f"peak {name}" for name in scores)], rows)
 
 
-def run_plots(run: Run, windows: Windows, findings: Findings) -> list[Plot]:
+def run_plots(run: Run, windows: Windows, summary: RunSummary) -> list[Plot]:
     """One run: its outputs, its coefficients, and each score against its threshold."""
-    calibration, physics = findings.calibration, findings.calibration.physics
+    calibration, physics = summary.calibration, summary.calibration.physics
     marks = []
     if run.fault_time is not None:
         marks.append(Series("vline", "fault begins", x=[run.fault_time], tone="unknown"))
-    if findings.first_alarm:
-        marks.append(Series("vline", "first alarm", x=[findings.first_alarm.time], tone="bad"))
+    if summary.first_alarm:
+        marks.append(Series("vline", "first alarm", x=[summary.first_alarm.time], tone="bad"))
 
     def plot(title: str, y_label: str, series: list[Series]) -> Plot:
         x_label = f"time ({physics.time_unit})" if physics.time_unit else "time"
@@ -85,7 +85,7 @@ def run_plots(run: Run, windows: Windows, findings: Findings) -> list[Plot]:
     plots = [plot("Observed states", "", [line(name, run.times, values) for name, values in outputs])]
     if not len(windows.times):
         return plots
-    moves = 100 * (windows.coefficients / findings.miner.reference - 1)
+    moves = 100 * (windows.coefficients / summary.miner.reference - 1)
     shown = np.sort(np.argsort(-np.abs(moves).max(axis=0))[:MOST_LINES])
     lines = [line([*physics.coefficients][index], windows.times, moves[:, index]) for index in shown]
     plots.append(plot("Mined coefficients", "% from the reference", lines))

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from analyses.binding.logs import Layout, Needs
-from analyses.binding.streams import STREAM, read_samples
-from analyses.evidence import Record, plain
+from analyses.binding.streams import STREAM, bind_stream
+from analyses.context import Context
+from analyses.evidence import plain
+from analyses.judging.finding import Finding
 from analyses.traces.conformance.calibration import Calibration
-from analyses.traces.conformance.findings import Findings, read_formula, stream_signals
-from analyses.traces.conformance.reading import no_time, time_scale
-from analyses.traces.conformance.record import alarm_record, temporal_record
+from analyses.traces.conformance.finding import alarm_finding, temporal_finding
+from analyses.traces.conformance.reading import time_scale
+from analyses.traces.conformance.summary import SIGNAL_RANGES, RunSummary, read_formula, stream_signals
 from analyses.traces.stl.online import Monitor
 
 ROWS_FOR_PERIOD = 20
@@ -24,7 +26,7 @@ class Watcher:
 
     def __init__(self, calibration: Calibration, formula: str | None = None, allow_gaps: bool = False) -> None:
         self._calibration = calibration
-        self._findings = Findings(STREAM, calibration, calibration.miner(), allow_gaps)
+        self._summary = RunSummary(STREAM, calibration, calibration.miner(), allow_gaps)
         self._monitor = None
         if formula is not None:
             self._monitor = Monitor(
@@ -34,18 +36,17 @@ class Watcher:
         self._first_times: list[float] = []
         self._count = 0
 
-    def read(self, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Record:
+    def read(self, context: Context, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Finding:
         """Read CSV or JSON lines until they end, and emit each event as soon as it is known."""
         physics, scale = self._calibration.physics, 0.0
-        for row in read_samples(lines, Needs(tuple(physics.signals)), layout):
-            if row.time is None:
-                raise no_time(layout, STREAM)
+        for row in bind_stream(context, lines, Needs(tuple(physics.signals)), layout):
+            assert row.time is not None
             scale = scale or time_scale(physics, row.clock, row.dated, STREAM)
             for event in self._push(row.time * scale, row.values):
                 emit(event)
         for event in self._close():
             emit(event)
-        return self._record()
+        return self._finding()
 
     def _push(self, time: float, values: list[float]) -> list[Event]:
         self._waiting.append([time, *values])
@@ -59,18 +60,18 @@ class Watcher:
     def _close(self) -> list[Event]:
         self._calibration.require_period(STREAM, np.array(self._first_times))
         events = self._fit(last=True)
-        if self._monitor and self._findings.windows:
+        if self._monitor and self._summary.windows:
             events += [alarm.to_json() for alarm in self._monitor.close()]
         return events
 
-    def _record(self) -> Record:
+    def _finding(self) -> Finding:
         monitor = self._monitor
-        if monitor is None or not self._findings.windows:
-            return alarm_record([self._findings])
-        return temporal_record(monitor.formula, monitor.record(), [self._findings])
+        if monitor is None or not self._summary.windows:
+            return alarm_finding([self._summary])
+        return temporal_finding(monitor.formula, monitor.finding(SIGNAL_RANGES), [self._summary])
 
     def _fit(self, *, last: bool = False) -> list[Event]:
-        miner, gaps = self._findings.miner, self._findings.miner.gaps
+        miner, gaps = self._summary.miner, self._summary.miner.gaps
         rows = np.array(self._waiting).reshape(-1, 1 + len(self._calibration.physics.signals))
         self._waiting = []
         windows = miner.feed(rows[:, 0], rows[:, 1:], last=last)
@@ -78,7 +79,7 @@ class Watcher:
         events: list[Event] = [{"event": "gap", "detected": rows[-1, 0]}] if miner.gaps > gaps else []
         for at, time in enumerate(windows.times):
             events.append({"event": "window", "time": time, "signals": {name: signals[name][at] for name in signals}})
-        alarms = [{"event": "alarm", **plain(alarm)} for alarm in self._findings.add(windows)]
+        alarms = [{"event": "alarm", **plain(alarm)} for alarm in self._summary.add(windows)]
         if self._monitor:
             alarms = [alarm.to_json() for alarm in self._monitor.extend(windows.times, signals)]
         return [plain(event) for event in events + alarms]

@@ -16,6 +16,8 @@ from specs.errors import InputError
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import Expression, names, require_known
 
+SIGNAL_RANGES = {"alarm": (0.0, 1.0), "informative": (0.0, 1.0), "deviation": (0.0, math.inf)}
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -28,7 +30,7 @@ class Alarm:
 
 
 @dataclass
-class Findings:
+class RunSummary:
     name: str
     calibration: Calibration
     miner: Miner
