@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from specs.errors import InputError
 from specs.tables.cells import MISSING, readings, tidy
@@ -116,7 +117,7 @@ def _are_rivals(table: DataTable, one: str, other: str) -> bool:
     return (classes <= others or others <= classes) and not np.array_equal(first, second)
 
 
-def category_names(table: DataTable, name: str) -> np.ndarray:
+def category_names(table: DataTable, name: str) -> NDArray[np.str_]:
     """Each row's category, the same in any letter case and for 2 as for 2.0. A missing one is empty."""
     cells, codes = table.distinct(name)
     return np.array([category_name(cell) for cell in cells])[codes]

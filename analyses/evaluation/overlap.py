@@ -28,6 +28,12 @@ def rows_digest(columns: Sequence[NDArray[Any]]) -> str:
     return hashlib.sha256(rows.tobytes() + (counts // np.gcd.reduce(counts)).tobytes()).hexdigest()
 
 
+def is_excerpt(part: Sequence[NDArray[Any]], whole: Sequence[NDArray[Any]]) -> bool:
+    """Whether all rows of some columns occur in others, whose rows are too varied for that to be chance."""
+    known = np.unique(row_keys(np.column_stack(whole)))
+    return len(known) >= 0.9 * len(whole[0]) and bool(np.isin(row_keys(np.column_stack(part)), known).all())
+
+
 def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -> None:
     """`overlap` is the share of test rows whose inputs, or whose group, also occur in the training data."""
     test, seen = sample.table, np.zeros(len(sample.table), dtype=bool)

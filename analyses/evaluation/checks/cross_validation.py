@@ -38,6 +38,7 @@ def assess(settings: Settings, context: Context) -> Finding:
         )
     if data.groups is not None and len(np.unique(data.groups * len(names) + codes)) > len(np.unique(data.groups)):
         cause = f"rows of one '{sample.group}' lie in several folds, so models were tested on groups that they saw"
+        cause += "; if that column does not tie rows together, write `group: none`"
         raise sample.table.error(cause, column=settings.fold)
     figures = measure(sample.figures(len(data), data.groups), data, settings)
     parts = [data.take(rows) for rows in partition(codes, len(names))]

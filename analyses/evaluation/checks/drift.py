@@ -12,12 +12,12 @@ from analyses.context import Context
 from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift
 from analyses.evaluation.figures import Figures, estimates
-from analyses.evaluation.overlap import rows_digest
+from analyses.evaluation.overlap import is_excerpt, rows_digest
 from analyses.evaluation.predictions import among
 from analyses.evaluation.sample import Sample, abridged, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore, Share, Stricter
 
@@ -61,8 +61,10 @@ def assess(settings: Settings, context: Context) -> Finding:
         figures.assumptions.append("One row is drawn from each group, since the tests need independent rows.")
     finding = conclude(figures, settings, context, "7.4", "drift tests", ["drifted_columns", "distance"])
     finding.seed = context.options.seed
-    numbered = zip(*map(_numbered, columns.values()), strict=True)
-    finding.compared = dict(zip(("The reference", "the data"), map(rows_digest, numbered), strict=True))
+    before, after = zip(*map(_numbered, columns.values()), strict=True)
+    finding.compared = {"The reference": rows_digest(before), "the data": rows_digest(after)}
+    if finding.required and len(after[0]) < len(before[0]) and is_excerpt(after, before):
+        finding.grounds.append(Open("Every row of the data is one of the reference's, so a pass would be vacuous."))
     return finding
 
 

@@ -112,6 +112,8 @@ def test_a_table_is_not_compared_with_itself():
     shuffled = {"id": np.arange(600), "kind": data["kind"][order], "x": X[order].astype(np.float32)}
     record = workbench.drift(data, shuffled, require="distance <= 0.2")
     assert record.outcome == "inconclusive" and "are the same" in record.reason
+    excerpt = {name: column[100:] for name, column in data.items()}
+    assert "one of the reference's" in workbench.drift(data, excerpt, require="distance <= 0.2").reason
     assert workbench.drift(data, data | {"x": -X}, require="distance <= 0.2").outcome == "holds"
 
 
