@@ -2,33 +2,29 @@
 
 import numpy as np
 
-from encoders.evaluate import neuron_values, weighted_sums
+from encoders.evaluate import weighted_sums
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit, worst_relative
 
 EVALUATION_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
-INDEPENDENT_MARGIN = 16
-
-
-def tolerated_gaps(network: Network, inputs: Floats) -> tuple[Floats, Floats]:
-    """The outputs [B, m], and the gap to onnxruntime beyond which an import must be wrong.
-
-    The worst case grows so fast with depth that it would excuse anything. So the gap is a wide margin over what each
-    layer's worst errors add up to when they do not conspire.
-    """
-    values = neuron_values(network, inputs)
-    return values[:, network.outputs], INDEPENDENT_MARGIN * deviations(network, values, norm=2)[:, network.outputs]
 
 
 def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
-    """For each neuron of `values` [B, size], a bound on its error. It is not finite where no bound holds.
+    """For each neuron of `values` [B, size], a bound on its error. It is infinite in a row where any is.
 
     With `norm` 2 the errors of a sum's terms add in squares, which gives an estimate instead.
     """
+    radii = neuron_deviations(network, values, norm)
+    radii[~(np.isfinite(radii) & np.isfinite(values)).all(axis=1)] = np.inf
+    return radii
+
+
+def neuron_deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
+    """As `deviations`, but a value that is undefined or may overflow spoils only the neurons that depend on it."""
     centres = values.T
     radii, powers, reach = np.zeros_like(centres), np.zeros_like(centres), np.abs(centres)
-    limit, overflows = overflow_limit(network.element_type), np.zeros(len(values), bool)
+    limit = overflow_limit(network.element_type)
     with np.errstate(all="ignore"):
         for layer, start in zip(network.layers, network.starts, strict=False):
             span = slice(start, start + layer.size)
@@ -41,11 +37,10 @@ def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
             relative = sum(worst_relative(error, terms) for error in errors) + (terms + 4) * EVALUATION_ROUNDING
             absolute = sum(error.absolute for error in errors)
             radii[span] = carried + np.reshape(relative, (-1, 1)) * magnitude + np.reshape(absolute, (-1, 1))
+            if layer.rounding is not EXACT:
+                radii[span][magnitude > limit] = np.inf
             reach[span] += radii[span]
             powers[span] = radii[span] ** norm
-            if layer.rounding is not EXACT:
-                overflows |= (magnitude > limit).any(axis=0)
-    radii[:, overflows | ~np.isfinite(reach).all(axis=0)] = np.inf
     return radii.T
 
 

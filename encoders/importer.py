@@ -2,17 +2,20 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
-from encoders.network import Network
+from encoders.network import Network, Neurons
 from encoders.operators import classical
 from encoders.operators.constants import FOLDED, fold
 from encoders.operators.table import OPERATORS
-from encoders.protobuf import DEFAULT_DOMAINS, all_nodes, messages, subgraphs, to_array
+from encoders.protobuf import DEFAULT_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
+from encoders.rewrites.refusal import RuntimeDiffers
+from encoders.rewrites.table import cover_rewrites
 from encoders.runtime import Port, RuntimeFailure
 from specs.errors import UnsupportedModel
 
@@ -26,9 +29,27 @@ ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization"
 Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]
 
 
+class Cut(NamedTuple):
+    """A tensor through which alone later nodes reach the neurons that its node made."""
+
+    place: str
+    neurons: Neurons
+    end: int  # of the node's last layer
+
+
+class Lowered(NamedTuple):
+    network: Network
+    unpruned: Network  # in which `cuts` are numbered
+    cuts: dict[str, Cut]
+    model: "messages.ModelProto"  # with its functions inlined
+    nodes: list["messages.NodeProto"]  # those that `outputs` depend on
+    outputs: list[str]
+    mixed: bool  # as in `LoweringState`
+
+
 def lower(
     model: "messages.ModelProto", weights: Mapping[str, NDArray], inputs: Sequence[Port], outputs: Sequence[Port]
-) -> Network:
+) -> Lowered:
     """The network from the model's inputs to the given tensors. Only the nodes that those need must be supported.
 
     `weights` stand for the main graph's initializers of those names.
@@ -42,15 +63,30 @@ def lower(
     scope = _initializers(model.graph)
     scope.update({name: Tensor(array) for name, array in weights.items()})
     scope.update({port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)})
+    names, math = [port.name for port in outputs], state.math
     with np.errstate(all="ignore"):
-        results = lower_graph(model.graph, scope, [port.name for port in outputs], state)
+        results = lower_graph(model.graph, scope, names, state)
         for port, result in zip(outputs, results, strict=True):
             if result.array.shape != port.shape:
                 cause = f"its shape is {list(port.shape)} on onnxruntime but {list(result.array.shape)} as imported"
                 raise UnsupportedModel(cause, place=f"tensor '{port.name}'")
-        math = state.math
         flat = [(x.array if x.variable else math.constant("constant", x.array)).ravel() for x in results]
-        return math.finish(np.concatenate(flat))
+        network = math.finish(np.concatenate(flat))
+    unpruned = Network(network.input_count, tuple(math.layers), np.empty(0, np.int64), network.element_type)
+    nodes = _needed(model.graph.node, names)
+    cuts = {node.output[0]: cut for node in nodes if (cut := _as_cut(node, scope))}
+    scope.clear()  # its tensors lead back to it through their nodes, and a cycle would keep every layer in memory
+    return Lowered(network, unpruned, cuts, model, nodes, names, state.mixed)
+
+
+def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:
+    tensor = scope[proto.output[0]]
+    if len(proto.output) > 1 or not isinstance(tensor, Tensor) or not tensor.variable or not tensor.array.size:
+        return None
+    node, x = tensor.producer, tensor.array
+    if not node or subgraphs(proto) or x.min() < node.made.start:
+        return None
+    return None if node.math.is_bypassed(x) or node.math.is_masked(x).any() else Cut(node.place, x, node.made.stop)
 
 
 def check_stored_weights(graph: "messages.GraphProto", weights: Mapping[str, NDArray], wanted: Sequence[str]) -> None:
@@ -77,7 +113,9 @@ def lower_graph(
         )
 
     nodes = _needed(graph.node, wanted)
-    readers = Counter(wanted) + Counter(name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in _reads(n))
+    readers = Counter(wanted) + Counter(
+        name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in names_read(n)
+    )
     for proto in nodes:
         node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], state, lower_subgraph)
         results = _lower_node(node)
@@ -111,15 +149,6 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
     return LoweringState(model, opset, math, single and double)
 
 
-def _reads(node: "messages.NodeProto") -> list[str]:
-    """A node's operands, and the names that its subgraphs may take from outside, which count as read twice."""
-    names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        inside = [name for inner in graph.node for name in _reads(inner)] + [value.name for value in graph.output]
-        names += 2 * list(dict.fromkeys(inside))
-    return names
-
-
 def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> list["messages.NodeProto"]:
     """The nodes that `wanted` depends on, each after its operands, and otherwise in the file's order."""
     listed = list(nodes)
@@ -132,7 +161,7 @@ def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> lis
             order.append(listed[index])
         elif index not in seen:
             seen.add(index)
-            before = {producers[name] for name in _reads(listed[index]) if name in producers}
+            before = {producers[name] for name in names_read(listed[index]) if name in producers}
             stack += [(index, True), *((earlier, False) for earlier in sorted(before, reverse=True))]
     return order
 
@@ -143,21 +172,37 @@ def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
 
 
 def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
-    node.math.name = node.name
+    node.math.name, first = node.name, node.math.size
     try:
-        results = _dispatch(node)
+        lowered = _dispatch(node)
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
+        results = [_produced(node, x) for x in (lowered if isinstance(lowered, Sequence) else [lowered])]
+        if results and isinstance(results[0], Tensor):
+            node.result = results[0]
+            if node.result.variable and node.result.array.size:
+                results[0] = node.result = Tensor(cover_rewrites(node), True, node)
+    except RuntimeDiffers:
+        raise
     except (UnsupportedModel, RuntimeFailure) as refusal:
         raise UnsupportedModel(refusal.cause, place=refusal.place or node.place) from refusal
     except (ValueError, IndexError) as error:  # NumPy met shapes that onnxruntime accepts, such as empty tensors
         raise UnsupportedModel(f"this form of the operator is not supported ({error})", place=node.place) from error
-    listed = results if isinstance(results, Sequence) else [results]
-    return [x if isinstance(x, Tensor | UnsupportedModel) else Tensor(np.asarray(x), True) for x in listed]
+    node.made = range(first, node.math.size)
+    return results
+
+
+def _produced(node: Node, result: Result) -> Tensor | UnsupportedModel:
+    if isinstance(result, UnsupportedModel):
+        return result
+    if not isinstance(result, Tensor):
+        return Tensor(np.asarray(result), True, node)
+    # What a subgraph gives keeps its own producer: onnxruntime inlines an If whose condition is constant.
+    return result if subgraphs(node.proto) else Tensor(result.array, result.variable, node)
 
 
 def _dispatch(node: Node) -> Result | Sequence[Result]:
-    operator, standard = node.proto.op_type, node.proto.domain in DOMAINS
+    operator, standard = node.operator, node.proto.domain in DOMAINS
     constant = not subgraphs(node.proto) and all(isinstance(x, Tensor) and not x.variable for x in node.operands if x)
     if constant and not (standard and operator in FOLDED):
         return fold(node)

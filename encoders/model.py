@@ -192,10 +192,10 @@ class Model:
             try:
                 self.check_size(key)
                 self._imports[key] = CheckedImport(
-                    self.name, self._whole, self.outline, self._weights, self.inputs, self._runtime(key)
+                    self.name, self.outline, self._weights, self.inputs, self._runtime(key)
                 )
             except UnsupportedModel as refusal:
-                self._imports[key] = UnsupportedModel(refusal.cause, self.name, refusal.place)
+                self._imports[key] = type(refusal)(refusal.cause, self.name, refusal.place)
         if isinstance(imported := self._imports[key], UnsupportedModel):
             raise imported
         return imported

@@ -88,6 +88,15 @@ def all_nodes(graph: "messages.GraphProto | messages.FunctionProto") -> list["me
     return [*graph.node, *(inner for node in graph.node for body in subgraphs(node) for inner in all_nodes(body))]
 
 
+def names_read(node: "messages.NodeProto") -> list[str]:
+    """A node's operands, and the names that its subgraphs may take from outside, which count as read twice."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        inside = [name for inner in graph.node for name in names_read(inner)] + [value.name for value in graph.output]
+        names += 2 * list(dict.fromkeys(inside))
+    return names
+
+
 def stored_tensors(message: Any) -> Iterator["messages.TensorProto"]:
     """Every tensor in a model, those of subgraphs and functions too. Raises UnicodeError on a damaged name."""
     if isinstance(message, messages.TensorProto):

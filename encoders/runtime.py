@@ -70,12 +70,13 @@ def _time_limit() -> Iterator[Any]:
 class Session:
     """One thread, so that results do not depend on the machine's cores and forking is safe."""
 
-    def __init__(self, content: bytes, name: str | None = None, loops: bool = False) -> None:
+    def __init__(self, content: bytes, name: str | None = None, loops: bool = False, save_optimised: str = "") -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1
+        options.optimized_model_filepath = save_optimised
         self._name, self._loops = name, loops
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +24,7 @@ class Tensor:
 
     array: NDArray
     variable: bool = False
+    producer: "Node | None" = field(default=None, compare=False, repr=False)
 
 
 @dataclass
@@ -38,6 +39,10 @@ class LoweringState:
 
 
 class Node:
+    # Once it is lowered:
+    result: Tensor  # its first output
+    made: range  # the neurons that it added
+
     def __init__(
         self,
         proto: "messages.NodeProto",
@@ -48,6 +53,7 @@ class Node:
         self.lower_subgraph = lower_subgraph
         self.proto, self.operands, self.state = proto, operands, state
         self.opset, self.math = state.opset, state.math
+        self.operator = proto.op_type
         self.name = proto.name or next(iter(proto.output), proto.op_type)
         self.place = f"node '{self.name}' ({proto.op_type})"
         self.unread = {attribute.name for attribute in proto.attribute}

@@ -38,6 +38,7 @@ class RoundingBuilder(NetworkBuilder):
         self._shared: set[int] = set()  # layers with several readers: fusing would compute them twice
         self._accumulators: set[int] = set()  # layers into whose sums a runtime may move a later addend
         self._shifted: set[int] = set()  # layers that took in a shift, even if their bias has cancelled
+        self._bypassed: set[int] = set()  # layers whose readers look through them, at their operands
         self._kept: list[Neurons] = []
         self._masks: list[int] = []
         self._copied_weights = 0
@@ -51,6 +52,24 @@ class RoundingBuilder(NetworkBuilder):
         """Note that `x` has several readers."""
         if (source := self._source(x)) is not None:
             self._shared.add(source)
+
+    def bypass(self, x: Neurons) -> None:
+        """Note that a reader of `x` is built from what `x` was computed from."""
+        if (source := self._source(x)) is not None:
+            self._bypassed.add(source)
+
+    def is_bypassed(self, x: Neurons) -> bool:
+        return not self._bypassed.isdisjoint(np.unique(self._owners(x)).tolist())
+
+    def layer_of(self, x: Neurons) -> Layer:
+        """The layer that holds the last of these neurons."""
+        return self.layers[bisect_right(self._starts, x.max()) - 1]
+
+    def charge(self, x: Neurons, error: Error) -> None:
+        """Add an error to the layers that hold `x`. Call it before a later step is fused into them."""
+        for owner in np.unique(self._owners(x)):
+            if owner >= 0 and getattr(layer := self.layers[owner], "function", None) != "relu":
+                self.layers[owner] = replace(layer, rounding=compound(layer.rounding, error))
 
     def keep(self, x: Neurons) -> None:
         """Keep neurons that no layer reads, but that would spoil the result if they overflowed: 0 * inf is NaN."""
@@ -142,6 +161,7 @@ class RoundingBuilder(NetworkBuilder):
         if source is not None and source not in self._shared and isinstance(layer := self.layers[source], Affine):
             index = x.ravel() - self._starts[source]
             if fused := fuse(layer, index, scales.ravel(), shifts.ravel(), rounding, stored(computed), self.precision):
+                self._bypassed.add(source)
                 if source in self._accumulators:
                     self._accumulators.add(len(self.layers))
                 if source in self._shifted or shift.any():
@@ -183,7 +203,7 @@ class RoundingBuilder(NetworkBuilder):
 
     def biases(self, x: Neurons) -> Floats:
         """The constant that its own layer adds to each neuron, such as a mask."""
-        owners, found = np.searchsorted(self._starts, x, side="right") - 1, np.zeros(x.shape)
+        owners, found = self._owners(x), np.zeros(x.shape)
         for owner in np.unique(owners[owners >= 0]):
             if isinstance(layer := self.layers[owner], Affine):
                 found[owners == owner] = layer.bias[x[owners == owner] - self._starts[owner]]
@@ -205,8 +225,12 @@ class RoundingBuilder(NetworkBuilder):
             return getattr(layer, "function", None) == "square"
         if source in self._shifted or layer.bias.any() or (layer.weights < 0).any():
             return False
-        owners = np.searchsorted(self._starts, layer.operands, side="right")
+        owners = self._owners(layer.operands)
         return all(self._is_sum_of_squares(layer.operands[owners == owner], depth - 1) for owner in np.unique(owners))
+
+    def _owners(self, x: Neurons) -> Neurons:
+        """The layer of each neuron, or -1 for an input or zero."""
+        return np.searchsorted(self._starts, x, side="right") - 1
 
     def _source(self, x: Neurons) -> int | None:
         """The one layer that holds all of `x`."""

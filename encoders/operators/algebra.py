@@ -37,14 +37,16 @@ def negate(node: Node) -> Neurons:
     return node.math.rescale(node.neurons(), -1.0)
 
 
+def multiply_tensors(math: RoundingBuilder, left: Tensor, right: Tensor) -> Neurons:
+    """`left * right`, where at least one is variable."""
+    if left.variable and right.variable:
+        return math.times(left.array, right.array)
+    x, factor = (left.array, right.array) if left.variable else (right.array, left.array)
+    return math.rescale(x, factor, roundings=math.precision.replacement_roundings(factor))
+
+
 def multiply(node: Node) -> Neurons:
-    if node.is_variable(0) and node.is_variable(1):
-        return node.math.times(node.neurons(0), node.neurons(1))
-    variable = 0 if node.is_variable(0) else 1
-    factor = node.floats(1 - variable)
-    return node.math.rescale(
-        node.neurons(variable), factor, roundings=node.math.precision.replacement_roundings(factor)
-    )
+    return multiply_tensors(node.math, node.tensor(0), node.tensor(1))
 
 
 def divide(node: Node) -> Neurons:

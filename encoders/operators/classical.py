@@ -3,11 +3,13 @@
 import numpy as np
 
 from encoders.lowering.node import Lowering, Node, Result
-from encoders.network import ZERO, Neurons
+from encoders.network import ZERO, Error, Neurons
 from encoders.operators.reductions import REDUCERS
 from encoders.operators.shapes import identity
 from encoders.operators.softmax import softmax_of
 from specs.errors import UnsupportedModel
+
+NORMALISER_ROUNDINGS = 4
 
 
 def _features(node: Node, index: int = 0) -> Neurons:
@@ -48,8 +50,15 @@ def normaliser(node: Node) -> Neurons:
     """No proof where the norm can be 0."""
     math, x, norm = node.math, _features(node), node.require("norm", "MAX", "L1", "L2")
     size = math.maximum(node.name, x) if norm == "MAX" else REDUCERS[f"Reduce{norm}"](math, x)
-    # onnxruntime's L2 is sqrt(x * x / sum) with the sign put back.
-    return math.rescale(math.over(x, size[:, None]), roundings=4).reshape(node.neurons().shape)
+    inverse = math.apply("reciprocal", size[:, None])
+    shares = math.times(x, inverse)
+    if norm != "L2":
+        return math.rescale(shares, roundings=NORMALISER_ROUNDINGS).reshape(node.neurons().shape)
+    # onnxruntime's L2 is sqrt(x * x / sum) with the sign put back. If the quotient underflows it loses up to `lost`,
+    # and if the square does, `lost * inverse`. Two terms that cancel add the latter to the relative error.
+    lost, relative = 2 * math.precision.tiny**0.5, math.precision.gamma(NORMALISER_ROUNDINGS)
+    terms = [(1.0, shares), (lost / relative / 2, inverse), (-lost / relative / 2, inverse)]
+    return math.combine(node.name, terms, rounding=Error(relative, lost)).reshape(node.neurons().shape)
 
 
 def feature_extractor(node: Node) -> Neurons:

@@ -20,11 +20,11 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def fold(node: Node) -> list[Tensor]:
-    if node.proto.op_type.startswith(_RANDOM):
+    if node.operator.startswith(_RANDOM):
         node.refuse("its result is random")
-    if node.proto.op_type == "DequantizeLinear":
+    if node.operator == "DequantizeLinear":
         node.refuse("with quantised weights, a runtime may quantise the activations too")
-    if ufunc := _UFUNCS.get(node.proto.op_type):
+    if ufunc := _UFUNCS.get(node.operator):
         arrays = [node.constant(index) for index in range(len(node.operands))]
         node.check_size(np.broadcast(*arrays).shape)
         return [Tensor(np.asarray(ufunc(*arrays)))]

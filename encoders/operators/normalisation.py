@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from encoders.lowering.node import Lowering, Node
 from encoders.lowering.rounding import RoundingBuilder
-from encoders.network import Error, Neurons
+from encoders.network import Error, Floats, Neurons
 from encoders.operators.piecewise import clamp
 from encoders.operators.reductions import REDUCERS, reduce_axes
 
@@ -20,6 +20,11 @@ def _by_channel(values: NDArray, x: Neurons) -> NDArray:
     return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
+def batch_scale(node: Node) -> Floats:
+    """A BatchNormalization's factor for each channel: `gamma / sqrt(variance + epsilon)`."""
+    return np.asarray(node.floats(1) / np.sqrt(node.floats(4) + node.attribute("epsilon", DEFAULT_EPSILON)))
+
+
 def batch_normalisation(node: Node) -> Neurons:
     """Inference mode only."""
     node.ignore("momentum")
@@ -28,9 +33,20 @@ def batch_normalisation(node: Node) -> Neurons:
     if any(node.proto.output[1:]):
         node.refuse("it is in training mode")
     x = node.neurons()
-    gamma, beta, mean, variance = (_by_channel(node.floats(index), x) for index in range(1, 5))
-    scale = gamma / np.sqrt(variance + node.attribute("epsilon", DEFAULT_EPSILON))
+    scale, beta, mean = (_by_channel(values, x) for values in (batch_scale(node), node.floats(2), node.floats(3)))
     return node.math.rescale(node.math.rescale(x, shift=-mean), scale, beta, roundings=SCALE_ROUNDINGS, computed=3)
+
+
+def one_pass_variance(
+    math: RoundingBuilder, variance: Neurons, mean: Neurons, count: int, epsilon: float = 0.0
+) -> tuple[Neurons, Neurons, float]:
+    """`variance + epsilon` within `loss * (variance + epsilon + mean^2)`, which covers `E[x^2] - mean^2`.
+
+    Also the part of that error that comes from the mean, and `loss`.
+    """
+    loss = math.precision.gamma(3 * (count + 4))
+    noise = math.noise(math.elementwise(math.name, "square", mean), loss)
+    return math.combine(math.name, [(1.0, variance), (1.0, noise)], epsilon, rounding=Error(loss)), noise, loss
 
 
 def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
@@ -42,10 +58,7 @@ def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
     centred = math.plus(x, mean, -1.0)
     variance = reduce_axes(math, RoundingBuilder.mean, math.apply("square", centred), axes)
     count, epsilon = x.size // mean.size, node.attribute("epsilon", DEFAULT_EPSILON)
-    # E[x^2] - mean^2 errs in proportion to the mean's square too.
-    loss = math.precision.gamma(3 * (count + 4))
-    noise = math.noise(math.elementwise(node.name, "square", mean), loss)
-    padded = math.combine(node.name, [(1.0, variance), (1.0, noise)], epsilon, rounding=Error(loss))
+    padded, noise, loss = one_pass_variance(math, variance, mean, count, epsilon)
     result = math.over(centred, math.apply("sqrt", padded))
     if loss > LARGEST_LOSS or epsilon < SMALLEST_EPSILON:
         return result

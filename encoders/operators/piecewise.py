@@ -93,7 +93,7 @@ def hard_sigmoid(node: Node) -> Neurons:
 
 
 def extremum(node: Node) -> Neurons:
-    largest, indices = node.proto.op_type == "Max", range(len(node.operands))
+    largest, indices = node.operator == "Max", range(len(node.operands))
     variables = np.broadcast_arrays(*(node.neurons(index) for index in indices if node.is_variable(index)))
     x = (node.math.maximum if largest else node.math.minimum)(node.name, np.stack(variables, axis=-1))
     for index in indices:

@@ -19,7 +19,12 @@ def max_pool(node: Node) -> Neurons:
     """Without the output of indices."""
     node.ignore("storage_order")
     x = np.where(node.math.is_masked(node.neurons()), OUTSIDE, node.neurons())
-    windows = gather_windows(node, x, window_coordinates(node, read_geometry(node), x.shape[2:])[0], OUTSIDE)
+    coordinates, _ = window_coordinates(node, read_geometry(node), x.shape[2:])
+    return window_maxima(node, gather_windows(node, x, coordinates, OUTSIDE))
+
+
+def window_maxima(node: Node, windows: Neurons) -> Neurons:
+    """The largest along the last axis, leaving out the entries that are OUTSIDE."""
     inside = windows.max(axis=-1, keepdims=True)  # padding never wins, so any real entry can stand in for it
     if (inside == OUTSIDE).any():
         node.refuse("a window lies wholly in the padding")
@@ -40,7 +45,7 @@ def average_pool(node: Node) -> Neurons:
 def global_pool(node: Node) -> Neurons:
     x = node.neurons()
     flat = x.reshape(*x.shape[:2], -1)
-    pooled = node.math.maximum(node.name, flat) if node.proto.op_type == "GlobalMaxPool" else node.math.mean(flat)
+    pooled = node.math.maximum(node.name, flat) if node.operator == "GlobalMaxPool" else node.math.mean(flat)
     return pooled.reshape(x.shape[:2] + (1,) * (x.ndim - 2))
 
 

@@ -148,7 +148,7 @@ def _activations(node: Node, names: list[str]) -> Iterator[Activation]:
         return lambda x: function(clamp(math, x, -limit, limit))
 
     for position, name in enumerate(names):
-        emits_cell_state = node.proto.op_type == "LSTM" and position % 3 == 2  # onnxruntime does not clip that
+        emits_cell_state = node.operator == "LSTM" and position % 3 == 2  # onnxruntime does not clip that
         yield activation(name.lower()) if limit is None or emits_cell_state else clipped(activation(name.lower()))
 
 

@@ -61,7 +61,7 @@ def reduction(node: Node) -> Neurons:
         axes = list(range(x.ndim))
     if x.size == 0:
         node.refuse("its operand is empty")
-    reduced = reduce_axes(node.math, REDUCERS[node.proto.op_type], x, axes)
+    reduced = reduce_axes(node.math, REDUCERS[node.operator], x, axes)
     return reduced if node.attribute("keepdims", 1) else reduced.squeeze(tuple({axis % x.ndim for axis in axes}))
 
 

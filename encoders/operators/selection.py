@@ -17,7 +17,7 @@ class Comparison(UnsupportedModel):
 def compare(node: Node) -> Comparison:
     """Only as the condition of a Where."""
     comparison = Comparison("a comparison is not continuous", place=node.place)
-    order = (0, 1) if node.proto.op_type.startswith("Greater") else (1, 0)
+    order = (0, 1) if node.operator.startswith("Greater") else (1, 0)
     comparison.greater, comparison.lesser = map(node.tensor, order)
     return comparison
 
@@ -41,6 +41,7 @@ def where(node: Node) -> Tensor | Neurons:
     if _same(chosen, condition.greater) and other.variable and not condition.lesser.variable:
         threshold = condition.lesser.array
         if threshold.size == 1 and np.array_equal(math.argument_of("softplus", other.array), chosen.array):
+            math.bypass(other.array)
             jump = Error(absolute=2 * float(np.exp(-np.float64(threshold.item()))))  # softplus(x) - x < exp(-x)
             return math.combine(node.name, [(1.0, other.array)], slack=jump)
     raise condition

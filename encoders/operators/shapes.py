@@ -38,7 +38,7 @@ def cast(node: Node) -> Tensor:
     """To float32 or float64; only Cast may mix the two."""
     node.ignore("saturate", "round_mode")
     source = node.tensor(0)
-    if node.proto.op_type == "Cast":
+    if node.operator == "Cast":
         target = type_name(node.attribute("to"))
     else:
         target = np.dtype(node.math.element_type if node.is_variable(1) else node.constant(1).dtype).name

@@ -21,7 +21,7 @@ def _reused(node: Node) -> Neurons:
 
 
 def primitive(node: Node) -> Neurons:
-    return node.math.apply(node.proto.op_type.lower(), node.neurons())
+    return node.math.apply(node.operator.lower(), node.neurons())
 
 
 def tangent(node: Node) -> Neurons:
@@ -32,7 +32,7 @@ def tangent(node: Node) -> Neurons:
 def hyperbolic(node: Node) -> Neurons:
     math, x = node.math, _reused(node)
     rising, falling = math.apply("exp", np.stack([x, math.rescale(x, -1.0)]))
-    terms = [(0.5, rising), (0.5 if node.proto.op_type == "Cosh" else -0.5, falling)]
+    terms = [(0.5, rising), (0.5 if node.operator == "Cosh" else -0.5, falling)]
     return math.combine(node.name, terms, rounding=math.precision.error(2))
 
 

@@ -6,6 +6,7 @@ from onnx import TensorProto, helper
 from onnx.helper import make_node as node
 
 from analyses.engine.bounds import neuron_bounds
+from encoders.evaluate import output_values
 from encoders.model import load_model
 from encoders.network import Affine
 from encoders.operators import softmax
@@ -160,7 +161,8 @@ def test_trilu_clears_its_triangle():
 
 def test_zero_padding_before_max_pool_counts():
     nodes = [node("Pad", ["x", "pads"], ["t"]), node("MaxPool", ["t"], ["y"], kernel_shape=[2, 2])]
-    assert_encloses_runtime(graph_model(nodes, {"x": [1, 1, 2, 2]}, constants={"pads": [0, 0, 1, 1] * 2}))
+    network = load_model(graph_model(nodes, {"x": [1, 1, 2, 2]}, constants={"pads": [0, 0, 1, 1] * 2})).network
+    assert output_values(network, np.array([[-1.0, -2.0, -3.0, 4.0]])).tolist() == [[0, 0, 0, 0, 4, 4, 0, 4, 4]]
 
 
 def test_quantised_models_run_but_are_not_lowered():

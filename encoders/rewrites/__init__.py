@@ -1,0 +1,1 @@
+"""What onnxruntime's graph optimisers make of a model, and how proofs cover it."""

@@ -1,0 +1,131 @@
+"""Rewrites around matrix products and convolutions."""
+
+from math import inf, prod
+
+import numpy as np
+
+from encoders.lowering.node import Node, Tensor
+from encoders.network import Error, Floats, Neurons
+from encoders.operators.normalisation import batch_scale
+from encoders.precision import HEADROOM
+from encoders.rewrites.matching import before_moves, constant_step, made_by, moves_behind, operand_made_by
+
+LONGEST_CHAIN = 64  # onnxruntime makes ten rounds, each of which folds a few nodes of a chain at most
+
+
+def _scalars_behind(tensor: Tensor) -> tuple[list[float], Tensor]:
+    """The sizes of the scalar factors that were applied last to make the tensor, and what they were applied to."""
+    factors: list[float] = []
+    while len(factors) < LONGEST_CHAIN:
+        node = (tensor := before_moves(tensor)).producer
+        if not node or not (step := constant_step(node, "Mul", "Div")) or step[1].array.size != 1:
+            break
+        tensor, size = step[0], np.abs(np.float64(step[1].array.item()))
+        factors.append(float(size if node.operator == "Mul" else 1 / size))
+    return factors, tensor
+
+
+def _growth(factors: list[float]) -> float:
+    """The largest product of any of the factors."""
+    return prod(max(factor, 1.0) for factor in factors)
+
+
+def _shrinkage(factors: list[float]) -> float:
+    """The reciprocal of the smallest product of any of the factors."""
+    return _growth([1 / factor if factor else inf for factor in factors])
+
+
+def cover_moved_scale(node: Node, result: Neurons) -> Neurons:
+    """`(a * x) @ (b * w) * c` may be computed as `(a * b * c) * (x @ w)`."""
+    after, product = _scalars_behind(node.result)
+    if not (matmul := product.producer) or matmul.operator != "MatMul":
+        return result
+    (left_factors, left), (right_factors, right) = (_scalars_behind(matmul.tensor(index)) for index in (0, 1))
+    math, before = node.math, left_factors + right_factors
+    gathered = [factor for factor in before + after if factor]
+    if len(gathered) > 1 and max(_growth(gathered), _shrinkage(gathered)) * math.precision.tiny > 1:
+        node.refuse("onnxruntime multiplies the scalars around a MatMul together, and these overflow or underflow")
+    if node is not matmul or not before:
+        return result
+    terms = matmul.tensor(0).array.shape[-1]
+    if _growth(before) > 1:  # the unscaled terms may underflow
+        math.charge(result, Error(absolute=4 * terms * math.precision.tiny * _growth(before)))
+    gain = terms * prod(float(np.abs(x.array).max(initial=0.0)) for x in (left, right) if not x.variable)
+    if _shrinkage(before) > 1 and _shrinkage(before) * max(gain, 1.0) > HEADROOM / 2:
+        # The unscaled sum may overflow. Of two variable factors, neither product passes the larger square.
+        variables = [x.array for x in (left, right) if x.variable]
+        for x in variables:
+            size = math.apply("square", x) if len(variables) == 2 else x
+            math.keep(math.combine(node.name, [(gain * _growth(before), size)], rounding=math.precision.error(1)))
+    return result
+
+
+def cover_folded_weights(node: Node, result: Neurons) -> Neurons:
+    """Scales after a convolution, or a BatchNormalization after MatMul, may be multiplied into the weights."""
+    scales: list[Floats] = []
+    source: Node | None = node
+    while source and len(scales) < LONGEST_CHAIN:
+        if source.operator == "BatchNormalization":
+            x, scale = source.tensor(0), batch_scale(source)
+        elif step := constant_step(source, "Mul", "Add"):
+            x, scale = step[0], step[1].array if source.operator == "Mul" else np.ones(1)
+        else:
+            break
+        scales.append(np.abs(scale).astype(np.float64))
+        source = before_moves(x).producer
+    weighted = ("Conv", "MatMul") if node.operator == "BatchNormalization" else ("Conv",)
+    if not scales or not source or source.operator not in weighted or source.is_variable(1):
+        return result
+    math, precision, weights = node.math, node.math.precision, np.abs(source.constant(1))
+    growth = _growth([float(scale.max()) for scale in scales])
+    if float(weights.max()) * growth > precision.limit:
+        node.refuse(f"onnxruntime multiplies its scale into the weights of {source.place}, where it may overflow")
+    if math.layer_of(result).operands is not math.layer_of(source.result.array).operands:  # or `fuse` has covered it
+        shrinkage = _shrinkage([float(scale[scale > 0].min(initial=1.0)) for scale in scales])
+        if subnormal := np.count_nonzero((weights > 0) & (weights < np.float64(precision.tiny * shrinkage))):
+            math.charge(result, Error(absolute=subnormal * precision.smallest * precision.limit * growth))
+    return result
+
+
+def refuse_channels_across_columns(node: Node, result: Neurons) -> Neurons:
+    x, product = node.neurons(), before_moves(node.tensor(0))
+    if not product.producer or product.producer.operator != "MatMul" or product.producer.is_variable(1):
+        return result
+    if product.array.ndim == 2 and product.array.shape[1] == x.shape[1] and product.array.size == x.size:
+        channels = np.moveaxis(x, 1, 0).reshape(x.shape[1], -1)
+        if not np.array_equal(np.sort(channels), np.sort(product.array.T)):
+            node.refuse("onnxruntime may apply it to the columns of the MatMul before it, which are not its channels")
+    return result
+
+
+def _transposes_behind(tensor: Tensor) -> list[Node]:
+    nodes = (earlier.producer for earlier in moves_behind(tensor))
+    return [node for node in nodes if node and node.operator == "Transpose"]
+
+
+def refuse_misread_transpose(node: Node, result: Neurons) -> Neurons:
+    if node.operator == "Transpose":
+        source = before_moves(node.tensor(0)).producer
+        neighbours = [node] if source and source.operator == "Gemm" else []
+    else:
+        neighbours = _transposes_behind(node.tensor(0)) + _transposes_behind(node.tensor(1))
+    for transpose in neighbours:
+        if transpose.attribute("perm") == [0, 1] and transpose.result.array.shape[0] > 1:
+            node.refuse(f"onnxruntime may swap the axes at {transpose.place}, although its perm is [0, 1]")
+    if node.operator == "MatMul" and node.tensor(1).array.ndim == 1:
+        left = node.tensor(0).array
+        for source_array in (transpose.tensor(0).array for transpose in _transposes_behind(node.tensor(0))):
+            if min(left.shape[-2:]) > 1 and source_array.ndim > 1 and np.array_equal(source_array.mT, left):
+                node.refuse("onnxruntime ignores a Transpose before a product with a vector: make the vector a column")
+    return result
+
+
+def refuse_variable_attention_mask(node: Node, result: Neurons) -> Neurons:
+    """BERT's `Softmax(Q @ K / c + (1 - mask) * -10000)`."""
+    masked = made_by(node.tensor(0), "Add")
+    scores, _ = operand_made_by(masked, "Div")
+    penalty, _ = operand_made_by(masked, "Mul")
+    complement, _ = operand_made_by(penalty, "Sub")
+    if result.ndim == 4 and scores and made_by(scores.tensor(0), "MatMul") and complement and complement.is_variable(1):
+        node.refuse("onnxruntime may round its attention mask to whole numbers: make the mask a constant")
+    return result

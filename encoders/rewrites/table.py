@@ -1,0 +1,166 @@
+"""The rewrites that onnxruntime's CPU provider makes at its default level, in releases 1.22 to 1.32.
+
+The names of the optimisers are those of its source, in core/optimizer/graph_transformer_utils.cc.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from encoders.lowering.node import Node
+from encoders.network import Neurons
+from encoders.rewrites import constants, normalisation, padding, products
+from encoders.rewrites.refusal import RuntimeDiffers
+from specs.errors import UnsupportedModel
+
+
+class Rewrite(NamedTuple):
+    """`check` sees each node of these `operators` with its neurons, and refuses it or returns the neurons to use.
+
+    A rewrite without a check is covered by the errors that the operators always have.
+    """
+
+    name: str
+    optimisers: str
+    change: str
+    cover: str
+    operators: tuple[str, ...] = ()
+    check: Callable[[Node, Neurons], Neurons] | None = None
+
+
+REWRITES = (
+    Rewrite(
+        "addends moved into sums",
+        "MatMulAddFusion, GemmSumFusion, ConvAddFusion, ConvAddActivationFusion, NchwcTransformer",
+        "A bias or a skip connection joins the dot product before it.",
+        "The addend and the terms are charged each other's roundings.",
+    ),
+    Rewrite(
+        "scales folded into weights",
+        "ConvMulFusion, ConvBNFusion, MatmulBNFusion, NchwcTransformer",
+        "Weights are multiplied by a later scale in advance.",
+        "Both orders are covered, with underflow. Weights that would overflow are refused.",
+        ("BatchNormalization", "Mul"),
+        products.cover_folded_weights,
+    ),
+    Rewrite(
+        "BatchNormalization on another axis",
+        "MatmulBNFusion",
+        "Older releases scale a MatMul's columns, even if a Reshape or Transpose has made another axis the channels.",
+        "Refused.",
+        ("BatchNormalization",),
+        products.refuse_channels_across_columns,
+    ),
+    Rewrite(
+        "scalars moved across MatMul",
+        "MatMulScaleFusion",
+        "Scalars before and after a MatMul become one factor after it.",
+        "Overflow and underflow of the unscaled product are covered. Scalars whose own product leaves the type's range "
+        "are refused.",
+        ("Div", "MatMul", "Mul"),
+        products.cover_moved_scale,
+    ),
+    Rewrite(
+        "Transpose merged into a product",
+        "GemmTransposeFusion, MatmulTransposeFusion",
+        "A Transpose is lost before a product with a vector. Older releases read `perm=[0, 1]` as a swap.",
+        "Those two forms are refused. All others are exact.",
+        ("Gemm", "MatMul", "Transpose"),
+        products.refuse_misread_transpose,
+    ),
+    Rewrite(
+        "lookalikes of a normalisation",
+        "LayerNormFusion, SimplifiedLayerNormFusion",
+        "`x / sqrt(mean(x^p) + e) * g` becomes the standard kernel, whatever the exponent, `keepdims`, the order of "
+        "operands, or the form of `e`.",
+        "Refused unless it is the standard formula, with one float32 epsilon.",
+        ("Mul",),
+        normalisation.refuse_lookalike,
+    ),
+    Rewrite(
+        "LayerNorm in one pass",
+        "LayerNormFusion",
+        "A spelt-out LayerNorm becomes a kernel that may take the variance as E[x²] − E[x]².",
+        "The variance has the errors of LayerNormalization.",
+        ("Add",),
+        normalisation.cover_one_pass,
+    ),
+    Rewrite(
+        "skip connection merged into LayerNorm",
+        "SkipLayerNormFusion, BiasSkipLayerNormFusion",
+        "The Adds before a LayerNormalization are reordered, and its `axis` is taken to be the last.",
+        "Both orders are covered. Another axis is refused.",
+        ("LayerNormalization",),
+        normalisation.cover_skip_connection,
+    ),
+    Rewrite(
+        "Pad merged into pooling",
+        "PadFusion",
+        "A Pad of zeros becomes the next node's own padding, which MaxPool ignores (up to 1.31), and which changes "
+        "what `ceil_mode` does.",
+        "MaxPool may give either maximum; after a ReLU they are the same. Windows that would be dropped or counted "
+        "differently are refused.",
+        ("AveragePool", "MaxPool"),
+        padding.cover_folded_pad,
+    ),
+    Rewrite(
+        "GELU kernels",
+        "GeluFusion, FastGeluFusion, BiasGeluFusion, QuickGeluFusion",
+        "The formula becomes a kernel with constants of its own, if the model's are nearly the same, such as 1.41421.",
+        "The difference is charged as rounding. An exponent that is nearly 3 is refused.",
+        ("Pow",),
+        constants.refuse_near_cube,
+    ),
+    Rewrite(
+        "nearly neutral constants dropped",
+        "NoopElimination",
+        "A float64 addend or factor goes if it is 0 or 1 in float32.",
+        "The difference is charged as rounding.",
+        ("Add", "Sub"),
+        constants.cover_dropped_addend,
+    ),
+    Rewrite(
+        "attention masks rounded",
+        "AttentionFusion",
+        "BERT's attention becomes a kernel that casts the mask to integers.",
+        "Refused where the mask depends on the inputs.",
+        ("Softmax",),
+        products.refuse_variable_attention_mask,
+    ),
+    Rewrite(
+        "reciprocals turned into divisions",
+        "DivMulFusion",
+        "`1 / x * y` becomes `y / x`.",
+        "A division is always charged as a reciprocal and a product.",
+    ),
+    Rewrite(
+        "activations merged into kernels",
+        "ConvActivationFusion, GemmActivationFusion, FuseReluClip",
+        "An activation runs inside the kernel before it, or a ReLU inside a Clip.",
+        "The formula and its accuracy stay.",
+    ),
+    Rewrite(
+        "values moved or shared",
+        "ConstantFolding, ConstantSharing, CommonSubexpressionElimination, TransposeOptimizer, ReshapeFusion, "
+        "GatherToSliceFusion, GatherSliceToSplitFusion, SliceConcatToSpaceToDepthFusion, NotWhereFusion, and the "
+        "removal of Identity, Dropout, Cast, Slice, Expand and Unsqueeze",
+        "Values keep their formulas, though sums may change their order.",
+        "Any order of summation is covered.",
+    ),
+)
+
+_CHECKS = {
+    operator: [rewrite.check for rewrite in REWRITES if rewrite.check and operator in rewrite.operators]
+    for row in REWRITES
+    for operator in row.operators
+}
+
+
+def cover_rewrites(node: Node) -> Neurons:
+    """The neurons of a node that has just been lowered, covering every way in which onnxruntime may run it."""
+    result = node.result.array
+    try:
+        for check in _CHECKS.get(node.operator, ()):
+            result = check(node, result)
+    except UnsupportedModel as refusal:
+        raise RuntimeDiffers(refusal.cause, place=node.place) from refusal
+    return result
