@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyses.binding.default_inputs import column_names
@@ -13,6 +14,7 @@ from encoders.labels import LabelOutput
 from specs.errors import InputError, suggest
 from specs.plan.domain import NUMBERED_INPUT
 from specs.plan.models import ModelDeclaration, Variable
+from specs.plan.settings import File
 
 if TYPE_CHECKING:
     from encoders.model import Model
@@ -26,6 +28,12 @@ class DeclarationReader:
     declared: ModelDeclaration
     onnx: "Model"
     error: Callable[[str, str], InputError]  # for a cause and a key of the declaration
+
+    @classmethod
+    def of_file(cls, onnx: "Model") -> "DeclarationReader":
+        """For a plan that gives only the path."""
+        declared = ModelDeclaration(path=File(onnx.name))
+        return cls(Path(onnx.name).name, declared, onnx, lambda cause, _: InputError(cause, onnx.name))
 
     def inputs(self, domain: Collection[str]) -> Quantities:
         """Without `inputs`, ports that are columns go by their names and by X_0, X_1, ... `domain` says which shows."""
@@ -154,6 +162,18 @@ class DeclarationReader:
             cause = f"the decision of model '{self.name}' could be {' or '.join(repr(each.tensor) for each in labels)}"
             raise self.error(f"{cause}; say which with `label_output`, or give it `none`", "label_output")
         return labels[0] if len(labels) == 1 else None
+
+    def describe_label(self) -> str:
+        """What decides, in a sentence, or nothing for a model without a label output."""
+        try:
+            label = self.label()
+        except InputError as ambiguity:
+            return f"In a plan, {ambiguity.cause}."
+        if label is None:
+            return ""
+        how = "follows from the scores" if label.follows_scores else "is not shown to follow from the scores"
+        classes = f" The classes are {listed(self.classes)}." if self.classes else ""
+        return f"As a classifier, it decides by its output '{label.tensor}', which {how}.{classes}"
 
     def _related(self, label: str) -> LabelOutput:
         if len(self.tensors) > 1:

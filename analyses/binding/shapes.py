@@ -1,5 +1,6 @@
 """Gives each free axis of a model's inputs its length, and fits a data set's arrays to the inputs' axes."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -51,7 +52,7 @@ def shapes_hint(ports: Sequence[Port], axes: Sequence[FreeAxis]) -> str:
     entries = []
     for port in ports:
         shape = ["LENGTH" if (port.name, at) in places else length for at, length in enumerate(port.shape)]
-        entries += [f"{port.name!r}: {shape_text(shape)}"] if "LENGTH" in shape else []
+        entries += [f"{json.dumps(port.name)}: {shape_text(shape)}"] if "LENGTH" in shape else []
     return f"shapes: {{{', '.join(entries)}}}"
 
 

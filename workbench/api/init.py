@@ -8,13 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
+from analyses.binding.declaration import DeclarationReader
+from analyses.binding.ports import PortNames, plain_name
+from analyses.binding.shapes import shapes_hint
 from encoders.model import Model, load_model
 from encoders.runtime import Port
 from specs.errors import InputError
-from specs.expressions.tree import PLAIN_NAME
 from specs.files import FilePath
 
 MOST_LISTED = 16  # the elements of a larger tensor share one line
+
+_INPUTS = """\
+    # A port's own name binds to it; other names go in the order of the flattened tensors.
+    # If a tensor holds (value - mean) / std, say so:
+    #   - {name: speed, unit: m/s, mean: 20, std: 10}
+    inputs:"""
+_CLASSIFIER_HINT = "    # For a classifier: `outputs: probabilities` or `outputs: logits`, and `classes: [cat, dog]`."
 
 _PLAN = """\
 # Put in your names, ranges and requirements, then: workbench run {file}
@@ -25,11 +34,7 @@ stage: verification-and-validation
 models:
   {name}:
     path: {path}
-    # In the order of the flattened tensors. If a tensor holds (value - mean) / std, say so:
-    #   - {{name: speed, unit: m/s, mean: 20, std: 10}}
-    inputs:
-{inputs}
-{outputs}
+{declaration}
 
 # The operating domain, in your units. A proof says nothing about inputs outside it.
 # domain:
@@ -61,7 +66,8 @@ requirements:
 def init(model: FilePath, out: FilePath = "plan.yaml") -> Path:
     """Write a plan that runs as it is, and return its path. An existing file is never replaced.
 
-    It guesses no domain: a proof over a guess would be reported as holding everywhere.
+    It guesses no domain: a proof over a guess would be reported as holding everywhere. Nor does it guess the length
+    of a free axis, which has to be put in first.
     """
     target = Path(out)
     text = _starter(load_model(model), Path(model), target)
@@ -75,48 +81,70 @@ def init(model: FilePath, out: FilePath = "plan.yaml") -> Path:
 
 
 def _starter(model: Model, path: Path, target: Path) -> str:
-    taken: set[str] = set()
-    inputs, outputs = _variables(model.inputs, "x", taken), _variables(model.outputs, "y", taken)
     stem = path.name.removesuffix(".gz").removesuffix(".onnx")
-    classifies = _gives_probabilities(model)
-    hint = "    # For a classifier: `outputs: probabilities` or `outputs: logits`, and `classes: [cat, dog]`.\n"
+    inputs, outputs, scores = {"X": 2}, {"Y": 2}, ""
+    if axes := model.free_axes():
+        lines = ["    # Put in the length of each free axis. Every result is for these lengths only."]
+        lines += [f"    {shapes_hint(model.inputs, axes)}", _CLASSIFIER_HINT]
+    else:
+        taken: set[str] = set()
+        inputs, scores = _variables(model.inputs, "x", taken), _scores(model)
+        lines = [_INPUTS, _listed(inputs), *_port_order(model.inputs, inputs, "input")]
+        if label := DeclarationReader.of_file(model).describe_label():
+            lines.append(f"    # {json.dumps(label, ensure_ascii=not label.isprintable())[1:-1]}")
+        if scores:
+            lines.append(f"    outputs: {scores}")
+        else:
+            outputs = _variables(model.outputs, "y", taken)
+            lines += [
+                _CLASSIFIER_HINT,
+                "    outputs:",
+                _listed(outputs),
+                *_port_order(model.outputs, outputs, "output"),
+            ]
     return _PLAN.format(
         file=_quoted(target.name),
         title=_quoted(f"Verification and validation of {stem}"),
-        name=_plain(stem, "model"),
+        name=plain_name(stem) or "model",
         path=_quoted(Path(os.path.relpath(path.absolute(), target.parent.resolve())).as_posix()),
-        inputs=_listed(inputs),
-        outputs="    outputs: probabilities" if classifies else f"{hint}    outputs:\n{_listed(outputs)}",
+        declaration="\n".join(lines),
         domain="\n".join(f"#   {name}: [LOWEST, HIGHEST]" for name in inputs),
         input=_first_element(inputs),
-        output="Y_0" if classifies else _first_element(outputs),
-        evaluation_text="The classifier is accurate and calibrated." if classifies else "The error is small.",
-        evaluation="accuracy >= 90% and ece <= 0.05" if classifies else "rmse <= 0.1",
+        output=_first_element(outputs),
+        evaluation_text="The classifier is accurate and calibrated." if scores else "The error is small.",
+        evaluation="accuracy >= 90% and ece <= 0.05" if scores else "rmse <= 0.1",
     )
 
 
-def _gives_probabilities(model: Model) -> bool:
-    """Only for the starter plan's wording, which the user reads before anything depends on it."""
+def _scores(model: Model) -> str:
+    """What a classifier's outputs seem to be. The user reads this in the plan before anything depends on it."""
+    if len(model.outputs) > 1:
+        return ""
     scores = model.run(np.random.default_rng(0).random((4, model.input_count)))
-    return model.output_count > 1 and bool((scores >= 0).all()) and np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+    if model.output_count > 1 and (scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-3):
+        return "probabilities"
+    return "logits" if model.class_labels and model.outputs[0].dtype.kind == "f" else ""
+
+
+def _port_order(ports: Sequence[Port], variables: dict[str, int], side: str) -> list[str]:
+    """The key that states the order, where a port's name had to be changed so much that it no longer shows it."""
+    names = PortNames({port.name: port.size for port in ports})
+    if len(ports) == 1 or list(dict.fromkeys(map(names.named_by, variables))) == list(names.sizes):
+        return []
+    return [f"    {side}_ports: {json.dumps(list(names.sizes))}"]
 
 
 def _variables(ports: Sequence[Port], fallback: str, taken: set[str]) -> dict[str, int]:
     """The size of each variable, by a name that expressions can use."""
     variables: dict[str, int] = {}
     for port in ports:
-        name = _plain(port.name, fallback)
+        name = plain_name(port.name) or fallback
         while any(other == name or other.startswith(f"{name}_") or name.startswith(f"{other}_") for other in taken):
             name = f"{fallback}{len(taken)}{name}"
         taken.add(name)
         separate = 1 < port.size <= MOST_LISTED
         variables |= {f"{name}_{index}": 1 for index in range(port.size)} if separate else {name: port.size}
     return variables
-
-
-def _plain(text: str, fallback: str) -> str:
-    name = re.sub(r"\W+", "_", text).strip("_")
-    return name if re.fullmatch(PLAIN_NAME, name) and name.lower() != "null" else fallback
 
 
 def _first_element(variables: dict[str, int]) -> str:

@@ -1,12 +1,17 @@
 """`workbench.inspect`."""
 
 from collections import Counter
+from collections.abc import Sequence
 
+from analyses.binding.declaration import DeclarationReader
+from analyses.binding.default_inputs import column_names
+from analyses.binding.shapes import shapes_hint
 from analyses.evidence import Cell, Record, Table
+from encoders.axes import shape_text
 from encoders.model import Model, ModelSource, load_model
 from encoders.network import Elementwise, Network, Product
 from encoders.protobuf import DEFAULT_DOMAINS
-from encoders.runtime import Port
+from encoders.runtime import Port, RuntimeFailure
 from specs.errors import UnsupportedModel
 
 CLAUSE = "7.2.3"
@@ -17,13 +22,20 @@ def inspect(model: ModelSource) -> Record:
     """A model's inputs, outputs and operators. `details["provable"]` says whether the engine can reason about it."""
     loaded = load_model(model)
     record = Record("inconclusive", "none", CLAUSE, "", method="inspection", required=False, hashes=loaded.hashes)
-    record.values = {"inputs": loaded.input_count, "outputs": loaded.output_count, "nodes": loaded.operators.total()}
+    record.values = {"inputs": loaded.input_count, "nodes": loaded.operators.total()}
     record.details = _origin(loaded)
-    record.tables = [
-        Table("Inputs", PORT_COLUMNS, _port_rows(loaded.inputs, "X")),
-        Table("Outputs", PORT_COLUMNS, _port_rows(loaded.outputs, "Y"), _left_out(loaded)),
-        Table("Operators", ["operator", "nodes"], [[name, count] for name, count in loaded.operators.most_common()]),
-    ]
+    free = _free_lengths(loaded)
+    inputs = Table("Inputs", PORT_COLUMNS, _port_rows(loaded.inputs, "X", column_names(loaded.inputs)), free)
+    operators = Table("Operators", ["operator", "nodes"], [[*counted] for counted in loaded.operators.most_common()])
+    try:
+        outputs = _outputs(loaded)
+    except RuntimeFailure:
+        if not free:
+            raise
+        record.tables, record.reason = [inputs, operators], f"It does not run with its free axes of length 1. {free}"
+        return record
+    record.values["outputs"] = loaded.output_count
+    record.tables = [inputs, outputs, operators]
     try:
         network = loaded.network
     except UnsupportedModel as refusal:
@@ -48,20 +60,31 @@ def _origin(model: Model) -> dict[str, object]:
     return {"producer": producer, "operator_sets": opsets, "classes": model.class_labels}
 
 
-def _port_rows(ports: tuple[Port, ...], letter: str) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    first = 0
-    for port in ports:
-        shape = port.declared if len(port.declared) == len(port.shape) else port.shape
+def _free_lengths(model: Model) -> str:
+    if not (axes := model.free_axes()):
+        return ""
+    free = f"Free length: {', '.join(map(str, axes))}. The counts here are for a length of 1"
+    return f"{free}; a plan states its own with `{shapes_hint(model.inputs, axes)}`."
+
+
+def _outputs(model: Model) -> Table:
+    others = (model.port(name) for name in model.all_output_names if name not in model.output_names)
+    rows = _port_rows(model.outputs, "Y") + [_port_row(port, "only by its name") for port in others]
+    return Table("Outputs", PORT_COLUMNS, rows, DeclarationReader.of_file(model).describe_label())
+
+
+def _port_rows(ports: Sequence[Port], letter: str, names: Sequence[str] = ()) -> list[list[Cell]]:
+    rows, first = [], 0
+    for index, port in enumerate(ports):
         variables = f"{letter}_{first}" + (f" to {letter}_{first + port.size - 1}" if port.size > 1 else "")
-        rows.append([port.name, port.dtype.name, f"[{', '.join(map(str, shape))}]", variables])
+        rows.append(_port_row(port, f"{names[index]} or {variables}" if names else variables))
         first += port.size
     return rows
 
 
-def _left_out(model: Model) -> str:
-    labels = [value.name for value in model.outline.graph.output if value.name not in model.output_names]
-    return f"Left out, as it is not a score: {', '.join(labels)}." if labels else ""
+def _port_row(port: Port, variables: str) -> list[Cell]:
+    shape = port.declared if len(port.declared) == len(port.shape) else port.shape
+    return [port.name, port.dtype.name.replace("object", "text"), shape_text(shape), variables]
 
 
 def _nonlinear_neurons(network: Network) -> Counter[str]:
