@@ -61,6 +61,11 @@ class ClassifierGraph:
             ranked = chooser.output[1] if _picks_highest(chooser) else ""
         return LabelOutput(label, ranked in self._in_same_order(scores, shape))
 
+    def is_position(self, label: str) -> bool:
+        """Whether a label is the position of a score, rather than a value that the graph computes or looks up."""
+        chooser, table = self._lookup(label)
+        return chooser is not None and chooser.op_type in ("ArgMax", "ArgMin") and not table
+
     def _source(self, tensor: str, casts: tuple[str, ...]) -> str:
         """The first tensor that holds the same values, through casts to these types."""
         while (node := self._producers.get(tensor)) and _relays(node, casts):

@@ -118,7 +118,8 @@ class BoundModel:
             return {label: int(label) for label in seen if label.is_integer()}
         assert self.label is not None
         # A graph that computes its label in some other way gives the values that the plan lists.
-        if not (stored or self.label.follows_scores) and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
+        by_position = stored or self.label.follows_scores or self.onnx.classifier_graph.is_position(self.label.tensor)
+        if not by_position and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
             return {int(name): position for position, name in enumerate(self.classes)}
         return {position: position for position in range(len(self.classes))}
 

@@ -73,7 +73,7 @@ def _shapes_in(data: "DataTable", ports: Sequence[Port], axes: Sequence[FreeAxis
 
 def _readings(row: Shape, port: Port, free: set[int]) -> set[Shape]:
     """The port's shapes that an array's rows can fill: as they are if that is possible, or else with channels moved."""
-    for arrangements in ([row], [_arranged(row, order) for order in _channel_moves(len(row))]):
+    for arrangements in ([row], [_arranged(row, order) for order in _channel_moves(row)]):
         shapes = set()
         for given in arrangements:
             # The rows lack the batch axis, and may lack one for a single channel.
@@ -89,10 +89,11 @@ def _readings(row: Shape, port: Port, free: set[int]) -> set[Shape]:
     return set()
 
 
-def _channel_moves(rank: int) -> set[Shape]:
-    """The orders of axes that take the last to the front, or the first to the back."""
-    axes = tuple(range(rank))
-    return {axes[-1:] + axes[:-1], axes[1:] + axes[:1]}
+def _channel_moves(shape: Shape) -> set[Shape]:
+    """The orders of axes that take the last to the front, or the first to the back, if its length marks it out."""
+    axes = tuple(range(len(shape)))
+    moves = ((-1, axes[-1:] + axes[:-1]), (0, axes[1:] + axes[:1]))
+    return {order for moved, order in moves if shape.count(shape[moved]) == 1}
 
 
 def _arranged(shape: Shape, order: Shape) -> Shape:
@@ -111,5 +112,5 @@ def axis_order(given: Shape, wanted: Shape) -> Shape | None:
     given_ends, wanted_ends = (set(accumulate(shape, mul)) for shape in (given, wanted))
     if math.prod(given) == math.prod(wanted) and (given_ends <= wanted_ends or wanted_ends <= given_ends):
         return tuple(range(len(given)))
-    orders = [order for order in _channel_moves(len(given)) if _arranged(given, order) == wanted]
+    orders = [order for order in _channel_moves(given) if _arranged(given, order) == wanted]
     return orders[0] if len(orders) == 1 else None

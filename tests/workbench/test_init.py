@@ -56,3 +56,16 @@ def test_nothing_is_proved_until_the_user_states_a_domain():
 def test_the_schema_is_not_silently_printed_where_a_file_was_asked_for(capsys):
     assert main(["init", "--schema", "--out", "schema.json"]) == 2
     assert "--schema > FILE" in capsys.readouterr().err
+
+
+def test_a_starter_plan_binds_ports_whose_names_cannot_be_written():
+    starter(graph_model([onnx.helper.make_node("Sub", ["0", "x"], ["y"])], {"0": [1, 1], "x": [1, 1]}))
+    (record,) = workbench.run(PLAN, "evidence", jobs=1)
+    assert record.bound["model my_model_v2"]["inputs"] == ["0 [1, 1]: x", "x [1, 1]: x1x"]
+
+
+def test_the_length_of_a_free_axis_is_never_guessed():
+    text = starter(graph_model([onnx.helper.make_node("Relu", ["x"], ["y"])], {"x": ["batch", "time"]}))
+    assert main(["run", str(PLAN), "--jobs", "1"]) == 2
+    PLAN.write_text(text.replace("LENGTH", "7"))
+    assert main(["run", str(PLAN), "--jobs", "1"]) == 0

@@ -1,9 +1,10 @@
 import json
 
 import numpy as np
+from onnx.helper import make_node
 
 import workbench
-from tests.support.models import dense_model, random_layers
+from tests.support.models import dense_model, graph_model, random_layers
 from tests.support.onnx_checks import EXPORTS
 from workbench.cli import main
 
@@ -32,3 +33,13 @@ def test_a_file_that_is_no_model_exits_2(tmp_path, capsys):
     (tmp_path / "m.onnx").write_text("a,b\n1,2\n")
     assert main(["inspect", str(tmp_path / "m.onnx")]) == 2
     assert "m.onnx: this is not an ONNX model" in capsys.readouterr().err
+
+
+def test_the_binding_is_shown():
+    outputs = workbench.inspect(EXPORTS / "sklearn_forest.onnx.gz").tables[1]
+    assert "'output_label', which follows from the scores. The classes are go, slow, stop." in outputs.note
+    add = [make_node("Add", ["age", "income"], ["y"])]
+    inputs = workbench.inspect(graph_model(add, {"age": ["n", 1], "income": ["n", "months"]})).tables[0]
+    assert "axis 1 (months) of input 'income'" in inputs.note and '`shapes: {"income": [1, LENGTH]}`' in inputs.note
+    inputs = workbench.inspect(graph_model(add, {"age": ["n", 1], "income": ["n", 1]})).tables[0]
+    assert [row[-1] for row in inputs.rows] == ["age or X_0", "income or X_1"]

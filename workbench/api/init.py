@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def _starter(model: Model, path: Path, target: Path) -> str:
         inputs, scores = _variables(model.inputs, "x", taken), _scores(model)
         lines = [_INPUTS, _listed(inputs), *_port_order(model.inputs, inputs, "input")]
         if label := DeclarationReader.of_file(model).describe_label():
-            lines.append(f"    # {json.dumps(label, ensure_ascii=not label.isprintable())[1:-1]}")
+            lines += [f"    # {line}" for line in textwrap.wrap(label if label.isprintable() else ascii(label), 100)]
         if scores:
             lines.append(f"    outputs: {scores}")
         else:
