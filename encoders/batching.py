@@ -131,8 +131,8 @@ class RowAnalysis:
             return "fixed"
         if self._gives_sizes(node, states):
             return "fixed" if np.array_equal(self._alone[output], self._together[output]) else "sizes"
-        if node.op_type == "Equal" and self._compares_with_at_most(node, states, 0):  # torch looks for -1 in shapes
-            return "fixed"
+        if node.op_type == "Equal" and states == ["sizes", "fixed"] and self._never_equal(node):
+            return "fixed"  # torch looks for -1 in a shape
         if "sizes" in states and not _shapes_only(node, states):
             return "unknown"
         if node.op_type in ("ConstantOfShape", "Expand", "Tile") and set(states) <= {"fixed", "sizes"}:
@@ -148,18 +148,17 @@ class RowAnalysis:
             return self._alone[node.output[0]].dtype.name in ("int32", "int64", "float32", "float64")
         if node.op_type == "Mul":
             return self._alone[node.output[0]].dtype.kind == "i"
-        if node.op_type == "Max":  # how tf2onnx guards against a length of 0
-            return self._compares_with_at_most(node, states, 1)
+        if node.op_type == "Max" and set(states) == {"sizes"}:  # tf2onnx broadcasts a shape with an equal one
+            runs = (self._alone, self._together)
+            return all(np.array_equal(run[name], run[node.output[0]]) for run in runs for name in node.input)
         if node.op_type == "Where":
             return states[0] == "fixed"
         return node.op_type == "Concat" or (node.op_type in _SIZE_MOVES and "sizes" not in states[1:])
 
-    def _compares_with_at_most(self, node: "messages.NodeProto", states: list[_State], limit: int) -> bool:
-        """Whether the operands are sizes, of which any that grows is at least 1, and constants up to `limit`."""
-        if states != ["sizes", "fixed"]:
-            return False
+    def _never_equal(self, node: "messages.NodeProto") -> bool:
+        """Whether sizes that grow are positive, and the constants that they are compared with negative."""
         one, several = self._alone[node.input[0]], self._together[node.input[0]]
-        return bool((one[one != several] >= 1).all()) and max(self._values(node, 1, "") or [0]) <= limit
+        return bool((one[one != several] > 0).all()) and max(self._values(node, 1, "") or [0]) < 0
 
     def _rows_of(self, node: "messages.NodeProto", output: str, states: list[_State]) -> _State:
         operands = {index: state for index, state in enumerate(states) if isinstance(state, _Rows)}
@@ -224,8 +223,8 @@ class RowAnalysis:
         if operator == "Slice":
             return self._values(node, 3, "axes") or range(len(self._values(node, 1, "starts") or ()))
         if operator == "Pad":
-            pads = np.reshape(self._values(node, 1, "pads") or given["paddings"], (2, -1)).any(axis=0)
-            return [axis for axis, pad in zip(self._values(node, 3, "") or range(rank), pads, strict=True) if pad]
+            pads = np.reshape(self._values(node, 1, "pads") or given["paddings"], (2, -1)).T
+            return [axis for axis, pad in zip(self._values(node, 3, "") or range(rank), pads, strict=True) if any(pad)]
         if operator == "Resize" and given.get("coordinate_transformation_mode", "half_pixel") in _ALIGNED:
             before, after = self._shape(node.input[0]), self._shape(node.output[0])
             scales = (self._values(node, 2, "") if "axes" not in given else None) or [1] * rank

@@ -1,5 +1,6 @@
 """Reads a plan's declaration of a model against the ports, classes and label output of its ONNX file."""
 
+import json
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from encoders.labels import LabelOutput
 from specs.errors import InputError, suggest
 from specs.plan.domain import NUMBERED_INPUT
 from specs.plan.models import ModelDeclaration, Variable
-from specs.plan.settings import File
+from specs.plan.settings import BaseSettings, File
 
 if TYPE_CHECKING:
     from encoders.model import Model
@@ -35,8 +36,8 @@ class DeclarationReader:
         declared = ModelDeclaration(path=File(onnx.name))
         return cls(Path(onnx.name).name, declared, onnx, lambda cause, _: InputError(cause, onnx.name))
 
-    def inputs(self, domain: Collection[str]) -> Quantities:
-        """Without `inputs`, ports that are columns go by their names and by X_0, X_1, ... `domain` says which shows."""
+    def inputs(self, domain: Collection[str], settings: BaseSettings | None) -> Quantities:
+        """Without `inputs`, ports that are columns name them. X_0, X_1, ... do instead if the check writes any."""
         ports = PortNames({port.name: port.size for port in self.onnx.inputs})
         if self.declared.inputs:
             order = self.declared.input_ports
@@ -48,10 +49,9 @@ class DeclarationReader:
         numbered, names = Quantities.numbered("X", self.onnx.input_count), column_names(self.onnx.inputs)
         if not names:
             return numbered
-        for name, number in zip(names, numbered.names, strict=True):
-            if name in domain and number in domain:
-                raise self.error(f"`domain` bounds one input twice, as '{name}' and as '{number}'", "path")
-        if any(map(NUMBERED_INPUT.fullmatch, domain)):
+        if any(map(NUMBERED_INPUT.fullmatch, domain)) and (mixed := [name for name in names if name in domain]):
+            raise self.error(f"`domain` has both `X` and a port's name, '{mixed[0]}'; keep to one spelling", "path")
+        if settings and re.search(r"\bX_\d+\b", json.dumps(settings.model_dump(mode="json"))):
             return replace(numbered, aliases=tuple((name,) for name in names))
         aliases = tuple((name, "X") for name in numbered.names)
         return replace(numbered, names=tuple(names), groups=tuple(names), aliases=aliases)

@@ -57,7 +57,7 @@ class BoundModel:
             name,
             reader.onnx,
             reader.tensors,
-            reader.inputs(context.domain),
+            reader.inputs(context.domain, context.settings),
             reader.outputs(),
             declared.outputs if isinstance(declared.outputs, str) else None,
             reader.classes,

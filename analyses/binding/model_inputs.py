@@ -29,13 +29,13 @@ def input_columns(table: DataTable, model: BoundModel, others: Collection[str | 
     inputs = model.inputs
     groups = list(dict.fromkeys(inputs.groups))
     ports = PortNames({port.name: port.size for port in model.onnx.inputs})
-    for names in (groups, inputs.names):
+    for names in (groups, inputs.names, [aliases[0] for aliases in inputs.aliases]):
         found = [column for name in names if (column := table.find(name))]
         if len(found) == len(names) and sum(map(table.width, found)) == len(inputs):
             return found
     rest = [column for column in table.columns if column not in others]
-    if table.headed and (found := _named_as_ports(table, rest, ports)):
-        return found
+    if table.headed and (by_port := _named_as_ports(table, rest, ports)):
+        return by_port
     whole = table.find(*ARRAY_NAMES)
     if whole in rest and table.width(whole) == len(inputs) > 1:
         rest = [whole]

@@ -123,6 +123,15 @@ def test_ports_that_are_columns_go_by_their_names_and_by_numbers(domain, given):
     assert (outcome(2.6), outcome(2.4)) == ("holds", "violated")
 
 
+def test_models_with_their_columns_in_different_orders_are_compared_by_name():
+    models = {
+        name: graph_model([node("Sub", ports, ["y"])], {port: [1, 1] for port in ports})
+        for name, ports in (("m", ["age", "income"]), ("other", ["income", "age"]))
+    }
+    settings = {"model": "m", "reference": "other", "tolerance": 0.1}
+    assert workbench.check("equivalence", settings, models=models, domain={"X": [0, 1]}).outcome == "violated"
+
+
 def test_a_range_for_no_port_is_refused():
     with pytest.raises(InputError, match="'gapp' is no model's input; did you mean 'gap'"):
         workbench.check("range", {"at_most": 1}, models={"m": COLUMNS}, domain={"X": [0, 1], "gapp": [0, 9]})
@@ -332,6 +341,10 @@ def test_columns_bind_to_ports_in_any_order(names):
 def test_columns_never_bind_by_position_against_the_names(proto, data, keys):
     with pytest.raises(InputError, match="order.*`inputs`"):
         rows_of(proto, data, **keys)
+
+
+def test_numbered_columns_still_fit_ports_that_have_names():
+    assert rows_of(COLUMNS, table(X_2=[3], note=[4], X_0=[1], X_1=[2])).tolist() == [[1, 2, 3]]
 
 
 def test_columns_whose_names_say_nothing_bind_by_position():
