@@ -62,7 +62,13 @@ class Model:
         self._imports: dict[tuple[str, ...], CheckedImport | UnsupportedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.content, self.name, self.side_files, self.shapes)
+        return Model, (self.content, self.name, self.side_files, self.shapes), {"output_names": self.output_names}
+
+    def with_outputs(self, names: Sequence[str]) -> "Model":
+        """The same model, whose flat outputs are these alone."""
+        other = copy(self)
+        other.output_names = tuple(names)
+        return other
 
     def with_shapes(self, shapes: Shapes) -> "Model":
         """The same model, with these lengths for the free axes of its inputs."""

@@ -55,7 +55,7 @@ class BoundModel:
         reader = DeclarationReader(name, declared, with_lengths(onnx, declared, data, error), error)
         model = cls(
             name,
-            reader.onnx,
+            reader.onnx.with_outputs(reader.tensors),
             reader.tensors,
             reader.inputs(context.domain, context.settings),
             reader.outputs(),

@@ -10,10 +10,8 @@ from encoders.runtime import RuntimeFailure
 from tests.support.models import graph_model
 from tests.support.onnx_checks import EXPORTS
 
-CONSTANTS = {
-    "zero": [0], "one": [1], "minus": [-1], "far": [-99], "first": 0, "none": [0.0], "step": 1,
-    "w": np.ones((1, 1, 1)), "shift": [1, 0, 0, -1, 0, 0], "many": [20], "column": [-1, 1, 1],
-}
+CONSTANTS = {"zero": [0], "one": [1], "minus": [-1], "far": [-99], "first": 0, "step": 1, "many": [20]}
+CONSTANTS |= {"w": np.ones((1, 1, 1)), "shift": [1, 0, 0, -1, 0, 0], "column": [-1, 1, 1]}
 COUNT = [node("Shape", ["x"], ["s"]), node("Gather", ["s", "first"], ["n"])]
 AS_FLOAT = {"to": onnx.TensorProto.FLOAT}
 # Each takes [rows, 1, 1], and would give other results in a batch.

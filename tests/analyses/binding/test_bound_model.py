@@ -71,7 +71,7 @@ DOSE = graph_model(
 )
 
 
-@pytest.mark.parametrize("names", permutations(["Gap", "lead_speed", "mass"]))
+@pytest.mark.parametrize("names", list(permutations(["Gap", "lead_speed", "mass"])))
 def test_inputs_bind_to_their_ports_in_any_order_and_spelling(names):
     stds = {"Gap": 1, "lead_speed": 2, "mass": 4}
     model = bound(COLUMNS, inputs=[{"name": name, "std": stds[name]} for name in names])
@@ -151,6 +151,7 @@ def test_a_range_for_no_port_is_refused():
 def test_a_plan_chooses_among_the_outputs(keys, expected, label):
     model = bound(POLICY, **keys)
     assert model.run(np.array([[1.0, -3, 2]])).tolist() == [expected]
+    assert pickle.loads(pickle.dumps(model.onnx)).run([[1, -3, 2]]).tolist() == [expected]
     assert (model.label and model.label.tensor) == label
     assert not model.label or model.label.follows_scores == bool(keys)
 
@@ -322,7 +323,7 @@ def test_the_size_of_a_vnnlib_spec_states_the_length():
         load_problem(DOSE, dose_spec(5))
 
 
-@pytest.mark.parametrize("names", permutations(["GAP (m)", "lead speed", "mass", "note"]))
+@pytest.mark.parametrize("names", list(permutations(["GAP (m)", "lead speed", "mass", "note"])))
 def test_columns_bind_to_ports_in_any_order(names):
     values = {"GAP (m)": [1], "lead speed": [2], "mass": [3], "note": [4]}
     data = table(**{name: values[name] for name in names})
