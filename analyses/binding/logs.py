@@ -204,8 +204,9 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
         time = time + _midnights(table, column, runs.values() if runs_by else [slice(None)])
         if not runs_by:
             runs, runs_by = find_runs(table, time, layout.run, used)
+    seconds = float(SECONDS[unit])
     owner_of = owners(table, used if layout.run is None else table.columns)
-    content = cache(lambda: content_of(table, runs_by))
+    content = cache(lambda: content_of(table, [*runs_by, None if dated else column]))
 
     def origin(rows: Indices | slice) -> Origin:
         return Origin(
@@ -213,8 +214,8 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
             dated,
             tuple(runs_by),
             owner_of(rows),
-            digest=lambda: content().digest(rows),
-            has_only_flags=lambda: content().count_beyond_flags(rows) <= (column is not None and not dated),
+            digest=lambda: content().digest(rows, None if time is None or dated else time[rows] * seconds),
+            has_only_flags=lambda: content().has_only_flags(rows),
         )
 
     for number, (label, rows) in enumerate(runs.items()):
@@ -231,7 +232,7 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
 def _digest(trace: Trace, precision: str) -> bytes:
     digest = hashlib.sha256()
     with np.errstate(over="ignore"):
-        for values in (trace.time - trace.time[0], *trace.signals.values()):
+        for values in ((trace.time - trace.time[0]) * float(SECONDS[trace.unit]), *trace.signals.values()):
             digest.update(values.astype(precision).tobytes())
     return digest.digest()
 

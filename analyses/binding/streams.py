@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
-from analyses.binding.time import COARSE_TIME_NAMES, TIME_NAMES, clock_like
+from analyses.binding.time import COARSE_TIME_NAMES, NAME_THE_TIME, TIME_NAMES, clock_like
 from analyses.binding.units import names_runs
 from analyses.context import Context
 from specs.errors import InputError
@@ -19,20 +19,19 @@ STREAM = "the stream"
 def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
     """At least one row, with the values of `needs.signals`. Their times, if they have any, increase."""
 
-    def free(header: Header) -> list[str]:
-        used = set(map(header.find, needs.signals))
-        return [name for position, name in enumerate(header.names) if position not in used]
+    def signals(header: Header) -> set[str]:
+        return {header.names[at] for at in map(header.find, needs.signals) if at is not None}
 
     def time_column(header: Header) -> list[str]:
         if layout.time or layout.period is not None:
             return [layout.time] if layout.time else []
         usual, coarse = (header.find(*names) for names in (TIME_NAMES, COARSE_TIME_NAMES))
-        clocks = clock_like(free(header)) if usual is None else [header.names[usual]]
+        clocks = clock_like(header.names, signals(header)) if usual is None else [header.names[usual]]
         column = choose_time(clocks, None if coarse is None else header.names[coarse], needs, STREAM)
         return [column] if column else []
 
     def run_column(header: Header) -> list[str]:
-        return list(filter(names_runs, free(header)))
+        return [name for name in filter(names_runs, header.names) if name not in signals(header)]
 
     count, latest, run, lasting = 0, -math.inf, "", False
     for count, row in enumerate(read_rows(lines, needs.signals, time=time_column, run=run_column, name=STREAM), 1):
@@ -46,7 +45,7 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
         if row.time is not None:
             if row.time <= latest:
                 cause = f"the time in '{row.clock}' repeats or runs backwards; a stream is one run"
-                raise InputError(cause, STREAM, f"line {row.line}")
+                raise InputError(f"{cause}. If that is not its time, {NAME_THE_TIME}", STREAM, f"line {row.line}")
             if count <= 2:
                 layout.refuse_doubtful_unit(row.clock, np.array([latest, row.time][-count:]), needs, STREAM)
             latest = row.time

@@ -27,6 +27,7 @@ _CLOCKS = ("time", "timestamp", "datetime", "t", "elapsed")
 TIME_NAMES = (*_CLOCKS, *(f"{clock}_{word}" for clock in ("time", "timestamp") for word in UNITS), "t_s", "t_ms")
 COARSE_TIME_NAMES = ("date", "step", "timestep")  # taken only where no column is a clock
 _CLOCK_LIKE = re.compile(r"(time|stamp|clock|elapsed|^ts|^t|^utc)(utc|local)?$|^(timestamp|timesince|elapsed)")
+_SYSTEM_CLOCK = re.compile(r"(sim|simulation|ros|wall|up|gps|log|system|unix|elapsed)time|.*stamp")
 
 GAP_PERIODS = 3
 PERIODS_FOR_MEDIAN = 10_000  # a fixed number, so that a stream in bounded memory finds the same median
@@ -67,8 +68,10 @@ def _is_named_like_a_clock(column: str) -> bool:
     return _CLOCK_LIKE.search(fold(name.removesuffix(word))) is not None or (name == word and len(word) > 3)
 
 
-def clock_like(columns: Sequence[str]) -> list[str]:
-    return [column for column in columns if _is_named_like_a_clock(column)]
+def clock_like(columns: Sequence[str], signals: Collection[str | None]) -> list[str]:
+    """A signal that is asked about, such as `lap_time`, is a measurement unless it has a system clock's name."""
+    named = filter(_is_named_like_a_clock, columns)
+    return [column for column in named if column not in signals or _SYSTEM_CLOCK.match(fold(column))]
 
 
 def sole_clock(candidates: Sequence[str], source: str) -> str | None:
@@ -96,8 +99,9 @@ def clock_columns(table: DataTable, signals: Collection[str | None] = ()) -> lis
     if usual := table.find(*TIME_NAMES):
         return [usual]
     date = table.find("date")
-    others = [column for column in table.columns if column not in signals and column != date]
-    named = [column for column in others if _is_named_like_a_clock(column) or table.is_dated(column)]
+    others = [column for column in table.columns if column != date]
+    named = clock_like(others, signals)
+    named += [column for column in others if column not in signals and column not in named and table.is_dated(column)]
     return [column for column in named if _advances(_steps(table, column))]
 
 

@@ -114,9 +114,9 @@ def _goes_on(time: Floats, groups: Indices | None) -> bool:
     return all((run[1:] > run[:-1]).all() for run in runs)
 
 
-def content_of(table: DataTable, runs_by: Collection[str | None] = ()) -> Content:
+def content_of(table: DataTable, apart: Collection[str | None] = ()) -> Content:
     """What the rows say, without the names of their runs."""
-    return Content(table, [column for column in table.columns if column not in runs_by and not names_units(column)])
+    return Content(table, [column for column in table.columns if column not in apart and not names_units(column)])
 
 
 def _coarsest(table: DataTable, columns: Sequence[str], key: str) -> str:
@@ -136,7 +136,12 @@ def _grouping(table: DataTable, apart: Collection[str | None], key: str) -> tupl
         free = [column for column in columns if column and column not in apart and table.width(column) == 1]
         return [column for column in free if len(np.unique(table.labels(column))) < len(table)]
 
-    if columns := repeating(filter(names_units, table.columns)):
+    try:
+        columns = repeating(filter(names_units, table.columns))
+    except InputError as error:
+        cause = f"{error.cause}, and this column tells which rows belong together; if it does not, give `{key}`"
+        raise InputError(cause, error.file, error.place) from None
+    if columns:
         column = _coarsest(table, columns, key)
         return column, _numbered(table.labels(column))
     for clock in clock_columns(table, apart) or filter(None, [table.find(*COARSE_TIME_NAMES)]):

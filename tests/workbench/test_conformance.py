@@ -276,7 +276,7 @@ def test_copies_of_a_run_do_not_make_up_a_calibration():
     with pytest.raises(InputError, match=r"too few distinct calibration runs \(1\)"):
         workbench.conformance(physics=SPRING, calibration=stacked([FINE] * 59))
     with pytest.raises(InputError, match="repeats"):
-        workbench.conformance(physics=SPRING, calibration=[FINE | {"time": FINE["time"] + at} for at in range(59)])
+        workbench.conformance(physics=SPRING, calibration=[FINE | {"lap": np.full(SAMPLES, at)} for at in range(59)])
 
 
 def test_a_repeated_run_counts_once_in_a_rate(thresholds):

@@ -102,3 +102,16 @@ def test_runs_that_differ_only_in_other_signals_all_count():
 def test_a_violation_is_not_lost_as_a_copy():
     tables = [{"time": [0, 1], "gap": [3, gap]} for gap in (2 + 1e-12, 2)]
     assert workbench.stl("always(gap > 2)", tables).outcome == "violated"
+
+
+def test_a_run_counts_once_whatever_its_clock():
+    gap = {"gap": 3 + np.sin(np.arange(9))}
+    clocks = [{"time": np.arange(9) / 10}, {"time_ms": 100 * np.arange(9)}, {"time": 50 + np.arange(9) / 10}]
+    assert workbench.stl("always(gap > 1)", [clock | gap for clock in clocks]).bound["traces"]["units"] == 1
+
+
+def test_a_clock_that_the_formula_names_is_still_the_time():
+    for source in file_and_stream({"sim_time": GAPPED, "gap": [9] * 6}):
+        assert workbench.stl("always(sim_time > 1 -> gap > 2)", source).outcome == "inconclusive"
+    for source in file_and_stream({"lap_time": GAPPED}):
+        assert workbench.stl("always(lap_time < 4000)", source).outcome == "holds"

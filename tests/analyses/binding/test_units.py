@@ -58,6 +58,22 @@ def test_a_repeated_table_counts_once(decimals, extra):
     assert (units.rows.tolist(), units.groups, units.copies) == (list(range(30)), None, 270)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"label": scored(900)["label"], "score": scored(900)["score"].round(2)},  # some rows are equal by nature
+        {"file": [f"{number}.png" for number in range(900)], "label": ["cat", "dog"] * 450},
+        {"x": np.random.default_rng(0).integers(0, 255, (900, 16)), "label": LABELS[:900]},
+    ],
+)
+def test_rounded_and_whole_numbered_samples_do_not_gain_by_repeating(table):
+    assert units_of(table).count == units_of(taken(table, np.arange(2700) % 900)).count == 900
+
+
+def test_many_classes_that_are_all_right_are_no_copies():
+    assert units_of({"label": np.arange(5000) % 1000, "pred": np.arange(5000) % 1000}).count == 5000
+
+
 def test_oversampled_rows_count_once():
     table = scored(500)
     rows = np.concatenate([np.arange(500), *[np.flatnonzero(table["label"])] * 3])
