@@ -27,6 +27,7 @@ class BlackBox:
     element_type: type[np.floating]  # of the inputs to try
     with_whole_numbers: Callable[[Floats], Floats]  # where the model takes integers
     why: str  # there can be no proof
+    variant: bytes = b""  # tells apart the black boxes of one requirement whose queries are the same
 
 
 def why_opaque(refusal: UnsupportedModel, models: Iterable["Model"]) -> str:

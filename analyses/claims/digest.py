@@ -16,8 +16,9 @@ _NETWORKS: WeakKeyDictionary[Network, str] = WeakKeyDictionary()  # thousands of
 
 
 def claim_digest(network: Network | BlackBox, query: Query) -> str:
-    """A black box adds nothing to it: it has no proofs, and each claim replays a counterexample for itself."""
-    digest = hashlib.sha256(_network_digest(network).encode() if isinstance(network, Network) else b"black box")
+    """A black box adds only its variant: it has no proofs, and each claim replays a counterexample for itself."""
+    model = _network_digest(network).encode() if isinstance(network, Network) else b"black box" + network.variant
+    digest = hashlib.sha256(model)
     digest.update(f" {query.input_count} {query.output_count}".encode())
     for region in query.regions:
         digest.update(f"\nregion {_exact(region.lower)} to {_exact(region.upper)}".encode())

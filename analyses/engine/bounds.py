@@ -8,9 +8,10 @@ import numpy as np
 from analyses.engine.crew import Crew
 from analyses.engine.kernels import native
 from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, LinesJob, RangeJob
-from analyses.engine.packing import directed, packed, roles, with_rounded_inputs
+from analyses.engine.packing import packed, roles
 from analyses.engine.root import TUNING_STEPS, narrow_bounds
 from analyses.engine.workspace import new_domain, new_work
+from encoders.directed import directed, with_rounded_inputs
 from encoders.functions import FUNCTIONS
 from encoders.network import Arithmetic, Floats, Network
 

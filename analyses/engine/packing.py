@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +20,7 @@ from analyses.engine.kernels.layout import (
     Rows,
 )
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Arithmetic, Error, Floats, Layer, Network, Product
+from encoders.network import EXACT, Affine, Arithmetic, Error, Layer, Network, Product
 from encoders.precision import overflow_limit
 from specs.query import Case
 
@@ -145,19 +144,3 @@ def pack_cases(network: Network, cases: Sequence[Case]) -> Rows:
         coefficient=np.array([float(coefficient) for row in rows for _, coefficient in row.terms]),
         constant=np.array([-float(row.bound) for row in rows]),
     )
-
-
-def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
-    """Exact values as float64, moved one step toward `toward` where float64 cannot hold them."""
-    ratios = [value.as_integer_ratio() if isinstance(value, Fraction) else (value, None) for value in values]
-    nearest = [top / (bottom or 1) for top, bottom in ratios]
-    exact = [ratio[1] is None or near.as_integer_ratio() == ratio for near, ratio in zip(nearest, ratios, strict=True)]
-    return np.where(exact, nearest, np.nextafter(nearest, toward))
-
-
-def with_rounded_inputs(network: Network, arithmetic: Arithmetic, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """A box that also holds its own points as a caller would round them. Rounding is monotonic, so the ends do."""
-    if arithmetic == "real":
-        return low, high
-    with np.errstate(over="ignore"):
-        return np.minimum(low, low.astype(network.element_type)), np.maximum(high, high.astype(network.element_type))

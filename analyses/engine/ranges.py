@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from analyses.engine.bounds import Bounder, neuron_bounds
-from analyses.engine.packing import directed
+from encoders.directed import directed
 from encoders.evaluate import neuron_values
 from encoders.network import Affine, Arithmetic, Floats, Network
 from specs.query import Region

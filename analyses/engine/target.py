@@ -7,8 +7,9 @@ import numpy as np
 
 from analyses.engine.crew import Crew
 from analyses.engine.decision import Confirm
-from analyses.engine.packing import directed, pack_cases, packed, roles, with_rounded_inputs
+from analyses.engine.packing import pack_cases, packed, roles
 from analyses.engine.replay import representable_box
+from encoders.directed import directed, with_rounded_inputs
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Region
 

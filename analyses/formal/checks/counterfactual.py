@@ -7,18 +7,23 @@ import numpy as np
 from pydantic import Field
 
 from analyses.binding.quantities import chosen
+from analyses.claims.argument import Witness
+from analyses.claims.neighbourhood import Neighbourhood, SameClass
+from analyses.claims.subject import Subject
+from analyses.claims.terms import Box
 from analyses.context import Context
-from analyses.evidence import Cell, Plot, Record, Series
-from analyses.formal.checks.claim import Witness
-from analyses.formal.checks.classifier import Classifier, DecisionSettings
-from analyses.formal.checks.kind import entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Neighbourhood, SameClass, domain_ends, sparsest
-from analyses.formal.checks.pairs import Amounts, amounts, by_element
-from analyses.formal.checks.prover import UNDECIDED, Prover
+from analyses.evidence import Cell, Plot, Series
+from analyses.formal.checks.decisions import DecisionSettings, bind_classifier
+from analyses.formal.checks.pairs import Amounts, amounts
+from analyses.formal.checks.points import domain_ends
 from analyses.formal.checks.size_search import Bracket, SizeSearch
-from analyses.formal.checks.subject import Box, Subject
+from analyses.formal.display import points_table, show_counterexample
+from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.prover import Prover
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.outward import bound_text
+from encoders.network import Floats
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
 EXPLAINABILITY = "Annex B"
@@ -43,7 +48,7 @@ def _centre(point: dict[str, Fraction] | list[Fraction], subject: Subject, conte
         if len(point) != len(names):
             raise context.error(f"the model has {len(names)} inputs, but the point has {len(point)} values", "point")
         return point
-    values = by_element(subject.inputs, point, context, "point")
+    values = amounts(subject.inputs, point, context, "point")
     if missing := [name for index, name in enumerate(names) if index not in values]:
         raise context.error(f"the point has no value for '{missing[0]}'", "point")
     return [values[index] for index in range(len(names))]
@@ -56,64 +61,67 @@ def _reach(settings: Settings, subject: Subject, box: Box, context: Context) -> 
     return [scale if index in varied else Fraction() for index, scale in scales.items()]
 
 
-def _explain(record: Record, classifier: Classifier, around: Neighbourhood, witness: Witness, decision: int) -> None:
-    subject, point = classifier.subject, sparsest(around, witness)
+def _most_moved(around: Neighbourhood, point: Floats) -> list[int]:
     changes = around.moves(point)
-    moved = [index for index in np.argsort(-np.abs(changes), kind="stable")[:SHOWN_INPUTS] if changes[index]]
-    steps = ", ".join(f"{subject.inputs.names[index]} to {float(point[index]):.6g}" for index in moved[:3])
-    other = classifier.classes[classifier.rival(subject.replay(point), decision)]
-    more, distance = ", and more," * bool(moved[3:]), bound_text(record.values["distance"], ".4g", "upper")
-    record.reason += f" Moving {steps or 'nothing'}{more} gives '{other}', at distance {distance}."
-    record.details["counterfactual"] = dict(zip(subject.inputs.names, map(float, point), strict=True))
-    points = {"Counterfactual": point, "Point": around.centre}
-    if record.outcome == "violated":
-        show_counterexample(record, subject, points)
+    return [index for index in np.argsort(-np.abs(changes), kind="stable")[:SHOWN_INPUTS].tolist() if changes[index]]
+
+
+def _way_out(goal: SameClass, found: Bracket, point: Floats) -> str:
+    classifier, names, moved = goal.classifier, goal.analysed.inputs.names, _most_moved(found.around, point)
+    steps = ", ".join(f"{names[index]} to {float(point[index]):.6g}" for index in moved[:3]) or "nothing"
+    steps += ", and more," if len(moved) > 3 else ""
+    other = classifier.classes[classifier.decision(point, but=goal.decision)]
+    return f" Moving {steps} gives '{other}', at distance {bound_text(found.broken, '.4g', 'upper')}."
+
+
+def _show(finding: Finding, subject: Subject, around: Neighbourhood, point: Floats, *, violated: bool) -> None:
+    finding.details["counterfactual"] = dict(zip(subject.inputs.names, map(float, point), strict=True))
+    points, moved = {"Counterfactual": point, "Point": around.centre}, _most_moved(around, point)
+    if violated:
+        show_counterexample(finding, subject, points)
     else:
-        record.tables.append(subject.table("The nearest counterfactual found", points))
+        finding.tables.append(points_table(subject, "The nearest counterfactual found", points))
     names: list[Cell] = [subject.inputs.names[index] for index in moved]
-    bars = Series("bar", "change", names, changes[moved].tolist())
-    record.plots.append(Plot("What has to change", [bars], "input", "change, as a share of the input's scale"))
+    bars = Series("bar", "change", names, around.moves(point)[moved].tolist())
+    finding.plots.append(Plot("What has to change", [bars], "input", "change, as a share of the input's scale"))
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    subject = Subject.of(context, settings.model)
-    classifier, box = Classifier.of(settings, subject, context), subject.box(context)
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+    classifier = bind_classifier(settings, Subject.of(context, settings.model), context)
+    subject, box = classifier.subject, classifier.subject.box(context)
     centre, reach = _centre(settings.point, subject, context), _reach(settings, subject, box, context)
     sides = zip(centre, reach, box, strict=True)
     furthest = max((max(value - low, high - value) / scale for value, scale, (low, high) in sides if scale), default=0)
     if not furthest:
-        return vacuous(prover, subject, "No input may change")
-    decision = classifier.decision(subject.replay(centre))
-    point, scales = np.array([centre, reach], dtype=float)
-    domain = domain_ends(subject.inputs, context.domain)
-    around = Neighbourhood("the point", point, scales, domain, SameClass(classifier, decision))
+        return vacuous(context, prover, subject, "No input may change")
+    goal, (start, scales) = SameClass(classifier, classifier.decision(centre)), np.array([centre, reach], dtype=float)
+    around = Neighbourhood("the point", start, scales, domain_ends(subject, context), goal)
 
-    known, required = Bracket(0.0), None
+    found, required = Bracket(around), None
     if settings.at_least is not None:
         with prover.keeping_back(0.3):
-            required = prover.prove("required distance", around.claim(settings.at_least))
-        known = Bracket.of(around, required, float(settings.at_least))
+            prover.decide(required := around.argument(settings.at_least, "required distance"))
+        found.update(prover, required, float(settings.at_least))
     search = SizeSearch(float(furthest) * 1.001, PRECISION, budget=prover.options.budget)
-    (found,) = search.each(prover, [around], [known], map, prover.seconds)
+    search.narrow(context, prover, [found], prover.seconds)
 
-    name, everywhere = classifier.classes[decision], found.safe >= furthest
-    safe = bound_text(found.safe, ".4g", "lower")
-    holds = f"The decision is '{name}' " + (
-        "wherever these inputs move in the domain." if everywhere else f"up to a distance of {safe}."
+    name, point = classifier.classes[goal.decision], found.sparsest() if found.witness else None
+    way_out = "" if point is None else _way_out(goal, found, point)
+    how_far = f"up to a distance of {bound_text(found.safe, '.4g', 'lower')}"
+    how_far = "wherever these inputs move in the domain" if found.safe >= furthest else how_far
+    holds = f"The decision is '{name}' {how_far}.{way_out}"
+    violated = f"The decision '{name}' changes within the required distance.{way_out}"
+    argument = required or found.proof
+    finding = proof_finding(
+        context, prover, argument, subject, holds=holds, violated=violated, unsettled=way_out.strip()
     )
-    violated = f"The decision '{name}' changes within the required distance."
-    answer = required or (prover.answer(f"safe size around {around.name}") if found.safe else UNDECIDED)
-    record = start_record(prover, answer, subject, holds=holds, violated=violated)
-    record.clause, record.required = EXPLAINABILITY, required is not None
-    record.values["distance_lower_bound"] = found.safe
-    record.bounds = {"distance_lower_bound": "lower", "distance": "upper"}
-    if found.witness:
-        record.values["distance"] = found.broken
-        _explain(record, classifier, around, found.witness, decision)
-    return record
+    finding.clause, finding.required = EXPLAINABILITY, required is not None
+    finding.values["distance_lower_bound"] = found.safe
+    finding.bounds = {"distance_lower_bound": "lower", "distance": "upper"}
+    if point is not None:
+        finding.values["distance"] = found.broken
+        _show(finding, subject, around, point, violated=prover.standing(argument).status == "violated")
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

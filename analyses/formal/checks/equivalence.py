@@ -3,14 +3,23 @@
 from typing import Annotated
 
 from analyses.binding.quantities import Quantities
+from analyses.claims.pairs import Pair
+from analyses.claims.subject import Subject
+from analyses.claims.terms import term_of
 from analyses.context import Context
-from analyses.evidence import Record
-from analyses.formal.checks.graph import term_of
-from analyses.formal.checks.kind import FormalSettings, entry_points, start_record
-from analyses.formal.checks.pairs import Amounts, Pair, amounts
+from analyses.formal.checks.pairs import (
+    Amounts,
+    amounts,
+    decide_after_sampling,
+    show_pair,
+    worst_output,
+    worst_samples,
+)
 from analyses.formal.checks.proof_map import add_map
-from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.subject import Subject
+from analyses.formal.display import named_point
+from analyses.formal.kind import FormalSettings, proof_finding, with_prover
+from analyses.formal.prover import Prover
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from specs.plan.settings import Stricter
 
@@ -52,7 +61,7 @@ def _require_same_classes(subject: Subject, reference: Subject, counterpart: lis
         raise context.error("the models have their classes in different orders", "reference")
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
     sources = _places(reference.inputs.names, subject.inputs.names, "inputs", context)
     counterpart = _places(subject.outputs.names, reference.outputs.names, "outputs", context)
@@ -66,23 +75,19 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Record:
         (subject, reference), box, [term_of(1 + index) for index in sources], tolerances, counterpart=counterpart
     )
 
-    suspects, largest = (None, None) if prover.rechecking else pair.sample(context.options.seed)
-    answer = pair.decide(prover, suspects)
-    both = f"'{subject.name}' and '{reference.name}'"
-    failure = both + " give {} values of {}.".format(*pair.worst(answer.witness)) if answer.witness else ""
+    argument, (sampled, largest) = pair.argument(), worst_samples(pair, context.options.seed)
+    standing = decide_after_sampling(prover, argument, pair.copies, sampled)
+    both, failure = f"'{subject.name}' and '{reference.name}'", ""
+    if witness := standing.witness:
+        failure = f"{both} differ at {named_point(subject.inputs, witness)}: {worst_output(pair, witness)[0]}."
     holds = f"{both} agree within the tolerance on the whole domain."
-    record = start_record(prover, answer, subject, reference, holds=holds, violated=failure)
-    if answer.witness:
-        pair.show(record, answer.witness, (subject.name, f"{reference.name} "))
-    if largest is not None:
-        record.values["largest_sampled_difference"] = largest
-        if answer.status != "holds":
-            *_, tightest = pair.routes()[0].values()
-            add_map(record, tightest(), subject, None, answer.witness)
-    return record
+    finding = proof_finding(context, prover, argument, subject, reference, holds=holds, violated=failure)
+    finding.values["largest_sampled_difference"] = largest
+    if witness:
+        show_pair(finding, pair, witness, (subject.name, reference.name))
+    if standing.status != "holds":
+        add_map(finding, context, pair.copies if argument is pair.copies else pair.difference, subject, None, witness)
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

@@ -1,32 +1,40 @@
 """Changing some inputs alone, such as a protected attribute, never changes the outcome."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import permutations
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from analyses.binding.quantities import chosen, positions
+from analyses.claims.argument import NO_PATH, Argument, Premise, Witness
+from analyses.claims.classifier import Classifier
+from analyses.claims.independence import among_values, no_lead, same_decision, without_a_path
+from analyses.claims.pairs import Pair, varying
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.evidence import Plot, Record, Series
-from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.classifier import Classifier, DecisionSettings
-from analyses.formal.checks.graph import constant, model_graph, not_finite, term_of
-from analyses.formal.checks.kind import EXAMPLE, entry_points, show_counterexample, start_record, vacuous
-from analyses.formal.checks.pairs import Amount, Amounts, Pair, amounts
-from analyses.formal.checks.property import PREMISE_SECONDS
-from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.checks.slopes import weighted_sums
-from analyses.formal.checks.subject import Box, Subject, label, samples
+from analyses.evidence import Plot, Series
+from analyses.formal.checks.decisions import DecisionSettings, bind_classifier
+from analyses.formal.checks.pairs import (
+    SUSPECTS,
+    Amount,
+    Amounts,
+    amounts,
+    decide_after_sampling,
+    worst_output,
+)
+from analyses.formal.display import label, named_point, show_counterexample, with_unit
+from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.prover import Prover
+from analyses.formal.sampling import samples
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from encoders.network import Affine, Floats, Network
-from specs.formula import TRUE, Formula, all_of, any_of, compare
+from encoders.network import Floats
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
 SAMPLES = 2000
+NAMED_CHANGES = 3
 
 
 class Settings(DecisionSettings):
@@ -40,150 +48,95 @@ class Settings(DecisionSettings):
     """For a classifier: leave out decisions whose score leads by less than this."""
 
 
-def _reaches(network: Network, inputs: list[int]) -> np.ndarray:
-    """For each output, whether a path of non-zero weights leads to it from these inputs."""
-    reached = np.zeros(network.size, bool)
-    reached[network.inputs[inputs]] = True
-    for layer, start in zip(network.layers, network.starts, strict=False):
-        own = slice(start, start + layer.size)
-        if isinstance(layer, Affine):
-            reached[own] = weighted_sums(layer, layer.weights != 0, reached)
-        else:
-            reached[own] = reached[layer.operands].reshape(layer.size, -1).any(axis=1)
-    return reached[network.outputs]
-
-
-def _finite_claim(subject: Subject, box: Box) -> Claim:
-    """A zero weight hides an operand only as long as that is finite."""
-    graph, scope = model_graph(subject)
-    return graph.claim(all_of([graph.within(box), not_finite(scope[name] for name in subject.outputs.names)]))
-
-
-def _lead(classifier: Classifier, outputs: Sequence[Fraction | float]) -> Fraction | float:
-    best, runner_up = sorted(classifier.scores(outputs), reverse=True)[:2]
-    return best - runner_up
-
-
-def _ever_leads(pair: Pair, classifier: Classifier, margin: Fraction, suspects: Floats, prover: Prover) -> bool:
-    """Whether the margin leaves any decision in."""
-    graph, one, _ = pair.side_by_side()
-    leads = any_of(classifier.leads(one, own, margin) for own in range(len(classifier.classes)))
-    claim = graph.claim(
-        all_of([graph.within(pair.box), pair.constraint, leads]),
-        lambda witness: pair.admits(witness) and _lead(classifier, pair.outputs(witness)[0]) >= margin,
-    )
-    prover.grant(PREMISE_SECONDS)
-    return prover.prove(f"{EXAMPLE} a lead", claim, suspects=suspects, method="auto").status == "violated"
-
-
-def _decision_claim(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:
-    graph, one, other = pair.side_by_side()
-    changed = any_of(
-        all_of([classifier.leads(one, own, margin), classifier.lost(other, own)])
-        for own in range(len(classifier.classes))
-    )
-
-    def is_violation(witness: Witness) -> bool:
-        first, second = pair.outputs(witness)
-        differ = classifier.decision(first) != classifier.decision(second)
-        return pair.admits(witness) and differ and _lead(classifier, first) >= margin
-
-    return graph.claim(all_of([graph.within(pair.box), pair.constraint, changed]), is_violation)
-
-
-def _pair(settings: Settings, subject: Subject, box: Box, inputs: list[int], context: Context) -> Pair:
-    second = [term_of(1 + (len(box) + inputs.index(index) if index in inputs else index)) for index in range(len(box))]
-    constraint: Formula = TRUE
-    if settings.values:
-        both = term_of(1 + inputs[0]), second[inputs[0]]
-        constraint = any_of(
-            all_of(compare("==", term, constant(value)) for term, value in zip(both, values, strict=True))
-            for values in permutations(sorted(set(settings.values)), 2)
-        )
-    tolerances = amounts(
-        subject.outputs, Fraction() if settings.tolerance is None else settings.tolerance, context, "tolerance"
-    )
-    return Pair((subject, subject), [*box, *(box[index] for index in inputs)], second, tolerances, constraint)
-
-
-def _sampled(pair: Pair, inputs: list[int], values: list[Fraction] | None, seed: int) -> tuple[Floats, Floats, Floats]:
-    """Pairs of points, and the outputs at each."""
-    subject, points = pair.subjects[0], samples(pair.box, SAMPLES * 20 // max(len(pair.box), 20), seed)
+def _sampled(pair: Pair, inputs: list[int], values: list[Fraction] | None, seed: int) -> Floats:
+    points = samples(pair.box, SAMPLES * 20 // max(len(pair.box), 20), seed)
     if values:
         points[:, [inputs[0], -1]] = np.random.default_rng(seed).choice(np.array(values, dtype=float), (len(points), 2))
-    first = points[:, : len(subject.inputs)]
-    second = first.copy()
-    second[:, inputs] = points[:, len(subject.inputs) :]
-    return points, subject.run(first), subject.run(second)
+    return points
 
 
-def _decide(
-    settings: Settings, pair: Pair, inputs: list[int], classifier: Classifier | None, suspects: Floats, prover: Prover
-) -> Answer:
-    subject = pair.subjects[0]
-    if not _reaches(subject.network, inputs)[list(pair.tolerances)].any():
-        answer = prover.prove("finite outputs", _finite_claim(subject, pair.box[: len(subject.inputs)]))
-        if answer.status == "holds":
-            return answer
+def _flips(classifier: Classifier, one: Floats, other: Floats) -> np.ndarray:
+    """Whether the decision differs between two rows of outputs. It only ranks the samples."""
+    if classifier.threshold is not None:
+        return np.asarray((one[:, 0] > float(classifier.threshold)) != (other[:, 0] > float(classifier.threshold)))
+    return np.asarray((classifier.sign * one).argmax(axis=1) != (classifier.sign * other).argmax(axis=1))
+
+
+def _decided(
+    pair: Pair, inputs: list[int], classifier: Classifier | None, margin: Fraction, suspects: Floats, prover: Prover
+) -> Argument:
+    argument = without_a_path(pair, inputs)
+    if prover.decide(argument).status == "holds":
+        return argument
     if classifier is None:
-        return pair.decide(prover, suspects)
-    return prover.prove("two copies", _decision_claim(pair, classifier, settings.margin), suspects=suspects)
+        decide_after_sampling(prover, argument := pair.argument(), pair.copies, suspects)
+    else:
+        prover.prove(argument := same_decision(pair, classifier, margin), suspects=suspects)
+    return argument
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    subject = Subject.of(context, settings.model)
-    inputs = chosen(subject.inputs, settings.input, context, "input")
-    names = ", ".join(settings.input)
-    if settings.values:
-        if inputs[1:]:
-            raise context.error("`values` is for a single input", "values")
-        ends = {subject.inputs.names[inputs[0]]: (min(settings.values), max(settings.values))}
-        context = replace(context, domain=context.domain | ends)
-    box = subject.box(context)
+def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witness: Witness) -> str:
+    quantities, (first, second) = pair.subjects[0].inputs, pair.points(witness)
+    moved = [index for index in inputs if first[index] != second[index]]
+    steps = [f"{quantities.names[index]} to {with_unit(second[index])}" for index in moved]
+    steps = steps if len(steps) <= NAMED_CHANGES else [*steps[:NAMED_CHANGES], "others of these inputs"]
+    change = f"At {named_point(quantities, first, moved)}, moving only {' and '.join(steps)}"
+    if classifier is None:
+        return f"{change} changes an output by more than the tolerance: {worst_output(pair, witness)[0]}."
+    before, after = (classifier.classes[classifier.decision(point)] for point in (first, second))
+    return f"{change} changes the decision from '{before}' to '{after}'."
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+    subject, classifier, margin = Subject.of(context, settings.model), None, settings.margin
+    if settings.tolerance is None:
+        classifier = replace(bind_classifier(settings, subject, context), through_softmax=True)
+    inputs, names = chosen(subject.inputs, settings.input, context, "input"), ", ".join(settings.input)
+    if settings.values and len(inputs) > 1:
+        raise context.error("`values` is for a single input", "values")
+    ends = {subject.inputs.names[inputs[0]]: (min(settings.values), max(settings.values))} if settings.values else {}
+    box = subject.box(replace(context, domain=context.domain | ends))
     for name in settings.input:
         if all(box[index][0] == box[index][1] for index in positions(subject.inputs, name, context, "input")):
-            return vacuous(prover, subject, f"The domain fixes {name}")
-    classifier = None if settings.tolerance is not None else Classifier.of(settings, subject, context)
-    pair = _pair(settings, subject, box, inputs, context)
-    points, one, other = _sampled(pair, inputs, settings.values, context.options.seed)
-    change = np.abs(other - one)[:, list(pair.tolerances)].max(axis=1)
-    flips = np.array(
-        [
-            classifier is not None and classifier.decision(a) != classifier.decision(b)
-            for a, b in zip(one.tolist(), other.tolist(), strict=True)
-        ]
+            return vacuous(context, prover, subject, f"The domain fixes {name}")
+    tolerance = Fraction() if settings.tolerance is None else settings.tolerance
+    pair = varying(subject, box, inputs, amounts(subject.outputs, tolerance, context, "tolerance"))
+    pair = among_values(pair, inputs[0], settings.values) if settings.values else pair
+
+    points = _sampled(pair, inputs, settings.values, context.options.seed)
+    one, other = (outputs[:, list(pair.tolerances)] for outputs in pair.run(points))
+    change = np.abs(other - one)
+    flips = _flips(classifier, one, other) if classifier else np.zeros(len(points), bool)
+    suspects = points[np.lexsort((-change.max(axis=1), ~flips))[:SUSPECTS]]
+    argument = _decided(pair, inputs, classifier, margin, suspects, prover)
+    standing, premises = prover.standing(argument), []
+    outcome = "the decision" if classifier else "any output by more than the tolerance"
+    if classifier and margin:
+        denial, leads = no_lead(pair, classifier, margin), f"leads by at least {float(margin):g}"
+        premises.append(Premise(denial, f"No decision {leads}", f"No decision was found that {leads}"))
+        outcome += f" where it {leads}"
+        if standing.status in ("holds", "rounding"):
+            prover.find_example(denial, points[:SUSPECTS])
+
+    holds = f"Changing {names} alone never changes {outcome}."
+    failure = _failure(pair, inputs, classifier, standing.witness) if standing.witness else ""
+    finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure, premises=premises)
+    if any(rule.name == NO_PATH for rule in standing.rules):
+        finding.method = "no path of non-zero weights"
+        finding.assumptions.append("The runtime repeats its rounding when the operands that matter are the same.")
+    finding.assumptions.append(
+        "Other inputs may still act as proxies: this says nothing about fairness between groups."
     )
-    classifier, suspects = classifier and replace(classifier, through_softmax=True), np.lexsort((-change, ~flips))[:8]
-    answer = _decide(settings, pair, inputs, classifier, points[suspects], prover)
-    needs_example = answer.status == "holds" and settings.margin
-    if classifier and needs_example and not _ever_leads(pair, classifier, settings.margin, points[:8], prover):
-        return vacuous(prover, subject, f"No decision was found that leads by {float(settings.margin):g}")
-
-    outcome = "any output by more than the tolerance" if classifier is None else "the decision"
-    lead = f" where it leads by at least {float(settings.margin):g}" if classifier and settings.margin else ""
-    holds, violated = (
-        f"Changing {names} alone never changes {outcome}{lead}.",
-        f"Changing {names} alone changes {outcome.replace('any', 'an')}.",
-    )
-    record = start_record(prover, answer, subject, holds=holds, violated=violated)
-    if prover.answer("finite outputs").status == "holds":
-        record.method = "no path of non-zero weights"
-        record.assumptions.append("The runtime repeats its rounding when the operands that matter are the same.")
-    record.assumptions.append("Other inputs may still act as proxies: this says nothing about fairness between groups.")
-    if answer.witness and answer.status == "violated":
-        show_counterexample(
-            record, subject, dict(zip(("Input", "Changed input"), pair.points(answer.witness), strict=True))
-        )
-    if not prover.rechecking:
-        record.values["largest_sampled_change"] = float(change.max())
-        output = max(pair.tolerances, key=lambda index: np.abs(other - one)[:, index].max())
-        dots = Series("scatter", "sampled pairs", one[:500, output].tolist(), other[:500, output].tolist())
-        own = label(subject.outputs, output)
-        record.plots.append(Plot(f"The output before and after changing {names}", [dots], own, f"{own}, changed"))
-    return record
+    if standing.witness:
+        first, second = pair.points(standing.witness)
+        show_counterexample(finding, subject, {"Input": first, "Changed input": second})
+    finding.values["largest_sampled_change"] = float(change.max())
+    # Rounded, since the outputs of two classes change alike but for rounding.
+    shown = int(np.round(change.max(axis=0) / (change.max() or 1), 2).argmax())
+    dots = Series("scatter", "sampled pairs", one[:500, shown].tolist(), other[:500, shown].tolist())
+    axis = label(subject.outputs, list(pair.tolerances)[shown])
+    finding.plots.append(Plot(f"The output before and after changing {names}", [dots], axis, f"{axis}, changed"))
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

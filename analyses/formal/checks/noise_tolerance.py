@@ -7,17 +7,20 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.argument import NO_PROOF, AllOf
+from analyses.claims.classifier import Classifier
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.engine.decision import Decision
-from analyses.evidence import Cell, Plot, Record, Series, Table
-from analyses.formal.checks.classifier import Classifier
-from analyses.formal.checks.kind import MODEL_CHECKING, entry_points, start_record, vacuous
-from analyses.formal.checks.neighbourhood import Neighbourhood, sparsest
-from analyses.formal.checks.points import DataSettings, Points
-from analyses.formal.checks.prover import UNDECIDED, Answer, Prover
-from analyses.formal.checks.robustness import add_radii, neighbourhoods, prove_all, share_record, show_nearest
-from analyses.formal.checks.size_search import Bracket, SizeSearch
-from analyses.formal.checks.subject import Subject
+from analyses.evidence import Cell, Plot, Series, Table
+from analyses.formal.checks.decisions import bind_classifier
+from analyses.formal.checks.points import DataSettings, Points, model_and_table
+from analyses.formal.checks.robustness import add_radii, show_nearest
+from analyses.formal.checks.share import share_finding
+from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
+from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.prover import Prover
+from analyses.formal.verdict import MODEL_CHECKING
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.outward import rounded
 from specs.plan.settings import Exact, Stricter
@@ -36,99 +39,87 @@ class Settings(DataSettings):
 
 
 def _add_classes(
-    record: Record, classifier: Classifier, own: np.ndarray, became: np.ndarray, tolerance: np.ndarray
+    finding: Finding, classifier: Classifier, own: np.ndarray, brackets: Sequence[Bracket], tolerance: np.ndarray
 ) -> None:
-    """`became` is the class at each sample's nearest counterexample, or -1."""
+    """`own` is each sample's right class."""
+    rivals = zip(brackets, own, strict=True)
+    became = np.array([classifier.decision(each.witness, but=key) if each.witness else -1 for each, key in rivals])
     names, flipped = classifier.classes, became >= 0
     flips = np.zeros((len(names), len(names)), int)
     np.add.at(flips, (own[flipped], became[flipped]), 1)
-    rows: list[list[Cell]] = [
-        [
-            names[key],
-            int((own == key).sum()),
-            tolerance[own == key].min(),
-            np.median(tolerance[own == key]),
-            flips[key].sum(),
-            flips[:, key].sum(),
-        ]
-        for key in np.unique(own).tolist()
-    ]
+    rows: list[list[Cell]] = []
+    for key in np.unique(own).tolist():
+        noise = tolerance[own == key]
+        rows.append([names[key], len(noise), noise.min(), np.median(noise), flips[key].sum(), flips[:, key].sum()])
     columns = ["Class", "Samples", "Least tolerance", "Median tolerance", "Lost to others", "Gained from others"]
     note = "A class that gains much more than it loses is favoured, which can point to imbalance in the training data."
-    record.tables.append(Table("Noise tolerance by class", columns, rows, note))
+    finding.tables.append(Table("Noise tolerance by class", columns, rows, note))
     if flipped.any():
         net = (flips.sum(axis=0) - flips.sum(axis=1)) / flipped.sum()
-        record.values["class_bias"] = float(net.max())
-        record.details["favoured_class"] = names[int(net.argmax())] if net.max() > 0 else None
+        finding.values["class_bias"] = float(net.max())
+        finding.details["favoured_class"] = names[int(net.argmax())] if net.max() > 0 else None
         involved = np.union1d(own[flipped], became[flipped])
         labels: list[Cell] = [names[key] for key in involved]
         heat = Series("heatmap", "counterexamples", labels, labels, cells=flips[np.ix_(involved, involved)].tolist())
-        record.plots.append(Plot("Where the nearest counterexamples lead", [heat], "class under noise", "right class"))
+        finding.plots.append(Plot("Where the nearest counterexamples lead", [heat], "class under noise", "right class"))
 
 
-def _add_inputs(record: Record, subject: Subject, broken: Sequence[tuple[Neighbourhood, Bracket]]) -> None:
-    moves = np.sign([around.moves(sparsest(around, bracket.witness or [])) for around, bracket in broken])
+def _add_inputs(finding: Finding, subject: Subject, broken: Sequence[Bracket]) -> None:
+    moves = np.sign([each.around.moves(each.sparsest()) for each in broken])
     up, down = (np.mean(moves == sign, axis=0) for sign in (1, -1))
     ranked = np.lexsort((-np.abs(up - down), -(up + down)))[:SHOWN_INPUTS]
     names: list[Cell] = [subject.inputs.names[index] for index in ranked]
-    record.details["most_sensitive_input"] = names[0]
+    finding.details["most_sensitive_input"] = names[0]
     series = [
         Series("bar", "raised", names, up[ranked].tolist()),
         Series("bar", "lowered", names, down[ranked].tolist()),
     ]
     note = "Inputs that a counterexample can do without were first put back, where the model has few enough."
-    record.plots.append(Plot("Inputs that the counterexamples move", series, "input", "share of counterexamples", note))
+    finding.plots.append(
+        Plot("Inputs that the counterexamples move", series, "input", "share of counterexamples", note)
+    )
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
-    subject = Subject.of(context, settings.model)
-    classifier, points = Classifier.of(settings, subject, context), Points.read(settings, subject, context)
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+    subject, table = model_and_table(settings, context)
+    classifier, points = bind_classifier(settings, subject, context), Points.read(settings, table, subject, context)
     level, goals = settings.at_least or settings.up_to, points.class_goals(classifier)
-    everything = neighbourhoods(points, goals, [level] * len(subject.inputs), settings.noise, context)
+    everything = points.neighbourhoods(goals, [level] * len(subject.inputs), settings.noise, context)
     right = np.array([points.label is None or not each.goal.is_broken(each.centre) for each in everything])
     if not right.any():
-        return vacuous(prover, subject, "No sample is classified rightly")
+        return vacuous(context, prover, subject, "No sample is classified rightly")
     around = [each for each, keep in zip(everything, right, strict=True) if keep]
     if not any(each.can_move for each in around):
-        return vacuous(prover, subject, "Noise can move no input of any sample within the domain")
+        return vacuous(context, prover, subject, "Noise can move no input of any sample within the domain")
     unit, search = float(level), SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
     with prover.keeping_back(0.5):
-        answers, brackets = prove_all(prover, around, search.limit, context)
-    brackets = search.each(prover, around, brackets, context.map, prover.seconds)
-    tolerance = np.array([each.safe for each in brackets]) * unit
+        arguments, brackets = decide_at_size_one(context, prover, around, search.limit)
+    search.narrow(context, prover, brackets, prover.seconds)
+    tolerance, classes = np.array([each.safe for each in brackets]) * unit, np.array([goal.decision for goal in goals])
 
     def amount(noise: float) -> str:
         noise = rounded(noise, ".3g", "lower")
         return f"{100 * noise:.3g}%" if settings.noise == "relative" else f"{noise:.3g}"
 
     found = f"Every sample tolerates {amount(tolerance.min())} noise, and half of them {amount(np.median(tolerance))}."
+    found += "" if right.all() else f" Misclassified samples are left out: {(~right).sum()}."
     if settings.at_least is None:
-        proved = Answer(Decision("holds")) if tolerance.any() else UNDECIDED
-        record = start_record(prover, proved, subject, holds=found)
-        record.required, record.values["n"] = False, len(around)
+        proofs = [each.proof for each in brackets if each.safe]
+        finding = proof_finding(context, prover, AllOf(proofs) if proofs else NO_PROOF, subject, holds=found)
+        finding.required, finding.values["n"] = False, len(around)
     else:
         groups = None if points.groups is None else points.groups[right]
-        record = share_record(prover, subject, answers, groups, 1.0, f"tolerant of {amount(unit)} noise")
-        record.reason += f" {found}"
-        show_nearest(record, subject, around, brackets)
-    record.clause = MODEL_CHECKING
-    record.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
-    record.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}
-    record.reason += "" if right.all() else f" Misclassified samples are left out: {(~right).sum()}."
-    add_radii(record, [each.name for each in around], answers, brackets, unit, "noise")
-    if not prover.rechecking:
-        own = np.array([goal.decision for goal in goals])[right]
-        became = [
-            classifier.rival(subject.replay(each.witness), key) if each.witness else -1
-            for each, key in zip(brackets, own, strict=True)
-        ]
-        _add_classes(record, classifier, own, np.array(became), tolerance)
-        if broken := [pair for pair in zip(around, brackets, strict=True) if pair[1].witness]:
-            _add_inputs(record, subject, broken)
-    return record
+        what, names = f"tolerant of {amount(unit)} noise", [each.name for each in around]
+        finding = share_finding(context, prover, subject, arguments, groups, 1.0, what, names=names, remark=found)
+        show_nearest(finding, subject, brackets)
+    finding.clause = MODEL_CHECKING
+    finding.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
+    finding.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}
+    add_radii(finding, prover, arguments, brackets, unit, "noise")
+    _add_classes(finding, classifier, classes[right], brackets, tolerance)
+    if broken := [each for each in brackets if each.witness]:
+        _add_inputs(finding, subject, broken)
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

@@ -1,15 +1,20 @@
 """The rows of a data set, as the centres of neighbourhoods."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.classifier import Classifier
+from analyses.claims.neighbourhood import Brightness, Goal, Neighbourhood, SameClass, WithinLimits
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.formal.checks.classifier import Classifier, DecisionSettings
-from analyses.formal.checks.neighbourhood import SameClass
-from analyses.formal.checks.subject import Subject
+from analyses.formal.checks.decisions import DecisionSettings
+from encoders.directed import directed
 from encoders.network import Floats, Neurons
 from specs.plan.settings import File
 
@@ -28,6 +33,19 @@ class DataSettings(DecisionSettings):
     """Use only so many rows, drawn with the plan's seed."""
 
 
+def model_and_table(settings: DataSettings, context: Context) -> tuple[Subject, "DataTable"]:
+    from specs.tables.read import read_table
+
+    table = read_table(context.source(settings.data), settings.data.name)
+    return Subject.of(context, settings.model, table), table
+
+
+def domain_ends(subject: Subject, context: Context) -> Floats:
+    """[2, inputs]: each input's range, rounded outward; endless where the domain gives none."""
+    lower, upper = zip(*(ends or (-math.inf, math.inf) for ends in subject.inputs.ranges(context.domain)), strict=True)
+    return np.array([directed(lower, -math.inf), directed(upper, math.inf)])
+
+
 @dataclass
 class Points:
     table: "DataTable"
@@ -37,12 +55,10 @@ class Points:
     groups: np.ndarray | None
 
     @classmethod
-    def read(cls, settings: DataSettings, subject: Subject, context: Context) -> "Points":
+    def read(cls, settings: DataSettings, table: "DataTable", subject: Subject, context: Context) -> "Points":
         from analyses.binding.model_inputs import LABEL_NAMES, input_rows
         from analyses.binding.prediction_columns import find_group
-        from specs.tables.read import read_table
 
-        table = read_table(context.source(settings.data), settings.data.name)
         label = None if settings.label is None else table.column(settings.label)
         surplus = sum(map(table.width, table.columns)) - len(subject.inputs)
         spare = table.find(*LABEL_NAMES) if surplus > 0 else None
@@ -56,14 +72,38 @@ class Points:
         subject.check_import(np.column_stack([values.min(axis=0), values.max(axis=0)]))
         return cls(table, rows, values[rows], label, None if group is None else table.labels(group)[rows])
 
-    @property
-    def names(self) -> list[str]:
-        return [f"row {row + 1}" for row in self.rows]
+    def neighbourhoods(
+        self, goals: Sequence[Goal], radii: Sequence[Fraction], perturbation: str, context: Context
+    ) -> list[Neighbourhood]:
+        kind = Brightness if perturbation == "brightness" else Neighbourhood
+        domain, reach = domain_ends(goals[0].analysed, context), np.array(radii, dtype=float)
+        return [
+            kind(f"row {row + 1}", at, reach * np.abs(at) if perturbation == "relative" else reach, domain, goal)
+            for row, at, goal in zip(self.rows, self.values, goals, strict=True)
+        ]
+
+    def regression_goals(self, subject: Subject, tolerances: dict[int, Fraction], context: Context) -> list[Goal]:
+        """To stay near the true value or, without labels, the model's own."""
+        if self.label is None:
+            references = [subject.replay(row) for row in self.values.tolist()]
+        elif len(tolerances) == 1:
+            references = [
+                [value] * len(subject.outputs) for value in self.table.numbers(self.label)[self.rows].tolist()
+            ]
+        else:
+            raise context.error("one label column needs a `tolerance` for one output", "label")
+        goals: list[Goal] = []
+        for row, at in zip(self.rows, references, strict=True):
+            if not all(math.isfinite(at[key]) for key in tolerances):
+                raise self.table.error("the model's output for this row is not finite", row)
+            limits = {key: (Fraction(at[key]) - room, Fraction(at[key]) + room) for key, room in tolerances.items()}
+            goals.append(WithinLimits(subject, limits))
+        return goals
 
     def class_goals(self, classifier: Classifier) -> list[SameClass]:
         """To keep the true class or, without labels, the model's own."""
         if self.label is None:
-            decisions = [classifier.decision(classifier.subject.replay(row)) for row in self.values.tolist()]
+            decisions = [classifier.decision(row) for row in self.values.tolist()]
         else:
             from analyses.binding.labels import class_codes
 

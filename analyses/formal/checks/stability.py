@@ -1,32 +1,32 @@
 """Anywhere in the domain, a small change of the inputs gives only a small change of the outputs."""
 
-from collections.abc import Mapping
 from fractions import Fraction
-from functools import cache, partial
 from typing import Annotated
 
-import numpy as np
-
+from analyses.claims.deviation import Deviation
+from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
+from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.engine.packing import directed
-from analyses.evidence import Record
-from analyses.formal.checks.claim import Claim
-from analyses.formal.checks.deviation import Deviation
-from analyses.formal.checks.graph import Graph, term_of, times
-from analyses.formal.checks.kind import FormalSettings, entry_points, start_record, vacuous
-from analyses.formal.checks.pairs import Amounts, Pair, amounts
+from analyses.formal.checks.pairs import (
+    Amounts,
+    amounts,
+    decide_after_sampling,
+    rounding_bounds,
+    show_pair,
+    worst_output,
+    worst_samples,
+)
 from analyses.formal.checks.proof_map import add_map
-from analyses.formal.checks.prover import Prover, Route
-from analyses.formal.checks.slopes import gradients
-from analyses.formal.checks.subject import Box, Subject
+from analyses.formal.display import named_point
+from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_prover
+from analyses.formal.prover import Prover
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from specs.formula import all_of, any_of, weighted_sum
 from specs.plan.settings import Stricter
 
 MOST_MOVING_INPUTS = 64
 MOST_OPERANDS = 100_000  # in the backward passes of all outputs
 ROUNDING_SHARE = Fraction(1, 40)  # of a tolerance, for each of the two runs
-ROUNDING_NOTE = "rounding bounds"
 
 
 class Settings(FormalSettings):
@@ -36,81 +36,44 @@ class Settings(FormalSettings):
     """How far every output may move, or how far each named one may."""
 
 
-def _slope_claim(subject: Subject, box: Box, reach: Mapping[int, Fraction], limits: Mapping[int, Fraction]) -> Claim:
-    """At the ideal network's slopes anywhere, moving each input by its reach moves no output past its limit."""
-    graph = Graph(subject.inputs.names, subject.element_type)
-    builder, weights = graph.builder, directed(list(reach.values()), np.inf)
-    too_steep = []
-    for output, gradient in zip(
-        limits, gradients(builder, subject.rounding_network, builder.inputs, list(limits)), strict=True
-    ):
-        slopes = gradient[list(reach)]
-        operands = np.append(builder.elementwise("slope", "relu", slopes), slopes)
-        (change,) = builder.affine("slope", [np.append(2 * weights, -weights)], operands)  # |s| = 2 relu(s) - s
-        too_steep.append(graph.exceeds(times(subject.outputs.stds[output], term_of(change)), limits[output]))
-    return graph.claim(all_of([graph.within(box), any_of(too_steep)]))
-
-
-def _by_slopes(
-    subject: Subject, box: Box, reach: Mapping[int, Fraction], tolerances: Mapping[int, Fraction], prover: Prover
-) -> Route | None:
-    """Far quicker than the difference of two runs, where there are few outputs and rounding takes little room."""
-    deviation = Deviation(subject, subject.rounding_network, box)
-    if not prover.rechecking:
-        work = len(tolerances) * sum(layer.operands.size for layer in subject.network.layers)
-        if not (len(tolerances) <= len(reach) <= MOST_MOVING_INPUTS and work <= MOST_OPERANDS):
-            return None
-        bounds = deviation.bounds(list(tolerances))
-        if all(bound <= ROUNDING_SHARE * limit for bound, limit in zip(bounds, tolerances.values(), strict=True)):
-            prover.note(ROUNDING_NOTE, lambda: bounds)
-    if ROUNDING_NOTE not in prover.notes:
+def _rounding_for_slopes(deviation: Deviation, reach: ByIndex, tolerances: ByIndex, context: Context) -> ByIndex | None:
+    """Slopes are far quicker than the difference of two runs, where outputs are few and rounding takes little room."""
+    work = len(tolerances) * sum(layer.operands.size for layer in deviation.subject.network.layers)
+    if not (len(tolerances) <= len(reach) <= MOST_MOVING_INPUTS and work <= MOST_OPERANDS):
         return None
-    noted = zip(tolerances.items(), prover.notes[ROUNDING_NOTE], strict=True)
-    rounding = {output: min(Fraction(bound), ROUNDING_SHARE * limit) for (output, limit), bound in noted}
-    limits = {output: tolerance - 2 * rounding[output] for output, tolerance in tolerances.items()}
-    return {
-        "slopes": cache(partial(_slope_claim, subject, box, reach, limits)),
-        "rounding": partial(deviation.claim, rounding),
-    }
+    bounds = context.recall("rounding bounds", lambda: rounding_bounds(deviation, list(tolerances)))
+    rounding = dict(zip(tolerances, map(Fraction, bounds), strict=True))
+    return rounding if all(rounding[key] <= ROUNDING_SHARE * limit for key, limit in tolerances.items()) else None
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject = Subject.of(context, settings.model)
     box = subject.box(context)
     radii = amounts(subject.inputs, settings.radius, context, "radius")
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
-    reach = {index: min(radius, box[index][1] - box[index][0]) for index, radius in sorted(radii.items())}
-    moving = [index for index, radius in reach.items() if radius]
-    if not moving:
-        return vacuous(prover, subject, "No input can move within the radius and the domain")
+    widths = [high - low for low, high in box]
+    reach = {index: min(radius, widths[index]) for index, radius in sorted(radii.items()) if radius and widths[index]}
+    if not reach:
+        return vacuous(context, prover, subject, "No input can move within the radius and the domain")
 
-    second = [term_of(1 + index) for index in range(len(box))]
-    for offset, index in enumerate(moving, 1 + len(box)):
-        second[index] = weighted_sum([(1, second[index]), (1, term_of(offset))])
-    offsets = [(-reach[index], reach[index]) for index in moving]
-    pair = Pair((subject, subject), [*box, *offsets], second, tolerances, limits=box)
-    suspects, largest = (None, None) if prover.rechecking else pair.sample(context.options.seed)
-    lemmas = _by_slopes(subject, box, {index: reach[index] for index in moving}, tolerances, prover)
-    answer = pair.decide(prover, suspects, lemmas)
-    failure = (
-        "Two inputs within the radius give {} values of {}.".format(*pair.worst(answer.witness))
-        if answer.witness
-        else ""
-    )
+    pair, deviation = nearby(subject, box, reach, tolerances), Deviation(subject, subject.rounding_network, box)
+    rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
+    argument = pair.argument(by_slopes(deviation, reach, tolerances, rounding) if rounding else None)
+    sampled, largest = worst_samples(pair, context.options.seed)
+    standing = decide_after_sampling(prover, argument, pair.copies, sampled)
+    failure = ""
+    if witness := standing.witness:
+        start = named_point(subject.inputs, witness)
+        failure = f"At {start} and at an input within the radius, {worst_output(pair, witness)[0]}."
     holds = "Anywhere in the domain, inputs within the radius of each other give outputs within the tolerance."
-    record = start_record(prover, answer, subject, holds=holds, violated=failure)
-    if answer.witness:
-        pair.show(record, answer.witness, ("Input", "Moved input"))
-    if largest is not None:
-        record.values["largest_sampled_change"] = largest
-        if answer.status != "holds" and lemmas:
-            add_map(record, lemmas["slopes"](), subject, None, answer.witness, "A gentle enough slope")
-        elif answer.status != "holds":
-            add_map(record, pair.difference_claim, subject, None, answer.witness)
-    return record
+    finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure)
+    finding.values["largest_sampled_change"] = largest
+    if witness:
+        show_pair(finding, pair, witness, ("Input", "Moved input"))
+    if standing.status != "holds":
+        claim = slope_claim(deviation, reach, tolerances, rounding) if rounding else pair.difference
+        add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It")
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

@@ -5,8 +5,8 @@ import numpy as np
 from analyses.claims.argument import Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
-from analyses.engine.packing import directed
 from analyses.evidence import Cell, Plot, Series, Table
+from encoders.directed import directed
 from encoders.network import Floats
 
 WORK = 2e9  # parts of the initial region times the square of the network's size

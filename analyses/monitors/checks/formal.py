@@ -15,7 +15,8 @@ from analyses.formal.checks.claim import Claim, Witness
 from analyses.formal.checks.kind import FormalSettings
 from analyses.formal.checks.pairs import Amounts
 from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.checks.robustness import STATUS_WORDS, share_record
+from analyses.formal.checks.share import STATUS_WORDS
+from analyses.formal.checks.share_record import share_record
 from analyses.formal.checks.subject import Subject
 from analyses.intervals import CONFIDENCE
 from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs

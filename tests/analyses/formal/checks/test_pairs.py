@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from analyses.claims.deviation import Deviation
+from analyses.claims.monotonic import Monotonicity
+from analyses.claims.pairs import varying
+from analyses.claims.slopes import derivative, difference, gate_sizes, gradients, ideal
+from analyses.claims.stability import by_slopes
+from analyses.claims.subject import Subject, float_box
 from analyses.engine.bounds import Bounder
-from analyses.formal.checks import stability
-from analyses.formal.checks.graph import term_of
-from analyses.formal.checks.monotonic import Output
-from analyses.formal.checks.pairs import Pair
-from analyses.formal.checks.prover import Prover, engine_options
-from analyses.formal.checks.slopes import derivative, difference, gate_sizes, gradients, ideal
-from analyses.formal.checks.subject import Subject, float_box, samples
+from analyses.formal.checks.pairs import rounding_bounds
+from analyses.formal.kind import engine_options
+from analyses.formal.prover import Prover
+from analyses.formal.sampling import samples
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
@@ -214,13 +217,11 @@ def test_a_nan_that_both_runs_share_is_no_pass(kind, settings, arithmetic):
 def test_the_difference_covers_the_second_input_as_it_is_rounded():
     """In float32, [1e8 + 3, 1e8 + 5] reaches the model as 1e8 or 1e8 + 8."""
     relu = {"path": graph_model([helper.make_node("Relu", ["x"], ["y"])], {"x": [1, 1]})}
-    module, settings, context = prepared(
-        "independence", {"input": "X_0", "tolerance": 6}, relu, {"X": [1e8 + 3, 1e8 + 5]}
-    )
-    subject = Subject.of(context, None)
-    pair = Pair((subject, subject), subject.box(context) * 2, [term_of(2)], {0: settings.tolerance})
-    assert Prover(engine_options(context, timeout=1)).explore(pair.difference_claim).status != "holds"
-    assert module.check(settings, context).outcome == "violated"
+    asked = "independence", {"input": "X_0", "tolerance": 6}, relu, {"X": [1e8 + 3, 1e8 + 5]}
+    subject = Subject.of(context := prepared(*asked)[-1], None)
+    pair = varying(subject, subject.box(context), [0], {0: Fraction(6)})
+    assert Prover(engine_options(context, timeout=1)).explore(pair.difference).status != "holds"
+    assert checked(*asked).outcome == "violated"
 
 
 @pytest.mark.parametrize(
@@ -268,15 +269,16 @@ def test_slopes_prove_stability_just_above_the_largest_change_and_never_below_it
     outputs = [{"name": "p", "mean": 5, "std": 30}, "q"]
     model = {"path": dense_model(random_layers(np.random.default_rng(1), [3, 8, 8, 2]), activation), "outputs": outputs}
     model["inputs"], domain = [{"name": "a", "mean": 50, "std": 50}, "b", "c"], {"a": [0, 100], "b": [-1, 1], "c": 0.3}
-    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, domain)[2], None)
+    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, domain)[-1], None)
     box, reach = subject.box(context), {0: Fraction(1, 2), 1: Fraction(1, 50)}
     points = samples(box, 20_000, 0)
     ends = (np.clip(points + [0.5, sign * 0.02, 0], *float_box(box)) for sign in (-1, 1))
     largest = np.max([np.abs(subject.run(end) - subject.run(points)).max(axis=0) for end in ends], axis=0)
+    deviation = Deviation(subject, subject.rounding_network, box)
+    rounding = dict(enumerate(map(Fraction, rounding_bounds(deviation, [0, 1]))))
     for factors, holds in (((1.1, 1.1), True), ((0.99, 1.1), False), ((1.1, 0.99), False)):
         prover, tolerances = Prover(engine_options(context)), dict(enumerate(map(Fraction, largest * factors)))
-        lemmas = stability._by_slopes(subject, box, reach, tolerances, prover)
-        assert (prover.race([lemmas]).status == "holds") == holds
+        assert (prover.decide(by_slopes(deviation, reach, tolerances, rounding)).status == "holds") == holds
 
 
 def test_rounding_counts_against_stability():
@@ -334,9 +336,9 @@ def test_gates_tighten_the_bound_on_their_side():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_slopes_claim_is_proved_with_room_and_never_for_less_than_the_steepest_fall(seed):
     model = {"path": dense_model(random_layers(np.random.default_rng(seed), [2, 6, 6, 1]))}
-    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, SQUARE)[2], None)
-    output, sign = Output(subject, 0, subject.box(context)), 1 if seed % 2 else -1
-    fall = -2 * (sign * numeric_slopes(subject.network, samples(output.box, 50_000, 0), 0)).min()
+    subject = Subject.of(context := prepared("abstract_interpretation", {}, model, SQUARE)[-1], None)
+    deviation, sign = Deviation(subject, subject.network, subject.box(context)), 1 if seed % 2 else -1
+    fall = -2 * (sign * numeric_slopes(subject.network, samples(deviation.box, 50_000, 0), 0)).min()
     for factor, holds in ((1.5, True), (0.99, False)):
-        answer = Prover(engine_options(context)).prove("slope", output.slope_claim(0, sign, Fraction(factor * fall)))
-        assert (answer.status == "holds") == holds
+        stated = Monotonicity(deviation, 0, 0, sign, Fraction(factor * fall), Fraction())
+        assert (Prover(engine_options(context)).prove(stated.slope_claim).status == "holds") == holds

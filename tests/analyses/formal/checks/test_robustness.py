@@ -5,9 +5,10 @@ import pytest
 import z3
 from onnx import helper
 
+from analyses.kinds import kind_named
 from encoders.model import load_model
 from specs.errors import EvidenceError, InputError
-from tests.support.checks import checked, prepared
+from tests.support.checks import checked, prepared, rechecked
 from tests.support.models import dense_model, graph_model, random_layers
 
 # "near" wins where a + 2 b > 0, so a point's exact radius is |a + 2 b| / 3.
@@ -171,8 +172,8 @@ def test_points_proved_together_get_the_sizes_that_z3_confirms(kind):
 
 def test_many_points_share_a_certificate_which_fits_no_other_sizes():
     data = {"a": np.linspace(0.5, 1, 300), "b": np.zeros(300)}
-    module, settings, context = prepared("robustness", {"data": data, "radius": 0.01}, LOGITS)
-    record = module.check(settings, context)
-    assert module.recheck(settings, record, context) == ["certificates checked: 3"]
+    *_, settings, context = prepared("robustness", {"data": data, "radius": 0.01}, LOGITS)
+    record = kind_named("robustness").answer(settings, context)
+    assert rechecked("robustness", settings, record, context) == ["certificates checked: 3"]
     with pytest.raises(EvidenceError, match="failed its check"):
-        module.recheck(settings.model_copy(update={"radius": Fraction(1, 10)}), record, context)
+        rechecked("robustness", settings.model_copy(update={"radius": Fraction(1, 10)}), record, context)

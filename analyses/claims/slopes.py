@@ -1,7 +1,7 @@
-"""Graphs that bound how a network's values change, which two copies side by side cannot.
+"""Networks that bound how a network's values change, which two copies side by side cannot.
 
 The bounds of two copies at nearly the same input are each off by their relaxation, however close the inputs are.
-These graphs carry the change itself through the layers. They use `slack` as a free choice within a range, and are
+These networks carry the change itself through the layers. They use `slack` as a free choice within a range, and are
 sound because one way to make all the choices gives the true change.
 """
 
@@ -11,8 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from analyses.formal.checks.subject import STORED
+from analyses.claims.builder import step
+from analyses.claims.subject import STORED
 from encoders.builder import NetworkBuilder
+from encoders.evaluate import weighted_sums
 from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Floats, Layer, Network, Neurons, Product
 
 NAME = "slope"
@@ -53,15 +55,9 @@ def same_shape(first: Network, second: Network) -> bool:
     )
 
 
-def step(builder: NetworkBuilder, z: Neurons) -> Neurons:
-    """Can be 0 where z < 0, 1 where z > 0, and anything between at z = 0. Away from 0 it has no other choice."""
-    steepness = 2.0 ** min(np.finfo(builder.element_type).maxexp // 4, 32)
-    shortfall = builder.combine(NAME, [(-steepness, z)], 0.5, slack=Error(absolute=0.5))
-    capped = builder.combine(NAME, [(-1.0, builder.elementwise(NAME, "relu", shortfall))], 1.0)
-    return builder.elementwise(NAME, "relu", capped)
-
-
 def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
+    """f'(z). At a ReLU's kink it may be anything from 0 to 1, as Clarke's generalised derivative is."""
+
     def apply(name: str, operand: Neurons) -> Neurons:
         return builder.elementwise(NAME, name, operand)
 
@@ -89,6 +85,7 @@ def _linear_part(builder: NetworkBuilder, layer: Affine, operands: Neurons) -> N
 
 
 def _product_rule(builder: NetworkBuilder, layer: Product, change: Neurons, one: Neurons, other: Neurons) -> Neurons:
+    """a'b' - ab = (a' - a) b + a' (b' - b), where `one` holds a and b, and `other` holds a' and b'."""
     left, right = layer.operands.T
     parts = builder.product(NAME, change[left], one[right]), builder.product(NAME, other[left], change[right])
     return builder.combine(NAME, [(1.0, part) for part in parts])
@@ -97,7 +94,7 @@ def _product_rule(builder: NetworkBuilder, layer: Product, change: Neurons, one:
 def derivative(
     builder: NetworkBuilder, network: Network, inputs: Neurons, direction: Neurons, gates: Floats | None = None
 ) -> Neurons:
-    """The derivative of the ideal network's outputs along `direction`, wherever it has one.
+    """The derivative of the ideal network's outputs along `direction` [inputs], by forward-mode differentiation.
 
     `gates`, from `gate_sizes`, leave its value as it is, and tighten its bound on one side.
     """
@@ -144,27 +141,28 @@ def gate_sizes(network: Network, axis: int, output: int, sign: int) -> Floats:
     A ReLU gets a size if its effect on the output has one sign, as in the last hidden layer, and if the slope of its
     operand varies and has a known limit. The size has that sign and lies above that limit. Other neurons get 0.
     """
-    limits, varies = np.zeros(network.size), np.zeros(network.size, bool)
+    limits, wanted = np.zeros(network.size), np.zeros(network.size, bool)
     limits[network.inputs[axis]] = 1.0
-    wanted = np.zeros(network.size, bool)
+    varies = np.zeros(network.size, bool)
     for layer, start in zip(network.layers, network.starts, strict=False):
         own = slice(start, start + layer.size)
         if isinstance(layer, Affine):
-            limits[own] = weighted_sums(layer, np.abs(layer.weights), limits)
-            varies[own] = weighted_sums(layer, layer.weights != 0, varies)
+            limits[own] = weighted_sums(np.abs(layer.weights), layer.operands, limits[:, None])[:, 0]
+            varies[own] = reads_any(layer, varies)
         elif isinstance(layer, Elementwise) and layer.function in SLOPE_AT_MOST_ONE:
             limits[own], varies[own] = limits[layer.operands], limits[layer.operands] > 0
             wanted[own] = varies[layer.operands] & (layer.function == "relu")
         else:
-            limits[own] = np.where(limits[layer.operands].reshape(layer.size, -1).any(axis=1), np.nan, 0.0)
+            limits[own] = np.where(reads_any(layer, limits != 0), np.nan, 0.0)
     effects = _effects(network, output)
     return np.where(wanted & (limits < LARGEST_GATE), GATE_ROOM * limits * sign * effects, 0.0)
 
 
-def weighted_sums(layer: Affine, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The layer's sums over values by neuron, with other weights of the same shape and no bias."""
-    groups, _, width = weights.shape
-    return np.einsum("gck,pgk->pgc", weights, values[layer.operands].reshape(-1, groups, width)).ravel()
+def reads_any(layer: Layer, marked: np.ndarray) -> np.ndarray:
+    """Which of a layer's neurons have an operand that is marked [neurons], with a weight other than zero."""
+    if isinstance(layer, Affine):
+        return weighted_sums(layer.weights != 0, layer.operands, marked[:, None])[:, 0] > 0
+    return np.asarray(marked[layer.operands].reshape(layer.size, -1).any(axis=1))
 
 
 def _effects(network: Network, output: int) -> Floats:
@@ -187,7 +185,7 @@ def _effects(network: Network, output: int) -> Floats:
 
 
 def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int]) -> list[Neurons]:
-    """Of some of the ideal network's outputs, wherever they have one.
+    """The gradient [inputs] of each of these outputs of the ideal network, by reverse-mode differentiation.
 
     Going backward, an output's slopes along all inputs share one pass, in which their parts can cancel.
     """
@@ -237,7 +235,8 @@ def difference(
 ) -> tuple[Neurons, Neurons]:
     """For two networks of the same shape, errors included: the first's outputs, and the second's minus those.
 
-    `offset` holds the second's inputs minus the first's.
+    `offset` holds the second's inputs minus the first's. This is differential verification, as in ReluDiff (Paulsen,
+    Wang and Wang, 2020): W'x' - Wx = W'(x' - x) + (W' - W)x, and f(z') - f(z) = f'(c)(z' - z) for some c between.
     """
     first, second = networks
     one, other = (embed_all(builder, network, own) for network, own in zip(networks, inputs, strict=True))

@@ -3,28 +3,29 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from analyses.binding.quantities import Quantities
-from analyses.engine.packing import directed
-from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.classifier import Classifier
-from analyses.formal.checks.graph import Graph, outside
-from analyses.formal.checks.subject import STORED, Subject, Values
-from encoders.network import ZERO, Floats
+from analyses.claims.argument import Argument, Claim, Rule, Witness
+from analyses.claims.builder import ClaimBuilder
+from analyses.claims.classifier import Classifier
+from analyses.claims.subject import STORED, Subject, Values
+from analyses.claims.terms import outside
+from encoders.network import ZERO, Floats, Network, Neurons
 from specs.errors import InputError
 from specs.formula import Formula, Linear, all_of, any_of
-from specs.plan.models import Domain
-from specs.query import Query, Region, Row
+from specs.query import Case, Query, Region, Row
 
 ROOM = 1 + 2.0**-50  # covers the float64 rounding of a radius
-MOST_INPUTS_TO_RESET = 64  # each costs a run
 AT_THE_END = 1e-3  # of a range's width: a value so little beyond an end is taken for that end, rounded
 SINGLE_ROUNDING = 2.0**-23  # data is often stored in float32
+NESTED = "nested neighbourhoods"
+
+_WIRINGS: WeakValueDictionary[tuple[tuple[int, ...], bytes], Neurons] = WeakValueDictionary()
 
 
 class Goal(ABC):
@@ -41,11 +42,18 @@ class Goal(ABC):
     @abstractmethod
     def is_broken(self, point: Values) -> bool: ...
 
+    def by_rules(self, basis: Argument) -> Argument:
+        """From a proof about `analysed` to one about the model."""
+        return basis
+
+    def cases_after(self, input_count: int) -> tuple[Case, ...]:
+        """The violation, in a query whose outputs are those of `analysed`."""
+        outputs = self.analysed.output_terms(range(input_count, input_count + len(self.analysed.outputs)))
+        return tuple((row,) for row in _rows(self.violation(outputs)))
+
     @cached_property
-    def rows(self) -> list[Row]:
-        """Those of the violation, in a query on the network of `analysed`."""
-        subject, count = self.analysed, len(self.analysed.inputs)
-        return _rows(self.violation(subject.output_terms(range(count, count + len(subject.outputs)))))
+    def cases(self) -> tuple[Case, ...]:
+        return self.cases_after(len(self.analysed.inputs))
 
 
 @dataclass
@@ -61,7 +69,10 @@ class SameClass(Goal):
         return self.classifier.lost(outputs, self.decision)
 
     def is_broken(self, point: Values) -> bool:
-        return not self.classifier.keeps(self.classifier.subject.replay(point), self.decision)
+        return not self.classifier.keeps(point, self.decision)
+
+    def by_rules(self, basis: Argument) -> Argument:
+        return self.classifier.by_rules(basis)
 
 
 @dataclass
@@ -85,20 +96,14 @@ def _rows(formula: Formula) -> list[Row]:
     return [formula] if isinstance(formula, Row) else [row for part in formula.parts for row in _rows(part)]
 
 
-def domain_ends(quantities: Quantities, domain: Domain) -> Floats:
-    """[2, n]: each input's range, rounded outward; endless where the domain gives none."""
-    lower, upper = zip(*(ends or (-math.inf, math.inf) for ends in quantities.ranges(domain)), strict=True)
-    return np.array([directed(lower, -math.inf), directed(upper, math.inf)])
-
-
 @dataclass
 class Neighbourhood:
-    """At size s, each input moves by up to s times its `reach`, and stays in the domain."""
+    """At size s, the inputs x of the domain with |x_i - centre_i| <= s reach_i."""
 
     name: str
     centre: Floats
     reach: Floats
-    domain: Floats  # [2, n]
+    domain: Floats  # [2, n], endless where the plan gives no range
     goal: Goal
 
     @cached_property
@@ -117,16 +122,21 @@ class Neighbourhood:
         return bool(((self.reach > 0) & (high - low > SINGLE_ROUNDING * np.abs(self.centre))).any())
 
     def region(self, size: Fraction) -> Region:
+        """The box, rounded outward."""
         move = self.reach * float(size) * ROOM
         ends = (np.nextafter(self.centre + sign * move, sign * math.inf) for sign in (-1, 1))
         lower, upper = (_rational(np.where(move > 0, np.clip(end, *self.limits), self.centre)) for end in ends)
-        return Region(tuple(lower), tuple(upper), tuple((row,) for row in self.goal.rows))
+        return Region(tuple(lower), tuple(upper), self.goal.cases)
 
     def claim(self, size: Fraction) -> Claim:
+        """No input at this size breaks the goal."""
         subject = self.goal.analysed
         query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
         network = subject.black_box(subject.run_to_tensor) if subject.opaque else subject.network
         return Claim(network, query, self.goal.is_broken)
+
+    def argument(self, size: Fraction, name: str) -> Argument:
+        return self.goal.by_rules(self.claim(size).named(name))
 
     def origin(self) -> Floats:
         """The centre, as the claim's inputs."""
@@ -150,11 +160,11 @@ class Neighbourhood:
 class Brightness(Neighbourhood):
     """All inputs move together, and each saturates at the ends of its range."""
 
-    def _graph(self) -> tuple[Graph, Formula]:
-        """Not kept, since it holds a copy of the network's wiring for each point."""
+    def _shifted_model(self) -> tuple[ClaimBuilder, Formula]:
+        """The model on clip(centre + shift reach), and the goal's violation."""
         subject = self.goal.analysed
-        graph = Graph(["brightness"], subject.element_type)
-        builder, moved = graph.builder, (self.reach, graph.builder.inputs)
+        claims = ClaimBuilder(["brightness"], subject.element_type)
+        builder, moved = claims.builder, (self.reach, claims.builder.inputs)
         terms = [(1.0, builder.combine("brightness", [moved], self.centre, slack=STORED))]
         for sign, limit in zip((-1, 1), self.limits, strict=True):
             bounded, excess = np.isfinite(limit), np.full(len(limit), ZERO)
@@ -162,7 +172,7 @@ class Brightness(Neighbourhood):
             excess[bounded] = builder.elementwise("saturation", "relu", beyond)
             terms.append((-sign, excess))
         outputs = builder.embed(subject.rounding_network, builder.combine("saturation", terms))
-        return graph, self.goal.violation(subject.output_terms(outputs.tolist()))
+        return claims, self.goal.violation(subject.output_terms(outputs.tolist()))
 
     def claim(self, size: Fraction) -> Claim:
         def is_violation(shift: Witness) -> bool:
@@ -171,12 +181,13 @@ class Brightness(Neighbourhood):
         if (subject := self.goal.analysed).opaque:
             if subject.onnx.takes_integers:
                 raise InputError(f"`brightness` needs floating-point inputs, but '{subject.name}' takes integers")
-            rows = _rows(self.goal.violation(subject.output_terms(range(1, 1 + len(subject.outputs)))))
-            query = Query(1, len(subject.outputs), (Region((-size,), (size,), tuple((row,) for row in rows)),))
+            query = Query(1, len(subject.outputs), (Region((-size,), (size,), self.goal.cases_after(1)),))
             network = subject.black_box(lambda shifts: subject.run_to_tensor(self._shifted(shifts)))
-            return Claim(network, query, is_violation)
-        graph, violation = self._graph()
-        return graph.claim(all_of([graph.within([(-size, size)]), violation]), is_violation)
+            return Claim(replace(network, variant=self.centre.astype("<f8").tobytes()), query, is_violation)
+        claims, violation = self._shifted_model()
+        claim = claims.claim(all_of([claims.within([(-size, size)]), violation]), is_violation)
+        assert isinstance(claim.network, Network)
+        return replace(claim, network=_with_shared_wiring(claim.network))
 
     def _shifted(self, shifts: Floats | float) -> Floats:
         return np.clip(self.centre + shifts * self.reach, *self.limits)
@@ -198,18 +209,24 @@ def _rational(values: Floats) -> Witness:
     return list(map(Fraction, values.tolist()))
 
 
-def sparsest(around: Neighbourhood, witness: Witness) -> Floats:
-    """The counterexample with each input put back that it can do without, least moved first."""
-    point = around.point(witness)
-    if len(point) <= MOST_INPUTS_TO_RESET:
-        for index in np.argsort(np.abs(around.moves(point)), kind="stable"):
-            trial = np.where(np.arange(len(point)) == index, around.centre, point)
-            point = trial if around.goal.is_broken(trial) else point
-    return point
+def _with_shared_wiring(network: Network) -> Network:
+    """Each point's network has the same operands, which are most of a convolution's memory."""
+    shared = (_WIRINGS.setdefault((own.operands.shape, own.operands.tobytes()), own.operands) for own in network.layers)
+    layers = (replace(layer, operands=operands) for layer, operands in zip(network.layers, shared, strict=True))
+    return replace(network, layers=tuple(layers))
 
 
-def short_size(size: float) -> float:
-    return float(f"{size:.6g}")
+def joint_argument(around: Sequence[Neighbourhood], sizes: Sequence[float], name: str) -> Argument:
+    """One claim that each of several plain neighbourhoods is safe at its size, where that is above 0."""
+    goal, subject = around[0].goal, around[0].goal.analysed
+    regions = tuple(each.region(exact_size(size)) for each, size in zip(around, sizes, strict=True) if size > 0)
+    return goal.by_rules(Claim(subject.network, Query(len(subject.inputs), len(subject.outputs), regions), name=name))
+
+
+def at_size_one(proof: Argument, size: float) -> Argument:
+    """The neighbourhood of size 1 lies in that of size s >= 1, so a proof for s is one for 1."""
+    assert size >= 1
+    return proof if size == 1 else Rule(NESTED, proof)
 
 
 def exact_size(size: float) -> Fraction:

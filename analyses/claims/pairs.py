@@ -1,0 +1,169 @@
+"""Two runs whose outputs must stay close: of one model at two inputs, or of two models at one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
+from analyses.claims.builder import ClaimBuilder
+from analyses.claims.slopes import difference, same_shape
+from analyses.claims.subject import Subject, float_box, may_be_undefined
+from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
+from encoders.directed import directed, with_rounded_inputs
+from encoders.network import Floats, Network
+from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, weighted_sum
+
+MOST_LIMITS = 16
+
+Failure = Callable[[list[Linear], list[Linear]], Formula]  # over the outputs of the two runs
+
+
+@dataclass
+class Pair:
+    """sign (second run - first run) <= tolerance, for each limited output and each sign.
+
+    The claim's inputs are the first run's, and then any others that the second run needs.
+    """
+
+    subjects: tuple[Subject, Subject]
+    box: Box
+    second: Sequence[Linear]  # the second run's inputs, over the neurons of the claim's inputs
+    tolerances: Mapping[int, Fraction]  # by the first run's output
+    constraint: Formula = TRUE  # over the same neurons
+    limits: Box | None = None  # of the second run's inputs, where those are computed
+    signs: tuple[int, ...] = (1, -1)
+    counterpart: Sequence[int] | None = None  # the second run's output for each of the first's, if in another order
+
+    def argument(self, lemmas: Argument | None = None) -> Argument:
+        """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
+        if not same_shape(*self._networks):
+            return self.copies
+        return AnyOf((self.defined(lemmas or Rule(MEAN_VALUE, Lazy(lambda: self.difference))), self.copies))
+
+    def defined(self, lemmas: Argument) -> Argument:
+        """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""
+        partial = self.subjects[0].arithmetic == "real" and any(may_be_undefined(own.layers) for own in self._networks)
+        return AllOf((self.finite_outputs().named("defined outputs"), lemmas)) if partial else lemmas
+
+    def side_by_side(self, failure: Failure, is_violation: Callable[[Witness], bool]) -> Claim:
+        """No two runs meet `failure`. This is self-composition: one network that holds a copy for each run."""
+        claims = self._builder(len(self.box))
+        runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
+        one, other = (claims.apply(*run) for run in runs)
+        failed = failure(one, self._matched(other))
+        violation = all_of([claims.within(self.box), self.constraint, self._within_limits(), failed])
+        return claims.claim(violation, lambda witness: self._admits(witness) and is_violation(witness))
+
+    @cached_property
+    def copies(self) -> Claim:
+        """Complete, but it closes only where the tolerance is wide compared with what the bounds lose."""
+
+        def too_far(one: list[Linear], other: list[Linear]) -> Formula:
+            return any_of(compare(">", change, constant(limit)) for change, limit in self._changes(one, other))
+
+        return self.side_by_side(too_far, lambda witness: max(self.excess(witness).values()) > 0).named("two copies")
+
+    @cached_property
+    def difference(self) -> Claim:
+        """A lemma for networks of the same shape: tight, since it carries the change through the layers."""
+        claims = self._builder(self._count)
+        variables = claims.inputs + claims.anywhere(self._as_run(self.box[self._count :]))
+        second = [
+            weighted_sum((factor, variables[neuron - 1]) for neuron, factor in term.items()) for term in self.second
+        ]
+        inputs = claims.builder.inputs, claims.neurons(second)
+        offsets = claims.neurons(list(map(minus, second, claims.inputs)))
+        one, other = (subject.at_arithmetic(own) for subject, own in zip(self.subjects, self._networks, strict=True))
+        before, change = difference(claims.builder, (one, other), inputs, offsets)
+        start, unmoved = (subject.output_terms(before.tolist()) for subject in self.subjects)
+        moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
+        end = [weighted_sum([(1, base), (std, term_of(move))]) for base, std, move in moves]
+        too_far = any_of(claims.exceeds(*each) for each in self._changes(start, self._matched(end)))
+        return claims.claim(all_of([claims.within(self.box[: self._count]), too_far])).named("difference")
+
+    def finite_outputs(self) -> Claim:
+        """Each model's limited outputs are finite numbers on the first run's box."""
+        (first, second), claims = self.subjects, self._builder(self._count)
+        runs = [claims.apply(first, claims.inputs)]
+        runs += [] if first is second else [self._matched(claims.apply(second, self.second))]
+        outputs = (run[key] for run in runs for key in self.tolerances)
+        return claims.claim(all_of([claims.within(self.box[: self._count]), not_finite(outputs)]))
+
+    def points(self, witness: Witness) -> tuple[Witness, Witness]:
+        """The inputs of each run."""
+        second = [
+            sum((factor * witness[neuron - 1] for neuron, factor in term.items()), Fraction()) for term in self.second
+        ]
+        if self.limits:
+            second = [min(max(value, low), high) for value, (low, high) in zip(second, self.limits, strict=True)]
+        return witness[: self._count], second
+
+    def outputs(self, witness: Witness) -> tuple[list[Fraction | float], list[Fraction | float]]:
+        """Those of each run, replayed on onnxruntime."""
+        one, other = (subject.replay(point) for subject, point in zip(self.subjects, self.points(witness), strict=True))
+        return one, self._matched(other)
+
+    def excess(self, witness: Witness) -> dict[int, Fraction | float]:
+        """By how much each output's change passes its tolerance. A change that is not a number passes any."""
+        one, other = self.outputs(witness)
+        changes = {key: max(sign * (other[key] - one[key]) for sign in self.signs) for key in self.tolerances}
+        return {key: change - self.tolerances[key] if change == change else np.inf for key, change in changes.items()}
+
+    def run(self, points: Floats) -> tuple[Floats, Floats]:
+        """[rows, the claim's inputs] -> [rows, outputs] of each run, on onnxruntime."""
+        second = [sum(float(factor) * points[:, neuron - 1] for neuron, factor in term.items()) for term in self.second]
+        moved = np.clip(np.column_stack(second), *float_box(self.limits)) if self.limits else np.column_stack(second)
+        other = np.column_stack(self._matched(list(self.subjects[1].run(moved).T)))
+        return self.subjects[0].run(points[:, : self._count]), other
+
+    @property
+    def _count(self) -> int:
+        return len(self.subjects[0].inputs)
+
+    @cached_property
+    def _networks(self) -> tuple[Network, Network]:
+        """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
+        first, second = self.subjects
+        copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
+        if copied and not (first.is_scaled or second.is_scaled):
+            return first.network, second.network
+        return first.rounding_network, second.rounding_network
+
+    def _builder(self, input_count: int) -> ClaimBuilder:
+        narrower = min((subject.element_type for subject in self.subjects), key=lambda kind: np.finfo(kind).bits)
+        return ClaimBuilder([""] * input_count, narrower)
+
+    def _as_run(self, box: Box) -> Box:
+        """The engine rounds a claim's inputs for a network that leaves it to, but not terms that stand in for them."""
+        subject, network = self.subjects[1], self._networks[1]
+        if not box or network is subject.rounding_network:
+            return box
+        lower, upper = zip(*box, strict=True)
+        ends = with_rounded_inputs(network, subject.arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
+        return [(Fraction(low), Fraction(high)) for low, high in np.nan_to_num(ends).T.tolist()]
+
+    def _admits(self, witness: Witness) -> bool:
+        return is_met(self.constraint, [0, *witness])
+
+    def _matched(self, outputs: list) -> list:
+        return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]
+
+    def _changes(self, one: list[Linear], other: list[Linear]) -> list[tuple[Linear, Fraction]]:
+        """Each change that is limited, with its limit."""
+        limits = self.tolerances.items()
+        return [(times(sign, minus(other[key], one[key])), limit) for key, limit in limits for sign in self.signs]
+
+    def _within_limits(self) -> Formula:
+        """Leaving the limits out can only lose a proof, and with many inputs they cost more than they gain."""
+        computed = [(term, ends) for term, ends in zip(self.second, self.limits or (), strict=False) if len(term) > 1]
+        return all_of(inside(term, *ends) for term, ends in computed) if len(computed) <= MOST_LIMITS else TRUE
+
+
+def varying(subject: Subject, box: Box, inputs: Sequence[int], tolerances: Mapping[int, Fraction]) -> Pair:
+    """Two runs that differ only in these inputs. The second run's values of them come last in the claim's."""
+    own = {index: position for position, index in enumerate(inputs, len(box))}
+    second = [term_of(1 + own.get(index, index)) for index in range(len(box))]
+    return Pair((subject, subject), [*box, *(box[index] for index in inputs)], second, tolerances)
