@@ -1,5 +1,6 @@
 """The backward pass, which bounds many linear objectives at once. Each objective has a lane."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ class Objectives:
 
     def least(self) -> tuple[Floats, Terms]:
         """Lower bounds, and the slopes by which each objective rises from its bound at the least corner of the box."""
+        if time.time() > self._rules.deadline:
+            raise TimeoutError
         while (index := max(self._waiting, default=-1)) >= 0:
             step, (neurons, coefficients) = self._rules.steps[index], self._take(index)
             if isinstance(step.layer, Affine):

@@ -29,7 +29,7 @@ def check(
 
     Past the deadline, raise `TimeoutError`. That is by `time.time()`, since a share may run on another machine.
     """
-    rules, reader = Rules(network, arithmetic), Reader(body, deadline)
+    rules, reader = Rules(network, arithmetic, deadline), Reader(body)
     trees = BoxTrees(rules, share)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
     with np.errstate(all="ignore"):

@@ -1,7 +1,5 @@
 """Reads a certificate's body a piece at a time, and never more than its caller can justify."""
 
-import math
-import time
 import zlib
 from typing import Any, BinaryIO
 
@@ -21,14 +19,11 @@ def require(condition: Any, cause: str, place: str | None = None) -> None:
 
 
 class Reader:
-    def __init__(self, body: BinaryIO, deadline: float = math.inf) -> None:
-        self._deadline = deadline
+    def __init__(self, body: BinaryIO) -> None:
         self._body, self._packed, self._ready = body, b"", bytearray()
         self._stream: Any = None  # None between two zlib streams
 
     def take(self, count: int) -> bytes:
-        if time.time() > self._deadline:
-            raise TimeoutError
         require(count <= LARGEST_READ, f"a batch holds more than {LARGEST_READ:,} bytes of one kind")
         while len(self._ready) < count:
             require(self._unpack(), "the certificate ends before the proof does")

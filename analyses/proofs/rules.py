@@ -1,5 +1,6 @@
 """What a proof must allow for in each layer of a network, under one arithmetic."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,7 +49,8 @@ def is_relu(layer: Layer) -> bool:
 
 
 class Rules:
-    def __init__(self, network: Network, arithmetic: Arithmetic) -> None:
+    def __init__(self, network: Network, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
+        self.deadline = deadline
         self.network, self.rounds, self.starts = network, arithmetic != "real", np.array(network.starts)
         self.variables = network.variables
         operands = [layer.operands for layer in network.layers if isinstance(layer, Affine)]

@@ -149,7 +149,7 @@ def test_the_notes_of_version_1_shape_the_claims_again():
 
 def test_a_check_that_runs_out_of_time_is_open_but_a_recheck_goes_on_to_the_end(monkeypatch):
     stored = run("y <= 1.1")
-    monkeypatch.setattr("analyses.proofs.reader.time", type("Late", (), {"time": lambda: 1e18}))
+    monkeypatch.setattr("analyses.proofs.backward.time", type("Late", (), {"time": lambda: 1e18}))
     record = run("y <= 1.1")[2]
     assert (record.outcome, record.details["status"]) == ("inconclusive", "timeout")
     assert "check of its certificate did not finish in time. Raise `timeout`" in record.reason
