@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from encoders.network import Floats
+from encoders.rewrites.refusal import RuntimeDiffers
 from specs.errors import UnsupportedModel
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class BlackBox:
 
 def why_opaque(refusal: UnsupportedModel, models: Iterable["Model"]) -> str:
     """For a kind of model that can only be falsified, the reason. Any other refusal is raised again."""
+    if isinstance(refusal, RuntimeDiffers):
+        return f"nothing can be proved ({refusal.place}: {refusal.cause})"
     operators = {name for model in models for name in model.operators}
     for kind, marks in OPAQUE.items():
         if any(mark in name for mark in marks for name in operators):

@@ -13,7 +13,7 @@ from analyses.context import Context
 from analyses.engine.decision import Options
 from analyses.formal import archive
 from analyses.formal.prover import Prover, StoredProver
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, TRUSTED, arithmetic_assumption, why_open
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, proof_assumptions, why_open
 from analyses.judging.finding import Finding, Open
 from analyses.judging.ledger import Answer
 from analyses.judging.proof import Proof, Rejected
@@ -100,7 +100,7 @@ def start_finding(
     if gaps := [subject.runtime_gap for subject in subjects if subject.runtime_gap is not None]:
         finding.details["runtime_gap"] = context.recall("runtime gap", lambda: max(gaps))
     if proofs is not None:
-        finding.assumptions = [arithmetic_assumption(arithmetic, element_type), TRUSTED]
+        finding.assumptions = proof_assumptions(arithmetic, element_type)
         finding.assumptions += dict.fromkeys(each for proof in proofs for each in proof.assumptions)
     finding.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
     return finding

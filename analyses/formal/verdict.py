@@ -2,12 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+from encoders.comparison import runtime_assumption
+from encoders.network import Arithmetic
+
 if TYPE_CHECKING:
     from analyses.judging.proof import Standing
 
 ABSTRACT_INTERPRETATION, SOLVING, MODEL_CHECKING = "7.2.3.2", "7.2.3.3", "7.2.3.4"
 CHECK_UNFINISHED = "the check of its certificate did not finish"
-TRUSTED = "The ONNX lowering and the spec parser are trusted; the lowering was compared with onnxruntime."
+TRUSTED = "The ONNX lowering and the spec parser are trusted."
+
+
+def proof_assumptions(arithmetic: Arithmetic, kind: str) -> list[str]:
+    """`kind` names the model's element type."""
+    return [arithmetic_assumption(arithmetic, kind), TRUSTED, runtime_assumption(arithmetic)]
 
 
 def arithmetic_assumption(arithmetic: str, kind: str) -> str:

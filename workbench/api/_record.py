@@ -4,7 +4,7 @@ import numpy as np
 
 from analyses.engine.decision import Decision, Explained, Options
 from analyses.evidence import Counterexample, Outcome, Record
-from analyses.formal.verdict import SOLVING, TRUSTED, arithmetic_assumption, share_text
+from analyses.formal.verdict import SOLVING, proof_assumptions, share_text
 
 OUTCOMES: dict[str, Outcome] = {"holds": "holds", "violated": "violated"}
 
@@ -26,7 +26,7 @@ def to_record(
         record.basis, record.counterexample = "counterexample", counterexample
     elif decision.status == "holds":
         record.basis = "proved"
-        record.assumptions = [arithmetic_assumption(options.arithmetic, kind), TRUSTED]
+        record.assumptions = proof_assumptions(options.arithmetic, kind)
         record.assumptions += decision.assumptions if isinstance(decision, Explained) else ()
     elif decision.status != "vacuous":
         record.values["proved_share"], record.bounds["proved_share"] = decision.proved_share, "lower"

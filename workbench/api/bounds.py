@@ -5,7 +5,7 @@ from typing import get_args
 
 from analyses.engine.ranges import output_ranges
 from analyses.evidence import Cell, Record, Side, Table
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, TRUSTED, arithmetic_assumption
+from analyses.formal.verdict import ABSTRACT_INTERPRETATION, proof_assumptions
 from encoders.network import Arithmetic
 from encoders.problem import Models, SpecSource
 from workbench.api._question import load_question
@@ -35,5 +35,5 @@ def bounds(model: Models, spec: SpecSource, *, arithmetic: Arithmetic | None = N
     record.tables = [Table("Guaranteed output ranges", ["output", "lower", "upper"], rows)]
     record.bounds = {name: side for side in get_args(Side) for name in (side, *values) if name.endswith(side)}
     record.details["arithmetic"] = question.arithmetic
-    record.assumptions = [arithmetic_assumption(question.arithmetic, question.network.element_type.__name__), TRUSTED]
+    record.assumptions = proof_assumptions(question.arithmetic, question.network.element_type.__name__)
     return record
