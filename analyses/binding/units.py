@@ -137,7 +137,7 @@ def _grouping(table: DataTable, apart: Collection[str | None], key: str) -> tupl
         return [column for column in free if len(np.unique(table.labels(column))) < len(table)]
 
     try:
-        columns = repeating(filter(names_units, table.columns))
+        columns = repeating(column for column in table.columns if names_units(column))
     except InputError as error:
         cause = f"{error.cause}, and this column tells which rows belong together; if it does not, give `{key}`"
         raise InputError(cause, error.file, error.place) from None
@@ -163,6 +163,8 @@ def find_units(
     """
     if named and named.casefold() == "none" and not table.find(named):
         return Units(np.arange(len(table)), None, None, 0)
+    column: str | None
+    groups: Indices | None
     if named:
         column, groups = table.column(named), _numbered(table.labels(named))
     else:

@@ -119,9 +119,9 @@ def promises(formula: Expression, asserted: bool, unit: str, *, outer: bool = Fa
         assert isinstance(node, Operation)
         operator, operands = node.operator, node.operands
         if operator == "implies" and positive:
-            trigger, response = (*given, Literal(operands[0], True)), Literal(operands[1], True)
-            yield Promise(trigger, (response,), reach)
-            yield from found(response, trigger, reach, False)
+            trigger, consequent = (*given, Literal(operands[0], True)), Literal(operands[1], True)
+            yield Promise(trigger, (consequent,), reach)
+            yield from found(consequent, trigger, reach, False)
         elif operator == "iff" and positive:
             for trigger_part, answer in (operands, operands[::-1]):
                 if has_operator(answer, FUTURE) and not has_operator(trigger_part, FUTURE):
