@@ -172,7 +172,7 @@ def formula_finding(
         return finding
     idle = grounds.vacuity(formula, fired, ranges)
     if idle:
-        finding.grounds.append(Open(idle, "observed"))
+        finding.grounds.append(Open(idle, "statistical"))
     if not idle or found.high < 0:
         size = f"{CONFIDENCE:.0%} interval"
         finding.grounds.append(Statistic.limit("satisfaction_rate", rate.figure, ">=", at_least, f"{words} ", size))
