@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from encoders.comparison import runtime_assumption
 from encoders.network import Arithmetic
 
 if TYPE_CHECKING:
@@ -15,6 +14,8 @@ TRUSTED = "The ONNX lowering and the spec parser are trusted."
 
 def proof_assumptions(arithmetic: Arithmetic, kind: str) -> list[str]:
     """`kind` names the model's element type."""
+    from encoders.comparison import runtime_assumption
+
     return [arithmetic_assumption(arithmetic, kind), TRUSTED, runtime_assumption(arithmetic)]
 
 

@@ -66,7 +66,9 @@ def _all_of(parts: Sequence[Standing]) -> Standing:
 def _any_of(parts: Sequence[Standing]) -> Standing:
     if proofs := [part for part in parts if part.status == "holds"]:
         return min(proofs, key=lambda proof: proof.uncertified)
-    return _first(parts[::-1], "timeout", "rounding") or (parts[-1] if parts else OPEN)
+    # The last part is the complete one, but an earlier one may have come nearer: a timeout with a note had a proof.
+    nearest = [part for part in parts if part.status == "timeout" and part.answers[0].note]
+    return _first([*nearest, *reversed(parts)], "timeout", "rounding") or (parts[-1] if parts else OPEN)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -95,12 +95,10 @@ def add_map(
     claim: Claim,
     subject: Subject,
     domain: Box | None,
-    witness: Witness | None = None,
+    witness: Witness | None,
     what: str = "It",
 ) -> None:
     """Add the share proved and its map to the finding on a proof that is open or refuted."""
-    if not isinstance(finding, Finding):
-        return
     proof, network, regions = finding.grounds[0], claim.network, claim.query.regions
     assert isinstance(proof, Proof)
     if proof.standing.status == "holds" or proof.vacuity or not regions or not isinstance(network, Network):

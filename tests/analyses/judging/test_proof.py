@@ -97,6 +97,13 @@ def test_a_share_is_uncertified_if_a_proof_that_it_counts_is(ledger):
         assert judge(finding, require_certificate=True).outcome == outcome
 
 
+def test_a_proof_whose_check_ran_out_of_time_explains_an_open_result():
+    ledger = Ledger("model")
+    ledger.enter(TRUE, Answer("timeout", note="nearly"))
+    ledger.enter(UNTRIED, Answer("timeout"))
+    assert proof(AnyOf([TRUE, UNTRIED]), ledger).standing.answers[0].note == "nearly"
+
+
 def test_a_witness_counts_only_for_a_claim_whose_own_replay_accepts_it(ledger):
     assert ledger.answer(replace(FALSE, is_violation=lambda _: False)).status == "undecided"
 
