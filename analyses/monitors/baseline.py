@@ -1,21 +1,46 @@
 """The model that a monitor watches."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
 
+from analyses.binding.ports import Contradiction, PortNames
 from analyses.binding.quantities import Quantities
-from analyses.formal.checks.subject import Subject
+from analyses.claims.subject import Subject
 from encoders.model import Model
 from encoders.network import Floats
+from encoders.runtime import Port
 from specs.errors import InputError
 from specs.plan.models import Variable
 
 
 def plain_quantities(name: str, count: int) -> Quantities:
     return Quantities.of([Variable(name=name, size=count)])
+
+
+def in_port_order(variables: Sequence[Variable], ports: Sequence[Port]) -> list[Variable]:
+    """Reordered where their names say which port is whose. What is then still misplaced, `Baseline` refuses."""
+    sizes, by_name = {port.name: port.size for port in ports}, {variable.name: variable for variable in variables}
+    if sum(sizes.values()) == sum(variable.size for variable in variables):
+        with suppress(Contradiction):
+            order = PortNames(sizes).order({name: each.size for name, each in by_name.items()}, list(sizes))
+            return [by_name[name] for name in order]
+    return list(variables)
+
+
+def _require_own_ports(names: Sequence[str], ports: Sequence[Port], source: str) -> None:
+    """`names` has one entry for each value. None that has a port of its own may lie in that of another."""
+    known = PortNames({port.name: port.size for port in ports})
+    suggested = {name: known.suggested_by(name) for name in set(names)}
+    taken = {port for each in suggested.values() for port in each}
+    places = [port.name for port in ports for _ in range(port.size)]
+    for name, port in zip(names, places, strict=False):
+        if suggested[name] and port in taken and port not in suggested[name]:
+            advice = "a monitor gives the columns of one sample, in the design's order, and then those of the next"
+            raise InputError(f"'{name}' would go to its port '{port}'; {advice}", source)
 
 
 @dataclass(frozen=True)
@@ -33,6 +58,8 @@ class Baseline:
             raise InputError(
                 f"it has {self.onnx.output_count} outputs, and {len(self.outputs)} are named", self.onnx.name
             )
+        _require_own_ports(self.inputs.groups * self.samples, self.onnx.inputs, self.onnx.name)
+        _require_own_ports(self.outputs.groups, self.onnx.outputs, self.onnx.name)
 
     @property
     def samples(self) -> int:
@@ -43,7 +70,7 @@ class Baseline:
         """Where each tensor lies in what `subject` gives. The outputs come first."""
         names = list(dict.fromkeys([*self.onnx.output_names, *self.seen]))
         ends = np.cumsum([0, *(self.onnx.port(name).size for name in names)]).tolist()
-        return {name: range(*own) for name, *own in zip(names, ends, ends[1:], strict=False)}
+        return {name: range(start, end) for name, start, end in zip(names, ends, ends[1:], strict=False)}
 
     def positions(self, tensors: Sequence[str]) -> list[int]:
         return [position for name in tensors for position in self.places[name]]

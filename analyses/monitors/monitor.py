@@ -1,5 +1,6 @@
 """A monitor: turns windows of a log into scores and alarms."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,14 +11,17 @@ from numpy.typing import NDArray
 
 from analyses.binding import reuse
 from analyses.binding.quantities import Quantities
+from analyses.binding.time import median_period
 from analyses.monitors.baseline import Baseline
 from analyses.monitors.manifest import Detector, Manifest
-from analyses.monitors.runs import Run, sliding
+from analyses.monitors.runs import BLOCK_VALUES, Run, sliding
+from analyses.parallel import spans
 from encoders.model import Model
 from encoders.network import Floats
+from specs.errors import InputError, suggest
 
 SCORE, PARTS = "monitor_score", "monitor_parts"  # the outputs of a detector's model
-BLOCK_VALUES = 1 << 20
+UNTRAINED_GAP_PERIODS = 3  # for a monitor that learnt from runs without times
 MISSING, GAP, UNDEFINED, CONSTANT, ZEROS = range(1, 6)
 BLINDNESS = {  # why a window's score says nothing of its health
     MISSING: "a missing value",
@@ -95,6 +99,17 @@ class Monitor:
     def _column_numbers(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.columns)}
 
+    @cached_property
+    def scored_columns(self) -> set[str]:
+        """Those on which a score depends, if only through the baseline."""
+        seen = {name for detector in self.detectors for name in (*detector.signals, *detector.context)}
+        return seen.union(self.baseline.inputs.names if self.baseline.seen else ())
+
+    def column(self, name: str) -> int:
+        if name not in self._column_numbers:
+            raise InputError(f"neither the monitor nor the baseline reads '{name}'; {suggest(name, self.columns)}")
+        return self._column_numbers[name]
+
     def changed(self, **changes: Any) -> "Monitor":
         return replace(self, manifest=self.manifest.model_copy(update=changes))
 
@@ -108,7 +123,7 @@ class Monitor:
         return [*logged, *self.baseline.labels(detector.tensors)]
 
     def baseline_inputs(self, windows: np.ndarray) -> np.ndarray:
-        """This and `features` only rearrange, so the proofs give them terms in place of numbers."""
+        """This and `features` only rearrange, so they can also tell the proofs where each value comes from."""
         return self._flat(windows[:, -self.baseline.samples :], self.baseline.inputs.names)
 
     def features(self, detector: Detector, windows: np.ndarray, tensors: np.ndarray) -> np.ndarray:
@@ -139,6 +154,9 @@ class Monitor:
         values[(blind > 0) & (blind <= UNDEFINED)] = np.nan
         return Scores(values, blind, (values < self.limits[0]) | (values > self.limits[1]))
 
+    def alarms_on(self, window: Floats) -> bool:
+        return bool(self.score(window[None]).alarms[0])
+
     def score_run(self, run: Run) -> Scores:
         return self.score(sliding(run.values, self.window), self.gaps(run))
 
@@ -155,11 +173,12 @@ class Monitor:
 
     def gaps(self, run: Run) -> Flags:
         """The windows in which two samples are too far apart, or by the same factor too close."""
-        period, longest = self.manifest.period, self.manifest.max_gap
-        if period is None or longest is None or not run.timed or len(run) < self.window:
+        if not run.timed or len(run) < max(self.window, 2):
             return np.zeros(max(len(run) - self.window + 1, 0), bool)
-        steps = np.diff(run.time)
-        wrong = np.concatenate([[0], np.cumsum((steps > longest) | (steps < period * period / longest))])
+        period = self.manifest.period or median_period(run.time)
+        longest, steps = self.manifest.max_gap or UNTRAINED_GAP_PERIODS * period, np.diff(run.time)
+        shortest = period * period / longest if self.manifest.period else 0
+        wrong = np.concatenate([[0], np.cumsum((steps > longest) | (steps < shortest))])
         return np.asarray(wrong[self.window - 1 :] > wrong[: len(run) - self.window + 1])
 
     def complete(self, run: Run) -> Flags:
@@ -203,5 +222,4 @@ def all_zero(samples: Floats) -> Flags:
 
 def _blocks(windows: Floats) -> list[Floats]:
     """Overlapping windows are a view, and only a block of them is ever copied."""
-    step = max(BLOCK_VALUES // (windows.shape[1] * windows.shape[2]), 1)
-    return [windows[first : first + step] for first in range(0, max(len(windows), 1), step)]
+    return [windows[span] for span in spans(len(windows), BLOCK_VALUES // math.prod(windows.shape[1:]))] or [windows]

@@ -8,14 +8,15 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
-from analyses.evidence import Record
+from analyses.judging.finding import Finding, Open
+from analyses.monitors.baseline import in_port_order
 from analyses.monitors.design import Design, Imported
 from analyses.monitors.examples import Examples
 from analyses.monitors.export import Sketch
 from analyses.monitors.manifest import Detector, Manifest
 from analyses.monitors.monitor import SCORE, Monitor, all_zero, standing_still
 from analyses.monitors.quality import CLAUSE, add_description, add_quality, baseline_errors
-from analyses.monitors.runs import Run, sliding
+from analyses.monitors.runs import Run, Windows, sliding
 from encoders.model import Model, load_model
 from specs.errors import InputError
 from specs.plan.models import Variable
@@ -31,8 +32,8 @@ def outline(design: Design, context: Context) -> Monitor:
     """The monitor that a design describes, as yet without a model."""
     with context.at("baseline"):
         watched = load_model(context.source(design.baseline))
-    columns = [name for variable in design.inputs for name in variable.names]
-    samples = max(watched.input_count // len(columns), 1)
+    design = _in_port_order(design, watched)
+    samples = max(watched.input_count // sum(variable.size for variable in design.inputs), 1)
     window = design.window or samples
     if window < samples:
         raise context.error(f"the baseline reads {samples} samples, so the window needs at least as many", "window")
@@ -42,7 +43,7 @@ def outline(design: Design, context: Context) -> Monitor:
         name=design.name,
         method=method,
         gives="score",
-        signals=design.signals or [name for name in columns if name not in design.context] or columns,
+        signals=design.signals or [],
         context=design.context,
         tensors=usual if design.tensors is None else design.tensors,
     )
@@ -60,12 +61,23 @@ def outline(design: Design, context: Context) -> Monitor:
     return monitor
 
 
-def needed_columns(monitor: Monitor) -> list[str]:
-    return [*monitor.columns, *monitor.manifest.truth]
+def _in_port_order(design: Design, watched: Model) -> Design:
+    """The truth, and the signals that the outputs estimate, stay with their outputs."""
+    inputs, outputs = in_port_order(design.inputs, watched.inputs), in_port_order(design.outputs or [], watched.outputs)
+    listed = [name for variable in design.outputs or [] for name in variable.names]
+    order = [listed.index(name) for variable in outputs for name in variable.names]
+
+    def with_outputs(columns: list[str] | None) -> list[str] | None:
+        return [columns[index] for index in order] if columns and len(columns) == len(order) else columns
+
+    columns = [name for variable in design.inputs for name in variable.names]
+    signals = design.signals or [name for name in columns if name not in design.context] or columns
+    changes = {"inputs": inputs, "outputs": outputs, "truth": with_outputs(design.truth)}
+    return design.model_copy(update=changes | {"signals": with_outputs(signals) if design.estimates else signals})
 
 
-def train(design: Design, monitor: Monitor, runs: Sequence[Run], context: Context) -> tuple[Monitor, Record]:
-    """`monitor` is the design's outline. The record describes the result on the runs that were held out."""
+def train(design: Design, monitor: Monitor, runs: Sequence[Run], context: Context) -> tuple[Monitor, Finding]:
+    """`monitor` is the design's outline. The finding describes the result on the runs that were held out."""
     monitor = _with_habits(monitor, runs, design.max_gap)
     if design.imported:
         with context.at("imported"):
@@ -78,15 +90,15 @@ def train(design: Design, monitor: Monitor, runs: Sequence[Run], context: Contex
             monitor = _learnt(monitor, design, examples_of(monitor, fitting, held_out, design), context.options.seed)
         monitor = monitor.changed(training=[monitor.digest(run) for run in runs])
     figures = Figures()
-    figures.add("runs", len(runs))
-    figures.add("held_out_runs", len(held_out))
+    figures.add_count("runs", len(runs))
+    figures.add_count("held_out_runs", len(held_out))
     add_description(figures, monitor)
     add_quality(figures, monitor, held_out)
     headline = ["parameters", "balanced_accuracy", "pcc", "median_score"]
-    record = figures.record(None, CLAUSE, monitor.detectors[0].method, headline)
-    record.reason += " It needs calibrating before it can raise alarms."
-    record.seed = context.options.seed
-    return monitor, record
+    finding = figures.finding(None, CLAUSE, monitor.detectors[0].method, headline)
+    finding.grounds.append(Open("It needs calibrating before it can raise alarms."))
+    finding.seed = context.options.seed
+    return monitor, finding
 
 
 def split(runs: Sequence[Run], seed: int) -> tuple[list[Run], list[Run]]:
@@ -100,8 +112,8 @@ def split(runs: Sequence[Run], seed: int) -> tuple[list[Run], list[Run]]:
 
 def examples_of(monitor: Monitor, fitting: Sequence[Run], held_out: Sequence[Run], design: Design) -> Examples:
     runs, detector = [*fitting, *held_out], monitor.detectors[0]
-    kept = [monitor.complete(run) for run in runs]
-    numbers = np.repeat(np.arange(len(runs)), [int(own.sum()) for own in kept])
+    complete = Windows.of(runs, [monitor.complete(run) for run in runs], monitor.window)
+    numbers = complete.numbers
     learning = numbers < len(fitting)
     if learning.sum() < FEWEST_WINDOWS or learning.all():
         raise InputError(
@@ -110,7 +122,7 @@ def examples_of(monitor: Monitor, fitting: Sequence[Run], held_out: Sequence[Run
         )
     if (size := len(numbers) * len(monitor.labels(detector))) > MOST_VALUES:
         raise InputError(f"the windows have {size:,} values, and the limit is {MOST_VALUES:,}; use fewer runs")
-    windows = np.concatenate([sliding(run.values, monitor.window)[own] for run, own in zip(runs, kept, strict=True)])
+    windows = complete.values()
     features = monitor.features(detector, windows, monitor.seen_tensors(windows))
     errors = baseline_errors(monitor, windows, runs[0].columns) if design.truth else np.zeros(len(windows))
     if not (np.abs(features).max() < np.finfo(np.float32).max and np.isfinite(errors).all()):

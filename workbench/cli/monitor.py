@@ -48,12 +48,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for step in (train, calibrate, assess, watch):
         step.add_argument("--time", metavar="COLUMN", help="the time column, if its name is not a usual one")
         step.add_argument("--run", metavar="COLUMN", help="the column that tells the runs of one file apart")
+        step.add_argument("--time-unit", metavar="UNIT", help="of the time column, if its name does not say")
+        step.add_argument("--period", metavar="TIME", help="between rows, for logs without a time column")
         step.add_argument("--json", action="store_true", help="print the record as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    own = ("handler", "step", "json")
-    options = {name: value for name, value in vars(arguments).items() if name not in own and value is not None}
+    not_options = ("handler", "step", "json")
+    options = {name: value for name, value in vars(arguments).items() if name not in not_options and value is not None}
     if arguments.step == "run" and options["runs"] in ([], ["-"]):
         options |= {"runs": None, "stream": piped_lines("name the files to check")}
         return print_end(workbench.monitor(**options, on_event=print_event))

@@ -1,17 +1,22 @@
 """The `monitor` check: how well does a monitor detect injected faults, and how often does it alarm without one?"""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from analyses.context import Context
-from analyses.evidence import Record
+from analyses.evaluation.conclusion import conclude
+from analyses.evaluation.figures import Figures, parsed
+from analyses.evaluation.settings import JudgedSettings
+from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
-from analyses.monitors.assessment import assess
-from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
+from analyses.monitors.assessment import measure
+from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
 from analyses.monitors.faults import Fault
 from analyses.monitors.quality import CLAUSE, complete_windows, latency_ms
-from analyses.traces.recheck import require_same
+from specs.expressions.numeric import evaluate
+from specs.expressions.tree import conjuncts, names
 from specs.plan.settings import OneOrMore, Stricter
 
 HEADLINE = ("detection_rate", "false_alarm_rate", "median_delay")
@@ -34,24 +39,33 @@ class Settings(MonitorSettings):
         return faults
 
 
-def check(settings: Settings, context: Context) -> Record:
+def _met_without_faults(require: str, figures: Figures) -> Iterator[Open]:
+    """A monitor that alarms on most healthy spans "detects" most faults, whatever they are."""
+    chance = {
+        name.replace("false_alarm_rate", "detection_rate"): rate
+        for name, rate in figures.values.items()
+        if name.startswith("false_alarm_rate")
+    }
+    chance["detection_rate"] = min(chance.values())
+    for part in conjuncts(parsed(require)):
+        if names(part) and chance.keys() >= set(names(part)) and evaluate(part, chance):
+            yield Open(f"The false alarms alone meet '{part}', so a pass would be vacuous.", "statistical")
+
+
+def assess(settings: Settings, context: Context) -> Finding:
     monitor = load_monitor(settings, context)
     truth = monitor.manifest.truth if any(detector.edges for detector in monitor.detectors) else []
     with context.at("faults"):
         sizes = [name for fault in settings.faults for name in fault.size_columns]
     runs = load_runs(settings, context, [*monitor.columns, *truth, *sizes])
     with context.at("faults"):
-        figures = assess(monitor, runs, settings.faults, settings.positions, context.options.seed)
-    with context.at("require"):
-        record = figures.record(settings.require, CLAUSE, "fault injection", HEADLINE)
-    record.seed = context.options.seed
-    record.values[LATENCY] = latency_ms(monitor, complete_windows(monitor, runs)[0])
-    return record
+        figures = measure(monitor, runs, settings.faults, settings.positions, context.options.seed)
+    finding = conclude(figures, JudgedSettings(require=settings.require), context, CLAUSE, "fault injection", HEADLINE)
+    if settings.require:
+        finding.grounds += _met_without_faults(settings.require, figures)
+    finding.seed = context.options.seed
+    finding.values[LATENCY] = context.recall(LATENCY, lambda: latency_ms(monitor, complete_windows(monitor, runs)[0]))
+    return finding
 
 
-def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    require_same(record, check(settings, context), RECHECK_TOLERANCE, [LATENCY])
-    return ["Injecting the faults again gives the recorded outcome and figures."]
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

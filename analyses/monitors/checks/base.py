@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from analyses.binding.logs import Layout
+from analyses.binding.logs import Layout, Needs
 from analyses.binding.model import BoundModel
 from analyses.binding.quantities import Quantities
 from analyses.context import Context
@@ -15,8 +16,8 @@ from specs.files import FilePath
 from specs.plan.settings import BaseSettings, File, Files
 from specs.tables.names import fold
 
-# On another processor, a score that lies at the threshold may fall on its other side.
-RECHECK_TOLERANCE = 0.01
+MOST_LISTED = 20
+NO_NEEDS = Needs((), time=False)
 
 
 class RunSettings(BaseSettings):
@@ -26,6 +27,14 @@ class RunSettings(BaseSettings):
     """The time column, if its name is not a usual one."""
     run: str | None = None
     """The column that tells the runs of one file apart."""
+    time_unit: str | None = None
+    """The unit of the time column, if its name does not say: s, ms, us, ns, min, h or d."""
+    period: str | None = None
+    """The time between rows, for logs without a time column."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.time, self.run, self.time_unit, self.period)
 
 
 class MonitorSettings(RunSettings):
@@ -47,6 +56,10 @@ def load_monitor(settings: MonitorSettings, context: Context) -> Monitor:
     if settings.monitor.content is not None:
         raise context.error("expected the path of a monitor file", "monitor")
     monitor = calibrated(context.source(settings.monitor))
+    detectors = [detector.name for detector in monitor.detectors]
+    context.bind(
+        "monitor", detectors=detectors[:MOST_LISTED], window=monitor.window, columns=monitor.columns[:MOST_LISTED]
+    )
     if context.models or settings.model:
         shipped, baseline = BoundModel.of(context, settings.model), monitor.baseline
         if shipped.onnx.proto != baseline.onnx.proto:
@@ -55,31 +68,34 @@ def load_monitor(settings: MonitorSettings, context: Context) -> Monitor:
         pairs = [(shipped.inputs, baseline.subject.inputs)] if declared.inputs else []
         pairs += [(shipped.outputs, baseline.outputs)] if isinstance(declared.outputs, list) else []
         classes = [(shipped.outputs, baseline.outputs)] if declared.classes else []
-        for planned, own in pairs + classes:
-            if (at := _misplaced(planned, own)) is not None:
-                cause = f"the plan has '{planned.names[at]}' where the monitor has '{own.names[at]}'"
+        for planned, watched in pairs + classes:
+            if (at := _misplaced(planned, watched)) is not None:
+                cause = f"the plan has '{planned.names[at]}' where the monitor has '{watched.names[at]}'"
                 raise context.error(f"the monitor was made for another order of '{shipped.name}': {cause}", "monitor")
         if any((one.means, one.stds) != (other.means, other.stds) for one, other in pairs):
             raise context.error(f"the monitor was made for another scaling of '{shipped.name}'", "monitor")
     return monitor
 
 
-def _misplaced(planned: Quantities, own: Quantities) -> int | None:
+def _misplaced(planned: Quantities, watched: Quantities) -> int | None:
     """The first position at which the plan has a name that the monitor has only elsewhere.
 
     The names may well differ, since a monitor's are those of a log. A plan numbers the samples of a window: `x_3`.
     """
-    known = set(map(fold, {*own.names, *own.groups}))
+    known = set(map(fold, {*watched.names, *watched.groups}))
     for at, (name, group) in enumerate(zip(planned.names, planned.groups, strict=True)):
         spellings = map(fold, (name, group, re.sub(r"[\W_]*\d+\W*$", "", name)))
-        if next(filter(known.__contains__, spellings), None) not in (None, fold(own.names[at]), fold(own.groups[at])):
+        if next(filter(known.__contains__, spellings), None) not in (
+            None,
+            fold(watched.names[at]),
+            fold(watched.groups[at]),
+        ):
             return at
     return None
 
 
-def load_runs(
-    settings: RunSettings, context: Context, columns: Sequence[str], *, needs_unit: bool = False
-) -> list[Run]:
+def load_runs(settings: RunSettings, context: Context, columns: Sequence[str], needs: Needs = NO_NEEDS) -> list[Run]:
+    """`needs` are those of a formula on the runs' time."""
     with context.at("runs"):
-        layout = Layout(settings.time, settings.run)
-        return read_runs(context.sources(settings.runs), columns, layout, needs_unit=needs_unit)
+        wanted = replace(needs, signals=tuple(dict.fromkeys(columns)))
+        return read_runs(context, context.sources(settings.runs), wanted, settings.layout)

@@ -1,30 +1,38 @@
 """The `monitor_safety` check: whenever the monitor is silent, the baseline's output meets its requirement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.argument import AllOf, Claim, Lazy, Premise
+from analyses.claims.monitors import silence_is_safe
+from analyses.claims.premises import NEVER, premises
+from analyses.claims.property import model_free_claim
+from analyses.claims.terms import ANY_VALUE
+from analyses.claims.windows import Cell, WindowSet
 from analyses.context import Context
-from analyses.evidence import Plot, Record, Series
-from analyses.formal.checks.claim import Claim, exact_value
-from analyses.formal.checks.kind import entry_points, read_condition, start_record, vacuous
+from analyses.evidence import Plot, Series
 from analyses.formal.checks.pairs import Amounts
-from analyses.formal.checks.property import PREMISE_SECONDS, premise, premises
-from analyses.formal.checks.prover import Prover
-from analyses.formal.checks.subject import samples
-from analyses.intervals import meets
+from analyses.formal.checks.property import premise
+from analyses.formal.examples import find_examples
+from analyses.formal.kind import proof_finding, read_condition, with_prover
+from analyses.formal.prover import Prover
+from analyses.formal.sampling import samples
+from analyses.intervals import proportion
+from analyses.judging.finding import Finding, Open
+from analyses.judging.statistic import SHARE, Figure, Statistic
 from analyses.kinds import Kind
-from analyses.monitors.checks.formal import ProofSettings, Question, Study, alarms_on
-from analyses.monitors.joined import Cell, Joined, Region
-from analyses.monitors.monitor import Monitor
-from analyses.outward import interval_text
+from analyses.monitors.checks.formal import ProofSettings, Study
+from analyses.monitors.checks.screening import LocalProperty
+from analyses.monitors.monitor import Flags
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
-from specs.expressions.tree import Expression, Operation, names
+from specs.expressions.tree import Expression, conjuncts, names
 from specs.plan.settings import Share, Stricter
 
 DOMAIN = "the operating domain"
@@ -56,40 +64,35 @@ class Settings(ProofSettings):
 
 
 @dataclass(frozen=True)
-class Guarantee:
-    monitor: Monitor
+class Safety(LocalProperty):
+    columns: tuple[str, ...]
     given: Expression
     then: Expression
 
-    def claim(self, region: Region) -> Claim:
-        joined = Joined(self.monitor, region)
-        met = joined.graph.condition(self.given, joined.scope)
-        failure = joined.graph.condition(self.then, joined.scope, negate=True)
+    def claim(self, windows: WindowSet) -> Claim:
+        return silence_is_safe(self.system, windows, self.given, self.then)
 
-        def is_violation(window: Floats) -> bool:
-            values = self._exact_values(region, window)
-            broken = exact_value(self.given, values) and not exact_value(self.then, values)
-            return bool(broken) and not alarms_on(self.monitor, window)
+    def breaks(self, usual: Floats, moved: Floats) -> Flags:
+        broken = ~self.monitor.score(moved).alarms
+        if broken.any():  # the baseline need not run where the monitor alarms
+            met, safe = self.truths(moved[broken], self.given, self.then)
+            broken[broken] = met & ~safe
+        return broken
 
-        return joined.claim([joined.silent, met, failure], is_violation)
-
-    def _exact_values(self, region: Region, window: Floats) -> dict[str, Fraction | float]:
-        outputs, tensors = self.monitor.baseline.outputs, self.monitor.tensors(window)[0].tolist()
-        scaling = zip(outputs.names, tensors, outputs.means, outputs.stds, strict=False)
-        named = {name: Fraction(raw) * std + mean if np.isfinite(raw) else raw for name, raw, mean, std in scaling}
-        return dict(zip(region.columns, map(Fraction, window[0, -1].tolist()), strict=True)) | named
-
-    def probe(self, region: Region, count: int, seed: int) -> tuple[Floats, np.ndarray, np.ndarray]:
-        """Random points that meet the premise; whether each alarms; and whether each breaks the requirement."""
-        points = samples(region.box, count, seed)
-        windows = region.windows(points)
-        values = dict(zip(region.columns, windows[:, -1].T, strict=True))
+    def truths(self, windows: Floats, *conditions: Expression) -> list[Flags]:
+        values = dict(zip(self.columns, windows[:, -1].T, strict=True))
         values |= dict(zip(self.monitor.baseline.outputs.names, self.monitor.outputs(windows).T, strict=True))
-        met, safe = (np.broadcast_to(evaluate(each, values), count) for each in (self.given, self.then))
-        return points[met], self.monitor.score(windows).alarms[met], ~safe[met]
+        return [np.broadcast_to(evaluate(condition, values), len(windows)) for condition in conditions]
+
+    def sampled(self, windows: WindowSet, count: int, seed: int) -> tuple[Floats, Flags, Flags]:
+        """Random points that meet the premise; whether each alarms; and whether each breaks the requirement."""
+        points = samples(windows.box, count, seed)
+        moved = windows.windows(points)
+        met, safe = self.truths(moved, self.given, self.then)
+        return points[met], self.monitor.score(moved).alarms[met], ~safe[met]
 
 
-def _whole_domain(study: Study) -> Region:
+def _whole_domain(study: Study) -> WindowSet:
     monitor, columns, domain = study.monitor, study.runs[0].columns, study.context.domain
     groups = dict(zip(monitor.baseline.inputs.names, monitor.baseline.inputs.groups, strict=True))
     ranges: dict[Cell, tuple[Fraction, Fraction]] = {}
@@ -99,86 +102,106 @@ def _whole_domain(study: Study) -> Region:
             raise study.context.error(f"'{name}' has no range; add `{name}: [lowest, highest]` to `domain`, {advice}")
         first = 0 if name in monitor.columns else monitor.window - 1
         ranges |= {(sample, column): ends for sample in range(first, monitor.window)}
-    return Region(DOMAIN, columns, np.zeros((monitor.window, len(columns)))).freed(ranges)
+    return WindowSet(DOMAIN, columns, np.zeros((monitor.window, len(columns)))).freed(ranges)
 
 
-def _is_ever_silent(guarantee: Guarantee, given: Expression, regions: Sequence[Region], prover: Prover) -> bool:
-    """Whether some window is silent and meets this premise."""
-    example = replace(guarantee, given=given, then=Operation("false"))
-    prover.grant(PREMISE_SECONDS)
-    answers = (
-        prover.prove(
-            f"silence in {region.name} with {given}", example.claim(region), suspects=[region.centre], method="auto"
+def _premises(safety: Safety, conditions: Sequence[Expression], sets: Sequence[WindowSet]) -> list[Premise]:
+    """Some silent window meets each condition, and some values of its names would break `then`."""
+
+    def denial(condition: Expression, windows: WindowSet) -> Claim:
+        claim = silence_is_safe(safety.system, windows, condition, NEVER)
+        return claim.named(f"silence in {windows.name} with {condition}")
+
+    examples = [
+        Premise(
+            AllOf([Lazy(partial(denial, condition, windows)) for windows in sets]),
+            f"No window is silent and meets '{condition}'",
+            f"No window was found that is silent and meets '{condition}'",
         )
-        for region in regions
-    )
-    return any(answer.status == "violated" for answer in answers)
+        for condition in conditions
+    ]
+    ranges = dict.fromkeys([*safety.columns, *safety.system.outputs.names], ANY_VALUE)
+    failures = AllOf([Lazy(partial(model_free_claim, safety.given, part, ranges)) for part in conjuncts(safety.then)])
+    unfound = f"No outputs were found that would break '{safety.then}'"
+    return [*examples, Premise(failures, f"'{safety.then}' is true whatever the baseline gives", unfound)]
 
 
-def _add_probes(record: Record, guarantee: Guarantee, regions: Sequence[Region], seed: int) -> None:
-    """How much the monitor is needed, by sampling."""
-    probes = [guarantee.probe(region, max(PROBES // len(regions), FEWEST_PROBES), seed) for region in regions]
+def _add_samples(finding: Finding, safety: Safety, sets: Sequence[WindowSet], seed: int) -> None:
+    """How much the monitor is needed."""
+    probes = [safety.sampled(windows, max(PROBES // len(sets), FEWEST_PROBES), seed) for windows in sets]
     alarms, unsafe = (np.concatenate([probe[part] for probe in probes]) for part in (1, 2))
     if not len(alarms):
         return
-    record.values |= {"region_alarm_share": float(alarms.mean()), "region_unsafe_share": float(unsafe.mean())}
+    finding.values |= {"region_alarm_share": float(alarms.mean()), "region_unsafe_share": float(unsafe.mean())}
     if not unsafe.any():
-        record.assumptions.append("No sampled point breaks the requirement, so it may hold without the monitor too.")
-    if len(regions[0].freedoms) == 2:
-        points, alarms, unsafe = guarantee.probe(regions[0], PLOTTED_PROBES, seed)
+        finding.assumptions.append("No sampled point breaks the requirement, so it may hold without the monitor too.")
+    if len(sets[0].freedoms) == 2:
+        points, alarms, unsafe = safety.sampled(sets[0], PLOTTED_PROBES, seed)
         series = [
             Series("scatter", label, points[shown, 0].tolist(), points[shown, 1].tolist(), tone=tone)
             for (alarm, broken), (label, tone) in PROBE_STYLES.items()
             if (shown := (alarms == alarm) & (unsafe == broken)).any()
         ]
-        across, up = (freedom.name for freedom in regions[0].freedoms)
-        record.plots.append(Plot("Where the monitor is silent", series, across, up, f"Samples in {regions[0].name}."))
+        across, up = (freedom.name for freedom in sets[0].freedoms)
+        finding.plots.append(Plot("Where the monitor is silent", series, across, up, f"Samples in {sets[0].name}."))
 
 
-def _judge_alarm_rate(record: Record, at_most: float) -> None:
-    low, high = record.intervals["alarm_rate"]
-    ends = interval_text((low, high), ".2%")
-    record.reason += f" It alarms on {record.values['alarm_rate']:.2%} of healthy windows {ends}"
-    outcome = meets((low, high), "<=", at_most)
-    relation = {"holds": "within", "violated": "above", "inconclusive": "too few runs to show it within"}[outcome]
-    record.reason += f", {relation} the allowed {at_most * 100:g}%."
-    if outcome != "holds" and record.outcome not in ("violated", outcome):
-        record.outcome, record.basis, record.details["status"] = outcome, "statistical", outcome
+def _require_undiluted(finding: Finding, study: Study, safety: Safety, needed: Sequence[Expression]) -> None:
+    """Around a window that does not meet a premise, the proof is idle. The share must be met without those too."""
+    drawn = study.draw(study.windows())
+    lost = finding.values["n"] - finding.values["certified"]
+    for condition, met in zip(needed, safety.truths(drawn.values(), *needed), strict=True):
+        proved = np.arange(met.sum()) >= lost  # as if every window without a proof met the premise
+        if not met.all() and (not met.any() or proportion(proved, drawn.numbers[met])[0] < study.settings.at_least):
+            cause = f"Only {met.sum()} of the {len(drawn)} drawn windows meet '{condition}'"
+            finding.grounds.append(Open(f"{cause}, too few to show the share; raise `windows`.", "statistical"))
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Record:
+def _limit_alarms(finding: Finding, runs: int, at_most: float) -> None:
+    """The limit can bar a pass, but a pass rests on the proof alone."""
+    rate = Figure(finding.values["alarm_rate"], SHARE, finding.intervals["alarm_rate"], runs)
+    limit = Statistic.limit("alarm_rate", rate, "<=", at_most, size=f"the healthy windows of {runs:,} runs")
+    if (verdict := limit.verdict()).outcome == "holds":
+        finding.assumptions.append(f"The monitor is not safe merely by alarming. {verdict.reason}")
+    else:
+        finding.grounds.append(limit)
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     given, then = premise(settings.given, context), read_condition(settings.then, context, "then")
-    named = [*names(given), *names(then)]
-    study = Study.of(
-        settings, context, lambda monitor: [name for name in named if name not in monitor.baseline.outputs.names]
-    )
-    guarantee, study.with_baseline = Guarantee(study.monitor, given, then), True
-    what = f"that '{then}' whenever the monitor is silent"
+    study = Study.of(settings, context, prover, [*names(given), *names(then)])
+    monitor, seed, columns = study.monitor, context.options.seed, study.runs[0].columns
+    radii, reaches = study.amounts(settings.noise, "noise"), study.amounts(settings.fault, "fault")
+    safety = Safety(monitor, study.system, radii, reaches, study.newest(settings.samples), columns, given, then)
+    what, needed = f"that '{then}' whenever the monitor is silent", premises(given, then, columns)
     if not any(map(len, study.alarms)):
-        return vacuous(prover, study.subject, "No run is as long as the window")
+        return study.vacuous("No run is as long as the window")
+    if {*monitor.columns, *monitor.baseline.outputs.names}.isdisjoint(names(then)):
+        return study.vacuous(f"'{then}' names no output, and no column that the monitor or the baseline reads")
     with context.at("then"):
         if settings.fault is None and settings.noise is None:
-            regions = [_whole_domain(study)]
-            (answer,) = study.decide(prover, [Question(regions[0], guarantee.claim)])
+            sets = [_whole_domain(study)]
+            prover.prove(claim := safety.claim(sets[0]), suspects=safety.suspects(sets[0]))
             holds, violated = f"Proved {what}, in the whole domain.", f"The monitor can be silent while '{then}' fails."
-            record = start_record(prover, answer, study.subject, holds=holds, violated=violated)
-            study.completed(record, regions, [answer])
+            finding = proof_finding(context, prover, claim, study.subject, holds=holds, violated=violated)
+            study.completed(finding, sets, [claim])
         else:
-            radii, reaches = study.amounts(settings.noise, "noise"), study.amounts(settings.fault, "fault")
-            windows, groups = study.draw()
+            windows = study.windows()
             if not (windows and (radii or reaches)):
-                return vacuous(prover, study.subject, "Nothing can move" if windows else "No run has a complete window")
-            regions = [window.noisy(radii).shifted(reaches, study.newest(settings.samples)) for window in windows]
-            record = study.record(prover, [Question(region, guarantee.claim) for region in regions], groups, what)
-        _judge_alarm_rate(record, settings.alarms_at_most)
-        examples = (_is_ever_silent(guarantee, each, regions, prover) for each in dict.fromkeys(premises(given, then)))
-        if record.outcome == "holds" and not all(examples):
-            return vacuous(prover, study.subject, "No window was found that is silent and meets the premises")
-    _add_probes(record, guarantee, regions, context.options.seed)
-    return record
+                return study.vacuous("Nothing can move" if windows else "No run has a complete window")
+            random = safety.random_probes(windows[0], seed)
+            finding = study.prove_around(windows, safety, np.vstack([0 * random[:1], random]), what)
+            sets = [safety.around(window) for window in study.draw(windows)]
+            if settings.at_least < 1:
+                _require_undiluted(finding, study, safety, needed)
+        if finding.counterexample is None or settings.at_least < 1:
+            for each in _premises(safety, needed, sets):
+                if not find_examples(prover, [each]):
+                    cause = each.impossible if prover.standing(each.denial).status == "holds" else each.unfound
+                    finding.grounds.append(Open(f"{cause}, so a pass would be vacuous."))
+    _limit_alarms(finding, len(study.runs), settings.alarms_at_most)
+    _add_samples(finding, safety, sets, seed)
+    return finding
 
 
-check, recheck = entry_points(assess)
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, with_prover(assess))

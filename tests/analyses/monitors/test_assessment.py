@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 import workbench
-from analyses.binding.logs import Layout
+from analyses.binding.logs import Layout, Needs
+from analyses.context import Context
 from analyses.monitors import storage
 from analyses.monitors.faults import Fault, draw
 from analyses.monitors.runs import read_runs
 from specs.errors import EvidenceError, InputError
-from tests.support.checks import prepared
-from tests.support.monitors import PERIOD, SMOOTHER, WINDOW, deviations, level_runs
+from tests.support.checks import prepared, rechecked
+from tests.support.monitors import PERIOD, SMOOTHER, WINDOW, deviation_monitor, deviations, level_runs
 
 UNSEEN = level_runs(200, 60)
 
 
 def injected(path, **fault):
-    runs = read_runs({"run": UNSEEN[0]}, ["level"], Layout())
+    runs = read_runs(Context(), {"run": UNSEEN[0]}, Needs(("level",)), Layout())
     trials = draw(Fault(**fault), storage.load(path), runs, 1000, np.random.default_rng(0))
     return trials.clean[..., 0], trials.faulty()[..., 0]
 
@@ -58,12 +59,27 @@ def test_few_runs_cannot_show_a_high_rate(deviation):
     assert outcomes == ["inconclusive", "holds"]
 
 
+@pytest.mark.parametrize("figure", ["detection_rate", "detection_rate.bias"])
+def test_false_alarms_do_not_pass_for_detection(tmp_path, figure):
+    nervous = deviation_monitor(tmp_path / "nervous.zip", percentile=50)
+    record = workbench.assess_monitor(
+        nervous, UNSEEN, faults={"kind": "bias", "size": 1e-4}, require=f"{figure} >= 90%"
+    )
+    assert record.intervals[figure][0] > 0.9
+    assert (record.outcome, "false alarms alone" in record.reason) == ("inconclusive", True)
+
+
+def test_repeated_runs_count_once(deviation):
+    once, often = (workbench.assess_monitor(deviation, UNSEEN[:3] * times, faults="zero") for times in (1, 20))
+    assert often.intervals == once.intervals
+
+
 def test_a_changed_figure_fails_its_recheck(deviation):
     module, settings, context = prepared("monitor", {"monitor": deviation, "runs": UNSEEN[:5]}, {"path": SMOOTHER})
-    record = module.check(settings, context)
-    assert module.recheck(settings, record, context)
+    record = module.KIND.answer(settings, context)
+    rechecked("monitor", settings, record, context)
     with pytest.raises(EvidenceError):
-        module.recheck(settings, replace(record, values=record.values | {"false_alarm_rate": 0.5}), context)
+        rechecked("monitor", settings, replace(record, values=record.values | {"false_alarm_rate": 0.5}), context)
 
 
 @pytest.mark.parametrize(

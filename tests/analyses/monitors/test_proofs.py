@@ -80,6 +80,71 @@ def test_silence_means_safety_around_real_windows(deviation, limit, outcome):
     assert record.outcome == outcome
 
 
+def with_window(level, truth=None):
+    """The unseen runs, and one more that is a single window."""
+    return [*UNSEEN, {"time": [0, 0.5, 1], "level": level, "truth": truth or level}]
+
+
+def calm(count):
+    return [run | {"level": run["level"] + (run["truth"] - run["level"]) / 2} for run in level_runs(200, count)]
+
+
+@pytest.mark.parametrize("error", [45, 0.999])
+def test_safety_is_broken_by_a_window_that_was_not_drawn(deviation, error):
+    runs = with_window([10.0, 10.05, 10.01], [10, 10, 10.02 + error])
+    record = proved("safety", deviation, runs, then="abs(smooth - truth) <= 1", noise=0.01, windows=2)
+    assert (record.outcome, record.basis, record.values["broken"]) == ("violated", "counterexample", 0)
+    assert (record.values["windows_failing"], "runs 51" in record.reason) == (1, True)
+    assert record.counterexample.inputs == pytest.approx([10, 10.05, 10.01], abs=0.0101)
+
+
+def test_stability_is_broken_by_a_window_that_was_not_drawn(deviation, threshold):
+    """Only the worst corner of the noise, which moves the score by 4/3 of its size, reaches the threshold."""
+    ramps = [{"level": first + 0.03 * np.arange(60)} for first in range(5)]
+    outcomes = []
+    for reach in (0.99, 1.01):
+        near = {"level": [10.0, 10.2, 10.1 + 1.5 * (threshold - 0.01)]}
+        record = proved("stability", deviation, [*ramps, near], noise=reach * 0.0075, windows=2)
+        outcomes.append((record.outcome, record.values["broken"]))
+    assert outcomes == [("holds", 0), ("violated", 0)]
+
+
+def test_detection_is_broken_by_a_window_that_was_not_drawn(deviation, threshold):
+    ramps = [{"level": first + 0.03 * np.arange(60)} for first in range(5)]
+    low = {"level": [10.0, 10.2, 10.1 - 1.4 * threshold]}  # a fault upwards first undoes this
+    settings = {"size": 1.6 * (threshold + 0.03), "up_to": 5, "windows": 2}
+    records = [proved("detection", deviation, runs, **settings) for runs in (ramps, [*ramps, low])]
+    assert [(each.outcome, each.values["broken"]) for each in records] == [("holds", 0), ("violated", 0)]
+
+
+def test_windows_that_print_the_same_time_keep_their_own_answers(deviation, threshold):
+    run = {"time": 1.7e9 + np.arange(4) * 2e-7, "level": [10, 10.2, 10.1 + 1.5 * threshold, 15]}
+    monitor = storage.load(deviation).changed(period=None, max_gap=None)
+    storage.save(monitor, path := deviation.with_name("untimed.zip"))
+    record = proved("stability", path, run, noise=0.02)
+    (first, broken), (second, stable) = record.tables[-1].rows
+    assert (first, record.outcome, record.values["certified"]) == (second, "violated", 1) and broken != stable
+
+
+def test_detection_on_the_few_windows_that_are_silent_is_no_pass(deviation):
+    jumpy = {"level": np.append(RAMP["level"], 10 + np.arange(1, 9) % 2 * 3)}
+    record = proved("detection", deviation, jumpy, size=1, up_to=2)
+    assert (record.outcome, "silent on only 1 of 9" in record.reason) == ("inconclusive", True)
+
+
+def test_a_share_is_not_made_of_windows_that_miss_the_premise(deviation):
+    runs = [run | {"truth": run["truth"] + 5 * (number < 3)} for number, run in enumerate(calm(50))]
+    settings = {"then": "abs(smooth - truth) <= 1", "noise": 0.01, "windows": 60, "at_least": 0.6}
+    assert proved("safety", deviation, runs, **settings).outcome == "holds"
+    assert proved("safety", deviation, runs, given="truth > 13", **settings).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("then", ["truth <= 1000", "abs(smooth - truth) >= 0", "smooth <= 5 or smooth >= 4"])
+def test_a_conclusion_that_no_monitor_could_miss_is_vacuous(deviation, then):
+    record = proved("safety", deviation, UNSEEN, then=then, fault=5, windows=2)
+    assert (record.outcome, "vacuous" in record.reason) == ("inconclusive", True)
+
+
 def test_a_monitor_that_often_alarms_cannot_pass(tmp_path):
     nervous = deviation_monitor(tmp_path / "nervous.zip", percentile=50)
     record = proved("safety", nervous, UNSEEN, WITHIN, then="abs(smooth - level) <= 1")

@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 import workbench
+from analyses.monitors import storage
 from specs.errors import InputError
 from tests.support.monitors import PERIOD, SMOOTHER, as_lines, deviations, level_run, level_runs
 from workbench.cli import main
@@ -63,6 +64,27 @@ def test_what_cannot_be_scored_is_never_silent(deviation, run, cause, formula):
 def test_a_short_run_among_others_is_not_passed(deviation):
     for formula in (None, "always (score < 1)"):
         assert workbench.monitor(deviation, [CALM, level_run(1, 2)], formula=formula).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("clock", ["time", "sim_time", "SimTime (s)"])
+@pytest.mark.parametrize("trained_with_time", [True, False])
+def test_a_gap_is_found_whatever_the_clock_is_called(deviation, tmp_path, clock, trained_with_time):
+    monitor = storage.load(deviation)
+    storage.save(monitor if trained_with_time else monitor.changed(period=None, max_gap=None), tmp_path / "m.zip")
+    run = {clock: CALM["time"] + 3600 * (np.arange(60) > 30), "level": CALM["level"]}
+    record, events = both_ways(tmp_path / "m.zip", run)
+    assert (record.outcome, "a gap" in events[0]["cause"]) == ("inconclusive", True)
+
+
+def test_a_unit_or_a_period_can_be_given(deviation):
+    level = {"level": CALM["level"]}
+    assert both_ways(deviation, level | {"time": CALM["time"] * 1000}, time_unit="ms")[0].outcome == "holds"
+    outcomes = [both_ways(deviation, level, period=period)[0].outcome for period in ("500ms", "5s")]
+    assert outcomes == ["holds", "inconclusive"]
+
+
+def test_a_formula_that_no_alarm_could_break_is_vacuous(deviation):
+    assert both_ways(deviation, changed(20, 15), formula="always (alarm <= 1)")[0].outcome == "inconclusive"
 
 
 def test_times_in_another_unit_or_none_at_all(deviation):

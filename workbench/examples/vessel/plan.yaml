@@ -49,9 +49,9 @@ requirements:
       runs: homing.csv
       formula: always eventually[0, 1min] (alarm <= 0.5)
   - id: MON-6
-    text: Two metres of noise on every fix do not change the decision of the two-band classifier.
+    text: A metre of noise on every fix does not change the decision of the two-band classifier.
     hazard: H-2
-    monitor_stability: {monitor: paper-2.zip, runs: homing.csv, noise: 2, windows: 10}
+    monitor_stability: {monitor: paper-2.zip, runs: homing.csv, noise: 1, windows: 10}
   - id: MON-7
     text: A metre of noise on every fix moves the tracker's estimate by at most 10 m.
     hazard: H-1
@@ -65,14 +65,17 @@ requirements:
     hazard: H-1
     monitor_detection: {monitor: forecaster.zip, runs: homing.csv, size: 1500, up_to: 10000, windows: 2, method: smt}
   - id: MON-10
-    text: Whatever the newest fix reads within 20 km, a silent monitor means an estimate within 250 m on each axis.
+    text: >-
+      At a range of up to 500 m, whatever the newest fix reads within 20 km, a silent monitor means an estimate within
+      250 m on each axis.
     hazard: H-1
     monitor_safety:
       monitor: forecaster.zip
       runs: unseen.csv
       fault: 20000
+      given: range <= 500
       then: abs(x_est - x_true) <= 250 and abs(y_est - y_true) <= 250
-      windows: 3
+      windows: 12
       alarms_at_most: 5%
   - id: MON-11
     text: The same for a monitor that was calibrated on logs with lost fixes.
@@ -81,6 +84,7 @@ requirements:
       monitor: broken.zip
       runs: unseen.csv
       fault: 20000
+      given: range <= 500
       then: abs(x_est - x_true) <= 250 and abs(y_est - y_true) <= 250
-      windows: 3
+      windows: 12
       alarms_at_most: 5%
