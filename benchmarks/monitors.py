@@ -16,13 +16,14 @@ from pathlib import Path
 import numpy as np
 
 import workbench
-from analyses.binding.logs import Layout
+from analyses.binding.logs import Layout, Needs
 from analyses.conformal import upper_threshold
+from analyses.context import Context
 from analyses.monitors import storage
-from analyses.monitors.assessment import MULTIPLES, Outcome, false_alarms
+from analyses.monitors.assessment import MULTIPLES, Response, false_alarms
 from analyses.monitors.faults import Fault, Trials, draw, span_of
 from analyses.monitors.monitor import Flags, Monitor
-from analyses.monitors.runs import Run, read_runs, spans
+from analyses.monitors.runs import Run, read_runs, whole_spans
 from encoders.network import Floats
 from scripts.train_vessel_monitors import ALPHA, FOLDER, PRESETS, SPAN, make, training_runs
 from workbench.examples.linear import Columns, write_tables
@@ -43,7 +44,7 @@ class KalmanGate:
     def __init__(self, training: Floats, calibration: Floats, *, knows_range: bool) -> None:
         self.knows_range = knows_range
         self.acceleration = min(ACCELERATIONS, key=lambda each: np.abs(self._filter(training, each)[0]).mean())
-        peaks = spans(self.scores(calibration).T, SPAN).max(axis=1)
+        peaks = whole_spans(self.scores(calibration).T, SPAN).max(axis=1)
         self.threshold = upper_threshold(peaks, ALPHA)
 
     def scores(self, runs: Floats) -> Floats:
@@ -69,7 +70,7 @@ class KalmanGate:
 
 
 def _runs(table: Columns) -> list[Run]:
-    return read_runs({"simulation": table}, COLUMNS, Layout())
+    return read_runs(Context(), {"simulation": table}, Needs(tuple(COLUMNS)), Layout())
 
 
 def _stacked(runs: Sequence[Run]) -> Floats:
@@ -95,9 +96,9 @@ def _add(
 
 def _add_monitor(results: Results, name: str, monitor: Monitor, runs: Sequence[Run], trials: Sequence[Trials]) -> None:
     alarms = [monitor.score_run(run).alarms for run in runs]
-    _add(results, name, lambda each, multiple: Outcome.of(monitor, each, multiple).detected, alarms, trials)
+    _add(results, name, lambda each, multiple: Response.of(monitor, each, multiple).detected, alarms, trials)
     for each in trials[:2]:
-        results[name, f"{each.fault.label}, by score"].append(Outcome.of(monitor, each).by_score.mean())
+        results[name, f"{each.fault.label}, by score"].append(Response.of(monitor, each).by_score.mean())
 
 
 def _add_gate(results: Results, name: str, gate: KalmanGate, runs: Sequence[Run], trials: Sequence[Trials]) -> None:

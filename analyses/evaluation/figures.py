@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from analyses.evidence import Basis, Cell, Plot, Record, Series, Table
+from analyses.evidence import Basis, Cell, Plot, Series, Table
 from analyses.intervals import CONFIDENCE, Interval
 from analyses.judging.finding import Finding, Ground, Open
-from analyses.judging.judge import judge
 from analyses.judging.statistic import ANY_NUMBER, SHARE, Figure, Statistic
 from specs.expressions.tree import Expression, names
 
@@ -106,10 +105,6 @@ class Figures:
             tables=self.tables,
             plots=self.plots,
         )
-
-    def record(self, require: str | None, clause: str, method: str, headline: Sequence[str]) -> Record:
-        self.exact |= self.values.keys() - self.intervals.keys()
-        return judge(self.finding(require, clause, method, headline))
 
 
 def estimates(label: str, rows: Mapping[str, Sequence[Any]], kind: Literal["scatter", "bar"] = "scatter") -> Series:

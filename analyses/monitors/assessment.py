@@ -9,11 +9,12 @@ from analyses import intervals
 from analyses.evaluation.classification import share
 from analyses.evaluation.figures import Figures
 from analyses.evidence import Cell, Plot, Series, Table
+from analyses.judging.statistic import NOT_NEGATIVE
 from analyses.monitors.faults import SIZED, Fault, Trials, draw, span_of
 from analyses.monitors.monitor import Flags, Monitor
 from analyses.monitors.plots import response_plot
 from analyses.monitors.quality import add_description, add_feature_errors, add_quality
-from analyses.monitors.runs import Run, spans
+from analyses.monitors.runs import Run, whole_spans
 from encoders.network import Floats
 from specs.errors import InputError
 
@@ -23,13 +24,13 @@ SIMULATED = "The faults are simulated: they are injected into the logged columns
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Response:
     trials: Trials
     alarms: Flags  # [trials, span]
     beyond: Flags  # [trials, span]: the alarms that a score raises
 
     @classmethod
-    def of(cls, monitor: Monitor, trials: Trials, multiple: float = 1.0) -> "Outcome":
+    def of(cls, monitor: Monitor, trials: Trials, multiple: float = 1.0) -> "Response":
         windows = trials.windows(trials.faulty(multiple), monitor.window)
         scores = monitor.score(windows.reshape(-1, *windows.shape[2:]))
         return cls(trials, scores.alarms.reshape(len(windows), -1), scores.any_beyond.reshape(len(windows), -1))
@@ -50,30 +51,29 @@ class Outcome:
         return np.where(self.detected, first - times[:, onset], np.inf)
 
 
-def assess(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], positions: int, seed: int) -> Figures:
+def measure(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], positions: int, seed: int) -> Figures:
     monitor.require_independent(runs, calibration=True)
-    figures, random = Figures(), np.random.default_rng(seed)
+    figures, random = Figures(units=len(runs)), np.random.default_rng(seed)
     longest = max(span_of(fault, monitor.window) for fault in faults)
     if positions * longest * monitor.window * len(runs[0].columns) > MOST_VALUES:
         raise InputError(f"a fault's windows would have more than {MOST_VALUES:,} values; use fewer `positions`")
-    outcomes = [Outcome.of(monitor, draw(fault, monitor, runs, positions, random)) for fault in faults]
+    responses = [Response.of(monitor, draw(fault, monitor, runs, positions, random)) for fault in faults]
     healthy = [monitor.score_run(run).alarms for run in runs]
-    for outcome in outcomes:
-        _add_fault(figures, outcome, healthy, span_of(outcome.trials.fault, monitor.window))
+    for response in responses:
+        _add_fault(figures, response, healthy, span_of(response.trials.fault, monitor.window))
     labels = [fault.label for fault in faults]
     for name, sign in (("detection_rate", -1), ("false_alarm_rate", 1), ("median_delay", 1)):
         _add_worst(figures, name, labels, sign)
-    figures.add(
-        "run_alarm_rate", *share(np.array([own.any() for own in healthy if len(own)]), None, figures.confidence)
-    )
-    figures.add("n", min(len(outcome.alarms) for outcome in outcomes))
-    figures.add("groups", len(runs))
-    figures.tables.append(_table(figures, outcomes, monitor.window, runs[0].timed))
+    alarming_runs = np.array([alarms.any() for alarms in healthy if len(alarms)])
+    figures.add_share("run_alarm_rate", *share(alarming_runs, None, figures.confidence))
+    figures.add_count("n", min(len(response.alarms) for response in responses))
+    figures.add_count("groups", len(runs))
+    figures.tables.append(_table(figures, responses, monitor.window, runs[0].timed))
     add_description(figures, monitor)
-    _add_sizes(figures, monitor, outcomes)
-    figures.plots += [response_plot(monitor, outcome.trials, runs) for outcome in outcomes]
-    first = {"healthy": outcomes[0].trials.windows(outcomes[0].trials.clean, monitor.window)[:, 0]}
-    for trials in (outcome.trials for outcome in outcomes):
+    _add_sizes(figures, monitor, responses)
+    figures.plots += [response_plot(monitor, response.trials, runs) for response in responses]
+    first = {"healthy": responses[0].trials.windows(responses[0].trials.clean, monitor.window)[:, 0]}
+    for trials in (response.trials for response in responses):
         first[trials.fault.label] = trials.windows(trials.faulty(), monitor.window)[:, 0]
     add_feature_errors(figures, monitor, first)
     add_quality(figures, monitor, runs)
@@ -83,17 +83,19 @@ def assess(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], posit
 
 def false_alarms(healthy: Sequence[Flags], span: int) -> tuple[Flags, np.ndarray]:
     """Whether each healthy span alarms, and the number of its run."""
-    each = [np.asarray(spans(alarms, span).any(axis=1)) for alarms in healthy]
+    each = [np.asarray(whole_spans(alarms, span).any(axis=1)) for alarms in healthy]
     return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
 
 
-def _add_fault(figures: Figures, outcome: Outcome, healthy: Sequence[Flags], span: int) -> None:
-    label, groups, level = outcome.trials.fault.label, outcome.trials.runs, figures.confidence
-    figures.add(f"detection_rate.{label}", *share(outcome.detected, groups, level))
-    figures.add(f"detection_by_score.{label}", *share(outcome.by_score, groups, level), on_request=True)
-    figures.add(f"false_alarm_rate.{label}", *share(*false_alarms(healthy, span), level))
-    low, high = intervals.quantile(outcome.delays, 0.5, groups, level)
-    figures.add(f"median_delay.{label}", np.quantile(outcome.delays, 0.5, method="higher"), (max(low, 0), high))
+def _add_fault(figures: Figures, response: Response, healthy: Sequence[Flags], span: int) -> None:
+    label, groups, level = response.trials.fault.label, response.trials.runs, figures.confidence
+    figures.add_share(f"detection_rate.{label}", *share(response.detected, groups, level))
+    figures.add_share(f"detection_by_score.{label}", *share(response.by_score, groups, level), on_request=True)
+    figures.add_share(f"false_alarm_rate.{label}", *share(*false_alarms(healthy, span), level))
+    low, high = intervals.quantile(response.delays, 0.5, groups, level)
+    figures.add(
+        f"median_delay.{label}", np.quantile(response.delays, 0.5, method="higher"), (max(low, 0), high), NOT_NEGATIVE
+    )
 
 
 def _add_worst(figures: Figures, name: str, labels: Sequence[str], sign: int) -> None:
@@ -101,20 +103,20 @@ def _add_worst(figures: Figures, name: str, labels: Sequence[str], sign: int) ->
     each = sign * np.array([figures.row(f"{name}.{label}") for label in labels], dtype=float)
     ends = np.sort(each[:, 1:], axis=1).max(axis=0)
     low, high = sorted(sign * ends)
-    figures.add(name, sign * each[:, 0].max(), (low, high))
+    figures.add(name, sign * each[:, 0].max(), (low, high), figures.ranges[f"{name}.{labels[0]}"])
 
 
-def _table(figures: Figures, outcomes: Sequence[Outcome], window: int, timed: bool) -> Table:
+def _table(figures: Figures, responses: Sequence[Response], window: int, timed: bool) -> Table:
     rows: list[list[Cell]] = []
-    for outcome in outcomes:
-        fault = outcome.trials.fault
-        size = float(np.median(outcome.trials.sizes)) if fault.kind in SIZED else None
+    for response in responses:
+        fault = response.trials.fault
+        size = float(np.median(response.trials.sizes)) if fault.kind in SIZED else None
         rates = [
             cell for name in ("detection_rate", "false_alarm_rate") for cell in figures.row(f"{name}.{fault.label}")
         ]
         delay = figures.values[f"median_delay.{fault.label}"]
         by_score = figures.values[f"detection_by_score.{fault.label}"]
-        rows.append([fault.label, size, span_of(fault, window), len(outcome.alarms), *rates, delay, by_score])
+        rows.append([fault.label, size, span_of(fault, window), len(response.alarms), *rates, delay, by_score])
     columns = ["Fault", "Size", "Span", "n", "Detected", "low", "high", "False alarms", "low", "high"]
     note = (
         "A fault is detected if any window that holds it alarms. False alarms are counted on healthy spans of as many "
@@ -124,11 +126,11 @@ def _table(figures: Figures, outcomes: Sequence[Outcome], window: int, timed: bo
     return Table("Injected faults", [*columns, f"Delay ({'s' if timed else 'rows'})", "By score"], rows, note)
 
 
-def _add_sizes(figures: Figures, monitor: Monitor, outcomes: Sequence[Outcome]) -> None:
+def _add_sizes(figures: Figures, monitor: Monitor, responses: Sequence[Response]) -> None:
     series = []
-    for trials in (outcome.trials for outcome in outcomes if outcome.trials.fault.kind in SIZED):
+    for trials in (response.trials for response in responses if response.trials.fault.kind in SIZED):
         rates = [
-            share(Outcome.of(monitor, trials, each).detected, trials.runs, figures.confidence) for each in MULTIPLES
+            share(Response.of(monitor, trials, each).detected, trials.runs, figures.confidence) for each in MULTIPLES
         ]
         low, high = map(list, zip(*(ends for _, ends in rates), strict=True))
         label = trials.fault.label

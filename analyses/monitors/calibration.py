@@ -9,11 +9,11 @@ from pydantic import Field, model_validator
 
 from analyses.conformal import lower_threshold, scores_needed, upper_threshold
 from analyses.evaluation.figures import Figures
-from analyses.evidence import Record
+from analyses.judging.finding import Finding, Open
 from analyses.monitors.manifest import Calibration, Manifest, Span
 from analyses.monitors.monitor import Monitor
 from analyses.monitors.quality import CLAUSE, add_description, figure_name
-from analyses.monitors.runs import Run, spans
+from analyses.monitors.runs import Run, whole_spans
 from encoders.network import Floats
 from specs.errors import InputError
 from specs.plan.document import Places, validate
@@ -68,7 +68,7 @@ def combined(monitors: Sequence[Monitor]) -> Monitor:
     return replace(first, manifest=validate(Manifest, joined, Places()), models=models)
 
 
-def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monitor, Record]:
+def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monitor, Finding]:
     """The detectors, and the two sides, share alpha equally."""
     monitor.require_independent(runs, calibration=False)
     scores = [monitor.score_run(run).trusted for run in runs]
@@ -80,8 +80,8 @@ def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monito
     if alpha:
         level = alpha / sides / len(monitor.detectors)
         _require_enough(len(highest), level, span)
-        lows = [lower_threshold(own, level) for own in lowest.T]
-        highs = [upper_threshold(own, level) for own in highest.T]
+        lows = [lower_threshold(column, level) for column in lowest.T]
+        highs = [upper_threshold(column, level) for column in highest.T]
     else:
         assert rule.percentile
         lows, highs = np.percentile(highest, [100 - rule.percentile, rule.percentile], axis=0).tolist()
@@ -92,14 +92,14 @@ def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monito
     used = [monitor.digest(run) for run in runs]
     calibration = Calibration(alpha=alpha, span=span, percentile=rule.percentile, runs=used)
     monitor = monitor.changed(detectors=detectors, calibration=calibration)
-    return monitor, _record(monitor, calibration, len(highest), np.concatenate(scores))
+    return monitor, _finding(monitor, calibration, len(highest), np.concatenate(scores))
 
 
 def extremes(scores: Sequence[Floats], span: Span) -> tuple[Floats, Floats]:
     """The lowest and the highest scores of each unit, [units, detectors]. Windows without a score are left out."""
-    scored = [own[~np.isnan(own[:, 0])] for own in scores]
-    units = [spans(own, max(len(own), 1) if span == "run" else span) for own in scored]
-    return np.concatenate([own.min(axis=1) for own in units]), np.concatenate([own.max(axis=1) for own in units])
+    scored = [run[~np.isnan(run[:, 0])] for run in scores]
+    units = [whole_spans(run, max(len(run), 1) if span == "run" else span) for run in scored]
+    return np.concatenate([run.min(axis=1) for run in units]), np.concatenate([run.max(axis=1) for run in units])
 
 
 def _require_enough(count: int, level: float, span: Span) -> None:
@@ -111,20 +111,21 @@ def _require_enough(count: int, level: float, span: Span) -> None:
         )
 
 
-def _record(monitor: Monitor, calibration: Calibration, units: int, scores: Floats) -> Record:
+def _finding(monitor: Monitor, calibration: Calibration, units: int, scores: Floats) -> Finding:
     figures = Figures()
     for detector in monitor.detectors:
         for name, threshold in (("low_threshold", detector.low), ("threshold", detector.high)):
             if threshold is not None:
-                figures.add(figure_name(monitor, detector, name), threshold)
-    figures.add("runs", len(calibration.runs))
-    figures.add("calibration_scores", units)
-    figures.add("unscored_windows", unscored := np.isnan(scores[:, 0]).sum())
+                figures.add(figure_name(monitor, detector, name), threshold, "exact")
+    figures.add_count("runs", len(calibration.runs))
+    figures.add_count("calibration_scores", units)
+    figures.add_count("unscored_windows", unscored := np.isnan(scores[:, 0]).sum())
     add_description(figures, monitor)
-    record = figures.record(None, CLAUSE, "split-conformal threshold" if calibration.alpha else "percentile", [])
-    record.reason = f"{calibration.promise()}."
+    finding = figures.finding(None, CLAUSE, "split-conformal threshold" if calibration.alpha else "percentile", [])
+    summary = f"{calibration.promise()}."
     if unscored:
-        record.reason += f" Beyond that, {unscored} of these {len(scores)} windows cannot be scored, and would alarm."
+        summary += f" Beyond that, {unscored} of these {len(scores)} windows cannot be scored, and would alarm."
+    finding.grounds = [Open(summary, "statistical")]
     if calibration.span != "run":
-        record.assumptions.append(EXCHANGEABLE)
-    return record
+        finding.assumptions.append(EXCHANGEABLE)
+    return finding

@@ -9,23 +9,23 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from analyses.monitors.monitor import Monitor
-from analyses.monitors.runs import Run, sliding
+from analyses.monitors.runs import Run, Windows, sliding
 from encoders.network import Floats
-from specs.errors import InputError, suggest
+from specs.errors import InputError
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic
 from specs.expressions.tree import names
 from specs.plan.settings import BaseSettings, OneOrMore
 
-Kind = Literal["zero", "dropout", "outlier", "stuck", "bias", "drift", "noise"]
-SIZED: tuple[Kind, ...] = ("outlier", "bias", "drift", "noise")
-SINGLE: tuple[Kind, ...] = ("zero", "outlier")
+FaultKind = Literal["zero", "dropout", "outlier", "stuck", "bias", "drift", "noise"]
+SIZED: tuple[FaultKind, ...] = ("outlier", "bias", "drift", "noise")
+SINGLE: tuple[FaultKind, ...] = ("zero", "outlier")
 USUAL_LENGTH = 10
 NOISE_PERCENTILE = 99.9
 
 
 class Fault(BaseSettings):
-    kind: Kind
+    kind: FaultKind
     name: Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")] | None = None
     """Tells apart faults of one kind."""
     signals: OneOrMore[str] | None = None
@@ -100,23 +100,21 @@ def draw(
     """Up to `count` distinct positions, among those with complete windows all round. `lead` adds earlier samples."""
     columns, onset = runs[0].columns, monitor.window + lead
     length = onset + span_of(fault, monitor.window)
-    free = [np.flatnonzero(sliding(monitor.complete(run), length - monitor.window + 1).all(axis=1)) for run in runs]
-    numbers, starts = np.repeat(np.arange(len(runs)), list(map(len, free))), np.concatenate(free)
-    if not len(starts):
+    free = [np.asarray(sliding(monitor.complete(run), length - monitor.window + 1).all(axis=1)) for run in runs]
+    stretches = Windows.of(runs, free, length).drawn(count, random)
+    if not stretches:
         raise InputError(f"no run has the {length} complete samples in a row that the fault '{fault.label}' needs")
-    chosen = np.sort(random.choice(len(starts), min(count, len(starts)), replace=False))
-    stretches = [runs[numbers[at]][starts[at] : starts[at] + length] for at in chosen]
-    clean, times = np.array([each.values for each in stretches]), np.array([each.time for each in stretches])
-    struck = [_column(name, monitor) for name in fault.signals or monitor.baseline.inputs.names]
-    shapes = _shapes(fault, (len(chosen), fault.samples, len(struck)), random)
-    trials = Trials(fault, clean, times, numbers[chosen], starts[chosen], onset, struck, np.zeros(len(chosen)), shapes)
+    count, clean, times = len(stretches), stretches.values(), np.array([each.time for each in stretches])
+    struck = [monitor.column(name) for name in fault.signals or monitor.baseline.inputs.names]
+    shapes = _shapes(fault, (count, fault.samples, len(struck)), random)
+    trials = Trials(fault, clean, times, stretches.numbers, stretches.starts, onset, struck, np.zeros(count), shapes)
     if fault.kind not in SIZED:
         return trials
     if fault.size is None:
         size = noise_size([run.values[:, struck] for run in runs])
     else:
         size = evaluate(parse_arithmetic(fault.size), dict(zip(columns, clean[:, onset].T, strict=True)))
-    sizes = np.broadcast_to(size, len(chosen)).astype(float)
+    sizes = np.broadcast_to(size, count).astype(float)
     if not (np.isfinite(sizes) & (sizes > 0)).all():
         raise InputError(f"the fault '{fault.label}' needs a `size` that is above 0 at every position")
     return replace(trials, sizes=sizes)
@@ -127,12 +125,6 @@ def noise_size(runs: Sequence[Floats]) -> float:
     sizes = np.concatenate([np.linalg.norm(np.diff(values, 2, axis=0), axis=1) for values in runs]) / np.sqrt(6)
     known = sizes[np.isfinite(sizes)]
     return float(np.percentile(known, NOISE_PERCENTILE)) if len(known) else 0.0
-
-
-def _column(name: str, monitor: Monitor) -> int:
-    if name not in monitor.columns:
-        raise InputError(f"neither the monitor nor the baseline reads '{name}'; {suggest(name, monitor.columns)}")
-    return monitor.columns.index(name)
 
 
 def _shapes(fault: Fault, shape: tuple[int, int, int], random: np.random.Generator) -> Floats:

@@ -157,8 +157,8 @@ def _curriculum(
 ) -> Any:
     """Run by run, from the baseline's worst to its best. Each starts from the best epoch of the one before."""
     members = [np.flatnonzero(examples.runs == run) for run in np.unique(examples.runs[examples.fitting])]
-    for own in sorted(members, key=lambda own: -examples.errors[own].mean()):
-        learning, judging = train_test_split(own, train_size=0.75, random_state=1) if len(own) > 1 else (own, own)
+    for run in sorted(members, key=lambda run: -examples.errors[run].mean()):
+        learning, judging = train_test_split(run, train_size=0.75, random_state=1) if len(run) > 1 else (run, run)
         best, highest = estimator, -np.inf
         for _ in range(effort.epochs or PAPER_EPOCHS):
             predicted = estimator.partial_fit(rows[learning], targets[learning], **options).predict(rows[judging])

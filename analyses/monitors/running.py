@@ -2,43 +2,46 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from analyses.binding.logs import Layout, Needs, Trace
-from analyses.binding.streams import STREAM, read_samples
-from analyses.evidence import Cell, Record, Table, plain
+from analyses.binding.streams import STREAM, bind_stream
+from analyses.context import Context
+from analyses.evidence import Cell, Table, plain
+from analyses.judging.finding import Finding, Open
+from analyses.judging.observation import Observation
 from analyses.monitors.monitor import BLINDNESS, Monitor, Scores
 from analyses.monitors.plots import run_plot
-from analyses.monitors.quality import CLAUSE, SHARED_INPUTS, figure_name
+from analyses.monitors.quality import CLAUSE, figure_name, shared_input_warnings
 from analyses.monitors.runs import Run, sliding
 from analyses.traces.stl.trace import Options
 from encoders.network import Floats
-from specs.errors import InputError
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import SECONDS, Expression, names
 
 MOST_LISTED = 1000
+RANGES = {"alarm": (0.0, 1.0)}
 
 Event = dict[str, Any]
 Emit = Callable[[Event], object]
 
 
-def _findings_signals(monitor: Monitor) -> list[str]:
+def _score_signals(monitor: Monitor) -> list[str]:
     return [*(figure_name(monitor, detector, "score") for detector in monitor.detectors), "alarm"]
 
 
-def own_signals(monitor: Monitor) -> list[str]:
-    return [*_findings_signals(monitor), *monitor.baseline.outputs.names]
+def computed_signals(monitor: Monitor) -> list[str]:
+    return [*_score_signals(monitor), *monitor.baseline.outputs.names]
 
 
 def needs_of(monitor: Monitor, formula: str | None) -> Needs:
     """A formula may name any column of the log."""
-    asked = Needs(()) if formula is None else Needs.of(parse_formula(formula))
-    logged = (name for name in asked.signals if name not in own_signals(monitor))
-    return Needs(tuple(dict.fromkeys([*monitor.columns, *logged])), time=False, unit=asked.unit)
+    asked = Needs((), time=False) if formula is None else Needs.of(parse_formula(formula))
+    logged = (name for name in asked.signals if name not in computed_signals(monitor))
+    return replace(asked, signals=tuple(dict.fromkeys([*monitor.columns, *logged])))
 
 
 def signals_of(monitor: Monitor, run: Run, scores: Scores, *, outputs: bool) -> dict[str, Floats]:
@@ -48,11 +51,11 @@ def signals_of(monitor: Monitor, run: Run, scores: Scores, *, outputs: bool) -> 
     if outputs:
         known = monitor.outputs(sliding(run.values, monitor.window))
         values += list(np.where(np.isfinite(known), known, np.nan).T)
-    return signals | dict(zip(own_signals(monitor), values, strict=False))
+    return signals | dict(zip(computed_signals(monitor), values, strict=False))
 
 
 @dataclass
-class Findings:
+class Tally:
     """Counts windows, and turns each change into an alarm, or into having no score, into an event."""
 
     monitor: Monitor
@@ -81,31 +84,38 @@ class Findings:
         self.events.append({"event": "unscored", "run": name, "time": None, "cause": cause})
         return self.events[-1:]
 
-    def record(self) -> Record:
+    def silence(self) -> Finding:
+        """The finding on whether the monitor stayed silent."""
         counts, first = self.counts, {event["event"]: event for event in reversed(self.events)}
+        failure = pending = ""
         if counts["alarms"]:
-            reason = f"The monitor alarms on {counts['alarm_windows']:,} of {counts['windows']:,} windows"
-            reason += f", first {_place(first['alarm'])}." if "alarm" in first else "."
-            record = Record("violated", "observed", CLAUSE, reason)
-        elif counts["unscored_windows"] or counts["short_runs"]:
-            reason = f"No score is beyond its threshold, but none can be trusted {_place(first['unscored'])}."
-            record = Record("inconclusive", "observed", CLAUSE, reason)
-        else:
-            record = Record("holds", "observed", CLAUSE, f"The monitor is silent on all {counts['windows']:,} windows.")
-        record.method = "run-time monitor"
-        return self.described(record)
+            failure = f"The monitor alarms on {counts['alarm_windows']:,} of {counts['windows']:,} windows"
+            failure += f", first {_place(first['alarm'])}." if "alarm" in first else "."
+        elif "unscored" in first:
+            pending = f"No score is beyond its threshold, but none can be trusted {_place(first['unscored'])}."
+        met = f"The monitor is silent on all {counts['windows']:,} windows."
+        ground = Observation(chances=counts["windows"], met=met, failure=failure, pending=pending)
+        return self._described(Finding(CLAUSE, "run-time monitor", [ground]))
 
-    def described(self, record: Record) -> Record:
+    def with_formula(self, finding: Finding) -> Finding:
+        """Windows without a score are missing values to the formula. A run that is too short never reaches it."""
+        finding.clause = CLAUSE
+        if short := self.counts["short_runs"]:
+            finding.grounds.append(Open(f"{short} of the runs are shorter than the monitor's window.", "observed"))
+        return self._described(finding)
+
+    def _described(self, finding: Finding) -> Finding:
         shown = ("runs", "short_runs", "windows", "alarms", "alarm_windows", "unscored_windows")
-        record.values |= {name: self.counts[name] for name in shown}
-        calibration = self.monitor.manifest.calibration
-        record.assumptions += [f"{calibration.promise()}."] if calibration else []
-        shared = filter(self.monitor.shares_all_inputs, self.monitor.detectors)
-        record.assumptions += [SHARED_INPUTS.format(detector.name) for detector in shared]
+        finding.values |= {name: self.counts[name] for name in shown}
+        if calibration := self.monitor.manifest.calibration:
+            finding.assumptions.append(f"{calibration.promise()}.")
+        finding.assumptions += shared_input_warnings(self.monitor)
         if self.events:
             rows: list[list[Cell]] = [[each[key] for key in ("run", "time", "event", "cause")] for each in self.events]
-            record.tables.append(Table("Alarms", ["Run", "Time", "Event", "Cause"], rows, "Where each episode begins."))
-        return record
+            finding.tables.append(
+                Table("Alarms", ["Run", "Time", "Event", "Cause"], rows, "Where each episode begins.")
+            )
+        return finding
 
     def _event(self, name: str, time: float, scores: Scores, at: int) -> Event:
         if not scores.beyond[at].any():
@@ -121,14 +131,6 @@ def _place(event: Event) -> str:
     return f"in {event['run']}{time} ({event['cause']})"
 
 
-def _temporal(record: Record, findings: Findings) -> Record:
-    """Windows without a score are missing values to the formula. A run that is too short never reaches it."""
-    record.clause = CLAUSE
-    if record.outcome == "holds" and findings.counts["short_runs"]:
-        record.outcome, record.reason = "inconclusive", "The formula holds, but a run is shorter than the window."
-    return findings.described(record)
-
-
 def _options(monitor: Monitor, timed: bool) -> Options:
     return Options(monitor.manifest.max_gap if timed else np.inf)
 
@@ -137,76 +139,78 @@ def _names_outputs(monitor: Monitor, formula: Expression) -> bool:
     return not set(names(formula)).isdisjoint(monitor.baseline.outputs.names)
 
 
-def _require_time(formula: Expression, timed: bool, source: str) -> None:
-    if not timed and Needs.of(formula).time:
-        raise InputError("the formula has a window of time, and there is no time column; name it with --time", source)
-
-
-def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None) -> Record:
-    findings, traces, worst = Findings(monitor), [], None
+def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None) -> Finding:
+    tally, traces, worst = Tally(monitor), [], None
     temporal = None if formula is None else parse_formula(formula)
-    if temporal is None or set(names(temporal)).intersection(_findings_signals(monitor)):
+    if temporal is None or set(names(temporal)).intersection(_score_signals(monitor)):
         monitor.require_unseen(runs, calibration=True)
     for run in runs:
         if len(run) >= monitor.window:
             scores, times = monitor.score_run(run), run.time[monitor.window - 1 :]
-            findings.add(run.name, times, scores)
+            tally.add(run.name, times, scores)
             alarms = scores.alarms
             if worst is None or alarms.sum() > worst[0]:
                 worst = alarms.sum(), run, int(alarms.argmax())
             if temporal is not None:
-                _require_time(temporal, run.timed, run.name)
                 signals = signals_of(monitor, run, scores, outputs=_names_outputs(monitor, temporal))
                 traces.append(Trace(times, signals, run.name))
-        findings.end_run(run.name, len(run))
+        tally.end_run(run.name, len(run))
     if temporal is not None and traces:
-        from analyses.traces.stl.record import assess
+        from analyses.traces.stl.finding import formula_finding
 
-        return _temporal(assess(temporal, traces, _options(monitor, runs[0].timed)), findings)
-    record = findings.record()
-    record.plots += [] if worst is None else [run_plot(monitor, *worst[1:])]
-    return record
+        return tally.with_formula(
+            formula_finding(temporal, traces, _options(monitor, any(run.timed for run in runs)), ranges=RANGES)
+        )
+    finding = tally.silence()
+    finding.plots += [] if worst is None else [run_plot(monitor, *worst[1:])]
+    return finding
 
 
 def check_stream(
-    monitor: Monitor, lines: Iterable[str], layout: Layout, formula: str | None, emit: Emit, *, windows: bool = False
-) -> Record:
+    context: Context,
+    monitor: Monitor,
+    lines: Iterable[str],
+    layout: Layout,
+    formula: str | None,
+    emit: Emit,
+    *,
+    windows: bool = False,
+) -> Finding:
     """Emits each event as soon as its row has arrived, in bounded memory. `windows` adds one with each score."""
-    findings, needs = Findings(monitor), needs_of(monitor, formula)
+    tally, needs = Tally(monitor), needs_of(monitor, formula)
     columns = needs.signals
     temporal, judge = None if formula is None else parse_formula(formula), None
     times, values, count = np.zeros(monitor.window), np.zeros((monitor.window, len(columns))), 0
-    for count, row in enumerate(read_samples(lines, needs, layout), 1):
+    for count, row in enumerate(bind_stream(context, lines, needs, layout), 1):
         if count == 1:
-            timed = row.time is not None
-            scale = float(SECONDS[layout.clock(row.clock or None, needs, STREAM)[1]])
+            timed = row.time is not None or layout.period is not None
+            period, unit = layout.clock(row.clock or None, needs, STREAM)
             if temporal is not None:
                 from analyses.traces.stl import online
 
-                _require_time(temporal, timed, STREAM)
                 judge = online.Monitor(temporal, _options(monitor, timed))
-        time = count - 1.0 if row.time is None else row.time * scale
+        time = ((count - 1) * period if row.time is None else row.time) * float(SECONDS[unit])
         times[:-1], values[:-1] = times[1:], values[1:]
         times[-1], values[-1] = time, row.values
         if count < monitor.window:
             continue
         run = Run(STREAM, times, values, columns, timed)
         scores = monitor.score(values[None], monitor.gaps(run))
-        events = findings.add(STREAM, times[-1:], scores)
+        events = tally.add(STREAM, times[-1:], scores)
         if judge or windows:
             outputs = windows or (temporal is not None and _names_outputs(monitor, temporal))
             signals = signals_of(monitor, run, scores, outputs=outputs)
             if judge:
                 events += [alarm.to_json() | {"event": "violation"} for alarm in judge.extend(times[-1:], signals)]
             if windows:
-                own = {name: signals[name][0] for name in own_signals(monitor)}
-                events.insert(0, plain({"event": "window", "time": time, "signals": own}))
+                computed = {name: signals[name][0] for name in computed_signals(monitor)}
+                events.insert(0, plain({"event": "window", "time": time, "signals": computed}))
         for event in events:
             emit(event)
-    for event in findings.end_run(STREAM, count):
+    for event in tally.end_run(STREAM, count):
         emit(event)
     if judge is None or not judge.samples:
-        return findings.record()
+        return tally.silence()
     for alarm in judge.close():
         emit(alarm.to_json() | {"event": "violation"})
-    return _temporal(judge.record(), findings)
+    return tally.with_formula(judge.finding(RANGES))

@@ -17,7 +17,9 @@ from analyses.simulation.sources import bench_of, runs_code, simulator_files
 from analyses.simulation.space import Space
 from analyses.simulation.stored import TRIALS_FILE, Recording, Replay, read_trials
 from analyses.simulation.trials import Bench, TrialJudge
-from analyses.traces.stl.record import assess
+from analyses.traces.stl.finding import formula_finding
+from analyses.traces.stl.grounds import sentence
+from analyses.traces.stl.offline import judge
 from analyses.traces.stl.trace import Options
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import Expression
@@ -37,11 +39,16 @@ def conduct(settings: Settings, context: Context) -> Finding:
         campaign = Campaign(formula, space, recording, context.options.seed, seconds, settings.may_end_early)
         campaign.conduct(cases, settings.search, settings.explore, settings.estimate)
         number, trace = campaign.worst
+        trace = replace(trace, name="the worst run")
         run = campaign.runs[number]
         replayed = run.failed and campaign.fails_again(run)
 
-    failures, worst = ranked_failures(campaign.runs), assess(formula, [replace(trace, name="the worst run")], options)
-    finding = campaign_finding(campaign, failures, worst, replayed, settings.failure_at_most)
+    failures, worst = ranked_failures(campaign.runs), formula_finding(formula, [trace], options)
+    words = sentence(formula, judge(formula, trace, options), trace)
+    finding = campaign_finding(campaign, failures, words, replayed, settings.failure_at_most)
+    finding.assumptions += worst.assumptions
+    finding.tables += worst.tables
+    finding.plots += worst.plots
     finding.seed = context.options.seed
     finding.details |= {"worst_scenario": run.scenario, "failures": plain(case_file(failures, str(formula)))}
     if failures:

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from analyses.evidence import Cell, Plot, Record, Series, Table
+from analyses.evidence import Cell, Plot, Series, Table
 from analyses.intervals import CONFIDENCE, binomial
 from analyses.judging.finding import Finding, Ground, Open
 from analyses.judging.observation import Observation
-from analyses.judging.sampled import SampledObservation
 from analyses.judging.statistic import SHARE, Figure, Statistic
 from analyses.outward import bound_text, interval_text
 from analyses.simulation.campaign import Campaign, Run
 from analyses.simulation.signals import Scenario
 from analyses.simulation.space import LEVELS, Space
 from analyses.traces.lines import line
-from analyses.traces.stl.record import CLAUSE
-from specs.expressions.tree import Expression, Operation
+from analyses.traces.stl.finding import CLAUSE
+from analyses.traces.stl.grounds import vacuity
+from analyses.traces.stl.promises import trigger_of
+from specs.expressions.tree import Expression
 
 MAX_ROWS = 10
 MAX_DOTS = 1500
@@ -58,14 +59,10 @@ def _values(campaign: Campaign) -> dict[str, float]:
     return values
 
 
-def _triggered(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """For each trigger that some run never fired, the other runs: only they could fail its response."""
-
-    def trigger(part: Expression) -> str:
-        return str(part.operands[0] if isinstance(part, Operation) else part)
-
+def _triggered(runs: Sequence[Run]) -> dict[Expression, list[Run]]:
+    """For each implication whose trigger some run never fired, the other runs: only they could fail its response."""
     idle = dict.fromkeys(part for run in runs for part in run.idle)
-    return {trigger(part): [run for run in runs if not (run.passed and part in run.idle)] for part in idle}
+    return {part: [run for run in runs if not (run.passed and part in run.idle)] for part in idle}
 
 
 def _unsettled(campaign: Campaign, where: str) -> str:
@@ -84,25 +81,22 @@ def _unsettled(campaign: Campaign, where: str) -> str:
 
 def _every_run(campaign: Campaign, where: str, replayed: bool) -> Observation:
     runs, rate = campaign.runs, failure_rate(campaign.runs)
-    chances, idle = len(runs), ""
     met = f"None of {len(runs)} simulations fails"
     if rate.units:
         met += f"; the failure probability is at most {bound_text(rate.possible[1], '.2%', 'upper')}"
-    if triggered := _triggered(runs):
-        chances, trigger = min((len(fired), trigger) for trigger, fired in triggered.items())
-        idle = f"Vacuous: the trigger '{trigger}' never fired where its response could be judged."
-        met += f". The trigger '{trigger}' fired in {chances} of them"
+    for implication, fired in _triggered(runs).items():
+        met += f". The trigger '{trigger_of(implication)}' fired in {len(fired)} of them"
     failure = ""
     if failures := sum(run.failed for run in runs):
         again = "" if replayed else " Run again with the same seed, it did not fail."
         failure = f"{failures} of {len(runs)} simulations fail. {where}{again}"
-    return (SampledObservation if rate.units else Observation)(
-        chances=chances,
+    return Observation(
+        chances=len(runs),
         met=f"{met}. This is a test, not a proof.",
-        idle=idle,
         failure=failure,
         pending=_unsettled(campaign, where),
         replayed=replayed,
+        basis="statistical" if rate.units and not failures else "observed",
     )
 
 
@@ -115,9 +109,9 @@ def _accepted_rate(campaign: Campaign, worst: str, at_most: float) -> Iterator[G
     if unsettled := sum(not (run.failed or run.passed) for run in runs):
         size += f"; {unsettled} gave no trace, ended early or are undecided"
     yield Statistic.limit("failure_probability", failure_rate(runs), "<=", at_most, size=size)
-    for trigger, fired in _triggered(runs).items():
-        rate = failure_rate(fired)
-        if rate.units < failure_rate(runs).units and rate.possible[1] > at_most:
+    for implication, fired in _triggered(runs).items():
+        rate, trigger = failure_rate(fired), trigger_of(implication)
+        if fired and rate.units < failure_rate(runs).units and rate.possible[1] > at_most:
             between = interval_text(rate.possible, ".2%", "between {} and {}")
             cause = f"Only {rate.units} random runs fired the trigger '{trigger}', and their failure rate is {between}"
             yield Open(f"{cause}; raise estimate, or narrow the scenarios to those that fire it.", "statistical")
@@ -130,6 +124,8 @@ def _grounds(campaign: Campaign, worst_reason: str, replayed: bool, at_most: flo
         yield Open(f"The time ran out after {len(campaign.runs)} simulations; {advice}.", "observed")
     for name in campaign.unread:
         yield Open(f"The simulator never read '{name}', so the scenarios were not applied as stated.", "observed")
+    if idle := vacuity(campaign.formula, {part: bool(runs) for part, runs in _triggered(campaign.runs).items()}):
+        yield Open(idle, "observed")
     if at_most is None:
         yield _every_run(campaign, f"With {worst}: {worst_reason}", replayed)
     elif not campaign.out_of_time:
@@ -186,10 +182,10 @@ def _map(campaign: Campaign) -> Plot:
 
 
 def campaign_finding(
-    campaign: Campaign, failures: Sequence[Run], worst: Record, replayed: bool, at_most: float | None
+    campaign: Campaign, failures: Sequence[Run], worst_reason: str, replayed: bool, at_most: float | None
 ) -> Finding:
-    """`worst` describes the worst run's trace."""
-    grounds = list(_grounds(campaign, worst.reason, replayed, at_most))
+    """`worst_reason` describes the worst run's trace."""
+    grounds = list(_grounds(campaign, worst_reason, replayed, at_most))
     finding = Finding(CLAUSE, "Simulation campaign with STL falsification", grounds, values=_values(campaign))
     if (rate := failure_rate(campaign.runs)).units:
         finding.values |= {"failure_probability": rate.value, "estimate_runs": rate.units}
@@ -200,14 +196,12 @@ def campaign_finding(
         f"The failure probability's {CONFIDENCE:.0%} interval holds for the scenarios' stated distributions, taken as "
         "independent. It uses only random runs that the search did not choose.",
         *(f"In the formula, '{name}' is the scenario's parameter." for name in campaign.borrowed),
-        *worst.assumptions,
     ]
-    finding.tables = _tables(campaign, failures) + worst.tables
+    finding.tables = _tables(campaign, failures)
     least = np.fmin.accumulate([run.robustness for run in campaign.runs])
     progress = [line("least so far", np.arange(1.0, len(least) + 1), least), Series("hline", y=[0.0], tone="reference")]
     finding.plots = [
         _map(campaign),
         Plot("Progress of the campaign", progress, "simulations", "robustness"),
-        *worst.plots,
     ]
     return finding

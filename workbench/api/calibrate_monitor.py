@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+from analyses.binding.logs import Layout
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.monitors import storage
@@ -11,7 +12,7 @@ from analyses.monitors.calibration import Rule, calibrate, combined
 from specs.errors import InputError
 from specs.files import FilePath
 from specs.plan.document import Places, validate
-from workbench.api._logs import hashes, read_logs
+from workbench.api._logs import judged, read_logs
 
 
 def calibrate_monitor(
@@ -25,6 +26,8 @@ def calibrate_monitor(
     percentile: float | None = None,
     time: str | None = None,
     run: str | None = None,
+    time_unit: str | None = None,
+    period: str | None = None,
 ) -> Record:
     """Set thresholds at which at most `alpha` of healthy runs, or of their spans of `span` windows, alarm.
 
@@ -35,7 +38,7 @@ def calibrate_monitor(
         raise InputError("say where to save the combined monitor")
     rule = validate(Rule, {"alpha": alpha, "span": span, "two_sided": two_sided, "percentile": percentile}, Places())
     joined, context = combined([storage.load(path) for path in paths]), Context()
-    joined, record = calibrate(joined, read_logs(runs, joined.columns, time, run, context), rule)
+    healthy = read_logs(runs, joined.columns, Layout(time, run, time_unit, period), context)
+    joined, finding = calibrate(joined, healthy, rule)
     storage.save(joined, save or paths[0])
-    record.hashes = hashes(context)
-    return record
+    return judged(finding, context)

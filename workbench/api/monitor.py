@@ -1,14 +1,18 @@
 """Runs a monitor on logs or on a live stream."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from analyses.binding.logs import Layout
+from analyses.context import Context
 from analyses.evidence import Record
 from analyses.monitors.checks.base import calibrated
 from analyses.monitors.running import check_stream
 from specs.errors import InputError
-from specs.files import FilePath, file_sha256
+from specs.files import FilePath
+from workbench.api._logs import judged
 from workbench.api.check import check
 
 
@@ -19,6 +23,8 @@ def monitor(
     formula: str | None = None,
     time: str | None = None,
     run: str | None = None,
+    time_unit: str | None = None,
+    period: str | None = None,
     stream: Iterable[str] | None = None,
     on_event: Callable[[dict[str, Any]], object] = lambda event: None,
     windows: bool = False,
@@ -27,10 +33,12 @@ def monitor(
 
     `on_event` gets a stream's events as they happen, and with `windows` each window's scores too.
     """
+    layout = Layout(time, run, time_unit, period)
     if stream is None:
-        return check("monitor_run", {"monitor": monitor, "runs": runs, "formula": formula, "time": time, "run": run})
+        return check("monitor_run", {"monitor": monitor, "runs": runs, "formula": formula, **asdict(layout)})
     if runs is not None or run:
         raise InputError("a stream is one run: it takes no other runs and no run column")
-    record = check_stream(calibrated(monitor), stream, Layout(time), formula, on_event, windows=windows)
-    record.hashes = {str(monitor): file_sha256(monitor)}
-    return record
+    context = Context(used={str(monitor): Path(monitor)})
+    return judged(
+        check_stream(context, calibrated(monitor), stream, layout, formula, on_event, windows=windows), context
+    )

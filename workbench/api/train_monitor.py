@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from analyses.binding.logs import Layout
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.monitors import storage
 from analyses.monitors.design import Design
-from analyses.monitors.training import needed_columns, outline, train
+from analyses.monitors.training import outline, train
 from specs.files import FilePath, read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, Places, parse_yaml, validate
 from specs.plan.options import RunOptions
-from workbench.api._logs import hashes, read_logs
+from workbench.api._logs import judged, read_logs
 
 
 def train_monitor(
@@ -23,6 +24,8 @@ def train_monitor(
     seed: int = 0,
     time: str | None = None,
     run: str | None = None,
+    time_unit: str | None = None,
+    period: str | None = None,
     **changes: Any,
 ) -> Record:
     """Learn a monitor from healthy runs, or import one, and write it to `save`. It has no thresholds yet.
@@ -39,7 +42,7 @@ def train_monitor(
     settings = validate(Design, data | changes if isinstance(data, dict) else data, places)
     context = Context(options=validate(RunOptions, {"seed": seed}, Places()), folder=folder, places=places)
     monitor, logs = outline(settings, context), Context()
-    monitor, record = train(settings, monitor, read_logs(runs, needed_columns(monitor), time, run, logs), context)
+    healthy = read_logs(runs, [*monitor.columns, *monitor.manifest.truth], Layout(time, run, time_unit, period), logs)
+    monitor, finding = train(settings, monitor, healthy, context)
     storage.save(monitor, save)
-    record.hashes = hashes(context) | hashes(logs)
-    return record
+    return judged(finding, context, logs)

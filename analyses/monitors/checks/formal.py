@@ -1,80 +1,92 @@
-"""What the proofs about a monitor share: the real windows around which they hold, and their record."""
+"""What the proofs about a monitor share: the real windows around which they hold, and their finding."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.argument import AllOf, Claim
+from analyses.claims.monitors import Monitored, Threshold
+from analyses.claims.subject import Subject
+from analyses.claims.windows import WindowSet
 from analyses.context import Context
 from analyses.evaluation.classification import share
-from analyses.evidence import Cell, Counterexample, Record, Table
-from analyses.formal.checks.claim import Claim, Witness
-from analyses.formal.checks.kind import FormalSettings
+from analyses.evidence import Cell, Counterexample, Table
 from analyses.formal.checks.pairs import Amounts
-from analyses.formal.checks.prover import Answer, Prover
-from analyses.formal.checks.share import STATUS_WORDS
-from analyses.formal.checks.share_record import share_record
-from analyses.formal.checks.subject import Subject
+from analyses.formal.checks.share import STATUS_WORDS, share_finding
+from analyses.formal.kind import FormalSettings, proof_finding, vacuous
+from analyses.formal.prover import Prover
 from analyses.intervals import CONFIDENCE
+from analyses.judging.finding import Finding, Open
+from analyses.monitors.baseline import plain_quantities
 from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
-from analyses.monitors.joined import Region, scorer
-from analyses.monitors.monitor import Flags, Monitor
-from analyses.monitors.quality import SHARED_INPUTS
-from analyses.monitors.runs import Run
+from analyses.monitors.checks.screening import LocalProperty, Probes, screen
+from analyses.monitors.monitor import SCORE, Flags, Monitor
+from analyses.monitors.quality import shared_input_warnings
+from analyses.monitors.runs import Run, Windows
 from encoders.network import Floats
-from specs.errors import suggest
 from specs.plan.settings import Share, Stricter
 
 
 class ProofSettings(MonitorSettings, FormalSettings):
     windows: Annotated[int, Field(ge=1, le=100_000)] = 20
-    """Around how many of the runs' windows to prove it. They are drawn with the plan's seed."""
+    """Around how many of the runs' windows to prove it. They are drawn with the plan's seed; the rest are tested."""
     at_least: Annotated[Share, Stricter.HIGHER_BELOW_ONE] = 1.0
     """Below 100%, this is about all windows like these, and the share's interval must meet it."""
-
-
-@dataclass(frozen=True)
-class Question:
-    """It pickles, and its claim is built where it is decided."""
-
-    region: Region
-    claim: Callable[[Region], Claim]
-    suspects: tuple[Floats, ...] = ()
 
 
 @dataclass
 class Study:
     settings: ProofSettings
     context: Context
+    prover: Prover
     monitor: Monitor
     runs: list[Run]
-    alarms: list[Flags]  # of each run's windows
-    with_baseline: bool = False  # whether the claims are about its outputs
+    about_baseline: bool = False  # whether the claims speak of its outputs
 
     @classmethod
-    def of(
-        cls, settings: ProofSettings, context: Context, others: Callable[[Monitor], Sequence[str]] = lambda _: ()
-    ) -> "Study":
+    def of(cls, settings: ProofSettings, context: Context, prover: Prover, named: Sequence[str] = ()) -> "Study":
+        """`named` are the outputs and the columns that a condition uses."""
         monitor = load_monitor(settings, context)
-        runs = load_runs(settings, context, [*monitor.columns, *others(monitor)])
+        others = [name for name in named if name not in monitor.baseline.outputs.names]
+        runs = load_runs(settings, context, [*monitor.columns, *others])
         monitor.require_independent(runs, calibration=True)
-        return cls(settings, context, monitor, runs, [monitor.score_run(run).alarms for run in runs])
+        return cls(settings, context, prover, monitor, runs, bool(named))
 
-    def column(self, name: str, key: str) -> int:
-        if name not in self.monitor.columns:
-            cause = f"neither the monitor nor the baseline reads '{name}'; {suggest(name, self.monitor.columns)}"
-            raise self.context.error(cause, key)
-        return self.monitor.columns.index(name)
+    @cached_property
+    def alarms(self) -> list[Flags]:
+        """Of each run's windows."""
+        return [self.monitor.score_run(run).alarms for run in self.runs]
+
+    @cached_property
+    def system(self) -> Monitored:
+        """The monitor's own code picks the features, from a window whose values are their places."""
+        monitor, baseline = self.monitor, self.monitor.baseline
+        cells = np.arange(monitor.window * len(self.runs[0].columns)).reshape(1, monitor.window, -1)
+        tensors = cells.size + np.arange(len(baseline.subject.outputs))[None]
+        thresholds = []
+        for detector in monitor.detectors:
+            model, places = monitor.models[detector.name], monitor.features(detector, cells, tensors)[0]
+            features, score = plain_quantities("feature", model.input_count), plain_quantities("score", 1)
+            scorer = Subject(detector.name, model, [SCORE], features, score, None, None, "model")
+            thresholds.append(Threshold(scorer, places, detector.low, detector.high))
+        inputs = monitor.baseline_inputs(cells)[0]
+        return Monitored(baseline.subject, inputs, baseline.outputs, thresholds, monitor.alarms_on)
+
+    @property
+    def subject(self) -> Subject:
+        return self.system.thresholds[0].scorer
 
     def amounts(self, given: Amounts | None, key: str) -> dict[int, Fraction]:
         """By column, without zeros. One number is for each of the baseline's inputs."""
-        named = (
-            given if isinstance(given, dict) else dict.fromkeys(self.monitor.baseline.inputs.names, given or Fraction())
-        )
-        by_column = {self.column(name, key): amount for name, amount in named.items()}
+        inputs = self.monitor.baseline.inputs.names
+        named = given if isinstance(given, dict) else dict.fromkeys(inputs, given or Fraction())
+        with self.context.at(key):
+            by_column = {self.monitor.column(name): amount for name, amount in named.items()}
         return {column: amount for column, amount in by_column.items() if amount}
 
     def newest(self, samples: int) -> int:
@@ -82,97 +94,95 @@ class Study:
             raise self.context.error(f"the window has only {self.monitor.window} samples", "samples")
         return samples
 
-    def draw(self, *, silent: bool = False) -> tuple[list[Region], np.ndarray]:
-        """Some complete windows, and the number of each one's run."""
-        usable = [
-            np.flatnonzero(self.monitor.complete(run) & ~(alarms & silent))
-            for run, alarms in zip(self.runs, self.alarms, strict=True)
-        ]
-        numbers, starts = np.repeat(np.arange(len(usable)), list(map(len, usable))), np.concatenate(usable)
-        random = np.random.default_rng(self.context.options.seed)
-        chosen = np.sort(random.choice(len(starts), min(self.settings.windows, len(starts)), replace=False))
-        stretches = [self.runs[numbers[at]][starts[at] : starts[at] + self.monitor.window] for at in chosen]
-        return [Region(f"{run.name}, time {run.time[-1]:.15g}", run.columns, run.values) for run in stretches], numbers[
-            chosen
-        ]
+    def windows(self, *, silent: bool = False) -> Windows:
+        """All the complete ones, or only those of them on which the monitor is silent."""
+        pairs = zip(self.runs, self.alarms, strict=True)
+        kept = [self.monitor.complete(run) & ~(alarms & silent) for run, alarms in pairs]
+        return Windows.of(self.runs, kept, self.monitor.window)
 
-    @property
-    def subject(self) -> Subject:
-        return scorer(self.monitor, self.monitor.detectors[0])
+    def vacuous(self, why: str) -> Finding:
+        return vacuous(self.context, self.prover, self.subject, why)
 
-    def decide(self, prover: Prover, questions: Sequence[Question]) -> list[Answer]:
-        prover.spread(self.context.map, _prove, questions, prover.seconds / len(questions))
-        return [prover.answer(question.region.name) for question in questions]
+    def draw(self, windows: Windows) -> Windows:
+        return windows.drawn(self.settings.windows, np.random.default_rng(self.context.options.seed))
 
-    def record(self, prover: Prover, questions: Sequence[Question], groups: np.ndarray, what: str) -> Record:
-        """Decide the questions. `what` completes "proved ... at n points"."""
-        answers = self.decide(prover, questions)
-        record = share_record(prover, self.subject, answers, groups, self.settings.at_least, what)
-        if record.basis == "counterexample":
-            broken = f"{record.values['broken']:.0f} of {len(answers)} windows"
-            record.reason = f"It is false {what}: there is a counterexample around {broken}."
+    def prove_around(self, windows: Windows, requirement: LocalProperty, probes: Probes, what: str) -> Finding:
+        """Prove it around some windows, and test it on all. `what` completes "Proved ... at n points"."""
+        prover, drawn, at_least = self.prover, self.draw(windows), self.settings.at_least
+        sets = [requirement.around(window) for window in drawn]
+        claims = prover.spread(partial(_prove, requirement), sets, prover.seconds / len(sets))
+        names = [each.name for each in sets]
+        remark = f"They were drawn from {len(windows):,} windows." if len(drawn) < len(windows) else ""
+        finding = share_finding(
+            self.context, prover, self.subject, claims, drawn.numbers, at_least, what, names=names, remark=remark
+        )
+        statuses = [prover.ledger.answer(claim).status for claim in claims]
         rows: list[list[Cell]] = [
-            [question.region.name, STATUS_WORDS.get(answer.status, "undecided"), answer.decision.subproblems]
-            for question, answer in zip(questions, answers, strict=True)
+            [name, STATUS_WORDS.get(each, "undecided")] for name, each in zip(names, statuses, strict=True)
         ]
-        record.tables.append(Table("Windows", ["Window", "Result", "Subproblems"], rows))
-        return self.completed(record, [question.region for question in questions], answers)
+        finding.tables.append(Table("Windows", ["Window", "Result"], rows))
+        if at_least < 1 or "violated" not in statuses:
+            broken, first = screen(windows, requirement, probes)
+            finding.values |= {"windows_tested": len(windows), "windows_failing": broken}
+            finding.assumptions.append(
+                f"The proofs are about {len(drawn)} of the runs' {len(windows):,} windows. The others are only tested, "
+                "with a few disturbances each."
+            )
+            tally = f"a test breaks it at {broken:,} of the runs' {len(windows):,} windows"
+            if first and at_least == 1:
+                sets, claims = [*sets, first.windows], [*claims, first.claim]
+                prover.prove(first.claim, suspects=[first.point])
+                violated = f"It is false {what}: {tally}, first in {first.windows.name}."
+                refuted = proof_finding(self.context, prover, AllOf(claims), self.subject, holds="", violated=violated)
+                finding.grounds, finding.details = refuted.grounds, finding.details | refuted.details
+            elif first and broken > (1 - at_least) * len(windows):
+                finding.grounds.append(Open(f"The drawn windows mislead: {tally}. Raise `windows`.", "statistical"))
+        return self.completed(finding, sets, claims)
 
-    def completed(self, record: Record, regions: Sequence[Region], answers: Sequence[Answer]) -> Record:
+    def completed(self, finding: Finding, sets: Sequence[WindowSet], claims: Sequence[Claim]) -> Finding:
         """Adds the alarm rate, the gap to the runtime, and the first counterexample."""
         groups = np.repeat(np.arange(len(self.runs)), list(map(len, self.alarms)))
-        record.values["alarm_rate"], record.intervals["alarm_rate"] = share(
-            np.concatenate(self.alarms), groups, CONFIDENCE
-        )
-        record.details["runtime_gap"] = self._runtime_gap(
-            np.concatenate([each.windows([each.centre]) for each in regions])
-        )
-        record.assumptions += self.monitor.baseline.subject.assumptions()
-        shared = filter(self.monitor.shares_all_inputs, self.monitor.detectors)
-        record.assumptions += [SHARED_INPUTS.format(detector.name) for detector in shared]
-        for region, answer in zip(regions, answers, strict=True):
-            if answer.status == "violated" and answer.witness:
-                self._show(record, region, answer.witness)
+        rate = share(np.concatenate(self.alarms), groups, CONFIDENCE)
+        finding.values["alarm_rate"], finding.intervals["alarm_rate"] = rate
+        gap = self._runtime_gap(np.array([each.at(each.centre) for each in sets]))
+        finding.details["runtime_gap"] = self.context.recall("runtime gap of the monitor", lambda: gap)
+        finding.assumptions += [*self.system.baseline.assumptions(), *shared_input_warnings(self.monitor)]
+        for windows, claim in zip(sets, claims, strict=True):
+            if witness := self.prover.standing(claim).witness:
+                self._show(finding, windows, windows.at(witness))
                 break
-        return record
+        return finding
 
     def _runtime_gap(self, windows: Floats) -> float:
         """Also refuses an import that disagrees with the runtime here."""
-        monitor, tensors = self.monitor, self.monitor.seen_tensors(windows)
-        fed = [(scorer(monitor, each), monitor.features(each, windows, tensors)) for each in monitor.detectors]
-        if monitor.baseline.seen or self.with_baseline:
-            fed.append((monitor.baseline.subject, monitor.baseline_inputs(windows)))
+        values = np.hstack([windows.reshape(len(windows), -1), self.monitor.seen_tensors(windows)])
+        fed = [(threshold.scorer, values[:, threshold.features]) for threshold in self.system.thresholds]
+        if self.monitor.baseline.seen or self.about_baseline:
+            fed.append((self.system.baseline, values[:, self.system.inputs]))
         for subject, rows in fed:
             subject.check_import(np.column_stack([rows.min(axis=0), rows.max(axis=0)]))
         return max(subject.runtime_gap or 0.0 for subject, _ in fed)
 
-    def _show(self, record: Record, region: Region, witness: Witness) -> None:
-        monitor, windows = self.monitor, region.windows([witness, region.centre])
-        replayed = [_replay(monitor, window[None]) for window in windows]
-        rows: list[list[Cell]] = [[name, *(each[name] for each in replayed)] for name in replayed[0]]
-        cells = [
-            cell
-            for cell in np.ndindex(*windows.shape[1:])
-            if cell[1] < len(monitor.columns) or cell[0] == monitor.window - 1
-        ]
-        rows += [[region.label(cell), *(float(window[cell]) for window in windows)] for cell in reversed(cells)]
-        note = f"In {region.name}. Replayed on onnxruntime."
-        record.tables.insert(0, Table("Counterexample", ["Name", "Value", "Undisturbed"], rows, note))
-        inputs = windows[0, :, : len(monitor.columns)].ravel().tolist()
-        record.counterexample = Counterexample(inputs, list(replayed[0].values()), "plan")
+    def _show(self, finding: Finding, windows: WindowSet, broken: Floats) -> None:
+        monitor, usual, watched = self.monitor, windows.at(windows.centre), len(self.monitor.columns)
+        found, undisturbed = _replay(monitor, broken), _replay(monitor, usual)
+        rows: list[list[Cell]] = [[name, found[name], undisturbed[name]] for name in found]
+        for sample, column in reversed(list(np.ndindex(*broken.shape))):
+            if column < watched or sample == monitor.window - 1:
+                rows.append([windows.label((sample, column)), broken.item(sample, column), usual.item(sample, column)])
+        note = f"In {windows.name}. Replayed on onnxruntime."
+        finding.tables.insert(0, Table("Counterexample", ["Name", "Value", "Undisturbed"], rows, note))
+        finding.counterexample = Counterexample(broken[:, :watched].ravel().tolist(), list(found.values()), "plan")
 
 
 def _replay(monitor: Monitor, window: Floats) -> Mapping[str, float]:
-    scores = monitor.score(window)
-    outputs = dict(zip(monitor.baseline.outputs.names, monitor.outputs(window)[0].tolist(), strict=True))
+    scores = monitor.score(window[None])
+    outputs = dict(zip(monitor.baseline.outputs.names, monitor.outputs(window[None])[0].tolist(), strict=True))
     named = zip(monitor.detectors, scores.values[0].tolist(), strict=True)
     return outputs | {f"score of '{each.name}'": score for each, score in named} | {"alarm": float(scores.alarms[0])}
 
 
-def _prove(prover: Prover, question: Question) -> None:
-    suspects = [question.region.centre, *question.suspects]
-    prover.prove(question.region.name, question.claim(question.region), suspects=suspects)
-
-
-def alarms_on(monitor: Monitor, window: Floats) -> bool:
-    return bool(monitor.score(window).alarms[0])
+def _prove(requirement: LocalProperty, prover: Prover, windows: WindowSet) -> Claim:
+    claim = requirement.claim(windows)
+    prover.prove(claim, suspects=requirement.suspects(windows))
+    return claim

@@ -3,11 +3,10 @@
 from typing import Annotated
 
 from analyses.context import Context
-from analyses.evidence import Record
+from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from analyses.monitors.checks.base import RECHECK_TOLERANCE, MonitorSettings, load_monitor, load_runs
+from analyses.monitors.checks.base import MonitorSettings, load_monitor, load_runs
 from analyses.monitors.running import check_runs, needs_of
-from analyses.traces.recheck import require_same
 from specs.plan.settings import Stricter
 
 
@@ -16,17 +15,12 @@ class Settings(MonitorSettings):
     """An STL formula over `score`, `alarm`, the baseline's outputs and the columns. It decides in place of alarms."""
 
 
-def check(settings: Settings, context: Context) -> Record:
+def assess(settings: Settings, context: Context) -> Finding:
     monitor = load_monitor(settings, context)
     with context.at("formula"):
         needs = needs_of(monitor, settings.formula)
-        runs = load_runs(settings, context, needs.signals, needs_unit=needs.unit)
+        runs = load_runs(settings, context, needs.signals, needs)
         return check_runs(monitor, runs, settings.formula)
 
 
-def recheck(settings: Settings, record: Record, context: Context) -> list[str]:
-    require_same(record, check(settings, context), RECHECK_TOLERANCE)
-    return ["Scoring the stored runs again gives the recorded outcome and figures."]
-
-
-KIND = Kind(Settings, check)
+KIND = Kind(Settings, assess)

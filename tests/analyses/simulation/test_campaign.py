@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import qmc, truncnorm
 
 from analyses.binding.logs import Trace
-from analyses.evidence import Record
 from analyses.judging.judge import judge
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import ranked_failures
@@ -38,8 +37,7 @@ def conducted(value, space, search=0, explore=0, estimate=0, seed=0, seconds=mat
 
 
 def recorded(campaign, at_most=None):
-    worst = Record("holds", "observed", "7.3", "")
-    return judge(campaign_finding(campaign, ranked_failures(campaign.runs), worst, True, at_most))
+    return judge(campaign_finding(campaign, ranked_failures(campaign.runs), "", True, at_most))
 
 
 @pytest.mark.parametrize("seed", range(3))
