@@ -1,7 +1,7 @@
 """The one rule for what is independent: which rows belong to one run or person, and which are mere copies."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,6 @@ from analyses.binding.time import COARSE_TIME_NAMES, Floats, clock_columns
 from analyses.context import Context
 from specs.errors import InputError
 from specs.tables.names import fold
-from specs.tables.read import TableSource, read_table
 from specs.tables.table import DataTable
 
 Indices = NDArray[np.intp]
@@ -193,14 +192,3 @@ def bind_units(
     facts = {"units_by": units.column, "repeated_rows": units.copies and "counted once"}
     context.bind(role, rows=len(units.rows), units=units.count, **{name: fact for name, fact in facts.items() if fact})
     return units
-
-
-def distinct_tables(sources: Mapping[str, TableSource]) -> dict[str, DataTable]:
-    """The tables without those that repeat an earlier one, under whatever name and in whatever format."""
-    tables = {name: read_table(source, name) for name, source in sources.items()}
-    if len(tables) < 2:
-        return tables
-    first: dict[bytes, str] = {}
-    for name, table in tables.items():
-        first.setdefault(content_of(table).digest(), name)
-    return {name: tables[name] for name in first.values()}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from analyses.binding.units import bind_units, distinct_tables, find_units
+from analyses.binding.units import bind_units, find_units
 from analyses.context import Context
 from specs.errors import InputError
 from specs.tables.read import read_table
@@ -107,11 +107,3 @@ def test_rows_that_are_equal_by_nature_all_count(rows, coarsen):
         score = coarsen(table["score"])
         assert units_of({"label": table["label"], "p0": 1 - score, "p1": score}).count == rows
     assert units_of(PAIRS).count == 2000
-
-
-def test_a_file_saved_another_way_counts_once(tmp_path):
-    table = scored(50)
-    np.savez(tmp_path / "a.npz", score=table["score"].astype(np.float32), label=table["label"])
-    np.savetxt(tmp_path / "b.csv", np.c_[range(50), *table.values()], delimiter=";", header="index;Label;Score")
-    sources = {"a": tmp_path / "a.npz", "b": tmp_path / "b.csv", "c": scored(50, seed=1)}
-    assert list(distinct_tables(sources)) == ["a", "c"]
