@@ -8,16 +8,18 @@ form c * rows**k are known from two values, so the argument holds for any number
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.protobuf import DEFAULT_DOMAINS, attributes, messages, subgraphs, to_array
+from encoders.protobuf import DEFAULT_DOMAINS, attributes, messages, subgraphs, to_array, to_tensor
 
 PROBED_ROWS = 3
+Tensors = Mapping[str, NDArray]
 
 
 def _names(text: str) -> frozenset[str]:
@@ -44,6 +46,7 @@ _SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
 _RECURRENT = _names("GRU LSTM RNN")
 _SIZE_MOVES = _RESHAPES | _names("Gather Identity ReduceProd Slice Split")  # of the first operand
 _ALIGNED = _names("align_corners asymmetric half_pixel pytorch_half_pixel")  # in which a scale of 1 moves nothing
+_TO_THE_END = 1_000_000_000  # exporters write this or more for the end of a slice that has none
 _RANDOM = _names("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
 
 
@@ -64,34 +67,38 @@ def may_act_along_first_axis(graph: "messages.GraphProto") -> bool:
     return any(node.op_type in operators or node.op_type.startswith("Reduce") for node in graph.node)
 
 
+@dataclass(frozen=True)
+class RowLayout:
+    apart: set[str]  # the tensors that are the rows' own results, one after the other
+    mixed: set[str]  # those on the way to which an operator is known to combine rows
+
+
 class RowAnalysis:
-    """`alone` and `together` hold every input and computed tensor, from runs on one row and on `PROBED_ROWS`."""
+    """`feeds` are the inputs for one row and for `PROBED_ROWS`, which are stacked unless `states` says otherwise."""
 
     def __init__(
         self,
         proto: "messages.ModelProto",
-        inputs: Collection[str],
-        alone: Mapping[str, NDArray],
-        together: Mapping[str, NDArray],
+        feeds: Sequence[Tensors],
+        trace: Callable[["messages.ModelProto", Sequence[Tensors]], Sequence[Tensors]],
+        states: Mapping[str, _State] | None = None,
     ) -> None:
-        self._alone, self._together = alone, together
+        """`trace` runs a model on each set of inputs, and gives those with every tensor that it computes."""
+        self._proto, self._trace = proto, trace
+        self._alone, self._together = trace(proto, feeds)
         self._stored = {tensor.name: tensor for tensor in proto.graph.initializer}
         self._opset = max((each.version for each in proto.opset_import if each.domain in DEFAULT_DOMAINS), default=0)
-        self._states: dict[str, _State] = {name: self._outermost(name) for name in inputs}
+        self._states = dict(states or {name: self._outermost(name) for name in feeds[0]})
         for node in proto.graph.node:
-            for name in filter(None, node.output):
-                self._states[name] = self._state_of(node, name)
+            if node.op_type == "Loop" and (results := self._loop_states(node)):
+                self._states.update(zip(node.output, results, strict=False))
+            else:
+                self._states.update({name: self._state_of(node, name) for name in node.output if name})
 
-    def keeps_apart(self, tensors: Sequence[str]) -> bool:
-        """Whether each tensor is the rows' own results, one after the other."""
-        return all(
-            isinstance(rows := self._state(name), _Rows) and self._run_length(name, rows) == self._alone[name].size
-            for name in tensors
-        )
-
-    def mixes(self, tensors: Sequence[str]) -> bool:
-        """Whether an operator is known to combine rows on the way to one of these tensors."""
-        return any(self._state(name) == "mixed" for name in tensors)
+    def layout(self) -> RowLayout:
+        rows = {name: state for name, state in self._states.items() if isinstance(state, _Rows)}
+        apart = {name for name, state in rows.items() if self._run_length(name, state) == self._alone[name].size}
+        return RowLayout(apart, {name for name, state in self._states.items() if state == "mixed"})
 
     def _state(self, name: str) -> _State:
         return self._states.get(name, "fixed")
@@ -99,10 +106,13 @@ class RowAnalysis:
     def _shape(self, name: str) -> tuple[int, ...]:
         return tuple(self._stored[name].dims) if name not in self._alone else self._alone[name].shape
 
+    def _value(self, name: str, run: Tensors) -> NDArray:
+        return run[name] if name in run else to_array(self._stored[name])
+
     def _values(self, node: "messages.NodeProto", index: int, attribute: str) -> list[int] | None:
         """A fixed operand, or the attribute that it was in older operator sets."""
         if index < len(node.input) and (name := node.input[index]):
-            return np.ravel(self._alone[name] if name in self._alone else to_array(self._stored[name])).tolist()
+            return np.ravel(self._value(name, self._alone)).tolist()
         return attributes(node).get(attribute)
 
     def _growing_axis(self, name: str) -> int | None:
@@ -138,6 +148,48 @@ class RowAnalysis:
         if node.op_type in ("ConstantOfShape", "Expand", "Tile") and set(states) <= {"fixed", "sizes"}:
             return self._outermost(output)  # the same for every row
         return self._rows_of(node, output, states)
+
+    def _loop_states(self, loop: "messages.NodeProto") -> list[_State] | None:
+        """By induction, for a fixed number of steps that each leave the carried tensors laid out as they found them."""
+        (body,), carried = subgraphs(loop), loop.input[2:]
+        step, going, *inner = (value.name for value in body.input)
+        own = {step, going, *inner, "", *(tensor.name for tensor in body.initializer)}
+        own.update(name for node in body.node for name in node.output)
+        sources = dict(zip(inner, carried, strict=True))
+        sources |= {name: name for node in body.node for name in node.input if name not in own}
+        states = {name: self._state(source) for name, source in sources.items()}
+        known = all(state == "fixed" or isinstance(state, _Rows) for state in states.values())
+        if not known or any(self._state(name) != "fixed" for name in loop.input[:2]) or any(map(subgraphs, body.node)):
+            return None
+        first = {step: np.array(0, np.int64), going: np.array(True)}
+        runs = (self._alone, self._together)
+        feeds = [first | {name: self._value(source, run) for name, source in sources.items()} for run in runs]
+        within = RowAnalysis(_as_model(body, feeds[0], self._proto), feeds, self._trace, states | {step: "fixed"})
+        goes_on, *results = (value.name for value in body.output)
+        if not set(results) <= within._alone.keys() or within._state(goes_on) != "fixed":
+            return None
+        for before, after in zip(inner, results, strict=False):
+            if (within._state(before), within._shape(before)) != (within._state(after), within._shape(after)):
+                return None
+        changing = {step, going, *(before for before, after in zip(inner, results, strict=False) if before != after)}
+        if not within._shapes_ignore(changing):
+            return None
+        scanned = (within._state(name) for name in results[len(inner) :])  # which gain a first axis, of the steps
+        stacked: list[_State] = [
+            _Rows(each.axis + 1, each.step) if isinstance(each, _Rows) else "unknown" for each in scanned
+        ]
+        return [*map(within._state, inner), *stacked]
+
+    def _shapes_ignore(self, tensors: set[str]) -> bool:
+        """Whether other values of these tensors would leave every shape and axis as it is."""
+        changing = {name for name in tensors if self._state(name) == "fixed"}
+        for node in self._proto.graph.node:
+            if not changing.isdisjoint(node.input):
+                plain = node.op_type in _ELEMENTWISE or node.op_type in ("Gather", "Gemm", "MatMul")
+                if not plain or any(self._state(name) == "sizes" for name in node.input):
+                    return False
+                changing.update(name for name in node.output if self._state(name) == "fixed")
+        return True
 
     def _gives_sizes(self, node: "messages.NodeProto", states: list[_State]) -> bool:
         if node.op_type in ("Shape", "Size"):
@@ -221,7 +273,10 @@ class RowAnalysis:
         if operator == "Trilu":
             return [-2, -1]
         if operator == "Slice":
-            return self._values(node, 3, "axes") or range(len(self._values(node, 1, "starts") or ()))
+            starts, ends = self._values(node, 1, "starts") or [], self._values(node, 2, "ends") or []
+            axes, steps = self._values(node, 3, "axes") or range(len(starts)), self._values(node, 4, "") or repeat(1)
+            cuts = zip(axes, starts, ends, steps, strict=False)
+            return [axis for axis, start, end, step in cuts if start or end < _TO_THE_END or step != 1]
         if operator == "Pad":
             pads = np.reshape(self._values(node, 1, "pads") or given["paddings"], (2, -1)).T
             return [axis for axis, pad in zip(self._values(node, 3, "") or range(rank), pads, strict=True) if any(pad)]
@@ -230,6 +285,15 @@ class RowAnalysis:
             scales = (self._values(node, 2, "") if "axes" not in given else None) or [1] * rank
             return [axis for axis in range(rank) if before[axis] != after[axis] or scales[axis] != 1]
         return None
+
+
+def _as_model(body: "messages.GraphProto", feeds: Tensors, outer: "messages.ModelProto") -> "messages.ModelProto":
+    """A Loop's body by itself. What it reads from outside becomes an input."""
+    model = messages.ModelProto(ir_version=outer.ir_version, opset_import=outer.opset_import, graph=body)
+    del model.graph.input[:]
+    for name, value in feeds.items():
+        model.graph.input.add(name=name).type.tensor_type.elem_type = to_tensor(name, value).data_type
+    return model
 
 
 def _shapes_only(node: "messages.NodeProto", states: list[_State]) -> bool:

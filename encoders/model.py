@@ -89,8 +89,8 @@ class Model:
             return axes
         from encoders.batching import may_act_along_first_axis
 
-        analysis = self._sessions.row_analysis if may_act_along_first_axis(self.outline.graph) else None
-        return with_first if analysis and analysis.mixes(self.all_output_names) else axes
+        mixed = self._sessions.row_layout.mixed if may_act_along_first_axis(self.outline.graph) else set()
+        return axes if mixed.isdisjoint(self.all_output_names) else with_first
 
     def lengths(self) -> list[str]:
         """In words, the length that each free axis was given."""

@@ -18,7 +18,7 @@ from encoders.protobuf import all_nodes, messages, type_name
 from specs.errors import InputError
 
 if TYPE_CHECKING:
-    from encoders.batching import RowAnalysis
+    from encoders.batching import RowLayout, Tensors
 
 # How rows reach onnxruntime: alone, as a batch, or through a Scan that runs the model on each in turn.
 Stacking = Literal["one row", "first axis", "scan"]
@@ -114,21 +114,25 @@ class Sessions:
         return results
 
     @cached_property
-    def row_analysis(self) -> "RowAnalysis | None":
-        """None for a model that does not run on rows stacked along the first axis."""
-        from encoders.batching import PROBED_ROWS, RowAnalysis
+    def row_layout(self) -> "RowLayout":
+        """Empty for a model that does not run on rows stacked along the first axis."""
+        from encoders.batching import PROBED_ROWS, RowAnalysis, RowLayout
 
-        tensors = [name for node in self.proto.graph.node for name in node.output if name]
-        rows, runs = np.zeros((PROBED_ROWS, sum(port.size for port in self.inputs))), []
+        rows = np.zeros((PROBED_ROWS, sum(port.size for port in self.inputs)))
+        feeds = [self._feeds(rows[:1], "one row"), self._feeds(rows, "first axis")]
         try:
-            session = self._load(self._edited(tensors, "first axis"))
-            for feeds in (self._feeds(rows[:1], "one row"), self._feeds(rows, "first axis")):
-                runs.append(feeds | dict(zip(tensors, session.run(tensors, feeds), strict=True)))
+            return RowAnalysis(self._edited((), "first axis"), feeds, self._trace).layout()
         except RuntimeFailure:
-            return None
+            return RowLayout(set(), set())
+
+    def _trace(self, proto: "messages.ModelProto", feeds: Sequence["Tensors"]) -> list["Tensors"]:
+        tensors = [name for node in proto.graph.node for name in node.output if name]
+        _set_outputs(proto.graph, tensors)
+        session = self._load(proto.SerializeToString())
+        runs = [dict(zip(tensors, session.run(tensors, dict(each)), strict=True)) for each in feeds]
         if not all(isinstance(value, np.ndarray) for value in runs[0].values()):
-            return None
-        return RowAnalysis(self.proto, [port.name for port in self.inputs], *runs)
+            raise RuntimeFailure("the model computes sequences or maps", self.name)
+        return [{**each, **run} for each, run in zip(feeds, runs, strict=True)]
 
     def _feeds(self, rows: Floats, stacking: Stacking) -> dict[str, NDArray]:
         feeds, end = {}, 0
@@ -146,30 +150,35 @@ class Sessions:
         if (key := (stacking, hidden)) not in self._loaded:
             plain = all(value.type.HasField("tensor_type") for value in self.proto.graph.output)
             as_it_is = plain and key == ("one row", ())
-            self._loaded[key] = self._load(self._content if as_it_is else self._edited(hidden, stacking))
+            content = self._content if as_it_is else self._edited(hidden, stacking).SerializeToString()
+            self._loaded[key] = self._load(content)
         return self._loaded[key]
 
     def _load(self, content: bytes) -> Session:
         nodes = (node for graph in (self.proto.graph, *self.proto.functions) for node in all_nodes(graph))
         return Session(content, self.name, loops=any(node.op_type == "Loop" for node in nodes))
 
-    def _edited(self, tensors: Sequence[str], stacking: Stacking) -> bytes:
+    def _edited(self, tensors: Sequence[str], stacking: Stacking) -> "messages.ModelProto":
         """The model with these tensors as further outputs, and ZipMap's input in place of its maps."""
         proto = messages.ModelProto.FromString(self._content)
         graph = proto.graph
         for node in graph.node:
             if node.op_type == "ZipMap":
                 node.CopyFrom(messages.NodeProto(op_type="Identity", input=node.input, output=node.output))
-        names = dict.fromkeys([*(value.name for value in graph.output), *tensors])
-        del graph.output[:], graph.value_info[:]
-        graph.output.extend(messages.ValueInfoProto(name=name) for name in names)
+        _set_outputs(graph, [*(value.name for value in graph.output), *tensors])
         fed = {port.name for port in self.inputs}
         for value in graph.input:
             if stacking == "first axis" and value.name in fed and value.type.tensor_type.shape.dim:
                 value.type.tensor_type.shape.dim[0].dim_param = "rows"
         if stacking == "scan":
             graph.CopyFrom(_scan_over_rows(graph, fed))
-        return proto.SerializeToString()
+        return proto
+
+
+def _set_outputs(graph: "messages.GraphProto", tensors: Sequence[str]) -> None:
+    """Without types or shapes, which onnxruntime infers."""
+    del graph.output[:], graph.value_info[:]
+    graph.output.extend(messages.ValueInfoProto(name=name) for name in dict.fromkeys(tensors))
 
 
 def _stacked(tensor: str) -> str:
@@ -227,8 +236,7 @@ class Runtime:
     @cached_property
     def stacking(self) -> Stacking:
         """The quickest way to run many rows that keeps them apart."""
-        analysis = self._sessions.row_analysis
-        return "first axis" if analysis and analysis.keeps_apart(self._tensors) else "scan"
+        return "first axis" if self._sessions.row_layout.apart.issuperset(self._tensors) else "scan"
 
     def _run(self, rows: Floats, stacking: Stacking) -> Floats:
         results = self._sessions.run(self._tensors, rows, stacking)

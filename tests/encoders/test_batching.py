@@ -11,9 +11,24 @@ from tests.support.models import graph_model
 from tests.support.onnx_checks import EXPORTS
 
 CONSTANTS = {"zero": [0], "one": [1], "minus": [-1], "far": [-99], "first": 0, "step": 1, "many": [20]}
-CONSTANTS |= {"w": np.ones((1, 1, 1)), "shift": [1, 0, 0, -1, 0, 0], "column": [-1, 1, 1]}
+CONSTANTS |= {"w": np.ones((1, 1, 1)), "shift": [1, 0, 0, -1, 0, 0], "column": [-1, 1, 1], "yes": True}
 COUNT = [node("Shape", ["x"], ["s"]), node("Gather", ["s", "first"], ["n"])]
 AS_FLOAT = {"to": onnx.TensorProto.FLOAT}
+
+
+def loop(*nodes, steps="many"):
+    """Twenty steps from x, each of which makes `after` from `before` and its number `i`."""
+    types = {"i": np.int64, "go": bool, "before": np.float32, "on": bool, "after": np.float32}
+    values = [
+        onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(np.dtype(kind)), None if kind is np.float32 else []
+        )
+        for name, kind in types.items()
+    ]
+    body = onnx.helper.make_graph([*nodes, node("Identity", ["go"], ["on"])], "step", values[:3], values[3:])
+    return node("Loop", [steps, "yes", "x"], ["y"], body=body)
+
+
 # Each takes [rows, 1, 1], and would give other results in a batch.
 LEAKS = {
     "recurrence": [node("RNN", ["x", "w", "w"], ["y"], hidden_size=1)],
@@ -43,6 +58,16 @@ LEAKS = {
         node("MatMul", ["q", "k"], ["a"]),
         node("MatMul", ["a", "q"], ["y"]),
     ],
+    "sum in a loop": [loop(node("CumSum", ["before", "first"], ["after"]))],
+    "a step for each row": [*COUNT, loop(node("Tanh", ["before"], ["after"]), steps="n")],
+    "axes swapped in a loop": [loop(node("Transpose", ["before"], ["t"]), node("CumSum", ["t", "first"], ["after"]))],
+    "another axis in later steps": [
+        loop(
+            node("Min", ["i", "step"], ["j"]),
+            node("Sub", ["step", "j"], ["a"]),
+            node("CumSum", ["before", "a"], ["after"]),
+        )
+    ],
     "shared scale": [
         node("DynamicQuantizeLinear", ["x"], ["q", "scale", "offset"]),
         node("DequantizeLinear", ["q", "scale", "offset"], ["y"]),
@@ -63,17 +88,23 @@ def stacking(model):
 @pytest.mark.parametrize("nodes", LEAKS.values(), ids=LEAKS)
 def test_rows_that_could_meet_are_run_in_turn(nodes, first):
     model = load_model(graph_model(nodes, {"x": [first, 1, 1]}, constants=CONSTANTS))
-    assert np.array_equal(*together_and_alone(model))
     assert stacking(model) == "scan"
+    assert np.array_equal(*together_and_alone(model))
 
 
 @pytest.mark.parametrize("path", sorted(EXPORTS.glob("*.onnx.gz")), ids=lambda path: path.name)
 def test_real_exports_are_batched_or_scanned(path):
     model = load_model(path)
     assert np.allclose(*together_and_alone(model), atol=1e-5)
-    # These have the batch's length among their constants, a Loop, or a Range over the rows.
-    scanned = path.name.startswith(("torch_dynamo", "keras_gru", "torch_script_physics"))
+    # These have the batch's length among their constants, or a Range over the rows.
+    scanned = path.name.startswith(("torch_dynamo", "torch_script_physics"))
     assert stacking(model) == ("scan" if scanned and "activations" not in path.name else "first axis")
+
+
+def test_a_loop_that_keeps_rows_apart_is_batched():
+    model = load_model(graph_model([loop(node("Add", ["before", "x"], ["after"]))], {"x": [1, 2]}, constants=CONSTANTS))
+    assert np.array_equal(*together_and_alone(model))
+    assert stacking(model) == "first axis"
 
 
 def random_step(rng, source, result, earlier):
