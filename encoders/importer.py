@@ -2,6 +2,7 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Cut(NamedTuple):
 
     place: str
     neurons: Neurons
-    end: int  # of the node's last layer
+    made: range  # all neurons of the node
 
 
 class Lowered(NamedTuple):
@@ -86,7 +87,7 @@ def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:
     node, x = tensor.producer, tensor.array
     if not node or subgraphs(proto) or x.min() < node.made.start:
         return None
-    return None if node.math.is_bypassed(x) or node.math.is_masked(x).any() else Cut(node.place, x, node.made.stop)
+    return None if node.math.is_bypassed(x) or node.math.is_masked(x).any() else Cut(node.place, x, node.made)
 
 
 def check_stored_weights(graph: "messages.GraphProto", weights: Mapping[str, NDArray], wanted: Sequence[str]) -> None:
@@ -181,7 +182,7 @@ def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
         if results and isinstance(results[0], Tensor):
             node.result = results[0]
             if node.result.variable and node.result.array.size:
-                results[0] = node.result = Tensor(cover_rewrites(node), True, node)
+                results[0] = node.result = replace(node.result, array=cover_rewrites(node))
     except RuntimeDiffers:
         raise
     except (UnsupportedModel, RuntimeFailure) as refusal:

@@ -106,17 +106,18 @@ def _cut_model(model: "messages.ModelProto", cuts: Sequence[Port]) -> list[str]:
 def _cut_network(lowered: Lowered, names: Sequence[str]) -> tuple[Network, list[NDArray]]:
     """The network cut likewise, and for each cut the input that stands for each of its entries."""
     whole, cuts = lowered.unpruned, [lowered.cuts[name] for name in names]
-    distinct = [np.unique(cut.neurons) for cut in cuts]
+    distinct = [np.flatnonzero(np.bincount(cut.neurons.ravel() - cut.made.start)) + cut.made.start for cut in cuts]
     added = sum(map(len, distinct))
     renamed = np.arange(whole.size)
     renamed[whole.starts[0] :] += added
     outputs = [renamed[cut.neurons].ravel() for cut in cuts]
     layers, next_input = [], whole.starts[0]
-    ending = {cut.end: neurons for cut, neurons in zip(cuts, distinct, strict=True)}
+    ending = {cut.made.stop: neurons for cut, neurons in zip(cuts, distinct, strict=True)}
     for layer, end in zip(whole.layers, whole.starts[1:], strict=True):
         layers.append(replace(layer, operands=renamed[layer.operands]))
         if (neurons := ending.get(end)) is not None:
-            renamed[neurons] = np.arange(next_input, next_input := next_input + len(neurons))
+            renamed[neurons] = next_input + np.arange(len(neurons))
+            next_input += len(neurons)
     flat = np.concatenate([np.empty(0, np.int64), *outputs])
     network = prune(Network(whole.input_count + added, tuple(layers), flat, whole.element_type))
     return network, [renamed[cut.neurons] - 1 for cut in cuts]

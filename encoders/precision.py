@@ -45,7 +45,7 @@ class Precision:
         self.tiny = max(float(np.finfo(element_type).tiny), 2.0**-500)
 
     def gamma(self, roundings: Any) -> Any:
-        """The relative error of so many roundings in a row. The last factor covers this formula's own."""
+        """Higham's `n u / (1 - n u)`, the relative error of n roundings. The last factor covers evaluating it."""
         return roundings * self.unit / (1 - roundings * self.unit) * (1 + 2.0**-40)
 
     def error(self, roundings: Any, absolute_units: Any = 0.0) -> Error:
@@ -69,6 +69,7 @@ def stored(roundings: int) -> Error:
 
 
 def worst_relative(error: Error, terms: int) -> float | Floats:
+    """The relative error of a sum in which all of so many terms are non-zero."""
     return error.relative + error.per_term * terms
 
 

@@ -59,7 +59,9 @@ class RoundingBuilder(NetworkBuilder):
             self._bypassed.add(source)
 
     def is_bypassed(self, x: Neurons) -> bool:
-        return not self._bypassed.isdisjoint(np.unique(self._owners(x)).tolist())
+        """Whether any layer from the first to the last of these neurons is."""
+        first, last = (bisect_right(self._starts, end) - 1 for end in (x.min(), x.max()))
+        return not self._bypassed.isdisjoint(range(first, last + 1))
 
     def layer_of(self, x: Neurons) -> Layer:
         """The layer that holds the last of these neurons."""
@@ -67,9 +69,8 @@ class RoundingBuilder(NetworkBuilder):
 
     def charge(self, x: Neurons, error: Error) -> None:
         """Add an error to the layers that hold `x`. Call it before a later step is fused into them."""
-        for owner in np.unique(self._owners(x)):
-            if owner >= 0 and getattr(layer := self.layers[owner], "function", None) != "relu":
-                self.layers[owner] = replace(layer, rounding=compound(layer.rounding, error))
+        for owner in np.unique(self._owners(x[x > len(self.inputs)])):
+            self.layers[owner] = replace(self.layers[owner], rounding=compound(self.layers[owner].rounding, error))
 
     def keep(self, x: Neurons) -> None:
         """Keep neurons that no layer reads, but that would spoil the result if they overflowed: 0 * inf is NaN."""
@@ -80,7 +81,7 @@ class RoundingBuilder(NetworkBuilder):
         return np.less(values, np.float64(np.finfo(self.element_type).min) / 4)
 
     def is_masked(self, x: Neurons) -> NDArray[np.bool_]:
-        return np.isin(x, self._masks)
+        return np.isin(x, self._masks) if self._masks else np.zeros(x.shape, bool)
 
     def constant(self, name: str, values: ArrayLike) -> Neurons:
         neurons = super().constant(name, values)
@@ -88,7 +89,9 @@ class RoundingBuilder(NetworkBuilder):
         return neurons
 
     def finish(self, outputs: Neurons) -> Network:
-        kept = np.unique(np.concatenate([[ZERO], *self._kept]))
+        """The pruned network, with a guard layer that reads the neurons given to `keep`."""
+        # np.unique would import numpy.ma, which takes longer than importing a small model.
+        kept = np.flatnonzero(np.bincount(np.concatenate([[ZERO], *self._kept])))
         if len(kept := kept[kept > len(self.inputs)]):  # the inputs are always bounded
             self.affine(GUARD, np.zeros((1, len(kept))), kept)
         # An output that is the zero neuron or an input lets a query be settled without the network and its guard.
@@ -138,6 +141,7 @@ class RoundingBuilder(NetworkBuilder):
         return self.dot(np.ones((len(rows), 1, x.shape[-1])), rows).reshape(x.shape[:-1])
 
     def mean(self, x: Neurons) -> Neurons:
+        """The mean along the last axis."""
         return self.divide(self.total(x), x.shape[-1])
 
     def rescale(
@@ -168,7 +172,7 @@ class RoundingBuilder(NetworkBuilder):
                     self._shifted.add(len(self.layers))
                 return self.add(fused)[index].reshape(x.shape)
         return self.combine(
-            self.name, [(scale, x)], shift, rounding=self._joined([x], rounding), slack=stored(computed)
+            self.name, [(scale, x)], shift, rounding=self._share_roundings([x], rounding), slack=stored(computed)
         )
 
     def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
@@ -179,15 +183,17 @@ class RoundingBuilder(NetworkBuilder):
 
     def plus(self, x: Neurons, y: Neurons, sign: float = 1.0) -> Neurons:
         """`x + sign * y`."""
-        rounding = self._joined([x, y], self.precision.error(1))
+        rounding = self._share_roundings([x, y], self.precision.error(1))
         return self.combine(self.name, [(1.0, x), (sign, y)], rounding=rounding)
 
     def times(self, x: Neurons, y: Neurons) -> Neurons:
+        """`x * y`, as a square where the two are the same neurons."""
         if x.shape == y.shape and (x == y).all():
             return self.apply("square", x)
         return self.product(self.name, x, y, rounding=self.precision.error(1))
 
     def over(self, x: Neurons, y: Neurons) -> Neurons:
+        """`x / y`, charged as `x * (1 / y)`, which covers a true division too."""
         return self.times(x, self.apply("reciprocal", y))
 
     def apply(self, function: str, x: Neurons, rounding: Error | None = None) -> Neurons:
@@ -197,7 +203,10 @@ class RoundingBuilder(NetworkBuilder):
         return self.elementwise(self.name, function, x, rounding=rounding or self.precision.of_function(function))
 
     def noise(self, size: Neurons, share: float) -> Neurons:
-        """Zero over the reals, and in floating point anything within `share * |size|` of it."""
+        """Zero over the reals, and in floating point anything within `share * |size|` of it.
+
+        It is two terms that cancel, in a layer whose error is relative to the terms' magnitudes.
+        """
         terms = [(sign * share / 2 / NOISE_GAIN, size) for sign in (1, -1)]
         return self.combine(self.name, terms, rounding=Error(NOISE_GAIN))
 
@@ -238,7 +247,7 @@ class RoundingBuilder(NetworkBuilder):
             return None
         return source if x.max() < self._starts[source] + self.layers[source].size else None
 
-    def _joined(self, addends: Sequence[Neurons], rounding: Error) -> Error:
+    def _share_roundings(self, addends: Sequence[Neurons], rounding: Error) -> Error:
         """The error of a step that the runtime may move into the dot products before it, as in Conv + Add.
 
         Their terms then suffer the step's roundings, and its other addends suffer theirs.
@@ -251,6 +260,7 @@ class RoundingBuilder(NetworkBuilder):
         return compound(rounding, Error(depth)) if depth else rounding
 
     def _dot_error(self, weights: Floats) -> Error:
+        """`gamma(n) * sum(|w * x|)` for n terms in any order (Higham, Accuracy and Stability, 3.1), and underflow."""
         terms = weights.shape[2]
         if terms * self.precision.unit > 0.1:
             raise UnsupportedModel(f"a sum of {terms:,} terms is too long for its rounding error to be bounded")

@@ -98,9 +98,11 @@ def _constant_power(math: RoundingBuilder, x: Neurons, exponent: float) -> NDArr
     name, rounding = math.name, math.precision.error(1 if exponent in (2, 3) else POW_ROUNDINGS)
     whole = int(abs(exponent))
     factors = [math.apply("sqrt", x, rounding)] if abs(exponent) > whole else []
-    for bit in range(whole.bit_length()):
-        x = math.apply("square", x, rounding) if bit else x
-        factors += [x] if whole >> bit & 1 else []
+    for bit in range(whole.bit_length()):  # exponentiation by squaring
+        if bit:
+            x = math.apply("square", x, rounding)
+        if whole >> bit & 1:
+            factors.append(x)
     result = reduce(lambda left, right: math.product(name, left, right, rounding=rounding), factors)
     return math.apply("reciprocal", result, rounding) if exponent < 0 else result
 

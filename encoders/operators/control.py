@@ -36,21 +36,22 @@ def scan(node: Node) -> list[Tensor]:
     body, count = node.attribute("body"), node.attribute("num_scan_inputs")
     tensors = [node.tensor(index) for index in range(len(node.operands))]
     carried, history = tensors[:-count], []
-    courses = zip(tensors[-count:], *_courses(node, "input", count), strict=True)
     sequences = [
-        [Tensor(np.asarray(x), t.variable) for x in np.moveaxis(t.array, axis, 0)[::step]] for t, axis, step in courses
+        [Tensor(np.asarray(x), tensor.variable) for x in np.moveaxis(tensor.array, axis, 0)[::step]]
+        for tensor, axis, step in zip(tensors[-count:], *_axes_and_steps(node, "input", count), strict=True)
     ]
     node.take_steps(len(sequences[0]))
     for samples in zip(*sequences, strict=True):
         results = node.lower_subgraph(body, [*carried, *samples])
         carried = results[: len(carried)]
         history.append(results[len(carried) :])
-    outputs = zip(zip(*history, strict=True), *_courses(node, "output", len(body.output) - len(carried)), strict=False)
+    axes, directions = _axes_and_steps(node, "output", len(body.output) - len(carried))
+    outputs = zip(zip(*history, strict=True), axes, directions, strict=False)
     return carried + [_stacked(node, steps[::step], axis) for steps, axis, step in outputs]
 
 
-def _courses(node: Node, side: str, count: int) -> tuple[list[int], list[int]]:
-    """The axis along which each sequence runs, and its step."""
+def _axes_and_steps(node: Node, side: str, count: int) -> tuple[list[int], list[int]]:
+    """For each scanned input or output, the axis along which it runs, and its step: 1 or -1."""
     axes, backwards = (node.attribute(f"scan_{side}_{what}") or [0] * count for what in ("axes", "directions"))
     return axes, [-1 if flag else 1 for flag in backwards]
 

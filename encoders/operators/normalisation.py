@@ -14,6 +14,7 @@ from encoders.operators.reductions import REDUCERS, reduce_axes
 DEFAULT_EPSILON = float(np.float32(1e-5))
 LARGEST_LOSS, SMALLEST_EPSILON = 1e-3, 1e-30  # within these, rounding and underflow fit the clamp's margin
 SCALE_ROUNDINGS = 8  # in gamma / sqrt(variance + epsilon), however the runtime forms it
+AFFINE_ROUNDINGS = 2  # a kernel may merge its scale and shift with the statistics first
 
 
 def _by_channel(values: NDArray, x: Neurons) -> NDArray:
@@ -70,10 +71,6 @@ def _standardised(node: Node, x: Neurons, axes: Sequence[int]) -> Neurons:
     return clamp(math, result, -limit, limit)
 
 
-def _affine(node: Node, x: Neurons, scale: NDArray, shift: NDArray) -> Neurons:
-    return node.math.rescale(x, scale, shift, roundings=2)
-
-
 def _trailing_axes(node: Node) -> range:
     rank = node.neurons().ndim
     return range(node.attribute("axis", -1) % rank, rank)
@@ -81,7 +78,8 @@ def _trailing_axes(node: Node) -> range:
 
 def layer_normalisation(node: Node) -> Neurons:
     """Constant scale and bias; without the outputs of statistics."""
-    return _affine(node, _standardised(node, node.neurons(), _trailing_axes(node)), node.floats(1), node.floats(2, 0.0))
+    standard = _standardised(node, node.neurons(), _trailing_axes(node))
+    return node.math.rescale(standard, node.floats(1), node.floats(2, 0.0), roundings=AFFINE_ROUNDINGS)
 
 
 def instance_normalisation(node: Node) -> Neurons:
@@ -97,7 +95,8 @@ def group_normalisation(node: Node) -> Neurons:
 def _by_group(node: Node, groups: int) -> Neurons:
     x = node.neurons()
     scale, shift = (_by_channel(np.repeat(v, x.shape[1] // len(v)), x) for v in (node.floats(1), node.floats(2)))
-    return _affine(node, _standardised(node, x.reshape(len(x), groups, -1), [2]).reshape(x.shape), scale, shift)
+    standard = _standardised(node, x.reshape(len(x), groups, -1), [2]).reshape(x.shape)
+    return node.math.rescale(standard, scale, shift, roundings=AFFINE_ROUNDINGS)
 
 
 def rms_normalisation(node: Node) -> Neurons:

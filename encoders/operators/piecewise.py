@@ -43,6 +43,7 @@ def _limit(math: RoundingBuilder, x: Neurons, bound: Floats, sign: float) -> Neu
 
 
 def leaky(math: RoundingBuilder, x: Neurons, slope: ArrayLike) -> Neurons:
+    """`slope * x + (1 - slope) * relu(x)`."""
     slope = np.asarray(slope, np.float64)
     if not slope.any():
         return math.apply("relu", x)
@@ -58,6 +59,7 @@ def magnitude(math: RoundingBuilder, x: Neurons) -> Neurons:
 
 
 def hard_gate(math: RoundingBuilder, x: Neurons, slope: float, offset: float) -> Neurons:
+    """The hard sigmoid, `clip(slope * x + offset, 0, 1)`."""
     return clamp(math, math.rescale(x, slope, offset), 0.0, 1.0)
 
 

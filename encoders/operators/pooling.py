@@ -63,31 +63,33 @@ def resize(node: Node) -> Neurons:
 
 
 def _interpolation(node: Node, x: Neurons, taps: int) -> tuple[NDArray, Neurons]:
-    """The weights and operands [..., K] of each output, read off the node's answers to combs.
+    """The weights and operands [..., K] of each output, read off onnxruntime's responses to impulse trains (combs).
 
-    An output meets at most one tooth of a comb whose teeth are `taps` apart. Ones on the teeth give that tooth's
-    weight, and coordinates on the teeth then tell which tooth it is.
+    An output reads at most one impulse of a train whose period is `taps`. Impulses of height 1 give its weight, and
+    impulses as high as their coordinate then tell which one it is.
     """
 
-    def answer(values: NDArray) -> NDArray:
+    def response(values: NDArray) -> NDArray:
         return node.execute({0: np.broadcast_to(values, x.shape).astype(np.float32)})[0].astype(np.float64)
 
     grid: tuple[NDArray, ...] = np.indices(x.shape, sparse=True)
 
     def is_unchanged(axis: int) -> bool:
         """Each output stays at its coordinate, and takes nothing at all from its neighbours."""
-        ramp, odd = answer(grid[axis]), grid[axis] % 2
+        ramp, odd = response(grid[axis]), grid[axis] % 2
         if ramp.shape[axis] != x.shape[axis] or np.abs(ramp - grid[axis]).max() > 1e-3:
             return False
-        return not (answer(odd) * (1 - odd)).any() and not (answer(1 - odd) * odd).any()
+        return not (response(odd) * (1 - odd)).any() and not (response(1 - odd) * odd).any()
 
     periods = [1 if is_unchanged(axis) else min(taps, length) for axis, length in enumerate(x.shape)]
     weights, operands = [], []
     for phases in itertools.product(*map(range, periods)):
         comb = reduce(np.multiply, [along % n == phase for along, n, phase in zip(grid, periods, phases, strict=True)])
-        weights.append(weight := answer(comb))
-        teeth = [np.rint(answer(comb * along) / np.where(weight == 0, np.inf, weight)).astype(int) for along in grid]
-        operands.append(np.where(weight == 0, ZERO, x[*teeth]))
+        weights.append(weight := response(comb))
+        sources = [
+            np.rint(response(comb * along) / np.where(weight == 0, np.inf, weight)).astype(int) for along in grid
+        ]
+        operands.append(np.where(weight == 0, ZERO, x[*sources]))
     return np.stack(weights, axis=-1), np.stack(operands, axis=-1)
 
 

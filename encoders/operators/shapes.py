@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.lowering.node import Lowering, Node, Tensor
+from encoders.network import ZERO
 from encoders.protobuf import type_name
 
 Rearrangement = Callable[[Node, NDArray], NDArray]
@@ -52,7 +53,7 @@ def cast(node: Node) -> Tensor:
     if not node.state.mixed and target != np.dtype(node.math.element_type).name:
         node.refuse(f"a change to {target} is supported with Cast, not with CastLike")  # only Cast shows its type early
     if node.state.mixed and target == "float32":
-        return Tensor(node.math.rescale(source.array, roundings=1), True)
+        return Tensor(np.where(source.array == ZERO, ZERO, node.math.rescale(source.array, roundings=1)), True)
     return source
 
 

@@ -41,12 +41,11 @@ def softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
 
 def log_softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
     exact = math.combine(math.name, [(1.0, x), (-1.0, _log_sum(math, x, np.ones(x.shape, bool)))])
-    return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
+    return _with_log_error(math, exact, x)
 
 
 def log_sum_exp(math: RoundingBuilder, x: Neurons) -> Neurons:
-    exact = _log_sum(math, x, np.ones(x.shape, bool))[..., 0]
-    return math.combine(math.name, [(1.0, exact)], rounding=_log_error(math, x))
+    return _with_log_error(math, _log_sum(math, x, np.ones(x.shape, bool))[..., 0], x)
 
 
 def _sum_roundings(x: Neurons) -> float:
@@ -54,8 +53,10 @@ def _sum_roundings(x: Neurons) -> float:
     return x.shape[-1] + ACCURACY["exp"][0] + log(x.shape[-1]) + 1
 
 
-def _log_error(math: RoundingBuilder, x: Neurons) -> Error:
-    return math.precision.error(3, 2 * _sum_roundings(x) + ACCURACY["log"][0] * log(x.shape[-1]))
+def _with_log_error(math: RoundingBuilder, exact: Neurons, x: Neurons) -> Neurons:
+    """`exact`, with the error of computing `max + log(sum(exp(x - max)))`."""
+    rounding = math.precision.error(3, 2 * _sum_roundings(x) + ACCURACY["log"][0] * log(x.shape[-1]))
+    return math.combine(math.name, [(1.0, exact)], rounding=rounding)
 
 
 def _shares_by_pairs(math: RoundingBuilder, x: Neurons, live: np.ndarray, rounding: Error) -> Neurons:

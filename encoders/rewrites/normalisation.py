@@ -43,6 +43,8 @@ class RootMeanSquare(NamedTuple):
             return "a mean has keepdims=0"
         if epsilon.variable or epsilon.array.dtype != np.float32 or np.ptp(epsilon.array):
             return "its epsilon is not one float32 constant"
+        if epsilon.array.min() < 0:
+            return "its epsilon is negative"
         if epsilon is self.padded.tensor(0) and (epsilon.array != DEFAULT_EPSILON).any():
             return "its epsilon is the first operand of Add"
         return ""

@@ -8,7 +8,14 @@ from encoders.lowering.node import Node, Tensor
 from encoders.network import Error, Floats, Neurons
 from encoders.operators.normalisation import batch_scale
 from encoders.precision import HEADROOM
-from encoders.rewrites.matching import before_moves, constant_step, made_by, moves_behind, operand_made_by
+from encoders.rewrites.matching import (
+    before_moves,
+    before_no_ops,
+    constant_step,
+    made_by,
+    moves_behind,
+    operand_made_by,
+)
 
 LONGEST_CHAIN = 64  # onnxruntime makes ten rounds, each of which folds a few nodes of a chain at most
 
@@ -88,7 +95,7 @@ def cover_folded_weights(node: Node, result: Neurons) -> Neurons:
 
 
 def refuse_channels_across_columns(node: Node, result: Neurons) -> Neurons:
-    x, product = node.neurons(), before_moves(node.tensor(0))
+    x, product = before_no_ops(node.tensor(0)).array, before_moves(node.tensor(0))
     if not product.producer or product.producer.operator != "MatMul" or product.producer.is_variable(1):
         return result
     if product.array.ndim == 2 and product.array.shape[1] == x.shape[1] and product.array.size == x.size:

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from onnx.parser import parse_node
 
+import workbench
 from encoders import importer
 from encoders.comparison import runtime_assumption
 from encoders.deviation import deviations
@@ -262,6 +263,15 @@ def test_patterns_that_no_rewrite_changes_keep_their_errors():
     assert len(load_model(SCALED.changed(s=1 / 255, w=[[3.0]] * 2).model).network.layers) == 2
 
 
+def test_a_pattern_is_found_across_a_constant_branch_and_across_a_cast():
+    branch = "<then_branch = a () => (r) {r = Pow(x, p)}, else_branch = b () => (n) {n = Neg(x)}>"
+    with pytest.raises(RuntimeDiffers, match="exponent is not 2"):
+        RMS.changed("Pow(x, p)", f"If{branch}(yes)", p=4.0, yes=True).enclosure()
+    casts = "wide = Cast<to=11>(x); padded = Pad(wide, p); a = Cast<to=1>(padded)"
+    centres, radii = PADDED.changed("a = Pad(x, p)", casts).enclosure()
+    assert centres[0] - radii[0] <= PADDED.x[0, 0, 0, 0] < centres[0]
+
+
 def test_the_square_in_a_normaliser_may_underflow():
     for x in ([[1e-23, 1e-17]], [[1e-12, 1e12]], [[3.0, 4.0]]):
         case = Case('y = ai.onnx.ml.Normalizer<norm="L2">(x)', x)
@@ -285,6 +295,15 @@ def test_a_rewrite_that_the_table_lacks_shows_node_by_node(monkeypatch):
         pytest.skip("this release reads the pattern as it is written")
     with pytest.raises(RuntimeDiffers, match=r"node 'y' \(Add\).* differ by"):
         case.enclosure()
+
+
+def test_a_refused_model_is_falsified_and_never_proved():
+    model = replace(RMS.changed(p=4.0, g=[1.0]), x=[[0.0]]).model
+    spec = "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (>= X_0 0))(assert (<= X_0 1))(assert (>= Y_0 {}))"
+    assert workbench.verify(model, spec.format(0.5)).outcome == "violated"
+    record = workbench.verify(model, spec.format(5))
+    assert record.outcome == "inconclusive"
+    assert "its exponent is not 2" in record.reason
 
 
 def test_a_wrong_lowering_shows_at_its_node_although_no_output_does(monkeypatch):
