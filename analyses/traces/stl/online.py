@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from analyses.binding.logs import Trace
 from analyses.binding.streams import STREAM
 from analyses.binding.time import PERIODS_FOR_MEDIAN, median_period
-from analyses.evidence import Record, plain
+from analyses.evidence import plain
 from analyses.judging.finding import Finding
-from analyses.judging.judge import judge
 from analyses.traces.stl.explain import causes
 from analyses.traces.stl.finding import run_figures
 from analyses.traces.stl.grounds import UNLIMITED, run_ground
@@ -95,9 +94,6 @@ class Monitor:
         clock = Trace(np.empty(0), {}, STREAM, self.unit)
         finding.grounds.append(run_ground(self.formula, self.verdict(), clock, ranges))
         return finding
-
-    def record(self) -> Record:
-        return judge(self.finding())
 
     def _alarms(self) -> list[Alarm]:
         alarms = [alarm for watch in self._reported for alarm in self._episodes(watch)]
