@@ -17,8 +17,14 @@ def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
 
 
 def with_rounded_inputs(network: Network, arithmetic: Arithmetic, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """A box that also holds its own points as a caller would round them. Rounding is monotonic, so the ends do."""
+    """A box that also holds its own points as a caller would round them, and as a processor may flush them to zero.
+
+    Both are monotonic, so the ends do.
+    """
     if arithmetic == "real":
         return low, high
+    element_type = network.element_type
     with np.errstate(over="ignore"):
-        return np.minimum(low, low.astype(network.element_type)), np.maximum(high, high.astype(network.element_type))
+        low, high = np.minimum(low, low.astype(element_type)), np.maximum(high, high.astype(element_type))
+    tiny = float(np.finfo(element_type).tiny)
+    return np.where(low < tiny, np.minimum(low, 0.0), low), np.where(high > -tiny, np.maximum(high, 0.0), high)

@@ -306,6 +306,14 @@ def test_a_refused_model_is_falsified_and_never_proved():
     assert "its exponent is not 2" in record.reason
 
 
+@pytest.mark.parametrize(("node", "violation"), [("Relu", "(<= Y_0 0)"), ("Sqrt", "(<= Y_0 1e-21)")])
+def test_a_subnormal_input_may_be_flushed_to_zero(node, violation):
+    model = Case(f"y = {node}(x)", [[0.0]]).model
+    spec = "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (>= X_0 {}))(assert (<= X_0 1e-30))(assert {})"
+    assert workbench.verify(model, spec.format(1e-40, violation), timeout=5).outcome == "inconclusive"
+    assert workbench.verify(model, spec.format(1e-31, violation), timeout=5).outcome == "holds"
+
+
 def test_a_wrong_lowering_shows_at_its_node_although_no_output_does(monkeypatch):
     monkeypatch.setitem(OPERATORS, "Tanh", OPERATORS["Softsign"])
     with pytest.raises(RuntimeDiffers, match=r"node 't' \(Tanh\).* differ by"):
