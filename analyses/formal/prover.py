@@ -192,6 +192,8 @@ class Prover:
 
     def spread(self, task: "Callable[[Prover, Item], Result]", items: Sequence[Item], each: float) -> list[Result]:
         """Run a task for each item, perhaps on other machines, with `each` seconds for one. Their answers are kept."""
+        if not items:
+            return []
         start, spent, results = time.monotonic(), 0.0, []
         options, deadline = replace(self.options, timeout=each, cluster=None), time.time() + self.seconds
         run_chunk = partial(_run_chunk, options, self.method, max(self.deadline, deadline), task)

@@ -91,7 +91,7 @@ class Ledger:
         self._postponed = checks = list[Check]()
         try:
             yield
-            if sum(self.map(_run_checks, chunks(checks, parts))) != len(checks):
+            if checks and sum(self.map(_run_checks, chunks(checks, parts))) != len(checks):
                 raise EvidenceError("some certificates were not checked")
         except BaseException:
             self.answers.clear()

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from analyses.claims.argument import Witness
-from analyses.claims.premises import ALWAYS, premises  # noqa: F401
+from analyses.claims.premises import ALWAYS
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
@@ -18,8 +18,6 @@ from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from specs.expressions.tree import Expression, names
 from specs.plan.settings import Stricter
-
-PREMISE_SECONDS = 10.0
 
 
 class Settings(FormalSettings):
