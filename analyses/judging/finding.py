@@ -15,6 +15,7 @@ class Verdict:
     reason: str
     rules: tuple[str, ...] = ()  # the steps of a proof that no checker saw
     uncertified: bool = False  # whether it rests on a proof that has no checked certificate
+    counts_proofs: bool = False  # whether it is about a number of proofs, such as a share of robust points
 
 
 class Ground(Protocol):

@@ -35,6 +35,8 @@ def judge(finding: Finding, *, require_certificate: bool = False) -> Record:
     )
     if uncertified and record.basis != "proved":
         record.details = record.details | {"proofs": "proved"}
+    elif any(verdict.counts_proofs for verdict in verdicts) and not uncertified:
+        record.details = record.details | {"proofs": "certified"}
     return record
 
 

@@ -120,7 +120,12 @@ class CountOfProofs:
     def verdict(self) -> Verdict:
         standings = (weigh(point, self.ledger) for point in self.points)
         counted = _all_of([standing for standing in standings if standing.status == "holds"])
-        return replace(self.ground.verdict(), rules=_rule_names(counted), uncertified=counted.uncertified)
+        return replace(
+            self.ground.verdict(),
+            rules=_rule_names(counted),
+            uncertified=counted.uncertified,
+            counts_proofs=bool(counted.answers),
+        )
 
 
 @dataclass(frozen=True)

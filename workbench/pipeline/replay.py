@@ -63,8 +63,8 @@ def _differences(stored: Stored, again: Json) -> Iterator[str]:
         yield from differences(record, again)
     elif (record["outcome"], again["outcome"], record["required"]) != ("inconclusive", "holds", again["required"]):
         # What another release left open, or could not certify, is not made false by our getting further.
-        if (record["basis"], again["basis"]) == ("proved", "certified"):
-            again = again | {"basis": "proved"}
+        if record["outcome"] == "inconclusive" or (record["basis"], again["basis"]) == ("proved", "certified"):
+            again = again | {"basis": record["basis"]}
         yield from contradictions(still_comparable(record, stored.version), again)
 
 
