@@ -126,6 +126,8 @@ class Settings(BaseSettings):
     """Seconds after which one run counts as hung."""
     time: str | None = None
     """The time column of the simulator's table, if its name is not a usual one."""
+    time_unit: str | None = None
+    """The unit of that column, if its name does not say: s, ms, us, ns, min, h or d."""
     max_gap: str | None = None
     """The longest time between samples that is no gap. By default, three median periods."""
     may_end_early: bool = False

@@ -62,8 +62,8 @@ def refuse_idle_demands(formula: Expression, parameters: Collection[str]) -> Non
 class TraceReader:
     """Turns a simulator's table into a trace, without the signals that the scenario is to give."""
 
-    def __init__(self, formula: Expression, parameters: Collection[str], time: str | None) -> None:
-        self._formula, self._parameters, self._layout = formula, frozenset(parameters), Layout(time)
+    def __init__(self, formula: Expression, parameters: Collection[str], layout: Layout) -> None:
+        self._formula, self._parameters, self._layout = formula, frozenset(parameters), layout
         needs = Needs.of(formula)
         self.needs = replace(needs, signals=tuple(name for name in needs.signals if name not in explicit(parameters)))
         self._explicit = set(needs.signals) - set(self.needs.signals)

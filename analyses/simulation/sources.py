@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from analyses.binding.logs import Layout
 from analyses.context import Context
 from analyses.parallel import core_count
 from analyses.simulation.equations import EquationBench
@@ -78,7 +79,7 @@ def _user_code(settings: Settings, formula: Expression, judge: TrialJudge, conte
     if runs_code(settings):
         context.admit_code("command" if settings.command else "fmu" if settings.fmu else "python")
     with context.at("formula"):
-        read = TraceReader(formula, settings.scenarios, settings.time)
+        read = TraceReader(formula, settings.scenarios, Layout(settings.time, time_unit=settings.time_unit))
     files = simulator_files(settings, context)
     simulator: Simulator
     if settings.command:

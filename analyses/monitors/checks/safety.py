@@ -30,6 +30,7 @@ from analyses.kinds import Kind
 from analyses.monitors.checks.formal import ProofSettings, Study
 from analyses.monitors.checks.screening import LocalProperty
 from analyses.monitors.monitor import Flags
+from analyses.monitors.runs import Windows
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Expression, conjuncts, names
@@ -157,6 +158,16 @@ def _require_undiluted(finding: Finding, study: Study, safety: Safety, needed: S
             finding.grounds.append(Open(f"{cause}, too few to show the share; raise `windows`.", "statistical"))
 
 
+def _require_runs_covered(finding: Finding, safety: Safety, windows: Windows) -> None:
+    """A window of the runs that breaks what was proved lies outside the domain, which then misses real operation."""
+    for start, block in windows.blocks():
+        if (broken := safety.breaks(block, block)).any():
+            place = safety.around(windows[start + int(broken.argmax())]).name
+            advice = "widen `domain`, or exclude such windows with `given`"
+            finding.grounds.append(Open(f"It is proved in the domain, but false outside it in {place}; {advice}."))
+            return
+
+
 def _limit_alarms(finding: Finding, runs: int, at_most: float) -> None:
     """The limit can bar a pass, but a pass rests on the proof alone."""
     rate = Figure(finding.values["alarm_rate"], SHARE, finding.intervals["alarm_rate"], runs)
@@ -185,6 +196,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
             holds, violated = f"Proved {what}, in the whole domain.", f"The monitor can be silent while '{then}' fails."
             finding = proof_finding(context, prover, claim, study.subject, holds=holds, violated=violated)
             study.completed(finding, sets, [claim])
+            if prover.standing(claim).status == "holds":
+                _require_runs_covered(finding, safety, study.windows())
         else:
             windows = study.windows()
             if not (windows and (radii or reaches)):

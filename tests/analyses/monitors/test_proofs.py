@@ -98,6 +98,13 @@ def test_safety_is_broken_by_a_window_that_was_not_drawn(deviation, error):
     assert record.counterexample.inputs == pytest.approx([10, 10.05, 10.01], abs=0.0101)
 
 
+def test_a_proof_on_a_domain_does_not_hide_a_failure_in_the_runs(deviation):
+    runs, then = with_window([20.0, 20.05, 20.01]), "smooth <= 16"
+    record = proved("safety", deviation, runs, WITHIN, then=then)
+    assert (record.outcome, "outside it in runs 51" in record.reason) == ("inconclusive", True)
+    assert proved("safety", deviation, runs, WITHIN, then=then, given="level <= 15").outcome == "holds"
+
+
 def test_stability_is_broken_by_a_window_that_was_not_drawn(deviation, threshold):
     """Only the worst corner of the noise, which moves the score by 4/3 of its size, reaches the threshold."""
     ramps = [{"level": first + 0.03 * np.arange(60)} for first in range(5)]

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import workbench
-from analyses.binding.logs import Trace
+from analyses.binding.logs import Layout, Trace
 from analyses.context import Context
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.check import KIND, Settings
@@ -194,13 +194,13 @@ def test_a_bad_space_is_refused(scenarios, message):
 def test_a_first_value_does_not_stand_in_for_a_signal_of_another_name(header, formula):
     table = read_table({"time": [0, 1], header: [100, -1], "speed": [9, 9]})
     with pytest.raises(InputError, match="no column 'gap'.*scenario.gap for the parameter 'gap'"):
-        TraceReader(parse_formula(formula), ["gap"], None)(table)
+        TraceReader(parse_formula(formula), ["gap"], Layout())(table)
 
 
 @pytest.mark.parametrize("formula", ["always(gap > 2 and speed < 50)", "always(scenario.gap > 2)"])
 def test_no_demand_may_be_about_the_scenario_alone(formula):
     with pytest.raises(InputError, match="about the scenario alone"):
-        TraceReader(parse_formula(formula), ["gap"], None)(read_table({"time": [0, 1], "speed": [9, 9]}))
+        TraceReader(parse_formula(formula), ["gap"], Layout())(read_table({"time": [0, 1], "speed": [9, 9]}))
 
 
 def test_a_signal_and_its_first_value_in_one_formula():
@@ -227,12 +227,18 @@ def test_a_crash_among_quick_runs_loses_none_and_repeats_none(tmp_path):
 
     formula = parse_formula("y >= 0")
     workers = Workers(
-        Function(simulator), TraceReader(formula, ["a"], None), TrialJudge(formula, Options()), None, 2, 60
+        Function(simulator), TraceReader(formula, ["a"], Layout()), TrialJudge(formula, Options()), None, 2, 60
     )
     with closing(workers):
         trials = workers([{"a": a, "seed": a} for a in range(300)], math.inf)
     assert [a for a, trial in enumerate(trials) if trial.robustness != a] == [150, 151, 290]
     assert sorted(map(int, (tmp_path / "calls").read_text().split())) == list(range(300))
+
+
+def test_the_time_can_be_given_its_unit():
+    settings = {"formula": "eventually[0, 2s](y > 1)", "scenarios": {"a": [2, 3]}}
+    settings["command"] = ["printf", "time,y\\n0,0\\n1000,0\\n2000,%s\\n", "{a}"]
+    assert run(**settings, time_unit="ms").outcome == "holds"
 
 
 def test_a_parameter_is_not_taken_for_the_time():
