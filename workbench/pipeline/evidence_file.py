@@ -23,6 +23,7 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
     1: (
         "*:subproblems",
         "stl:satisfaction_rate",
+        "monitor:latency_ms",  # a timing, which version 1 did not keep among the searches
         *(
             f"{kind}:*{mean}*"  # their intervals allow for heavier tails
             for kind in ("evaluation", "cross_validation", "comparison", "fairness", "token_calibration")
