@@ -15,10 +15,6 @@ from encoders.runtime import Port
 from specs.tables.table import DataTable
 
 ARRAY_NAMES = ("x", "inputs", "input", "features", "images", "data")
-LABEL_NAMES = (
-    *("true_label", "y_true", "true_class", "ground_truth", "label", "labels", "target", "targets"),
-    *("truth", "actual", "true", "class", "y", "observed", "gt"),
-)
 
 
 def input_columns(table: DataTable, model: BoundModel, others: Collection[str | None] = ()) -> list[str]:

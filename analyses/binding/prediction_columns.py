@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from analyses.binding.columns import UsualNames, name_words, usual_column
-from specs.tables.names import fold
 from specs.tables.table import DataTable
 
 _PREDICTION_WORDS = ("y_pred", "pred", "predict", "predicted", "prediction", "y_hat")
@@ -28,7 +27,6 @@ PROBABILITIES: UsualNames = (
     ("scores", "score", "pred_score", "predicted_score", "prediction_score", "p"),
 )
 LOGITS: UsualNames = (_LOGIT_NAMES,)
-GROUPS = ("run", "run_id", "group", "group_id", "episode", "trace_id", "subject", "subject_id", "patient", "patient_id")
 
 _PROBABILITY_PREFIXES = (*_PROBABILITY_NAMES, "prediction_score", "score", "p", "class")
 _TELLING_WORDS = {*_PREDICTION_WORDS, *_PROBABILITY_WORDS, "predictions", "preds", "yhat", "ypred", "softmax"}
@@ -40,13 +38,6 @@ class Scores:
     columns: list[str]
     classes: list[str] | None  # where the columns' names tell them
     logits: bool
-
-
-def find_group(table: DataTable, named: str | None, protected: str | None = None) -> str | None:
-    """A `protected` column divides people, not runs, even if it is called `group`."""
-    if named is None:
-        return table.find(*(name for name in GROUPS if protected is None or fold(name) != fold(protected)))
-    return table.find(named) if named.casefold() == "none" else table.column(named)
 
 
 def named_scores(table: DataTable, named: list[str], logits: bool, labels: list[str]) -> Scores:

@@ -11,11 +11,22 @@ from analyses.binding.quantities import Quantities
 from analyses.claims.argument import Argument, Rule
 from analyses.claims.subject import Subject, Values
 from analyses.claims.terms import constant, minus, times
+from encoders.protobuf import messages
 from specs.formula import Formula, Linear, all_of, any_of, compare
 
 # Logits this many unit roundoffs apart keep their order through a softmax: four times what its stated accuracy needs.
 SOFTMAX_ROUNDINGS = 64
 WITHOUT_SOFTMAX = "dropping a final softmax"
+LABEL_FOLLOWS = "label follows the scores"
+
+
+def last_node(subject: Subject) -> "messages.NodeProto | None":
+    """The node that computes the first output tensor."""
+    producers = {name: node for node in subject.onnx.outline.graph.node for name in node.output}
+    node = producers.get(subject.tensors[0])
+    while node and node.op_type in ("Identity", "ZipMap"):
+        node = producers.get(node.input[0])
+    return node
 
 
 @dataclass
@@ -25,7 +36,7 @@ class Classifier:
     threshold: Fraction | None  # for a single score, which stands for the second of two classes
     through_softmax: bool = False  # whether `analysed` keeps a final softmax
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         outputs = self.subject.outputs
         if self.subject.classes or self.threshold is not None:
@@ -39,9 +50,16 @@ class Classifier:
         return scores if self.sign > 0 else [-score for score in scores]
 
     def decision(self, point: Values, but: int | None = None) -> int:
-        """The best class, or the best but one."""
+        """The best class, or the best but one. Among tied ones it is the first by name, whatever their order."""
+        scores, classes = self.scores(point), self.classes
+        return min((key for key in range(len(scores)) if key != but), key=lambda key: (-scores[key], classes[key]))
+
+    def winners(self, point: Values) -> list[int]:
+        """The class that the label output gives or, without one, each class that no other beats."""
+        if self.subject.label:
+            return [int(self.subject.decisions(np.array([point], dtype=float))[0])]
         scores = self.scores(point)
-        return max((key for key in range(len(scores)) if key != but), key=scores.__getitem__)
+        return [key for key, score in enumerate(scores) if not any(other > score for other in scores)]
 
     def lead(self, point: Values) -> Fraction | float:
         best, runner_up = sorted(self.scores(point), reverse=True)[:2]
@@ -59,10 +77,7 @@ class Classifier:
         plain = len(subject.tensors) == 1 and self.sign == 1 and self.threshold is None and subject.scores
         if not plain or self.through_softmax or subject.opaque:
             return subject
-        producers = {name: node for node in subject.onnx.outline.graph.node for name in node.output}
-        node = producers.get(subject.tensors[0])
-        while node and node.op_type in ("Identity", "ZipMap"):
-            node = producers.get(node.input[0])
+        node, producers = last_node(subject), {name for node in subject.onnx.outline.graph.node for name in node.output}
         if not (node and node.op_type == "Softmax" and node.input[0] in producers):
             return subject
         along_classes = all(each.i in (1, -1) for each in node.attribute if each.name == "axis")
@@ -73,9 +88,11 @@ class Classifier:
     def by_rules(self, basis: Argument) -> Argument:
         """From a proof about `analysed` to one about the decision.
 
-        With u the unit roundoff, z_c - z_k > 64 u gives softmax(z)_c > softmax(z)_k, as computed.
+        With u the unit roundoff, z_c - z_k > 64 u gives softmax(z)_c > softmax(z)_k, as computed. Where the graph
+        shows that the label follows the scores, score_c > score_k for every other k gives label = c.
         """
-        return basis if self.analysed is self.subject else Rule(WITHOUT_SOFTMAX, basis)
+        about_scores = basis if self.analysed is self.subject else Rule(WITHOUT_SOFTMAX, basis)
+        return Rule(LABEL_FOLLOWS, about_scores) if self.subject.label else about_scores
 
     def lost(self, outputs: Sequence[Linear], decision: int) -> Formula:
         """Some other class scores at least as high. `outputs` are those of `analysed`."""

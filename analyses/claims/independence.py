@@ -32,6 +32,8 @@ def without_a_path(pair: Pair, inputs: Sequence[int]) -> Argument:
     A zero weight hides an operand only as long as that is finite, which is the claim.
     """
     subject = pair.subjects[0]
+    if subject.opaque:
+        return NO_PROOF
     network = subject.network
     reached = np.zeros(network.size, bool)
     reached[network.inputs[list(inputs)]] = True
@@ -54,7 +56,7 @@ def same_decision(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim
 
     def is_violation(witness: Witness) -> bool:
         first, second = pair.points(witness)
-        return classifier.decision(first) != classifier.decision(second) and classifier.lead(first) >= margin
+        return classifier.winners(first) != classifier.winners(second) and classifier.lead(first) >= margin
 
     return pair.side_by_side(changed, is_violation).named("two copies")
 

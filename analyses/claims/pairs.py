@@ -1,20 +1,23 @@
 """Two runs whose outputs must stay close: of one model at two inputs, or of two models at one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
 from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
+from analyses.claims.black_box import BlackBox
 from analyses.claims.builder import ClaimBuilder
 from analyses.claims.slopes import difference, same_shape
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import directed, with_rounded_inputs
 from encoders.network import Floats, Network
-from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, weighted_sum
+from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, renumbered, weighted_sum
+from specs.query import Query
+from specs.reduction import to_query
 
 MOST_LIMITS = 16
 
@@ -39,7 +42,7 @@ class Pair:
 
     def argument(self, lemmas: Argument | None = None) -> Argument:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
-        if not same_shape(*self._networks):
+        if self.subjects[0].opaque or not same_shape(*self._networks):
             return self.copies
         return AnyOf((self.defined(lemmas or Rule(MEAN_VALUE, Lazy(lambda: self.difference))), self.copies))
 
@@ -50,12 +53,34 @@ class Pair:
 
     def side_by_side(self, failure: Failure, is_violation: Callable[[Witness], bool]) -> Claim:
         """No two runs meet `failure`. This is self-composition: one network that holds a copy for each run."""
+
+        def replays(witness: Witness) -> bool:
+            return is_met(self.constraint, [0, *witness]) and is_violation(witness)
+
         claims = self._builder(len(self.box))
+        admitted = [claims.within(self.box), self.constraint, self._within_limits()]
+        if self.subjects[0].opaque:
+            return Claim(*self._black_box(admitted, failure), replays)
         runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
         one, other = (claims.apply(*run) for run in runs)
-        failed = failure(one, self._matched(other))
-        violation = all_of([claims.within(self.box), self.constraint, self._within_limits(), failed])
-        return claims.claim(violation, lambda witness: self._admits(witness) and is_violation(witness))
+        return claims.claim(all_of([*admitted, failure(one, self._matched(other))]), replays)
+
+    def _black_box(self, admitted: list[Formula], failure: Failure) -> tuple[BlackBox, Query]:
+        """For models that can only be run, where each input of the second run is one of the claim's."""
+        (first, second), count, width = self.subjects, len(self.box), len(self.subjects[0].outputs)
+        outputs = [term_of(1 + count + index) for index in range(2 * width)]
+        violation = all_of([*admitted, failure(outputs[:width], outputs[width:])])
+        query = to_query(renumbered(violation, range(-1, count + 2 * width)), count, 2 * width)
+        columns = [neuron - 1 for (neuron,) in self.second]
+
+        def with_whole_numbers(points: Floats) -> Floats:
+            whole = points.copy()
+            whole[:, : self._count] = first.onnx.with_whole_numbers(points[:, : self._count])
+            whole[:, columns] = second.onnx.with_whole_numbers(whole[:, columns])
+            return whole
+
+        box = first.black_box(lambda points: np.hstack(self.run(points)))
+        return replace(box, with_whole_numbers=with_whole_numbers), query
 
     @cached_property
     def copies(self) -> Claim:
@@ -144,9 +169,6 @@ class Pair:
         lower, upper = zip(*box, strict=True)
         ends = with_rounded_inputs(network, subject.arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
         return [(Fraction(low), Fraction(high)) for low, high in np.nan_to_num(ends).T.tolist()]
-
-    def _admits(self, witness: Witness) -> bool:
-        return is_met(self.constraint, [0, *witness])
 
     def _matched(self, outputs: list) -> list:
         return outputs if self.counterpart is None else [outputs[index] for index in self.counterpart]

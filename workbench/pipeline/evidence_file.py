@@ -22,6 +22,8 @@ Json = dict[str, Any]
 REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
     1: (
         "*:subproblems",
+        "robustness:certified_share",  # copies of a row, and points that cannot move, no longer count
+        "noise_tolerance:certified_share",
         "stl:satisfaction_rate",
         "monitor:latency_ms",  # a timing, which version 1 did not keep among the searches
         *(

@@ -1,15 +1,20 @@
 """The settings that say how a model decides, bound to the model."""
 
+import math
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal
 
-from analyses.claims.classifier import Classifier
+from analyses.claims.classifier import Classifier, last_node
+from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.kind import FormalSettings
+from analyses.judging.finding import Open
 from specs.plan.settings import Exact
 
 USUAL_THRESHOLDS = {"probabilities": Fraction(1, 2), "logits": Fraction(0)}
+BY_SCORES = "to decide by the scores instead, declare the model with `label_output: none`"
 
 
 class DecisionSettings(FormalSettings):
@@ -19,10 +24,41 @@ class DecisionSettings(FormalSettings):
     """For a single score: where the decision changes. By default 0.5 for a probability and 0 for a logit."""
 
 
+def gives_probabilities(subject: Subject) -> bool:
+    """By the plan's word or, where that says `logits`, by the graph's last node."""
+    node = last_node(subject)
+    return subject.scores == "probabilities" or bool(subject.scores and node and node.op_type in ("Sigmoid", "Softmax"))
+
+
+def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[Open]:
+    """What bars a pass that rests on the outputs staying within these tolerances."""
+    grounds = []
+    if subject.label and has_own_label(subject):
+        cause = (
+            f"The output '{subject.label.tensor}' is the decision of '{subject.name}', and need not follow its scores"
+        )
+        grounds.append(
+            Open(f"{cause}. For a claim about the scores alone, declare the model with `label_output: none`.")
+        )
+    if gives_probabilities(subject) and (widest := max(tolerances, default=0)) >= 1:
+        grounds.append(Open(f"No probability can move by more than {float(widest):g}, so a pass would be vacuous."))
+    return grounds
+
+
 def bind_classifier(settings: DecisionSettings, subject: Subject, context: Context) -> Classifier:
+    """A label output is the decision. Use the classifier's own `subject` from here on: it may stand for the label."""
+    if has_own_label(subject):
+        return Classifier(LabelScores.from_label(subject), 1, None)
     threshold, several = settings.threshold, len(subject.outputs) > 1
     if several and threshold is not None:
         raise context.error("a threshold needs a model with a single output", "threshold")
+    if subject.label:
+        own = subject.label.threshold
+        moved = own is not None and threshold is not None and not math.isclose(own, threshold, rel_tol=1e-6)
+        if moved or settings.winner == "lowest":
+            cause = f"model '{subject.name}' decides in another way, in its output '{subject.label.tensor}'"
+            raise context.error(f"{cause}; {BY_SCORES}", "threshold" if moved else "winner")
+        return Classifier(subject, 1, own)
     if not several and threshold is None:
         threshold = USUAL_THRESHOLDS.get(subject.scores or "")
     if not (subject.scores or subject.classes or settings.winner if several else threshold is not None):
@@ -31,4 +67,7 @@ def bind_classifier(settings: DecisionSettings, subject: Subject, context: Conte
             f"say how model '{subject.name}' decides: declare its outputs as `probabilities` or `logits`, or give "
             f"{rule}; for a regression model, give a `tolerance` where the check takes one"
         )
+    if threshold is not None and gives_probabilities(subject) and not 0 < threshold < 1:
+        cause = f"model '{subject.name}' gives a probability, which never crosses a threshold of {float(threshold):g}"
+        raise context.error(f"{cause}; declare `outputs: probabilities`, and any `threshold` between 0 and 1")
     return Classifier(subject, -1 if settings.winner == "lowest" else 1, threshold)

@@ -1,12 +1,17 @@
 """Two models give the same outputs within a tolerance, on the whole domain."""
 
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Annotated
 
+from analyses.binding.default_inputs import column_names
 from analyses.binding.quantities import Quantities
+from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair
 from analyses.claims.subject import Subject
 from analyses.claims.terms import term_of
 from analyses.context import Context
+from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
@@ -21,6 +26,8 @@ from analyses.formal.kind import FormalSettings, proof_finding, with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
+from encoders.runtime import Port
+from specs.files import sha256
 from specs.plan.settings import Stricter
 
 
@@ -32,7 +39,7 @@ class Settings(FormalSettings):
     """How far every output may differ, or how far each named one may."""
 
 
-def _places(names: tuple[str, ...], among: tuple[str, ...], what: str, context: Context) -> list[int]:
+def _places(names: Sequence[str], among: Sequence[str], what: str, context: Context) -> list[int]:
     """For each name, its counterpart's position."""
     if len(names) != len(among):
         raise context.error(f"the models have different numbers of {what}", "reference")
@@ -61,16 +68,56 @@ def _require_same_classes(subject: Subject, reference: Subject, counterpart: lis
         raise context.error("the models have their classes in different orders", "reference")
 
 
+def _port_elements(quantities: Quantities, ports: Sequence[Port]) -> list[str]:
+    """For quantities that the plan does not name: where each lies in the file. For others, nothing."""
+    unnamed = quantities.aliases or set(quantities.groups) in ({"X"}, {"Y"})
+    return [f"{port.name}[{index}]" for port in ports for index in range(port.size)] if unnamed else []
+
+
+def _input_places(own: Subject, other: Subject, context: Context) -> list[int]:
+    one, two = (_port_elements(each.inputs, each.onnx.inputs) for each in (own, other))
+    if not one or set(one) != set(two):
+        one, two = (
+            column_names(each.onnx.inputs) if each.inputs.aliases else list(each.inputs.names) for each in (own, other)
+        )
+    return _places(one, two, "inputs", context)
+
+
+def _output_places(own: Subject, other: Subject, context: Context) -> list[int]:
+    one, two = (_port_elements(each.outputs, list(map(each.onnx.port, each.tensors))) for each in (own, other))
+    if not one or set(one) != set(two):
+        one, two = list(own.outputs.names), list(other.outputs.names)
+    return _places(one, two, "outputs", context)
+
+
+def _decide_differently(subject: Subject, reference: Subject) -> bool:
+    """Whether both have a label output, and equal scores need not give equal labels."""
+    if not (subject.label and reference.label):
+        return False
+    return has_own_label(subject) or has_own_label(reference) or subject.label.threshold != reference.label.threshold
+
+
+def _content(subject: Subject, inputs: Iterable[int], outputs: Iterable[int]) -> str:
+    """A hash of the file and of how it is read, with its inputs and outputs in this order."""
+    sides = (subject.inputs, inputs), (subject.outputs, outputs)
+    scaling = [[(index, own.means[index], own.stds[index]) for index in order] for own, order in sides]
+    files = subject.onnx.sha256, sorted(map(sha256, subject.onnx.side_files.values()))
+    return sha256(repr((files, subject.tensors, scaling)).encode())
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
-    sources = _places(reference.inputs.names, subject.inputs.names, "inputs", context)
-    counterpart = _places(subject.outputs.names, reference.outputs.names, "outputs", context)
+    tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
+    barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances.values())]
+    if _decide_differently(subject, reference):
+        subject, reference = LabelScores.from_label(subject), LabelScores.from_label(reference)
+        tolerances = dict.fromkeys(range(len(subject.outputs)), Fraction())
+    sources, counterpart = _input_places(reference, subject, context), _output_places(subject, reference, context)
     _require_same_units(reference.inputs, subject.inputs, sources, context)
     _require_same_units(subject.outputs, reference.outputs, counterpart, context)
     _require_same_classes(subject, reference, counterpart, context)
     box = subject.box(context)
     reference.check_import([box[index] for index in sources])
-    tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
     pair = Pair(
         (subject, reference), box, [term_of(1 + index) for index in sources], tolerances, counterpart=counterpart
     )
@@ -82,6 +129,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         failure = f"{both} differ at {named_point(subject.inputs, witness)}: {worst_output(pair, witness)[0]}."
     holds = f"{both} agree within the tolerance on the whole domain."
     finding = proof_finding(context, prover, argument, subject, reference, holds=holds, violated=failure)
+    finding.grounds += barred
+    finding.compared = {
+        f"Model '{subject.name}'": _content(subject, sources, range(len(counterpart))),
+        f"reference '{reference.name}'": _content(reference, range(len(sources)), counterpart),
+    }
     finding.values["largest_sampled_difference"] = largest
     if witness:
         show_pair(finding, pair, witness, (subject.name, reference.name))

@@ -11,11 +11,12 @@ from analyses.binding.quantities import chosen, positions
 from analyses.claims.argument import NO_PATH, Argument, Premise, Witness
 from analyses.claims.classifier import Classifier
 from analyses.claims.independence import among_values, no_lead, same_decision, without_a_path
+from analyses.claims.labels import has_own_label
 from analyses.claims.pairs import Pair, varying
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Plot, Series
-from analyses.formal.checks.decisions import DecisionSettings, bind_classifier
+from analyses.formal.checks.decisions import BY_SCORES, DecisionSettings, bind_classifier, tolerance_grounds
 from analyses.formal.checks.pairs import (
     SUSPECTS,
     Amount,
@@ -66,13 +67,13 @@ def _decided(
     pair: Pair, inputs: list[int], classifier: Classifier | None, margin: Fraction, suspects: Floats, prover: Prover
 ) -> Argument:
     argument = without_a_path(pair, inputs)
-    if prover.decide(argument).status == "holds":
-        return argument
-    if classifier is None:
-        decide_after_sampling(prover, argument := pair.argument(), pair.copies, suspects)
-    else:
-        prover.prove(argument := same_decision(pair, classifier, margin), suspects=suspects)
-    return argument
+    if prover.decide(argument).status != "holds":
+        if classifier is None:
+            decide_after_sampling(prover, argument := pair.argument(), pair.copies, suspects)
+        else:
+            tried = () if classifier.subject.opaque else suspects  # a black box may take only whole numbers
+            prover.prove(argument := same_decision(pair, classifier, margin), suspects=tried)
+    return classifier.by_rules(argument) if classifier else argument
 
 
 def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witness: Witness) -> str:
@@ -83,14 +84,20 @@ def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witne
     change = f"At {named_point(quantities, first, moved)}, moving only {' and '.join(steps)}"
     if classifier is None:
         return f"{change} changes an output by more than the tolerance: {worst_output(pair, witness)[0]}."
-    before, after = (classifier.classes[classifier.decision(point)] for point in (first, second))
-    return f"{change} changes the decision from '{before}' to '{after}'."
+    before, after = (
+        " tied with ".join(sorted(f"'{classifier.classes[key]}'" for key in classifier.winners(point)))
+        for point in (first, second)
+    )
+    return f"{change} changes the decision from {before} to {after}."
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, classifier, margin = Subject.of(context, settings.model), None, settings.margin
-    if settings.tolerance is None:
+    if settings.tolerance is None or has_own_label(subject):
         classifier = replace(bind_classifier(settings, subject, context), through_softmax=True)
+        subject = classifier.subject
+    if margin and subject.opaque:
+        raise context.error(f"a margin is about scores, but {subject.opaque}; {BY_SCORES}", "margin")
     inputs, names = chosen(subject.inputs, settings.input, context, "input"), ", ".join(settings.input)
     if settings.values and len(inputs) > 1:
         raise context.error("`values` is for a single input", "values")
@@ -99,7 +106,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     for name in settings.input:
         if all(box[index][0] == box[index][1] for index in positions(subject.inputs, name, context, "input")):
             return vacuous(context, prover, subject, f"The domain fixes {name}")
-    tolerance = Fraction() if settings.tolerance is None else settings.tolerance
+    tolerance = Fraction() if classifier or settings.tolerance is None else settings.tolerance
     pair = varying(subject, box, inputs, amounts(subject.outputs, tolerance, context, "tolerance"))
     pair = among_values(pair, inputs[0], settings.values) if settings.values else pair
 
@@ -121,6 +128,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     holds = f"Changing {names} alone never changes {outcome}."
     failure = _failure(pair, inputs, classifier, standing.witness) if standing.witness else ""
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure, premises=premises)
+    finding.grounds += [] if classifier else tolerance_grounds(subject, pair.tolerances.values())
     if any(rule.name == NO_PATH for rule in standing.rules):
         finding.method = "no path of non-zero weights"
         finding.assumptions.append("The runtime repeats its rounding when the operands that matter are the same.")

@@ -21,7 +21,15 @@ from analyses.claims.subject import Subject
 from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Plot, Series
-from analyses.formal.checks.pairs import SAMPLED_NUMBERS, Amount, rounding_bounds, show_pair, worst_output
+from analyses.formal.checks.decisions import tolerance_grounds
+from analyses.formal.checks.pairs import (
+    SAMPLED_NUMBERS,
+    Amount,
+    reads_version_1,
+    rounding_bounds,
+    show_pair,
+    worst_output,
+)
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import label, named_point, with_unit
 from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_prover
@@ -145,10 +153,9 @@ def _default_tolerance(output: Output, deviation: float, context: Context) -> Fr
 
 
 def _statements(
-    settings: Settings, output: Output, directions: list[tuple[int, int]], context: Context
+    settings: Settings, output: Output, directions: list[tuple[int, int]], context: Context, prover: Prover
 ) -> Iterator[Monotonicity]:
-    # An archive of version 1 brings its notes along. Its slopes used all that rounding left of the tolerance.
-    version_1 = "rounding bound" in context.searches
+    version_1 = reads_version_1(prover)  # whose slopes used all that rounding left of the tolerance
     gated = not version_1 or "gated slopes" in context.searches
     deviation = Deviation(output.subject, output.subject.network, output.box)
     bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
@@ -174,7 +181,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if fixed := [axis for axis, _ in directions if output.box[axis][0] == output.box[axis][1]]:
         return vacuous(context, prover, subject, f"The domain fixes {subject.inputs.names[fixed[0]]}")
 
-    statements = list(_statements(settings, output, directions, context))
+    statements = list(_statements(settings, output, directions, context, prover))
     for stated in statements:
         sampled = stated.copies.named(f"samples along {stated.name}")
         if prover.prove(sampled, suspects=output.sampled_reversals(stated), seconds=0).status != "violated":
@@ -182,6 +189,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         if prover.standing(stated.argument).witness:
             break
     finding = _finding(output, statements, context, prover)
+    finding.grounds += tolerance_grounds(subject, [statements[0].tolerance])
     finding.details["tolerance"] = "derived from rounding" if settings.tolerance is None else "stated"
     return finding
 

@@ -20,7 +20,7 @@ from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_si
 from analyses.formal.kind import proof_finding, vacuous, with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.verdict import MODEL_CHECKING
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from analyses.outward import rounded
 from specs.plan.settings import Exact, Stricter
@@ -80,9 +80,21 @@ def _add_inputs(finding: Finding, subject: Subject, broken: Sequence[Bracket]) -
     )
 
 
+def _too_few_right(right: np.ndarray, classes: np.ndarray) -> list[Open]:
+    """A model that always gives one answer tolerates any noise on the samples of that class, and fails this."""
+    by_class = np.mean([right[classes == key].mean() for key in np.unique(classes)])
+    if min(right.mean(), by_class) > 1 / 2:
+        return []
+    counts = (
+        f"Only {right.sum()} of {len(right)} samples are classified rightly, and {by_class:.0%} of the average class"
+    )
+    return [Open(f"{counts}; both must be more than half for their noise tolerance to speak for the model.")]
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, table = model_and_table(settings, context)
-    classifier, points = bind_classifier(settings, subject, context), Points.read(settings, table, subject, context)
+    classifier = bind_classifier(settings, subject, context)
+    subject, points = classifier.subject, Points.read(settings, table, classifier.subject, context, prover)
     level, goals = settings.at_least or settings.up_to, points.class_goals(classifier)
     everything = points.neighbourhoods(goals, [level] * len(subject.inputs), settings.noise, context)
     right = np.array([points.label is None or not each.goal.is_broken(each.centre) for each in everything])
@@ -101,8 +113,14 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         noise = rounded(noise, ".3g", "lower")
         return f"{100 * noise:.3g}%" if settings.noise == "relative" else f"{noise:.3g}"
 
-    found = f"Every sample tolerates {amount(tolerance.min())} noise, and half of them {amount(np.median(tolerance))}."
-    found += "" if right.all() else f" Misclassified samples are left out: {(~right).sum()}."
+    least, median = amount(tolerance.min()), amount(np.median(tolerance))
+    if subject.opaque:
+        found = f"Samples were only searched, since {subject.opaque}."
+    elif right.all():
+        found = f"Every sample is proved to tolerate {least} noise, and half of them {median}."
+    else:
+        found = f"The rest are all proved to tolerate {least} noise, and half of them {median}."
+    found = found if right.all() else f"Misclassified samples are left out: {(~right).sum()} of {len(right)}. {found}"
     if settings.at_least is None:
         proofs = [each.proof for each in brackets if each.safe]
         finding = proof_finding(context, prover, AllOf(proofs) if proofs else NO_PROOF, subject, holds=found)
@@ -112,6 +130,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         what, names = f"tolerant of {amount(unit)} noise", [each.name for each in around]
         finding = share_finding(context, prover, subject, arguments, groups, 1.0, what, names=names, remark=found)
         show_nearest(finding, subject, brackets)
+    finding.grounds += _too_few_right(right, classes)
     finding.clause = MODEL_CHECKING
     finding.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
     finding.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}

@@ -9,12 +9,13 @@ from pydantic import AfterValidator
 
 from analyses.binding.quantities import Quantities, positions
 from analyses.claims.argument import Argument, Claim, Witness
+from analyses.claims.black_box import BlackBox
 from analyses.claims.deviation import Deviation
 from analyses.claims.pairs import Pair
 from analyses.claims.subject import float_box
 from analyses.context import Context
 from analyses.formal.display import points_table, show_counterexample, with_unit
-from analyses.formal.prover import Prover
+from analyses.formal.prover import Prover, StoredProver
 from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding
 from analyses.judging.proof import Standing
@@ -47,6 +48,11 @@ def amounts(quantities: Quantities, given: Amounts, context: Context, key: str) 
     return {index: given[name] for name in groups_first for index in positions(quantities, name, context, key)}
 
 
+def reads_version_1(prover: Prover) -> bool:
+    """Whether the answers come from an archive of version 1, whose claims must be stated as they were then."""
+    return isinstance(prover, StoredProver) and bool(prover.by_name) and not prover.by_digest
+
+
 def rounding_bounds(deviation: Deviation, outputs: Sequence[int]) -> list[float]:
     """Limits that the deviation's claim can be proved for, in the outputs' units."""
     from analyses.engine.bounds import Bounder
@@ -71,6 +77,8 @@ def worst_samples(pair: Pair, seed: int) -> tuple[Floats, float]:
 
 def decide_after_sampling(prover: Prover, argument: Argument, copies: Claim, sampled: Floats) -> Standing:
     """Try some points on the argument's two copies, before any lemma takes time."""
+    if isinstance(copies.network, BlackBox):  # which has no lemmas, and may take only whole numbers
+        return prover.decide(argument)
     first = prover.prove(copies.named("samples"), suspects=sampled, seconds=0)
     return prover.standing(argument) if first.is_final else prover.decide(argument)
 

@@ -14,6 +14,8 @@ from analyses.claims.neighbourhood import Brightness, Goal, Neighbourhood, SameC
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.checks.decisions import DecisionSettings
+from analyses.formal.checks.pairs import reads_version_1
+from analyses.formal.prover import Prover
 from encoders.directed import directed
 from encoders.network import Floats, Neurons
 from specs.plan.settings import File
@@ -28,7 +30,7 @@ class DataSettings(DecisionSettings):
     label: str | None = None
     """The column of true classes or values. With it, a point that the model gets wrong is not robust."""
     group: str | None = None
-    """The column that ties dependent rows, such as the run. Usual names are found; `none` means no column."""
+    """The column that ties dependent rows, such as the run. Usual names are found; `none` counts every row."""
     sample: int | None = Field(None, ge=1)
     """Use only so many rows, drawn with the plan's seed."""
 
@@ -53,24 +55,36 @@ class Points:
     values: Floats  # [rows, inputs]
     label: str | None
     groups: np.ndarray | None
+    original: np.ndarray  # whether each is no copy of another
 
     @classmethod
-    def read(cls, settings: DataSettings, table: "DataTable", subject: Subject, context: Context) -> "Points":
-        from analyses.binding.model_inputs import LABEL_NAMES, input_rows
-        from analyses.binding.prediction_columns import find_group
+    def read(
+        cls, settings: DataSettings, table: "DataTable", subject: Subject, context: Context, prover: Prover
+    ) -> "Points":
+        from analyses.binding.columns import LABEL_NAMES
+        from analyses.binding.copies import FEWEST_ROWS
+        from analyses.binding.model_inputs import input_rows
+        from analyses.binding.units import bind_units
 
         label = None if settings.label is None else table.column(settings.label)
         surplus = sum(map(table.width, table.columns)) - len(subject.inputs)
         spare = table.find(*LABEL_NAMES) if surplus > 0 else None
-        group = find_group(table, settings.group) if settings.group or surplus > bool(label or spare) else None
-        if settings.group is None and group in map(table.find, set(subject.inputs.groups)):
-            group = None
-        values = input_rows(table, subject, context, [label or spare, group])
-        rows = np.arange(len(values))
+        named = {name for index in range(len(subject.inputs)) for name in subject.inputs.spellings(index)}
+        apart = [label or spare, *named] if surplus > bool(label or spare) else table.columns
+        units = bind_units(context, f"data {table.source}", table, settings.group, apart)
+        values = input_rows(table, subject, context, [label or spare, units.column])
+        groups = np.zeros(len(values), int)
+        groups[units.rows] = units.rows if units.groups is None else units.groups
+        grouped = units.groups is not None
+        if not grouped and settings.group is None and len(np.unique(values.sum(axis=1))) < FEWEST_ROWS:
+            # So few different rows are not taken for copies, but they are no more than so many claims.
+            distinct, codes = np.unique(values, axis=0, return_inverse=True)
+            groups, grouped = codes.ravel(), len(distinct) < min(FEWEST_ROWS, len(values))
+        rows = np.arange(len(values)) if reads_version_1(prover) else units.rows
         if settings.sample is not None and settings.sample < len(rows):
             rows = np.sort(np.random.default_rng(context.options.seed).choice(rows, settings.sample, replace=False))
         subject.check_import(np.column_stack([values.min(axis=0), values.max(axis=0)]))
-        return cls(table, rows, values[rows], label, None if group is None else table.labels(group)[rows])
+        return cls(table, rows, values[rows], label, groups[rows] if grouped else None, np.isin(rows, units.rows))
 
     def neighbourhoods(
         self, goals: Sequence[Goal], radii: Sequence[Fraction], perturbation: str, context: Context

@@ -13,7 +13,7 @@ from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine import blackbox
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.formal.checks.decisions import bind_classifier
+from analyses.formal.checks.decisions import bind_classifier, tolerance_grounds
 from analyses.formal.checks.pairs import Amounts, amounts
 from analyses.formal.checks.points import DataSettings, Points, model_and_table
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
@@ -82,20 +82,26 @@ def add_radii(
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, table = model_and_table(settings, context)
-    subject.allow_black_box()
+    classifier = bind_classifier(settings, subject, context) if settings.tolerance is None else None
+    subject = classifier.subject if classifier else subject
+    if not subject.opaque:
+        subject.allow_black_box()
     named = amounts(subject.inputs, settings.radius, context, "radius")
     radii = [named.get(index, Fraction()) for index in range(len(subject.inputs))]
     if not any(radii):
         return vacuous(context, prover, subject, "The radius is zero")
-    points = Points.read(settings, table, subject, context)
+    points = Points.read(settings, table, subject, context, prover)
     goals: Sequence[Goal]
-    if settings.tolerance is None:
-        goals = points.class_goals(bind_classifier(settings, subject, context))
+    if classifier:
+        goals, barred = points.class_goals(classifier), []
     else:
+        assert settings.tolerance is not None
         tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
         goals = points.regression_goals(subject, tolerances, context)
+        barred = tolerance_grounds(subject, tolerances.values())
     around = points.neighbourhoods(goals, radii, settings.perturbation, context)
-    if not any(each.can_move for each in around):
+    moving = np.array([each.can_move for each in around])
+    if not moving.any():
         return vacuous(context, prover, subject, "No input of any point can move within the radius and the domain")
 
     arguments, brackets = decide_at_size_one(context, prover, around, settings.search_up_to)
@@ -106,9 +112,22 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     unit, label = (float(max(radii)), "radius") if uniform else (1.0, "multiple of the radii")
     what, names = f"robust within {unit:g}" if uniform else "robust within the radii", [each.name for each in around]
     remark = f"Points were only searched, since {subject.opaque}." if subject.opaque else ""
+    # A point that cannot move says nothing for the share, unless it is wrong as it stands.
+    counted = points.original & (moving | np.array([each.witness is not None for each in brackets]))
+    remark += f" Points that cannot move, and so add nothing: {(~moving).sum()}." if not moving.all() else ""
     finding = share_finding(
-        context, prover, subject, arguments, points.groups, settings.at_least, what, names=names, remark=remark
+        context,
+        prover,
+        subject,
+        arguments,
+        points.groups,
+        settings.at_least,
+        what,
+        names=names,
+        remark=remark.strip(),
+        counted=counted,
     )
+    finding.grounds += barred
     finding.method = blackbox.METHOD if subject.opaque else finding.method
     show_nearest(finding, subject, brackets)
     add_radii(finding, prover, arguments, brackets, unit, label)

@@ -28,27 +28,32 @@ def share_finding(
     *,
     names: Sequence[str] = (),
     remark: str = "",
+    counted: np.ndarray | None = None,
 ) -> Finding:
     """For points that the prover has worked on. `what` completes "Proved ... at n points".
 
-    At 100% the claim is about these points, and below that about their population.
+    At 100% the claim is about these points, and below that about their population. Only the `counted` ones, by
+    default all, are evidence of its share.
     """
     standings = [prover.standing(point) for point in points]
     proved, broken = (np.array([each.status == status for each in standings]) for status in ("holds", "violated"))
     count, undecided = len(points), int((~proved & ~broken).sum())
     counts = f"Proved {what} at {proved.sum()} of {count} points; {broken.sum()} broken, {undecided} undecided."
     counts = f"{counts} {remark}".rstrip()
-    share, interval = float(proved.mean()), proportion(proved, groups)
+    counted = np.ones(count, bool) if counted is None else counted
+    groups = None if groups is None else groups[counted]
+    share, interval = float(proved[counted].sum() / max(counted.sum(), 1)), proportion(proved[counted], groups)
     if at_least == 1:
-        where = f"{broken.sum()} of {count} points" + (f", such as {names[broken.argmax()]}" if names else "")
+        where = f"{broken.sum()} of {count} points" + (f", such as {names[int(broken.argmax())]}" if names else "")
         failure = f"The requirement is broken at {where}; {proved.sum()} proved, {undecided} undecided. {remark}"
-        texts = {"holds": counts, "violated": failure.rstrip(), "unsettled": counts}
-        finding = proof_finding(context, prover, AllOf(points), subject, premises=(), **texts)
+        finding = proof_finding(
+            context, prover, AllOf(points), subject, holds=counts, violated=failure.rstrip(), unsettled=counts
+        )
     else:
         proofs = [answer for each in standings if each.status == "holds" for answer in each.answers]
         finding = start_finding(context, prover, subject, proofs=proofs)
-        units = count if groups is None else len(np.unique(groups))
-        figure = Figure(share, SHARE, (interval[0], proportion(~broken, groups)[1]), units)
+        units = int(counted.sum()) if groups is None else len(np.unique(groups))
+        figure = Figure(share, SHARE, (interval[0], proportion(~broken[counted], groups)[1]), units)
         size = f"95% interval, from {units} independent {'points' if groups is None else 'groups'}"
         size += "; it allows for the undecided points going either way" if undecided else ""
         size += ", which a longer `timeout` may settle" if any(each.status == "timeout" for each in standings) else ""

@@ -186,13 +186,16 @@ class SizeSearch:
                 size = max(size, unproved * (1 - 0.99 * self.precision))
             size = short_size(min(size, self.limit))
             claim, seconds = found.around.claim(exact_size(size)), prover.seconds / 2
-            budget = None if self.budget is None else prover.budget_within(self.budget)
+            most = BLACK_BOX_ROUNDS if found.around.goal.analysed.opaque else self.budget
+            budget = None if most is None else prover.budget_within(most)
             answer = prover.explore(claim, seconds=seconds, method=ENGINE_ALONE, budget=budget)
             if answer.status == "holds":
                 found.safe = size
             elif answer.witness:
                 found = self._drawn_in(replace(found, witness=answer.witness))
                 unproved, misses = found.broken, misses + 1
+            elif found.around.goal.analysed.opaque:  # no smaller size can be proved either
+                break
             else:
                 unproved = size
         return found.safe, found.witness

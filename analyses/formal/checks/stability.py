@@ -7,6 +7,7 @@ from analyses.claims.deviation import Deviation
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
 from analyses.claims.subject import Subject
 from analyses.context import Context
+from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
@@ -67,6 +68,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         failure = f"At {start} and at an input within the radius, {worst_output(pair, witness)[0]}."
     holds = "Anywhere in the domain, inputs within the radius of each other give outputs within the tolerance."
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure)
+    finding.grounds += tolerance_grounds(subject, tolerances.values())
     finding.values["largest_sampled_change"] = largest
     if witness:
         show_pair(finding, pair, witness, ("Input", "Moved input"))

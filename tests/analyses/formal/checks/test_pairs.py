@@ -209,7 +209,8 @@ def with_a_root(gap):
 )
 def test_a_nan_that_both_runs_share_is_no_pass(kind, settings, arithmetic):
     for gap in (-1e-6, 0.5):
-        models = dict.fromkeys(("one", "other"), with_a_root(gap))
+        models = {name: with_a_root(gap) for name in ("one", "other")}
+        models["other"]["path"].doc_string = "another export"
         record = checked(kind, {"model": "one", **settings}, models, SQUARE, arithmetic=arithmetic, timeout=5)
         assert (record.outcome == "holds") == (gap > 0)
 

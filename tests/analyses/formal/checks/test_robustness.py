@@ -83,7 +83,7 @@ def test_regression_in_units(tolerance, outcome):
 
 @pytest.mark.parametrize(("robust", "weak", "outcome"), [(20, 0, "holds"), (5, 0, "inconclusive"), (3, 9, "violated")])
 def test_a_share_needs_its_interval(robust, weak, outcome):
-    data = {"a": [1.0] * robust + [0.01] * weak, "b": [0.0] * (robust + weak)}
+    data = {"a": [*np.linspace(1, 2, robust), *np.linspace(0.01, 0.02, weak)], "b": [0.0] * (robust + weak)}
     record = checked("robustness", {"data": data, "radius": 0.1, "at_least": "80%", "search_up_to": 0}, LOGITS)
     assert (record.outcome, record.basis) == (outcome, "statistical")
     assert record.intervals["certified_share"][0] < record.values["certified_share"]

@@ -1,0 +1,43 @@
+"""A classifier's label output, where a proof about the scores says nothing about it."""
+
+from dataclasses import fields, replace
+from fractions import Fraction
+
+import numpy as np
+
+from analyses.binding.quantities import Quantities
+from analyses.claims.subject import Subject, Values
+from encoders.network import Floats
+from specs.errors import InputError
+
+
+def has_own_label(subject: Subject) -> bool:
+    """Whether the model has a label output about which a proof on its scores says nothing."""
+    return subject.label is not None and not subject.label.follows_scores
+
+
+class LabelScores(Subject):
+    """A model as its label shows it: a score of 1 for that class and 0 for the others. It can only be run."""
+
+    @classmethod
+    def from_label(cls, subject: Subject) -> "LabelScores":
+        assert subject.label is not None
+        classes = subject.classes or [str(index) for index in range(max(len(subject.outputs), 2))]
+        bound = {each.name: getattr(subject, each.name) for each in fields(subject)}
+        names = tuple(f"label = {name}" for name in classes)
+        outputs = replace(Quantities.numbered("label", len(classes)), names=names)
+        view = cls(**bound | {"outputs": outputs, "classes": classes, "scores": None})
+        view.opaque = f"no proof about the scores covers the label output '{subject.label.tensor}'"
+        return view
+
+    def run(self, rows: Floats) -> Floats:
+        decisions = self.decisions(rows)
+        if (strays := decisions[(decisions < 0) | (decisions >= len(self.outputs))]).size:
+            raise InputError(f"model '{self.name}' gives the label {strays[0]}; list its labels in `classes`")
+        return (decisions[:, None] == np.arange(len(self.outputs))).astype(np.float64)
+
+    def run_to_tensor(self, rows: Floats) -> Floats:
+        return self.run(rows)
+
+    def replay(self, point: Values) -> list[Fraction | float]:
+        return list(map(Fraction, self.run(np.array([point], dtype=float))[0].tolist()))
