@@ -23,10 +23,10 @@ class LabelScores(Subject):
     def from_label(cls, subject: Subject) -> "LabelScores":
         assert subject.label is not None
         classes = subject.classes or [str(index) for index in range(max(len(subject.outputs), 2))]
-        bound = {each.name: getattr(subject, each.name) for each in fields(subject)}
         names = tuple(f"label = {name}" for name in classes)
-        outputs = replace(Quantities.numbered("label", len(classes)), names=names)
-        view = cls(**bound | {"outputs": outputs, "classes": classes, "scores": None})
+        view = cls(**{each.name: getattr(subject, each.name) for each in fields(subject)})
+        view.outputs = replace(Quantities.numbered("label", len(classes)), names=names)
+        view.classes, view.scores = classes, None
         view.opaque = f"no proof about the scores covers the label output '{subject.label.tensor}'"
         return view
 
