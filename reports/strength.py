@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from analyses.kinds import is_kind, kind_named
@@ -84,12 +84,20 @@ def _setting_edits(old: Json, new: Json, schemas: list[type[BaseModel]], prefix:
         if was == now:
             continue
         fields = [info for each in schemas for name, info in each.model_fields.items() if key == (info.alias or name)]
+        if key not in old and any(_is_default(info, now) for info in fields):  # a setting that a release has added
+            continue
         inner = [schema for info in fields for schema in schemas_in(info.annotation)]
         marker = _marker(fields[0]) if len(fields) == 1 else None
         if marker is None and inner and isinstance(was, dict) and isinstance(now, dict):
             yield from _setting_edits(was, now, inner, f"{prefix}{key}.")
         elif marker is not Stricter.NEUTRAL:
             yield Edit(prefix + key, was, now, _direction(_no_weaker(marker, was, now), _no_weaker(marker, now, was)))
+
+
+def _is_default(field: FieldInfo, value: Any) -> bool:
+    if field.is_required():
+        return False
+    return TypeAdapter(field.rebuild_annotation()).dump_python(field.default, mode="json") == value
 
 
 def _marker(field: FieldInfo) -> Stricter | None:

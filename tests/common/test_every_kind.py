@@ -77,7 +77,9 @@ def edited(value, end):
         return not value
     if isinstance(value, int | float):
         return 2 * value + 7
-    return f"{value}x" if isinstance(value, str) else {"x": 1} if value == {} else [1] if value == [] else 1
+    if isinstance(value, str):
+        return {"plan": "tensor", "tensor": "plan"}.get(value, f"{value}x")  # a counterexample's units
+    return {dict: {"x": 1}, list: [1]}.get(type(value), 1)
 
 
 # Well-formed values for fields that may be empty, so that the comparison and not the schema must refuse them.

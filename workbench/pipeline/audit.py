@@ -81,7 +81,8 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
     for key in (key for key in derived if key not in _NOT_DERIVED):
         _require_equal(derived[key], evidence.get(key), key)
     for expected, record in zip(derived["records"], evidence["records"], strict=True):
-        expected["requirement"]["line"] = record["requirement"].get("line")  # a plan built in Python had none
+        if record["requirement"].get("line") is None:  # a plan built in Python had no lines
+            expected["requirement"]["line"] = None
         for key in expected:
             _require_equal(expected[key], record.get(key), f"{record['id']}: {key}")
     return loaded, results
