@@ -204,7 +204,7 @@ def test_new_content_in_a_reference_model_is_flagged(project, swapped, flagged):
     requirement = {"id": "R", "text": "Alike.", "equivalence": check}
     plan = {"models": models, "domain": {"X_0": [0, 1]}, "requirements": [requirement]}
     project.write("plan.yaml", json.dumps(plan))
-    for run, factors in (("old", {}), ("new", {swapped: 1.5})):
+    for run, factors in (("old", {"release": 1.1}), ("new", {"release": 1.1, swapped: 1.5})):
         for name in models:
             onnx.save(dense_model([([[factors.get(name, 1.0)]], [0.0])]), project.folder / f"{name}.onnx")
         (record,) = workbench.run(project.folder / "plan.yaml", project.folder / run, jobs=1, cache=False)
