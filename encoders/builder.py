@@ -18,8 +18,10 @@ MAX_OPERANDS = 50_000_000
 class NetworkBuilder:
     """Layers are exact unless they are given an `Error`, whose arrays follow the flattened result."""
 
-    def __init__(self, input_count: int, element_type: type[np.floating] = np.float32) -> None:
-        self.element_type = element_type
+    def __init__(
+        self, input_count: int, element_type: type[np.floating] = np.float32, *, rounds_inputs: bool = True
+    ) -> None:
+        self.element_type, self._rounds_inputs = element_type, rounds_inputs
         self.layers: list[Layer] = []
         self.size = 1
         self._operand_count = 0
@@ -98,9 +100,14 @@ class NetworkBuilder:
         return self._extreme(name, x, -1.0)
 
     def embed(self, network: Network, inputs: Neurons) -> Neurons:
-        """Append a copy of `network` that reads `inputs`, and return its outputs."""
-        own = np.arange(network.size - network.starts[0]) + self.size
-        renamed = np.concatenate([[ZERO], np.reshape(inputs, network.input_count), own])
+        """Append a copy of `network` that reads `inputs`, and return its outputs.
+
+        If it leaves the rounding to an input layer and reads this builder's inputs, they are rounded from now on.
+        """
+        if network.rounds_inputs and not self._rounds_inputs:
+            self._rounds_inputs = bool(np.isin(inputs, self.inputs).any())
+        added = np.arange(network.size - network.starts[0]) + self.size
+        renamed = np.concatenate([[ZERO], np.reshape(inputs, network.input_count), added])
         for layer in network.layers:
             self.add(replace(layer, operands=renamed[layer.operands]))
         return renamed[network.outputs]
@@ -108,7 +115,7 @@ class NetworkBuilder:
     def build(self, outputs: ArrayLike) -> Network:
         """The network, without the neurons that neither `outputs` nor a guard depend on."""
         flat = np.asarray(outputs, np.int64).ravel()
-        return prune(Network(len(self.inputs), tuple(self.layers), flat, self.element_type))
+        return prune(Network(len(self.inputs), tuple(self.layers), flat, self.element_type, self._rounds_inputs))
 
     def _allocate(self, count: int) -> Neurons:
         self.check_room(count)

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from encoders.network import Arithmetic, Floats, Network
+from encoders.network import Floats
 
 
 def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
@@ -16,15 +16,6 @@ def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
     return np.where(exact, nearest, np.nextafter(nearest, toward))
 
 
-def with_rounded_inputs(network: Network, arithmetic: Arithmetic, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """A box that also holds its own points as a caller would round them, and as a processor may flush them to zero.
-
-    Both are monotonic, so the ends do.
-    """
-    if arithmetic == "real":
-        return low, high
-    element_type = network.element_type
-    with np.errstate(over="ignore"):
-        low, high = np.minimum(low, low.astype(element_type)), np.maximum(high, high.astype(element_type))
-    tiny = float(np.finfo(element_type).tiny)
-    return np.where(low < tiny, np.minimum(low, 0.0), low), np.where(high > -tiny, np.maximum(high, 0.0), high)
+def outward(lower: Sequence[Fraction | float], upper: Sequence[Fraction | float]) -> tuple[Floats, Floats]:
+    """The smallest box with float64 corners that holds an exact one."""
+    return directed(lower, -np.inf), directed(upper, np.inf)

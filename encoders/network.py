@@ -1,7 +1,7 @@
 """A model as an immutable graph over one flat vector of neurons.
 
-Neuron 0 is the constant zero, neurons 1..input_count are the inputs, and each layer appends its own. Layers name
-their operands by neuron number, so reshaping, slicing, padding and skip connections need no layer at all.
+Neuron 0 is the constant zero, neurons 1..input_count are the `InputLayer`, and each further layer appends its own.
+Layers name their operands by neuron number, so reshaping, slicing, padding and skip connections need no layer at all.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Neurons = NDArray[np.int64]
@@ -40,6 +40,42 @@ class Error:
 
 
 EXACT = Error()
+
+
+def round_to(values: ArrayLike, element_type: type[np.floating]) -> Floats:
+    """The nearest values of the element type, as float64; infinite past its range."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float64).astype(element_type).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class InputLayer:
+    """From a query's input variables x, which are real numbers, to the input neurons r, which the other layers read.
+
+    r is x rounded to `element_type`, perhaps flushed to zero, or x itself, since a proof covers the reals too.
+    """
+
+    element_type: type[np.floating] | None  # None where r is always x
+
+    @property
+    def error(self) -> Error:
+        """`|x - r| <= relative * |r| + absolute`."""
+        if self.element_type is None:
+            return EXACT
+        precision = np.finfo(self.element_type)
+        return Error(float(precision.eps), float(precision.tiny))
+
+    def rounded_ends(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The extremes of a rounded x in [low, high]. Rounding is monotone, so representable ends do not move."""
+        if self.element_type is None:
+            return low, high
+        low, high, tiny = round_to(low, self.element_type), round_to(high, self.element_type), self.error.absolute
+        return np.where((low > 0) & (low < tiny), 0.0, low), np.where((high < 0) & (high > -tiny), 0.0, high)
+
+    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The bounds of r for x in [low, high]."""
+        least, most = self.rounded_ends(low, high)
+        return np.minimum(low, least), np.maximum(high, most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +140,10 @@ class Network:
     layers: tuple[Layer, ...]
     outputs: Neurons
     element_type: type[np.floating] = np.float32  # callers round the inputs to it, and overflow is judged by it
+    rounds_inputs: bool = True  # False where each model in the network has its own layer for that
+
+    def input_layer(self, arithmetic: Arithmetic) -> InputLayer:
+        return InputLayer(self.element_type if self.rounds_inputs and arithmetic == "model" else None)
 
     @cached_property
     def starts(self) -> tuple[int, ...]:
@@ -120,7 +160,7 @@ class Network:
 
     @property
     def variables(self) -> Neurons:
-        """The neuron behind each variable of a query."""
+        """The neuron behind each variable of a query. An input variable differs from its neuron by `InputLayer`."""
         return np.concatenate([self.inputs, self.outputs])
 
     @property

@@ -74,9 +74,10 @@ def step(builder: NetworkBuilder, z: Neurons) -> Neurons:
 class ClaimBuilder:
     """Formulas here number their variables by neuron, until `claim` numbers them as a query does."""
 
-    def __init__(self, input_names: Sequence[str], element_type: type[np.floating]) -> None:
+    def __init__(self, input_names: Sequence[str], element_type: type[np.floating], *, real: bool = False) -> None:
+        """With `real` the input neurons are not rounded, until `apply` gives them to a model that needs it."""
         self.names = tuple(input_names)
-        self.builder = NetworkBuilder(len(input_names), element_type)
+        self.builder = NetworkBuilder(len(input_names), element_type, rounds_inputs=not real)
         self.inputs = [term_of(neuron) for neuron in self.builder.inputs]
         self._partial: list[int] = []  # the neurons that may be undefined
 
@@ -332,8 +333,11 @@ def _row(inequality: Inequality, atoms: Atoms) -> Formula:
 
 def rows_network(network: Network, rows: Sequence[Row]) -> Network:
     """x [n] -> [rows + 1]: `a.(x, f(x)) - b` for each row `a.v <= b`, and last an output, which keeps f in."""
-    builder = ClaimBuilder([""] * network.input_count, network.element_type)
-    values = [*builder.inputs, *map(term_of, builder.builder.embed(network, builder.builder.inputs))]
+    builder = ClaimBuilder([""] * network.input_count, network.element_type, real=True)
+    layers, rounding = builder.builder, network.input_layer("model").error
+    outputs = layers.embed(network, layers.inputs)
+    real = layers.combine("real inputs", [(1.0, layers.inputs)], rounding=rounding)
+    values = list(map(term_of, [*(real if network.rounds_inputs else layers.inputs), *outputs]))
     sums = (weighted_sum((factor, values[variable]) for variable, factor in row.terms) for row in rows)
     return builder.network(
         [*(minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)), values[-1]]
@@ -348,6 +352,6 @@ def model_builder(subject: Subject, *, rounding: bool = False) -> tuple[ClaimBui
     for name in set(subject.inputs.names).intersection(subject.outputs.names):
         raise InputError(f"'{name}' is both an input and an output of model '{subject.name}'; give it another name")
     known = subject.inputs.names + subject.outputs.names
-    builder = ClaimBuilder(known if subject.opaque else subject.inputs.names, subject.element_type)
+    builder = ClaimBuilder(known if subject.opaque else subject.inputs.names, subject.element_type, real=True)
     outputs = [] if subject.opaque else builder.apply(subject, builder.inputs, None if rounding else subject.network)
     return builder, dict(zip(known, builder.inputs + outputs, strict=True))

@@ -49,7 +49,7 @@ class ClosedLoop:
     def unroll(self, steps: int, *, choose_noise: bool = True) -> tuple[ClaimBuilder, list[State]]:
         """The states at each step. Disturbances are inputs or, so that few inputs remain to split, mere slack."""
         chosen = list(self.plant.disturbances) * steps if choose_noise else []
-        builder = ClaimBuilder([*self.plant.states, *chosen], self.controller.element_type)
+        builder = ClaimBuilder([*self.plant.states, *chosen], self.controller.element_type, real=True)
         count, width = len(self.initial), len(self.noise)
         fixed = {name: constant(value) for name, value in self.plant.constants.items()}
         states = [builder.inputs[:count]]

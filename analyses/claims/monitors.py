@@ -89,7 +89,7 @@ class _Joined:
         self.system, self.windows = system, windows
         models = [system.baseline, *(threshold.scorer for threshold in system.thresholds)]
         narrowest = min((model.onnx.element_type for model in models), key=lambda each: np.dtype(each).itemsize)
-        self.builder = ClaimBuilder([freedom.name for freedom in windows.freedoms], narrowest)
+        self.builder = ClaimBuilder([freedom.name for freedom in windows.freedoms], narrowest, real=True)
         self.cells = [constant(value) for value in np.nan_to_num(windows.fixed).ravel().tolist()]
         for freedom, term in zip(windows.freedoms, self.builder.inputs, strict=True):
             for sample, column in freedom.cells:

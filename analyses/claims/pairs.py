@@ -13,7 +13,7 @@ from analyses.claims.builder import ClaimBuilder
 from analyses.claims.slopes import difference, same_shape
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
-from encoders.directed import directed, with_rounded_inputs
+from encoders.directed import outward
 from encoders.network import Floats, Network
 from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, renumbered, weighted_sum
 from specs.query import Query
@@ -162,12 +162,11 @@ class Pair:
         return ClaimBuilder([""] * input_count, narrower)
 
     def _as_run(self, box: Box) -> Box:
-        """The engine rounds a claim's inputs for a network that leaves it to, but not terms that stand in for them."""
-        subject, network = self.subjects[1], self._networks[1]
-        if not box or network is subject.rounding_network:
+        """The ranges after the second network's input layer, for terms that stand in for its inputs."""
+        network = self._networks[1]
+        if not box or not network.rounds_inputs:
             return box
-        lower, upper = zip(*box, strict=True)
-        ends = with_rounded_inputs(network, subject.arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
+        ends = network.input_layer(self.subjects[1].arithmetic).bounds(*outward(*zip(*box, strict=True)))
         return [(Fraction(low), Fraction(high)) for low, high in np.nan_to_num(ends).T.tolist()]
 
     def _matched(self, outputs: list) -> list:

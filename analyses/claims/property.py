@@ -95,7 +95,7 @@ def range_claim(subject: Subject, box: Box, ranges: Box) -> Claim:
 def model_free_claim(given: Expression, then: Expression, ranges: Mapping[str, Range | None]) -> Claim:
     """`given -> then` for all values of their names within `ranges`, with no model to tie one to another."""
     used = list(dict.fromkeys([*names(given), *names(then)])) or [next(iter(ranges))]
-    builder = ClaimBuilder(used, np.float64)
+    builder = ClaimBuilder(used, np.float64, real=True)
     scope = dict(zip(used, builder.inputs, strict=True))
     within = builder.within(ranges[name] for name in used)
     violation = all_of([within, builder.condition(given, scope), builder.condition(then, scope, negate=True)])

@@ -67,7 +67,7 @@ class Subject(BoundModel):
 
     @cached_property
     def network(self) -> Network:
-        """From the engineer's inputs to the output tensor, for values that the engine rounds itself."""
+        """From the engineer's inputs to the output tensor, for a claim's own inputs, which its input layer rounds."""
         passes_through = np.isin(self.tensor_network.outputs, self.tensor_network.inputs).any()
         return self.rounding_network if self.is_scaled or passes_through else self.tensor_network
 
@@ -85,7 +85,7 @@ class Subject(BoundModel):
         roundings = CALLER_ROUNDINGS if self.is_scaled else 1
         underflow = roundings * float(limits.tiny) * np.maximum(factors, 1)
         rounding = Error(roundings * float(limits.eps) / 2, underflow)
-        builder = NetworkBuilder(len(scaling), self.element_type)
+        builder = NetworkBuilder(len(scaling), self.element_type, rounds_inputs=False)
         slack = STORED if self.is_scaled else EXACT
         tensor = builder.combine("caller", [(factors, builder.inputs)], shifts, rounding=rounding, slack=slack)
         return builder.build(builder.embed(self.tensor_network, tensor))

@@ -7,7 +7,7 @@ import numpy as np
 from analyses.claims.black_box import BlackBox, why_opaque
 from analyses.engine.decision import Confirm, Explained, Options
 from analyses.engine.replay import representable_box
-from encoders.network import Floats, Network
+from encoders.network import Floats, Network, round_to
 from encoders.problem import Problem
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region
@@ -40,8 +40,7 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
             if time.monotonic() > deadline:
                 return Explained("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
             points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
-            points = np.clip(points, lower, upper).astype(model.element_type).astype(np.float64)
-            points = model.with_whole_numbers(points)
+            points = model.with_whole_numbers(round_to(np.clip(points, lower, upper), model.element_type))
             distances = _distances(region, np.hstack([points, model.run(points)]))
             distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
             tried += BATCH

@@ -11,7 +11,7 @@ from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, LinesJob, R
 from analyses.engine.packing import packed, roles
 from analyses.engine.root import TUNING_STEPS, narrow_bounds
 from analyses.engine.workspace import new_domain, new_work
-from encoders.directed import directed, with_rounded_inputs
+from encoders.directed import outward
 from encoders.functions import FUNCTIONS
 from encoders.network import Arithmetic, Floats, Network
 
@@ -30,7 +30,7 @@ def neuron_bounds(
 ) -> tuple[Floats, Floats]:
     """Bounds of every neuron over a box; infinite from the first layer that may be undefined or overflow."""
     graph = packed(network, arithmetic)
-    box = with_rounded_inputs(network, arithmetic, directed(lower, -np.inf), directed(upper, np.inf))
+    box = network.input_layer(arithmetic).bounds(*outward(lower, upper))
     role = roles(network, np.flatnonzero(box[0] < box[1]))
     role[network.outputs] |= FEEDS_CURVE
     domain = new_domain(graph, role, *box)
@@ -47,14 +47,14 @@ class Bounder:
     """Bounds one network's outputs over many boxes."""
 
     def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
-        self._network, self._arithmetic = network, arithmetic
+        self._network, self._input_layer = network, network.input_layer(arithmetic)
         graph = packed(network, arithmetic)
         self._work = new_work(graph, new_domain(graph, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
 
     def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Takes [box, input] and gives [box, output]."""
         network = self._network
-        ends = with_rounded_inputs(network, self._arithmetic, np.asarray(lower, float), np.asarray(upper, float))
+        ends = self._input_layer.bounds(np.asarray(lower, float), np.asarray(upper, float))
         boxes = np.ascontiguousarray(np.stack(ends, axis=1)).reshape(-1, 2, network.input_count)
         ranges = np.empty((len(boxes), 2, len(network.outputs)))
         ranges[:, 0], ranges[:, 1] = -np.inf, np.inf

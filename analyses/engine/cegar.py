@@ -124,9 +124,7 @@ def abstraction(network: Network, stages: list[Stage], first_least: Floats) -> t
     for number, group in enumerate(groups):
         group_of[group] = number
     outputs = group_of[network.outputs - stages[-1].neurons[0]]
-    return Network(
-        network.input_count, tuple(builder.layers), sides.reshape(2, -1)[:, outputs].ravel(), network.element_type
-    ), uppers
+    return replace(network, layers=tuple(builder.layers), outputs=sides.reshape(2, -1)[:, outputs].ravel()), uppers
 
 
 def _relaxed(region: Region, query: Query) -> Query:

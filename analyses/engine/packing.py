@@ -89,14 +89,14 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
     groups, channels, width = np.array(shapes, np.int64).reshape(-1, 3).T.copy()
     errors = [_errors(layer, arithmetic) for layer in layers]
     limit = min(overflow_limit(network.element_type), OWN_LIMIT) if rounds else OWN_LIMIT
-    precision = np.finfo(network.element_type)
+    input_error = network.input_layer(arithmetic).error
     return Graph(
         size=size,
         input_count=network.input_count,
         layer_count=len(layers),
         own_error=own_error,
-        input_error=float(precision.eps) if rounds else 0.0,
-        input_underflow=float(precision.tiny) if rounds else 0.0,
+        input_error=float(input_error.relative),
+        input_underflow=float(input_error.absolute),
         input_limit=limit,
         kind=np.array([kind_of(layer) for layer in layers], np.int64),
         start=np.array(network.starts, np.int64),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from analyses.engine.bounds import Bounder, neuron_bounds
-from encoders.directed import directed
+from encoders.directed import outward
 from encoders.evaluate import neuron_values
 from encoders.network import Affine, Arithmetic, Floats, Network
 from specs.query import Region
@@ -19,8 +19,7 @@ ROUNDS = 60
 
 def output_ranges(network: Network, regions: Sequence[Region], arithmetic: Arithmetic) -> tuple[Floats, Floats]:
     """The lowest and highest value of each output; infinite where it may be undefined or overflow."""
-    lower = np.array([directed(region.lower, -np.inf) for region in regions])
-    upper = np.array([directed(region.upper, np.inf) for region in regions])
+    lower, upper = np.array([outward(region.lower, region.upper) for region in regions]).swapaxes(0, 1)
     reach = np.full(2 * len(network.outputs), np.inf)  # the negated lowest values, then the highest
     if len(regions) <= FEW_REGIONS:
         bounds = np.array([neuron_bounds(network, *box, arithmetic) for box in zip(lower, upper, strict=True)])

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from analyses.evidence import Counterexample
-from encoders.network import Floats
+from encoders.network import Floats, round_to
 from specs.formula import Formula, is_met
 from specs.query import Query, Region
 
@@ -23,7 +23,7 @@ class Replay:
         self.found: Counterexample | None = None
 
     def __call__(self, point: Floats) -> bool:
-        rounded = _rounded(point, self._element_type)
+        rounded = round_to(point, self._element_type)
         if not np.isfinite(rounded).all():
             return False
         values = self._run(rounded)
@@ -48,7 +48,7 @@ class Replay:
     @cached_property
     def _rounded_boxes(self) -> Floats:
         boxes = np.array([(region.lower, region.upper) for region in self._query.regions], np.float64)
-        return _rounded(boxes, self._element_type).reshape(-1, 2, self._query.input_count).swapaxes(0, 1)
+        return round_to(boxes, self._element_type).reshape(-1, 2, self._query.input_count).swapaxes(0, 1)
 
 
 def representable_box(region: Region, element_type: type[np.floating]) -> tuple[Floats, Floats]:
@@ -61,8 +61,3 @@ def representable_box(region: Region, element_type: type[np.floating]) -> tuple[
         low = np.where(below, np.nextafter(lower, np.inf), lower)
         high = np.where(above, np.nextafter(upper, -np.inf), upper)
     return np.where(low <= high, low, lower).astype(np.float64), np.where(low <= high, high, upper).astype(np.float64)
-
-
-def _rounded(values: Floats, element_type: type[np.floating]) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.asarray(values).astype(element_type).astype(np.float64)

@@ -9,8 +9,8 @@ from analyses.engine.crew import Crew
 from analyses.engine.decision import Confirm
 from analyses.engine.packing import pack_cases, packed, roles
 from analyses.engine.replay import representable_box
-from encoders.directed import directed, with_rounded_inputs
-from encoders.network import Arithmetic, Floats, Network
+from encoders.directed import outward
+from encoders.network import Arithmetic, Floats, Network, round_to
 from specs.query import Region
 
 
@@ -26,9 +26,7 @@ class Target:
         self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
         self.graph = packed(network, arithmetic)
         self.rows = pack_cases(network, region.cases)
-        self.low, self.high = with_rounded_inputs(
-            network, arithmetic, directed(region.lower, -np.inf), directed(region.upper, np.inf)
-        )
+        self.low, self.high = network.input_layer(arithmetic).bounds(*outward(region.lower, region.upper))
         ends = zip(region.lower, region.upper, strict=True)
         self.free = np.flatnonzero([low.as_integer_ratio() != high.as_integer_ratio() for low, high in ends])
         self.role = crew.kept(("roles", self.free.tobytes()), lambda: roles(network, self.free))
@@ -51,7 +49,7 @@ class Target:
 
     def offer(self, point: Floats) -> None:
         """Replay a candidate, and end the search if it is a violation."""
-        runnable = np.clip(point, *self.runnable_box).astype(self.network.element_type).astype(float)
+        runnable = round_to(np.clip(point, *self.runnable_box), self.network.element_type)
         with self._confirming:
             self.crew.check()
             if np.isfinite(runnable).all() and self._confirm(runnable):

@@ -7,7 +7,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -78,7 +78,8 @@ def unpack(content: bytes) -> Archive:
         for name in _BY_BOUNDS_IN_VERSION_1:
             if name in answers and answers[name].certificate is None:
                 del answers[name]
-        return Archive({}, answers, index.notes)
+        by_name = {name: replace(answer, always_rounds_inputs=True) for name, answer in answers.items()}
+        return Archive({}, by_name, index.notes)
     by_name = {entry.name: answers[digest] for digest, entry in index.answers.items() if entry.name}
     return Archive(answers, by_name, index.notes)
 

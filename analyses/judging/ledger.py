@@ -30,6 +30,7 @@ class Answer:
     subproblems: int = 0
     note: str = ""  # why it is open
     assumptions: tuple[str, ...] = ()  # of the method
+    always_rounds_inputs: bool = False  # as certificates of version 1 did, which only widens what they prove
 
     @property
     def is_final(self) -> bool:
@@ -105,6 +106,7 @@ def _check(
 ) -> None:
     from analyses.proofs.checker import check_in_shares
 
+    network = replace(network, rounds_inputs=True) if answer.always_rounds_inputs else network
     try:
         check_in_shares(network, query, arithmetic, answer.certificate or b"", answer.check_shares, spread, deadline)
     except EvidenceError as error:

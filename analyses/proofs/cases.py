@@ -25,10 +25,8 @@ def starting_bounds(rules: Rules, regions: Sequence[Region]) -> tuple[Floats, Fl
     inputs = rules.network.inputs
     low[:, inputs] = [[rounded(end, -1) for end in region.lower] for region in regions]
     high[:, inputs] = [[rounded(end, 1) for end in region.upper] for region in regions]
-    if not rules.rounds:
-        return low, high
-    element = rules.network.element_type
-    return np.minimum(low, low.astype(element)), np.maximum(high, high.astype(element))
+    low[:, inputs], high[:, inputs] = rules.input_layer.bounds(low[:, inputs], high[:, inputs])
+    return low, high
 
 
 def rounded(value: Fraction, direction: int) -> float:
@@ -81,10 +79,8 @@ class Cases:
         owner, terms = runs(self.term_start, rows)
         lane, neuron, amount = lanes[owner], self.neuron[terms], weights[owner] * self.coefficient[terms]
         reach = np.maximum(-known.low[boxes[lane], neuron], known.high[boxes[lane], neuron])
-        error = rules.own * reach
-        if rules.rounds:  # a row speaks of an input before it was rounded
-            precision = np.finfo(rules.network.element_type)
-            error += (neuron > 0) * (neuron < rules.starts[0]) * (float(precision.eps) * reach + float(precision.tiny))
+        is_input, rounding = (neuron > 0) & (neuron < rules.starts[0]), rules.input_layer.error
+        error = rules.own * reach + is_input * (rounding.relative * reach + rounding.absolute)
         constant = self.constant[rows]
         objectives.constant += np.bincount(lanes, weights * (constant - rules.own * abs(constant) - TINY), count)
         objectives.constant -= np.bincount(lane, abs(amount) * error, count)

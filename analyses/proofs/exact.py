@@ -1,7 +1,7 @@
 """The checker again, for piecewise-linear networks: one box or leaf at a time, in rational numbers.
 
 It allows for no rounding of its own, since it has none. Stored bounds and slopes are moved to a nearby float, in the
-direction that is safe, only so that the numbers stay short. It shares nothing with the fast checker but the reader.
+direction that is safe, only so that the numbers stay short. It shares only the reader with the fast checker.
 """
 
 import math
@@ -34,7 +34,7 @@ def check_exactly(network: Network, query: Query, arithmetic: Arithmetic, body: 
     """As `checker.check`."""
     if not network.piecewise_linear:
         raise InputError("the exact checker takes only piecewise-linear models")
-    graph, reader = _Graph(network, arithmetic != "real"), Reader(body)
+    graph, reader = _Graph(network, arithmetic), Reader(body)
     for number, region in enumerate(query.regions):
         try:
             _Proof(graph, region, reader).check()
@@ -61,7 +61,8 @@ def _reach(interval: Interval) -> Fraction:
 
 
 class _Graph:
-    def __init__(self, network: Network, rounds: bool) -> None:
+    def __init__(self, network: Network, arithmetic: Arithmetic) -> None:
+        rounds, self.input_layer = arithmetic != "real", network.input_layer(arithmetic)
         self.network, self.rounds, self.inputs = network, rounds, range(1, 1 + network.input_count)
         self.variables: list[int] = network.variables.tolist()
         self.limit = Fraction(min(overflow_limit(network.element_type), LARGEST) if rounds else LARGEST)
@@ -132,13 +133,15 @@ class _Box:
         _narrow(self.bounds, neuron, low, -high)
 
     def add_row(self, objective: Linear, row: Row, weight: Fraction) -> None:
-        graph, precision = self.graph, np.finfo(self.graph.network.element_type)
+        graph, rounding = self.graph, self.graph.input_layer.error
         objective[0] -= weight * row.bound
         for variable, coefficient in row.terms:
             if neuron := graph.variables[variable]:
                 objective[neuron] += weight * coefficient
-            if graph.rounds and neuron in graph.inputs:
-                moved = Fraction(float(precision.eps)) * _reach(self.bounds[neuron]) + Fraction(float(precision.tiny))
+            if neuron in graph.inputs:
+                moved = Fraction(float(rounding.relative)) * _reach(self.bounds[neuron]) + Fraction(
+                    float(rounding.absolute)
+                )
                 objective[0] -= weight * abs(coefficient) * moved
 
     def least(self, objective: Linear, choices: Choices, cut: Bounds) -> tuple[Fraction, Linear]:
@@ -196,8 +199,8 @@ class _Proof:
         for neuron, low, high in zip(graph.inputs, region.lower, region.upper, strict=True):
             self._free += [neuron] if low < high else []
             ends = [_below(low), -_below(-high)]
-            if graph.rounds and max(map(abs, ends)) < graph.limit:
-                ends += [Fraction(float(graph.network.element_type(float(end)))) for end in ends]
+            if max(map(abs, ends)) < graph.limit:
+                ends += [Fraction(float(end)) for end in graph.input_layer.rounded_ends(*np.array(ends, float))]
             self._start[neuron] = min(ends), max(ends)
 
     def check(self) -> None:

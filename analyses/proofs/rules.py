@@ -52,7 +52,7 @@ class Rules:
     def __init__(self, network: Network, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
         self.deadline = deadline
         self.network, self.rounds, self.starts = network, arithmetic != "real", np.array(network.starts)
-        self.variables = network.variables
+        self.variables, self.input_layer = network.variables, network.input_layer(arithmetic)
         operands = [layer.operands for layer in network.layers if isinstance(layer, Affine)]
         named = np.bincount(np.concatenate([[0], *(each.ravel() for each in operands)]))[1:].max(initial=0)
         repeats = np.bincount(self.variables)[1:].max(initial=2)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from encoders.network import Affine, Arithmetic, Elementwise, Error, Floats, Layer, Network, Product
+from encoders.network import Affine, Arithmetic, Elementwise, Error, Floats, InputLayer, Layer, Network, Product
 from encoders.solvers.condition import MARGIN, Condition, Constraint, Number
 from encoders.solvers.envelopes import Curve, Envelopes
 from specs.errors import UnsupportedModel
@@ -53,12 +53,12 @@ class _Description:
         self._magnitude = np.maximum(-self._lower, self._upper)
         self._variable = np.full(network.size, ABSENT)
         needed = self._needed(query)
-        self._add_inputs(*hull(query))
+        self._add_inputs(network.input_layer(arithmetic), *hull(query))
         for layer, start in zip(network.layers, network.starts, strict=False):
             errors = self._errors(layer, start).tolist()
             for index in np.flatnonzero(needed[start : start + layer.size]).tolist():
                 self._add_neuron(layer, index, start + index, errors[index])
-        self._terms = [*self._variable[network.inputs].tolist(), *self._add_outputs(needed)]
+        self._terms = [*self.condition.inputs, *self._add_outputs(needed)]
         self.condition.choose([option for region in query.regions for option in self._options(region)])
 
     def _needed(self, query: Query) -> np.ndarray:
@@ -91,18 +91,20 @@ class _Description:
         errors = sum(((e.relative + e.per_term * terms) * reach + e.absolute for e in sources), np.zeros(layer.size))
         return errors * (1 + 2.0**-24)  # covers the float64 sums above
 
-    def _add_inputs(self, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> None:
-        """X_i is the real input. In model arithmetic the network reads it rounded, as R_i."""
+    def _add_inputs(self, layer: InputLayer, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> None:
+        """The query's rows read the real input X_i, and the network's layers its neuron R_i."""
         kind = np.finfo(self._network.element_type)
+        least, most = (ends.tolist() for ends in layer.rounded_ends(np.array(lower, float), np.array(upper, float)))
         for index, (low, high) in enumerate(zip(lower, upper, strict=True)):
+            if self._rounds and max(-low, high) > float(kind.max):
+                raise UnsupportedModel(f"the bounds of input {index} overflow {kind.dtype}")
             variable = real = self.condition.declare(f"X_{index}", low, high)
             self.condition.inputs.append(real)
-            if self._rounds:
-                if max(-low, high) > float(kind.max):
-                    raise UnsupportedModel(f"the bounds of input {index} overflow {kind.dtype}")
-                ends = [Fraction(float(kind.dtype.type(float(end)))) for end in (low, high)]
-                variable = self.condition.declare(f"R_{index}", min(low, ends[0]), max(high, ends[1]))
-                error = float(kind.eps) * self.condition.variables[variable].magnitude + float(kind.tiny)
+            if layer.element_type:
+                variable = self.condition.declare(f"R_{index}", min(low, least[index]), max(high, most[index]))
+                error = float(
+                    layer.error.relative * self.condition.variables[variable].magnitude + layer.error.absolute
+                )
                 self.condition.parts.append(Constraint([variable, real], [1.0, -1.0], 0.0, error=error, defines=True))
             if low or high:
                 self._variable[1 + index] = variable
@@ -170,13 +172,11 @@ class _Description:
         return [box + [self._row(row) for row in case] for case in region.cases]
 
     def _row(self, row: Row) -> Constraint:
-        """A row over inputs alone is part of the region, so it reads the real inputs."""
-        of_region = all(variable < self._network.input_count for variable, _ in row.terms)
-        source = self.condition.inputs if of_region else self._terms
-        terms: list[tuple[int, Number]] = [(source[v], factor) for v, factor in row.terms if source[v] != ABSENT]
-        if row.strict or not of_region:
-            reach = sum(math.fabs(factor) * self.condition.variables[v].magnitude for v, factor in terms) + abs(
-                row.bound
-            )
+        """A row that is strict or names an output must be met with the margin; the others only shape the region."""
+        named = [(self._terms[variable], factor) for variable, factor in row.terms]
+        terms: list[tuple[int, Number]] = [term for term in named if term[0] != ABSENT]
+        if row.strict or any(variable >= self._network.input_count for variable, _ in row.terms):
+            sizes = (math.fabs(factor) * self.condition.variables[variable].magnitude for variable, factor in terms)
+            reach = sum(sizes) + abs(row.bound)
             terms.append((MARGIN, math.ldexp(1.0, math.frexp(reach)[1])))
         return Constraint([v for v, _ in terms], [factor for _, factor in terms], row.bound, row.strict)

@@ -307,11 +307,12 @@ def test_a_refused_model_is_falsified_and_never_proved():
 
 
 @pytest.mark.parametrize(("node", "violation"), [("Relu", "(<= Y_0 0)"), ("Sqrt", "(<= Y_0 1e-21)")])
-def test_a_subnormal_input_may_be_flushed_to_zero(node, violation):
+@pytest.mark.parametrize("method", ["auto", "smt"])
+def test_a_subnormal_input_may_be_flushed_to_zero(node, violation, method):
     model = Case(f"y = {node}(x)", [[0.0]]).model
     spec = "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (>= X_0 {}))(assert (<= X_0 1e-30))(assert {})"
-    assert workbench.verify(model, spec.format(1e-40, violation), timeout=5).outcome == "inconclusive"
-    assert workbench.verify(model, spec.format(1e-31, violation), timeout=5).outcome == "holds"
+    assert workbench.verify(model, spec.format(1e-40, violation), method=method, timeout=5).outcome == "inconclusive"
+    assert workbench.verify(model, spec.format(1e-31, violation), method=method, timeout=5).outcome == "holds"
 
 
 def test_a_wrong_lowering_shows_at_its_node_although_no_output_does(monkeypatch):

@@ -13,7 +13,7 @@ from analyses.engine.bounds import enclosing_lines, neuron_bounds
 from analyses.engine.crew import Crew
 from analyses.engine.decision import Confirm, Explained, Options
 from analyses.engine.replay import representable_box
-from encoders.network import Arithmetic, Floats, Network
+from encoders.network import Arithmetic, Floats, Network, round_to
 from encoders.solvers.condition import Condition
 from encoders.solvers.describe import describe, require_encodable
 from encoders.solvers.envelopes import Envelopes
@@ -101,5 +101,5 @@ class _Regions:
 
     def _replay(self, real: Floats, region: Region) -> Floats | None:
         element_type = self._network.element_type
-        point = np.clip(real.astype(element_type).astype(np.float64), *representable_box(region, element_type))
+        point = np.clip(round_to(real, element_type), *representable_box(region, element_type))
         return point if self._confirm(point) else None

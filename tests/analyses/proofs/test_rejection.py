@@ -148,6 +148,8 @@ def test_every_truncation_and_any_trailing_byte_is_rejected():
         # The input itself is rounded up.
         (net := graph(dense([[1]], [1])), at_least(net, 0.1 + 1e-9, 0, 0.1)),
         (net, box_query(net, 0, 1, [row({0: 1, 1: -1}, -1e-9)])),
+        # A subnormal input may be flushed to zero.
+        (net, box_query(net, 1e-40, 1e-30, [row({1: 1}, 1e-42)])),
         # A hidden value overflows.
         (net := graph(dense([[1e38]], [1], rounding=Error()), dense([[1e-38]], [2])), at_least(net, 99, 0, 9)),
     ],
