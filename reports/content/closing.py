@@ -17,6 +17,10 @@ _LIMITS = (
     "extremes; evidence.json has them in full. A character that cannot be printed appears as its code point, such as "
     "[U+0007].",
 )
+_CONFIDENTIAL = (
+    "Confidential files are not in the bundle, and the details of the results that come from them are encrypted. "
+    "Whoever holds those files can recheck these results too, by adding --against PLAN.yaml."
+)
 # For each basis, what must be right for the verdict to be right.
 _TRUSTED = {
     "certified": "The import of the ONNX file, the reading of the requirement, the certificate checker, and IEEE 754 "
@@ -149,11 +153,15 @@ def recheck_section(evidence: Json, digest: str) -> Section:
         ("evidence.json", Span(digest, "hash")),
     ]
     files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
-    rows: list[list[Content]] = [[name, Span(file["sha256"] or "not read", "hash")] for name, file in files.items()]
+    rows: list[list[Content]] = [
+        [name + " (confidential)" * ("confidential" in file), Span(file["sha256"] or "not read", "hash")]
+        for name, file in files.items()
+    ]
     introduction = Paragraph(
         "This report is a view of evidence.json, which is attached to the PDF. The command below checks the hashes, "
         "the signature, the certificates and the counterexamples of the bundle DIR on any machine. It runs no code "
         "from the bundle."
     )
-    blocks: list[Block] = [introduction, Facts(facts), Grid("Input files", ["File", "SHA-256"], rows)]
+    note = _CONFIDENTIAL if any("confidential" in file for file in files.values()) else ""
+    blocks: list[Block] = [introduction, Facts(facts), Grid("Input files", ["File", "SHA-256"], rows, note)]
     return Section("Input files, and how to recheck", "", blocks, annex=True)

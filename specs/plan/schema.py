@@ -91,6 +91,8 @@ class Plan(BaseSettings):
     """The operating domain: each input's range, in the engineer's units."""
     data: dict[str, Provenance] = {}
     """Where the data comes from, by file name or pattern."""
+    confidential: OneOrMore[Text] | None = None
+    """Models by name, and files by path, folder or pattern. The evidence has only their hashes."""
     hazards: dict[str, Text] = {}
     options: RunOptions = Field(default_factory=RunOptions)
     requirements: list[Requirement] = []

@@ -7,10 +7,12 @@ from reports.attestation import load_public_key
 from reports.status import headline, tally
 from specs.errors import WorkbenchError
 from specs.files import FilePath
+from specs.locate import STALE_FILE
 from workbench.api._records import Records
 from workbench.executors.base import Task, WorkerLost, choose_executor
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
+from workbench.pipeline.confidential import laid_out
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Job
@@ -32,7 +34,8 @@ def recheck(
     What failed its check has the outcome `error`. The record named `record` has the outcome of the bundle's decision,
     and a requirement's `holds` says that its result is what it claims to be, even if that is a violation.
     `key` is the signer's public key. `against` is a plan whose files, such as the model to be shipped, must be those
-    that the evidence is about. `allow_code` runs the simulators that the plan names again.
+    that the evidence is about, and supplies the confidential ones.
+    `allow_code` runs the simulators that the plan names again.
     """
     root = Path(folder)
     require_bundle(root)
@@ -52,19 +55,25 @@ def recheck(
         records.append(_decision(evidence))
         if against is not None:
             step = "inputs"
-            count = audit.check_originals(Path(against), evidence, root)
+            count = audit.check_originals(Path(against), evidence)
             records.append(_line(step, "holds", f"{against} and its {count} files are those in the evidence."))
+        step, inputs = "confidential", Inputs.of(evidence)
+        with laid_out(root, inputs, None if against is None else Path(against)) as holding:
+            opened = [holding.opened(result) for result in results]
+            step, same_code = "requirements", audit.is_of_this_installation(evidence)
+            stored = [
+                Stored(Job.of(check, loaded, inputs, allow_code=allow_code), result, evidence["version"], same_code)
+                for check, result in zip(loaded.checks, opened, strict=True)
+                if not result.error
+            ]
+            answers = dict(executor(replay, [Task(each) for each in stored], holding.root))
     except WorkbenchError as error:
         records.append(_line(step, "error", str(error)))
         return records
-    inputs, same_code = Inputs.of(evidence), audit.is_of_this_installation(evidence)
-    stored = [
-        Stored(Job.of(check, loaded, inputs, allow_code=allow_code), result, evidence["version"], same_code)
-        for check, result in zip(loaded.checks, results, strict=True)
-        if not result.error
-    ]
-    answers = dict(executor(replay, [Task(each) for each in stored], root))
     records.extend(_requirement(each.result.record, answers[index]) for index, each in enumerate(stored))
+    if (root / STALE_FILE).exists():
+        later = f"A later run into this folder did not finish. This is the evidence of {evidence['created']}."
+        records.append(_line("stale", "inconclusive", later, gates=False))
     try:
         audit.check_views(root, evidence, attested)
     except WorkbenchError as error:

@@ -1,7 +1,7 @@
 """Checks a plan of requirements and writes the evidence."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,24 +12,30 @@ from analyses.evidence import Record
 from reports.attestation import ATTESTATION_FILE, envelope, key_id, load_private_key, statement
 from reports.render import render_reports
 from specs.errors import InputError
-from specs.files import FilePath, sha256
+from specs.files import FilePath
 from workbench.executors.base import choose_executor
 from workbench.pipeline.assemble import assemble, assemble_refusal, attachment_folder
-from workbench.pipeline.bundle import BundleWriter, as_json, read_intact_evidence
+from workbench.pipeline.bundle import VERDICT_FILES, as_json, read_intact_evidence
 from workbench.pipeline.cache import Cache, default_folder
+from workbench.pipeline.confidential import for_the_bundle, mark_files
+from workbench.pipeline.destination import Destination
+from workbench.pipeline.draft import Draft
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, to_record
-from workbench.pipeline.inputs import collect
+from workbench.pipeline.inputs import Inputs, collect
 from workbench.pipeline.jobs import failure
-from workbench.pipeline.plan import PlanSource, load_plan, require_numbered_inputs
+from workbench.pipeline.plan import LoadedPlan, PlanSource, load_plan, require_numbered_inputs
 from workbench.pipeline.runner import Progress, Runner
+from workbench.pipeline.withholding import REFUSAL_WITHHELD, is_withheld, withhold
 
 
 class Run(list[Record]):
     """The records in the plan's order. A waived record keeps its outcome, so gate on `exit_status`."""
 
-    def __init__(self, evidence: Json, folder: Path) -> None:
+    def __init__(self, evidence: Json, folder: Path, reasons: Sequence[str], left_out: Sequence[str]) -> None:
         super().__init__(map(to_record, evidence["records"]))
         self.evidence, self.folder = evidence, folder
+        self.reasons = reasons  # in full, also where the evidence withholds them
+        self.left_out = left_out  # credentials that a folder or pattern took in
         self.exit_status: int = evidence["decision"]["exit_status"]
 
     def _repr_html_(self) -> str:
@@ -54,60 +60,75 @@ def run(
 
     `plan` is a YAML file, or a mapping in which a model or a table can stand for any file. `key` is an Ed25519 private
     key that signs the evidence, and `baseline` an earlier evidence folder to compare with. A plan that cannot be run
-    raises `InputError`, after reports that say so have been written.
+    raises `InputError`. An earlier bundle then stays whole, beside a file `STALE`; without one, reports say why.
     """
     created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    path = Path("plan.yaml" if isinstance(plan, Mapping) else plan)
-    writer = BundleWriter(out)
-    writer.refuse_as_inputs([] if isinstance(plan, Mapping) else [path])
-    try:
-        earlier = None if baseline is None else read_intact_evidence(baseline)  # it may be `out` itself
-    finally:
-        writer.withdraw()
-    try:
-        private_key = None if key is None else load_private_key(key)
-        executor, loaded = choose_executor(jobs, scheduler), load_plan(plan)
-        require_numbered_inputs(loaded.plan, loaded.checks, loaded.places, loaded.source)
-        inputs = collect(loaded, writer)
-        store = Cache(default_folder() if cache is True else cache, inputs, created) if cache else None
-        results = Runner(executor, store, allow_code, progress).results(loaded, inputs, writer.folder)
-    except InputError as error:
-        _report_refusal(error, path, writer, created)
-        raise
-    evidence = assemble(loaded, inputs, results, created)
-    evidence["tool"]["selftest"] = next((result.self_test for result in results if result.self_test), None)
-    if earlier is not None:
-        evidence["baseline"] = _compared(*earlier, evidence)
-    writer.add(
-        {
-            f"{attachment_folder(check)}/{name}": content
-            for check, result in zip(loaded.checks, results, strict=True)
-            for name, content in result.attachments.items()
-        }
-    )
-    _seal(evidence, writer, private_key)
-    return Run(evidence, writer.folder)
+    path, loaded = Path("plan.yaml" if isinstance(plan, Mapping) else plan), None
+    with Destination(out) as destination:
+        try:
+            destination.refuse_as_inputs([] if isinstance(plan, Mapping) else [path])
+            with destination.locked():  # the baseline may be `out` itself
+                earlier = None if baseline is None else read_intact_evidence(baseline)
+            private_key = None if key is None else load_private_key(key)
+            executor, loaded = choose_executor(jobs, scheduler), load_plan(plan)
+            require_numbered_inputs(loaded.plan, loaded.checks, loaded.places, loaded.source)
+            inputs, copies = _copy_inputs(loaded, destination)
+            store = Cache(default_folder() if cache is True else cache, inputs, created) if cache else None
+            whole = Runner(executor, store, allow_code, progress).results(loaded, inputs, copies)
+        except InputError as error:
+            shown = InputError(REFUSAL_WITHHELD) if loaded and loaded.plan.confidential else error
+            _report_refusal(shown, path, destination, created)
+            raise
+        results = for_the_bundle(whole, loaded.checks, inputs, copies.folder)
+        evidence = assemble(loaded, inputs, results, created)
+        evidence["tool"]["selftest"] = next((result.self_test for result in results if result.self_test), None)
+        if earlier is not None:
+            evidence["baseline"] = _compared(*earlier, evidence)
+        for check, result in zip(loaded.checks, results, strict=True):
+            folder = attachment_folder(check)
+            destination.draft.add({f"{folder}/{name}": content for name, content in result.attachments.items()})
+        _add_verdicts(evidence, destination.draft, private_key)
+        destination.publish()
+    return Run(evidence, Path(out), [result.record["reason"] for result in whole], sorted(inputs.left_out))
+
+
+def _copy_inputs(loaded: LoadedPlan, destination: Destination) -> tuple[Inputs, Draft]:
+    """Checks read the bundle's own copies, unless some files are to stay out of it."""
+    copies = destination.scratch() if loaded.plan.confidential else destination.draft
+    inputs = collect(loaded, destination, copies)
+    if loaded.plan.confidential:
+        mark_files(loaded, inputs)
+        destination.draft.add({name: copies.folder / name for name in inputs.bundled_copies()})
+    with destination.locked():
+        destination.require_room([*VERDICT_FILES, *destination.draft.hashes])  # now, and not after hours of work
+    return inputs, copies
 
 
 def _compared(old: Json, digest: str, new: Json) -> Json:
+    """A baseline from before the files were marked has what is now withheld, and a change might quote it."""
     from reports.diff import changes
 
-    listed = [change.to_json() for change in changes(old, new)]
+    withheld = {record["id"] for record in new["records"] if is_withheld(record)}
+    records = [
+        record | withhold(record) if record["id"] in withheld and not is_withheld(record) else record
+        for record in old["records"]
+    ]
+    listed = [change.to_json() for change in changes(old | {"records": records}, new)]
     return {"title": old["title"], "created": old["created"], "sha256": digest, "changes": listed}
 
 
-def _report_refusal(error: InputError, path: Path, writer: BundleWriter, created: str) -> None:
-    """Gives a pipeline reports to show. The folder stays marked as incomplete."""
+def _report_refusal(error: InputError, path: Path, destination: Destination, created: str) -> None:
     line = re.fullmatch(r"line (\d+)", error.place or "")
     with suppress(OSError, InputError):  # the first error is the one to show
-        writer.add(_views(assemble_refusal(path, failure(error), int(line[1]) if line else None, created)))
+        if not destination.has_bundle():
+            evidence = assemble_refusal(path, failure(error), int(line[1]) if line else None, created)
+            destination.publish_refusal(_views(evidence))
 
 
-def _seal(evidence: Json, writer: BundleWriter, key: Ed25519PrivateKey | None) -> None:
+def _add_verdicts(evidence: Json, draft: Draft, key: Ed25519PrivateKey | None) -> None:
     evidence["signer"] = {"keyid": key_id(key.public_key())} if key else None
-    views = _views(evidence)
-    subjects = writer.hashes | {name: sha256(content) for name, content in views.items()}
-    writer.finish({**views, ATTESTATION_FILE: envelope(statement(evidence, subjects), key)})
+    draft.add(_views(evidence))
+    draft.add({ATTESTATION_FILE: envelope(statement(evidence, draft.hashes), key)})
 
 
 def _views(evidence: Json) -> dict[str, bytes]:

@@ -1,11 +1,14 @@
 import argparse
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from workbench.api.run import Run
     from workbench.pipeline.jobs import Result
     from workbench.pipeline.plan import Check
+
+_MOST_NAMED = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,18 +55,21 @@ def show_progress(done: int, total: int, check: "Check", result: "Result") -> No
 
 def show_run(outcome: "Run", *, as_json: bool) -> int:
     from reports.status import headline, status_of, tally, waiver_text
+    from workbench.pipeline import bundle
 
     records = outcome.evidence["records"]
-    for record in records:
+    for record, reason in zip(records, outcome.reasons, strict=True):
         if record["outcome"] == "error":
-            print(f"workbench: {record['id']}: {record['reason']}", file=sys.stderr)
+            print(f"workbench: {record['id']}: {reason}", file=sys.stderr)
     if as_json:
-        sys.stdout.buffer.write((outcome.folder / "evidence.json").read_bytes())
+        print(*_bundled(outcome), sep="\n", file=sys.stderr)
+        sys.stdout.buffer.write(bundle.as_json(outcome.evidence))  # another run may have replaced the file by now
         return outcome.exit_status
     width = min(24, max(len(record["id"]) for record in records))
-    for record in records:
+    for record, whole_reason in zip(records, outcome.reasons, strict=True):
         status, basis = status_of(record), record["basis"].replace("none", "")
-        print(f"{record['id']:<{width}}  {status:<12}  {basis:<14}  {record['reason']}")
+        reason = whole_reason if sys.stdout.isatty() else record["reason"]  # others may read a log
+        print(f"{record['id']:<{width}}  {status:<12}  {basis:<14}  {reason}")
         if record["waiver"]:
             print(f"{'':<{width}}  {waiver_text(record)}")
         if status in ("violated", "inconclusive"):
@@ -73,5 +79,21 @@ def show_run(outcome: "Run", *, as_json: bool) -> int:
             print(f"Since the baseline, {change['id'] or 'the plan'} is {change['change']}: {change['detail']}")
     reused = sum(bool(record["reused"]) for record in records)
     print(f"\n{headline(outcome.evidence)}. {tally(outcome.evidence)}" + (f" Reused: {reused}." if reused else ""))
-    print(f"Report: {outcome.folder / 'report.pdf'}")
+    print(*_bundled(outcome), f"Report: {outcome.folder / 'report.pdf'}", sep="\n")
     return outcome.exit_status
+
+
+def _bundled(outcome: "Run") -> Iterator[str]:
+    """What goes to whoever gets the folder, and what does not."""
+    files = outcome.evidence["files"]
+    withheld = [name for name, entry in files.items() if entry.get("confidential")]
+    copied = [outcome.evidence["plan"]["name"], *(name for name in files if not files[name].get("confidential"))]
+    lists = {
+        f"Copied in full to {outcome.folder / 'inputs'}": copied,
+        "Confidential, so only hashed": withheld,
+        "Left out as secret": outcome.left_out,
+    }
+    for title, names in lists.items():
+        if names:
+            rest = len(names) - _MOST_NAMED
+            yield f"{title}: {', '.join(names[:_MOST_NAMED])}" + (f" and {rest:,} more" if rest > 0 else "")

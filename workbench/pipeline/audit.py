@@ -19,12 +19,12 @@ from reports.render import REPORT_FILES
 from reports.status import OPEN, status_of
 from specs.errors import EvidenceError
 from specs.files import file_sha256
-from specs.locate import locate
+from specs.locate import STALE_FILE, SUMS_FILE
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.assemble import assemble
-from workbench.pipeline.bundle import SUMS_FILE, VERDICT_FILES, as_json, entry_path, read_sums
+from workbench.pipeline.bundle import VERDICT_FILES, as_json, entry_path, read_sums
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json
-from workbench.pipeline.inputs import Inputs, is_onnx, side_files
+from workbench.pipeline.inputs import Inputs, is_onnx, matches, side_files
 from workbench.pipeline.jobs import Result
 from workbench.pipeline.plan import LoadedPlan, load_plan
 
@@ -48,7 +48,7 @@ def check_hashes(folder: Path) -> dict[str, str]:
 def other_files(folder: Path, sums: dict[str, str]) -> str:
     """A sentence on files that lie in the folder, but that nothing vouches for."""
     names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
-    others = list(islice((name for name in names if name not in sums and name != SUMS_FILE), 4))
+    others = list(islice((name for name in names if name not in sums and name not in (SUMS_FILE, STALE_FILE)), 4))
     listed = ", ".join(others[:3]) + (", ..." if others[3:] else "")
     return f" Not part of the evidence: {listed}." if others else ""
 
@@ -67,7 +67,8 @@ def check_attestation(folder: Path, sums: dict[str, str], evidence: Json, key: E
 def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[LoadedPlan, list[Result]]:
     """The requirements, hashes, waivers and decision must follow from the bundled plan and the recorded outcomes."""
     for entry in (evidence["plan"], *evidence["files"].values()):
-        if sums.get(entry["copy"]) != entry["sha256"]:
+        is_withheld = entry is not evidence["plan"] and entry.get("confidential")
+        if sums.get(entry["copy"]) != (None if is_withheld else entry["sha256"]):
             raise EvidenceError(f"{entry['copy']} is not the file that the record is about", EVIDENCE_FILE)
     loaded = load_plan(folder / evidence["plan"]["copy"])
     if [check.id for check in loaded.checks] != [record["id"] for record in evidence["records"]]:
@@ -133,7 +134,12 @@ def _check_inputs(folder: Path, loaded: LoadedPlan, inputs: Inputs, evidence: Js
     if missing := (needed - inputs.patterns.keys()) | ({*names, *named} - inputs.files.keys()):
         raise EvidenceError(f"it has no copy of {min(missing)}", EVIDENCE_FILE)
     models = inputs.names(model.path.name for model in loaded.plan.models.values())
-    for name in (name for name in inputs.names(inputs.patterns) if name in models or is_onnx(name)):
+    confidential = set(inputs.confidential())
+    _require_equal(bool(loaded.plan.confidential), bool(confidential), "files")
+    at_hand = (
+        name for name in inputs.names(inputs.patterns) if confidential.isdisjoint(inputs.with_side_files([name]))
+    )
+    for name in (name for name in at_hand if name in models or is_onnx(name)):
         copy = inputs.files[name]["copy"]
         listed = [inputs.files[side]["copy"] for side in inputs.side_files.get(name, [])]
         _require_equal([posixpath.normpath(side) for side in side_files(copy, folder / copy)], listed, "side_files")
@@ -166,16 +172,12 @@ def decision_today(evidence: Json) -> tuple[Outcome, list[str]]:
     return outcome, [record["id"] for record in lapsed]
 
 
-def check_originals(plan: Path, evidence: Json, folder: Path) -> int:
+def check_originals(plan: Path, evidence: Json) -> int:
     """The plan and the files that it names today are the bundled ones. Gives the number of files."""
     if not plan.is_file() or file_sha256(plan) != evidence["plan"]["sha256"]:
         raise EvidenceError("this is not the plan in the evidence", plan)
-    own = {(folder / name).resolve() for name in (SUMS_FILE, *read_sums(folder))}  # a wide pattern finds these too
     for pattern, names in evidence["patterns"].items():
-        found = {
-            name for name, path in locate(pattern, plan.parent).items() if name in names or path.resolve() not in own
-        }
-        if differing := sorted(found ^ set(names)):
+        if differing := sorted(matches(pattern, plan.parent).keys() ^ set(names)):
             raise EvidenceError(f"'{pattern}' no longer names the same files: see {differing[0]}", plan)
     for name, entry in evidence["files"].items():
         if not (plan.parent / name).is_file() or file_sha256(plan.parent / name) != entry["sha256"]:

@@ -1,10 +1,8 @@
-"""The evidence folder: which files are ours, and an order of writing that keeps a broken run from looking whole."""
+"""The layout of an evidence folder, and how to read what it says of its own files."""
 
-import errno
 import json
 import re
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -13,14 +11,12 @@ from pydantic_core import from_json, to_json
 from reports.attestation import ATTESTATION_FILE, open_envelope
 from reports.render import REPORT_FILES
 from specs.errors import EvidenceError, InputError
-from specs.files import FilePath, file_sha256
+from specs.files import FilePath, file_sha256, sha256
+from specs.locate import MARKER_FILE, SUMS_FILE, listed_hashes
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 
-SUMS_FILE = "SHA256SUMS"
-MARKER_FILE = "INCOMPLETE"
 VERDICT_FILES = (SUMS_FILE, *REPORT_FILES, ATTESTATION_FILE, EVIDENCE_FILE)
-_NOTICE = "A run of workbench is writing this folder, or did not finish. This is not evidence. The run's files:\n"
-_PARTIAL = "INCOMPLETE.part"
+INCOMPLETE_NOTICE = b"A run of workbench is writing this folder, or did not finish. This is not evidence.\n"
 
 
 def entry_path(folder: Path, name: str) -> Path:
@@ -63,126 +59,30 @@ def require_bundle(folder: Path) -> None:
         raise InputError("this is not an evidence folder" if folder.exists() else "no such folder", folder)
 
 
-class BundleWriter:
-    """Replaces an earlier bundle. Until `finish`, a marker says that the folder is incomplete and lists our files."""
+def is_entry(folder: Path, name: str) -> bool:
+    """Whether it is a plain file inside the folder."""
+    with suppress(EvidenceError):
+        return entry_path(folder, name).is_file() and not (folder / name).is_symlink()
+    return False
 
-    def __init__(self, folder: FilePath) -> None:
-        self.folder = Path(folder)
-        self.hashes: dict[str, str] = {}
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError("this is a file, but the evidence needs a folder", folder)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.ours = self._earlier_files()
 
-    def _earlier_files(self) -> set[str]:
-        """The marker, the record and the attestation each list them, so one that is damaged does no harm."""
-        names: set[str] = set()
-        marker = self.folder / MARKER_FILE
-        if marker.is_file():
-            # A marker cut short by a full disk is still ours.
-            text = marker.read_bytes().decode(errors="replace")
-            if _NOTICE.startswith(text[: len(_NOTICE)]):
-                names.update([MARKER_FILE, _PARTIAL, *text.split("\n")[1:-1]])
-        with suppress(OSError, EvidenceError, InputError):
-            evidence = read_evidence(self.folder / EVIDENCE_FILE)
-            names.update(VERDICT_FILES, (entry["copy"] for entry in (evidence["plan"], *evidence["files"].values())))
-            names.update(name for record in evidence["records"] for name in record["attachments"])
-        with suppress(OSError, EvidenceError):
-            subjects = open_envelope((self.folder / ATTESTATION_FILE).read_bytes(), None).subjects
-            if {EVIDENCE_FILE, *REPORT_FILES} <= subjects.keys():
-                names.update(VERDICT_FILES, subjects)
-        return {name for name in names if self._could_be_ours(name)}
+def sums_text(hashes: Iterable[tuple[str, str]]) -> bytes:
+    return "".join(f"{digest}  {name}\n" for name, digest in sorted(hashes)).encode()
 
-    def _could_be_ours(self, name: str) -> bool:
-        with suppress(EvidenceError):
-            known = name in (*VERDICT_FILES, MARKER_FILE, _PARTIAL) or name.startswith(("inputs/", "attachments/"))
-            return known and not entry_path(self.folder, name).is_dir()
-        return False
 
-    def withdraw(self) -> None:
-        """Remove the earlier verdicts. The reports go first, since that needs no free space."""
-        self._remove(name for name in (SUMS_FILE, *REPORT_FILES) if name in self.ours)
-        self._refuse_others([MARKER_FILE, _PARTIAL])
-        try:
-            marker = self.folder / MARKER_FILE
-            if not marker.exists() or marker.stat().st_size < len(_NOTICE):
-                marker.write_bytes(_NOTICE.encode())
-            self._list(self.ours | {MARKER_FILE, _PARTIAL})
-        except OSError:
-            self.clear()  # nothing would say any more that the copies are ours
-            raise
-        self._remove(name for name in (EVIDENCE_FILE, ATTESTATION_FILE) if name in self.ours)
-        self.claim(VERDICT_FILES)
-
-    def holds(self, path: Path) -> bool:
-        """Whether this file is one that the run replaces."""
-        whole, folder = path.resolve(), self.folder.resolve()
-        return whole.is_relative_to(folder) and whole.relative_to(folder).as_posix() in self.ours
-
-    def refuse_as_inputs(self, paths: Iterable[Path]) -> None:
-        for path in filter(self.holds, paths):
-            raise InputError("this input is part of the evidence that the run replaces; choose another folder", path)
-
-    def clear(self) -> None:
-        """Remove the earlier copies of inputs and the earlier attachments."""
-        self._remove(self.ours - {MARKER_FILE})
-
-    def claim(self, names: Iterable[str]) -> None:
-        """Note files as ours before writing them, so that the next run knows them however this one ends."""
-        new = set(names) - self.ours
-        self._refuse_others(new)
-        self._list(new)
-
-    def _refuse_others(self, names: Iterable[str]) -> None:
-        for name in sorted(set(names) - self.ours):
-            path = self.folder / name
-            if path.exists() or path.is_symlink() or not self._could_be_ours(name):
-                raise InputError("this is not from an earlier run, so it is left alone; choose another folder", path)
-
-    def _list(self, names: set[str]) -> None:
-        with (self.folder / MARKER_FILE).open("ab") as marker:
-            marker.write("".join(f"\n{name}\n" for name in sorted(names)).encode())
-        self.ours |= names
-
-    def _remove(self, names: Iterable[str]) -> None:
-        folders: set[PurePosixPath] = set()
-        for name in list(names):
-            (self.folder / name).unlink(missing_ok=True)
-            folders.update(PurePosixPath(name).parents[:-1])
-        for folder in sorted(folders, reverse=True):
-            with suppress(OSError):  # it holds other files
-                (self.folder / folder).rmdir()
-
-    def add(self, contents: Mapping[str, bytes | Path]) -> None:
-        """Write or copy files, in order. None is ever seen half written."""
-        self.claim(contents)
-        partial = self.folder / _PARTIAL
-        try:
-            for name, content in contents.items():
-                if isinstance(content, Path):
-                    shutil.copyfile(content, partial)
-                else:
-                    partial.write_bytes(content)
-                self.hashes[name] = file_sha256(partial)
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                partial.replace(self.folder / name)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # it names no file, or the one that was being read
-                error.filename = self.folder
-            raise
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def finish(self, verdicts: Mapping[str, bytes]) -> None:
-        """Write the record and the reports, and then the hashes of everything; or else none of them."""
-        try:
-            self.add(verdicts)
-            lines = (f"{digest}  {name}\n" for name, digest in sorted(self.hashes.items()))
-            self.add({SUMS_FILE: "".join(lines).encode()})
-        except BaseException:
-            self._remove(VERDICT_FILES)
-            raise
-        (self.folder / MARKER_FILE).unlink()
+def written_hashes(folder: Path) -> set[tuple[str, str]]:
+    """The names and hashes of what runs wrote there. The attestation says, and where that is lost, SHA256SUMS."""
+    sums, subjects = dict(listed_hashes(folder / SUMS_FILE)), {}
+    with suppress(OSError, EvidenceError):
+        content = (folder / ATTESTATION_FILE).read_bytes()
+        subjects = open_envelope(content, None).subjects | {
+            ATTESTATION_FILE: sums.get(ATTESTATION_FILE) or sha256(content)
+        }
+    whole = next((each for each in (subjects, sums) if {EVIDENCE_FILE, *REPORT_FILES} <= each.keys()), {})
+    listed = {*whole.items(), (SUMS_FILE, sha256(sums_text(whole.items())))} if whole else set()
+    listed |= listed_hashes(folder / MARKER_FILE)
+    folders = ("inputs/", "attachments/")
+    return {(name, digest) for name, digest in listed if name in VERDICT_FILES or name.startswith(folders)}
 
 
 def as_json(data: object) -> bytes:

@@ -12,16 +12,18 @@ from analyses.context import is_attachment_name
 from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
-from workbench.pipeline.cache_entry import SUFFIX, own_secret, read_entry, write_entry
+from workbench.pipeline.cache_entry import PARTIAL_SUFFIX, read_entry, write_entry
 from workbench.pipeline.certificate_rule import lacks_certificate
+from workbench.pipeline.credentials import CACHE_ENTRY_SUFFIX, own_secret
 from workbench.pipeline.identity import canonical_hash, optional_libraries, question
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result, is_timed
 from workbench.pipeline.plan import Check
 from workbench.pipeline.reliance import Reliance
 
-VERSION = 1
+VERSION = 2  # part of every key. An entry of version 1 may be about another run's files, seal or no seal
 KEPT_SECONDS = 30 * 24 * 3600
+PARTIAL_KEPT_SECONDS = 600  # by then, the run that was writing it has been killed
 
 
 def default_folder() -> Path:
@@ -47,7 +49,7 @@ class Cache:
             "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},
             "files": self.inputs.hashes(self.inputs.names(patterns)),
         }
-        return self.folder / f"{canonical_hash(key)}{SUFFIX}"
+        return self.folder / f"{canonical_hash(key)}{CACHE_ENTRY_SUFFIX}"
 
     def load(self, check: Check) -> tuple[Result | None, bool]:
         """A result, and whether its seal shows that we made it and checked its certificates. Damage is a miss."""
@@ -72,9 +74,10 @@ class Cache:
             print(f"workbench: results are not cached: {self.folder}: {error.strerror}", file=sys.stderr)
 
     def prune(self) -> None:
-        for entry in self.folder.glob(f"*{SUFFIX}"):
+        for entry in self.folder.glob(f"*{CACHE_ENTRY_SUFFIX}"):
             with suppress(OSError):
-                if entry.stat().st_mtime < time.time() - KEPT_SECONDS:
+                kept = PARTIAL_KEPT_SECONDS if entry.name.endswith(PARTIAL_SUFFIX) else KEPT_SECONDS
+                if entry.stat().st_mtime < time.time() - kept:
                     entry.unlink()
 
 

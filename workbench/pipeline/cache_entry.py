@@ -6,33 +6,16 @@ Whoever can write to a cache, such as another branch's CI job, could otherwise t
 import hmac
 import json
 import os
-import secrets
 import tempfile
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 from specs.files import sha256
+from workbench.pipeline.credentials import CACHE_ENTRY_SUFFIX
 from workbench.pipeline.evidence_file import to_record
 from workbench.pipeline.jobs import Result
 
-SUFFIX = ".workbench-result"
-_SECRET_BYTES = 32
-
-
-def own_secret() -> bytes:
-    """The user's secret, made on first use. Where none can be kept, a new one, which no later run will know."""
-    if given := os.environ.get("WORKBENCH_CACHE_SECRET"):
-        return os.fsencode(given)
-    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
-    path, secret = state / "vnv-workbench" / "cache-secret", secrets.token_bytes(_SECRET_BYTES)
-    with suppress(OSError):
-        if path.exists() and len(kept := path.read_bytes()) == _SECRET_BYTES:
-            return kept
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-        path.write_bytes(secret)
-    return secret
+PARTIAL_SUFFIX = f".part{CACHE_ENTRY_SUFFIX}"
 
 
 def read_entry(entry: Path, secret: bytes) -> tuple[Result, bool]:
@@ -50,7 +33,7 @@ def read_entry(entry: Path, secret: bytes) -> tuple[Result, bool]:
 def write_entry(entry: Path, result: Result, created: str, secret: bytes) -> None:
     data = {"created": created, "record": result.record, "used": result.used, "seconds": result.seconds}
     content = json.dumps({**data, "self_test": result.self_test, "attachments": list(result.attachments)}).encode()
-    handle, partial = tempfile.mkstemp(SUFFIX, dir=entry.parent)
+    handle, partial = tempfile.mkstemp(PARTIAL_SUFFIX, dir=entry.parent)
     try:
         with open(handle, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
             archive.writestr("result.json", content)

@@ -1,4 +1,4 @@
-"""Finds a plan's files and copies them into the bundle. Checks read the copies, so the hashes are of what they saw."""
+"""Finds a plan's files and copies them. Checks read the copies, so the hashes are of what they saw."""
 
 import os
 import posixpath
@@ -11,7 +11,9 @@ from specs.errors import InputError
 from specs.files import MAX_MODEL_BYTES, read_bytes
 from specs.locate import locate
 from specs.plan.document import Key, Places
-from workbench.pipeline.bundle import BundleWriter
+from workbench.pipeline.credentials import is_credential_file, known_secrets
+from workbench.pipeline.destination import Destination
+from workbench.pipeline.draft import Draft
 from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.plan import LoadedPlan
 
@@ -21,8 +23,9 @@ class Inputs:
     plan_copy: str = ""
     patterns: dict[str, list[str]] = field(default_factory=dict)  # the files that each name in the plan stands for
     side_files: dict[str, list[str]] = field(default_factory=dict)  # the weights that an ONNX file keeps beside it
-    files: dict[str, Json] = field(default_factory=dict)  # sha256, bytes and copy
+    files: dict[str, Json] = field(default_factory=dict)  # sha256, bytes, copy and perhaps confidential
     problems: dict[str, InputError] = field(default_factory=dict)  # by pattern
+    left_out: set[str] = field(default_factory=set)  # credentials that a folder or pattern took in
 
     @classmethod
     def of(cls, evidence: Json) -> "Inputs":
@@ -34,6 +37,12 @@ class Inputs:
     def hashes(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.files[name]["sha256"] for name in self.with_side_files(names)}
 
+    def confidential(self) -> list[str]:
+        return [name for name, entry in self.files.items() if entry.get("confidential")]
+
+    def bundled_copies(self) -> set[str]:
+        return {self.plan_copy, *(entry["copy"] for entry in self.files.values() if not entry.get("confidential"))}
+
     def problem(self, pattern: str, places: Places, keys: tuple[Key, ...]) -> InputError:
         """Why a pattern has no files, at its place in the plan."""
         error = self.problems.get(pattern, InputError(f"the evidence has no copy of '{pattern}'"))
@@ -43,29 +52,39 @@ class Inputs:
         return [name for pattern in patterns for name in self.patterns.get(pattern, [])]
 
 
-def collect(loaded: LoadedPlan, writer: BundleWriter) -> Inputs:
-    """Replace the earlier bundle's inputs with this plan's. A missing file is a problem only for those who need it."""
+def matches(pattern: str, folder: Path) -> dict[str, Path]:
+    """The files that a run takes for a name in the plan."""
+    return _sorted_out(pattern, folder)[0]
+
+
+def _sorted_out(pattern: str, folder: Path) -> tuple[dict[str, Path], list[str]]:
+    """Also the names of the credentials that were found with them."""
+    found, cache_secrets = locate(pattern, folder), known_secrets()
+    _require_copyable(found)
+    taken = {name: path for name, path in found.items() if not is_credential_file(path, cache_secrets)}
+    if not taken:
+        raise InputError(f"'{next(iter(found))}' is a private key or part of the cache, and never goes into evidence")
+    return taken, [name for name in found if name not in taken]
+
+
+def collect(loaded: LoadedPlan, destination: Destination, copies: Draft) -> Inputs:
+    """Copy the plan and its files. A missing file is a problem only for those who need it."""
     inputs, folder = Inputs(patterns={name: [name] for name in loaded.supplied}), loaded.path.parent
     models = [model.path.name for model in loaded.plan.models.values()]
     named = dict.fromkeys([*models, *(file.name for check in loaded.checks for _, file in check.files())])
-    stale: list[Path] = []
     for pattern in (name for name in named if name not in loaded.supplied):
         try:
-            matches = locate(pattern, folder)
-            # A wide pattern also finds the copies that the last run made.
-            paths = {name: path for name, path in matches.items() if not writer.holds(path)}
-            stale += [] if paths else matches.values()
-            _require_copyable(paths)
+            paths, credentials = _sorted_out(pattern, folder)
+            inputs.left_out.update(credentials)
             for name, path in paths.items():
                 if (pattern in models or is_onnx(name)) and (beside := side_files(name, path)):
                     inputs.side_files[name] = beside
             inputs.patterns[pattern] = list(paths)
         except InputError as error:
             inputs.problems[pattern] = error
-    writer.refuse_as_inputs(stale)
-    writer.clear()
     names = inputs.with_side_files(inputs.names(inputs.patterns))
-    _copy(inputs, {name: loaded.supplied.get(name, folder / name) for name in names}, loaded, writer)
+    destination.refuse_as_inputs(folder / name for name in names if name not in loaded.supplied)
+    _copy(inputs, {name: loaded.supplied.get(name, folder / name) for name in names}, loaded, copies)
     return inputs
 
 
@@ -89,7 +108,7 @@ def side_files(name: str, path: Path) -> list[str]:
     return [posixpath.join(posixpath.dirname(name), location) for location in load_model(path).side_files]
 
 
-def _copy(inputs: Inputs, sources: dict[str, bytes | Path], loaded: LoadedPlan, writer: BundleWriter) -> None:
+def _copy(inputs: Inputs, sources: dict[str, bytes | Path], loaded: LoadedPlan, draft: Draft) -> None:
     """The copies keep their places relative to the plan, so the copied plan runs as it is."""
     depth = max((PurePosixPath(posixpath.normpath(name)).parts.count("..") for name in sources), default=0)
     above = ["_"] * depth + list(loaded.path.resolve().parent.parts[1:])
@@ -101,10 +120,10 @@ def _copy(inputs: Inputs, sources: dict[str, bytes | Path], loaded: LoadedPlan, 
         first = contents.setdefault(copies[name], source)
         if isinstance(first, Path) and isinstance(source, Path) and not first.samefile(source):
             raise InputError(f"'{first}' and '{source}' would be one file in the bundle; name them without '..'")
-    writer.add(contents)
+    draft.add(contents)
     for name, copy in copies.items():
-        size = (writer.folder / copy).stat().st_size
-        inputs.files[name] = {"sha256": writer.hashes[copy], "bytes": size, "copy": copy}
+        size = (draft.folder / copy).stat().st_size
+        inputs.files[name] = {"sha256": draft.hashes[copy], "bytes": size, "copy": copy}
 
 
 def _copy_name(name: str, base: str) -> str:

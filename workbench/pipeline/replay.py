@@ -10,6 +10,7 @@ from workbench.executors.base import Workplace
 from workbench.pipeline.evidence_file import Json, still_comparable
 from workbench.pipeline.identity import optional_libraries
 from workbench.pipeline.jobs import Job, Result, is_timed, rebuild
+from workbench.pipeline.withholding import is_withheld
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Stored:
 
 def replay(stored: Stored, place: Workplace) -> Replayed:
     check = stored.job.check
+    if is_withheld(stored.result.record):
+        return Replayed("not repeated", "It comes from confidential files; if you hold them, give --against.")
     libraries = optional_libraries(check)
     if missing := [name for name, versions in libraries.items() if not versions]:
         return Replayed("not repeated", f"Computing it again needs a library: pip install {missing[0]}")

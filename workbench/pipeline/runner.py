@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from analyses.kinds import KINDS
 from specs.plan.settings import files_in
 from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
 from workbench.pipeline.cache import Cache
+from workbench.pipeline.draft import Draft
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Job, Result, failure, is_timed
 from workbench.pipeline.plan import Check, LoadedPlan
@@ -23,20 +23,21 @@ class Runner:
     allow_code: bool
     progress: Progress | None
 
-    def results(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> list[Result]:
+    def results(self, loaded: LoadedPlan, inputs: Inputs, copies: Draft) -> list[Result]:
         """In the plan's order. Each is cached as it arrives, so that a stopped run loses only the unfinished ones."""
         results: dict[int, Result] = {}
-        for index, result in self._as_finished(loaded, inputs, bundle):
+        for index, result in self._as_finished(loaded, inputs, copies):
             results[index] = result
             if self.progress:
                 self.progress(len(results), len(loaded.checks), loaded.checks[index], result)
+        copies.require_unchanged(copies.hashes)
         if self.cache:
             self.cache.prune()
         if inputs.problems and not any(result.error for result in results.values()):
             _refuse_unbound(loaded, inputs)
         return [results[index] for index in range(len(loaded.checks))]
 
-    def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, bundle: Path) -> Iterator[tuple[int, Result]]:
+    def _as_finished(self, loaded: LoadedPlan, inputs: Inputs, copies: Draft) -> Iterator[tuple[int, Result]]:
         shared: dict[int, Task] = {}
         alone: dict[int, Task] = {}
         for index, check in _in_order_of_work(loaded.checks):
@@ -48,8 +49,9 @@ class Runner:
                 (alone if is_timed(check.kind) else shared)[index] = Task(replace(job, cached=cached), job.copies)
         for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
             indices = list(tasks)
-            for position, answered in executor(watched_answer, list(tasks.values()), bundle) if tasks else ():
+            for position, answered in executor(watched_answer, list(tasks.values()), copies.folder) if tasks else ():
                 result, reliance = (failure(answered), Reliance.FILES) if isinstance(answered, WorkerLost) else answered
+                copies.require_unchanged(tasks[indices[position]].files)
                 if self.cache:
                     self.cache.store(loaded.checks[indices[position]], result, reliance)
                 yield indices[position], result

@@ -113,9 +113,10 @@ def test_a_killed_run_leaves_no_verdict_and_resumes(tmp_path):
         first = next((line for line in run.stderr if line.startswith("[")), "")
         run.kill()
     assert first.startswith("[1/2] a: holds")
-    assert sorted(path.name for path in (tmp_path / "evidence").iterdir()) == ["INCOMPLETE", "inputs"]
-    assert main(["recheck", "evidence"]) == 4
+    assert not (tmp_path / "evidence").exists()
+    assert list(tmp_path.glob(".*workbench-*"))
     (tmp_path / "wait").unlink()
     assert main(command) == 0
     records = json.loads((tmp_path / "evidence/evidence.json").read_text())["records"]
     assert [bool(record["reused"]) for record in records] == [True, False]
+    assert not list(tmp_path.glob(".*workbench-*"))

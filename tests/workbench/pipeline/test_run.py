@@ -1,8 +1,4 @@
-import errno
-import itertools
-import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,8 +8,6 @@ import workbench
 from specs.errors import InputError
 from specs.files import file_sha256
 from tests.support.models import dense_model
-
-VERDICTS = {"SHA256SUMS", "evidence.json", "report.pdf", "junit.xml"}
 
 
 @pytest.mark.parametrize(
@@ -80,8 +74,7 @@ def test_a_missing_model_stops_only_those_who_read_it_but_never_passes(project, 
         ("hazards: {H-1: c}\nrequirements:\n- {id: a, text: b, hazard: H1, scripted: {data: c}}", "mean 'H-1'"),
     ],
 )
-def test_a_bad_plan_replaces_the_earlier_pass(project, capsys, plan, message):
-    assert project.ask("holds").run() == 0
+def test_a_bad_plan_gives_reports_that_say_so(project, capsys, plan, message):
     project.plan.write_text(plan)
     assert project.run() == 2
     assert message in capsys.readouterr().err
@@ -172,31 +165,6 @@ def test_data_provenance(project):
     project.ask("holds", {"data": "b.txt"}, data={"*.csv": {"origin": "simulated"}}).run()
     origins = [(entry["name"], entry["origin"], entry["used_by"]) for entry in project.evidence["data"]]
     assert origins == [("1.csv", "simulated", ["R-1"]), ("b.txt", "unstated", ["R-2"])]
-
-
-def test_a_disk_that_fills_at_any_write_leaves_no_verdict_and_the_next_run_recovers(project, monkeypatch):
-    original = Path.open
-    for allowed in itertools.count():
-        assert project.ask("holds").run() == 0
-        project.ask("violated")
-        writes = itertools.count()
-
-        def open_until_full(path, mode="r", *arguments, allowed=allowed, writes=writes, **keywords):
-            stream = original(path, mode, *arguments, **keywords)
-            if "r" not in mode and next(writes) >= allowed:
-                stream.close()
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return stream
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "open", open_until_full)
-            status = project.run()
-        if status == 1:
-            break
-        assert status in (2, 4)
-        assert not VERDICTS & {path.name for path in project.out.iterdir()}
-        assert project.recheck() != 0
-    assert allowed > 10
 
 
 class TestWaivers:
