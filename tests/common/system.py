@@ -32,7 +32,7 @@ REQUIREMENTS = {
     "closed_loop": LOOP | {"initial": {"a": [0.5, 1], "b": [0, 1]}, "safe": "a >= 0.2", "steps": 2},
     "abstract_interpretation": SENSOR,
     "robustness": LABELLED | {"radius": 0.01, "sample": 40, "at_least": 0.85, "search_up_to": 0},
-    "noise_tolerance": LABELLED | {"sample": 10, "at_least": 0.02},
+    "noise_tolerance": SENSOR | {"data": "rows.csv", "threshold": 0, "sample": 10, "at_least": 0.3},
     "counterfactual": DETECTOR | {"point": {"a": 0.9, "b": 0.55}, "at_least": 0.2},
     "independence": DETECTOR | {"input": "b", "tolerance": 0.01},
     "evaluation": LABELLED | {"require": "accuracy >= 0.9"},

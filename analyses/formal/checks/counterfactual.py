@@ -20,7 +20,7 @@ from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.display import points_table, show_counterexample
 from analyses.formal.kind import proof_finding, vacuous, with_prover
 from analyses.formal.prover import Prover
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from analyses.outward import bound_text
 from encoders.network import Floats
@@ -115,6 +115,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     finding = proof_finding(
         context, prover, argument, subject, holds=holds, violated=violated, unsettled=way_out.strip()
     )
+    if subject.opaque and required is None:
+        finding.grounds = [Open(f"No distance is proved, since {subject.opaque}.{way_out}")]
     finding.clause, finding.required = EXPLAINABILITY, required is not None
     finding.values["distance_lower_bound"] = found.safe
     finding.bounds = {"distance_lower_bound": "lower", "distance": "upper"}

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from analyses.binding.default_inputs import column_names
 from analyses.binding.quantities import Quantities
+from analyses.claims.argument import Witness
 from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair
 from analyses.claims.subject import Subject
@@ -105,6 +106,14 @@ def _content(subject: Subject, inputs: Iterable[int], outputs: Iterable[int]) ->
     return sha256(repr((files, subject.tensors, scaling)).encode())
 
 
+def _difference(pair: Pair, witness: Witness) -> str:
+    if not isinstance(pair.subjects[0], LabelScores):
+        return worst_output(pair, witness)[0]
+    runs = zip(pair.subjects, pair.points(witness), strict=True)
+    one, other = ((model.classes or [])[model.replay(point).index(1)] for model, point in runs)
+    return f"their labels are '{one}' and '{other}'"
+
+
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
@@ -126,7 +135,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     standing = decide_after_sampling(prover, argument, pair.copies, sampled)
     both, failure = f"'{subject.name}' and '{reference.name}'", ""
     if witness := standing.witness:
-        failure = f"{both} differ at {named_point(subject.inputs, witness)}: {worst_output(pair, witness)[0]}."
+        failure = f"{both} differ at {named_point(subject.inputs, witness)}: {_difference(pair, witness)}."
     holds = f"{both} agree within the tolerance on the whole domain."
     finding = proof_finding(context, prover, argument, subject, reference, holds=holds, violated=failure)
     finding.grounds += barred

@@ -11,7 +11,7 @@ from analyses.binding.quantities import chosen, positions
 from analyses.claims.argument import NO_PATH, Argument, Premise, Witness
 from analyses.claims.classifier import Classifier
 from analyses.claims.independence import among_values, no_lead, same_decision, without_a_path
-from analyses.claims.labels import has_own_label
+from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair, varying
 from analyses.claims.subject import Subject
 from analyses.context import Context
@@ -96,7 +96,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if settings.tolerance is None or has_own_label(subject):
         classifier = replace(bind_classifier(settings, subject, context), through_softmax=True)
         subject = classifier.subject
-    if margin and subject.opaque:
+    if not isinstance(subject, LabelScores):
+        subject.allow_black_box()
+    elif margin:
         raise context.error(f"a margin is about scores, but {subject.opaque}; {BY_SCORES}", "margin")
     inputs, names = chosen(subject.inputs, settings.input, context, "input"), ", ".join(settings.input)
     if settings.values and len(inputs) > 1:

@@ -115,7 +115,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
 
     least, median = amount(tolerance.min()), amount(np.median(tolerance))
     if subject.opaque:
-        found = f"Samples were only searched, since {subject.opaque}."
+        found = "" if settings.at_least else f"Samples were only searched, since {subject.opaque}."
     elif right.all():
         found = f"Every sample is proved to tolerate {least} noise, and half of them {median}."
     else:
@@ -124,6 +124,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if settings.at_least is None:
         proofs = [each.proof for each in brackets if each.safe]
         finding = proof_finding(context, prover, AllOf(proofs) if proofs else NO_PROOF, subject, holds=found)
+        finding.grounds = [Open(found)] if subject.opaque else finding.grounds
         finding.required, finding.values["n"] = False, len(around)
     else:
         groups = None if points.groups is None else points.groups[right]

@@ -111,7 +111,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     uniform = len(set(radii) - {0}) == 1
     unit, label = (float(max(radii)), "radius") if uniform else (1.0, "multiple of the radii")
     what, names = f"robust within {unit:g}" if uniform else "robust within the radii", [each.name for each in around]
-    remark = f"Points were only searched, since {subject.opaque}." if subject.opaque else ""
+    remark = f"Points were only searched, since {subject.opaque}." if subject.opaque and settings.at_least < 1 else ""
     # A point that cannot move says nothing for the share, unless it is wrong as it stands.
     counted = points.original & (moving | np.array([each.witness is not None for each in brackets]))
     remark += f" Points that cannot move, and so add nothing: {(~moving).sum()}." if not moving.all() else ""

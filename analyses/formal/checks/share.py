@@ -45,7 +45,7 @@ def share_finding(
     share, interval = float(proved[counted].sum() / max(counted.sum(), 1)), proportion(proved[counted], groups)
     if at_least == 1:
         where = f"{broken.sum()} of {count} points" + (f", such as {names[int(broken.argmax())]}" if names else "")
-        failure = f"The requirement is broken at {where}; {proved.sum()} proved, {undecided} undecided. {remark}"
+        failure = f"Broken at {where}. Proved {what} at {proved.sum()}; {undecided} undecided. {remark}"
         finding = proof_finding(
             context, prover, AllOf(points), subject, holds=counts, violated=failure.rstrip(), unsettled=counts
         )

@@ -104,6 +104,14 @@ def test_an_integer_input_is_neither_truncated_nor_wrapped_around(limit, outcome
     assert workbench.verify(model, spec_text([(0.3, 300)], 1, f"(<= Y_0 {limit})")).outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("settings", "outcome"),
+    [({"threshold": 1}, "violated"), ({"threshold": 3}, "inconclusive"), ({"tolerance": 1}, "violated")],
+)
+def test_independence_is_falsified(settings, outcome):
+    assert checked("independence", {"input": "x", **settings}, QUANTISED, DOMAIN).outcome == outcome
+
+
 def test_other_kinds_refuse():
     with pytest.raises(UnsupportedModel):
         checked("noise_tolerance", {"data": {"x": [0.5]}, "threshold": 1}, QUANTISED, DOMAIN)

@@ -86,6 +86,7 @@ def test_equal_scores_with_other_thresholds_are_not_equivalent():
     models = {"m": single_score(0.5), "other": single_score(0.7)}
     record = checked("equivalence", {"model": "m", "reference": "other", "tolerance": 0.01}, models, DOMAIN)
     assert len({label_at(model, record.counterexample.inputs) for model in models.values()}) == 2
+    assert "their labels are '1' and '0'" in record.reason
 
 
 def test_the_threshold_is_the_labels_own():
