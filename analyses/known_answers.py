@@ -13,6 +13,7 @@ import numpy as np
 
 from analyses.evidence import Record
 from specs.errors import EvidenceError, WorkbenchError
+from specs.memory import out_of_memory
 from specs.query import Query, Region, Row
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def _judged(name: str, cases: Callable[[], Answers]) -> Record:
     try:
         answers = cases()
     except Exception as error:
+        if out_of_memory(error):  # that says nothing about the answers
+            raise
         return Record("error", "none", "7.2.1", f"The cases did not run: {type(error).__name__}: {error}", name)
     wrong = [f"{case} gave {found}, not {right}" for case, (found, right) in answers.items() if found != right]
     if wrong:

@@ -17,6 +17,7 @@ from encoders.network import Arithmetic
 from encoders.problem import Problem, load_problem, load_spec
 from specs.errors import InputError, WorkbenchError
 from specs.instances import Instance
+from specs.memory import OUT_OF_MEMORY, out_of_memory
 from workbench.api._decide import decide_problem
 from workbench.executors.base import Task, Workplace, choose_executor
 
@@ -115,6 +116,7 @@ def _verify(job: Job, spent: float = 0.0) -> Record:
 
 
 def _failure(error: Exception, seconds: float) -> Record:
+    error = WorkbenchError(OUT_OF_MEMORY) if out_of_memory(error) else error
     known = error if isinstance(error, WorkbenchError) else WorkbenchError(f"internal error: {error!r}")
     details = {"verdict": "error", "exit_status": known.exit_status}
     return Record("error", "none", SOLVING, str(known), values={"seconds": seconds}, details=details)

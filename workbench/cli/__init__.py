@@ -11,6 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from specs.errors import InputError, WorkbenchError
+from specs.memory import OUT_OF_MEMORY, out_of_memory
 from workbench.version import NAME, __version__
 
 COMMANDS = {
@@ -57,17 +58,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = int(arguments.handler(arguments))
         sys.stdout.flush()  # a result that cannot be written is a failure
         return status
-    except WorkbenchError as error:
-        return _fail(str(error), error.exit_status)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     except BrokenPipeError:
         # The reader left. Without this, Python fails again when it flushes stdout on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return WorkbenchError.exit_status
-    except OSError as error:
-        return _fail(str(InputError(error.strerror or str(error), error.filename)), InputError.exit_status)
-    except Exception as error:
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in a Rust library is no `Exception`
+        if out_of_memory(error):
+            return _fail(OUT_OF_MEMORY, WorkbenchError.exit_status)
+        if isinstance(error, WorkbenchError):
+            return _fail(str(error), error.exit_status)
+        if isinstance(error, OSError):
+            return _fail(str(InputError(error.strerror or str(error), error.filename)), InputError.exit_status)
         if os.environ.get("WORKBENCH_DEBUG"):
             raise
         cause = f"internal error: {type(error).__name__}: {error} (set WORKBENCH_DEBUG=1 for the traceback)"

@@ -15,6 +15,7 @@ from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_module, kind_named
 from specs.errors import InputError, WorkbenchError
+from specs.memory import OUT_OF_MEMORY, out_of_memory
 from specs.plan.document import Places
 from workbench.executors.base import Workplace
 from workbench.pipeline.certificate_rule import with_certificate_rule
@@ -86,6 +87,8 @@ def _locate(located: Located, root: Path, pattern: str) -> dict[str, Path]:
 
 
 def failure(error: BaseException) -> Result:
+    if out_of_memory(error):
+        error = WorkbenchError(f"The check {OUT_OF_MEMORY}.")
     is_input = isinstance(error, InputError)
     known = isinstance(error, WorkbenchError)
     reason = str(error) if known else f"internal error: {type(error).__name__}: {error}"
