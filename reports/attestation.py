@@ -90,9 +90,15 @@ def signed_bytes(payload_type: str, payload: bytes) -> bytes:
 
 
 def key_id(key: Ed25519PublicKey) -> str:
-    """What `openssl pkey -pubin -outform DER | sha256sum` prints."""
+    """The default of securesystemslib, which skips a signature under any other: a hash of the key's canonical JSON."""
+    described = {"keytype": "ed25519", "keyval": {"public": key.public_bytes_raw().hex()}, "scheme": "ed25519"}
+    return hashlib.sha256(json.dumps(described, separators=(",", ":")).encode()).hexdigest()
+
+
+def key_ids(key: Ed25519PublicKey) -> tuple[str, str]:
+    """Also the one in version-1 evidence, which is the hash of the key in DER."""
     encoded = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
-    return hashlib.sha256(encoded).hexdigest()
+    return key_id(key), hashlib.sha256(encoded).hexdigest()
 
 
 def load_private_key(path: str | PathLike[str]) -> Ed25519PrivateKey:

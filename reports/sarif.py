@@ -42,7 +42,13 @@ def _message(text: str) -> Json:
 
 
 def _rule(name: str, text: str) -> Json:
-    return {"id": one_line(name), "shortDescription": _message(shorten(text or name, 200))}
+    """GitHub requires all three texts."""
+    return {
+        "id": one_line(name),
+        "shortDescription": _message(shorten(text or name, 200)),
+        "fullDescription": _message(text or name),
+        "help": _message(f"{shorten(text or name, 800)} The details are in report.html, in the evidence folder."),
+    }
 
 
 def _finding(record: Json, plan: Json) -> Json:

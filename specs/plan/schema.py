@@ -60,7 +60,7 @@ class Waiver(BaseSettings):
     expires: Annotated[date, BeforeValidator(_date)]
     """The last day on which it applies, in UTC."""
     hashes: OneOrMore[Annotated[str, AfterValidator(_digest)]]
-    """The record's fingerprint, or the SHA-256 of every file that the requirement reads."""
+    """The record's fingerprint, which `run` prints under a failure. Any one of several will do."""
 
 
 class Provenance(BaseSettings):

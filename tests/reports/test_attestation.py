@@ -28,6 +28,7 @@ KEY, OTHER_KEY = (Ed25519PrivateKey.from_private_bytes(bytes([seed]) * 32) for s
 SUBJECTS = {"evidence.json": "a" * 64}
 EVIDENCE = sample_evidence(points=2)
 STATEMENT = statement(EVIDENCE, SUBJECTS)
+PREDICATE = STATEMENT["predicate"]
 
 
 def pem(key, encryption=None):
@@ -54,9 +55,14 @@ def test_requirements_are_listed_by_result():
 
 def test_a_signature_is_verified_only_against_a_key():
     signed = envelope(STATEMENT, KEY)
-    assert open_envelope(signed, KEY.public_key()) == Attested(SUBJECTS, signed=True, verified=True)
-    assert open_envelope(signed, None) == Attested(SUBJECTS, signed=True, verified=False)
-    assert open_envelope(envelope(STATEMENT, None), None) == Attested(SUBJECTS, signed=False, verified=False)
+    assert open_envelope(signed, KEY.public_key()) == Attested(SUBJECTS, PREDICATE, signed=True, verified=True)
+    assert open_envelope(signed, None) == Attested(SUBJECTS, PREDICATE, signed=True, verified=False)
+    assert open_envelope(envelope(STATEMENT, None), None) == Attested(SUBJECTS, PREDICATE, signed=False, verified=False)
+
+
+def test_the_key_id_is_the_default_of_securesystemslib():
+    expected = "7ab6b86cb2c9684b0ddc10896153aa2595decf4d4327a5ff1a8ab7422c828b12"  # SSlibKey.from_crypto, in 1.6.0
+    assert json.loads(envelope(STATEMENT, KEY))["signatures"][0]["keyid"] == expected
 
 
 def test_url_safe_base64_is_accepted():

@@ -46,6 +46,13 @@ def test_sarif_points_at_the_lines_of_the_plan():
     assert "waived by Safety board" in run["results"][2]["message"]["text"]
 
 
+def test_sarif_rules_have_the_texts_that_github_requires():
+    evidence = sample_evidence()
+    for rule, record in zip(sarif_run(evidence)["tool"]["driver"]["rules"], evidence["records"], strict=True):
+        for key in ("shortDescription", "fullDescription", "help"):
+            assert rule[key]["text"].startswith(record["requirement"]["text"][:20])
+
+
 def test_sarif_text_has_no_links_or_placeholders():
     (result,) = sarif_run(with_text("always[0,5](x) {0}"))["results"]
     assert result["message"]["text"] == "SR-1 violated: always[0,5] (x) {{0}}"

@@ -38,11 +38,14 @@ def attachment_folder(check: Check) -> str:
     return f"attachments/{int(check.keys[-1]) + 1}-{re.sub(r'[^A-Za-z0-9-]+', '_', check.id)[:60]}"
 
 
-def assemble(loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], created: str) -> Json:
+def assemble(
+    loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], created: str, *, waivers_by_files: bool = False
+) -> Json:
     """All of the evidence that follows from the plan, its files and the results. `recheck` derives it again."""
     records = [_record(check, result, loaded, inputs) for check, result in zip(loaded.checks, results, strict=True)]
+    today = datetime.fromisoformat(created).date()
     for record in records:
-        record["waiver"] = waiver_for(record, loaded.plan.waivers, datetime.fromisoformat(created).date())
+        record["waiver"] = waiver_for(record, loaded.plan.waivers, today, by_files=waivers_by_files)
     plan = {"name": loaded.path.name, "uri": _uri(loaded.path), "sha256": sha256(loaded.content)}
     return _evidence(loaded.plan, {**plan, "copy": inputs.plan_copy}, inputs, records, created) | {
         "data": _data(loaded, inputs)

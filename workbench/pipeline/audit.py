@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import BaseModel
 
 from analyses.evidence import Outcome
-from reports.attestation import ATTESTATION_FILE, Attested, key_id, open_envelope, statement
+from reports.attestation import ATTESTATION_FILE, Attested, key_ids, open_envelope, statement
 from reports.consistency import stray_report
 from reports.render import REPORT_FILES
 from reports.status import OPEN, status_of
@@ -59,7 +59,7 @@ def check_attestation(folder: Path, sums: dict[str, str], evidence: Json, key: E
     if differing := sorted(name for name, _ in listed.items() ^ attested.subjects.items()):
         raise EvidenceError(f"it does not agree with {SUMS_FILE} on {differing[0]}", ATTESTATION_FILE)
     signer = evidence["signer"]
-    if attested.signed != bool(signer) or (key and signer["keyid"] != key_id(key)):
+    if attested.signed != bool(signer) or (key and signer["keyid"] not in key_ids(key)):
         raise EvidenceError("its signature is not the one that the record names", ATTESTATION_FILE)
     return attested
 
@@ -76,7 +76,8 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
     inputs = Inputs.of(evidence)
     _check_inputs(folder, loaded, inputs, evidence)
     results = [_result(folder, record, sums) for record in evidence["records"]]
-    derived = json.loads(as_json(assemble(loaded, inputs, results, evidence["created"])))
+    assembled = assemble(loaded, inputs, results, evidence["created"], waivers_by_files=evidence["version"] == 1)
+    derived = json.loads(as_json(assembled))
     if not is_of_this_installation(evidence):
         _allow_for_later_settings(loaded, derived, evidence)
     for key in (key for key in derived if key not in _NOT_DERIVED):

@@ -8,18 +8,21 @@ from specs.plan.schema import Waiver
 from workbench.pipeline.evidence_file import Json
 
 
-def waiver_for(record: Json, waivers: Sequence[Waiver], today: date) -> Json | None:
-    """The record's waiver, preferring one that applies, with the reason if it does not."""
+def waiver_for(record: Json, waivers: Sequence[Waiver], today: date, *, by_files: bool = False) -> Json | None:
+    """The record's waiver, preferring one that applies, with the reason if it does not.
+
+    `by_files` is the rule of version-1 evidence, where the hashes of the files would do in place of the fingerprint.
+    """
     judged = [
         {**waiver.model_dump(mode="json", exclude={"requirement"}), "valid": not problem, "problem": problem}
         for waiver in waivers
         if waiver.requirement == record["id"]
-        for problem in [_problem(waiver, record, today)]
+        for problem in [_problem(waiver, record, today, by_files)]
     ]
     return max(reversed(judged), key=lambda waiver: waiver["valid"], default=None)
 
 
-def _problem(waiver: Waiver, record: Json, today: date) -> str:
+def _problem(waiver: Waiver, record: Json, today: date, by_files: bool) -> str:
     if record["outcome"] == "error":
         return "a check that could not run cannot be waived"
     if record["outcome"] == "holds" or not record["required"]:
@@ -29,7 +32,12 @@ def _problem(waiver: Waiver, record: Json, today: date) -> str:
     if record["fingerprint"] in waiver.hashes:
         return ""
     uncovered = [name for name, digest in record["hashes"].items() if digest not in waiver.hashes]
-    if record["hashes"] and not uncovered:
+    names_files = bool(record["hashes"]) and not uncovered
+    if not by_files:
+        if names_files:
+            return "it names only the files, and so would outlast a change to the requirement: quote the fingerprint"
+        return "it was given for other inputs, or another requirement or domain: it does not quote this fingerprint"
+    if names_files:
         return ""
     files = f", nor the hash of {uncovered[0]}" if uncovered else ""
     return f"it was given for other inputs: its hashes include neither this result's fingerprint{files}"

@@ -93,7 +93,7 @@ def test_a_killed_run_leaves_no_verdict_and_resumes(tmp_path):
     (tmp_path / "trace.csv").write_text("time,x\n0,1\n1,1\n")
     (tmp_path / "simulator.py").write_text(
         f"import os, time\ndef simulate(scenario):\n    while os.path.exists({str(tmp_path / 'wait')!r}):\n"
-        "        time.sleep(0.05)\n    return {'time': [0, 1], 'x': [1, 1]}\n"
+        "        time.sleep(0.05)\n    return {'time': [0, 1], 'x': [1, 1 + scenario['p']]}\n"
     )
     (tmp_path / "plan.yaml").write_text("""requirements:
     - {id: a, text: Logged., stl: {formula: always x > 0, traces: trace.csv}}

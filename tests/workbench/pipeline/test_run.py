@@ -1,4 +1,5 @@
 import shutil
+from datetime import date
 
 import numpy as np
 import onnx
@@ -8,6 +9,8 @@ import workbench
 from specs.errors import InputError
 from specs.files import file_sha256
 from tests.support.models import dense_model
+from workbench.pipeline.decision import waiver_for
+from workbench.pipeline.plan import load_plan
 
 
 @pytest.mark.parametrize(
@@ -180,9 +183,16 @@ class TestWaivers:
         assert project.evidence["decision"]["counts"]["waived"] == 1
         assert project.recheck() == 0
 
-    def test_the_files_hashes_do_as_well(self, project):
+    def test_it_lapses_with_the_domain(self, project):
+        project.ask("violated", domain={"x": [0, 1]}).run()
+        assert self.waive(project, "violated") == 1
+
+    def test_the_files_hashes_did_as_well_only_in_version_1(self, project):
         project.ask("violated").run()
-        assert self.waive(project, "violated", hashes=[file_sha256(project.folder / "1.csv").upper()]) == 0
+        assert self.waive(project, "violated", hashes=[file_sha256(project.folder / "1.csv").upper()]) == 1
+        assert "quote the fingerprint" in project.records[0]["waiver"]["problem"]
+        waivers = load_plan(project.plan).plan.waivers
+        assert waiver_for(project.records[0], waivers, date.today(), by_files=True)["valid"]
 
     @pytest.mark.parametrize(
         ("check", "changes", "problem"),

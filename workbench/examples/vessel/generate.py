@@ -8,16 +8,18 @@ from analyses.monitors.runs import sliding
 from specs.files import file_sha256
 from workbench.examples.linear import Columns, columns, write_tables
 from workbench.examples.vessel.simulation import PERIOD, WINDOW, Signals, homing, survey
+from workbench.pipeline.identity import fingerprint
+from workbench.pipeline.plan import load_plan
 
 SAMPLES = 200
-# A waiver names its files by hash, so it can be written only once the logs exist.
+# A waiver's fingerprint covers the files, so it can be written only once the logs exist.
 WAIVER = """\
 waivers:
   - requirement: MON-11
     reason: This monitor is broken on purpose, to show a counterexample.
     approver: V&V engineer (an example)
     expires: 2099-12-31
-    hashes: {}
+    hashes: '{}'
 """
 
 
@@ -38,6 +40,7 @@ def generate(folder: Path) -> None:
     fixes = sliding(np.column_stack([approach["x"], approach["y"]]), WINDOW)[:: SAMPLES // 10].reshape(-1, 2 * WINDOW)
     windows = {f"fix_{index}": values for index, values in enumerate(fixes.T)}
     write_tables(folder, unseen=unseen, homing=approach, windows=windows)
-    hashes = [file_sha256(folder / name) for name in ("tracker.onnx", "broken.zip", "unseen.csv")]
+    hashes = {name: file_sha256(folder / name) for name in ("tracker.onnx", "broken.zip", "unseen.csv")}
+    [broken] = (check for check in load_plan(folder / "plan.yaml").checks if check.id == "MON-11")
     with open(folder / "plan.yaml", "a", encoding="utf-8") as plan:
-        plan.write(WAIVER.format(hashes))
+        plan.write(WAIVER.format(fingerprint(broken, "violated", hashes)))
