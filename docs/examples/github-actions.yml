@@ -3,6 +3,8 @@
 # The repository has plan.yaml, and a line in requirements.txt that pins the workbench: git+URL@COMMIT
 # To refuse regressions too, commit an accepted evidence folder as baseline/, and have changes to it reviewed.
 # Optional secrets, used on main only: EVIDENCE_KEY (the private key's PEM text) and CACHE_SECRET (any long random text).
+# Only the reports are uploaded. With the repository variable UPLOAD_BUNDLE set to true, so is the whole bundle, which
+# has a copy of each model and data file that the plan does not mark as confidential.
 name: Evidence
 on: [push, pull_request]
 
@@ -45,19 +47,29 @@ jobs:
       - name: Refuse regressions and weakened requirements
         run: if [ -d baseline ]; then workbench diff baseline evidence; fi
 
-      - if: always() && hashFiles('evidence/summary.md') != ''
+      # A file STALE says that the folder still holds an earlier run's evidence.
+      - if: always() && hashFiles('evidence/summary.md') != '' && hashFiles('evidence/STALE') == ''
         run: cat evidence/summary.md >> "$GITHUB_STEP_SUMMARY"
       # Leave this step out where the repository has no code scanning.
-      - if: always() && hashFiles('evidence/report.sarif') != ''
+      - if: always() && hashFiles('evidence/report.sarif') != '' && hashFiles('evidence/STALE') == ''
         uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: evidence/report.sarif
-      - if: always()
+      - if: always() && hashFiles('evidence/STALE') == ''
+        uses: actions/upload-artifact@v7
+        with:
+          name: reports
+          path: |
+            evidence/report.*
+            evidence/junit.xml
+            evidence/summary.md
+      - if: always() && hashFiles('evidence/STALE') == '' && vars.UPLOAD_BUNDLE == 'true'
         uses: actions/upload-artifact@v7
         with:
           name: evidence
           path: evidence
           include-hidden-files: true  # an input may have a name that starts with a dot
+      # The cache holds whole results. Leave this step out if others can run workflows and the plan has confidential files.
       - if: always()
         uses: actions/cache/save@v5
         with:
