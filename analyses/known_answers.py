@@ -19,7 +19,7 @@ from specs.query import Query, Region, Row
 if TYPE_CHECKING:
     from encoders.model import Model
 
-Answers = dict[str, tuple[object, object]]  # by the name of the case: what was found, and what is right
+Results = dict[str, tuple[object, object]]  # by the name of the case: what was found, and what is right
 
 
 @cache
@@ -41,7 +41,7 @@ def search() -> Record:
     return _judged("engine", _engine)
 
 
-def _judged(name: str, cases: Callable[[], Answers]) -> Record:
+def _judged(name: str, cases: Callable[[], Results]) -> Record:
     try:
         answers = cases()
     except Exception as error:
@@ -86,7 +86,7 @@ def _at_most(bound: float, low: float, high: float) -> Query:
     return Query(1, 1, (Region((Fraction(low),), (Fraction(high),), ((Row(((1, Fraction(1)),), Fraction(bound)),),)),))
 
 
-def _importer() -> Answers:
+def _importer() -> Results:
     from encoders.evaluate import output_values
 
     model, absorbing, points = _absolute(), _absorbing(), np.array([[-1.5], [0.0], [2.0]])
@@ -98,7 +98,7 @@ def _importer() -> Answers:
     }
 
 
-def _checker() -> Answers:
+def _checker() -> Results:
     from analyses.proofs.checker import check
 
     def accepts(model: "Model", query: Query, *batches: list[int], real: bool = False) -> bool:
@@ -119,7 +119,7 @@ def _checker() -> Answers:
     }
 
 
-def _engine() -> Answers:
+def _engine() -> Results:
     from analyses.engine.decision import Options
     from analyses.engine.driver import decide
     from analyses.proofs.checker import check
@@ -138,7 +138,7 @@ def _engine() -> Answers:
     }
 
 
-def _stl() -> Answers:
+def _stl() -> Results:
     from analyses.binding.logs import Trace
     from analyses.traces.stl.offline import judge
     from specs.expressions.parser import parse_formula
@@ -155,7 +155,7 @@ def _stl() -> Answers:
     }
 
 
-def _metrics() -> Answers:
+def _metrics() -> Results:
     from analyses.conformal import upper_threshold
     from analyses.evaluation.calibration import expected_error
     from analyses.intervals import binomial

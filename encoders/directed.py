@@ -17,5 +17,5 @@ def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
 
 
 def outward(lower: Sequence[Fraction | float], upper: Sequence[Fraction | float]) -> tuple[Floats, Floats]:
-    """The smallest box with float64 corners that holds an exact one."""
+    """A box with float64 corners that holds an exact one."""
     return directed(lower, -np.inf), directed(upper, np.inf)

@@ -34,6 +34,9 @@ class Error:
     absolute: float | Floats = 0.0
     per_term: float = 0.0
 
+    def at(self, magnitude: Floats, terms: Floats | int) -> Floats:
+        return (self.relative + self.per_term * terms) * magnitude + self.absolute
+
     def __reduce__(self) -> str | tuple[type, tuple[object, ...]]:
         """EXACT is known by its identity, also on a worker."""
         return "EXACT" if self is EXACT else (Error, (self.relative, self.absolute, self.per_term))
@@ -97,6 +100,12 @@ class Affine:
     def size(self) -> int:
         return len(self.bias)
 
+    def magnitudes(self, sizes: Floats) -> Floats:
+        """`sum(|weight| * size) + |bias|` [P * C], given a bound on the size of every neuron of the network."""
+        groups, _, width = self.weights.shape
+        sums = np.einsum("gck,pgk->pgc", np.abs(self.weights), sizes[self.operands].reshape(-1, groups, width))
+        return np.asarray(sums.ravel() + np.abs(self.bias))
+
 
 @dataclass(frozen=True, eq=False)
 class Elementwise:
@@ -130,6 +139,11 @@ class Product:
 
 
 Layer = Affine | Elementwise | Product
+
+
+def layer_errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
+    """The rounding and the slack that count in this arithmetic. A neuron's error is their sum."""
+    return EXACT if arithmetic == "real" else layer.rounding, layer.slack if isinstance(layer, Affine) else EXACT
 
 
 @dataclass(frozen=True, eq=False)

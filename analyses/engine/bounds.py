@@ -8,7 +8,7 @@ import numpy as np
 from analyses.engine.crew import Crew
 from analyses.engine.kernels import native
 from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, LinesJob, RangeJob
-from analyses.engine.packing import packed, roles
+from analyses.engine.packing import pack_network, roles
 from analyses.engine.root import TUNING_STEPS, narrow_bounds
 from analyses.engine.workspace import new_domain, new_work
 from encoders.directed import outward
@@ -29,16 +29,16 @@ def neuron_bounds(
     crew: Crew | None = None,
 ) -> tuple[Floats, Floats]:
     """Bounds of every neuron over a box; infinite from the first layer that may be undefined or overflow."""
-    graph = packed(network, arithmetic)
+    packed = pack_network(network, arithmetic)
     box = network.input_layer(arithmetic).bounds(*outward(lower, upper))
     role = roles(network, np.flatnonzero(box[0] < box[1]))
     role[network.outputs] |= FEEDS_CURVE
-    domain = new_domain(graph, role, *box)
+    domain = new_domain(packed, role, *box)
     with crew or Crew() as threads:
-        bounded = narrow_bounds(graph, domain, threads)
-        if optimise and bounded == graph.layer_count:
-            narrow_bounds(graph, domain, threads, TUNING_STEPS)
-    unknown = graph.start[max(bounded, 0)]
+        bounded = narrow_bounds(packed, domain, threads)
+        if optimise and bounded == packed.layer_count:
+            narrow_bounds(packed, domain, threads, TUNING_STEPS)
+    unknown = packed.start[max(bounded, 0)]
     domain.low[unknown:], domain.high[unknown:] = -np.inf, np.inf
     return domain.low, domain.high
 
@@ -48,8 +48,8 @@ class Bounder:
 
     def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
         self._network, self._input_layer = network, network.input_layer(arithmetic)
-        graph = packed(network, arithmetic)
-        self._work = new_work(graph, new_domain(graph, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
+        packed = pack_network(network, arithmetic)
+        self._work = new_work(packed, new_domain(packed, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
 
     def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Takes [box, input] and gives [box, output]."""

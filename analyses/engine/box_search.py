@@ -60,8 +60,8 @@ class BoxSearch:
     def __init__(self, target: Target, certify: bool, seed: int, borrowed: list[_State] | None = None) -> None:
         self.share, self.stuck, self._visited = 0.0, 0, 0
         self._target, self._certify, self._seed = target, certify, seed
-        self._dive = int(np.clip(DIVE_NEURONS // target.graph.size, 2, LONGEST_DIVE))
-        domain = new_domain(target.graph, target.role, target.low, target.high)
+        self._dive = int(np.clip(DIVE_NEURONS // target.packed.size, 2, LONGEST_DIVE))
+        domain = new_domain(target.packed, target.role, target.low, target.high)
         whole = np.stack([domain.low, domain.high]), np.ones(target.rows.case_count, np.uint8), 0, 1.0
         self._roots = [_Box(state) for state in borrowed or [whole]]
         self._pool_bytes = 0 if borrowed else POOL_BYTES  # depth-first, a borrower has few open boxes to send back
@@ -104,7 +104,7 @@ class BoxSearch:
         crew.each(lambda job: self._search(job, DIVES_A_TURN, self._dive), self._jobs)
 
     def write(self, transcript: Transcript) -> None:
-        transcript.boxes(np.concatenate([box.moves for box in self._roots[0].walk()]), self._target.graph.size)
+        transcript.boxes(np.concatenate([box.moves for box in self._roots[0].walk()]), self._target.packed.size)
 
     def lend(self, share: float) -> Loan | None:
         """The largest boxes, since they hold most work for their bytes."""
@@ -150,12 +150,12 @@ class BoxSearch:
 
     def _new_job(self, thread: int) -> BoxJob:
         target = self._target
-        graph, rows, free, entries = target.graph, target.rows, len(target.free), self._dive + 2
+        packed, rows, free, entries = target.packed, target.rows, len(target.free), self._dive + 2
         work, bounds = target.crew.kept(
-            (graph, thread),
+            (packed, thread),
             lambda: (
-                new_work(graph, new_domain(graph, target.role.copy()), target.crew.stop),
-                np.empty((entries, 2, graph.size)),
+                new_work(packed, new_domain(packed, target.role.copy()), target.crew.stop),
+                np.empty((entries, 2, packed.size)),
             ),
         )
         return BoxJob(
@@ -174,8 +174,8 @@ class BoxSearch:
             moves=np.zeros(entries, np.int64),
             closed_share=np.zeros(1),
             margin=np.zeros(2),
-            point=np.zeros(graph.input_count),
-            influence=np.zeros((graph.size, free)),
+            point=np.zeros(packed.input_count),
+            influence=np.zeros((packed.size, free)),
             row_bound=np.zeros(rows.row_count),
             row_charge=np.zeros(rows.row_count),
             row_slopes=np.zeros((rows.row_count, free)),

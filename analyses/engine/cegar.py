@@ -7,7 +7,8 @@ So the small network's outputs enclose the real ones, and a proof on it is a pro
 import math
 import time
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from fractions import Fraction
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from analyses.engine.bounds import neuron_bounds
 from analyses.engine.decision import Confirm, Decision, Explained, Options
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import neuron_values, output_values
-from encoders.network import Affine, Elementwise, Floats, Network, Neurons
+from encoders.network import Affine, Arithmetic, Elementwise, Floats, Network, Neurons, layer_errors
 from specs.formula import is_met
-from specs.query import Query, Region, Row
+from specs.query import Query, Region
 
 METHOD = "abstraction refinement"
+SEVERITY = ("holds", "rounding", "undecided", "timeout", "violated")
 MOST_WEIGHTS = 20_000_000
-OWN_ERROR = 2.0**-30  # of a neuron's magnitude: far more than building the small network in float64 can lose
+ROUNDOFF = 2.0**-30  # of a neuron's magnitude: far more than building the small network in float64 can lose
 SPLIT_SHARE = 0.25  # of the groups, after each spurious counterexample
 ROUND_SHARE = 0.1  # of the budget or else the time, for one abstraction
 
@@ -56,32 +58,18 @@ def _matrix(layer: Affine, previous: Neurons) -> Floats | None:
     return matrix.reshape(layer.size, -1)[:, :-1]
 
 
-def chain_of(network: Network, least: Floats, most: Floats, options: Options) -> list[Stage] | None:
+def chain_of(network: Network, least: Floats, most: Floats, arithmetic: Arithmetic) -> list[Stage] | None:
     """The network as a chain, with each layer's rounding as a constant; None if it is no such chain."""
     stages: list[Stage] = []
     previous, size = network.inputs, np.maximum(-least, most)
     for layer, (start, end) in zip(network.layers, pairwise(network.starts), strict=True):
-        own = np.arange(start, end)
+        neurons = np.arange(start, end)
         if isinstance(layer, Affine) and (weights := _matrix(layer, previous)) is not None:
-            groups, channels, width = layer.weights.shape
-            sizes = size[layer.operands].reshape(-1, groups, width)
-            magnitude = np.einsum("gck,pgk->pgc", np.abs(layer.weights), sizes).ravel() + np.abs(layer.bias)
-            errors = (layer.slack, layer.rounding)[: 1 + (options.arithmetic == "model")]
-            error = sum(
-                ((each.relative + each.per_term * width) * magnitude + each.absolute for each in errors),
-                OWN_ERROR * magnitude,
-            )
+            magnitude, width = layer.magnitudes(size), layer.weights.shape[2]
+            error = sum((each.at(magnitude, width) for each in layer_errors(layer, arithmetic)), ROUNDOFF * magnitude)
+            bias = layer.bias + weights @ (stages[-1].least if stages else least[previous])
             singles = list(np.arange(layer.size)[:, None])
-            stages.append(
-                Stage(
-                    weights,
-                    layer.bias + weights @ (stages[-1].least if stages else least[previous]),
-                    error * (1 + OWN_ERROR),
-                    own,
-                    least[own],
-                    singles,
-                )
-            )
+            stages.append(Stage(weights, bias, error * (1 + ROUNDOFF), neurons, least[neurons], singles))
         elif (
             isinstance(layer, Elementwise)
             and layer.function == "relu"
@@ -90,21 +78,20 @@ def chain_of(network: Network, least: Floats, most: Floats, options: Options) ->
         ):
             by_sign = (most[previous] <= 0, most[previous] > 0)
             groups_by_sign = [np.flatnonzero(members) for members in by_sign if members.any()]
-            stages[-1] = replace(stages[-1], neurons=own, least=np.zeros(len(own)), groups=groups_by_sign, relu=True)
+            stages[-1] = replace(
+                stages[-1], neurons=neurons, least=np.zeros(len(neurons)), groups=groups_by_sign, relu=True
+            )
         else:
             return None
-        previous = own
+        previous = neurons
     return stages if stages and np.isin(network.outputs, previous).all() else None
 
 
 def abstraction(network: Network, stages: list[Stage], first_least: Floats) -> tuple[Network, list[Neurons]]:
     """The small network, with the upper and then the lower bounds of the outputs; and each stage's upper neurons."""
     builder = NetworkBuilder(network.input_count, network.element_type)
-    sides, offsets, groups = (
-        np.tile(builder.inputs, 2),
-        np.tile(first_least, 2),
-        list(np.arange(network.input_count)[:, None]),
-    )
+    sides, offsets = np.tile(builder.inputs, 2), np.tile(first_least, 2)
+    groups = list(np.arange(network.input_count)[:, None])
     uppers = []
     for stage in stages:
         parts = (np.maximum(stage.weights, 0), np.minimum(stage.weights, 0))
@@ -115,7 +102,7 @@ def abstraction(network: Network, stages: list[Stage], first_least: Floats) -> t
             [high[group].max(axis=0) for group in stage.groups] + [low[group].min(axis=0) for group in stage.groups]
         )
         weights, bias = rows[:, :-1], rows[:, -1]
-        room = OWN_ERROR * (np.abs(weights) @ np.abs(offsets) + np.abs(bias)) * np.repeat([1, -1], len(stage.groups))
+        room = ROUNDOFF * (np.abs(weights) @ np.abs(offsets) + np.abs(bias)) * np.repeat([1, -1], len(stage.groups))
         sides = builder.affine("merged", weights, sides, bias - weights @ offsets + room)
         sides = builder.elementwise("merged", "relu", sides) if stage.relu else sides
         groups, offsets = stage.groups, np.tile([stage.least[group[0]] for group in stage.groups], 2)
@@ -130,15 +117,11 @@ def abstraction(network: Network, stages: list[Stage], first_least: Floats) -> t
 def _relaxed(region: Region, query: Query) -> Query:
     """Each output in a row gives way to whichever of its bounds makes the row easier to meet."""
 
-    def relax(row: Row) -> Row:
-        lower = [variable >= query.input_count and factor > 0 for variable, factor in row.terms]
-        terms = [
-            (variable + query.output_count * own, factor)
-            for (variable, factor), own in zip(row.terms, lower, strict=True)
-        ]
-        return replace(row, terms=tuple(terms))
+    def relax(variable: int, factor: Fraction) -> tuple[int, Fraction]:
+        takes_lower_bound = variable >= query.input_count and factor > 0
+        return (variable + query.output_count if takes_lower_bound else variable), factor
 
-    cases = tuple(tuple(map(relax, case)) for case in region.cases)
+    cases = tuple(tuple(replace(row, terms=tuple(starmap(relax, row.terms))) for row in case) for case in region.cases)
     return Query(query.input_count, 2 * query.output_count, (replace(region, cases=cases),))
 
 
@@ -163,7 +146,7 @@ def refine(stages: list[Stage], real: Floats, merged: list[Floats]) -> None:
 def _decide_region(network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
     (region,), start = query.regions, time.monotonic()
     least, most = neuron_bounds(network, region.lower, region.upper, options.arithmetic, optimise=False)
-    stages = chain_of(network, least, most, options) if np.isfinite([least, most]).all() else None
+    stages = chain_of(network, least, most, options.arithmetic) if np.isfinite([least, most]).all() else None
     if stages is None:
         return Explained("undecided", note="merging neurons needs a chain of affine and ReLU layers; use --method auto")
     relaxed, subproblems = _relaxed(region, query), 0
@@ -203,14 +186,12 @@ def _decide_region(network: Network, query: Query, confirm: Confirm, options: Op
 
 def decide(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """A proof on merged neurons has no certificate."""
-    start, answers = time.monotonic(), list[Explained]()
+    start, decisions = time.monotonic(), list[Explained]()
     for region in query.regions:
-        own = options.after(time.monotonic() - start, sum(answer.subproblems for answer in answers))
-        answers.append(_decide_region(network, replace(query, regions=(region,)), confirm, own))
-        if answers[-1].status in ("violated", "timeout"):
+        left = options.after(time.monotonic() - start, sum(each.subproblems for each in decisions))
+        decisions.append(_decide_region(network, replace(query, regions=(region,)), confirm, left))
+        if decisions[-1].status in ("violated", "timeout"):
             break
-    worst = max(
-        answers, key=lambda answer: ("holds", "rounding", "undecided", "timeout", "violated").index(answer.status)
-    )
-    share = sum(answer.proved_share for answer in answers) / len(query.regions)
-    return replace(worst, proved_share=share, subproblems=sum(answer.subproblems for answer in answers))
+    worst = max(decisions, key=lambda each: SEVERITY.index(each.status))
+    share = sum(each.proved_share for each in decisions) / len(query.regions)
+    return replace(worst, proved_share=share, subproblems=sum(each.subproblems for each in decisions))

@@ -1,12 +1,13 @@
 """The threads of one decision, and the limits that stop them."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 
-from analyses.parallel import core_count
+from analyses.parallel import core_count, spans
 
 Item = TypeVar("Item")
 
@@ -47,6 +48,10 @@ class Crew:
                 self._kept.clear()
             self._kept[key] = make()
         return self._kept[key]
+
+    def spans(self, count: int, block: int) -> list[slice]:
+        """At most one slice of `range(count)` for each thread, in whole blocks."""
+        return spans(count, block * math.ceil(count / (block * self.size)))
 
     def each(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Call a function on each item, side by side."""

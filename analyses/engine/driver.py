@@ -33,7 +33,7 @@ FALSIFYING_SHARE = 0.08
 STALLED = 4  # a search has stalled when it has run this many times as long as at its last gain
 ROUND_AS_SUBPROBLEMS = 100
 REGIONS_AT_ONCE = 8
-THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each has its own working memory
+THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each needs working memory
 BYTES_PER_NEURON = 2048
 TICK = 0.1
 
@@ -45,17 +45,17 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
     native.load()
     deadline = time.monotonic() + options.timeout
     threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
-    # The search has a thread of its own, so that this one stays free for the clock and for Ctrl-C.
+    # The search has a separate thread, so that this one stays free for the clock and for Ctrl-C.
     with Crew(threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
         run = _Run(network, query, confirm, options, crew)
-        answer = background.submit(run.decide)
+        decision = background.submit(run.decide)
         try:
-            while (left := deadline - time.monotonic()) > 0 and not wait([answer], min(TICK, left)).done:
+            while (left := deadline - time.monotonic()) > 0 and not wait([decision], min(TICK, left)).done:
                 if options.progress:
                     options.progress(run.share)
         finally:
             crew.stop[0] = 1
-    return answer.result()
+    return decision.result()
 
 
 class _Run:
@@ -98,19 +98,25 @@ class _Run:
     def _take_turns(self) -> None:
         waiting = map(self._decide_region, range(len(self._query.regions)))
         active: list[Iterator[bool]] = []
-        while active := active + list(islice(waiting, int(len(active) < REGIONS_AT_ONCE))):
+        while True:
+            if len(active) < REGIONS_AT_ONCE:
+                active += islice(waiting, 1)
+            if not active:
+                return
             active = [region for region in active if next(region, False)]
 
     def _decide_region(self, index: int) -> Iterator[bool]:
-        region, proof = self._query.regions[index], None
-        # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
-        is_real = self._options.arithmetic == "real"
-        if region.cases and (is_real or not self._failures):
-            proof = yield from self._prove(region, self._options.arithmetic, index)
-        if region.cases and proof is None:
-            over_reals = None if is_real else (yield from self._prove(region, "real"))
-            self._failures.add("undecided" if over_reals is None else "rounding")
-            return
+        """Try the arithmetic that was asked for, then the reals: a proof there alone means that rounding is to blame."""
+        region, asked, proof = self._query.regions[index], self._options.arithmetic, None
+        if region.cases:
+            # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
+            attempts: list[Arithmetic] = ["real"] if asked == "real" or self._failures else [asked, "real"]
+            for arithmetic in attempts:
+                if proof := (yield from self._prove(region, arithmetic, index if arithmetic == asked else None)):
+                    break
+            if not proof or arithmetic != asked:
+                self._failures.add("rounding" if proof else "undecided")
+                return
         self._shares[index] = 1.0
         if self._options.certify:
             transcript = Transcript()
@@ -143,7 +149,7 @@ class _Run:
     ) -> Generator[bool, None, Search | None]:
         """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
         falsifier = Falsifier(target, self._options.seed)
-        if target.pass_cost * target.graph.size > CHEAP_BOUNDS:
+        if target.pass_cost * target.packed.size > CHEAP_BOUNDS:
             self._falsify_if_due(falsifier)
         search = next(iter(searches))
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
@@ -162,10 +168,10 @@ class _Run:
             # One easy split can prove half. That earns no time once the search has stalled and been overtaken.
             best = max(each.share for each in active)
             earning = [each for each in active if each.share == best or spent[each] <= STALLED * gained_at[each]]
-            claims = {each: searches[each] + each.share * (each in earning) for each in active}
+            priority = {each: searches[each] + (each.share if each in earning else 0.0) for each in active}
             if self._lender:
-                self._lender.lend(max(claims, key=claims.__getitem__), target)
-            search = min(active, key=lambda each: spent[each] / claims[each])
+                self._lender.lend(max(priority, key=priority.__getitem__), target)
+            search = min(active, key=lambda each: spent[each] / priority[each])
             self._method = search.method
             before = search.share
             spent[search] += self._turn(search.advance)

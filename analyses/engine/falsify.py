@@ -53,14 +53,14 @@ class Falsifier:
             self._target.offer_if_met(job.margin, job.point)
 
     def _new_job(self) -> ClimbJob:
-        target, graph = self._target, self._target.graph
+        target, packed = self._target, self._target.packed
         low, high = target.runnable_box
-        domain = new_domain(graph, target.role)
+        domain = new_domain(packed, target.role)
         domain.live[1:], domain.low[1:], domain.high[1:] = 1, -np.inf, np.inf
-        points = lane_array(graph.input_count)
+        points = lane_array(packed.input_count)
         points[:, 0] = 0.5 * (low + high)
         return ClimbJob(
-            work=new_work(graph, domain, target.crew.stop),
+            work=new_work(packed, domain, target.crew.stop),
             rows=target.rows,
             low=low,
             high=high,
@@ -68,7 +68,7 @@ class Falsifier:
             effort=np.zeros(2, np.int64),
             case=lane_array(1),
             points=points,
-            drift=lane_array(graph.input_count),
+            drift=lane_array(packed.input_count),
             case_margin=np.full(target.rows.case_count, np.inf),
             margin=np.array([np.inf, 0.0]),
             point=points[:, 0].copy(),

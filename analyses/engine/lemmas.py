@@ -11,16 +11,17 @@ import numpy as np
 
 from analyses.engine.kernels import native
 from analyses.engine.kernels.layout import AFFINE, CLOSED, FEEDS_CURVE, LANES, Domain, EncloseJob, Ints, Reals, Rows
-from analyses.engine.root import wanted_neurons
+from analyses.engine.root import neurons_to_tighten
 from analyses.engine.subproblems import Splitter, Subproblems
 from analyses.engine.target import Target
 from analyses.engine.transcript import Transcript
 from analyses.engine.workspace import new_work, open_neurons
+from analyses.parallel import spans
 
 ROOT_STEPS = 20
 TABLE_BYTES = 128 << 20
 WRITTEN_AT_ONCE = 256
-MARGIN = 2.0**-26  # a claim stays this far short of its bound, so that the checker's own rounding cannot matter
+MARGIN = 2.0**-26  # a claim stays this far short of its bound, so that the checker's roundoff cannot matter
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,18 @@ def prove_lemmas(
     target: Target, domain: Domain, effort: Effort, transcript: Transcript | None
 ) -> Generator[bool, None, bool]:
     """Narrow the domain, yielding between batches. Returns whether every layer is still defined."""
-    graph = target.graph
-    work = new_work(graph, domain, target.crew.stop)
+    packed = target.packed
+    work = new_work(packed, domain, target.crew.stop)
     if transcript:
         transcript.begin_lemmas()
-    for layer in range(graph.layer_count):
+    for layer in range(packed.layer_count):
         if not native.run(EncloseJob(work, layer)):
             return False
-        neurons = wanted_neurons(graph, domain, layer)
-        earlier = open_neurons(graph, domain) if graph.kind[layer] == AFFINE and len(neurons) else neurons[:0]
-        earlier = earlier[earlier < graph.start[layer]]
-        if not len(earlier):
+        neurons = neurons_to_tighten(packed, domain, layer)
+        if packed.kind[layer] != AFFINE or not len(neurons):
+            continue
+        earlier = open_neurons(packed, domain)
+        if not len(earlier := earlier[earlier < packed.start[layer]]):
             continue
         # Lemma 2i bounds neuron i from below, and lemma 2i + 1 from above. One that feeds only ReLUs is done at 0.
         signs, sides = np.tile([1.0, -1.0], len(neurons)), np.repeat(neurons, 2)
@@ -61,22 +63,21 @@ def prove_lemmas(
         splitter = Splitter(
             target, domain, Rows(len(sides), len(sides), numbers, numbers, sides, signs, -goals), earlier
         )
-        step = effort.lemmas_at_once(len(earlier))
-        for first in range(0, len(sides), step):
-            lemmas = numbers[first : min(first + step, len(sides))]
+        for span in spans(len(sides), effort.lemmas_at_once(len(earlier))):
+            lemmas = numbers[span]
             forest = _Forest(splitter, lemmas, effort)
             for _ in range(effort.rounds):
                 yield True
                 forest.grow()
-            own, sign = sides[lemmas], signs[lemmas]
-            claims = forest.bounds() - MARGIN * np.maximum(abs(domain.low[own]), abs(domain.high[own]))
+            bounded, sign = sides[lemmas], signs[lemmas]
+            claims = forest.bounds() - MARGIN * np.maximum(abs(domain.low[bounded]), abs(domain.high[bounded]))
             points = sign * (claims + goals[lemmas])
-            gains = np.flatnonzero(np.where(sign > 0, points > domain.low[own], points < domain.high[own]))
+            gains = np.flatnonzero(np.where(sign > 0, points > domain.low[bounded], points < domain.high[bounded]))
             if transcript and len(gains):
-                transcript.lemmas(2 * own[gains] + (sign[gains] < 0), points[gains], earlier)
+                transcript.lemmas(2 * bounded[gains] + (sign[gains] < 0), points[gains], earlier)
                 forest.write(gains, transcript)
             for end, side in ((domain.low, gains[sign[gains] > 0]), (domain.high, gains[sign[gains] < 0])):
-                end[own[side]] = points[side]
+                end[bounded[side]] = points[side]
     if transcript:
         transcript.end_round()
     return True
@@ -113,7 +114,7 @@ class _Forest:
             self._add(children, self._table.children(parents), np.repeat(inherited[chosen], 2))
 
     def write(self, trees: Ints, transcript: Transcript) -> None:
-        """Each tree ends wherever a node's own bound is enough."""
+        """Each tree ends wherever a node's bound is enough without its children's."""
         stack, bounds = trees * self._effort.nodes, self.bounds()
         while len(stack):
             rows = stack[-WRITTEN_AT_ONCE:]

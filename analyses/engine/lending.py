@@ -40,7 +40,7 @@ class Lends(Protocol):
 class _Outstanding:
     loan: Loan
     target: Target
-    answer: Pending
+    pending: Pending
     due: float
 
 
@@ -54,14 +54,14 @@ class Lender:
 
     def close(self) -> None:
         for outstanding in self._outstanding.values():
-            outstanding.answer.cancel()
+            outstanding.pending.cancel()
 
     def collect(self) -> None:
         for worker, outstanding in list(self._outstanding.items()):
-            returned = outstanding.answer.poll()
+            returned = outstanding.pending.poll()
             if returned is not None or time.monotonic() > outstanding.due:
                 del self._outstanding[worker]
-                outstanding.answer.cancel()
+                outstanding.pending.cancel()
                 self._next_look = 0.0
                 self._settle(worker, outstanding, returned)
 
@@ -74,8 +74,8 @@ class Lender:
         while idle and (loan := search.lend(1 / (1 + len(idle)))):
             self._pickled = self._pickled or pickle.dumps(self._network)
             task = pickle.dumps((loan.work, target.region, target.arithmetic, seconds))
-            answer = self._cluster.start(idle[-1], _borrow, self._pickled, task)
-            self._outstanding[idle.pop()] = _Outstanding(loan, target, answer, now + 2 * seconds + GRACE_SECONDS)
+            pending = self._cluster.start(idle[-1], _borrow, self._pickled, task)
+            self._outstanding[idle.pop()] = _Outstanding(loan, target, pending, now + 2 * seconds + GRACE_SECONDS)
 
     def _settle(self, worker: str, outstanding: _Outstanding, returned: bytes | None) -> None:
         result, subproblems, candidates = (None, 0, []) if returned is None else pickle.loads(returned)

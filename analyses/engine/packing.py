@@ -15,24 +15,24 @@ from analyses.engine.kernels.layout import (
     RELU,
     TINY,
     Bytes,
-    Graph,
     Ints,
+    PackedNetwork,
     Rows,
 )
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Arithmetic, Error, Layer, Network, Product
+from encoders.network import EXACT, Affine, Arithmetic, Layer, Network, Product, layer_errors
 from encoders.precision import overflow_limit
 from specs.query import Case
 
-MAX_CASE_ROWS = 4096  # `own_error` allows for this many; leaving out a case's other rows can only lose a proof
-OWN_LIMIT = 1e100  # keeps the verifier's own products finite
+MAX_CASE_ROWS = 4096  # `roundoff` allows for this many; leaving out a case's other rows can only lose a proof
+OWN_LIMIT = 1e100  # keeps the engine's float64 products finite
 INFLATION = 1 + 2.0**-20  # covers the rounding of the error terms themselves
 
-_graphs: WeakKeyDictionary[Network, dict[Arithmetic, Graph]] = WeakKeyDictionary()
+_packed: WeakKeyDictionary[Network, dict[Arithmetic, PackedNetwork]] = WeakKeyDictionary()
 
 
-def packed(network: Network, arithmetic: Arithmetic) -> Graph:
-    known = _graphs.setdefault(network, {})
+def pack_network(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
+    known = _packed.setdefault(network, {})
     if arithmetic not in known:
         known[arithmetic] = _pack(network, arithmetic)
     return known[arithmetic]
@@ -44,16 +44,12 @@ def kind_of(layer: Layer) -> int:
     return PRODUCT if isinstance(layer, Product) else list(FUNCTIONS).index(layer.function)
 
 
-def _errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
-    return layer.rounding if arithmetic == "model" else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
-
-
 def _has_tiny_weights(layer: Affine) -> bool:
-    """Whether the engine's own products with these weights could underflow."""
+    """Whether the engine's products with these weights could underflow."""
     return bool(layer.weights[np.abs(layer.weights) < TINY].any())
 
 
-def _own_error(network: Network, affine: list[Affine], operands: Ints) -> float:
+def _roundoff(network: Network, affine: list[Affine], operands: Ints) -> float:
     """Twice the unit roundoff for each term of the longest sum that a pass forms."""
     fan_out = int(np.bincount(operands)[1:].max(initial=0))
     repeats = max(int(np.bincount(network.variables)[1:].max(initial=0)), 2)
@@ -65,36 +61,36 @@ def _offsets(sizes: Sequence[int]) -> Ints:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
-def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
+def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
     layers, size, rounds = network.layers, network.size, arithmetic == "model"
     affine = [layer for layer in layers if isinstance(layer, Affine)]
     # Vector loads may run past the last weight and the last bias.
     weights = np.concatenate([*(layer.weights.transpose(0, 2, 1).ravel() for layer in affine), np.zeros(LANES)])
     operands = np.concatenate([np.zeros(0, np.int64), *(layer.operands.ravel() for layer in affine)])
-    own_error = _own_error(network, affine, operands)
+    roundoff = _roundoff(network, affine, operands)
     bias, absolute = np.zeros(size + LANES), np.zeros(size)
     first, second = np.zeros((2, size), np.int64)
     for layer, start in zip(layers, network.starts, strict=False):
-        own = slice(start, start + layer.size)
-        absolute[own] = INFLATION * sum(error.absolute for error in _errors(layer, arithmetic))
+        neurons = slice(start, start + layer.size)
+        absolute[neurons] = INFLATION * sum(error.absolute for error in layer_errors(layer, arithmetic))
         if isinstance(layer, Affine):
-            bias[own] = layer.bias
-            absolute[own] += TINY * _has_tiny_weights(layer)
+            bias[neurons] = layer.bias
+            absolute[neurons] += TINY * _has_tiny_weights(layer)
         elif isinstance(layer, Product):
-            first[own], second[own] = layer.operands.T
+            first[neurons], second[neurons] = layer.operands.T
         else:
-            first[own] = layer.operands
+            first[neurons] = layer.operands
 
     shapes = [layer.weights.shape if isinstance(layer, Affine) else (0, 0, 0) for layer in layers]
     groups, channels, width = np.array(shapes, np.int64).reshape(-1, 3).T.copy()
-    errors = [_errors(layer, arithmetic) for layer in layers]
+    errors = [layer_errors(layer, arithmetic) for layer in layers]
     limit = min(overflow_limit(network.element_type), OWN_LIMIT) if rounds else OWN_LIMIT
     input_error = network.input_layer(arithmetic).error
-    return Graph(
+    return PackedNetwork(
         size=size,
         input_count=network.input_count,
         layer_count=len(layers),
-        own_error=own_error,
+        roundoff=roundoff,
         input_error=float(input_error.relative),
         input_underflow=float(input_error.absolute),
         input_limit=limit,
@@ -105,8 +101,9 @@ def _pack(network: Network, arithmetic: Arithmetic) -> Graph:
         groups=groups,
         weight_start=_offsets([math.prod(shape) for shape in shapes]),
         operand_start=_offsets([layer.operands.size if isinstance(layer, Affine) else 0 for layer in layers]),
-        relative=own_error + INFLATION * np.array([np.max(one.relative + other.relative) for one, other in errors]),
-        per_term=INFLATION * np.array([one.per_term + other.per_term for one, other in errors]),
+        relative=roundoff
+        + INFLATION * np.array([np.max(rounding.relative + slack.relative) for rounding, slack in errors]),
+        per_term=INFLATION * np.array([rounding.per_term + slack.per_term for rounding, slack in errors]),
         # The runtime never computes a helper layer that is marked exact, so it cannot overflow there.
         limit=np.array([OWN_LIMIT if layer.rounding is EXACT else limit for layer in layers]),
         weights=weights,

@@ -12,7 +12,7 @@ from specs.query import Region
 
 FEW_INPUTS = 16  # with more, halving the box gains little
 FEW_REGIONS = 4
-EFFORT = 2e11  # boxes times neurons times weights: about a second, and the same answer on every machine
+EFFORT = 2e11  # boxes times neurons times weights: about a second, and the same result on every machine
 MOST_BOXES = 20_000
 ROUNDS = 60
 

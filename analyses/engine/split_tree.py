@@ -20,8 +20,8 @@ BATCH_CYCLES = 1 << 23  # one pass over a thread's share of a batch takes about 
 
 
 @dataclass(eq=False)
-class _Strand:
-    """A stretch of the stack. Its batches follow those of the strands above it, whoever searches it and whenever."""
+class _Segment:
+    """A stretch of the stack. Its batches follow those of the segments above it, whoever searches it and whenever."""
 
     transcript: Transcript | None
     stack: list[Subproblems] = field(default_factory=list)
@@ -39,19 +39,19 @@ class _Returned:
 
 class SplitTree:
     def __init__(self, target: Target, domain: Domain, cases: Ints, certify: bool) -> None:
-        self.splitter = Splitter(target, domain, target.rows, open_neurons(target.graph, domain))
+        self.splitter = Splitter(target, domain, target.rows, open_neurons(target.packed, domain))
         self.open_cases = cases
         self.worst_bound = 0.0  # of the roots
         self.closed_share = 0.0  # in cases
         self.stuck, self.visited = False, 0
         self._target, self._domain, self._certify = target, domain, certify
-        self._strands = [self._new_strand()]  # from the top of the stack down
+        self._segments = [self._new_segment()]  # from the top of the stack down
         blocks = int(np.clip(BATCH_CYCLES // (LANES * target.pass_cost), 1, 16))
         self._batch = LANES * blocks * target.crew.repeatable_size
 
     @property
     def finished(self) -> bool:
-        return self.stuck or not any(strand.stack for strand in self._strands)
+        return self.stuck or not any(segment.stack for segment in self._segments)
 
     def bound_roots(self) -> bytes:
         """Close the cases that need no split, and return the transcript of that."""
@@ -66,10 +66,10 @@ class SplitTree:
         return body
 
     def advance(self) -> None:
-        if not (strands := self._at_hand()):
+        if not (segments := self._searchable()):
             wait_for_loans(self._target.crew)
             return
-        parts, room, stack = [], self._batch, strands[0].stack
+        parts, room, stack = [], self._batch, segments[0].stack
         while stack and room:
             top = stack.pop()
             if len(top) > room:
@@ -79,36 +79,36 @@ class SplitTree:
             room -= len(top)
         batch = joined(parts[::-1])
         self._bound(batch, STEPS)
-        self._settle(batch, strands[0])
+        self._settle(batch, segments[0])
 
     def body(self) -> bytes:
-        return b"".join(strand.transcript.take() for strand in self._strands if strand.transcript)
+        return b"".join(segment.transcript.take() for segment in self._segments if segment.transcript)
 
     def lend(self, share: float) -> Loan | None:
-        """A strand that waits its turn, or else the bottom of the one in work, where the subproblems are largest."""
-        strands = self._at_hand()
-        if not strands or not (strand := strands[-1] if strands[1:] else self._cut_off(strands[0], share)):
+        """A segment that waits its turn, or else the bottom of the one in work, where the subproblems are largest."""
+        segments = self._searchable()
+        if not segments or not (segment := segments[-1] if segments[1:] else self._cut_off(segments[0], share)):
             return None
-        strand.is_lent = True
-        work = partial(SplitTree._borrow, self._domain, strand.stack, self._certify)
-        return Loan(work, partial(self._take_back, strand))
+        segment.is_lent = True
+        work = partial(SplitTree._borrow, self._domain, segment.stack, self._certify)
+        return Loan(work, partial(self._take_back, segment))
 
-    def _at_hand(self) -> list[_Strand]:
-        return [strand for strand in self._strands if strand.stack and not strand.is_lent]
+    def _searchable(self) -> list[_Segment]:
+        return [segment for segment in self._segments if segment.stack and not segment.is_lent]
 
-    def _new_strand(self) -> _Strand:
-        return _Strand(Transcript() if self._certify else None)
+    def _new_segment(self) -> _Segment:
+        return _Segment(Transcript() if self._certify else None)
 
-    def _cut_off(self, strand: _Strand, share: float) -> _Strand | None:
-        """The entries at the bottom that make up this share of the strand's part of the tree."""
-        whole = joined(strand.stack)
+    def _cut_off(self, segment: _Segment, share: float) -> _Segment | None:
+        """The entries at the bottom that make up this share of the segment's part of the tree."""
+        whole = joined(segment.stack)
         sizes = np.ldexp(1.0, whole.depth.min() - whole.depth).cumsum()
         most = min(len(whole) - 1, max(1, LOAN_BYTES // (whole.choices[0].nbytes + whole.path_point[0].nbytes)))
         if not (count := min(1 + int(sizes.searchsorted(share * sizes[-1])), most)):
             return None
-        bottom = self._new_strand()
-        bottom.stack, strand.stack = [whole[:count]], [whole[count:]]
-        self._strands.insert(self._strands.index(strand) + 1, bottom)
+        bottom = self._new_segment()
+        bottom.stack, segment.stack = [whole[:count]], [whole[count:]]
+        self._segments.insert(self._segments.index(segment) + 1, bottom)
         return bottom
 
     @staticmethod
@@ -116,26 +116,26 @@ class SplitTree:
         domain: Domain, stack: list[Subproblems], certify: bool, target: Target, is_over: Callable[[], bool]
     ) -> _Returned:
         tree = SplitTree(target, domain, np.zeros(0, np.int64), certify)
-        tree._strands[0].stack = stack
+        tree._segments[0].stack = stack
         while not (tree.finished or is_over()):
             tree.advance()
         return _Returned(tree.body(), stack, tree.closed_share, tree.stuck, tree.visited)
 
-    def _take_back(self, strand: _Strand, returned: _Returned | None) -> None:
-        strand.is_lent = False
+    def _take_back(self, segment: _Segment, returned: _Returned | None) -> None:
+        segment.is_lent = False
         if returned:
-            if strand.transcript:
-                strand.transcript.extend(returned.body)
-            strand.stack = returned.stack
+            if segment.transcript:
+                segment.transcript.extend(returned.body)
+            segment.stack = returned.stack
             self.closed_share += returned.closed_share
             self.stuck |= returned.stuck
             self.visited += returned.visited
 
     def _begin(self, roots: Subproblems) -> None:
         if len(roots):
-            if transcript := self._strands[0].transcript:
+            if transcript := self._segments[0].transcript:
                 transcript.begin_splits(roots.case, self.splitter.slots.neuron)
-            self._settle(roots, self._strands[0])
+            self._settle(roots, self._segments[0])
 
     def _bound(self, batch: Subproblems, steps: int) -> None:
         self.splitter.bound(batch, steps)
@@ -161,12 +161,12 @@ class SplitTree:
             target.offer(point)
         return bool(leaf.move[0] == CLOSED)
 
-    def _settle(self, batch: Subproblems, strand: _Strand) -> None:
+    def _settle(self, batch: Subproblems, segment: _Segment) -> None:
         """Record the closed subproblems, and put both parts of the others on the stack."""
         self.closed_share += float(np.ldexp(1.0, -batch.depth[batch.move == CLOSED]).sum())
         self.stuck |= bool((batch.move == STUCK).any() or batch.depth.max() >= DEPTH_LIMIT)
         self.visited += len(batch)
-        if strand.transcript:
-            self.splitter.write(batch, strand.transcript)
+        if segment.transcript:
+            self.splitter.write(batch, segment.transcript)
         if len(split := np.flatnonzero(batch.move >= 0)):
-            strand.stack.append(batch.children(split))
+            segment.stack.append(batch.children(split))

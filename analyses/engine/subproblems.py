@@ -18,7 +18,6 @@ from analyses.engine.kernels.layout import (
     SplitJob,
     lane_array,
 )
-from analyses.engine.root import shares
 from analyses.engine.target import Target
 from analyses.engine.transcript import Transcript
 from analyses.engine.workspace import new_slots, new_work
@@ -89,12 +88,12 @@ class Splitter:
     """Bounds subproblems over one domain, tuning and splitting the given nonlinear neurons."""
 
     def __init__(self, target: Target, domain: Domain, rows: Rows, neurons: Ints) -> None:
-        self.slots = new_slots(target.graph, domain, neurons)
+        self.slots = new_slots(target.packed, domain, neurons)
         self.row_counts = np.diff(rows.case_start)
-        self.worst_input = np.zeros(target.graph.input_count)
+        self.worst_input = np.zeros(target.packed.input_count)
         self._crew, self._rows = target.crew, rows
         self._case_width = max(int(self.row_counts.max()), 1)
-        self._works = [new_work(target.graph, domain, target.crew.stop, self.slots) for _ in range(target.crew.size)]
+        self._works = [new_work(target.packed, domain, target.crew.stop, self.slots) for _ in range(target.crew.size)]
         self._scratch = [lane_array(STATE * self._case_width) for _ in self._works]
 
     def roots(self, cases: Ints, path_width: int = 1) -> Subproblems:
@@ -128,7 +127,7 @@ class Splitter:
 
     def bound(self, batch: Subproblems, steps: int = STEPS) -> None:
         """Improve the hints in place, and fill in each subproblem's bound, move and split point."""
-        parts = shares(len(batch), self._crew.size, LANES)
+        parts = self._crew.spans(len(batch), LANES)
         jobs = [self.job(batch[part], steps, thread) for thread, part in enumerate(parts)]
         self._crew.subproblems += len(batch)
         self._crew.each(native.run, jobs)

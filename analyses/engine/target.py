@@ -7,7 +7,7 @@ import numpy as np
 
 from analyses.engine.crew import Crew
 from analyses.engine.decision import Confirm
-from analyses.engine.packing import pack_cases, packed, roles
+from analyses.engine.packing import pack_cases, pack_network, roles
 from analyses.engine.replay import representable_box
 from encoders.directed import outward
 from encoders.network import Arithmetic, Floats, Network, round_to
@@ -24,7 +24,7 @@ class Violation(Exception):
 class Target:
     def __init__(self, network: Network, region: Region, arithmetic: Arithmetic, confirm: Confirm, crew: Crew) -> None:
         self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
-        self.graph = packed(network, arithmetic)
+        self.packed = pack_network(network, arithmetic)
         self.rows = pack_cases(network, region.cases)
         self.low, self.high = network.input_layer(arithmetic).bounds(*outward(region.lower, region.upper))
         ends = zip(region.lower, region.upper, strict=True)
@@ -39,7 +39,7 @@ class Target:
     @cached_property
     def pass_cost(self) -> int:
         """About how many cycles one pass over the whole network takes."""
-        return int(np.diff(self.graph.start) @ self.graph.width) + 16 * self.graph.size
+        return int(np.diff(self.packed.start) @ self.packed.width) + 16 * self.packed.size
 
     def offer_if_met(self, margin: Floats, point: Floats) -> None:
         """`margin` holds a kernel's least margin and the one that it stops at, which drops when a point fails."""

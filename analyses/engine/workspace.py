@@ -12,8 +12,8 @@ from analyses.engine.kernels.layout import (
     STRETCH_BITS,
     Bytes,
     Domain,
-    Graph,
     Ints,
+    PackedNetwork,
     Slots,
     Tuning,
     Work,
@@ -22,34 +22,34 @@ from analyses.engine.kernels.layout import (
 from encoders.network import Floats
 
 
-def new_domain(graph: Graph, role: Bytes, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Domain:
+def new_domain(packed: PackedNetwork, role: Bytes, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Domain:
     """A domain in which only the inputs' bounds are known."""
-    bounds = np.repeat([[-np.inf], [np.inf]], graph.size, axis=1)
+    bounds = np.repeat([[-np.inf], [np.inf]], packed.size, axis=1)
     bounds[:, 0] = 0.0
-    bounds[0, 1 : 1 + graph.input_count], bounds[1, 1 : 1 + graph.input_count] = low, high
+    bounds[0, 1 : 1 + packed.input_count], bounds[1, 1 : 1 + packed.input_count] = low, high
     return Domain(
-        bounds[0], bounds[1], np.zeros(graph.size), np.zeros(graph.size, np.uint8), role, np.zeros(6 * graph.size)
+        bounds[0], bounds[1], np.zeros(packed.size), np.zeros(packed.size, np.uint8), role, np.zeros(6 * packed.size)
     )
 
 
-def neuron_kinds(graph: Graph, neurons: Ints) -> Ints:
-    return graph.kind[np.searchsorted(graph.start, neurons, side="right") - 1]
+def neuron_kinds(packed: PackedNetwork, neurons: Ints) -> Ints:
+    return packed.kind[np.searchsorted(packed.start, neurons, side="right") - 1]
 
 
-def open_neurons(graph: Graph, domain: Domain) -> Ints:
+def open_neurons(packed: PackedNetwork, domain: Domain) -> Ints:
     """The nonlinear neurons that are not known to be linear over the domain."""
-    neurons = np.flatnonzero(graph.first)
-    first, second, kind = graph.first[neurons], graph.second[neurons], neuron_kinds(graph, neurons)
+    neurons = np.flatnonzero(packed.first)
+    first, second, kind = packed.first[neurons], packed.second[neurons], neuron_kinds(packed, neurons)
     shapes = (domain.role >= FEEDS_CURVE) & (domain.low < domain.high)
     unstable = (domain.low[first] < 0) & (domain.high[first] > 0)
     return neurons[np.where(kind == RELU, unstable, shapes[first] & (shapes[second] | (kind != PRODUCT)))]
 
 
-def new_slots(graph: Graph, domain: Domain, neurons: Ints) -> Slots:
-    of_neuron = np.full(graph.size, -1)
+def new_slots(packed: PackedNetwork, domain: Domain, neurons: Ints) -> Slots:
+    of_neuron = np.full(packed.size, -1)
     of_neuron[neurons] = np.arange(len(neurons))
-    kind = neuron_kinds(graph, neurons)
-    pivots, places = np.unique(np.concatenate([graph.first[neurons], graph.second[neurons]]), return_inverse=True)
+    kind = neuron_kinds(packed, neurons)
+    pivots, places = np.unique(np.concatenate([packed.first[neurons], packed.second[neurons]]), return_inverse=True)
     first_pivot, second_pivot = places.reshape(2, -1)
     curve_start = CURVE_TERMS * np.concatenate([[0], np.cumsum(kind > RELU)])
     return Slots(
@@ -66,9 +66,9 @@ def new_slots(graph: Graph, domain: Domain, neurons: Ints) -> Slots:
     )
 
 
-def new_work(graph: Graph, domain: Domain, stop: Ints, slots: Slots | None = None) -> Work:
+def new_work(packed: PackedNetwork, domain: Domain, stop: Ints, slots: Slots | None = None) -> Work:
     """Without slots, every neuron keeps its default lines."""
-    slots = slots or new_slots(graph, domain, np.zeros(0, np.int64))
+    slots = slots or new_slots(packed, domain, np.zeros(0, np.int64))
     pivots = slots.pivot_count
     tuning = Tuning(
         slots=slots,
@@ -81,18 +81,18 @@ def new_work(graph: Graph, domain: Domain, stop: Ints, slots: Slots | None = Non
         score=lane_array(pivots),
     )
     return Work(
-        graph=graph,
+        packed=packed,
         domain=domain,
         tuning=tuning,
         stop=stop,
-        coefficient=lane_array(graph.size),
-        value=lane_array(graph.size),
-        stamp=np.zeros(graph.size, np.int64),
-        stretch_stamp=np.zeros((graph.size >> STRETCH_BITS) + 1, np.int64),
+        coefficient=lane_array(packed.size),
+        value=lane_array(packed.size),
+        stamp=np.zeros(packed.size, np.int64),
+        stretch_stamp=np.zeros((packed.size >> STRETCH_BITS) + 1, np.int64),
         epoch=np.ones(1, np.int64),
         sums=lane_array(5),
-        sources=np.zeros(graph.channels.max(initial=0) + 1, np.int64),
-        targets=np.zeros(graph.width.max(initial=0) + 1, np.int64),
+        sources=np.zeros(packed.channels.max(initial=0) + 1, np.int64),
+        targets=np.zeros(packed.width.max(initial=0) + 1, np.int64),
         block=np.zeros(LANES, np.int64),
         scratch=np.zeros(CURVE_TERMS),
     )

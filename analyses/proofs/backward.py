@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from analyses.parallel import spans
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY, curve_lines, mixed, product_planes, relu_lines
 from analyses.proofs.rules import FEEDS_CURVE, FEEDS_RELU, Step, is_relu
@@ -25,7 +26,7 @@ class Hints:
 
     slots: Neurons
     choices: np.ndarray  # [lane, slot]
-    bounds: Callable[[Neurons], tuple[Floats, Floats]] | None = None  # each lane's own, where it has made splits
+    bounds: Callable[[Neurons], tuple[Floats, Floats]] | None = None  # by lane, where it has made splits
 
 
 class Objectives:
@@ -75,10 +76,10 @@ class Objectives:
         parts = self._waiting.pop(layer, [])
         if len(parts) == 1:
             return parts[0]
-        neurons = self._distinct(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)]))
+        neurons = self._distinct(np.concatenate([np.zeros(0, np.int64), *(named for named, _ in parts)]))
         total = np.zeros((len(neurons), len(self.constant)))
-        for own, coefficients in parts:
-            total[slice(None) if len(own) == len(neurons) else neurons.searchsorted(own)] += coefficients.T
+        for named, coefficients in parts:
+            total[slice(None) if len(named) == len(neurons) else neurons.searchsorted(named)] += coefficients.T
         return neurons, total.T
 
     def _distinct(self, neurons: Neurons) -> Neurons:
@@ -100,10 +101,10 @@ class Objectives:
         return distinct, (summing @ coefficients.T).T
 
     def _affine(self, step: Step, layer: Affine, neurons: Neurons, coefficients: Floats) -> None:
-        own, (groups, channels, width) = neurons - step.start, layer.weights.shape
+        offsets, (groups, channels, width) = neurons - step.start, layer.weights.shape
         error = self._by_lane(self._enclosure.error, neurons)
-        self.constant += coefficients @ layer.bias[own] - _dot(abs(coefficients), error)
-        position, channel = np.divmod(own, channels)
+        self.constant += coefficients @ layer.bias[offsets] - _dot(abs(coefficients), error)
+        position, channel = np.divmod(offsets, channels)
         if position[0] == position[-1]:
             operands = layer.operands[position[0]]
             live = np.flatnonzero(self._live[operands])
@@ -145,16 +146,16 @@ class Objectives:
 
     def _chosen_lines(self, index: int, step: Step, neurons: Neurons, choice: Floats) -> Floats:
         assert self._hints is not None
-        known, layer, own = self._enclosure, step.layer, neurons - step.start
+        known, layer, offsets = self._enclosure, step.layer, neurons - step.start
         bounds = self._hints.bounds or (lambda operands: (known.low[:, operands], known.high[:, operands]))
-        operands = layer.operands[own]
+        operands = layer.operands[offsets]
         if is_relu(layer):
             lines = relu_lines(*bounds(operands), choice)
         elif isinstance(layer, Elementwise):
-            (low, high), curves = bounds(operands), known.curves[index][..., own]
+            (low, high), curves = bounds(operands), known.curves[index][..., offsets]
             lines = mixed(curves, choice)
             if (cut := (low > known.low[:, operands]) | (high < known.high[:, operands])).any():
-                curves = curve_lines(FUNCTIONS[layer.function], low[cut], high[cut], self._rules.own)
+                curves = curve_lines(FUNCTIONS[layer.function], low[cut], high[cut], self._rules.roundoff)
                 lines[:, :, cut] = mixed(curves, choice[cut])
         else:
             lines = product_planes(*bounds(operands[:, 0]), *bounds(operands[:, 1]), choice)
@@ -182,10 +183,10 @@ def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
     rules = enclosure.rules
     for index, step in enumerate(rules.steps):
         enclosure.enclose(index)
-        own = slice(step.start, step.end)
-        if isinstance(step.layer, Affine) and roles[own].any():
-            unstable = (enclosure.low[:, own] < 0) & (enclosure.high[:, own] > 0)
-            wanted = (roles[own] >= FEEDS_CURVE) | ((roles[own] == FEEDS_RELU) & unstable)
+        span = slice(step.start, step.end)
+        if isinstance(step.layer, Affine) and roles[span].any():
+            unstable = (enclosure.low[:, span] < 0) & (enclosure.high[:, span] > 0)
+            wanted = (roles[span] >= FEEDS_CURVE) | ((roles[span] == FEEDS_RELU) & unstable)
             boxes, neurons = np.nonzero(wanted & enclosure.sound[:, None])
             _tighten_layer(enclosure, index, boxes, step.start + neurons)
 
@@ -198,6 +199,5 @@ def _tighten_layer(enclosure: Enclosure, index: int, boxes: np.ndarray, neurons:
         bound = neuron_bounds(enclosure, boxes, neurons, index)
         enclosure.narrow((boxes, neurons), bound[::2], -bound[1::2])
         return
-    for first in range(0, len(boxes), rules.lanes // 2):
-        part = slice(first, first + rules.lanes // 2)
+    for part in spans(len(boxes), rules.lanes // 2):
         tighten(enclosure, boxes[part], neurons[part])

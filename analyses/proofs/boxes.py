@@ -5,6 +5,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from analyses.parallel import spans
 from analyses.proofs.backward import Objectives, refresh
 from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
@@ -69,20 +70,19 @@ class BoxTrees:
 
     def _walk(self, regions: Mapping[int, Region], batches: Iterable[Batch]) -> None:
         """An entry of the stack is a box's bounds, its region, and which of the region's cases are open."""
-        rules, roles, own = self._rules, self._rules.roles(self._free), list(regions.values())
-        cases, counts = (
-            Cases.of(rules, [case for each in own for case in each.cases]),
-            [len(each.cases) for each in own],
-        )
+        rules, roles, listed = self._rules, self._rules.roles(self._free), list(regions.values())
+        cases = Cases.of(rules, [case for region in listed for case in region.cases])
+        counts = [len(region.cases) for region in listed]
         first_case = np.cumsum([0, *counts])
         is_open = np.arange(max(counts)) < np.array(counts)[:, None]
-        stack = _Stack([*starting_bounds(rules, own), np.arange(len(own)), is_open])
-        for moves, numbers in self._own_boxes(batches, stack):
+        stack = _Stack([*starting_bounds(rules, listed), np.arange(len(listed)), is_open])
+        for moves, numbers in self._boxes_of_share(batches, stack):
             low, high, region, is_open = stack.pop(len(moves))
             enclosure = Enclosure(rules, low, high)
             refresh(enclosure, roles)
             _shrink(enclosure, cases, first_case[region], is_open, rules.network.inputs[self._free])
-            for box in np.flatnonzero((moves == CLOSED) & is_open.any(axis=1))[:1]:
+            if (is_wrong := (moves == CLOSED) & is_open.any(axis=1)).any():
+                box = is_wrong.argmax()
                 cause = f"its bounds do not rule out case {is_open[box].argmax()}"
                 cause = cause if enclosure.sound[box] else "the model may overflow or be undefined in it"
                 place = f"region {list(regions)[region[box]]}, box {numbers[box]}"
@@ -93,7 +93,7 @@ class BoxTrees:
             high[lower, halved] = low[lower + 1, halved] = 0.5 * (low[lower, halved] + high[lower, halved])
             stack.push([low, high, region[parent], is_open[parent]])
 
-    def _own_boxes(self, batches: Iterable[Batch], stack: "_Stack") -> Iterator[Batch]:
+    def _boxes_of_share(self, batches: Iterable[Batch], stack: "_Stack") -> Iterator[Batch]:
         """Once more boxes wait than a batch holds, they are dealt out, and the others' boxes leave the stack."""
         is_mine = None  # for each entry of the whole stack
         for batch in batches:
@@ -119,7 +119,8 @@ class _Stack:
     def push(self, arrays: list[np.ndarray]) -> None:
         self.height += len(arrays[0])
         require(self.height <= self._tallest and len(self._blocks) < STACK_BLOCKS, "too many boxes are waiting at once")
-        self._blocks += [arrays] if len(arrays[0]) else []
+        if len(arrays[0]):
+            self._blocks.append(arrays)
 
     def pop(self, count: int) -> list[np.ndarray]:
         self.height -= count
@@ -137,10 +138,10 @@ def _shrink(known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.
     """Close the cases that cannot be met, and shrink each box to where the others can."""
     hull_low, hull_high = np.full((2, len(is_open), len(free)), [[[np.inf]], [[-np.inf]]])
     step = max(1, SLOPES_AT_ONCE // ((len(free) + 8) * np.diff(cases.row_start).max(initial=1)))
-    for first in range(0, is_open.size, step):
-        box, own = np.divmod(first + np.flatnonzero(is_open.ravel()[first : first + step]), is_open.shape[1])
-        low, high, possible = _case_boxes(known, cases, box, first_case[box] + own, free)
-        is_open[box, own] = possible
+    for part in spans(is_open.size, step):
+        box, case = np.divmod(part.start + np.flatnonzero(is_open.ravel()[part]), is_open.shape[1])
+        low, high, possible = _case_boxes(known, cases, box, first_case[box] + case, free)
+        is_open[box, case] = possible
         np.minimum.at(hull_low, box[possible], low[possible])
         np.maximum.at(hull_high, box[possible], high[possible])
     kept = np.flatnonzero(is_open.any(axis=1))
@@ -175,8 +176,7 @@ def _bound_rows(
     known: Enclosure, cases: Cases, boxes: np.ndarray, rows: np.ndarray, free: np.ndarray
 ) -> tuple[Floats, Floats]:
     least, slopes = np.empty(len(rows)), np.zeros((len(rows), len(free)))
-    for first in range(0, len(rows), known.rules.lanes):
-        part = slice(first, first + known.rules.lanes)
+    for part in spans(len(rows), known.rules.lanes):
         objectives, count = Objectives(known, boxes[part]), len(rows[part])
         cases.add_rows(objectives, known, boxes[part], np.arange(count), rows[part], np.ones(count))
         least[part], (inputs, coefficients) = objectives.least()

@@ -80,9 +80,9 @@ class Cases:
         lane, neuron, amount = lanes[owner], self.neuron[terms], weights[owner] * self.coefficient[terms]
         reach = np.maximum(-known.low[boxes[lane], neuron], known.high[boxes[lane], neuron])
         is_input, rounding = (neuron > 0) & (neuron < rules.starts[0]), rules.input_layer.error
-        error = rules.own * reach + is_input * (rounding.relative * reach + rounding.absolute)
+        error = rules.roundoff * reach + is_input * (rounding.relative * reach + rounding.absolute)
         constant = self.constant[rows]
-        objectives.constant += np.bincount(lanes, weights * (constant - rules.own * abs(constant) - TINY), count)
+        objectives.constant += np.bincount(lanes, weights * (constant - rules.roundoff * abs(constant) - TINY), count)
         objectives.constant -= np.bincount(lane, abs(amount) * error, count)
         distinct, column = np.unique(neuron, return_inverse=True)
         sums = np.bincount(lane * len(distinct) + column, amount, count * len(distinct)).astype(float, copy=False)

@@ -28,7 +28,7 @@ class Enclosure:
         reach = np.maximum(-low[:, inputs], high[:, inputs])
         self.sound = np.asarray((reach < rules.limit).all(axis=1))
         self.error, self.live = np.zeros(low.shape), np.ones(low.shape, bool)
-        self.error[:, inputs], self.live[:, inputs] = rules.own * reach + TINY * (reach > 0), reach > 0
+        self.error[:, inputs], self.live[:, inputs] = rules.roundoff * reach + TINY * (reach > 0), reach > 0
         self.lines: dict[int, Floats] = {}  # by layer, each moved outward by the neuron's error
         self.curves: dict[int, Floats] = {}
 
@@ -39,7 +39,7 @@ class Enclosure:
 
     def enclose(self, index: int) -> None:
         step = self.rules.steps[index]
-        own = np.s_[:, step.start : step.end]
+        columns = np.s_[:, step.start : step.end]
         if isinstance(step.layer, Affine):
             low, high, size, error = self._affine(step, step.layer)
         else:
@@ -48,8 +48,8 @@ class Enclosure:
             self.lines[index][1, -1] += error
         self.sound &= ((size < step.limit) & (error < LARGEST)).all(axis=1)
         low[~self.sound] = high[~self.sound] = np.nan
-        self.error[own] = error
-        self.narrow(own, low, high)
+        self.error[columns] = error
+        self.narrow(columns, low, high)
 
     def _affine(self, step: Step, layer: Affine) -> tuple[Floats, Floats, Floats, Floats]:
         groups, channels, width = layer.weights.shape
@@ -74,11 +74,11 @@ class Enclosure:
         low, high = (each.take(step.layer.operands, axis=1) for each in (self.low, self.high))
         live = self.live[:, step.start : step.end] = high > 0
         self.lines[index] = relu_lines(low, high)
-        error = live * (2 * self.rules.own * np.maximum(-low, high) + TINY)
+        error = live * (2 * self.rules.roundoff * np.maximum(-low, high) + TINY)
         return np.maximum(low, 0), np.maximum(high, 0), high, error
 
     def _curve(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
-        layer, own = step.layer, self.rules.own
+        layer, roundoff = step.layer, self.rules.roundoff
         low, high = (each.take(layer.operands.T, axis=1) for each in (self.low, self.high))
         if isinstance(layer, Product):
             live = self.live[:, layer.operands[:, 0]] & self.live[:, layer.operands[:, 1]]
@@ -90,10 +90,10 @@ class Enclosure:
             function, live = FUNCTIONS[layer.function], np.ones(low.shape, bool)
             least, most = function_range(function, low, high)
             most = np.maximum(most, TINY) if function.never_zero else most
-            self.curves[index] = curve_lines(function, low, high, own)
+            self.curves[index] = curve_lines(function, low, high, roundoff)
             self.lines[index] = self.curves[index][1].copy()
         self.live[:, step.start : step.end] = live
         size = np.maximum(-least, most)
         least, most = _widen(least, most, step.relative)
-        error = (step.relative + 3 * own) * size + step.absolute + TINY
+        error = (step.relative + 3 * roundoff) * size + step.absolute + TINY
         return live * (least - step.absolute), live * (most + step.absolute), size, live * error

@@ -1,6 +1,6 @@
 """The checker again, for piecewise-linear networks: one box or leaf at a time, in rational numbers.
 
-It allows for no rounding of its own, since it has none. Stored bounds and slopes are moved to a nearby float, in the
+It allows for no float64 roundoff, since it has none. Stored bounds and slopes are moved to a nearby float, in the
 direction that is safe, only so that the numbers stay short. It shares only the reader with the fast checker.
 """
 
@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from analyses.proofs.reader import Reader, require
-from encoders.network import EXACT, Affine, Arithmetic, Network
+from encoders.network import EXACT, Affine, Arithmetic, Error, Network, layer_errors
 from encoders.precision import overflow_limit
 from specs.errors import EvidenceError, InputError
 from specs.query import Case, Query, Region, Row
@@ -34,10 +34,10 @@ def check_exactly(network: Network, query: Query, arithmetic: Arithmetic, body: 
     """As `checker.check`."""
     if not network.piecewise_linear:
         raise InputError("the exact checker takes only piecewise-linear models")
-    graph, reader = _Graph(network, arithmetic), Reader(body)
+    rules, reader = _Rules(network, arithmetic), Reader(body)
     for number, region in enumerate(query.regions):
         try:
-            _Proof(graph, region, reader).check()
+            _Proof(rules, region, reader).check()
         except EvidenceError as error:
             raise EvidenceError(error.cause, place=f"region {number}") from None
         except OverflowError:
@@ -60,33 +60,36 @@ def _reach(interval: Interval) -> Fraction:
     return max(-interval[0], interval[1])
 
 
-class _Graph:
+def _least_end(interval: Interval, slope: Fraction) -> Fraction:
+    return interval[1] if slope < 0 else interval[0]
+
+
+class _Rules:
     def __init__(self, network: Network, arithmetic: Arithmetic) -> None:
-        rounds, self.input_layer = arithmetic != "real", network.input_layer(arithmetic)
-        self.network, self.rounds, self.inputs = network, rounds, range(1, 1 + network.input_count)
+        self.network, self.inputs = network, range(1, 1 + network.input_count)
+        self.input_layer = network.input_layer(arithmetic)
         self.variables: list[int] = network.variables.tolist()
-        self.limit = Fraction(min(overflow_limit(network.element_type), LARGEST) if rounds else LARGEST)
+        self.limit = Fraction(LARGEST if arithmetic == "real" else min(overflow_limit(network.element_type), LARGEST))
         self.relu_of: dict[int, int] = {}  # each ReLU's operand
         self.sums: dict[int, tuple[list[tuple[int, Fraction]], Fraction]] = {}  # terms and bias
         self.errors: dict[int, tuple[Fraction, Fraction, Fraction, Fraction | int]] = {}  # as an Error, and the limit
         for layer, start in zip(network.layers, network.starts, strict=False):
             if isinstance(layer, Affine):
-                self._add_sums(layer, start)
+                self._add_sums(layer, start, layer_errors(layer, arithmetic))
             else:
                 self.relu_of |= enumerate(layer.operands.tolist(), start)
         self.feeds_relu = set(self.relu_of.values())
 
-    def _add_sums(self, layer: Affine, start: int) -> None:
+    def _add_sums(self, layer: Affine, start: int, errors: Sequence[Error]) -> None:
         groups, channels, _ = layer.weights.shape
-        errors = (layer.slack, layer.rounding if self.rounds else EXACT)
-        for own in range(layer.size):
-            position, channel = divmod(own, channels)
+        for index in range(layer.size):
+            position, channel = divmod(index, channels)
             weights = map(Fraction, layer.weights[position % groups, channel].tolist())
             terms = list(zip(layer.operands[position].tolist(), weights, strict=True))
-            self.sums[start + own] = terms, Fraction(layer.bias[own])
-            self.errors[start + own] = (
+            self.sums[start + index] = terms, Fraction(layer.bias[index])
+            self.errors[start + index] = (
                 sum((Fraction(np.max(error.relative)) for error in errors), NOUGHT),
-                sum((Fraction(np.broadcast_to(error.absolute, layer.size)[own]) for error in errors), NOUGHT),
+                sum((Fraction(np.broadcast_to(error.absolute, layer.size)[index]) for error in errors), NOUGHT),
                 sum((Fraction(error.per_term) for error in errors), NOUGHT),
                 LARGEST if layer.rounding is EXACT else self.limit,
             )
@@ -95,50 +98,52 @@ class _Graph:
 class _Box:
     """The bounds of one box, and how far each affine neuron can be from its formula there."""
 
-    def __init__(self, graph: _Graph, bounds: Bounds) -> None:
-        self.graph, self.bounds, self.error = graph, dict(bounds), dict[int, Fraction]()
+    def __init__(self, rules: _Rules, bounds: Bounds) -> None:
+        self.rules, self.bounds, self.error = rules, dict(bounds), dict[int, Fraction]()
 
     def refresh(self) -> bool:
         """False where the model may overflow."""
-        if any(_reach(self.bounds[neuron]) >= self.graph.limit for neuron in self.graph.inputs):
+        if any(_reach(self.bounds[neuron]) >= self.rules.limit for neuron in self.rules.inputs):
             return False
-        for neuron in range(self.graph.inputs.stop, self.graph.network.size):
+        for neuron in range(self.rules.inputs.stop, self.rules.network.size):
             if not self.enclose(neuron):
                 return False
             low, high = self.bounds[neuron]
-            if neuron in self.graph.sums and neuron in self.graph.feeds_relu and low < 0 < high:
+            if neuron in self.rules.sums and neuron in self.rules.feeds_relu and low < 0 < high:
                 self.tighten(neuron, {}, {})
         return True
 
     def enclose(self, neuron: int) -> bool:
-        graph, bounds = self.graph, self.bounds
-        if neuron in graph.relu_of:
-            _narrow(bounds, neuron, *(max(end, NOUGHT) for end in bounds[graph.relu_of[neuron]]))
+        rules, bounds = self.rules, self.bounds
+        if neuron in rules.relu_of:
+            _narrow(bounds, neuron, *(max(end, NOUGHT) for end in bounds[rules.relu_of[neuron]]))
             return True
-        (terms, bias), (relative, absolute, per_term, limit) = graph.sums[neuron], graph.errors[neuron]
-        terms = [(operand, weight) for operand, weight in terms if operand in graph.sums or any(bounds[operand])]
+        (terms, bias), (relative, absolute, per_term, limit) = rules.sums[neuron], rules.errors[neuron]
+        terms = [(operand, weight) for operand, weight in terms if operand in rules.sums or any(bounds[operand])]
         relative += per_term * len(terms)
         ends = [[bias], *([weight * end for end in bounds[operand]] for operand, weight in terms)]
-        size = sum((max(map(abs, own)) for own in ends), NOUGHT)
+        size = sum((max(map(abs, term)) for term in ends), NOUGHT)
         if size >= limit:
             return False
-        low = sum((min(end - relative * abs(end) for end in own) for own in ends), -absolute)
-        high = sum((max(end + relative * abs(end) for end in own) for own in ends), absolute)
+        low = sum((min(end - relative * abs(end) for end in term) for term in ends), -absolute)
+        high = sum((max(end + relative * abs(end) for end in term) for term in ends), absolute)
         _narrow(bounds, neuron, low, high)
         self.error[neuron] = -_below(-relative * size - absolute)
         return True
 
     def tighten(self, neuron: int, below: Choices, above: Choices) -> None:
-        low, high = (self.least({neuron: Fraction(sign)}, own, {})[0] for sign, own in ((1, below), (-1, above)))
+        low, high = (
+            self.least({neuron: Fraction(sign)}, choices, {})[0] for sign, choices in ((1, below), (-1, above))
+        )
         _narrow(self.bounds, neuron, low, -high)
 
     def add_row(self, objective: Linear, row: Row, weight: Fraction) -> None:
-        graph, rounding = self.graph, self.graph.input_layer.error
+        rules, rounding = self.rules, self.rules.input_layer.error
         objective[0] -= weight * row.bound
         for variable, coefficient in row.terms:
-            if neuron := graph.variables[variable]:
+            if neuron := rules.variables[variable]:
                 objective[neuron] += weight * coefficient
-            if neuron in graph.inputs:
+            if neuron in rules.inputs:
                 moved = Fraction(float(rounding.relative)) * _reach(self.bounds[neuron]) + Fraction(
                     float(rounding.absolute)
                 )
@@ -146,18 +151,18 @@ class _Box:
 
     def least(self, objective: Linear, choices: Choices, cut: Bounds) -> tuple[Fraction, Linear]:
         """A lower bound, and the slope of each input. `cut` narrows the operands of the ReLUs that have choices."""
-        graph, total = self.graph, defaultdict(Fraction, objective)
+        rules, total = self.rules, defaultdict(Fraction, objective)
         constant = total[0]
-        for neuron in range(max(total), graph.inputs.stop - 1, -1):
+        for neuron in range(max(total), rules.inputs.stop - 1, -1):
             if not (amount := total.get(neuron)):
                 continue
-            if neuron in graph.sums:
-                terms, bias = graph.sums[neuron]
+            if neuron in rules.sums:
+                terms, bias = rules.sums[neuron]
                 constant += amount * bias - abs(amount) * self.error[neuron]
                 for operand, weight in terms:
                     total[operand] += amount * weight
                 continue
-            operand = graph.relu_of[neuron]
+            operand = rules.relu_of[neuron]
             low, high = cut[operand] if neuron in choices and operand in cut else self.bounds[operand]
             if high <= 0 or low >= 0:
                 slope = Fraction(high > 0)
@@ -168,8 +173,10 @@ class _Box:
                 slope = _below(high / (high - low))
                 constant += amount * max(-slope * low, high - slope * high)
             total[operand] += amount * slope
-        slopes = {neuron: total[neuron] for neuron in graph.inputs if total.get(neuron)}
-        return sum((slope * self.bounds[neuron][slope < 0] for neuron, slope in slopes.items()), constant), slopes
+        slopes = {neuron: total[neuron] for neuron in rules.inputs if total.get(neuron)}
+        return sum(
+            (slope * _least_end(self.bounds[neuron], slope) for neuron, slope in slopes.items()), constant
+        ), slopes
 
     def part_meeting(self, case: Case, free: Sequence[int]) -> Bounds | None:
         """The part of the box where a case may be met."""
@@ -180,27 +187,29 @@ class _Box:
             lines.append(self.least(objective, {}, {}))
         for least, all_slopes in lines * min(len(lines), 2):
             slopes = {neuron: slope for neuron, slope in all_slopes.items() if neuron in box}
-            room = -least - sum(s * (box[neuron][s < 0] - self.bounds[neuron][s < 0]) for neuron, s in slopes.items())
+            room = -least
+            for neuron, slope in slopes.items():
+                room -= slope * (_least_end(box[neuron], slope) - _least_end(self.bounds[neuron], slope))
             if room < 0:
                 return None
             for neuron, slope in slopes.items():
                 low, high = box[neuron]
-                far = min(max((low, high)[slope < 0] + room / slope, low), high)
+                far = min(max(_least_end(box[neuron], slope) + room / slope, low), high)
                 _narrow(box, neuron, *((low, far) if slope > 0 else (far, high)))
         return box
 
 
 class _Proof:
-    def __init__(self, graph: _Graph, region: Region, reader: Reader) -> None:
-        self._graph, self._reader, self._size = graph, reader, graph.network.size
+    def __init__(self, rules: _Rules, region: Region, reader: Reader) -> None:
+        self._rules, self._reader, self._size = rules, reader, rules.network.size
         self._cases = [case[:CASE_ROWS] for case in region.cases]
         self._start: Bounds = {0: (NOUGHT, NOUGHT)}
         self._free = []
-        for neuron, low, high in zip(graph.inputs, region.lower, region.upper, strict=True):
+        for neuron, low, high in zip(rules.inputs, region.lower, region.upper, strict=True):
             self._free += [neuron] if low < high else []
             ends = [_below(low), -_below(-high)]
-            if max(map(abs, ends)) < graph.limit:
-                ends += [Fraction(float(end)) for end in graph.input_layer.rounded_ends(*np.array(ends, float))]
+            if max(map(abs, ends)) < rules.limit:
+                ends += [Fraction(float(end)) for end in rules.input_layer.rounded_ends(*np.array(ends, float))]
             self._start[neuron] = min(ends), max(ends)
 
     def check(self) -> None:
@@ -212,7 +221,7 @@ class _Proof:
                 still_open.clear()
                 continue
             if box is None:
-                box = _Box(self._graph, self._start)
+                box = _Box(self._rules, self._start)
                 require(box.refresh(), "the model may overflow in the region")
             if letter == b"N":
                 roots = self._list("cases", 0, len(self._cases), len(self._cases))
@@ -244,10 +253,10 @@ class _Proof:
     def _boxes(self) -> None:
         stack, number = [(self._start, self._cases)], 0
         while stack:
-            moves = self._moves(-2, len(self._graph.inputs), len(stack), self._size)
+            moves = self._moves(-2, len(self._rules.inputs), len(stack), self._size)
             stack, batch = stack[: -len(moves)], stack[-len(moves) :]
             for (bounds, cases), move in zip(batch, moves, strict=True):
-                box = _Box(self._graph, bounds)
+                box = _Box(self._rules, bounds)
                 if box.refresh():
                     parts = [box.part_meeting(case, self._free) for case in cases]
                     cases = [case for case, part in zip(cases, parts, strict=True) if part is not None]
@@ -264,11 +273,11 @@ class _Proof:
                 number += 1
 
     def _groups(self, box: _Box, codes_a_neuron: int) -> Iterator[list[int]]:
-        enclosed, end = self._graph.inputs.stop, codes_a_neuron * self._size
+        enclosed, end = self._rules.inputs.stop, codes_a_neuron * self._size
         while True:
-            codes = self._list("neurons", codes_a_neuron * self._graph.inputs.stop, end, end)
+            codes = self._list("neurons", codes_a_neuron * self._rules.inputs.stop, end, end)
             last = max(codes) // codes_a_neuron if codes else self._size - 1
-            until = next(start for start in self._graph.network.starts if start > last)
+            until = next(start for start in self._rules.network.starts if start > last)
             require(all(map(box.enclose, range(enclosed, until))), "the model may overflow in the region")
             enclosed = max(enclosed, until)
             if not codes:
@@ -284,8 +293,11 @@ class _Proof:
     def _lemmas(self, box: _Box) -> None:
         for codes in self._groups(box, 2):
             claims = list(zip(codes, self._numbers("d", len(codes)), strict=True))
-            signs = [Fraction(-1 if code % 2 else 1) for code in codes]
-            self._splits(box, [((), {c // 2: s, 0: -s * point}) for (c, point), s in zip(claims, signs, strict=True)])
+            roots: list[tuple[Case, Linear]] = []
+            for code, point in claims:
+                sign = Fraction(-1 if code % 2 else 1)
+                roots.append(((), {code // 2: sign, 0: -sign * point}))
+            self._splits(box, roots)
             for code, point in claims:
                 low, high = box.bounds[code // 2]
                 _narrow(box.bounds, code // 2, *((low, point) if code % 2 else (point, high)))
@@ -298,7 +310,8 @@ class _Proof:
             moves = self._moves(-1, self._size, len(stack), len(stack[-1][2]))
             stack, batch = stack[: -len(moves)], list(zip(stack[-len(moves) :], moves, strict=True))
             for (case, lemma, path), move in batch:
-                for point in self._numbers("d", int(move >= 0)):
+                if move >= 0:
+                    (point,) = self._numbers("d", 1)
                     stack += [(case, lemma, (*path, (move, is_upper, point))) for is_upper in (False, True)]
             leaves = [entry for entry, move in batch if move < 0]
             all_weights = [self._numbers("f", 1 if lemma else len(case)) for case, lemma, _ in leaves]
@@ -314,6 +327,6 @@ class _Proof:
                     cut[neuron] = (max(low, point), high) if is_upper else (low, min(high, point))
                 for neuron, amount in dict(zip((split[0] for split in path), multipliers, strict=True)).items():
                     objective[neuron] += amount if neuron else 0
-                    objective[0] -= amount * cut[neuron][amount > 0]
+                    objective[0] -= amount * _least_end(cut[neuron], -amount)
                 require(box.least(objective, self._choices(slots), cut)[0] > 0, f"leaf {number} is not closed")
                 number += 1

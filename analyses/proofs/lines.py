@@ -44,7 +44,7 @@ def function_range(function: Function, low: Floats, high: Floats) -> tuple[Float
     return values.min(axis=0), values.max(axis=0)
 
 
-def curve_lines(function: Function, low: Floats, high: Floats, own: float) -> Floats:
+def curve_lines(function: Function, low: Floats, high: Floats, roundoff: float) -> Floats:
     """The lines for the choices 0, 1/2 and 1, along a new first axis.
 
     `f(z) - slope * z` is least at an end of a concave stretch, or where a convex one has that slope.
@@ -68,7 +68,7 @@ def curve_lines(function: Function, low: Floats, high: Floats, own: float) -> Fl
         gap = np.where(touches, np.minimum(gap, sign * (value(points) - slope * points)), gap)
         lines[:, side, 0], lines[:, side, 1] = np.where(wavy, 0.0, slope), sign * np.where(wavy, -1.0, gap)
     scale = (abs(lines[:, :, 0]) * reach + abs(lines[:, :, 1])).max(axis=(0, 1))
-    margin = 4 * own * np.maximum(scale, np.maximum(abs(at_low), abs(at_high)))
+    margin = 4 * roundoff * np.maximum(scale, np.maximum(abs(at_low), abs(at_high)))
     lines[:, 0, 1] -= margin
     lines[:, 1, 1] += margin
     return lines

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from analyses.proofs.lines import TINY
-from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network
+from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network, layer_errors
 from encoders.precision import overflow_limit
 
 CASE_ROWS = 4096  # a case's further rows are left out, which can only lose a proof
@@ -51,28 +51,28 @@ def is_relu(layer: Layer) -> bool:
 class Rules:
     def __init__(self, network: Network, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
         self.deadline = deadline
-        self.network, self.rounds, self.starts = network, arithmetic != "real", np.array(network.starts)
+        self.network, self._arithmetic, self.starts = network, arithmetic, np.array(network.starts)
         self.variables, self.input_layer = network.variables, network.input_layer(arithmetic)
         operands = [layer.operands for layer in network.layers if isinstance(layer, Affine)]
         named = np.bincount(np.concatenate([[0], *(each.ravel() for each in operands)]))[1:].max(initial=0)
         repeats = np.bincount(self.variables)[1:].max(initial=2)
         roundings = max([2 * network.size + named + CASE_ROWS // 2 * repeats, *(each.shape[1] for each in operands)])
         # No term of any sum here passes through more than twice so many roundings, of 2^-53 each.
-        self.own = 2.0**-52 * int(roundings)
-        self.limit = min(overflow_limit(network.element_type), LARGEST) if self.rounds else LARGEST
+        self.roundoff = 2.0**-52 * int(roundings)
+        self.limit = LARGEST if arithmetic == "real" else min(overflow_limit(network.element_type), LARGEST)
         self.steps = [self._step(layer, start) for layer, start in zip(network.layers, network.starts, strict=False)]
         # How many objectives share a backward pass: enough for BLAS, and few enough to stay small.
         self.lanes = int(np.clip((1 << 24) // max([2 * network.size, *(each.size for each in operands)]), 8, 1024)) & ~1
 
     def _step(self, layer: Layer, start: int) -> Step:
-        one, other = layer.rounding if self.rounds else EXACT, layer.slack if isinstance(layer, Affine) else EXACT
-        absolute, signed = INFLATION * (one.absolute + other.absolute), []
+        rounding, slack = layer_errors(layer, self._arithmetic)
+        absolute, signed = INFLATION * (rounding.absolute + slack.absolute), []
         if isinstance(layer, Affine):
             signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]
             if layer.weights[abs(layer.weights) < TINY].any():  # only then can a weight times a bound underflow
                 absolute = absolute + TINY
-        relative = self.own + INFLATION * float(np.max(one.relative + other.relative))
-        per_term = INFLATION * (one.per_term + other.per_term)
+        relative = self.roundoff + INFLATION * float(np.max(rounding.relative + slack.relative))
+        per_term = INFLATION * (rounding.per_term + slack.per_term)
         limit = LARGEST if layer.rounding is EXACT else self.limit
         return Step(layer, start, start + layer.size, relative, per_term, absolute, limit, tuple(signed))
 

@@ -25,9 +25,9 @@ def _least(known: Enclosure, boxes: np.ndarray, terms: csr_array, top: int) -> F
             halves = slice(lanes // 2), slice(lanes // 2, lanes)
             return constant + np.concatenate([_least(known, boxes[half], terms[half], index) for half in halves])
         step = known.rules.steps[index]
-        layer, own, terms = step.layer, terms[:, step.start :], terms[:, : step.start]
-        lane, neuron, amount = np.arange(lanes).repeat(np.diff(own.indptr)), own.indices.astype(np.intp), own.data
-        box = boxes.take(lane)
+        layer, of_layer, terms = step.layer, terms[:, step.start :], terms[:, : step.start]
+        lane, neuron = np.arange(lanes).repeat(np.diff(of_layer.indptr)), of_layer.indices.astype(np.intp)
+        box, amount = boxes.take(lane), of_layer.data
         if isinstance(layer, Affine):
             groups, channels, width = layer.weights.shape
             operands = layer.operands.take(neuron // channels, axis=0)
@@ -41,7 +41,7 @@ def _least(known: Enclosure, boxes: np.ndarray, terms: csr_array, top: int) -> F
             operands, slopes, gain = layer.operands.take(neuron, axis=0), lines[:-1].T, amount * lines[-1]
         constant += np.bincount(lane, gain, lanes)
         # The sum merges the terms that name one neuron, and drops those that are zero.
-        added = (amount[:, None] * slopes).ravel(), operands.ravel(), own.indptr * slopes.shape[1]
+        added = (amount[:, None] * slopes).ravel(), operands.ravel(), of_layer.indptr * slopes.shape[1]
         terms = terms + csr_array(added, shape=terms.shape)
     inputs = terms.tocoo()
     where, slope = (boxes[inputs.row], inputs.col), inputs.data

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from analyses.parallel import spans
 from analyses.proofs.backward import CHOICE_STEPS, Hints, Objectives, refresh, tighten
 from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.reader import Reader, require
 from analyses.proofs.rules import Rules, Share
 from encoders.network import Affine, Floats, Neurons
+from specs.errors import EvidenceError
 from specs.query import Region
 
 LEAF = -1
@@ -41,10 +43,10 @@ class RegionProof:
         require(self._known.sound[0], "the model may overflow or be undefined in the region")
 
     def tuned_bounds(self) -> None:
-        slots, step = self._slots(), self._rules.lanes // 2
+        slots = self._slots()
         for neurons in self._groups(1):
-            for first in range(0, len(neurons), step):
-                part = neurons[first : first + step]
+            for span in spans(len(neurons), self._rules.lanes // 2):
+                part = neurons[span]
                 choices = _choices(self._reader.take(2 * len(part) * len(slots)), 2 * len(part), self._place)
                 tighten(self._known, np.zeros_like(part), part, Hints(slots, choices))
 
@@ -113,13 +115,13 @@ class RegionProof:
             require(sum(row_counts[case] for case, _ in ends) < STACK_BYTES // 4, "a batch has too many weights")
             weights = [reader.take(4 * row_counts[case]) for case, _ in ends]
             multipliers = [reader.take(4 * len(path) // SPLIT.itemsize) for _, path in ends]
-            for (case, path), own_weights, own_multipliers in zip(ends, weights, multipliers, strict=True):
-                yield _Leaf(self._leaves_seen, case, path, own_weights, own_multipliers, reader.take(slot_count))
+            for (case, path), leaf_weights, leaf_multipliers in zip(ends, weights, multipliers, strict=True):
+                yield _Leaf(self._leaves_seen, case, path, leaf_weights, leaf_multipliers, reader.take(slot_count))
                 self._leaves_seen += 1
 
     def _check_leaves(self, cases: Cases, slots: Neurons, leaves: list[_Leaf]) -> None:
         known, count, boxes = self._known, len(leaves), np.zeros(len(leaves), np.int64)
-        numbers, own_cases, paths, weight_bytes, multiplier_bytes, choice_bytes = zip(*leaves, strict=True)
+        numbers, leaf_cases, paths, weight_bytes, multiplier_bytes, choice_bytes = zip(*leaves, strict=True)
         splits = np.frombuffer(b"".join(paths), SPLIT)
         lane = np.arange(count).repeat([len(path) // SPLIT.itemsize for path in paths])
         # Neuron 0 is always among those cut, so that every neuron has a place at or before it.
@@ -134,18 +136,18 @@ class RegionProof:
             is_cut = cut[place] == neurons
             if not is_cut.any():
                 return known.low[:, neurons], known.high[:, neurons]
-            own_low, own_high = (each[0, neurons, None].repeat(count, axis=1).T for each in (known.low, known.high))
-            own_low[:, is_cut], own_high[:, is_cut] = low[:, place[is_cut]], high[:, place[is_cut]]
-            return own_low, own_high
+            lows, highs = (each[0, neurons, None].repeat(count, axis=1).T for each in (known.low, known.high))
+            lows[:, is_cut], highs[:, is_cut] = low[:, place[is_cut]], high[:, place[is_cut]]
+            return lows, highs
 
         def require_each(is_fine: np.ndarray, owner: np.ndarray, cause: str) -> None:
-            for leaf in owner[~is_fine][:1]:
-                require(False, cause, f"{self._place}, leaf {numbers[leaf]}")
+            if not is_fine.all():
+                raise EvidenceError(cause, place=f"{self._place}, leaf {numbers[owner[is_fine.argmin()]]}")
 
         weights, given = (
             np.frombuffer(b"".join(each), "<f4").astype(float) for each in (weight_bytes, multiplier_bytes)
         )
-        owner, rows = runs(cases.row_start, np.array(own_cases))
+        owner, rows = runs(cases.row_start, np.array(leaf_cases))
         require_each(np.isfinite(weights) & (weights >= 0), owner, "a row's weight is negative or not finite")
         require_each(np.isfinite(given), lane, "a multiplier is not finite")
         choices = _choices(b"".join(choice_bytes), count, self._place)
@@ -155,7 +157,9 @@ class RegionProof:
         multipliers[lane, column] = given
         objectives.add(cut, multipliers)
         objectives.constant -= (multipliers * np.where(multipliers > 0, high, low)).sum(axis=1)
-        objectives.constant -= abs(multipliers) @ (2 * self._rules.own * np.maximum(-known.low, known.high)[0, cut])
+        objectives.constant -= abs(multipliers) @ (
+            2 * self._rules.roundoff * np.maximum(-known.low, known.high)[0, cut]
+        )
         bound = objectives.least()[0]
         first_open = (bound > 0).argmin()
         require_each(bound > 0, np.arange(count), f"its bound is {bound[first_open]:.6g}, which is not above 0")

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from encoders.network import Affine, Arithmetic, Elementwise, Error, Floats, InputLayer, Layer, Network, Product
+from encoders.network import Affine, Arithmetic, Elementwise, Floats, InputLayer, Layer, Network, Product, layer_errors
 from encoders.solvers.condition import MARGIN, Condition, Constraint, Number
 from encoders.solvers.envelopes import Curve, Envelopes
 from specs.errors import UnsupportedModel
@@ -48,7 +48,9 @@ class _Description:
         self, network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, curves: Envelopes
     ) -> None:
         self.condition = Condition()
-        self._network, self._envelopes, self._rounds = network, curves, arithmetic == "model"
+        self._network, self._envelopes, self._arithmetic = network, curves, arithmetic
+        self._type = network.element_type if arithmetic == "model" else np.float64
+        self._limit = float(np.finfo(self._type).max)
         self._lower, self._upper = bounds
         self._magnitude = np.maximum(-self._lower, self._upper)
         self._variable = np.full(network.size, ABSENT)
@@ -68,36 +70,30 @@ class _Description:
         needed = np.zeros(network.size, bool)
         needed[network.variables[sorted(mentioned)]] = True
         for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-            own = (needed & alive)[start : start + layer.size]
-            needed[layer.operands[own.reshape(len(layer.operands), -1).any(axis=1)]] = True
+            wanted = (needed & alive)[start : start + layer.size]
+            needed[layer.operands[wanted.reshape(len(layer.operands), -1).any(axis=1)]] = True
         return needed & alive
 
     def _errors(self, layer: Layer, start: int) -> Floats:
         """How far each neuron can be from its formula, rounded up."""
-        sources: list[Error] = [layer.rounding] if self._rounds else []
+        rounding, slack = layer_errors(layer, self._arithmetic)
         reach, terms = self._magnitude[start : start + layer.size], np.zeros(layer.size)
         with np.errstate(all="ignore"):
             if isinstance(layer, Affine):
-                sources.append(layer.slack)
-                groups, channels, width = layer.weights.shape
-                operands = self._magnitude[layer.operands]
-                sums = np.einsum("gck,pgk->pgc", np.abs(layer.weights), operands.reshape(-1, groups, width))
-                reach, terms = sums.ravel() + np.abs(layer.bias), np.count_nonzero(operands, axis=1).repeat(channels)
-            elif self._rounds:  # the bounds are those of the rounded value, and the error is relative to the exact one
-                reach = (reach + layer.rounding.absolute) / np.maximum(1 - np.asarray(layer.rounding.relative), 0)
-            limit = np.finfo(self._network.element_type if self._rounds else np.float64).max
-            if not np.all(np.maximum(reach, self._magnitude[start : start + layer.size]) <= limit):
+                reach = layer.magnitudes(self._magnitude)
+                terms = np.count_nonzero(self._magnitude[layer.operands], axis=1).repeat(layer.weights.shape[1])
+            else:  # the bounds are those of the rounded value, and the error is relative to the exact one
+                reach = (reach + rounding.absolute) / np.maximum(1 - np.asarray(rounding.relative), 0)
+            if not np.all(np.maximum(reach, self._magnitude[start : start + layer.size]) <= self._limit):
                 raise UnsupportedModel(f"node '{layer.name}' may overflow or be undefined on the input region")
-        errors = sum(((e.relative + e.per_term * terms) * reach + e.absolute for e in sources), np.zeros(layer.size))
-        return errors * (1 + 2.0**-24)  # covers the float64 sums above
+        return (rounding.at(reach, terms) + slack.at(reach, terms)) * (1 + 2.0**-24)  # covers the float64 sums above
 
     def _add_inputs(self, layer: InputLayer, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> None:
         """The query's rows read the real input X_i, and the network's layers its neuron R_i."""
-        kind = np.finfo(self._network.element_type)
         least, most = (ends.tolist() for ends in layer.rounded_ends(np.array(lower, float), np.array(upper, float)))
         for index, (low, high) in enumerate(zip(lower, upper, strict=True)):
-            if self._rounds and max(-low, high) > float(kind.max):
-                raise UnsupportedModel(f"the bounds of input {index} overflow {kind.dtype}")
+            if max(-low, high) > self._limit:
+                raise UnsupportedModel(f"the bounds of input {index} overflow {np.dtype(self._type)}")
             variable = real = self.condition.declare(f"X_{index}", low, high)
             self.condition.inputs.append(real)
             if layer.element_type:

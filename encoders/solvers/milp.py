@@ -14,7 +14,7 @@ from specs.errors import UnsupportedModel
 class Program:
     """With a `clearance`, the program is scaled and widened so that a solver's tolerances cannot lose a solution.
 
-    Each variable's drift bounds how far it moves if every constraint before it is off by its own magnitude. Bounds
+    Each variable's drift bounds how far it moves if every constraint before it is off by its magnitude. Bounds
     and the rows of the property give way by `clearance` times that. The worse the scaling, the more they give, so an
     ill-scaled problem stays feasible and is never taken for a proof.
     """

@@ -73,10 +73,10 @@ def proof_by_splits(network, query, arithmetic="model", budget=1500):
     native.load()
     with Crew(1, None) as crew:
         target, transcript = Target(network, query.regions[0], arithmetic, lambda _: False, crew), Transcript()
-        domain = new_domain(target.graph, target.role, target.low, target.high)
-        if narrow_bounds(target.graph, domain, crew) < len(network.layers):
+        domain = new_domain(target.packed, target.role, target.low, target.high)
+        if narrow_bounds(target.packed, domain, crew) < len(network.layers):
             return None
-        narrow_bounds(target.graph, domain, crew, neuron_search.TUNING_STEPS, transcript)
+        narrow_bounds(target.packed, domain, crew, neuron_search.TUNING_STEPS, transcript)
         list(prove_lemmas(target, domain, Effort(2, 1), transcript))
         tree, start = SplitTree(target, domain, np.arange(target.rows.case_count), True), crew.subproblems
         transcript.extend(tree.bound_roots())

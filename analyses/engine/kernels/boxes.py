@@ -21,7 +21,7 @@ def _bound_block(job: BoxJob, count: int) -> None:
     begin(work)
     for lane in range(count):
         add_row(work, job.rows, work.block[lane], lane, 1.0)
-    bound = backward(work, work.graph.layer_count - 1)
+    bound = backward(work, work.packed.layer_count - 1)
     for lane in range(count):
         row = work.block[lane]
         job.row_bound[row], job.row_charge[row] = bound[lane], work.sums[1, lane]
@@ -128,7 +128,7 @@ def _lane_of(job: BoxJob, cases: int, target: int, total: int) -> int:
         if job.is_open[cases + case]:
             for row in range(job.rows.case_start[case], job.rows.case_start[case + 1]):
                 add_row(work, job.rows, row, 0, 1.0 if row == target else 0.0)
-    backward(work, work.graph.layer_count - 1)
+    backward(work, work.packed.layer_count - 1)
     return 0
 
 
@@ -140,13 +140,13 @@ def _width(job: BoxJob, neuron: int) -> float:
 @kernel
 def _blame(job: BoxJob, operand: int, gap: float) -> None:
     """Share a gap between the inputs, by how much each moves the operand."""
-    graph, count = job.work.graph, job.free_count
-    # Only affine neurons are bounded by a pass; another moves as its own operand does.
-    while graph.first[operand]:
-        operand = graph.first[operand]
+    packed, count = job.work.packed, job.free_count
+    # Only affine neurons are bounded by a pass; another moves as its operand does.
+    while packed.first[operand]:
+        operand = packed.first[operand]
     total = TINY
     for index in range(count):
-        if operand <= graph.input_count:
+        if operand <= packed.input_count:
             job.influence[operand * count + index] = job.free[index] == operand
         total += job.influence[operand * count + index] * _width(job, job.free[index])
     for index in range(count):
@@ -156,17 +156,17 @@ def _blame(job: BoxJob, operand: int, gap: float) -> None:
 @kernel
 def _score_inputs(job: BoxJob, lane: int) -> float:
     """Score each input by the relaxation gap that it owns. Returns the whole gap."""
-    work, graph, domain = job.work, job.work.graph, job.work.domain
+    work, packed, domain = job.work, job.work.packed, job.work.domain
     whole = 0.0
-    for layer in range(graph.layer_count):
-        if graph.kind[layer] == AFFINE:
+    for layer in range(packed.layer_count):
+        if packed.kind[layer] == AFFINE:
             continue
-        for neuron in range(graph.start[layer], graph.start[layer + 1]):
-            first, second = graph.first[neuron], graph.second[neuron]
-            if not is_reached(work, neuron) or (graph.kind[layer] == RELU and domain.low[first] >= 0.0):
+        for neuron in range(packed.start[layer], packed.start[layer + 1]):
+            first, second = packed.first[neuron], packed.second[neuron]
+            if not is_reached(work, neuron) or (packed.kind[layer] == RELU and domain.low[first] >= 0.0):
                 continue
             gap = abs(work.coefficient[neuron, lane]) * (domain.lines[6 * neuron + 5] - domain.lines[6 * neuron + 2])
-            if graph.kind[layer] != RELU:
+            if packed.kind[layer] != RELU:
                 for side, operand in ((0, first), (1, second)):
                     slope = domain.lines[6 * neuron + 3 + side] - domain.lines[6 * neuron + side]
                     gap += (
@@ -209,7 +209,7 @@ def _widest_input(job: BoxJob) -> int:
 def _probe(job: BoxJob, cases: int, target: int) -> tuple[int, float]:
     """Evaluate points of the box. Returns the best one's lane and margin."""
     work, domain = job.work, job.work.domain
-    for neuron in range(1, work.graph.input_count + 1):
+    for neuron in range(1, work.packed.input_count + 1):
         work.value[neuron] = spread(0.5 * (domain.low[neuron] + domain.high[neuron]))
     for index in range(job.free_count):
         source = job.free[index]
@@ -218,7 +218,7 @@ def _probe(job: BoxJob, cases: int, target: int) -> tuple[int, float]:
         work.value[source, 1] = 0.5 * (low + high)
         if target >= 0:
             work.value[source, 0] = low if job.row_slopes[target * job.free_count + index] > 0.0 else high
-    forward(work, work.graph.layer_count - 1, False)
+    forward(work, work.packed.layer_count - 1, False)
     margins = spread(math.inf)
     for case in range(job.rows.case_count):
         if job.is_open[cases + case]:
@@ -230,7 +230,7 @@ def _probe(job: BoxJob, cases: int, target: int) -> tuple[int, float]:
 @kernel
 def _push(job: BoxJob, parent: int, entry: int) -> None:
     """Store the current bounds, with the parent's other facts."""
-    domain, size, cases = job.work.domain, job.work.graph.size, job.rows.case_count
+    domain, size, cases = job.work.domain, job.work.packed.size, job.rows.case_count
     for neuron in range(size):
         job.bounds[2 * entry * size + neuron] = domain.low[neuron]
     for neuron in range(size):
@@ -243,7 +243,7 @@ def _push(job: BoxJob, parent: int, entry: int) -> None:
 
 @kernel
 def _split(job: BoxJob, entry: int, source: int, upper_first: bool) -> int:
-    domain, size = job.work.domain, job.work.graph.size
+    domain, size = job.work.domain, job.work.packed.size
     middle = 0.5 * (domain.low[source] + domain.high[source])
     if not domain.low[source] < middle < domain.high[source]:
         return STUCK
@@ -257,7 +257,7 @@ def _split(job: BoxJob, entry: int, source: int, upper_first: bool) -> int:
 
 @kernel
 def _visit(job: BoxJob) -> int:
-    work, domain, size = job.work, job.work.domain, job.work.graph.size
+    work, domain, size = job.work, job.work.domain, job.work.packed.size
     entry = job.height[0] = job.height[0] - 1
     cases = entry * job.rows.case_count
     for neuron in range(size):

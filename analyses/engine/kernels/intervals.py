@@ -44,34 +44,34 @@ def _set_line(domain: Domain, neuron: int, side: int, first: float, second: floa
 
 @kernel
 def _enclose_affine(work: Work, layer: int) -> bool:
-    graph, domain = work.graph, work.domain
-    channels, width, groups = graph.channels[layer], graph.width[layer], graph.groups[layer]
-    bounded, group, operands = True, 0, graph.operand_start[layer]
-    for first in range(graph.start[layer], graph.start[layer + 1], channels):
+    packed, domain = work.packed, work.domain
+    channels, width, groups = packed.channels[layer], packed.width[layer], packed.groups[layer]
+    bounded, group, operands = True, 0, packed.operand_start[layer]
+    for first in range(packed.start[layer], packed.start[layer + 1], channels):
         terms = 0
         for k in range(width):
             work.targets[terms] = k
-            terms += domain.live[graph.operands[operands + k]]
-        relative = graph.relative[layer] + graph.per_term[layer] * terms
-        weights = graph.weight_start[layer] + group * width * channels
+            terms += domain.live[packed.operands[operands + k]]
+        relative = packed.relative[layer] + packed.per_term[layer] * terms
+        weights = packed.weight_start[layer] + group * width * channels
         for channel in range(0, channels, LANES):
-            bias = consecutive(graph.bias, first + channel)
+            bias = consecutive(packed.bias, first + channel)
             size = abs(bias)
             low, high = bias - relative * size, bias + relative * size
             for term in range(terms):
                 k = work.targets[term]
-                operand = graph.operands[operands + k]
-                # Widening each end by its own share of the error keeps a sum of positive terms positive.
+                operand = packed.operands[operands + k]
+                # Widening each end by its share of the error keeps a sum of positive terms positive.
                 least, most = _widen(domain.low[operand], domain.high[operand], relative)
-                weight = consecutive(graph.weights, weights + k * channels + channel)
+                weight = consecutive(packed.weights, weights + k * channels + channel)
                 one, other = weight * least, weight * most
                 low, high = low + smaller(one, other), high + larger(one, other)
                 size += abs(weight) * magnitude(domain, operand)
             work.sums[0], work.sums[1], work.sums[2] = low, high, size
             for lane in range(min(LANES, channels - channel)):
                 neuron = first + channel + lane
-                absolute = graph.absolute[neuron]
-                bounded &= work.sums[2, lane] < graph.limit[layer]
+                absolute = packed.absolute[neuron]
+                bounded &= work.sums[2, lane] < packed.limit[layer]
                 domain.error[neuron] = relative * work.sums[2, lane] + absolute + TINY
                 narrow(domain, neuron, work.sums[0, lane] - absolute, work.sums[1, lane] + absolute)
                 domain.live[neuron] = 1
@@ -82,14 +82,14 @@ def _enclose_affine(work: Work, layer: int) -> bool:
 
 @kernel
 def _enclose_relu(work: Work, layer: int) -> bool:
-    graph, domain = work.graph, work.domain
-    for neuron in range(graph.start[layer], graph.start[layer + 1]):
-        operand = graph.first[neuron]
+    packed, domain = work.packed, work.domain
+    for neuron in range(packed.start[layer], packed.start[layer + 1]):
+        operand = packed.first[neuron]
         low, high = domain.low[operand], domain.high[operand]
         domain.low[neuron], domain.high[neuron] = larger(low, 0.0), larger(high, 0.0)
         domain.live[neuron] = high > 0.0
         if high > 0.0:
-            domain.error[neuron] = 2.0 * graph.own_error * magnitude(domain, operand) + TINY
+            domain.error[neuron] = 2.0 * packed.roundoff * magnitude(domain, operand) + TINY
             choice = relu_choice(low, high)
             for side in range(2):
                 slope, intercept = relu_line(low, high, choice, side == 0)
@@ -99,16 +99,16 @@ def _enclose_relu(work: Work, layer: int) -> bool:
 
 @kernel
 def _enclose_curve(work: Work, layer: int) -> bool:
-    graph, domain = work.graph, work.domain
-    kind, relative = graph.kind[layer], graph.relative[layer]
-    for neuron in range(graph.start[layer], graph.start[layer + 1]):
-        low, high = domain.low[graph.first[neuron]], domain.high[graph.first[neuron]]
-        if kind == PRODUCT and not (domain.live[graph.first[neuron]] and domain.live[graph.second[neuron]]):
+    packed, domain = work.packed, work.domain
+    kind, relative = packed.kind[layer], packed.relative[layer]
+    for neuron in range(packed.start[layer], packed.start[layer + 1]):
+        low, high = domain.low[packed.first[neuron]], domain.high[packed.first[neuron]]
+        if kind == PRODUCT and not (domain.live[packed.first[neuron]] and domain.live[packed.second[neuron]]):
             domain.low[neuron] = domain.high[neuron] = 0.0
             domain.live[neuron] = 0
             continue
         if kind == PRODUCT:
-            other_low, other_high = domain.low[graph.second[neuron]], domain.high[graph.second[neuron]]
+            other_low, other_high = domain.low[packed.second[neuron]], domain.high[packed.second[neuron]]
             corners = low * other_low, low * other_high, high * other_low, high * other_high
             least = smaller(smaller(corners[0], corners[1]), smaller(corners[2], corners[3]))
             most = larger(larger(corners[0], corners[1]), larger(corners[2], corners[3]))
@@ -119,14 +119,14 @@ def _enclose_curve(work: Work, layer: int) -> bool:
             if not is_defined(kind, low, high):
                 return False
             least, most = function_range(kind, low, high)
-            curve_lines(kind, low, high, graph.own_error, work.scratch)
+            curve_lines(kind, low, high, packed.roundoff, work.scratch)
             for side in range(2):
                 _set_line(domain, neuron, side, work.scratch[6 * side + 2], 0.0, work.scratch[6 * side + 3])
-        if not (abs(least) < graph.limit[layer] and abs(most) < graph.limit[layer]):
+        if not (abs(least) < packed.limit[layer] and abs(most) < packed.limit[layer]):
             return False
-        absolute = graph.absolute[neuron]
+        absolute = packed.absolute[neuron]
         # A plane has three terms, each as large as the product.
-        domain.error[neuron] = (relative + 3.0 * graph.own_error) * larger(abs(least), abs(most)) + absolute + TINY
+        domain.error[neuron] = (relative + 3.0 * packed.roundoff) * larger(abs(least), abs(most)) + absolute + TINY
         least, most = _widen(least, most, relative)
         narrow(domain, neuron, least - absolute, most + absolute)
         domain.live[neuron] = 1
@@ -136,22 +136,22 @@ def _enclose_curve(work: Work, layer: int) -> bool:
 @kernel
 def enclose(work: Work, layer: int) -> bool:
     """False where the layer may be undefined or overflow, which blocks any proof on this domain."""
-    graph, domain = work.graph, work.domain
+    packed, domain = work.packed, work.domain
     if layer < 0:
         bounded = True
-        for neuron in range(1, graph.input_count + 1):
+        for neuron in range(1, packed.input_count + 1):
             domain.low[neuron], domain.high[neuron] = (
                 _rounded_down(domain.low[neuron]),
                 -_rounded_down(-domain.high[neuron]),
             )
             reach = magnitude(domain, neuron)
-            bounded &= reach < graph.input_limit
-            domain.error[neuron] = graph.own_error * reach + TINY
+            bounded &= reach < packed.input_limit
+            domain.error[neuron] = packed.roundoff * reach + TINY
             domain.live[neuron] = reach > 0.0
         return bounded
-    if graph.kind[layer] == AFFINE:
+    if packed.kind[layer] == AFFINE:
         return _enclose_affine(work, layer)
-    return _enclose_relu(work, layer) if graph.kind[layer] == RELU else _enclose_curve(work, layer)
+    return _enclose_relu(work, layer) if packed.kind[layer] == RELU else _enclose_curve(work, layer)
 
 
 @kernel

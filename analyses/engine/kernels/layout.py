@@ -25,7 +25,7 @@ FEEDS_RELU, FEEDS_CURVE = 1, 2
 
 STATE = 4  # rows of a tuned variable: its value, two Adam moments, and its best value so far
 STRETCH_BITS = 5
-TINY = 1e-150  # covers underflow in the verifier's own arithmetic
+TINY = 1e-150  # covers underflow in the engine's float64 arithmetic
 CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate holds it in one byte
 CURVE_TERMS = 12  # two sides, three lines, slope and intercept
 
@@ -33,7 +33,7 @@ CURVE_TERMS = 12  # two sides, three lines, slope and intercept
 CLOSED, SHRUNK, STUCK = -1, -2, -3
 
 
-def shapes_a_relaxation(role: Any, low: Any, high: Any) -> Any:
+def is_worth_tightening(role: Any, low: Any, high: Any) -> Any:
     """Whether a neuron's bounds are worth tightening. For arrays, and in a kernel for one neuron."""
     return (role >= FEEDS_CURVE) | ((role == FEEDS_RELU) & (low < 0.0) & (high > 0.0))
 
@@ -71,14 +71,14 @@ def _word(value: Any, declared: Any) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph(Shared):
-    """A network in one arithmetic. Its errors include the verifier's own rounding."""
+class PackedNetwork(Shared):
+    """A network in one arithmetic. Its errors include the engine's float64 roundoff."""
 
     size: int
     input_count: int
     layer_count: int
-    own_error: float  # relative error of any sum that a pass forms
-    input_error: float  # relative error of rounding an input
+    roundoff: float  # relative error of any sum that a pass forms
+    input_error: float  # the input layer's relative error, and its absolute one
     input_underflow: float
     input_limit: float
     # By layer:
@@ -161,7 +161,7 @@ class Tuning(Shared):
 class Work(Shared):
     """One thread's state."""
 
-    graph: Graph
+    packed: PackedNetwork
     domain: Domain
     tuning: Tuning
     stop: Ints
@@ -214,7 +214,7 @@ class LinesJob(Shared):
     kind: int
     low: float
     high: float
-    own_error: float
+    roundoff: float
     lines: Reals  # out: CURVE_TERMS
 
 

@@ -59,15 +59,15 @@ def add_in_lane(work: Work, neuron: int, lane: int, amount: float) -> None:
 
 @kernel
 def add_row(work: Work, rows: Rows, row: int, lane: int, weight: float) -> None:
-    graph = work.graph
-    error = graph.own_error * abs(rows.constant[row]) + TINY
+    packed = work.packed
+    error = packed.roundoff * abs(rows.constant[row]) + TINY
     for term in range(rows.term_start[row], rows.term_start[row + 1]):
         neuron, coefficient = rows.neuron[term], rows.coefficient[term]
         add_in_lane(work, neuron, lane, weight * coefficient)
         reach = magnitude(work.domain, neuron)
-        error += abs(coefficient) * graph.own_error * reach
-        if 0 < neuron <= graph.input_count:  # the row speaks of the input before it was rounded
-            error += abs(coefficient) * (graph.input_error * reach + graph.input_underflow)
+        error += abs(coefficient) * packed.roundoff * reach
+        if 0 < neuron <= packed.input_count:  # the row reads the real input: charge the input layer's error
+            error += abs(coefficient) * (packed.input_error * reach + packed.input_underflow)
     work.sums[0, lane] += weight * rows.constant[row]
     work.sums[1, lane] += weight * error
 
@@ -125,33 +125,33 @@ def _select(work: Work, layer: int, neuron: int) -> tuple[int, int, int, int, in
 
     Returns both counts, and where the position's neurons, operands and weights start.
     """
-    graph = work.graph
-    channels, width = graph.channels[layer], graph.width[layer]
-    position = (neuron - graph.start[layer]) // channels
-    first, operands = graph.start[layer] + position * channels, graph.operand_start[layer] + position * width
+    packed = work.packed
+    channels, width = packed.channels[layer], packed.width[layer]
+    position = (neuron - packed.start[layer]) // channels
+    first, operands = packed.start[layer] + position * channels, packed.operand_start[layer] + position * width
     sources = targets = 0
     for channel in range(channels):
         work.sources[sources] = channel
         sources += is_reached(work, first + channel)
     for k in range(width):
         work.targets[targets] = k
-        targets += work.domain.live[graph.operands[operands + k]]
-    base = graph.weight_start[layer] + position % graph.groups[layer] * width * channels
+        targets += work.domain.live[packed.operands[operands + k]]
+    base = packed.weight_start[layer] + position % packed.groups[layer] * width * channels
     return sources, targets, first, operands, base
 
 
 @kernel
 def backward_affine(work: Work, layer: int) -> None:
-    graph, coefficient, weights = work.graph, work.coefficient, work.graph.weights
-    channels, end = graph.channels[layer], graph.start[layer + 1]
+    packed, coefficient, weights = work.packed, work.coefficient, work.packed.weights
+    channels, end = packed.channels[layer], packed.start[layer + 1]
     constant, charge = work.sums[0], work.sums[1]
-    reached = next_reached(work, graph.start[layer], end)
+    reached = next_reached(work, packed.start[layer], end)
     while reached < end:
         sources, targets, first, operands, base = _select(work, layer, reached)
         reached = next_reached(work, first + channels, end)
         for source in range(sources):
             neuron = first + work.sources[source]
-            constant += coefficient[neuron] * graph.bias[neuron]
+            constant += coefficient[neuron] * packed.bias[neuron]
             charge += abs(coefficient[neuron]) * work.domain.error[neuron]
         # Four sums at a time stay in registers and share each load.
         for target in range(0, targets & ~3, 4):
@@ -169,34 +169,34 @@ def backward_affine(work: Work, layer: int) -> None:
                 sum1 += amount * weights[base + k1 * channels + channel]
                 sum2 += amount * weights[base + k2 * channels + channel]
                 sum3 += amount * weights[base + k3 * channels + channel]
-            add(work, graph.operands[operands + k0], sum0)
-            add(work, graph.operands[operands + k1], sum1)
-            add(work, graph.operands[operands + k2], sum2)
-            add(work, graph.operands[operands + k3], sum3)
+            add(work, packed.operands[operands + k0], sum0)
+            add(work, packed.operands[operands + k1], sum1)
+            add(work, packed.operands[operands + k2], sum2)
+            add(work, packed.operands[operands + k3], sum3)
         for target in range(targets & ~3, targets):
             k0, sum0 = work.targets[target], spread(0.0)
             for source in range(sources):
                 channel = work.sources[source]
                 sum0 += coefficient[first + channel] * weights[base + k0 * channels + channel]
-            add(work, graph.operands[operands + k0], sum0)
+            add(work, packed.operands[operands + k0], sum0)
     work.sums[0], work.sums[1] = constant, charge
 
 
 @kernel
 def _backward_nonlinear(work: Work, layer: int) -> None:
-    graph, domain = work.graph, work.domain
+    packed, domain = work.packed, work.domain
     constant, charge = work.sums[0], work.sums[1]
-    end = graph.start[layer + 1]
-    neuron = next_reached(work, graph.start[layer], end)
+    end = packed.start[layer + 1]
+    neuron = next_reached(work, packed.start[layer], end)
     while neuron < end:
         amount = work.coefficient[neuron]
         first, second, intercept = _line(work, neuron, amount >= 0.0)
         constant += amount * intercept
         charge += abs(amount) * domain.error[neuron]
-        if domain.live[graph.first[neuron]]:
-            add(work, graph.first[neuron], amount * first)
-        if domain.live[graph.second[neuron]]:
-            add(work, graph.second[neuron], amount * second)
+        if domain.live[packed.first[neuron]]:
+            add(work, packed.first[neuron], amount * first)
+        if domain.live[packed.second[neuron]]:
+            add(work, packed.second[neuron], amount * second)
         neuron = next_reached(work, neuron + 1, end)
     work.sums[0], work.sums[1] = constant, charge
 
@@ -204,14 +204,14 @@ def _backward_nonlinear(work: Work, layer: int) -> None:
 @kernel
 def backward(work: Work, top: int) -> Lanes:
     """A lower bound of the objective, which has no terms past layer `top`. It leaves each neuron's coefficient."""
-    graph, domain = work.graph, work.domain
+    packed, domain = work.packed, work.domain
     for layer in range(top, -1, -1):
-        if graph.kind[layer] == AFFINE:
+        if packed.kind[layer] == AFFINE:
             backward_affine(work, layer)
         else:
             _backward_nonlinear(work, layer)
     constant, charge = work.sums[0], work.sums[1]
-    end = graph.input_count + 1
+    end = packed.input_count + 1
     neuron = next_reached(work, 1, end)
     while neuron < end:
         amount = work.coefficient[neuron]
@@ -226,9 +226,9 @@ def backward(work: Work, top: int) -> Lanes:
 
 @kernel
 def _forward_affine(work: Work, layer: int) -> None:
-    graph, value, weights = work.graph, work.value, work.graph.weights
-    channels, end = graph.channels[layer], graph.start[layer + 1]
-    reached = next_reached(work, graph.start[layer], end)
+    packed, value, weights = work.packed, work.value, work.packed.weights
+    channels, end = packed.channels[layer], packed.start[layer + 1]
+    reached = next_reached(work, packed.start[layer], end)
     while reached < end:
         sources, targets, first, operands, base = _select(work, layer, reached)
         reached = next_reached(work, first + channels, end)
@@ -240,11 +240,11 @@ def _forward_affine(work: Work, layer: int) -> None:
                 work.sources[min(source + 2, last)],
                 work.sources[min(source + 3, last)],
             )
-            sum0, sum1 = spread(graph.bias[first + c0]), spread(graph.bias[first + c1])
-            sum2, sum3 = spread(graph.bias[first + c2]), spread(graph.bias[first + c3])
+            sum0, sum1 = spread(packed.bias[first + c0]), spread(packed.bias[first + c1])
+            sum2, sum3 = spread(packed.bias[first + c2]), spread(packed.bias[first + c3])
             for target in range(targets):
                 k = work.targets[target]
-                operand, at = value[graph.operands[operands + k]], base + k * channels
+                operand, at = value[packed.operands[operands + k]], base + k * channels
                 sum0 += operand * weights[at + c0]
                 sum1 += operand * weights[at + c1]
                 sum2 += operand * weights[at + c2]
@@ -260,12 +260,12 @@ def operand_value(work: Work, neuron: int) -> Lanes:
 @kernel
 def exact_value(work: Work, kind: int, neuron: int) -> Lanes:
     """A nonlinear neuron's function of the values of its operands."""
-    first = operand_value(work, work.graph.first[neuron])
+    first = operand_value(work, work.packed.first[neuron])
     if kind == RELU:
         return larger(first, 0.0)
     if kind == PRODUCT:
-        return first * operand_value(work, work.graph.second[neuron])
-    operand = work.graph.first[neuron]
+        return first * operand_value(work, work.packed.second[neuron])
+    operand = work.packed.first[neuron]
     work.sums[2] = larger(smaller(first, work.domain.high[operand]), work.domain.low[operand])
     for lane in range(LANES):
         work.sums[2, lane] = function_value(kind, work.sums[2, lane])
@@ -278,18 +278,18 @@ def forward(work: Work, top: int, relaxed: bool) -> None:
 
     That pass left its minimiser in the inputs' values, and the relaxed values there are the gradient of its bound.
     """
-    graph = work.graph
+    packed = work.packed
     for layer in range(top + 1):
-        if graph.kind[layer] == AFFINE:
+        if packed.kind[layer] == AFFINE:
             _forward_affine(work, layer)
             continue
-        end = graph.start[layer + 1]
-        neuron = next_reached(work, graph.start[layer], end)
+        end = packed.start[layer + 1]
+        neuron = next_reached(work, packed.start[layer], end)
         while neuron < end:
             if relaxed:
                 first, second, value = _line(work, neuron, work.coefficient[neuron] >= 0.0)
-                value += first * operand_value(work, graph.first[neuron])
-                work.value[neuron] = value + second * operand_value(work, graph.second[neuron])
+                value += first * operand_value(work, packed.first[neuron])
+                work.value[neuron] = value + second * operand_value(work, packed.second[neuron])
             else:
-                work.value[neuron] = exact_value(work, graph.kind[layer], neuron)
+                work.value[neuron] = exact_value(work, packed.kind[layer], neuron)
             neuron = next_reached(work, neuron + 1, end)

@@ -60,37 +60,37 @@ def keep_least(work: Work, margins: Lanes, margin: Reals, point: Reals) -> int:
             best = lane
     if margins[best] < margin[0]:
         margin[0] = margins[best]
-        for index in range(work.graph.input_count):
+        for index in range(work.packed.input_count):
             point[index] = work.value[1 + index, best]
     return best
 
 
 @kernel
 def _evaluate(job: ClimbJob) -> tuple[Lanes, Lanes]:
-    """The margin of each lane's own case, and the row that sets it."""
+    """The margin of the case that each lane aims at, and the row that sets it."""
     work = job.work
     begin(work)
-    for neuron in range(work.graph.size):
+    for neuron in range(work.packed.size):
         work.stamp[neuron] = work.stretch_stamp[neuron >> STRETCH_BITS] = work.epoch[0]
-    forward(work, work.graph.layer_count - 1, False)
-    least, own, own_row = spread(math.inf), spread(math.inf), spread(-1.0)
+    forward(work, work.packed.layer_count - 1, False)
+    least, aimed, aimed_row = spread(math.inf), spread(math.inf), spread(-1.0)
     for case in range(job.rows.case_count):
         margin, row = case_margin(work, job.rows, case)
         chosen = abs(job.case[0] - case) < 0.5
-        least, own, own_row = smaller(margin, least), where(chosen, margin, own), where(chosen, row, own_row)
+        least, aimed, aimed_row = smaller(margin, least), where(chosen, margin, aimed), where(chosen, row, aimed_row)
         for lane in range(LANES):
             job.case_margin[case] = smaller(margin[lane], job.case_margin[case])
     keep_least(work, least, job.margin, job.point)
-    return own, own_row
+    return aimed, aimed_row
 
 
 @kernel
 def _pull_back(work: Work, layer: int) -> None:
-    graph, kind = work.graph, work.graph.kind[layer]
-    end = graph.start[layer + 1]
-    neuron = next_reached(work, graph.start[layer], end)
+    packed, kind = work.packed, work.packed.kind[layer]
+    end = packed.start[layer + 1]
+    neuron = next_reached(work, packed.start[layer], end)
     while neuron < end:
-        amount, first, second = work.coefficient[neuron], graph.first[neuron], graph.second[neuron]
+        amount, first, second = work.coefficient[neuron], packed.first[neuron], packed.second[neuron]
         if kind == RELU:
             slope = where(work.value[first] > 0.0, 1.0, 0.0)
         elif kind == PRODUCT:
@@ -106,22 +106,22 @@ def _pull_back(work: Work, layer: int) -> None:
 
 @kernel
 def _step(job: ClimbJob, rows: Lanes, size: float) -> None:
-    work, graph = job.work, job.work.graph
+    work, packed = job.work, job.work.packed
     begin(work)
     for lane in range(LANES):
         if rows[lane] >= 0.0:
             add_row(work, job.rows, int(rows[lane]), lane, 1.0)
-    for layer in range(graph.layer_count - 1, -1, -1):
-        if graph.kind[layer] == AFFINE:
+    for layer in range(packed.layer_count - 1, -1, -1):
+        if packed.kind[layer] == AFFINE:
             backward_affine(work, layer)
         else:
             _pull_back(work, layer)
     norm = spread(TINY)
-    for index in range(graph.input_count):
+    for index in range(packed.input_count):
         slope = where(is_reached(work, 1 + index), work.coefficient[1 + index], 0.0)
         work.coefficient[1 + index] = where(abs(slope) < 1e100, slope, 0.0) * (job.high[index] - job.low[index])
         norm += abs(work.coefficient[1 + index])
-    for index in range(graph.input_count):
+    for index in range(packed.input_count):
         job.drift[index] = drift = MOMENTUM * job.drift[index] + work.coefficient[1 + index] / norm
         reach = size * (job.high[index] - job.low[index])
         moved = work.value[1 + index] - where(drift > 0.0, reach, where(drift < 0.0, -reach, 0.0))
@@ -135,7 +135,7 @@ def _is_over(job: ClimbJob) -> bool:
 
 @kernel
 def climb_entry(job: ClimbJob) -> int:
-    work, inputs = job.work, job.work.graph.input_count
+    work, inputs = job.work, job.work.packed.input_count
     best = spread(math.inf)
     for block in range(job.effort[0]):
         for index in range(inputs):

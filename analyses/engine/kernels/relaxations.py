@@ -134,7 +134,7 @@ def _tangent_points(kind: int, sign: float, low: float, high: float) -> tuple[fl
 
 
 @kernel
-def curve_lines(kind: int, low: float, high: float, own_error: float, lines: Reals) -> None:
+def curve_lines(kind: int, low: float, high: float, roundoff: float, lines: Reals) -> None:
     """Write the lines for choices 0, 1/2 and 1, as [below or above, line, slope or intercept]."""
     at_low, at_high = function_value(kind, low), function_value(kind, high)
     reach = larger(abs(low), abs(high))
@@ -157,13 +157,13 @@ def curve_lines(kind: int, low: float, high: float, own_error: float, lines: Rea
             lines[6 * side + 2 * line], lines[6 * side + 2 * line + 1] = slope, sign * gap
             scale = larger(scale, abs(slope) * reach + abs(gap))
     for line in range(3):
-        lines[2 * line + 1] -= 4.0 * own_error * scale
-        lines[2 * line + 7] += 4.0 * own_error * scale
+        lines[2 * line + 1] -= 4.0 * roundoff * scale
+        lines[2 * line + 7] += 4.0 * roundoff * scale
 
 
 @kernel
 def lines_entry(job: LinesJob) -> int:
     if not is_defined(job.kind, job.low, job.high):
         return 0
-    curve_lines(job.kind, job.low, job.high, job.own_error, job.lines)
+    curve_lines(job.kind, job.low, job.high, job.roundoff, job.lines)
     return 1

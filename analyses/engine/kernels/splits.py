@@ -105,7 +105,7 @@ def _bound(job: SplitJob, first: int, count: int) -> Lanes:
         for row in range(rows.case_start[case], rows.case_start[case + 1]):
             add_row(work, rows, row, lane, job.weight[STATE * (row - rows.case_start[case]), lane])
     add_splits(work)
-    return backward(work, work.graph.layer_count - 1)
+    return backward(work, work.packed.layer_count - 1)
 
 
 @kernel
@@ -143,7 +143,7 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
         rate = where(bound > 0.0, 0.0, pace * (job.steps - step) / max(job.steps, 1))
         if not some(rate > 0.0) or work.stop[0]:
             break
-        forward(work, work.graph.layer_count - 1, True)
+        forward(work, work.packed.layer_count - 1, True)
         step_multipliers(work, rate, step_choices(work, CHOICE_RATE * rate))
         if job.case_width > 1:
             _step_weights(job, first, count, bound, WEIGHT_RATE / job.case_width * rate)
@@ -215,7 +215,7 @@ def splits_entry(job: SplitJob) -> int:
         bound = _tune(job, first, count)
         _store(job, first, count)
         if first == 0:
-            for neuron in range(1, work.graph.input_count + 1):
+            for neuron in range(1, work.packed.input_count + 1):
                 reached = is_reached(work, neuron)
                 job.worst_input[neuron - 1] = work.value[neuron, 0] if reached else work.domain.low[neuron]
         pivots = _best_pivots(work)
@@ -230,20 +230,20 @@ def splits_entry(job: SplitJob) -> int:
 
 @kernel
 def forms_entry(job: FormsJob) -> int:
-    own, work = job.subproblem, job.subproblem.work
-    inputs, first_row = work.graph.input_count, own.rows.case_start[own.case[0]]
-    row_count = own.rows.case_start[own.case[0] + 1] - first_row
-    _load(own, 0, 1)
-    for form in range(row_count + own.depth[0]):
+    leaf, work = job.subproblem, job.subproblem.work
+    inputs, first_row = work.packed.input_count, leaf.rows.case_start[leaf.case[0]]
+    row_count = leaf.rows.case_start[leaf.case[0] + 1] - first_row
+    _load(leaf, 0, 1)
+    for form in range(row_count + leaf.depth[0]):
         begin(work)
         if form < row_count:
-            add_row(work, own.rows, first_row + form, 0, 1.0)
+            add_row(work, leaf.rows, first_row + form, 0, 1.0)
         else:
-            code = own.path_pivot[form - row_count]
+            code = leaf.path_pivot[form - row_count]
             sign = -1.0 if code & 1 else 1.0
             add_in_lane(work, work.tuning.slots.pivot_neuron[code >> 1], 0, sign)
-            work.sums[0, 0] -= sign * own.path_point[form - row_count]
-        job.least[form] = backward(work, work.graph.layer_count - 1)[0]
+            work.sums[0, 0] -= sign * leaf.path_point[form - row_count]
+        job.least[form] = backward(work, work.packed.layer_count - 1)[0]
         for index in range(inputs):
             job.slopes[form * inputs + index] = work.coefficient[1 + index, 0] if is_reached(work, 1 + index) else 0.0
     return 1

@@ -14,12 +14,12 @@ from analyses.engine.kernels.layout import (
     Reals,
     TightenJob,
     Work,
-    shapes_a_relaxation,
+    is_worth_tightening,
 )
 from analyses.engine.kernels.passes import add_in_lane, backward, begin, forward, is_reached
 from analyses.engine.kernels.tuning import keep_best, reset_bounds, reset_choices, restore_best, step_choices
 
-_is_wanted = inline(shapes_a_relaxation)
+_is_worth_tightening = inline(is_worth_tightening)  # compiled here, since layout.py loads without numba
 
 
 @kernel
@@ -38,18 +38,18 @@ def _bound_block(work: Work, layer: int, count: int) -> Lanes:
 @kernel
 def refresh(work: Work, free: Ints, free_count: int, influence: Reals) -> bool:
     """Narrow all bounds to the current box, and note how much each `free` input moves each neuron bounded again."""
-    graph, domain = work.graph, work.domain
-    for layer in range(-1, graph.layer_count):
+    packed, domain = work.packed, work.domain
+    for layer in range(-1, packed.layer_count):
         if not enclose(work, layer):
             return False
-        if layer < 0 or graph.kind[layer] != AFFINE:
+        if layer < 0 or packed.kind[layer] != AFFINE:
             continue
-        neuron, end = graph.start[layer], graph.start[layer + 1]
+        neuron, end = packed.start[layer], packed.start[layer + 1]
         while neuron < end:
             count = 0
             while neuron < end and count < PAIRS:
                 work.block[count] = neuron
-                count += _is_wanted(domain.role[neuron], domain.low[neuron], domain.high[neuron])
+                count += _is_worth_tightening(domain.role[neuron], domain.low[neuron], domain.high[neuron])
                 neuron += 1
             if work.stop[0]:
                 return False
@@ -98,13 +98,13 @@ def tighten_entry(job: TightenJob) -> int:
 
 @kernel
 def ranges_entry(job: RangeJob) -> int:
-    work, graph, domain = job.work, job.work.graph, job.work.domain
-    inputs, outputs = graph.input_count, job.output_count
+    work, packed, domain = job.work, job.work.packed, job.work.domain
+    inputs, outputs = packed.input_count, job.output_count
     for box in range(job.count):
         for index in range(inputs):
             domain.low[1 + index] = job.boxes[2 * box * inputs + index]
             domain.high[1 + index] = job.boxes[(2 * box + 1) * inputs + index]
-        for neuron in range(1 + inputs, graph.size):
+        for neuron in range(1 + inputs, packed.size):
             domain.low[neuron], domain.high[neuron] = -math.inf, math.inf
         if not refresh(work, job.outputs, 0, job.ranges):
             continue
@@ -112,7 +112,7 @@ def ranges_entry(job: RangeJob) -> int:
             count = min(PAIRS, outputs - first)
             for pair in range(count):
                 work.block[pair] = job.outputs[first + pair]
-            _bound_block(work, graph.layer_count - 1, count)
+            _bound_block(work, packed.layer_count - 1, count)
         for index in range(outputs):
             job.ranges[2 * box * outputs + index] = domain.low[job.outputs[index]]
             job.ranges[(2 * box + 1) * outputs + index] = domain.high[job.outputs[index]]

@@ -54,7 +54,7 @@ def update_curves(work: Work, lane: int, pivot: int) -> None:
         if slots.kind[slot] <= RELU or 0 <= pivot != operand:
             continue
         low, high = tuning.low[operand, max(lane, 0)], tuning.high[operand, max(lane, 0)]
-        curve_lines(slots.kind[slot], low, high, work.graph.own_error, work.scratch)
+        curve_lines(slots.kind[slot], low, high, work.packed.roundoff, work.scratch)
         for term in range(CURVE_TERMS):
             if lane < 0:
                 tuning.curves[slots.curve_start[slot] + term] = spread(work.scratch[term])
@@ -85,13 +85,13 @@ def add_splits(work: Work) -> None:
             add(work, neuron, multiplier)
             reach = larger(abs(work.domain.low[neuron]), abs(work.domain.high[neuron]))
             work.sums[0] -= multiplier * where(multiplier > 0.0, high, low)
-            work.sums[1] += abs(multiplier) * (2.0 * work.graph.own_error * reach)
+            work.sums[1] += abs(multiplier) * (2.0 * work.packed.roundoff * reach)
 
 
 @kernel
 def step_choices(work: Work, rate: Lanes) -> Lanes:
     """After a relaxed forward pass. Returns the mean size of the slots' coefficients, and leaves each in `score`."""
-    graph, tuning, slots = work.graph, work.tuning, work.tuning.slots
+    packed, tuning, slots = work.packed, work.tuning, work.tuning.slots
     total = spread(0.0)
     for slot in range(slots.count):
         neuron = slots.neuron[slot]
@@ -104,8 +104,8 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
         start = where(choice < 0.5, 0.0, 0.5)
         before = slot_line(tuning, slot, start, amount >= 0.0)
         after = slot_line(tuning, slot, start + 0.5, amount >= 0.0)
-        change = after[2] - before[2] + (after[0] - before[0]) * operand_value(work, graph.first[neuron])
-        change += (after[1] - before[1]) * operand_value(work, graph.second[neuron])
+        change = after[2] - before[2] + (after[0] - before[0]) * operand_value(work, packed.first[neuron])
+        change += (after[1] - before[1]) * operand_value(work, packed.second[neuron])
         tuning.choice[STATE * slot] = smaller(larger(ascend(tuning.choice, slot, amount * change, rate), 0.0), 1.0)
     return total / max(slots.count, 1)
 

@@ -7,7 +7,7 @@ import highspy
 import numpy as np
 
 from analyses.deadline import before
-from analyses.engine.solvers.search import Allowance, NoAnswer
+from analyses.engine.solvers.search import Allowance, SolverGaveUp
 from encoders.solvers.condition import Condition
 from encoders.solvers.milp import Program
 
@@ -44,7 +44,7 @@ def solutions(condition: Condition, allowance: Allowance) -> Iterator[list[float
         stopped = status == highspy.HighsModelStatus.kSolutionLimit  # by the limit on solutions, or on nodes
         if status != highspy.HighsModelStatus.kOptimal and not (stopped and solver.getSolution().value_valid):
             allowance.left()
-            raise NoAnswer(f"HiGHS gave up ({solver.modelStatusToString(status)})")
+            raise SolverGaveUp(f"HiGHS gave up ({solver.modelStatusToString(status)})")
         yield (np.array(solver.getSolution().col_value[: len(program.scale)]) * program.scale).tolist()
         if status == highspy.HighsModelStatus.kOptimal:
             return

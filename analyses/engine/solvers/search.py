@@ -40,18 +40,18 @@ class Allowance:
 Solutions = Callable[[Condition, Allowance], Iterator[list[float]]]
 
 
-class NoAnswer(Exception):
+class SolverGaveUp(Exception):
     """The solver stopped without a solution and without a proof."""
 
 
 def search(solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
-    regions = _Regions(solutions, network, query, confirm, options)
+    refinement = _Refinement(solutions, network, query, confirm, options)
     result = Explained("holds")
     try:
         for region in query.regions:
-            found = regions.decide(region, options.arithmetic)
+            found = refinement.decide(region, options.arithmetic)
             if found.status == "undecided" and options.arithmetic == "model":
-                real = regions.decide(region, "real")
+                real = refinement.decide(region, "real")
                 found = Explained("rounding") if real.status == "holds" else real
             if found.status == "violated":
                 result = found
@@ -64,10 +64,10 @@ def search(solutions: Solutions, network: Network, query: Query, confirm: Confir
                 options.progress(result.proved_share)
     except TimeoutError:
         result.status = "timeout"
-    return replace(result, subproblems=regions.allowance.spent)
+    return replace(result, subproblems=refinement.allowance.spent)
 
 
-class _Regions:
+class _Refinement:
     def __init__(
         self, solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options
     ) -> None:
@@ -78,7 +78,7 @@ class _Regions:
     def decide(self, region: Region, arithmetic: Arithmetic) -> Explained:
         try:
             return self._refine(region, arithmetic)
-        except (NoAnswer, UnsupportedModel) as error:
+        except (SolverGaveUp, UnsupportedModel) as error:
             return Explained("undecided", note=str(error))
 
     def _refine(self, region: Region, arithmetic: Arithmetic) -> Explained:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import z3
 
 from analyses.deadline import before
-from analyses.engine.solvers.search import Allowance, NoAnswer
+from analyses.engine.solvers.search import Allowance, SolverGaveUp
 from encoders.solvers.condition import MARGIN, Condition
 from encoders.solvers.smtlib import assertions, number
 
@@ -15,7 +15,7 @@ from encoders.solvers.smtlib import assertions, number
 MARGINS = (2.0**-22, 2.0**-16, 2.0**-10)
 DECIMALS = 60
 MAX_MEGABYTES = 2500
-STEPS_IN_A_SUBPROBLEM = 1000  # z3's own count of its work
+STEPS_IN_A_SUBPROBLEM = 1000  # z3's count of its work
 
 
 def solutions(condition: Condition, allowance: Allowance) -> Iterator[list[float]]:
@@ -40,13 +40,13 @@ def _solve(script: str, allowance: Allowance) -> dict[str, float] | None:
         milliseconds = int(min(max(deadline - time.monotonic(), 0) * 1000 + 100, 2**31))
         solver.set(ctrl_c=False, timeout=milliseconds, max_memory=MAX_MEGABYTES)
         solver.set(rlimit=int(steps) if steps < 2**32 else 0)
-        answer = solver.check()
+        result = solver.check()
         allowance.spent += math.ceil(solver.statistics().get_key_value("rlimit count") / STEPS_IN_A_SUBPROBLEM)
-        if answer == z3.unsat:
+        if result == z3.unsat:
             return None
-        if answer != z3.sat:
+        if result != z3.sat:
             allowance.left()
-            raise NoAnswer(f"z3 gave up ({solver.reason_unknown()})")
+            raise SolverGaveUp(f"z3 gave up ({solver.reason_unknown()})")
         model = solver.model()
         return {name.name(): float(model[name].as_decimal(DECIMALS).rstrip("?")) for name in model.decls()}
 

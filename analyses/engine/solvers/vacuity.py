@@ -14,7 +14,7 @@ def is_vacuous(query: Query, deadline: float) -> bool:
 def _is_empty(region: Region, deadline: float) -> bool:
     count = len(region.lower)
     links = {tuple(row for row in case if all(term[0] < count for term in row.terms)) for case in region.cases}
-    if not all(links) or not links:
+    if not links or not all(links):
         return False
     centre = [(low + high) / 2 for low, high in zip(region.lower, region.upper, strict=True)]
     if any(all(is_met(row, centre) for row in rows) for rows in links):

@@ -153,9 +153,9 @@ def test_lemmas_tighten_deep_bounds_and_still_enclose(operation):
     network = random_network(rng, 3, (operation,) * 4, width=10)
     with Crew(2) as crew:
         target = Target(network, box_query(network, -1, 1, []).regions[0], "real", bool, crew)
-        domain = new_domain(target.graph, target.role, target.low, target.high)
+        domain = new_domain(target.packed, target.role, target.low, target.high)
         for steps in (0, 15):
-            narrow_bounds(target.graph, domain, crew, steps)
+            narrow_bounds(target.packed, domain, crew, steps)
         tuned = (domain.high - domain.low)[network.outputs]
         list(prove_lemmas(target, domain, Effort(16, 4), None))
     values = neuron_values(network, samples(rng, -1, 1, 3, 20000))
