@@ -28,7 +28,10 @@ def neuron_bounds(
     optimise: bool = True,
     crew: Crew | None = None,
 ) -> tuple[Floats, Floats]:
-    """Bounds of every neuron over a box; infinite from the first layer that may be undefined or overflow."""
+    """`low <= neuron <= high` [neurons] for all real inputs of a box, by CROWN and, with `optimise`, alpha-CROWN.
+
+    They are infinite from the first layer that may be undefined or overflow.
+    """
     packed = pack_network(network, arithmetic)
     box = network.input_layer(arithmetic).bounds(*outward(lower, upper))
     role = roles(network, np.flatnonzero(box[0] < box[1]))
@@ -44,7 +47,7 @@ def neuron_bounds(
 
 
 class Bounder:
-    """Bounds one network's outputs over many boxes."""
+    """Bounds one network's outputs over many boxes, by CROWN."""
 
     def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
         self._network, self._input_layer = network, network.input_layer(arithmetic)
@@ -52,7 +55,7 @@ class Bounder:
         self._work = new_work(packed, new_domain(packed, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
 
     def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """Takes [box, input] and gives [box, output]."""
+        """From the corners [box, input] to `low <= output <= high` [box, output]; infinite where there is no bound."""
         network = self._network
         ends = self._input_layer.bounds(np.asarray(lower, float), np.asarray(upper, float))
         boxes = np.ascontiguousarray(np.stack(ends, axis=1)).reshape(-1, 2, network.input_count)

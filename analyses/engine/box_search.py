@@ -1,4 +1,4 @@
-"""Input splitting. Threads take the most promising boxes from a shared pool and search each depth-first."""
+"""Input splitting, as in ReluVal (Wang et al., USENIX Security 2018), but with CROWN's bounds on each box."""
 
 import heapq
 import itertools
@@ -43,7 +43,7 @@ class _Box:
 
 @dataclass(frozen=True)
 class _Returned:
-    """What became of lent boxes. Each is now a row of searched stretches and open boxes; None if it is untouched."""
+    """What became of lent boxes. `rows` has, for each, its searched and its open parts in order; None if untouched."""
 
     rows: list[list[_Box] | None]
     share: float
@@ -55,6 +55,11 @@ _Queue = list[tuple[float, int, _Box]]
 
 
 class BoxSearch:
+    """Threads take boxes from a shared pool, and search each depth-first for a short *dive*.
+
+    `share` is the volume proved. `stuck` counts the boxes that can be neither closed nor split.
+    """
+
     method = "input splitting"
 
     def __init__(self, target: Target, certify: bool, seed: int, borrowed: list[_State] | None = None) -> None:
@@ -83,7 +88,7 @@ class BoxSearch:
 
     @property
     def check_shares(self) -> int:
-        """Each box takes a pass for every operand of a curve, and for about an eighth of those of ReLUs."""
+        """How many cores the check would keep busy. A box takes a pass for each curve's operand, and each 8 ReLUs."""
         role = self._target.role
         passes = 1 + np.count_nonzero(role >= FEEDS_CURVE) + np.count_nonzero(role == FEEDS_RELU) // 8
         return min(self._visited * int(passes) * len(role) // WORK_A_CHECK_SHARE, self._visited // BOXES_A_CHECK_SHARE)

@@ -1,4 +1,4 @@
-"""Decides a query on a smaller network whose neurons are merged, and splits them again where it misleads.
+"""Counterexample-guided abstraction refinement by merging neurons, after Elboher, Gottschlich and Katz (CAV 2020).
 
 Each group of ReLU neurons becomes two: one that is at least as large as any of them, and one that is at most as large.
 So the small network's outputs enclose the real ones, and a proof on it is a proof on the original.

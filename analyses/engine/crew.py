@@ -19,6 +19,8 @@ class Stopped(Exception):
 
 
 class Crew:
+    """A pool of threads that counts subproblems against a budget, and shares one flag to stop."""
+
     def __init__(self, threads: int | None = None, budget: int | None = None) -> None:
         self.size = threads or core_count()
         self.budget = budget

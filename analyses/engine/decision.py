@@ -1,4 +1,4 @@
-"""What the engine is asked, and what it answers."""
+"""The options of a search, and its result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,8 @@ Confirm = Callable[[Floats], bool]
 
 @dataclass(frozen=True)
 class Options:
+    """The limits and the switches of one decision."""
+
     timeout: float = 300.0  # seconds, not counting the one-off compilation of the kernels
     budget: int | None = None  # most subproblems to bound: a limit that is the same on every machine
     arithmetic: Arithmetic = "model"

@@ -106,10 +106,10 @@ class _Run:
             active = [region for region in active if next(region, False)]
 
     def _decide_region(self, index: int) -> Iterator[bool]:
-        """Try the arithmetic that was asked for, then the reals: a proof there alone means that rounding is to blame."""
+        """Try the arithmetic that was asked for, then the reals: a proof only there puts the blame on rounding."""
         region, asked, proof = self._query.regions[index], self._options.arithmetic, None
         if region.cases:
-            # Once a region has failed, all that is left to learn is whether there is a violation or a real-valued proof.
+            # Once a region has failed, it only remains to find a violation or a proof over the reals.
             attempts: list[Arithmetic] = ["real"] if asked == "real" or self._failures else [asked, "real"]
             for arithmetic in attempts:
                 if proof := (yield from self._prove(region, arithmetic, index if arithmetic == asked else None)):
@@ -127,7 +127,7 @@ class _Run:
             self._proofs[index] = transcript.take()
 
     def _strategies(self, target: Target, neurons: NeuronSearch) -> dict[Search, float]:
-        """The searches to run, the first one first, and each one's claim on the time before it has proved anything."""
+        """The searches to run, in order, and each one's priority for time before it has proved anything."""
         options, free = self._options, len(target.free)
         if free > ONLY_NEURONS:
             return {neurons: 1.0}

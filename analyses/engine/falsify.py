@@ -1,4 +1,4 @@
-"""Looks for a violation by sampling and projected gradient steps."""
+"""Looks for a violation by sampling and projected gradient descent (PGD) on a case's margin."""
 
 from functools import cached_property
 

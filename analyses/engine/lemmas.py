@@ -26,6 +26,8 @@ MARGIN = 2.0**-26  # a claim stays this far short of its bound, so that the chec
 
 @dataclass(frozen=True)
 class Effort:
+    """The size of the branch and bound for one bound of one neuron."""
+
     rounds: int
     leaves: int  # the worst so many of each bound are split in a round
 

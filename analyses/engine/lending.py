@@ -45,6 +45,8 @@ class _Outstanding:
 
 
 class Lender:
+    """Sends loans to idle workers, and settles each when it returns or is overdue."""
+
     def __init__(self, cluster: Cluster, network: Network) -> None:
         self._cluster, self._network, self._pickled = cluster, network, b""
         self._start = time.monotonic()

@@ -7,10 +7,10 @@ from encoders.network import Floats
 
 
 def best_mix(slopes: Floats, least: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats] | None:
-    """Minimise the largest of some lines over a box. Each line is given by its slopes and its least value there.
+    """The x of a box that minimises the largest of some lines, and the LP's dual weights [lines].
 
-    Returns the minimiser, and weights under which the lines' sum stays that high. The weights are only hints:
-    a backward pass checks them.
+    A line is given by its `slopes` [lines, inputs] and its `least` value on the box. The weights are only hints: a
+    backward pass checks that the weighted sum stays above 0.
     """
     count, inputs = slopes.shape
     swings = slopes * (high - low)

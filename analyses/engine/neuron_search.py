@@ -29,6 +29,8 @@ LEAVES_A_NEURON = 32  # each share repeats the root's bounds, which take a few p
 
 
 class NeuronSearch:
+    """Runs a `SplitTree` after each of the STAGES. `share` is the part of the latest tree that is closed."""
+
     method = "neuron splitting"
 
     def __init__(self, target: Target, certify: bool) -> None:

@@ -32,6 +32,7 @@ _packed: WeakKeyDictionary[Network, dict[Arithmetic, PackedNetwork]] = WeakKeyDi
 
 
 def pack_network(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
+    """The network as flat arrays, made once for each arithmetic."""
     known = _packed.setdefault(network, {})
     if arithmetic not in known:
         known[arithmetic] = _pack(network, arithmetic)
@@ -116,7 +117,7 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
 
 
 def roles(network: Network, free: Ints) -> Bytes:
-    """Whose bounds shape a relaxation, given the inputs that vary. A product with a constant needs none."""
+    """FEEDS_RELU and FEEDS_CURVE flags [neurons], given the inputs that vary. A product with a constant sets none."""
     varies, role = np.zeros(network.size, bool), np.zeros(network.size, np.uint8)
     varies[1 + free] = True
     for layer, start in zip(network.layers, network.starts, strict=False):

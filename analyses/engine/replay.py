@@ -52,7 +52,7 @@ class Replay:
 
 
 def representable_box(region: Region, element_type: type[np.floating]) -> tuple[Floats, Floats]:
-    """The extreme values of the element type in the box. Where a side holds none, its rounded ends."""
+    """The least and the greatest input [inputs] of the element type in the box; its rounded ends if there is none."""
     with np.errstate(over="ignore"):
         lower, upper = np.nan_to_num(np.array([region.lower, region.upper], np.float64).astype(element_type))
     below = [value < bound for value, bound in zip(lower.tolist(), region.lower, strict=True)]

@@ -26,7 +26,7 @@ TUNING_STEPS = 15
 def narrow_bounds(
     packed: PackedNetwork, domain: Domain, crew: Crew, steps: int = 0, transcript: Transcript | None = None
 ) -> int:
-    """Narrow the domain layer by layer, tuning each bound for `steps` steps.
+    """Narrow the domain layer by layer: by CROWN or, with `steps` of tuning for each bound, by alpha-CROWN.
 
     Returns the number of layers that are known to be defined and not to overflow.
     """

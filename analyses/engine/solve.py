@@ -21,7 +21,7 @@ VACUITY_SECONDS = 0.5  # granted even where the proof has used up the time
 def solve(
     network: Network, query: Query, confirm: Confirm, method: str = "auto", options: Options = DEFAULTS
 ) -> Decision:
-    """A query whose input region is empty is `vacuous`, and never `holds`."""
+    """Decide whether any input of the query's regions meets a case. An empty region is `vacuous`, never `holds`."""
     from analyses.engine.kernels import native
     from analyses.engine.solvers.vacuity import is_vacuous
 

@@ -21,7 +21,7 @@ BATCH_CYCLES = 1 << 23  # one pass over a thread's share of a batch takes about 
 
 @dataclass(eq=False)
 class _Segment:
-    """A stretch of the stack. Its batches follow those of the segments above it, whoever searches it and whenever."""
+    """A part of the stack that can be lent. The certificate lists the segments from the top down, whoever ran them."""
 
     transcript: Transcript | None
     stack: list[Subproblems] = field(default_factory=list)
@@ -38,6 +38,8 @@ class _Returned:
 
 
 class SplitTree:
+    """Closes cases by beta-CROWN. `stuck` says that a subproblem could be neither closed nor split."""
+
     def __init__(self, target: Target, domain: Domain, cases: Ints, certify: bool) -> None:
         self.splitter = Splitter(target, domain, target.rows, open_neurons(target.packed, domain))
         self.open_cases = cases
@@ -66,6 +68,7 @@ class SplitTree:
         return body
 
     def advance(self) -> None:
+        """Bound one batch from the top of the stack, and split what stays open."""
         if not (segments := self._searchable()):
             wait_for_loans(self._target.crew)
             return
@@ -85,7 +88,7 @@ class SplitTree:
         return b"".join(segment.transcript.take() for segment in self._segments if segment.transcript)
 
     def lend(self, share: float) -> Loan | None:
-        """A segment that waits its turn, or else the bottom of the one in work, where the subproblems are largest."""
+        """Lend the lowest segment. If there is only one, lend its bottom, where the subproblems are largest."""
         segments = self._searchable()
         if not segments or not (segment := segments[-1] if segments[1:] else self._cut_off(segments[0], share)):
             return None
@@ -144,6 +147,7 @@ class SplitTree:
                 break
 
     def _close_linear(self, leaf: Subproblems) -> bool:
+        """Close a leaf that has no unstable neuron with an LP's duals, or else replay the LP's minimiser."""
         from analyses.engine.linear_leaf import best_mix
 
         target, job = self._target, self.splitter.job(leaf, 0)

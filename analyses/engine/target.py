@@ -22,6 +22,8 @@ class Violation(Exception):
 
 
 class Target:
+    """`low` and `high` [inputs] bound the input neurons, and `free` lists the inputs that are not fixed."""
+
     def __init__(self, network: Network, region: Region, arithmetic: Arithmetic, confirm: Confirm, crew: Crew) -> None:
         self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
         self.packed = pack_network(network, arithmetic)
@@ -42,7 +44,7 @@ class Target:
         return int(np.diff(self.packed.start) @ self.packed.width) + 16 * self.packed.size
 
     def offer_if_met(self, margin: Floats, point: Floats) -> None:
-        """`margin` holds a kernel's least margin and the one that it stops at, which drops when a point fails."""
+        """Replay `point` if `margin[0] <= margin[1]`. If it is no violation, the next must be twice as deep."""
         if margin[0] <= margin[1]:
             self.offer(point)
             margin[:] = np.inf, max(2 * margin[0] - 1e-12, -1e300)

@@ -46,6 +46,7 @@ def open_neurons(packed: PackedNetwork, domain: Domain) -> Ints:
 
 
 def new_slots(packed: PackedNetwork, domain: Domain, neurons: Ints) -> Slots:
+    """Tables for tuning these nonlinear neurons, and for splitting their operands."""
     of_neuron = np.full(packed.size, -1)
     of_neuron[neurons] = np.arange(len(neurons))
     kind = neuron_kinds(packed, neurons)

@@ -1,4 +1,8 @@
-"""The backward pass, which bounds many linear objectives at once. Each objective has a lane."""
+"""The backward pass, which bounds many linear objectives at once. Each objective has a lane.
+
+This is CROWN (Zhang et al., NeurIPS 2018), the back-substitution of DeepPoly (Singh et al., POPL 2019): from the last
+layer down, each neuron is replaced by its formula or by a line on the safe side, less |coefficient| * error.
+"""
 
 import time
 from collections import defaultdict
@@ -40,6 +44,7 @@ class Objectives:
         self._waiting: dict[int, list[Terms]] = defaultdict(list)
 
     def add(self, neurons: Neurons, coefficients: Floats) -> None:
+        """Add `coefficients @ neurons`, with shapes [lane, n] and [n]."""
         if not (self._live[neurons].all() and (neurons[1:] > neurons[:-1]).all()):
             neurons, coefficients = self._collected(neurons, coefficients)
         while len(neurons):
@@ -49,7 +54,10 @@ class Objectives:
             neurons, coefficients = neurons[count:], coefficients[:, count:]
 
     def least(self) -> tuple[Floats, Terms]:
-        """Lower bounds, and the slopes by which each objective rises from its bound at the least corner of the box."""
+        """Bounds [lane], and slopes on the inputs: `objective >= bound + slopes @ (x - corner)` on the lane's box.
+
+        The corner is the one at which the right side is least.
+        """
         if time.time() > self._rules.deadline:
             raise TimeoutError
         while (index := max(self._waiting, default=-1)) >= 0:
@@ -180,6 +188,7 @@ def tighten(enclosure: Enclosure, boxes: np.ndarray, neurons: Neurons, hints: Hi
 
 
 def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
+    """Enclose each layer in order, and tighten by a backward pass the operands that shape a later relaxation."""
     rules = enclosure.rules
     for index, step in enumerate(rules.steps):
         enclosure.enclose(index)

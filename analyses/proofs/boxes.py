@@ -1,4 +1,4 @@
-"""Checks trees of boxes."""
+"""Checks trees of boxes: input splitting, in which the checker derives each child from its parent."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
@@ -110,7 +110,7 @@ class BoxTrees:
 
 
 class _Stack:
-    """Of the rows of several arrays."""
+    """A stack whose entries are the rows of several arrays, pushed and popped a batch at a time."""
 
     def __init__(self, arrays: list[np.ndarray]) -> None:
         self._blocks, self.height = [arrays], len(arrays[0])
@@ -151,7 +151,7 @@ def _shrink(known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.
 def _case_boxes(
     known: Enclosure, cases: Cases, boxes: np.ndarray, chosen: np.ndarray, free: np.ndarray
 ) -> tuple[Floats, Floats, np.ndarray]:
-    """The part of each box where its case may be met, and whether there is any."""
+    """The part [n, free] of each box where every row's lower line is at most 0, and whether there is any [n]."""
     owner, rows = runs(cases.row_start, chosen)
     least, slopes = _bound_rows(known, cases, boxes[owner], rows, free)
     whole_low, whole_high = known.low[boxes[:, None], free], known.high[boxes[:, None], free]

@@ -19,7 +19,7 @@ def free_inputs(region: Region) -> np.ndarray:
 
 
 def starting_bounds(rules: Rules, regions: Sequence[Region]) -> tuple[Floats, Floats]:
-    """[region, neuron], with only the inputs bounded."""
+    """Lower and upper bounds [region, neuron], with only the input layer bounded."""
     low, high = np.full((2, len(regions), rules.network.size), [[[-np.inf]], [[np.inf]]])
     low[:, 0] = high[:, 0] = 0.0
     inputs = rules.network.inputs
@@ -74,7 +74,10 @@ class Cases:
         rows: np.ndarray,
         weights: Floats,
     ) -> None:
-        """Add each row, times its weight, to its lane. `boxes` has each lane's box."""
+        """Add `weight * (a.v - b)` of each row to its lane, less the roundoff and the input layer's error.
+
+        `boxes` has each lane's box. `lanes`, `rows` and `weights` have one entry for each row added.
+        """
         rules, count = known.rules, len(boxes)
         owner, terms = runs(self.term_start, rows)
         lane, neuron, amount = lanes[owner], self.neuron[terms], weights[owner] * self.coefficient[terms]

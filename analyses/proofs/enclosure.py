@@ -33,11 +33,12 @@ class Enclosure:
         self.curves: dict[int, Floats] = {}
 
     def narrow(self, where: tuple[slice | np.ndarray, slice | np.ndarray], low: Floats, high: Floats) -> None:
-        """A NaN changes nothing."""
+        """Intersect with what is known. A NaN changes nothing."""
         self.low[where] = np.fmax(self.low[where], _lowered(low))
         self.high[where] = np.fmin(self.high[where], -_lowered(-high))
 
     def enclose(self, index: int) -> None:
+        """Give a layer its intervals, errors and default lines, from the intervals of its operands."""
         step = self.rules.steps[index]
         columns = np.s_[:, step.start : step.end]
         if isinstance(step.layer, Affine):
@@ -52,6 +53,7 @@ class Enclosure:
         self.narrow(columns, low, high)
 
     def _affine(self, step: Step, layer: Affine) -> tuple[Floats, Floats, Floats, Floats]:
+        """`W+ low + W- high + b <= z <= W+ high + W- low + b`, widened by the error. Also the magnitude and error."""
         groups, channels, width = layer.weights.shape
         boxes, (positive, negative) = len(self.low), step.signed
 

@@ -16,6 +16,7 @@ def _lines(below: list[Floats | float], above: list[Floats | float]) -> Floats:
 
 
 def relu_lines(low: Floats, high: Floats, choice: Floats | None = None) -> Floats:
+    """`choice * z <= relu(z) <= high (z - low) / (high - low)` where low < 0 < high; exact elsewhere."""
     if choice is None:
         choice = np.clip(0.5 + 4 * (high + low) / np.maximum(high - low, TINY), 0, 1)
     left, right = np.minimum(low, 0), np.maximum(high, 0)
@@ -24,7 +25,10 @@ def relu_lines(low: Floats, high: Floats, choice: Floats | None = None) -> Float
 
 
 def product_planes(low: Floats, high: Floats, other_low: Floats, other_high: Floats, choice: Floats | float) -> Floats:
-    """`(x - low) (y - near)` and `(x - high) (y - far)` have the same known sign, and so has any mix of the two."""
+    """Planes below and above x y, each a mix of the two planes of McCormick (1976) on its side.
+
+    `(x - low) (y - near)` and `(x - high) (y - far)` have the same known sign, and so has any mix of the two.
+    """
     rest = 1 - choice
 
     def plane(near: Floats, far: Floats) -> list[Floats | float]:
@@ -34,7 +38,7 @@ def product_planes(low: Floats, high: Floats, other_low: Floats, other_high: Flo
 
 
 def function_range(function: Function, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """NaN where the function is undefined somewhere between the ends."""
+    """The least and the greatest value on [low, high]; NaN where the function is undefined somewhere in it."""
     turn, period = function.turn, function.period
     first = turn + period * np.ceil((low - turn) / period) if period else turn
     values = np.array([function.value(np.clip(z, low, high)) for z in (low, high, first, first + period)])
@@ -99,5 +103,6 @@ def _tangent_points(
 
 
 def mixed(curves: Floats, choice: Floats) -> Floats:
+    """Interpolate between the three lines of `curve_lines`. A convex mix of valid lines is valid."""
     left, right = np.maximum(1 - 2 * choice, 0), np.maximum(2 * choice - 1, 0)
     return np.asarray(left * curves[0] + (1 - left - right) * curves[1] + right * curves[2])

@@ -49,6 +49,8 @@ def is_relu(layer: Layer) -> bool:
 
 
 class Rules:
+    """`roundoff` bounds the relative float64 error of any sum that the checker forms. `steps` has each layer."""
+
     def __init__(self, network: Network, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
         self.deadline = deadline
         self.network, self._arithmetic, self.starts = network, arithmetic, np.array(network.starts)

@@ -34,6 +34,8 @@ class _Leaf(NamedTuple):
 
 
 class RegionProof:
+    """The bounds of one region, which each section reads and may narrow."""
+
     def __init__(self, rules: Rules, number: int, region: Region, reader: Reader, share: Share) -> None:
         self._is_mine = map(share.takes, itertools.count())  # of each batch of leaves
         self._rules, self._reader, self._place, self._leaves_seen = rules, reader, f"region {number}", 0
@@ -43,6 +45,7 @@ class RegionProof:
         require(self._known.sound[0], "the model may overflow or be undefined in the region")
 
     def tuned_bounds(self) -> None:
+        """A `T` section: bound neurons again, with the lines that the certificate chooses (alpha-CROWN)."""
         slots = self._slots()
         for neurons in self._groups(1):
             for span in spans(len(neurons), self._rules.lanes // 2):
@@ -51,6 +54,7 @@ class RegionProof:
                 tighten(self._known, np.zeros_like(part), part, Hints(slots, choices))
 
     def lemmas(self) -> None:
+        """An `L` section: narrow a neuron to a claimed bound, once a tree of splits has refuted the opposite."""
         for codes in self._groups(2):
             neurons, is_upper, numbers = codes // 2, codes % 2 == 1, np.arange(len(codes) + 1)
             points, signs = self._points(len(codes)), np.where(is_upper, -1.0, 1.0)
@@ -60,7 +64,7 @@ class RegionProof:
                 self._known.narrow((np.zeros_like(neurons[side]), neurons[side]), low[side], high[side])
 
     def split_tree(self) -> np.ndarray:
-        """Returns the cases that it closes."""
+        """An `N` section. Returns the cases that it closes."""
         count = len(self._cases.row_start) - 1
         roots = self._reader.integers("cases", 0, count, count)
         self._close(self._cases, roots)
@@ -120,6 +124,10 @@ class RegionProof:
                 self._leaves_seen += 1
 
     def _check_leaves(self, cases: Cases, slots: Neurons, leaves: list[_Leaf]) -> None:
+        """Require `sum(weight * row) + sum(multiplier * (neuron - its bound)) > 0` on each leaf (beta-CROWN).
+
+        Where the case is met and the splits hold, no term of that sum is positive. So there is no such input.
+        """
         known, count, boxes = self._known, len(leaves), np.zeros(len(leaves), np.int64)
         numbers, leaf_cases, paths, weight_bytes, multiplier_bytes, choice_bytes = zip(*leaves, strict=True)
         splits = np.frombuffer(b"".join(paths), SPLIT)

@@ -32,11 +32,15 @@ def require_encodable(network: Network) -> None:
 def describe(
     network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, envelopes: Envelopes
 ) -> Condition:
-    """`bounds` enclose every neuron, in this arithmetic, over the hull of the query's regions."""
+    """A condition that has a solution if the query has a violation. Each neuron is within its error of its formula.
+
+    `bounds` [neurons] enclose every neuron, in this arithmetic, over the hull of the query's regions.
+    """
     return _Description(network, query, bounds, arithmetic, envelopes).condition
 
 
 def hull(query: Query) -> tuple[list[Fraction], list[Fraction]]:
+    """The corners of the least box that holds every region."""
     return (
         [min(bounds) for bounds in zip(*(region.lower for region in query.regions), strict=True)],
         [max(bounds) for bounds in zip(*(region.upper for region in query.regions), strict=True)],

@@ -40,6 +40,7 @@ class Envelopes:
         self._pieces: dict[Curve, list[Piece]] = {}
 
     def add(self, curve: Curve, condition: Condition) -> None:
+        """Constrain the curve's variable to the envelope over the whole range, and to that over one of its pieces."""
         whole = _whole(curve, condition)
         condition.parts += self._enclosure(curve, whole)
         if len(pieces := self._pieces.setdefault(curve, [whole])) > 1:

@@ -84,7 +84,7 @@ class Program:
                 self._add_constraint(row, (first, index) if len(options) == 2 else (first + index, 1))
 
     def _add_constraint(self, row: Constraint, when: tuple[int, int] | None = None) -> None:
-        """`when` is a binary column, and the value at which the row applies."""
+        """With `when`, a binary column and the value at which the row applies, this is the big-M form of the row."""
         columns, places = np.unique(np.array(row.variables, np.int64), return_inverse=True)
         factors: Floats = np.bincount(places, np.array(row.factors, float), len(columns)).astype(float)
         give = self._clearance * float(np.abs(factors) @ self._drift[columns])

@@ -49,7 +49,7 @@ def _bound_rows(job: BoxJob, cases: int) -> int:
 
 @kernel
 def _shrink_case(job: BoxJob, case: int) -> bool:
-    """Leave in `job.box` the part of the box where the case may be met. False if there is none."""
+    """Leave in `job.box` the part of the box where each row's lower line is at most 0. False if there is none."""
     domain, box, count = job.work.domain, job.box, job.free_count
     for index in range(count):
         box[index], box[count + index] = domain.low[job.free[index]], domain.high[job.free[index]]

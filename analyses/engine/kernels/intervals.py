@@ -1,4 +1,7 @@
-"""One layer's interval bounds, rounding errors and default lines, from the bounds of its operands."""
+"""One layer's interval bounds, rounding errors and default lines, from the bounds of its operands.
+
+An affine layer gets `W+ low + W- high + b <= z <= W+ high + W- low + b`, widened by its error.
+"""
 
 from analyses.engine.kernels.compiler import consecutive, inline, kernel, larger, smaller, where
 from analyses.engine.kernels.layout import AFFINE, LANES, PRODUCT, RELU, TINY, Domain, EncloseJob, Work
@@ -135,7 +138,7 @@ def _enclose_curve(work: Work, layer: int) -> bool:
 
 @kernel
 def enclose(work: Work, layer: int) -> bool:
-    """False where the layer may be undefined or overflow, which blocks any proof on this domain."""
+    """Enclose a layer; -1 is the input layer. False where it may be undefined or overflow, which blocks any proof."""
     packed, domain = work.packed, work.domain
     if layer < 0:
         bounded = True

@@ -48,6 +48,8 @@ def lane_array(rows: int) -> LaneArray:
 
 @dataclass(frozen=True, eq=False)
 class Shared:
+    """A record that a kernel can read: `table` has one 64-bit word for each field, a number or an address."""
+
     @cached_property
     def table(self) -> Ints:
         members = self.__dataclass_fields__.items()
@@ -211,6 +213,8 @@ class RangeJob(Shared):
 
 @dataclass(frozen=True, eq=False)
 class LinesJob(Shared):
+    """Lines below and above one smooth function on [low, high]."""
+
     kind: int
     low: float
     high: float

@@ -23,6 +23,7 @@ _loading = threading.Lock()
 
 
 def run(job: Shared) -> int:
+    """Run the kernel that takes this type of job, and return its result."""
     # numba's calling convention: places for the result and for an exception come first, and a status is returned.
     result, exception = ctypes.c_int64(), ctypes.c_void_p()
     if _entry(type(job).__name__)(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):

@@ -1,4 +1,9 @@
-"""The backward pass, which bounds a linear objective in each lane, and the forward pass that gives its gradient."""
+"""The backward pass, which bounds a linear objective in each lane, and the forward pass that gives its gradient.
+
+This is CROWN (Zhang et al., NeurIPS 2018), the back-substitution of DeepPoly (Singh et al., POPL 2019). Throughout,
+objective >= sums[0] - sums[1] + sum(coefficient[n] * neuron n) over the neurons n that are reached and not yet
+replaced.
+"""
 
 from typing import Any
 
@@ -29,6 +34,7 @@ def begin(work: Work) -> None:
 
 @inline
 def is_reached(work: Work, neuron: int) -> bool:
+    """Whether the current objective has a coefficient on the neuron."""
     return work.stamp[neuron] == work.epoch[0]
 
 
@@ -59,6 +65,7 @@ def add_in_lane(work: Work, neuron: int, lane: int, amount: float) -> None:
 
 @kernel
 def add_row(work: Work, rows: Rows, row: int, lane: int, weight: float) -> None:
+    """Add `weight * (a.v - b)` to a lane's objective, and charge the roundoff of doing so."""
     packed = work.packed
     error = packed.roundoff * abs(rows.constant[row]) + TINY
     for term in range(rows.term_start[row], rows.term_start[row + 1]):
@@ -74,7 +81,7 @@ def add_row(work: Work, rows: Rows, row: int, lane: int, weight: float) -> None:
 
 @kernel
 def row_value(work: Work, rows: Rows, row: int) -> Lanes:
-    """After a forward pass."""
+    """`a.v - b` in each lane, after a forward pass."""
     value = spread(rows.constant[row])
     for term in range(rows.term_start[row], rows.term_start[row + 1]):
         if work.domain.live[rows.neuron[term]]:
@@ -142,6 +149,7 @@ def _select(work: Work, layer: int, neuron: int) -> tuple[int, int, int, int, in
 
 @kernel
 def backward_affine(work: Work, layer: int) -> None:
+    """Replace c.z by (W^T c).h + c.b, where z = W h + b, and charge |c|.error."""
     packed, coefficient, weights = work.packed, work.coefficient, work.packed.weights
     channels, end = packed.channels[layer], packed.start[layer + 1]
     constant, charge = work.sums[0], work.sums[1]
@@ -184,6 +192,7 @@ def backward_affine(work: Work, layer: int) -> None:
 
 @kernel
 def _backward_nonlinear(work: Work, layer: int) -> None:
+    """Replace each neuron by its lower line where its coefficient is at least 0, and by its upper line elsewhere."""
     packed, domain = work.packed, work.domain
     constant, charge = work.sums[0], work.sums[1]
     end = packed.start[layer + 1]
@@ -203,7 +212,10 @@ def _backward_nonlinear(work: Work, layer: int) -> None:
 
 @kernel
 def backward(work: Work, top: int) -> Lanes:
-    """A lower bound of the objective, which has no terms past layer `top`. It leaves each neuron's coefficient."""
+    """A lower bound over the box of each lane's objective, which has no terms past layer `top`.
+
+    It leaves each neuron's coefficient, and the minimising corner of the box in the inputs' values.
+    """
     packed, domain = work.packed, work.domain
     for layer in range(top, -1, -1):
         if packed.kind[layer] == AFFINE:

@@ -43,7 +43,7 @@ def scatter(work: Work, random: Ints, low: float, high: float) -> Lanes:
 
 @kernel
 def case_margin(work: Work, rows: Rows, case: int) -> tuple[Lanes, Lanes]:
-    """After a forward pass: the margin, and the row that sets it."""
+    """After a forward pass: the margin, `max(a.v - b)` over the case's rows, and the row that sets it."""
     margin, worst = spread(-math.inf), spread(-1.0)
     for row in range(rows.case_start[case], rows.case_start[case + 1]):
         value = row_value(work, rows, row)
@@ -106,6 +106,7 @@ def _pull_back(work: Work, layer: int) -> None:
 
 @kernel
 def _step(job: ClimbJob, rows: Lanes, size: float) -> None:
+    """One step of PGD (Madry et al., ICLR 2018) with momentum: `x = clip(x - size * width * sign(drift))`."""
     work, packed = job.work, job.work.packed
     begin(work)
     for lane in range(LANES):

@@ -56,6 +56,7 @@ def relu_choice(low: Lanes, high: Lanes) -> Lanes:
 
 @inline
 def relu_line(low: Lanes, high: Lanes, choice: Lanes, below: Any) -> tuple[Lanes, Lanes]:
+    """Slope and intercept of `choice * z <= relu(z)`, or of the chord `relu(z) <= high (z - low) / (high - low)`."""
     left, right = smaller(low, 0.0), larger(high, 0.0)
     chord = right / larger(right - left, TINY)
     lower_slope = where(high <= 0.0, 0.0, where(low >= 0.0, 1.0, choice))
@@ -66,7 +67,10 @@ def relu_line(low: Lanes, high: Lanes, choice: Lanes, below: Any) -> tuple[Lanes
 def product_plane(
     low: Lanes, high: Lanes, other_low: Lanes, other_high: Lanes, choice: Lanes, below: Any
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """A mix of the two McCormick planes on one side."""
+    """The slopes in x and y, and the intercept, of a plane below or above x y.
+
+    It mixes the two planes of McCormick (1976) on that side, such as `(x - low) (y - other_low) >= 0`.
+    """
     near, far = where(below, other_low, other_high), where(below, other_high, other_low)
     rest = 1.0 - choice
     return rest * near + choice * far, rest * low + choice * high, -(rest * low * near + choice * high * far)
@@ -79,6 +83,7 @@ def is_defined(kind: int, low: float, high: float) -> bool:
 
 @kernel
 def function_range(kind: int, low: float, high: float) -> tuple[float, float]:
+    """The least and the greatest value on [low, high]: each is at an end or at a turning point."""
     at_low, at_high = function_value(kind, low), function_value(kind, high)
     least, most = smaller(at_low, at_high), larger(at_low, at_high)
     turn, period = _TURN[kind], _PERIOD[kind]

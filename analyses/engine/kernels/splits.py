@@ -1,4 +1,8 @@
-"""Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open."""
+"""Branch and bound on neurons: tune one subproblem in each lane, and choose where to split those left open.
+
+A subproblem is closed once `sum(weight * row) + sum(multiplier * (pivot - its bound)) > 0` on the box, as in
+beta-CROWN.
+"""
 
 import math
 
@@ -160,7 +164,10 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
 
 @kernel
 def _score(work: Work) -> None:
-    """Score each pivot by how much of the bound is lost to the relaxations over it."""
+    """Score each pivot by how much of the bound is lost to the relaxations over it.
+
+    For a ReLU that is the intercept term of BaBSR (Bunel et al., JMLR 2020).
+    """
     tuning, slots = work.tuning, work.tuning.slots
     for pivot in range(slots.pivot_count):
         tuning.score[pivot] = spread(0.0)

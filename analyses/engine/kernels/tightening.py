@@ -1,4 +1,4 @@
-"""Bounds of neurons by backward passes: with the default lines, or with lines tuned for each bound."""
+"""Bounds of neurons by backward passes: with the default lines (CROWN), or lines tuned for each (alpha-CROWN)."""
 
 import math
 

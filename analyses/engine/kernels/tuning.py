@@ -1,4 +1,8 @@
-"""Gradient ascent on the dual variables of each lane. Every value of them gives a sound bound."""
+"""Gradient ascent on the dual variables of each lane. Every value of them gives a sound bound.
+
+The choices of lines are those of alpha-CROWN (Xu et al., ICLR 2021), and the Lagrange multipliers of the splits those
+of beta-CROWN (Wang et al., NeurIPS 2021).
+"""
 
 from analyses.engine.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
 from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STATE, TINY, LaneArray, Work
@@ -10,7 +14,7 @@ FIRST_DECAY, SECOND_DECAY = 0.7, 0.95
 
 @inline
 def ascend(variable: LaneArray, index: int, gradient: Lanes, rate: Lanes) -> Lanes:
-    """Where an Adam step would take a variable."""
+    """Where a step of Adam (Kingma and Ba, ICLR 2015), without bias correction, would take a variable."""
     mean = FIRST_DECAY * variable[STATE * index + 1] + (1.0 - FIRST_DECAY) * gradient
     square = SECOND_DECAY * variable[STATE * index + 2] + (1.0 - SECOND_DECAY) * gradient * gradient
     variable[STATE * index + 1], variable[STATE * index + 2] = mean, square
@@ -90,7 +94,10 @@ def add_splits(work: Work) -> None:
 
 @kernel
 def step_choices(work: Work, rate: Lanes) -> Lanes:
-    """After a relaxed forward pass. Returns the mean size of the slots' coefficients, and leaves each in `score`."""
+    """Ascend on the choices, after a relaxed forward pass.
+
+    Returns the mean size of the slots' coefficients, and leaves each in `score`.
+    """
     packed, tuning, slots = work.packed, work.tuning, work.tuning.slots
     total = spread(0.0)
     for slot in range(slots.count):
@@ -112,7 +119,7 @@ def step_choices(work: Work, rate: Lanes) -> Lanes:
 
 @kernel
 def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
-    """After `step_choices`. A multiplier is about as large as the coefficient that it has to offset."""
+    """Ascend on the multipliers, after `step_choices`. Each is about as large as the coefficient that it offsets."""
     tuning, slots = work.tuning, work.tuning.slots
     for pivot in range(slots.pivot_count):
         if not tuning.is_split[pivot]:

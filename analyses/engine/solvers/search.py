@@ -45,6 +45,7 @@ class SolverGaveUp(Exception):
 
 
 def search(solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
+    """Decide each region. Where model arithmetic leaves one open, a proof over the reals makes it `rounding`."""
     refinement = _Refinement(solutions, network, query, confirm, options)
     result = Explained("holds")
     try:

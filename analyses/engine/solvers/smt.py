@@ -19,6 +19,7 @@ STEPS_IN_A_SUBPROBLEM = 1000  # z3's count of its work
 
 
 def solutions(condition: Condition, allowance: Allowance) -> Iterator[list[float]]:
+    """Values of the condition's variables, for each of the MARGINS that can be met. None at all is a proof."""
     lines = []
     for line in assertions(condition):
         lines.append(line)
