@@ -107,10 +107,10 @@ def test_the_shares_of_a_check_leave_nothing_out(method, monkeypatch):
     monkeypatch.setattr(boxes, "BATCH_NEURONS", 1000)
     network, query, confirm = problem(0.2)
     body = driver.decide(network, query, confirm, Options(threads=1, certify=True)).certificate
-    seen, own_boxes, check_leaves = [], boxes.BoxTrees._own_boxes, splits.RegionProof._check_leaves
+    seen, boxes_of_share, check_leaves = [], boxes.BoxTrees._boxes_of_share, splits.RegionProof._check_leaves
 
     def note_boxes(*arguments):
-        for batch in own_boxes(*arguments):
+        for batch in boxes_of_share(*arguments):
             seen[-1].update(batch[1].tolist())
             yield batch
 
@@ -118,7 +118,7 @@ def test_the_shares_of_a_check_leave_nothing_out(method, monkeypatch):
         seen[-1].update(leaf.number for leaf in leaves)
         check_leaves(proof, cases, slots, leaves)
 
-    monkeypatch.setattr(boxes.BoxTrees, "_own_boxes", note_boxes)
+    monkeypatch.setattr(boxes.BoxTrees, "_boxes_of_share", note_boxes)
     monkeypatch.setattr(splits.RegionProof, "_check_leaves", note_leaves)
     for share in (Share(), Share(0, 3), Share(1, 3), Share(2, 3)):
         seen.append(set())

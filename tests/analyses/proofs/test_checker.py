@@ -12,7 +12,7 @@ from analyses.proofs import boxes
 from analyses.proofs.backward import refresh
 from analyses.proofs.cases import starting_bounds
 from analyses.proofs.enclosure import Enclosure
-from analyses.proofs.exact import _Box, _Graph, check_exactly
+from analyses.proofs.exact import _Box, _Rules, check_exactly
 from analyses.proofs.lines import curve_lines, function_range, mixed
 from analyses.proofs.rules import Rules
 from encoders.functions import FUNCTIONS
@@ -64,7 +64,7 @@ def test_bounds_hold_the_exact_ones_closely(operations, slack):
     known = Enclosure(rules, *starting_bounds(rules, [region]))
     refresh(known, rules.roles(np.ones(3, bool)))
     ends = Fraction(-1, 2), Fraction(1)
-    exact = _Box(_Graph(network, False), {0: (Fraction(0), Fraction(0)), 1: ends, 2: ends, 3: ends})
+    exact = _Box(_Rules(network, "real"), {0: (Fraction(0), Fraction(0)), 1: ends, 2: ends, 3: ends})
     assert exact.refresh()
     low, high = np.array([exact.bounds[neuron] for neuron in range(network.size)], float).T
     assert (known.low[0] <= low).all() and (high <= known.high[0]).all()
