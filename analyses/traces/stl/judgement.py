@@ -11,6 +11,7 @@ from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import reduced
 from analyses.traces.stl.visitor import robustness
 from analyses.traces.stl.watch import Watch
+from analyses.traces.stl.witnesses import witnessed
 from specs.expressions.tree import CONNECTIVES, FUTURE, Expression, Operation, conjuncts, names
 
 Bounds = tuple[float, float]
@@ -164,7 +165,10 @@ class Judgement:
             for part in conjuncts(formula)
             if _reads_first_sample(part)
         }
+        strict = witnessed(formula, dense)
+        self._strict = None if strict == formula else _part(strict, unit, dense, asserted=True)
         self._fed = [*self.watches, *self._second_readings.values()]
+        self._fed += [part.watch for part in self._strict.walk() if part.watch] if self._strict else []
 
     def feed(self, block: Trace, longest_period: float, settle: bool = True) -> None:
         for watch in self._fed:
@@ -180,7 +184,7 @@ class Judgement:
         low, high = self.top.bounds(of)
         deciding, doubt = list(self.top.deciding(of)), None
         if low > 0:
-            doubt = self._other_reading() or self._single_sample_window(period)
+            doubt = self._other_reading() or self._single_sample_window(period) or self._empty_goal()
         elif high > 0 and not any(watch.first_unknown for watch in deciding):
             doubt = next(filter(None, map(_unanswered, deciding)), None)
         tail = max(watch.undecided_tail for watch in self.watches)
@@ -208,6 +212,12 @@ class Judgement:
                 )
                 return Doubt(f"{cause}; {advice}", moment.time if moment else watch.unanswered and watch.unanswered[0])
         return None
+
+    def _empty_goal(self) -> Doubt | None:
+        if self._strict is None or self._strict.bounds(Watch.close)[0] > 0:
+            return None
+        cause = "what the formula waits for is true only where the trace has too little past, or its trigger is off"
+        return Doubt(f"{cause}; log for longer, or write `not a or b` if `a -> b` may be met without `a`")
 
     def _single_sample_window(self, period: float) -> Doubt | None:
         for part in () if self._dense else _windows_throughout(self._formula):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from analyses.traces.stl.reach import shifts_of
-from specs.expressions.tree import CONNECTIVES, FUTURE, TEMPORAL, Expression, Operation, names, walk
+from analyses.traces.stl.tautology import cannot_fail
+from specs.expressions.tree import COMPARISONS, CONNECTIVES, FUTURE, TEMPORAL, Expression, Operation, names, walk
 
 Fired = Mapping[Expression, bool]  # by each promise's `key`, whether its trigger ever held
 
@@ -97,6 +98,23 @@ def _premises(options: Sequence[Literal], must_guess: bool) -> list[tuple[list[L
     return [(chosen, True) for chosen in by_signals.values()] if must_guess and len(by_signals) > 1 else []
 
 
+def _on_branch(node: Expression, condition: Expression, taken: bool) -> Expression:
+    if not isinstance(node, Operation):
+        return node
+    if node.operator == "if" and node.operands[0] == condition:
+        return _on_branch(node.operands[1 if taken else 2], condition, taken)
+    return Operation(node.operator, tuple(_on_branch(operand, condition, taken) for operand in node.operands))
+
+
+def _arithmetic_triggers(comparison: Literal) -> Iterator[Literal]:
+    """The `a` of `if(a, b, 1) > 0`: a condition without which the comparison cannot fail."""
+    for node in walk(comparison.formula):
+        if isinstance(node, Operation) and node.operator == "if":
+            for taken in (True, False):
+                if cannot_fail(_on_branch(comparison.written(), node.operands[0], taken), {}):
+                    yield Literal(node.operands[0], not taken)
+
+
 def promises(formula: Expression, asserted: bool, unit: str, *, outer: bool = False) -> list[Promise]:
     """With `outer`, only those outside every temporal operator. Otherwise the formula is the body of an `always`."""
 
@@ -122,6 +140,8 @@ def promises(formula: Expression, asserted: bool, unit: str, *, outer: bool = Fa
             trigger, consequent = (*given, Literal(operands[0], True)), Literal(operands[1], True)
             yield Promise(trigger, (consequent,), reach)
             yield from found(consequent, trigger, reach, False)
+        elif operator in COMPARISONS and (throughout or given) and not outer:
+            yield from (Promise((*given, each), (options[0],), reach) for each in _arithmetic_triggers(options[0]))
         elif operator == "iff" and positive:
             for trigger_part, answer in (operands, operands[::-1]):
                 if has_operator(answer, FUTURE) and not has_operator(trigger_part, FUTURE):

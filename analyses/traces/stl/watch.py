@@ -12,7 +12,7 @@ from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.binding.units import Indices
 from analyses.traces.stl import reach
-from analyses.traces.stl.promises import Literal, Promise, promises
+from analyses.traces.stl.promises import Literal, Promise, has_operator, promises
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
@@ -54,8 +54,11 @@ class Watch:
         self.root = self.nodes[-1]
         self._offsets = reach.dense_offsets(self.nodes, unit) if dense else None
         self._endless_past = [node for node in self.nodes if reach.has_endless_past(node, unit)]
-        self._node_of = {node.written: node for node in self.nodes}
         self._unfired = self._promises = _promises(body, asserted, unit)
+        self._node_of = {node.written: node for node in self.nodes}
+        for trigger in {literal.formula for promise in self._promises for literal in promise.trigger}:
+            if trigger not in self._node_of:  # the condition of an `if`
+                self._node_of[trigger] = _nodes(trigger)[-1]
         self.fired = {promise.key: False for promise in self._promises}
         self.unanswered: tuple[float, Promise] | None = None  # the first trigger that the trace ends too soon to answer
 
@@ -209,6 +212,8 @@ class Watch:
             scope = seen.timeline.between(start, end)
             cells = slice(max(done, scope.start), scope.stop)
             tested = self._all_true(seen, promise.trigger, cells)
+            if any(has_operator(literal.formula, ("rise", "fall")) for literal in promise.trigger):
+                tested &= seen.timeline.instants[cells] > self._origin  # no edge can be seen at the first sample
             if tested.any():
                 met = (self._all_true(seen, [literal], cells) for literal in promise.response)
                 missed = self._all_true(seen, [literal.negated() for literal in promise.response], cells)

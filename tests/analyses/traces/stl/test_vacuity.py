@@ -181,3 +181,30 @@ def test_a_window_that_holds_one_sample_is_no_pass():
     assert outcome("not eventually[0,5](x > 9)", table) == "inconclusive"
     assert outcome("eventually[0,5](x < 9)", table) == "holds"
     assert outcome("always[0,100](x < 9)", table) == "holds"
+
+
+@pytest.mark.parametrize(
+    ("formula", "hollow", "real"),
+    [
+        ("eventually historically[0,3] ack", log(ack=[0]), log(ack=[4, 5, 6, 7])),
+        ("eventually not once[0,3](ack == 0)", log(ack=[0]), log(ack=[0, 1, 2, 3])),
+        ("not always once[0,3](ack == 0)", log(ack=[0, 1]), log(ack=[4, 5, 6, 7])),
+        ("always(req -> eventually[0,5] historically[0,2] ack)", log([0], [0]), log([0], [1, 2, 3])),
+        ("eventually[0,5] fall(ack)", log(), log(ack=[2])),
+        ("eventually rise(ack)", log(ack=range(10)), log(ack=[2])),
+        ("always(rise(req) -> ack < 5)", log(range(10)), log([3])),
+        ("eventually(req -> ack)", log([3], [5]), log([3], [3])),
+        ("always(if(req > 0, ack, 1) > 0)", log([], [1]), log([1], [1])),
+        ("always(if(req <= 0, 0, abs(ack - 1)) < 0.5)", log([], [1]), log([1], [1])),
+        ("always not (if(req > 0, 1, 0) * (1 - ack) > 0)", log([], [1]), log([1], [1])),
+    ],
+)
+def test_a_pass_rests_on_something_that_happened(formula, hollow, real):
+    assert (outcome(formula, hollow), outcome(formula, real)) == ("inconclusive", "holds")
+
+
+@pytest.mark.parametrize(
+    "formula", ["always historically[0,3](ack < 5)", "eventually(not req or ack)", "always(ack < if(req > 1, 1, 5))"]
+)
+def test_a_short_past_or_an_untaken_branch_need_not_bar_a_pass(formula):
+    assert outcome(formula, log([3])) == "holds"
