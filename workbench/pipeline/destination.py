@@ -39,7 +39,7 @@ class Destination:
         self._ready = self._home / f"{self._prefix}ready"
         self._private = self._home / f"{self._prefix}run-{secrets.token_hex(8)}"
         self._alive = ExitStack()
-        self._hashes: dict[tuple[int, ...], str] = {}  # by stamp
+        self._hashes: dict[tuple[Path, tuple[int, ...]], str] = {}  # by path and stamp
         self.draft = Draft(self._private / "bundle")
 
     def locked(self) -> AbstractContextManager[None]:
@@ -168,7 +168,7 @@ class Destination:
         return found
 
     def _hash(self, path: Path) -> str:
-        if (key := stamp(path)) not in self._hashes:
+        if (key := (path, stamp(path))) not in self._hashes:
             self._hashes[key] = file_sha256(path)
         return self._hashes[key]
 
@@ -188,7 +188,7 @@ class Destination:
         return InputError(f"{cause}, so it is left alone; move it away, or choose another folder", self.folder / name)
 
     def has_bundle(self) -> bool:
-        return any((self.folder / name).exists() for name in (SUMS_FILE, ATTESTATION_FILE))
+        return any(name == ATTESTATION_FILE for name, _ in written_hashes(self.folder))
 
     def _mark_stale(self) -> None:
         with suppress(FileExistsError), (self.folder / STALE_FILE).open("xb") as file:

@@ -63,4 +63,4 @@ def exchange(first: Path, second: Path) -> bool:
 def stamp(path: Path) -> tuple[int, ...]:
     """Changes whenever the file is written or replaced."""
     status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns

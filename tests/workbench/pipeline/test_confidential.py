@@ -6,9 +6,11 @@ import numpy as np
 import onnx
 import pypdfium2
 import pytest
+import yaml
 
 import workbench
 from analyses.evidence import Counterexample, Plot, Record, Series, Table
+from tests.common.system import System
 from tests.support.models import dense_model
 from workbench.pipeline.withholding import withhold
 
@@ -77,6 +79,17 @@ def test_no_cell_and_no_weight_is_in_the_bundle_and_the_holder_rechecks_all_of_i
 
     assert confirmed() == {"open"}
     assert confirmed(against=plan) == {record.id for record in run} - {"error"}
+
+
+def test_every_kind_is_withheld_and_rechecked_by_the_holder(tmp_path):
+    plan = System(faulty=True).write(tmp_path)
+    plan.write_text(yaml.safe_dump(yaml.safe_load(plan.read_text()) | {"confidential": "*"}, sort_keys=False))
+    run = workbench.run(plan, tmp_path / "out", jobs=1, cache=False)
+    assert os.listdir(tmp_path / "out/inputs") == [plan.name]
+    assert {path.name for path in tmp_path.glob("out/attachments/*/*")} == {"withheld.bin"}
+    assert all(record.details["withheld"] for record in run)
+    records = workbench.recheck(tmp_path / "out", against=plan, jobs=1)
+    assert not [record.reason for record in records if record.outcome == "error" or "--against" in record.reason]
 
 
 def test_whatever_a_kind_puts_in_its_record_is_withheld():
