@@ -76,9 +76,10 @@ def test_rounding_is_monotone_so_ties_at_the_ends_still_close(box, goal, method)
     assert status(RELU, box, goal, method) == "holds"
 
 
-def test_a_tie_in_the_requirements_arithmetic_reads_one_real_input():
+def test_a_requirements_rows_and_layers_read_one_real_input():
+    """The product is `2 (x + relu(-x))`, whose sign is lost if only one of its two terms reads x rounded."""
     model = {"path": RELU, "inputs": ["x"], "outputs": ["y"]}
-    then = "2 * max(x, 0.25) >= 0.5 and y >= 0"
+    then = "2 * max(x, 0) * 1 >= 0 and y <= 2"
     assert checked("property", {"then": then}, model, {"x": [-1, 1]}).outcome == "holds"
 
 
