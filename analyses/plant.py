@@ -76,7 +76,8 @@ class Plant(Generic[Controller]):
             name: [CONTROLLER if used in outputs else used for used in names(each)]
             for name, each in definitions.items()
         }
-        needs |= {CONTROLLER: list(inputs)} if controller else {}
+        if controller:
+            needs[CONTROLLER] = list(inputs)
         try:
             order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
         except CycleError as error:
@@ -109,9 +110,8 @@ class Plant(Generic[Controller]):
             if name != CONTROLLER:
                 values[name] = compute(self.definitions[name], values)
             elif model := self.controller:
-                values |= zip(
-                    model.outputs.names, control(model, [values[each] for each in model.inputs.names]), strict=True
-                )
+                outputs = control(model, [values[each] for each in model.inputs.names])
+                values |= zip(model.outputs.names, outputs, strict=True)
         return [compute(update, values) for update in self.updates.values()]
 
     def simulate(
@@ -140,11 +140,8 @@ class Plant(Generic[Controller]):
                 return model.run(np.column_stack(list(map(for_each_run, inputs)))).T
 
         for drawn in disturbances.swapaxes(0, 1):
-            values = (
-                fixed
-                | {name: signals[name][-1] for name in self.states}
-                | dict(zip(self.disturbances, drawn.T, strict=True))
-            )
+            values = fixed | {name: signals[name][-1] for name in self.states}
+            values |= zip(self.disturbances, drawn.T, strict=True)
             following = self.advance(values, compute, control)
             values |= zip(self.states, following, strict=True)
             for name, value in values.items():

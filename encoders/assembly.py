@@ -1,7 +1,6 @@
 """Binds the declarations of a VNN-LIB spec to ONNX models, which become one function from inputs to outputs."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -13,6 +12,7 @@ from encoders.axes import fits, free_axes, shapes_of_size
 from encoders.builder import NetworkBuilder
 from encoders.model import Model, Port
 from encoders.network import Floats, Network, Neurons
+from encoders.precision import coarsest
 from encoders.prune import prune
 from specs.errors import InputError, suggest
 from specs.formula import Formula, Junction, renumbered, variables
@@ -60,7 +60,7 @@ class Assembly:
         merged = self.input_count < len(inputs)
         self.violation = renumbered(spec.violation, self.variables.tolist()) if merged else spec.violation
         self._products = self.variables[np.array(spec.products, np.int64).reshape(-1, 2)]
-        self.element_type = _coarsest(part.model.element_type for part in parts)  # every model can take its values
+        self.element_type = coarsest(part.model.element_type for part in parts)
 
     @cached_property
     def network(self) -> Network:
@@ -68,7 +68,7 @@ class Assembly:
         if in_order and len(self.parts) == 1 and not len(self._products):
             return self.parts[0].network
         # A model that takes float64 may still compute, and overflow, in float32.
-        builder = NetworkBuilder(self.input_count, _coarsest(part.network.element_type for part in self.parts))
+        builder = NetworkBuilder(self.input_count, coarsest(part.network.element_type for part in self.parts))
         outputs = [builder.embed(part.network, builder.inputs[part.inputs]) for part in self.parts]
         neurons = np.concatenate([builder.inputs, *outputs, np.zeros(len(self._products), np.int64)])
         for variable, (left, right) in enumerate(self._products, len(neurons) - len(self._products)):
@@ -118,10 +118,6 @@ class Assembly:
         return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.tensors) for part in self.parts)
 
 
-def _coarsest(types: Iterable[type[np.floating]]) -> type[np.floating]:
-    return min(types, key=lambda kind: np.finfo(kind).bits)
-
-
 def _with_size(model: Model, count: int, file: str, place: str) -> Model:
     """The number of inputs that a spec declares states the length of a free axis."""
     axes = [axis for axis in free_axes(model.inputs) if axis.port not in model.shapes]
@@ -143,11 +139,11 @@ def _with_declared_shapes(model: Model, network: DeclaredNetwork, file: str) -> 
         port.name: shape
         for port in model.inputs
         if port.name in free and port.name in named
-        for shape in ((1, *named[port.name].shape), tuple(named[port.name].shape))
+        for shape in ((1, *named[port.name].shape), named[port.name].shape)  # with a batch axis or without
         if fits(port, shape)
     }
     model = model.with_shapes(shapes) if shapes else model
-    count = sum(math.prod(tensor.shape) for tensor in tensors)
+    count = sum(tensor.size for tensor in tensors)
     return _with_size(model, count, file, f"network {network.name}")
 
 
@@ -216,14 +212,13 @@ def _merged_inputs(violation: Formula, parts: list[Part]) -> Neurons:
     """A number for each declared input, the same for inputs of one element type that are asserted to be equal."""
     kinds = {int(variable): part.model.element_type for part in parts for variable in part.inputs}
     rows = violation.parts if isinstance(violation, Junction) and violation.conjunction else ()
-    at_most = {
-        (a, b) if p > 0 else (b, a)
-        for row in rows
-        if isinstance(row, Row) and len(row.terms) == 2 and not row.bound and not row.strict
-        for (a, p), (b, q) in [row.terms]
-        if p == -q and a in kinds and kinds[a] is kinds.get(b)
-    }
-    leaders = list(range(len(kinds)))
+    at_most = set()  # (a, b) where a <= b is asserted
+    for row in rows:
+        if isinstance(row, Row) and len(row.terms) == 2 and not row.bound and not row.strict:
+            (a, p), (b, q) = row.terms
+            if p == -q and a in kinds and kinds[a] is kinds.get(b):
+                at_most.add((a, b) if p > 0 else (b, a))
+    leaders = list(range(len(kinds)))  # for union-find
 
     def first_equal(variable: int) -> int:
         while leaders[variable] != variable:

@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.protobuf import DEFAULT_DOMAINS, attributes, messages, subgraphs, to_array, to_tensor
+from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, attributes, messages, subgraphs, to_array, to_tensor
 
 PROBED_ROWS = 3
 Tensors = Mapping[str, NDArray]
@@ -135,7 +135,7 @@ class RowAnalysis:
         if "mixed" in states:
             return "mixed"
         is_random = node.op_type in _RANDOM and (node.op_type != "Dropout" or len(node.input) > 2)
-        if "unknown" in states or is_random or subgraphs(node) or node.domain not in (*DEFAULT_DOMAINS, "ai.onnx.ml"):
+        if "unknown" in states or is_random or subgraphs(node) or node.domain not in STANDARD_DOMAINS:
             return "unknown"
         if all(state == "fixed" for state in states):
             return "fixed"
@@ -153,10 +153,10 @@ class RowAnalysis:
         """By induction, for a fixed number of steps that each leave the carried tensors laid out as they found them."""
         (body,), carried = subgraphs(loop), loop.input[2:]
         step, going, *inner = (value.name for value in body.input)
-        own = {step, going, *inner, "", *(tensor.name for tensor in body.initializer)}
-        own.update(name for node in body.node for name in node.output)
+        local = {step, going, *inner, "", *(tensor.name for tensor in body.initializer)}
+        local.update(name for node in body.node for name in node.output)
         sources = dict(zip(inner, carried, strict=True))
-        sources |= {name: name for node in body.node for name in node.input if name not in own}
+        sources |= {name: name for node in body.node for name in node.input if name not in local}
         states = {name: self._state(source) for name, source in sources.items()}
         known = all(state == "fixed" or isinstance(state, _Rows) for state in states.values())
         if not known or any(self._state(name) != "fixed" for name in loop.input[:2]) or any(map(subgraphs, body.node)):
@@ -240,12 +240,13 @@ class RowAnalysis:
         if operator in ("MatMul", "MatMulInteger") and index < 2:
             return axis != (rank - 1 if index == 0 else max(rank - 2, 0))
         if operator == "Gemm":
-            return index == 2 or axis == index ^ given.get("transB" if index else "transA", 0)
+            free_axis = {0: given.get("transA", 0), 1: 1 - given.get("transB", 0)}  # of A and B: it is not summed
+            return index == 2 or axis == free_axis[index]
         if operator == "Concat":
             return True if axis != given["axis"] % rank else None
         if operator == "FeatureVectorizer":
             return True if axis == 0 and rank > 1 and "fixed" not in states else None
-        if operator in ("Gather", "ArrayFeatureExtractor", "OneHot") and index == int(operator != "OneHot"):
+        if (operator, index) in (("Gather", 1), ("ArrayFeatureExtractor", 1), ("OneHot", 0)):
             return True if states.count("fixed") == len(states) - 1 else None  # a lookup in a table
         if index or any(isinstance(state, _Rows) for state in states[1:]):
             return None

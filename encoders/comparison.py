@@ -72,7 +72,8 @@ class CheckedImport:
 
     def _compare_pieces(self, pieces: Pieces, places: Mapping[str, str]) -> None:
         network, ends = pieces.network, np.cumsum([port.size for port in pieces.cuts])
-        values, actual = neuron_values(network, points := _samples(network)), pieces.run(points)
+        points = _samples(network)
+        values, actual = neuron_values(network, points), pieces.run(points)
         errors = neuron_deviations(network, values, norm=2)[:, network.outputs]
         errors[~np.isfinite(actual)] = np.inf  # a piece may get values that the model never gives it, such as sqrt(-1)
 

@@ -6,6 +6,7 @@ from encoders.evaluate import weighted_sums
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network
 from encoders.precision import overflow_limit, worst_relative
+from encoders.spans import layer_spans
 
 EVALUATION_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
 
@@ -26,8 +27,7 @@ def neuron_deviations(network: Network, values: Floats, norm: int = 1) -> Floats
     radii, powers, reach = np.zeros_like(centres), np.zeros_like(centres), np.abs(centres)
     limit = overflow_limit(network.element_type)
     with np.errstate(all="ignore"):
-        for layer, start in zip(network.layers, network.starts, strict=False):
-            span = slice(start, start + layer.size)
+        for layer, span in layer_spans(network):
             carried = _carried(layer, centres, powers, norm)
             if isinstance(layer, Affine):
                 terms, errors = layer.operands.shape[1], [layer.rounding, layer.slack]

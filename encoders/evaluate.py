@@ -7,6 +7,7 @@ import numpy as np
 
 from encoders.functions import FUNCTIONS
 from encoders.network import Affine, Elementwise, Floats, Layer, Network, Neurons
+from encoders.spans import layer_spans
 
 GATHER_LIMIT = 1 << 21  # operand values gathered at once: a convolution's windows repeat each input many times
 
@@ -17,8 +18,8 @@ def neuron_values(network: Network, inputs: Floats) -> Floats:
     values[0] = 0.0
     values[1 : network.starts[0]] = np.transpose(inputs)
     with np.errstate(all="ignore"):
-        for layer, start in zip(network.layers, network.starts, strict=False):
-            values[start : start + layer.size] = layer_values(layer, values)
+        for layer, span in layer_spans(network):
+            values[span] = layer_values(layer, values)
     return values.T
 
 
@@ -32,8 +33,8 @@ def input_gradient(network: Network, values: Floats, seeds: Floats) -> Floats:
     values = np.ascontiguousarray(values.T)
     adjoints = np.array(seeds.T, dtype=np.float64, order="C")
     with np.errstate(all="ignore"):
-        for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-            pull_back(layer, values, adjoints[start : start + layer.size], adjoints)
+        for layer, span in reversed(layer_spans(network)):
+            pull_back(layer, values, adjoints[span], adjoints)
     return adjoints[1 : network.starts[0]].T
 
 
@@ -73,11 +74,8 @@ def pull_back(layer: Layer, values: Floats, incoming: Floats, adjoints: Floats) 
             block = by_position[part].reshape(-1, groups, channels, rows)
             _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
     elif isinstance(layer, Elementwise):
-        _accumulate(
-            adjoints,
-            layer.operands,
-            incoming * FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0)),
-        )
+        slopes = FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0))
+        _accumulate(adjoints, layer.operands, incoming * slopes)
     else:
         _accumulate(adjoints, layer.operands, incoming[:, None] * values[layer.operands[:, ::-1]])
 

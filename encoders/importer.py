@@ -14,14 +14,14 @@ from encoders.network import Network, Neurons
 from encoders.operators import classical
 from encoders.operators.constants import FOLDED, fold
 from encoders.operators.table import OPERATORS
-from encoders.protobuf import DEFAULT_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
+from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
 from encoders.rewrites.refusal import RuntimeDiffers
 from encoders.rewrites.table import cover_rewrites
 from encoders.runtime import Port, RuntimeFailure
+from encoders.spans import consecutive
 from specs.errors import UnsupportedModel
 
 OLDEST_OPSET = 7  # before it, operators broadcast by other rules
-DOMAINS = (*DEFAULT_DOMAINS, "ai.onnx.ml")
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 READ_ONLY_SHAPE = ("Shape", "Size")
 # These may compute in float32 even on float64 tensors.
@@ -60,7 +60,7 @@ def lower(
 
         model = inliner.inline_local_functions(model)
     state = _initial_state(model, inputs)
-    parts = np.split(state.math.inputs, np.cumsum([port.size for port in inputs])[:-1])
+    parts = [state.math.inputs[span] for span in consecutive(port.size for port in inputs)]
     scope = _initializers(model.graph)
     scope.update({name: Tensor(array) for name, array in weights.items()})
     scope.update({port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)})
@@ -109,14 +109,12 @@ def lower_graph(
             if operand.variable:
                 state.math.share(operand.array)
         bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
-        return lower_graph(
-            body, ChainMap(bound, _initializers(body), scope), [value.name for value in body.output], state
-        )
+        outputs = [value.name for value in body.output]
+        return lower_graph(body, ChainMap(bound, _initializers(body), scope), outputs, state)
 
     nodes = _needed(graph.node, wanted)
-    readers = Counter(wanted) + Counter(
-        name for n in nodes if n.op_type not in READ_ONLY_SHAPE for name in names_read(n)
-    )
+    readers = Counter(wanted)
+    readers.update(name for proto in nodes if proto.op_type not in READ_ONLY_SHAPE for name in names_read(proto))
     for proto in nodes:
         node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], state, lower_subgraph)
         results = _lower_node(node)
@@ -203,7 +201,7 @@ def _produced(node: Node, result: Result) -> Tensor | UnsupportedModel:
 
 
 def _dispatch(node: Node) -> Result | Sequence[Result]:
-    operator, standard = node.operator, node.proto.domain in DOMAINS
+    operator, standard = node.operator, node.proto.domain in STANDARD_DOMAINS
     constant = not subgraphs(node.proto) and all(isinstance(x, Tensor) and not x.variable for x in node.operands if x)
     if constant and not (standard and operator in FOLDED):
         return fold(node)

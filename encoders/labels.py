@@ -30,7 +30,7 @@ class ClassifierGraph:
 
     def __init__(self, graph: "messages.GraphProto", weights: dict[str, NDArray]) -> None:
         self._graph, self._weights = graph, weights
-        self._producers = {name: node for node in graph.node for name in node.output}
+        self.producers = {name: node for node in graph.node for name in node.output}
 
     def classes(self) -> list[str] | list[int]:
         """The labels in the order of their scores, where the file has them."""
@@ -68,22 +68,22 @@ class ClassifierGraph:
 
     def _source(self, tensor: str, casts: tuple[str, ...]) -> str:
         """The first tensor that holds the same values, through casts to these types."""
-        while (node := self._producers.get(tensor)) and _relays(node, casts):
+        while (node := self.producers.get(tensor)) and _relays(node, casts):
             tensor = node.input[0]
         return tensor
 
     def _lookup(self, label: str) -> tuple["messages.NodeProto | None", list[Any]]:
         """The node that chooses the class, and the table in which its choice is then looked up, if any."""
-        node = self._producers.get(self._source(label, _NUMBERS))
+        node = self.producers.get(self._source(label, _NUMBERS))
         if node and node.op_type in ("ArrayFeatureExtractor", "Gather"):
-            chooser = self._producers.get(self._source(node.input[1], _NUMBERS))
+            chooser = self.producers.get(self._source(node.input[1], _NUMBERS))
             table = self._constant(node.input[0]) if chooser and chooser.op_type == "ArgMax" else None
             if table is not None and table.ndim == 1 and table.dtype.kind in "iuO" and len(set(table)) == len(table):
                 return chooser, table.tolist()
         return node, []
 
     def _constant(self, tensor: str) -> NDArray | None:
-        if node := self._producers.get(tensor):
+        if node := self.producers.get(tensor):
             return np.asarray(attribute_value(node.attribute[0])) if node.op_type == "Constant" else None
         if tensor in self._weights:
             return self._weights[tensor]
@@ -97,8 +97,9 @@ class ClassifierGraph:
     def _in_same_order(self, scores: str, shape: Callable[[str], tuple[int, ...]]) -> Iterator[str]:
         """The tensors of which the scores are a non-decreasing function, the same one for each class."""
         yield scores
-        while (node := self._producers.get(scores)) and self._keeps_order(node, shape):
-            yield (scores := node.input[0])
+        while (node := self.producers.get(scores)) and self._keeps_order(node, shape):
+            scores = node.input[0]
+            yield scores
 
     def _keeps_order(self, node: "messages.NodeProto", shape: Callable[[str], tuple[int, ...]]) -> bool:
         if node.op_type in ("Softmax", "LogSoftmax", "Normalizer"):
@@ -107,12 +108,12 @@ class ClassifierGraph:
         if node.op_type in ("Mul", "Div"):
             return self._scalar(node.input[1]) > 0
         if node.op_type in ("Add", "Sub"):
-            return bool(np.prod(shape(node.input[1])) == 1) if node.input[1] in self._producers else False
+            return node.input[1] in self.producers and bool(np.prod(shape(node.input[1])) == 1)
         return node.op_type in ("Sigmoid", "Exp") or _relays(node, _FLOATS)
 
     def _threshold(self, chooser: "messages.NodeProto", score: str) -> Fraction | None:
         source = self._source(score, ("float64",))
-        node = self._producers.get(source)
+        node = self.producers.get(source)
         if chooser.op_type in ("Greater", "GreaterOrEqual") and np.isfinite(limit := self._scalar(chooser.input[1])):
             compared = self._source(chooser.input[0], ())
             if compared == source:

@@ -17,8 +17,10 @@ from encoders.importer import check_stored_weights
 from encoders.labels import ClassifierGraph
 from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
+from encoders.precision import coarsest
 from encoders.protobuf import messages, type_name
 from encoders.runtime import Port, Runtime, Sessions, input_ports
+from encoders.spans import consecutive
 from specs.errors import InputError, UnsupportedModel, suggest
 from specs.files import MAX_MODEL_BYTES, FilePath, read_bytes, sha256
 
@@ -135,8 +137,7 @@ class Model:
     @property
     def element_type(self) -> type[np.floating]:
         """The type whose every value all floating-point inputs can hold."""
-        types = [port.dtype for port in self.inputs if port.dtype.kind == "f"]
-        return min(types, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float64)).type
+        return coarsest(port.dtype.type for port in self.inputs if port.dtype.kind == "f")
 
     @property
     def takes_integers(self) -> bool:
@@ -144,7 +145,7 @@ class Model:
 
     def with_whole_numbers(self, rows: Floats) -> Floats:
         """The nearest rows that integer inputs can hold. A run would truncate any others, or wrap them around."""
-        columns = np.split(rows, np.cumsum([port.size for port in self.inputs])[:-1], axis=1)
+        columns = [rows[:, span] for span in consecutive(port.size for port in self.inputs)]
         for index, port in enumerate(self.inputs):
             if port.dtype.kind in "iub":
                 ends = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
@@ -197,9 +198,8 @@ class Model:
         if key not in self._imports:
             try:
                 self.check_size(key)
-                self._imports[key] = CheckedImport(
-                    self.name, self.outline, self._weights, self.inputs, self._runtime(key)
-                )
+                runtime = self._runtime(key)
+                self._imports[key] = CheckedImport(self.name, self.outline, self._weights, self.inputs, runtime)
             except UnsupportedModel as refusal:
                 self._imports[key] = type(refusal)(refusal.cause, self.name, refusal.place)
         if isinstance(imported := self._imports[key], UnsupportedModel):
@@ -217,7 +217,7 @@ class Model:
         if key not in self._runtimes:
             known = [name for node in self.outline.graph.node for name in node.output]
             known += [*self.all_output_names, *(port.name for port in self.inputs)]
-            for name in set(key).difference(known):
-                raise InputError(f"the model has no tensor '{name}'; {suggest(name, known)}", self.name)
+            if unknown := sorted(set(key).difference(known)):
+                raise InputError(f"the model has no tensor '{unknown[0]}'; {suggest(unknown[0], known)}", self.name)
             self._runtimes[key] = Runtime(self._sessions, key, self.classifier_graph.classes)
         return self._runtimes[key]

@@ -50,9 +50,11 @@ def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> Mode
         weights.pop(tensor.name, None)  # of two with one name, the last counts
         if tensor.HasField("raw_data") and type_name(tensor.data_type) in ("float32", "float64"):
             # protobuf hands out only copies, and does not say where they come from. Equal bytes serve as well.
-            start = whole.index((raw := tensor.raw_data)[:SEARCHED_BYTES], end)
+            raw = tensor.raw_data
+            start = whole.index(raw[:SEARCHED_BYTES], end)
             if whole.startswith(raw, start):
-                weights[tensor.name] = raw_array(tensor, memoryview(whole)[start : (end := start + len(raw))])
+                end = start + len(raw)
+                weights[tensor.name] = raw_array(tensor, memoryview(whole)[start:end])
                 tensor.ClearField("raw_data")
     # A message frees the memory of its cleared fields only when it goes itself.
     return ModelFile(whole, messages.ModelProto.FromString(proto.SerializeToString()), weights)

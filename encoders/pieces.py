@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from encoders.importer import Lowered
 from encoders.network import Floats, Network
-from encoders.protobuf import messages, names_read, to_tensor
+from encoders.protobuf import messages, names_read, set_outputs, to_tensor
 from encoders.prune import prune
 from encoders.runtime import Port, Session
+from encoders.spans import consecutive
 
 LARGEST_STORED = 1 << 14  # larger weights are fed as inputs, which spares onnxruntime copying and repacking them
 
@@ -38,7 +39,7 @@ class Pieces:
             types = [x.dtype for x in Session(_with_outputs(model, names)).run(names, zeros | self._weights)]
         self.cuts = [Port(name, lowered.cuts[name].neurons.shape, t) for name, t in zip(names, types, strict=True)]
         self.network, columns = _cut_network(lowered, names)
-        input_columns = np.split(np.arange(lowered.network.input_count), np.cumsum([port.size for port in inputs])[:-1])
+        input_columns = [np.arange(span.start, span.stop) for span in consecutive(port.size for port in inputs)]
         self._columns = list(zip([*inputs, *self.cuts], [*input_columns, *columns], strict=True))
         self._results = _cut_model(model, self.cuts)
         self._content = _with_outputs(model, self._results)
@@ -84,13 +85,13 @@ def _declaration(port: Port) -> "messages.ValueInfoProto":
 def _surviving_tensors(model: "messages.ModelProto") -> set[str]:
     """The tensors that nodes still compute once onnxruntime has optimised the model."""
     with TemporaryDirectory() as folder:
-        Session(model.SerializeToString(), save_optimised=str(path := Path(folder, "optimised.onnx")))
+        path = Path(folder, "optimised.onnx")
+        Session(model.SerializeToString(), save_optimised=str(path))
         return {name for node in messages.ModelProto.FromString(path.read_bytes()).graph.node for name in node.output}
 
 
 def _with_outputs(model: "messages.ModelProto", names: Sequence[str]) -> bytes:
-    del model.graph.output[:]
-    model.graph.output.extend(messages.ValueInfoProto(name=name) for name in names)
+    set_outputs(model.graph, names)
     return model.SerializeToString()
 
 

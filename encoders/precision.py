@@ -1,5 +1,6 @@
 """What a floating-point type can lose in one operation, and how such errors compound."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ MATCHING = 2e-5
 def overflow_limit(element_type: type[np.floating]) -> float:
     """No proof covers floating-point execution where a magnitude can pass this."""
     return float(np.finfo(element_type).max) / HEADROOM
+
+
+def coarsest(types: Iterable[type[np.floating]]) -> type[np.floating]:
+    """The type whose every value all of these can hold."""
+    return min(types, key=lambda kind: np.finfo(kind).bits, default=np.float64)
 
 
 class Precision:

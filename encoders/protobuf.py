@@ -1,6 +1,6 @@
 """ONNX's message classes, and their contents as Python values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ _TYPE_NAMES = {"FLOAT": "float32", "DOUBLE": "float64", "STRING": "object"}
 _NATIVE = {"float16", "float32", "float64", "bool"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 _NAME_FIELDS = {"name", "input", "output", "op_type", "domain", "dim_param", "producer_name", "producer_version"}
 DEFAULT_DOMAINS = ("", "ai.onnx")
+STANDARD_DOMAINS = (*DEFAULT_DOMAINS, "ai.onnx.ml")
 
 
 def type_name(element: int) -> str:
@@ -95,6 +96,12 @@ def names_read(node: "messages.NodeProto") -> list[str]:
         inside = [name for inner in graph.node for name in names_read(inner)] + [value.name for value in graph.output]
         names += 2 * list(dict.fromkeys(inside))
     return names
+
+
+def set_outputs(graph: "messages.GraphProto", tensors: Iterable[str]) -> None:
+    """Without types or shapes, which onnxruntime infers."""
+    del graph.output[:], graph.value_info[:]
+    graph.output.extend(messages.ValueInfoProto(name=name) for name in dict.fromkeys(tensors))
 
 
 def stored_tensors(message: Any) -> Iterator["messages.TensorProto"]:

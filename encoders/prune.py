@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.network import Affine, Error, Layer, Network
+from encoders.spans import layer_spans
 
 # The name of a layer that nothing reads and that always stays: no proof covers a run in which its operands are not
 # finite. So they stay too, in any graph that the network becomes a part of.
@@ -17,8 +18,8 @@ def prune(network: Network) -> Network:
     used = np.zeros(network.size, bool)
     used[: network.starts[0]] = used[network.outputs] = True
     layers = []
-    for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-        wanted = used[start : start + layer.size]
+    for layer, span in reversed(layer_spans(network)):
+        wanted = used[span]
         wanted |= layer.name == GUARD
         if wanted.any():
             layers.append(layer if wanted.all() else _narrow(layer, wanted))
@@ -32,11 +33,10 @@ def prune(network: Network) -> Network:
 
 def select_error(error: Error, index: NDArray) -> Error:
     """The error of some of a layer's neurons."""
-    if np.ndim(error.relative) == np.ndim(error.absolute) == 0:
+    parts = error.relative, error.absolute
+    if not any(map(np.ndim, parts)):
         return error
-    relative, absolute = (
-        part[index] if isinstance(part, np.ndarray) else part for part in (error.relative, error.absolute)
-    )
+    relative, absolute = (part[index] if isinstance(part, np.ndarray) else part for part in parts)
     return Error(relative, absolute, error.per_term)
 
 

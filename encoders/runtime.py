@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.network import Floats
-from encoders.protobuf import all_nodes, messages, type_name
+from encoders.protobuf import all_nodes, messages, set_outputs, type_name
+from encoders.spans import consecutive
 from specs.errors import InputError
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ class Sessions:
 
     def _trace(self, proto: "messages.ModelProto", feeds: Sequence["Tensors"]) -> list["Tensors"]:
         tensors = [name for node in proto.graph.node for name in node.output if name]
-        _set_outputs(proto.graph, tensors)
+        set_outputs(proto.graph, tensors)
         session = self._load(proto.SerializeToString())
         runs = [dict(zip(tensors, session.run(tensors, dict(each)), strict=True)) for each in feeds]
         if not all(isinstance(value, np.ndarray) for value in runs[0].values()):
@@ -135,11 +136,11 @@ class Sessions:
         return [{**each, **run} for each, run in zip(feeds, runs, strict=True)]
 
     def _feeds(self, rows: Floats, stacking: Stacking) -> dict[str, NDArray]:
-        feeds, end = {}, 0
+        feeds, spans = {}, consecutive(port.size for port in self.inputs)
         with np.errstate(all="ignore"):
-            for port in self.inputs:
+            for port, span in zip(self.inputs, spans, strict=True):
                 shapes = {"one row": port.shape, "first axis": (-1, *port.shape[1:]), "scan": (-1, *port.shape)}
-                values = np.ascontiguousarray(rows[:, end : (end := end + port.size)], port.dtype)
+                values = np.ascontiguousarray(rows[:, span], port.dtype)
                 feeds[_stacked(port.name) if stacking == "scan" else port.name] = values.reshape(shapes[stacking])
         return feeds
 
@@ -165,7 +166,7 @@ class Sessions:
         for node in graph.node:
             if node.op_type == "ZipMap":
                 node.CopyFrom(messages.NodeProto(op_type="Identity", input=node.input, output=node.output))
-        _set_outputs(graph, [*(value.name for value in graph.output), *tensors])
+        set_outputs(graph, [*(value.name for value in graph.output), *tensors])
         fed = {port.name for port in self.inputs}
         for value in graph.input:
             if stacking == "first axis" and value.name in fed and value.type.tensor_type.shape.dim:
@@ -173,12 +174,6 @@ class Sessions:
         if stacking == "scan":
             graph.CopyFrom(_scan_over_rows(graph, fed))
         return proto
-
-
-def _set_outputs(graph: "messages.GraphProto", tensors: Sequence[str]) -> None:
-    """Without types or shapes, which onnxruntime infers."""
-    del graph.output[:], graph.value_info[:]
-    graph.output.extend(messages.ValueInfoProto(name=name) for name in dict.fromkeys(tensors))
 
 
 def _stacked(tensor: str) -> str:

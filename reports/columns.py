@@ -90,7 +90,9 @@ def _most_lines(cell: _Cell, width: float) -> int:
 
 
 def _spans(cell: _Cell) -> list[Json]:
-    return [{"text": cell, "style": ""}] if isinstance(cell, str) else [cell] if isinstance(cell, dict) else cell
+    if isinstance(cell, str):
+        return [{"text": cell, "style": ""}]
+    return [cell] if isinstance(cell, dict) else cell
 
 
 def _text_of(cell: _Cell) -> str:

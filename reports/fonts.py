@@ -54,11 +54,13 @@ def printable(text: str) -> str:
 @lru_cache(4096)
 def text_width(text: str) -> float:
     """A generous estimate of the printed width, in units of the font size."""
-    return sum(
-        _WIDTHS.get(character)
-        or (1.0 if unicodedata.east_asian_width(character) in "WF" else 0.66 if character.isupper() else 0.54)
-        for character in printable(text)
-    )
+    return sum(_WIDTHS.get(character) or _usual_width(character) for character in printable(text))
+
+
+def _usual_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in ("W", "F"):
+        return 1.0
+    return 0.66 if character.isupper() else 0.54
 
 
 def fit(text: str, width: float) -> str:

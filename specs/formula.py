@@ -87,7 +87,9 @@ def _below(small: Linear, large: Linear, strict: bool) -> Formula:
     difference = dict(weighted_sum([(1, small), (-1, large)]))
     bound = -difference.pop(CONSTANT, Fraction(0))
     row = Row(tuple(sorted(difference.items())), bound, strict)
-    return row if row.terms else TRUE if is_met(row, ()) else FALSE
+    if row.terms:
+        return row
+    return TRUE if is_met(row, ()) else FALSE
 
 
 def variables(formula: Formula) -> set[int]:

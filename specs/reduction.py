@@ -33,7 +33,7 @@ class _Limit(NamedTuple):
         return Row(((self.side // 2, sign),), sign * self.value, self.strict)
 
 
-Box = dict[int, _Limit]
+_Sides = dict[int, _Limit]  # a box, by the number of each side that is known
 
 
 class UnboundedInput(InputError):
@@ -54,7 +54,7 @@ def to_query(
     if entries + cases * len(shared_rows) > MAX_ENTRIES:
         raise InputError(f"the formula expands to more than {MAX_ENTRIES:,} comparisons")
 
-    groups: dict[object, tuple[Box, list[Case]]] = {}
+    groups: dict[object, tuple[_Sides, list[Case]]] = {}
     for conjunction in _conjunctions(choices):
         box, rows = sorter.split(conjunction, shared_box)
         rows = shared_rows + rows
@@ -99,9 +99,9 @@ class _Sorter:
         self._by_row: dict[int, _Limit | Row] = {}
         self._by_value: dict[tuple[int, int, int, bool], _Limit] = {}
 
-    def split(self, rows: Iterable[Row], outer: Box) -> tuple[Box, list[Row]]:
+    def split(self, rows: Iterable[Row], outer: _Sides) -> tuple[_Sides, list[Row]]:
         """The bounds that are tighter than those of `outer`, and the other rows."""
-        box: Box = {}
+        box: _Sides = {}
         others = []
         for row in rows:
             item = self._by_row.get(id(row)) or self._sort(row)
@@ -126,7 +126,7 @@ def _limit(variable: int, factor: Fraction, bound: Fraction, strict: bool) -> _L
     return _Limit(2 * variable + (ratio[0] > 0), value, strict)
 
 
-def _region(box: Box, cases: list[Case], input_count: int, name: Callable[[int], str]) -> Region | None:
+def _region(box: _Sides, cases: list[Case], input_count: int, name: Callable[[int], str]) -> Region | None:
     """The region of cases that share their rows over inputs alone, or None where it is empty."""
     strict = [limit for limit in box.values() if limit.strict]
     _propagate(box, [row for row in cases[0] if all(variable < input_count for variable, _ in row.terms)])
@@ -149,7 +149,7 @@ def _cross(low: _Limit, high: _Limit) -> bool:
     return a * d >= c * b if low.strict or high.strict else a * d > c * b
 
 
-def _propagate(box: Box, links: list[Row]) -> None:
+def _propagate(box: _Sides, links: list[Row]) -> None:
     """Tighten the box by rows that relate several inputs, for as long as that bounds a new side."""
     known = -1
     while links and known < len(box):

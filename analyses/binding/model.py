@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from encoders.axes import shape_text
 from encoders.labels import LabelOutput
 from encoders.network import Arithmetic, Floats, Network
 from encoders.runtime import Port
+from encoders.spans import consecutive
 from specs.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,7 +94,11 @@ class BoundModel:
 
     def run(self, rows: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs], on onnxruntime."""
-        return self.outputs.from_tensor(self.onnx.run(self.inputs.to_tensor(rows), self.tensors))
+        return self.outputs.from_tensor(self.run_to_tensor(rows))
+
+    def run_to_tensor(self, rows: Floats) -> Floats:
+        """The same with the outputs as their tensors hold them."""
+        return self.onnx.run(self.inputs.to_tensor(rows), self.tensors)
 
     def decisions(self, rows: Floats) -> NDArray[np.int64]:
         """What the label output says for each row: a position in `classes`, or without classes the label itself."""
@@ -127,8 +131,8 @@ class BoundModel:
 def _by_port(ports: Sequence[Port], quantities: Quantities) -> list[str]:
     """Such as `state [1, 2]: gap, speed`, for the first few ports."""
     lines = []
-    for port, end in zip(ports[:MOST_PORTS], accumulate(port.size for port in ports), strict=False):
-        names = quantities.names[end - port.size : end]
+    for port, span in zip(ports[:MOST_PORTS], consecutive(port.size for port in ports), strict=False):
+        names = quantities.names[span]
         shown = ", ".join(names) if len(names) <= MOST_PORTS else f"{names[0]} to {names[-1]}"
         lines.append(f"{port.name} {shape_text(port.shape)}: {shown}")
     return lines + ([f"and {len(ports) - MOST_PORTS:,} more"] if len(ports) > MOST_PORTS else [])

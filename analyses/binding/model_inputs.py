@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import accumulate
 
 from analyses.binding.model import BoundModel
 from analyses.binding.ports import Contradiction, PortNames, listed
@@ -12,6 +11,7 @@ from analyses.context import Context
 from encoders.axes import shape_text
 from encoders.network import Floats
 from encoders.runtime import Port
+from encoders.spans import consecutive
 from specs.tables.table import DataTable
 
 ARRAY_NAMES = ("x", "inputs", "input", "features", "images", "data")
@@ -59,11 +59,11 @@ def _has_no_names(model: BoundModel) -> bool:
 
 def _named_as_ports(table: DataTable, columns: Sequence[str], ports: PortNames) -> list[str] | None:
     """One column for each port, with its name and its size. A lone port for one value is no more than `input`."""
-    own: dict[str | None, list[str]] = defaultdict(list)
+    by_port: dict[str | None, list[str]] = defaultdict(list)
     for column in columns:
-        own[ports.named_by(column)].append(column)
-    fit = all(list(map(table.width, own[port])) == [size] for port, size in ports.sizes.items())
-    return [own[port][0] for port in ports.sizes] if fit and sum(ports.sizes.values()) > 1 else None
+        by_port[ports.named_by(column)].append(column)
+    fit = all(list(map(table.width, by_port[port])) == [size] for port, size in ports.sizes.items())
+    return [by_port[port][0] for port in ports.sizes] if fit and sum(ports.sizes.values()) > 1 else None
 
 
 def _in_order_of_numbers(columns: list[str]) -> list[str]:
@@ -84,16 +84,14 @@ def input_rows(table: DataTable, model: BoundModel, context: Context, others: Co
     if values.shape[1] != count:
         raise table.error(f"the model has {count} inputs, but their columns hold {values.shape[1]} values a row")
     facts = {"input_columns": listed(columns)}
-    ports = dict(zip(_spans([port.size for port in model.onnx.inputs]), model.onnx.inputs, strict=True))
-    for column, span in zip(columns, _spans(list(map(table.width, columns))), strict=True):
-        if span in ports and _fit_axes(table, column, ports[span], values[:, span.start : span.stop]):
-            facts[f"axes of {column}"] = f"{shape_text(table.shape(column))} moved to {shape_text(ports[span].shape)}"
+    port_spans = zip(model.onnx.inputs, consecutive(port.size for port in model.onnx.inputs), strict=True)
+    ports = {(span.start, span.stop): port for port, span in port_spans}
+    for column, span in zip(columns, consecutive(map(table.width, columns)), strict=True):
+        port = ports.get((span.start, span.stop))
+        if port and _fit_axes(table, column, port, values[:, span]):
+            facts[f"axes of {column}"] = f"{shape_text(table.shape(column))} moved to {shape_text(port.shape)}"
     context.bind(f"data {table.source}", **facts)
     return values
-
-
-def _spans(sizes: Sequence[int]) -> list[range]:
-    return [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def _fit_axes(table: DataTable, column: str, port: Port, values: Floats) -> bool:

@@ -1,5 +1,6 @@
 """A model's inputs or outputs, in the engineer's names and units."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -53,6 +54,17 @@ class Quantities:
     def from_tensor(self, tensor: Floats) -> Floats:
         means, stds = self._scaling
         return tensor * stds + means
+
+    @cached_property
+    def is_scaled(self) -> bool:
+        return any(self.means) or any(std != 1 for std in self.stds)
+
+    def exactly_from_tensor(self, tensor: Sequence[float]) -> list[Fraction | float]:
+        """`from_tensor` for one run, without rounding. Only what is not finite stays a float."""
+        if not self.is_scaled:
+            return [Fraction(value) if math.isfinite(value) else value for value in tensor]
+        scaling = zip(tensor, self.means, self.stds, strict=True)
+        return [Fraction(value) * std + mean if math.isfinite(value) else value for value, mean, std in scaling]
 
     def ranges(self, domain: Mapping[str, tuple[Fraction, Fraction]]) -> list[tuple[Fraction, Fraction] | None]:
         """Each element's range in the engineer's units, by its own name or else its group's."""

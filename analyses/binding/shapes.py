@@ -52,7 +52,8 @@ def shapes_hint(ports: Sequence[Port], axes: Sequence[FreeAxis]) -> str:
     entries = []
     for port in ports:
         shape = ["LENGTH" if (port.name, at) in places else length for at, length in enumerate(port.shape)]
-        entries += [f"{json.dumps(port.name)}: {shape_text(shape)}"] if "LENGTH" in shape else []
+        if "LENGTH" in shape:
+            entries.append(f"{json.dumps(port.name)}: {shape_text(shape)}")
     return f"shapes: {{{', '.join(entries)}}}"
 
 
@@ -62,8 +63,8 @@ def _shapes_in(data: "DataTable", ports: Sequence[Port], axes: Sequence[FreeAxis
     arrays = [column for column in data.columns if data.shape(column)]
     for port in ports:
         if free := {axis.position for axis in axes if axis.port == port.name}:
-            own = [column for column in arrays if names.named_by(column) == port.name]
-            candidates = own or (arrays if len(ports) == 1 else [])
+            namesakes = [column for column in arrays if names.named_by(column) == port.name]
+            candidates = namesakes or (arrays if len(ports) == 1 else [])
             readings = {shape for column in candidates for shape in _readings(data.shape(column), port, free)}
             if len(readings) != 1:
                 return None

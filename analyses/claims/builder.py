@@ -230,9 +230,8 @@ class ClaimBuilder:
             flipped = [not negate] if condition.operator in ("not", "implies") else []
             sides = chain(flipped, repeat(negate or condition.operator in ("iff", "xor")))
             operands = zip(condition.operands, sides, strict=False)
-            return Operation(
-                condition.operator, tuple(self._demanding_values(*each, scope, atoms) for each in operands)
-            )
+            parts = tuple(self._demanding_values(operand, side, scope, atoms) for operand, side in operands)
+            return Operation(condition.operator, parts)
         if not negate:
             return self._piecewise_linear(condition, scope, atoms)
         defined = self._piecewise_linear(_all_finite(condition, _partial_terms(condition)), scope, atoms)
@@ -339,9 +338,8 @@ def rows_network(network: Network, rows: Sequence[Row]) -> Network:
     real = layers.combine("real inputs", [(1.0, layers.inputs)], rounding=rounding)
     values = list(map(term_of, [*(real if network.rounds_inputs else layers.inputs), *outputs]))
     sums = (weighted_sum((factor, values[variable]) for variable, factor in row.terms) for row in rows)
-    return builder.network(
-        [*(minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)), values[-1]]
-    )
+    excesses = [minus(total, constant(row.bound)) for total, row in zip(sums, rows, strict=True)]
+    return builder.network([*excesses, values[-1]])
 
 
 def model_builder(subject: Subject, *, rounding: bool = False) -> tuple[ClaimBuilder, dict[str, Linear]]:
@@ -349,8 +347,8 @@ def model_builder(subject: Subject, *, rounding: bool = False) -> tuple[ClaimBui
 
     With `rounding` the inputs are the real values, which the model rounds. Without, only rows may speak of them.
     """
-    for name in set(subject.inputs.names).intersection(subject.outputs.names):
-        raise InputError(f"'{name}' is both an input and an output of model '{subject.name}'; give it another name")
+    if both := sorted(set(subject.inputs.names).intersection(subject.outputs.names)):
+        raise InputError(f"'{both[0]}' is both an input and an output of model '{subject.name}'; give it another name")
     known = subject.inputs.names + subject.outputs.names
     builder = ClaimBuilder(known if subject.opaque else subject.inputs.names, subject.element_type, real=True)
     outputs = [] if subject.opaque else builder.apply(subject, builder.inputs, None if rounding else subject.network)

@@ -22,7 +22,7 @@ LABEL_FOLLOWS = "label follows the scores"
 
 def last_node(subject: Subject) -> "messages.NodeProto | None":
     """The node that computes the first output tensor."""
-    producers = {name: node for node in subject.onnx.outline.graph.node for name in node.output}
+    producers = subject.onnx.classifier_graph.producers
     node = producers.get(subject.tensors[0])
     while node and node.op_type in ("Identity", "ZipMap"):
         node = producers.get(node.input[0])
@@ -62,6 +62,7 @@ class Classifier:
         return [key for key, score in enumerate(scores) if not any(other > score for other in scores)]
 
     def lead(self, point: Values) -> Fraction | float:
+        """The best score minus the second best."""
         best, runner_up = sorted(self.scores(point), reverse=True)[:2]
         return best - runner_up
 
@@ -77,7 +78,7 @@ class Classifier:
         plain = len(subject.tensors) == 1 and self.sign == 1 and self.threshold is None and subject.scores
         if not plain or self.through_softmax or subject.opaque:
             return subject
-        node, producers = last_node(subject), {name for node in subject.onnx.outline.graph.node for name in node.output}
+        node, producers = last_node(subject), subject.onnx.classifier_graph.producers
         if not (node and node.op_type == "Softmax" and node.input[0] in producers):
             return subject
         along_classes = all(each.i in (1, -1) for each in node.attribute if each.name == "axis")

@@ -30,7 +30,7 @@ class Deviation:
         claims = ClaimBuilder(self.subject.inputs.names, self.subject.element_type)
         inputs, networks = claims.builder.inputs, (ideal(self.network), self.subject.at_arithmetic(self.network))
         _, change = difference(claims.builder, networks, (inputs, inputs), np.full(len(inputs), ZERO))
-        return claims, [times(std, term_of(own)) for std, own in zip(self.subject.outputs.stds, change, strict=True)]
+        return claims, [times(std, term_of(gap)) for std, gap in zip(self.subject.outputs.stds, change, strict=True)]
 
     def claim(self, limits: Mapping[int, Fraction]) -> Claim:
         """|run(x) - ideal(x)| <= limit on the box, for these outputs."""

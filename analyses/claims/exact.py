@@ -26,3 +26,8 @@ def exact_value(expression: Expression, values: Mapping[str, Fraction | float]) 
         operands = [float(value) if isinstance(value, Fraction) else value for value in operands]
     with np.errstate(all="ignore"):
         return np.asarray(FUNCTIONS[expression.operator](*operands)).item()
+
+
+def fails(given: Expression, then: Expression, values: Mapping[str, Fraction | float]) -> bool:
+    """Whether `given` is true and `then` is not."""
+    return bool(exact_value(given, values) and not exact_value(then, values))

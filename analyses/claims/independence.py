@@ -13,6 +13,7 @@ from analyses.claims.classifier import Classifier
 from analyses.claims.pairs import Pair
 from analyses.claims.slopes import reads_any
 from analyses.claims.terms import constant, not_finite, term_of
+from encoders.spans import layer_spans
 from specs.formula import Formula, Linear, all_of, any_of, compare
 
 
@@ -37,8 +38,8 @@ def without_a_path(pair: Pair, inputs: Sequence[int]) -> Argument:
     network = subject.network
     reached = np.zeros(network.size, bool)
     reached[network.inputs[list(inputs)]] = True
-    for layer, start in zip(network.layers, network.starts, strict=False):
-        reached[start : start + layer.size] = reads_any(layer, reached)
+    for layer, span in layer_spans(network):
+        reached[span] = reads_any(layer, reached)
     if reached[network.outputs[list(pair.tolerances)]].any():
         return NO_PROOF
     claims, scope = model_builder(subject)
@@ -52,7 +53,7 @@ def same_decision(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim
 
     def changed(one: list[Linear], other: list[Linear]) -> Formula:
         classes = range(len(classifier.classes))
-        return any_of(all_of([classifier.leads(one, own, margin), classifier.lost(other, own)]) for own in classes)
+        return any_of(all_of([classifier.leads(one, key, margin), classifier.lost(other, key)]) for key in classes)
 
     def is_violation(witness: Witness) -> bool:
         first, second = pair.points(witness)
@@ -64,6 +65,6 @@ def same_decision(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim
 def no_lead(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:
     """No class ever leads by `margin`. Its violation shows that the margin leaves some decision in."""
     return pair.side_by_side(
-        lambda one, _: any_of(classifier.leads(one, own, margin) for own in range(len(classifier.classes))),
+        lambda one, _: any_of(classifier.leads(one, decision, margin) for decision in range(len(classifier.classes))),
         lambda witness: classifier.lead(pair.points(witness)[0]) >= margin,
     ).named("example of a lead")

@@ -30,14 +30,11 @@ class LabelScores(Subject):
         view.opaque = f"no proof about the scores covers the label output '{subject.label.tensor}'"
         return view
 
-    def run(self, rows: Floats) -> Floats:
+    def run_to_tensor(self, rows: Floats) -> Floats:
         decisions = self.decisions(rows)
         if (strays := decisions[(decisions < 0) | (decisions >= len(self.outputs))]).size:
             raise InputError(f"model '{self.name}' gives the label {strays[0]}; list its labels in `classes`")
         return (decisions[:, None] == np.arange(len(self.outputs))).astype(np.float64)
-
-    def run_to_tensor(self, rows: Floats) -> Floats:
-        return self.run(rows)
 
     def replay(self, point: Values) -> list[Fraction | float]:
         return list(map(Fraction, self.run(np.array([point], dtype=float))[0].tolist()))

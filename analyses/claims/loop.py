@@ -24,9 +24,8 @@ State = list[Linear]
 
 def _or_undefined(builder: ClaimBuilder, failure: Formula) -> Formula:
     """Only a failure that depends on computed values makes a proof bound the plant, and so show it to be defined."""
-    return (
-        failure if max(variables(failure), default=0) > len(builder.inputs) else any_of([failure, builder.undefined()])
-    )
+    is_computed = max(variables(failure), default=0) > len(builder.inputs)
+    return failure if is_computed else any_of([failure, builder.undefined()])
 
 
 @dataclass
@@ -71,11 +70,8 @@ class ClosedLoop:
 
     def margins(self, builder: ClaimBuilder, state: State) -> list[Linear]:
         """Above 0 only where the state is safe, and only where it is in the goal."""
-        conditions = (self.safe, self.goal)
-        return [
-            constant(-1) if each is None else builder.margin(self.condition(builder, each, state))
-            for each in conditions
-        ]
+        safe = builder.margin(self.condition(builder, self.safe, state))
+        return [safe, constant(-1) if self.goal is None else builder.margin(self.condition(builder, self.goal, state))]
 
     @cached_property
     def margin_network(self) -> Network:
@@ -94,15 +90,12 @@ class ClosedLoop:
             failures.append(all_of([*on_the_way, self.condition(builder, self.safe, state, negate=True)]))
             if self.goal is not None:
                 there = self.condition(builder, self.goal, state)
-                # One row a step, as the cases would multiply otherwise.
-                on_the_way.append(
-                    negation(there) if isinstance(there, Row) else compare("<=", builder.margin(there), {})
-                )
+                away = negation(there) if isinstance(there, Row) else compare("<=", builder.margin(there), {})
+                on_the_way.append(away)  # one row a step, as the cases would multiply otherwise
         if self.goal is not None and arrive:
             failures.append(all_of(on_the_way))
-        violation = all_of(
-            [builder.within(self.path_box(steps if choose_noise else 0)), _or_undefined(builder, any_of(failures))]
-        )
+        paths = builder.within(self.path_box(steps if choose_noise else 0))
+        violation = all_of([paths, _or_undefined(builder, any_of(failures))])
         if not choose_noise:
             return builder.claim(violation)
         return builder.claim(violation, lambda path: self.failure(path, steps, arrive=arrive) is not None)
@@ -157,9 +150,8 @@ class ClosedLoop:
     def failure(self, path: Witness, steps: int, *, arrive: bool = True) -> tuple[int, bool] | None:
         """The step at which a simulated path breaks the requirement, and whether it is by being unsafe."""
         signals = {name: values[0] for name, values in self.simulate([path], steps).items()}
-        safe, there = (
-            np.broadcast_to(each is not None and evaluate(each, signals), steps + 1) for each in (self.safe, self.goal)
-        )
+        safe = np.broadcast_to(evaluate(self.safe, signals), steps + 1)
+        there = np.broadcast_to(self.goal is not None and evaluate(self.goal, signals), steps + 1)
         end = int(there.argmax()) if there.any() else steps
         if not safe[: end + 1].all():
             return int(safe.argmin()), True

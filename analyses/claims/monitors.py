@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from analyses.binding.quantities import Quantities
 from analyses.claims.argument import Claim, Witness
 from analyses.claims.builder import ClaimBuilder
-from analyses.claims.exact import exact_value
+from analyses.claims.exact import fails
 from analyses.claims.subject import Subject
 from analyses.claims.terms import constant, outside
 from analyses.claims.windows import WindowSet
 from encoders.network import Floats
+from encoders.precision import coarsest
 from specs.expressions.tree import Expression
 from specs.formula import Formula, Linear, all_of, any_of, compare, negation, weighted_sum
 
@@ -73,9 +74,8 @@ def _is_unsafe(system: Monitored, columns: Sequence[str], given: Expression, the
     tensors = system.baseline.run(window.reshape(1, -1)[:, system.inputs])[0].tolist()
     values: dict[str, Fraction | float] = dict(zip(columns, map(Fraction, window[-1].tolist()), strict=True))
     outputs = system.outputs
-    for name, raw, mean, std in zip(outputs.names, tensors, outputs.means, outputs.stds, strict=False):
-        values[name] = Fraction(raw) * std + mean if np.isfinite(raw) else raw
-    return bool(exact_value(given, values)) and not exact_value(then, values) and not system.alarms(window)
+    values |= zip(outputs.names, outputs.exactly_from_tensor(tensors[: len(outputs)]), strict=True)
+    return fails(given, then, values) and not system.alarms(window)
 
 
 def _replay(is_violation: Callable[[Floats], bool], windows: WindowSet, witness: Witness) -> bool:
@@ -88,7 +88,7 @@ class _Joined:
     def __init__(self, system: Monitored, windows: WindowSet) -> None:
         self.system, self.windows = system, windows
         models = [system.baseline, *(threshold.scorer for threshold in system.thresholds)]
-        narrowest = min((model.onnx.element_type for model in models), key=lambda each: np.dtype(each).itemsize)
+        narrowest = coarsest(model.onnx.element_type for model in models)
         self.builder = ClaimBuilder([freedom.name for freedom in windows.freedoms], narrowest, real=True)
         self.cells = [constant(value) for value in np.nan_to_num(windows.fixed).ravel().tolist()]
         for freedom, term in zip(windows.freedoms, self.builder.inputs, strict=True):

@@ -44,9 +44,8 @@ class Monotonicity:
         Two copies do not tell rounding from a reversal of the ideal network, so with `negligible` they only refute.
         """
         by_slope = self.deviation.chained(Rule(MEAN_VALUE, self.slope), {self.output: self.rounding})
-        return AnyOf(
-            (self.pair.defined(by_slope), self.copies if self.negligible is None else only_refuting(self.copies))
-        )
+        defined = self.pair.defined(by_slope)
+        return AnyOf((defined, self.copies if self.negligible is None else only_refuting(self.copies)))
 
     @property
     def name(self) -> str:
@@ -79,6 +78,7 @@ class Monotonicity:
 
     @cached_property
     def slope_claim(self) -> Claim:
+        """-sign (d ideal / d x_i) (the range of x_i) <= tolerance - 2 rounding, and <= `negligible`, on the box."""
         subject, box, network = self.deviation.subject, self.deviation.box, self.deviation.network
         claims = ClaimBuilder(subject.inputs.names, subject.element_type)
         direction = np.full(len(box), ZERO)

@@ -211,8 +211,10 @@ def _rational(values: Floats) -> Witness:
 
 def _with_shared_wiring(network: Network) -> Network:
     """Each point's network has the same operands, which are most of a convolution's memory."""
-    shared = (_WIRINGS.setdefault((own.operands.shape, own.operands.tobytes()), own.operands) for own in network.layers)
-    layers = (replace(layer, operands=operands) for layer, operands in zip(network.layers, shared, strict=True))
+    layers = []
+    for layer in network.layers:
+        key = layer.operands.shape, layer.operands.tobytes()
+        layers.append(replace(layer, operands=_WIRINGS.setdefault(key, layer.operands)))
     return replace(network, layers=tuple(layers))
 
 

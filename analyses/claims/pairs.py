@@ -15,6 +15,7 @@ from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import outward
 from encoders.network import Floats, Network
+from encoders.precision import coarsest
 from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, renumbered, weighted_sum
 from specs.query import Query
 from specs.reduction import to_query
@@ -48,8 +49,9 @@ class Pair:
 
     def defined(self, lemmas: Argument) -> Argument:
         """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""
-        partial = self.subjects[0].arithmetic == "real" and any(may_be_undefined(own.layers) for own in self._networks)
-        return AllOf((self.finite_outputs().named("defined outputs"), lemmas)) if partial else lemmas
+        if self.subjects[0].arithmetic == "real" and any(may_be_undefined(each.layers) for each in self._networks):
+            return AllOf((self.finite_outputs().named("defined outputs"), lemmas))
+        return lemmas
 
     def side_by_side(self, failure: Failure, is_violation: Callable[[Witness], bool]) -> Claim:
         """No two runs meet `failure`. This is self-composition: one network that holds a copy for each run."""
@@ -101,7 +103,7 @@ class Pair:
         ]
         inputs = claims.builder.inputs, claims.neurons(second)
         offsets = claims.neurons(list(map(minus, second, claims.inputs)))
-        one, other = (subject.at_arithmetic(own) for subject, own in zip(self.subjects, self._networks, strict=True))
+        one, other = map(Subject.at_arithmetic, self.subjects, self._networks)
         before, change = difference(claims.builder, (one, other), inputs, offsets)
         start, unmoved = (subject.output_terms(before.tolist()) for subject in self.subjects)
         moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
@@ -153,13 +155,12 @@ class Pair:
         """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
         first, second = self.subjects
         copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
-        if copied and not (first.is_scaled or second.is_scaled):
+        if copied and not (first.inputs.is_scaled or second.inputs.is_scaled):
             return first.network, second.network
         return first.rounding_network, second.rounding_network
 
     def _builder(self, input_count: int) -> ClaimBuilder:
-        narrower = min((subject.element_type for subject in self.subjects), key=lambda kind: np.finfo(kind).bits)
-        return ClaimBuilder([""] * input_count, narrower)
+        return ClaimBuilder([""] * input_count, coarsest(subject.element_type for subject in self.subjects))
 
     def _as_run(self, box: Box) -> Box:
         """The ranges after the second network's input layer, for terms that stand in for its inputs."""
@@ -185,6 +186,6 @@ class Pair:
 
 def varying(subject: Subject, box: Box, inputs: Sequence[int], tolerances: Mapping[int, Fraction]) -> Pair:
     """Two runs that differ only in these inputs. The second run's values of them come last in the claim's."""
-    own = {index: position for position, index in enumerate(inputs, len(box))}
-    second = [term_of(1 + own.get(index, index)) for index in range(len(box))]
+    extra = {index: position for position, index in enumerate(inputs, len(box))}
+    second = [term_of(1 + extra.get(index, index)) for index in range(len(box))]
     return Pair((subject, subject), [*box, *(box[index] for index in inputs)], second, tolerances)

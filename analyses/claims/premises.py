@@ -27,7 +27,9 @@ def negated(condition: Expression) -> Expression:
 
 def _both(given: Expression, more: Sequence[Expression]) -> Expression:
     parts = tuple(part for part in (given, *more) if part != ALWAYS)
-    return Operation("and", parts) if parts[1:] else parts[0] if parts else ALWAYS
+    if len(parts) > 1:
+        return Operation("and", parts)
+    return parts[0] if parts else ALWAYS
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ class _Part:
 def _premises(given: Expression, demand: _Part, inputs: frozenset[str]) -> Iterator[Expression]:
     for conjunct in demand.split(conjunction=True):
         choices = conjunct.split(conjunction=False)
-        yield from _of_choice(given, choices, inputs) if choices[1:] else _of_branches(given, conjunct.condition)
+        yield from _of_choice(given, choices, inputs) if len(choices) > 1 else _of_branches(given, conjunct.condition)
 
 
 def _of_choice(given: Expression, choices: Sequence[_Part], inputs: frozenset[str]) -> Iterator[Expression]:
@@ -80,17 +82,20 @@ def _of_choice(given: Expression, choices: Sequence[_Part], inputs: frozenset[st
     spelt = [part for part in choices if part.is_antecedent or (concludes and not part.positive)]
     conclusions = [part for part in choices if part not in spelt and not on_inputs(part)]
     if not conclusions:  # as in `brake > 0 -> gap < 50`, where a proof shows that the two never fail together
-        yield _both(given, [part.false for part in spelt])
+        triggered = _both(given, [part.false for part in spelt])
+        yield triggered
         yield _both(given, [part.false for part in choices if on_inputs(part)])
         for part in choices:
-            yield from () if part in spelt else _premises(_both(given, [each.false for each in spelt]), part, inputs)
+            if part not in spelt:
+                yield from _premises(triggered, part, inputs)
         return
     given = _both(given, [part.false for part in choices if part not in conclusions])
     yield given
     for part in conclusions:
         # One of several cases, as in `(gap < 5 and brake > 0) or (gap >= 5 and brake <= 0)`, applies somewhere.
-        guards = [each.true for each in part.split(conjunction=True) if conclusions[1:] and on_inputs(each)]
-        yield (case := _both(given, guards))
+        guards = [each.true for each in part.split(conjunction=True) if len(conclusions) > 1 and on_inputs(each)]
+        case = _both(given, guards)
+        yield case
         yield from _premises(case, part, inputs)
 
 
@@ -99,7 +104,8 @@ def _of_branches(given: Expression, expression: Expression) -> Iterator[Expressi
     match expression:
         case Operation("if", (condition, then, otherwise)):
             for side, branch in ((condition, then), (negated(condition), otherwise)):
-                yield (taken := _both(given, [side]))
+                taken = _both(given, [side])
+                yield taken
                 yield from _of_branches(taken, branch)
         case Operation(_, operands):
             for operand in operands:

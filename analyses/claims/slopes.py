@@ -16,6 +16,8 @@ from analyses.claims.subject import STORED
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
 from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Floats, Layer, Network, Neurons, Product
+from encoders.precision import worst_relative
+from encoders.spans import layer_spans
 
 NAME = "slope"
 ANY_UP_TO_TWICE = Error(relative=1.0)
@@ -101,20 +103,19 @@ def derivative(
     values = embed_all(builder, ideal(network), inputs)
     slopes = np.full(network.size, ZERO)
     slopes[network.inputs] = direction
-    for layer, start in zip(network.layers, network.starts, strict=False):
+    for layer, span in layer_spans(network):
         if not slopes[layer.operands].any():
             continue
         if isinstance(layer, Affine):
-            own = _linear_part(builder, layer, slopes)
+            slopes[span] = _linear_part(builder, layer, slopes)
         elif isinstance(layer, Elementwise):
             factor, incoming = _derivative(builder, layer.function, values[layer.operands]), slopes[layer.operands]
-            own = builder.product(NAME, factor, incoming)
-            if gates is not None and (sizes := gates[start : start + layer.size]).any():
-                gated = sizes != 0
-                own[gated] = _gate(builder, factor[gated], incoming[gated], sizes[gated])
+            slopes[span] = builder.product(NAME, factor, incoming)
+            if gates is not None and gates[span].any():
+                gated = gates[span] != 0
+                slopes[span][gated] = _gate(builder, factor[gated], incoming[gated], gates[span][gated])
         else:
-            own = _product_rule(builder, layer, slopes, values, values)
-        slopes[start : start + layer.size] = own
+            slopes[span] = _product_rule(builder, layer, slopes, values, values)
     return slopes[network.outputs]
 
 
@@ -144,16 +145,15 @@ def gate_sizes(network: Network, axis: int, output: int, sign: int) -> Floats:
     limits, wanted = np.zeros(network.size), np.zeros(network.size, bool)
     limits[network.inputs[axis]] = 1.0
     varies = np.zeros(network.size, bool)
-    for layer, start in zip(network.layers, network.starts, strict=False):
-        own = slice(start, start + layer.size)
+    for layer, span in layer_spans(network):
         if isinstance(layer, Affine):
-            limits[own] = weighted_sums(np.abs(layer.weights), layer.operands, limits[:, None])[:, 0]
-            varies[own] = reads_any(layer, varies)
+            limits[span] = weighted_sums(np.abs(layer.weights), layer.operands, limits[:, None])[:, 0]
+            varies[span] = reads_any(layer, varies)
         elif isinstance(layer, Elementwise) and layer.function in SLOPE_AT_MOST_ONE:
-            limits[own], varies[own] = limits[layer.operands], limits[layer.operands] > 0
-            wanted[own] = varies[layer.operands] & (layer.function == "relu")
+            limits[span], varies[span] = limits[layer.operands], limits[layer.operands] > 0
+            wanted[span] = varies[layer.operands] & (layer.function == "relu")
         else:
-            limits[own] = np.where(reads_any(layer, limits != 0), np.nan, 0.0)
+            limits[span] = np.where(reads_any(layer, limits != 0), np.nan, 0.0)
     effects = _effects(network, output)
     return np.where(wanted & (limits < LARGEST_GATE), GATE_ROOM * limits * sign * effects, 0.0)
 
@@ -169,16 +169,16 @@ def _effects(network: Network, output: int) -> Floats:
     """1 or -1 for a neuron whose rise can only raise or only lower an output, and 0 for any other."""
     raises, lowers = moves = np.zeros((2, network.size), bool)
     raises[network.outputs[output]] = True
-    for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-        own = moves[:, start : start + layer.size]
+    for layer, span in reversed(layer_spans(network)):
+        ways = moves[:, span]
         if isinstance(layer, Affine):
-            own = own.reshape(2, -1, *layer.weights.shape[:2])
-            same, flipped = (np.einsum("gck,spgc->spgk", side, own) for side in (layer.weights > 0, layer.weights < 0))
+            ways = ways.reshape(2, -1, *layer.weights.shape[:2])
+            same, flipped = (np.einsum("gck,spgc->spgk", side, ways) for side in (layer.weights > 0, layer.weights < 0))
             passed = same | flipped[::-1]
         elif isinstance(layer, Elementwise) and layer.function in RISING:
-            passed = own
+            passed = ways
         else:
-            passed = np.tile(own.any(axis=0).repeat(layer.operands.size // layer.size), (2, 1))
+            passed = np.tile(ways.any(axis=0).repeat(layer.operands.size // layer.size), (2, 1))
         for known, new in zip(moves, passed, strict=True):
             known[layer.operands.ravel()[new.ravel()]] = True
     return raises.astype(float) - lowers
@@ -199,17 +199,18 @@ def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, output
     for output in outputs:
         slopes = np.full(network.size, ZERO)  # of the output along each neuron
         slopes[network.outputs[output]] = builder.constant(NAME, [1.0])[0]
-        for layer, start in zip(network.layers[::-1], network.starts[-2::-1], strict=True):
-            if not (own := slopes[start : start + layer.size]).any():
+        for layer, span in reversed(layer_spans(network)):
+            incoming = slopes[span]
+            if not incoming.any():
                 continue
             if isinstance(layer, Affine):
                 transposed = np.ascontiguousarray(layer.weights.swapaxes(1, 2))
-                by_position = own.reshape(len(layer.operands), -1).copy()
+                by_position = incoming.reshape(len(layer.operands), -1).copy()
                 parts = builder.add(Affine(NAME, transposed, by_position, np.zeros(layer.operands.size)))
             elif isinstance(layer, Elementwise):
-                parts = builder.product(NAME, factors[layer], own)
+                parts = builder.product(NAME, factors[layer], incoming)
             else:
-                parts = builder.product(NAME, values[layer.operands[:, ::-1]], own[:, None])
+                parts = builder.product(NAME, values[layer.operands[:, ::-1]], incoming[:, None])
             _add_to(builder, slopes, layer.operands.ravel(), parts.ravel())
         found.append(slopes[network.inputs])
     return found
@@ -225,9 +226,9 @@ def _add_to(builder: NetworkBuilder, sums: Neurons, places: Neurons, parts: Neur
     distinct, first, counts = np.unique(places[order], return_index=True, return_counts=True)
     table = np.full((len(distinct), counts.max(initial=1)), ZERO)
     table[np.arange(len(distinct)).repeat(counts), np.arange(len(places)) - first.repeat(counts)] = parts[order]
-    sums[distinct] = (
-        table[:, 0] if table.shape[1] == 1 else builder.affine(NAME, np.ones((1, table.shape[1])), table)[:, 0]
-    )
+    if table.shape[1] > 1:
+        table = builder.affine(NAME, np.ones((1, table.shape[1])), table)
+    sums[distinct] = table[:, 0]
 
 
 def difference(
@@ -239,11 +240,10 @@ def difference(
     Wang and Wang, 2020): W'x' - Wx = W'(x' - x) + (W' - W)x, and f(z') - f(z) = f'(c)(z' - z) for some c between.
     """
     first, second = networks
-    one, other = (embed_all(builder, network, own) for network, own in zip(networks, inputs, strict=True))
+    one, other = (embed_all(builder, network, neurons) for network, neurons in zip(networks, inputs, strict=True))
     change = np.full(first.size, ZERO)
     change[first.inputs] = offset
-    for layer, twin, start in zip(first.layers, second.layers, first.starts, strict=False):
-        own = slice(start, start + layer.size)
+    for (layer, span), twin in zip(layer_spans(first), second.layers, strict=True):
         parts = _exact_change(builder, layer, twin, change, one, other)
         terms: list[tuple[float | np.ndarray, Neurons]] = [(1.0, part) for part in parts]
         floor: float | np.ndarray = 0.0
@@ -251,11 +251,11 @@ def difference(
             share, absolute = _error_size(source)
             floor = floor + absolute
             if np.any(share):
-                terms += [(share, _anywhere_within_magnitude(builder, source, values, own)), (-share, values[own])]
+                terms += [(share, _anywhere_within_magnitude(builder, source, values, span)), (-share, values[span])]
         if len(terms) == len(parts) == 1 and not np.any(floor):
-            change[own] = parts[0]
+            change[span] = parts[0]
         elif terms or np.any(floor):
-            change[own] = builder.combine(NAME, terms or [(0.0, one[own])], slack=Error(absolute=floor))
+            change[span] = builder.combine(NAME, terms or [(0.0, one[span])], slack=Error(absolute=floor))
     return one[first.outputs], change[first.outputs]
 
 
@@ -288,13 +288,13 @@ def _error_size(layer: Layer) -> tuple[float | np.ndarray, float | np.ndarray]:
     """
     errors = (layer.rounding, layer.slack) if isinstance(layer, Affine) else (layer.rounding,)
     terms = layer.weights.shape[2] if isinstance(layer, Affine) else 0
-    share = sum(error.relative + error.per_term * terms for error in errors)
+    share = sum(worst_relative(error, terms) for error in errors)
     room = (1 + 2.0**-40) / np.maximum(1 - share, 2.0**-60)
     return share * room, sum(error.absolute for error in errors) * room
 
 
-def _anywhere_within_magnitude(builder: NetworkBuilder, layer: Layer, values: Neurons, own: slice) -> Neurons:
+def _anywhere_within_magnitude(builder: NetworkBuilder, layer: Layer, values: Neurons, span: slice) -> Neurons:
     """The layer's formula, give or take its whole magnitude."""
     if isinstance(layer, Affine):
         return builder.add(Affine(NAME, layer.weights, values[layer.operands], layer.bias, slack=ANY_UP_TO_TWICE))
-    return builder.combine(NAME, [(1.0, values[own])], slack=ANY_UP_TO_TWICE)
+    return builder.combine(NAME, [(1.0, values[span])], slack=ANY_UP_TO_TWICE)

@@ -1,6 +1,5 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -9,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from analyses.binding.model import BoundModel
-from analyses.binding.quantities import Quantities
 from analyses.claims.black_box import BlackBox, why_opaque
 from analyses.claims.terms import Box
 from analyses.context import Context
@@ -41,35 +39,23 @@ class Subject(BoundModel):
         try:
             self.onnx.network_for(self.tensors)
         except UnsupportedModel as refusal:
-            if self.onnx.takes_integers and self.is_scaled:  # how the caller rounds is not declared
+            if self.onnx.takes_integers and self.inputs.is_scaled:  # how the caller rounds is not declared
                 raise
             self.opaque = why_opaque(refusal, [self.onnx])
 
     def black_box(self, run: Callable[[Floats], Floats]) -> BlackBox:
-        element_type = np.float64 if self.is_scaled else self.element_type
+        element_type = np.float64 if self.inputs.is_scaled else self.element_type
         return BlackBox(run, element_type, self.onnx.with_whole_numbers, self.opaque)
-
-    def run_to_tensor(self, rows: Floats) -> Floats:
-        """What `network` computes, on onnxruntime."""
-        return self.onnx.run(self.inputs.to_tensor(rows), self.tensors)
 
     @property
     def element_type(self) -> type[np.floating]:
         return self.onnx.element_type if self.opaque else self.tensor_network.element_type
 
     @cached_property
-    def is_scaled(self) -> bool:
-        return _has_scaling(self.inputs)
-
-    @cached_property
-    def _scales_outputs(self) -> bool:
-        return _has_scaling(self.outputs)
-
-    @cached_property
     def network(self) -> Network:
         """From the engineer's inputs to the output tensor, for a claim's own inputs, which its input layer rounds."""
         passes_through = np.isin(self.tensor_network.outputs, self.tensor_network.inputs).any()
-        return self.rounding_network if self.is_scaled or passes_through else self.tensor_network
+        return self.rounding_network if self.inputs.is_scaled or passes_through else self.tensor_network
 
     @cached_property
     def rounding_network(self) -> Network:
@@ -82,11 +68,11 @@ class Subject(BoundModel):
         factors = np.array([float(1 / std) for _, std in scaling])
         shifts = np.array([float(-mean / std) for mean, std in scaling])
         limits = np.finfo(self.element_type)
-        roundings = CALLER_ROUNDINGS if self.is_scaled else 1
+        roundings = CALLER_ROUNDINGS if self.inputs.is_scaled else 1
         underflow = roundings * float(limits.tiny) * np.maximum(factors, 1)
         rounding = Error(roundings * float(limits.eps) / 2, underflow)
         builder = NetworkBuilder(len(scaling), self.element_type, rounds_inputs=False)
-        slack = STORED if self.is_scaled else EXACT
+        slack = STORED if self.inputs.is_scaled else EXACT
         tensor = builder.combine("caller", [(factors, builder.inputs)], shifts, rounding=rounding, slack=slack)
         return builder.build(builder.embed(self.tensor_network, tensor))
 
@@ -101,10 +87,7 @@ class Subject(BoundModel):
     def replay(self, point: Values) -> list[Fraction | float]:
         """One run as the deployed model makes it. A finite output is exact."""
         tensor = self.onnx.replay(self.inputs.to_tensor(np.array(point, dtype=float)), self.tensors).tolist()
-        if not self._scales_outputs:
-            return [Fraction(value) if math.isfinite(value) else value for value in tensor]
-        scaling = zip(tensor, self.outputs.means, self.outputs.stds, strict=True)
-        return [Fraction(value) * std + mean if math.isfinite(value) else value for value, mean, std in scaling]
+        return self.outputs.exactly_from_tensor(tensor)
 
     def box(self, context: Context) -> Box:
         """The operating domain, which must bound every input. The import is compared with the runtime on it."""
@@ -129,14 +112,10 @@ class Subject(BoundModel):
         return replace(network, layers=tuple(replace(layer, rounding=EXACT) for layer in network.layers))
 
     def assumptions(self) -> list[str]:
-        if not self.is_scaled:
+        if not self.inputs.is_scaled:
             return []
         precision = f" in {np.dtype(self.element_type).name} or better" if self.arithmetic == "model" else ""
         return [f"The caller of '{self.name}' scales its inputs as the plan declares{precision}."]
-
-
-def _has_scaling(quantities: Quantities) -> bool:
-    return any(quantities.means) or any(std != 1 for std in quantities.stds)
 
 
 def may_be_undefined(layers: Sequence[Layer]) -> bool:

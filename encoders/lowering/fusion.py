@@ -38,10 +38,8 @@ def fuse(
     residual = sum_residual(scaled_bias, offset)
     slack = compound(compound(layer.slack, slack, gain), EXACT if exact else stored(1))
     rounding = compound(layer.rounding, rounding, gain)
-    rounding, slack = (
-        _widened(rounding, terms, cancelled + residual, lost),
-        _widened(slack, terms, cancelled, 2 * residual),
-    )
+    rounding = _widened(rounding, terms, cancelled + residual, lost)
+    slack = _widened(slack, terms, cancelled, 2 * residual)
     return replace(layer, weights=weights, bias=bias, rounding=rounding, slack=slack)
 
 

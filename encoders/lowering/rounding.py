@@ -92,7 +92,8 @@ class RoundingBuilder(NetworkBuilder):
         """The pruned network, with a guard layer that reads the neurons given to `keep`."""
         # np.unique would import numpy.ma, which takes longer than importing a small model.
         kept = np.flatnonzero(np.bincount(np.concatenate([[ZERO], *self._kept])))
-        if len(kept := kept[kept > len(self.inputs)]):  # the inputs are always bounded
+        kept = kept[kept > len(self.inputs)]  # the inputs are always bounded
+        if len(kept):
             self.affine(GUARD, np.zeros((1, len(kept))), kept)
         # An output that is the zero neuron or an input lets a query be settled without the network and its guard.
         bare = outputs <= (len(self.inputs) if len(kept) else ZERO)
@@ -171,9 +172,8 @@ class RoundingBuilder(NetworkBuilder):
                 if source in self._shifted or shift.any():
                     self._shifted.add(len(self.layers))
                 return self.add(fused)[index].reshape(x.shape)
-        return self.combine(
-            self.name, [(scale, x)], shift, rounding=self._share_roundings([x], rounding), slack=stored(computed)
-        )
+        rounding = self._share_roundings([x], rounding)
+        return self.combine(self.name, [(scale, x)], shift, rounding=rounding, slack=stored(computed))
 
     def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
         """Division by a constant, or multiplication by its rounded reciprocal."""
@@ -252,8 +252,10 @@ class RoundingBuilder(NetworkBuilder):
 
         Their terms then suffer the step's roundings, and its other addends suffer theirs.
         """
+        if rounding is EXACT:
+            return rounding
         depth = 0.0
-        for source in self._accumulators.intersection(map(self._source, addends)) if rounding is not EXACT else ():
+        for source in self._accumulators.intersection(map(self._source, addends)):
             layer = self.layers[source]
             depth = max(depth, float(np.max(worst_relative(layer.rounding, layer.operands.shape[1]))))
             self.layers[source] = replace(layer, rounding=compound(layer.rounding, rounding))

@@ -58,12 +58,10 @@ def divide(node: Node) -> Neurons:
     return node.math.rescale(node.math.apply("reciprocal", node.neurons(1)), node.floats(0))
 
 
-def _stacked(node: Node) -> Neurons:
-    return np.stack(np.broadcast_arrays(*map(node.neurons, range(len(node.operands)))), axis=-1)
-
-
 def sum_(node: Node) -> Neurons:
-    return add(node) if len(node.operands) == 2 else node.math.total(_stacked(node))
+    if len(node.operands) == 2:
+        return add(node)
+    return node.math.total(np.stack(np.broadcast_arrays(*map(node.neurons, range(len(node.operands)))), axis=-1))
 
 
 def mean(node: Node) -> Neurons:
@@ -78,9 +76,8 @@ def power(node: Node) -> Neurons:
         elif node.constant(0).dtype.kind != "f":
             node.refuse("a power of an integer is rounded to an integer, which is not continuous")
         else:
-            exponent = node.math.rescale(
-                node.neurons(1), np.log(node.floats(0)), roundings=ACCURACY["log"][0], computed=2
-            )
+            logarithm = np.log(node.floats(0))
+            exponent = node.math.rescale(node.neurons(1), logarithm, roundings=ACCURACY["log"][0], computed=2)
         return node.math.apply("exp", exponent)
     x, exponents = np.broadcast_arrays(node.neurons(), node.floats(1))
     result = np.empty(x.shape, np.int64)

@@ -35,11 +35,8 @@ def transposed_convolution(node: Node) -> Neurons:
     kernels = kernels.transpose(3, 0, 2, 1, 4).reshape(-1, weights.shape[1], kernels.shape[1] * kernels.shape[-1])
 
     windows = np.moveaxis(gather_windows(node, x, list(coordinates), ZERO), 1, -2)  # [N, *positions, C, taps]
-    split = [
-        part
-        for length, step in zip(windows.shape[1:], geometry.strides, strict=False)
-        for part in (length // step, step)
-    ]
+    strided = zip(windows.shape[1:], geometry.strides, strict=False)
+    split = [part for length, step in strided for part in (length // step, step)]
     order = [0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1]
     by_phase = windows.reshape(len(x), *split, -1).transpose(order)
     result = node.math.dot(kernels, by_phase.reshape(-1, kernels.shape[-1])).reshape(*by_phase.shape[:-1], -1)
@@ -68,9 +65,8 @@ def _phases(length: int, before: int, kernel: int, stride: int, dilation: int) -
     taps = np.array([row + [OUTSIDE] * (slots - len(row)) for row in reaching])
     outputs = np.arange(math.ceil(length / stride) * stride)[:, None]
     output_taps = taps[outputs[:, 0] % stride]
-    return taps, np.where(
-        (output_taps == OUTSIDE) | (outputs >= length), OUTSIDE, (outputs + before - output_taps * dilation) // stride
-    )
+    inputs = (outputs + before - output_taps * dilation) // stride
+    return taps, np.where((output_taps == OUTSIDE) | (outputs >= length), OUTSIDE, inputs)
 
 
 def _channels_first(node: Node, result: Neurons) -> Neurons:

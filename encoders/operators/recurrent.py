@@ -81,7 +81,8 @@ def lstm(node: Node) -> list[Neurons]:
             math.share(admit)
             forget = math.rescale(admit, -1.0, 1.0)
         fresh = math.times(admit, squash(sums[3]))
-        math.share(c := math.plus(math.times(forget, c), fresh) if c.any() else fresh)
+        c = math.plus(math.times(forget, c), fresh) if c.any() else fresh
+        math.share(c)
         if peepholes is not None:
             release = gate(math.plus(sums[1], math.rescale(c, peeps[1])))
         return math.times(release, emit(c)), c

@@ -48,9 +48,7 @@ def where(node: Node) -> Tensor | Neurons:
 
 
 def _same(left: Tensor, right: Tensor) -> bool:
-    return (
-        left.variable == right.variable and left.array.shape == right.array.shape and (left.array == right.array).all()
-    )
+    return left.variable == right.variable and np.array_equal(left.array, right.array)
 
 
 OPERATORS: dict[str, Lowering] = {

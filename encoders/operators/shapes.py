@@ -143,7 +143,7 @@ def concat(node: Node) -> Tensor:
 def split(node: Node) -> list[Tensor]:
     source, axis, count = node.tensor(0), node.attribute("axis", 0), len(node.proto.output)
     node.ignore("num_outputs")
-    lengths = node.setting("split", 1) or [-(-source.array.shape[axis] // count)] * count
+    lengths = node.setting("split", 1) or [math.ceil(source.array.shape[axis] / count)] * count
     return [Tensor(part, source.variable) for part in np.split(source.array, np.cumsum(lengths)[:-1], axis)]
 
 
@@ -157,9 +157,8 @@ def pad(node: Node) -> Tensor:
     x = x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
     if source.variable:
         fill = node.math.constant(node.name, fill)
-    return Tensor(
-        np.pad(x, widths.clip(0), mode, **({"constant_values": fill} if mode == "constant" else {})), source.variable
-    )
+    options = {"constant_values": fill} if mode == "constant" else {}
+    return Tensor(np.pad(x, widths.clip(0), mode, **options), source.variable)
 
 
 OPERATORS: dict[str, Lowering] = {

@@ -16,7 +16,8 @@ SELU_ALPHA, SELU_GAMMA = np.float32(1.6732632423543772), np.float32(1.0507009873
 
 def _reused(node: Node) -> Neurons:
     """The first operand, for a formula that reads it twice."""
-    node.math.share(x := node.neurons())
+    x = node.neurons()
+    node.math.share(x)
     return x
 
 

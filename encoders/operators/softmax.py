@@ -82,7 +82,7 @@ def _log_sum(math: RoundingBuilder, x: Neurons, live: np.ndarray) -> Neurons:
     order = np.argsort(np.where(live, -math.biases(x), np.inf), kind="stable")  # a masked entry is never an `a`
     x, live = (np.take_along_axis(array, order, -1) for array in (x, live))
     while (count := x.shape[-1]) > 1:
-        half = -(-count // 2)
+        half = (count + 1) // 2
         first, paired = x[..., : count - half], live[..., half:]
         lead = math.combine(math.name, [(1.0, x[..., half:][paired]), (-1.0, first[paired])])
         gain = math.elementwise(math.name, "softplus", lead)

@@ -45,9 +45,8 @@ def window_coordinates(node: Node, geometry: Geometry, lengths: tuple[int, ...])
     """For each axis the coordinates [window, tap], which may lie outside; and where the padding ends."""
     size, strides, before, after = np.array(lengths), geometry.strides, geometry.before, geometry.after
     if geometry.auto_pad.startswith("SAME"):
-        before, after = geometry.share_padding(
-            np.maximum((-(-size // strides) - 1) * strides + geometry.spans - size, 0)
-        )
+        last_start = (size - 1) // strides * strides
+        before, after = geometry.share_padding(np.maximum(last_start + geometry.spans - size, 0))
     room = size + before + after - geometry.spans
     counts = room // strides + 1
     if node.attribute("ceil_mode", 0):

@@ -24,7 +24,8 @@ def _scalars_behind(tensor: Tensor) -> tuple[list[float], Tensor]:
     """The sizes of the scalar factors that were applied last to make the tensor, and what they were applied to."""
     factors: list[float] = []
     while len(factors) < LONGEST_CHAIN:
-        node = (tensor := before_moves(tensor)).producer
+        tensor = before_moves(tensor)
+        node = tensor.producer
         if not node or not (step := constant_step(node, "Mul", "Div")) or step[1].array.size != 1:
             break
         tensor, size = step[0], np.abs(np.float64(step[1].array.item()))

@@ -154,7 +154,7 @@ def recheck_section(evidence: Json, digest: str) -> Section:
     ]
     files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
     rows: list[list[Content]] = [
-        [name + " (confidential)" * ("confidential" in file), Span(file["sha256"] or "not read", "hash")]
+        [f"{name} (confidential)" if "confidential" in file else name, Span(file["sha256"] or "not read", "hash")]
         for name, file in files.items()
     ]
     introduction = Paragraph(

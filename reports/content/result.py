@@ -22,7 +22,7 @@ from reports.content.blocks import (
     stated,
 )
 from reports.plots.figure import FULL_WIDTH, HALF_WIDTH, draw, needs_full_width
-from reports.status import Json, basis_text, status_of, waiver_text
+from reports.status import Json, Status, basis_text, status_of, waiver_text
 from reports.text import cell_text, counted, shorten, time_text, value_text
 
 MOST_ROWS, MOST_COLUMNS = 1000, 40
@@ -46,7 +46,9 @@ def link_to(record: Json) -> Span:
 
 def links_to(records: Sequence[Json]) -> list[Span]:
     links = [Span(record["id"], link=anchor_of(record)) for record in records[:_MOST_LISTED]]
-    return links + [Span(f"{len(records) - _MOST_LISTED} more", "muted")] * (len(records) > _MOST_LISTED)
+    if len(records) > _MOST_LISTED:
+        links.append(Span(f"{len(records) - _MOST_LISTED} more", "muted"))
+    return links
 
 
 def badge(record: Json) -> Span:
@@ -56,9 +58,8 @@ def badge(record: Json) -> Span:
 def describe(value: Any, length: int = 400) -> str:
     """JSON data as a short line."""
     if isinstance(value, dict):
-        text = "; ".join(
-            f"{name}: {_nested(entry, length)}" for name, entry in value.items() if entry not in (None, {})
-        )
+        entries = (f"{name}: {_nested(entry, length)}" for name, entry in value.items() if entry not in (None, {}))
+        text = "; ".join(entries)
     elif isinstance(value, list):
         text = "[" + ", ".join(_nested(entry, length) for entry in value[: length // 2]) + "]"
     else:
@@ -82,16 +83,7 @@ def show_result(record: Json, domain: Json) -> Result:
     blocks += [_grid(table, bounds) for table in record["tables"] if not _is_counterexample(table)]
     if record["assumptions"]:
         blocks.append(Bullets("Assumptions", record["assumptions"]))
-    return Result(
-        anchor_of(record),
-        record["id"],
-        status_of(record),
-        _footing(record),
-        requirement.get("kind", ""),
-        requirement.get("text", ""),
-        record["reason"],
-        blocks,
-    )
+    return Result(*_heading(record), requirement.get("kind", ""), requirement.get("text", ""), record["reason"], blocks)
 
 
 def show_briefly(record: Json, domain: Json, assumptions: Mapping[str, str]) -> Brief:
@@ -103,17 +95,18 @@ def show_briefly(record: Json, domain: Json, assumptions: Mapping[str, str]) -> 
         ("Values", "; ".join(f"{name}: {value} {interval}".strip() for name, value, interval in measures)),
         ("Assumptions", ", ".join(assumptions[text] for text in record["assumptions"])),
     ]
-    head = anchor_of(record), record["id"], status_of(record), _footing(record)
-    return Brief(*head, requirement["text"], record["reason"], stated(rows).rows)
+    return Brief(*_heading(record), requirement["text"], record["reason"], stated(rows).rows)
 
 
-def _footing(record: Json) -> str:
-    return "" if record["basis"] == "none" and not record.get("reused") else basis_text(record)
+def _heading(record: Json) -> tuple[str, str, Status, str]:
+    """The anchor, ID, status and basis."""
+    basis = "" if record["basis"] == "none" and not record.get("reused") else basis_text(record)
+    return anchor_of(record), record["id"], status_of(record), basis
 
 
 def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -> Facts:
     usual = {name: [entry["low"], entry["high"]] for name, entry in domain.items()}
-    own = {name: ends for name, ends in requirement.get("domain", {}).items() if ends != usual.get(name)}
+    changed = {name: ends for name, ends in requirement.get("domain", {}).items() if ends != usual.get(name)}
     settings = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
     details = {
         name: value for name, value in record["details"].items() if value not in (None, "", [], settings.get(name))
@@ -130,7 +123,7 @@ def _facts(record: Json, requirement: Json, domain: Json, between: str = "\n") -
     rows: list[tuple[str, Content]] = [
         ("Hazards", ", ".join(requirement.get("hazards", []))),
         ("Check", Span(between.join(f"{name}: {describe(value, 4000)}" for name, value in settings.items()), "code")),
-        ("Own domain", Span(describe(own, 1000), "alert")),
+        ("Own domain", Span(describe(changed, 1000), "alert")),
         ("Method", record["method"]),
         ("Arithmetic", _arithmetic(details)),
         ("Rules that no checker saw", "; ".join(record.get("rules", []))),
@@ -192,11 +185,8 @@ def _inputs(hashes: dict[str, str]) -> str:
 
 def _measure(name: str, record: Json) -> tuple[str, str, str]:
     ends = record["intervals"].get(name)
-    return (
-        name,
-        value_text(record, name),
-        f"[{cell_text(ends[0], 4, 'lower')}, {cell_text(ends[1], 4, 'upper')}]" if ends else "",
-    )
+    interval = f"[{cell_text(ends[0], 4, 'lower')}, {cell_text(ends[1], 4, 'upper')}]" if ends else ""
+    return name, value_text(record, name), interval
 
 
 def _is_counterexample(table: Json) -> bool:
@@ -229,8 +219,9 @@ def _figures(plots: Sequence[Json]) -> Iterator[Block]:
     waiting = [Plot(**{**plot, "series": [Series(**series) for series in plot["series"]]}) for plot in plots]
     while waiting:
         paired = len(waiting) > 1 and not any(map(needs_full_width, waiting[:2]))
-        row, waiting = waiting[: 1 + paired], waiting[1 + paired :]
-        yield Figures([_figure(plot, HALF_WIDTH if paired else FULL_WIDTH) for plot in row])
+        count, width = (2, HALF_WIDTH) if paired else (1, FULL_WIDTH)
+        yield Figures([_figure(plot, width) for plot in waiting[:count]])
+        del waiting[:count]
 
 
 def _figure(plot: Plot, width: int) -> Figure:

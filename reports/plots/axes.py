@@ -30,7 +30,7 @@ class Axis:
         """NaN for a gap, and for a value that the axis cannot show."""
         if self.categories:
             return np.array([self.categories.get(cell_text(value, None), np.nan) for value in values], dtype=float)
-        numbers = np.maximum(np.minimum(np.array(values, dtype=float), _LARGEST), -_LARGEST)
+        numbers = np.array(values, dtype=float).clip(-_LARGEST, _LARGEST)
         return np.log10(np.where(numbers > 0, numbers, np.nan)) if self.log else numbers
 
     def cover(self, coordinates: Floats, margin: float) -> None:
@@ -58,9 +58,8 @@ class Axis:
         powers = range(math.ceil(self.low), math.floor(self.high) + 1)
         if len(powers) >= 2:
             chosen = powers[:: math.ceil(len(powers) / most)]
-            return np.array(chosen, dtype=float), [
-                f"{10.0**power:g}" if -4 < power < 6 else f"1e{power}" for power in chosen
-            ]
+            labels = [f"{10.0**power:g}" if -4 < power < 6 else f"1e{power}" for power in chosen]
+            return np.array(chosen, dtype=float), labels
         values, labels = _round_values(10**self.low, 10 ** min(self.high, 301), most)
         return self.coordinates(values), labels
 

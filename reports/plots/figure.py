@@ -78,7 +78,7 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
     canvas.stroke(rectangle(across.start, across.end, up.start, up.end), "#aab3bf", 0.5)
     if unseen := _not_positive(xs, across) + _not_positive(ys, up):
         canvas.text(across.end, bottom + 4, f"{counted(unseen, 'value')} ≤ 0 off the log scale", anchor="end")
-    return bottom + 10 * bool(unseen)
+    return bottom + 10 if unseen else bottom
 
 
 def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis) -> None:
@@ -168,6 +168,5 @@ def _swatch(canvas: Canvas, series: Series, colour: str, x: float, y: float) -> 
         dashed = series.kind in ("hline", "vline") or (series.tone == "reference" and series.kind != "graph")
         canvas.stroke(f"M{x:.1f} {y}h11", colour, 1.2, dashed=dashed)
     else:
-        canvas.fill(
-            rectangle(x + 2, x + 11, y - 3, y + 3), blend(colour, 0.25 if series.kind in ("band", "vspan") else 0.72)
-        )
+        strength = 0.25 if series.kind in ("band", "vspan") else 0.72
+        canvas.fill(rectangle(x + 2, x + 11, y - 3, y + 3), blend(colour, strength))

@@ -33,13 +33,13 @@ def as_matrix(plot: Plot) -> Plot:
 def draw_graph(canvas: Canvas, series: Sequence[Series], colours: Sequence[str], top: float) -> float:
     """Returns the height of the picture. Places are complex numbers, x + iy."""
     states = states_of(series)
-    across, down = min(canvas.width / 2 - 85, 50 + 18 * len(states)), 15 + 9 * len(states) * (len(states) > 2)
+    across = min(canvas.width / 2 - 85, 50 + 18 * len(states))
+    down = 15 + 9 * len(states) if len(states) > 2 else 15
     centre = complex(canvas.width / 2, top + down + 36)
     outward = {state: -cmath.exp(2j * math.pi * index / len(states)) for index, state in enumerate(states)}
     places = {state: centre + complex(across * way.real, down * way.imag) for state, way in outward.items()}
-    names = {
-        state: fit(one_line(state), 20 if len(states) <= 6 else 12 if len(states) <= 10 else 7) for state in states
-    }
+    name_width = 20 if len(states) <= 6 else 12 if len(states) <= 10 else 7
+    names = {state: fit(one_line(state), name_width) for state in states}
     half_widths = {state: max(text_width(name) * FONT_SIZE / 2 + 4, 9) for state, name in names.items()}
 
     def border(state: str, towards: complex) -> complex:

@@ -7,7 +7,7 @@ import numpy as np
 
 from analyses.evidence import Cell, Series
 from reports.plots.axes import Axis, Floats
-from reports.plots.canvas import Canvas, blend, rectangle
+from reports.plots.canvas import INK, Canvas, blend, rectangle
 
 _GRAIN = 0.5  # points: marks closer than this look the same
 _FEW = 16  # marks, which are quicker to draw than to merge
@@ -135,7 +135,7 @@ def _bars(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     base = up.start if up.log or up.categories else float(up.place(np.zeros(1))[0])
     bars = _distinct(_known(layer.x, np.maximum(layer.right, layer.x + _GRAIN), layer.y))
     canvas.fill("".join(rectangle(x, right, base, y) for x, right, y in bars), blend(layer.colour, 0.8))
-    _error_bars(canvas, layer, (layer.x + layer.right) / 2, "#1b2430")
+    _error_bars(canvas, layer, (layer.x + layer.right) / 2, INK)
 
 
 def _band(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
@@ -169,14 +169,10 @@ def _spans(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
 
 
 def _boxes(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
-    least = 0.0 if layer.series.tone == "good" else _THINNEST
-    rows = _known(
-        layer.x, np.maximum(layer.right, layer.x + least), layer.low, np.minimum(layer.high, layer.low - least)
-    )
-    canvas.fill(
-        "".join(rectangle(*row) for row in _distinct(rows, _GRAIN / 2)),
-        blend(layer.colour, 0.45 if layer.series.tone == "good" else 0.75),
-    )
+    least, strength = (0.0, 0.45) if layer.series.tone == "good" else (_THINNEST, 0.75)
+    right, high = np.maximum(layer.right, layer.x + least), np.minimum(layer.high, layer.low - least)
+    rows = _distinct(_known(layer.x, right, layer.low, high), _GRAIN / 2)
+    canvas.fill("".join(rectangle(*row) for row in rows), blend(layer.colour, strength))
 
 
 # In the order of drawing: areas lie below lines.

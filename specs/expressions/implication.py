@@ -37,7 +37,7 @@ def implies(strong: Expression, weak: Expression) -> bool:
         if a.operator == b.operator and a.operator in _MONOTONE:
             return _window_suffices(a, b) and all(map(follows, a.operands, b.operands))
         needed = _half_spaces(b)
-        return bool(needed) and all(any(_is_within(own, other) for own in _half_spaces(a)) for other in needed)
+        return bool(needed) and all(any(_is_within(inner, outer) for inner in _half_spaces(a)) for outer in needed)
 
     return follows(strong, weak)
 

@@ -1,13 +1,12 @@
 """Exact linear forms of expressions, and conditions as cases of linear inequalities."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from fractions import Fraction
 
 from specs.errors import InputError
-from specs.expressions.tree import COMPARISONS, Expression, File, Name, Number, Operation, names, negative, walk
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, negative, walk
 
 MAX_CASES = 10_000
 MAX_BITS = 100_000
@@ -22,7 +21,7 @@ class NotLinear(InputError):
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearForm:
     """`sum(coefficient * name) + constant`, with no zero coefficient."""
 
     terms: dict[str, Fraction]
@@ -42,19 +41,14 @@ Cases = list[list[Inequality]]
 Coefficients = dict[str | None, Expression]
 
 
-@contextmanager
-def _located(file: File, place: str | None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(error.cause, file, place) from None
-
-
 def _times(left: Expression, right: Expression) -> Expression:
-    return right if left == _ONE else left if right == _ONE else Operation("*", (left, right))
+    if left == _ONE:
+        return right
+    return left if right == _ONE else Operation("*", (left, right))
 
 
-def _coefficients(expression: Expression, variables: frozenset[str]) -> Coefficients:
+def linear_in(expression: Expression, variables: Set[str]) -> Coefficients:
+    """Each variable's coefficient, as an expression in the other names. What has no variable is under None."""
     if variables.isdisjoint(names(expression)):
         return {None: expression}
     match expression:
@@ -63,29 +57,21 @@ def _coefficients(expression: Expression, variables: frozenset[str]) -> Coeffici
         case Operation("+", operands):
             parts = defaultdict(list)
             for operand in operands:
-                for variable, part in _coefficients(operand, variables).items():
+                for variable, part in linear_in(operand, variables).items():
                     parts[variable].append(part)
-            return {key: Operation("+", tuple(terms)) if terms[1:] else terms[0] for key, terms in parts.items()}
+            return {key: Operation("+", tuple(terms)) if len(terms) > 1 else terms[0] for key, terms in parts.items()}
         case Operation("neg", (operand,)):
-            return {key: negative(part) for key, part in _coefficients(operand, variables).items()}
+            return {key: negative(part) for key, part in linear_in(operand, variables).items()}
         case Operation("*", (left, right)) if variables.isdisjoint(names(left)):
-            return {key: _times(left, part) for key, part in _coefficients(right, variables).items()}
+            return {key: _times(left, part) for key, part in linear_in(right, variables).items()}
         case Operation("*", (left, right)) if variables.isdisjoint(names(right)):
-            return {key: _times(part, right) for key, part in _coefficients(left, variables).items()}
+            return {key: _times(part, right) for key, part in linear_in(left, variables).items()}
         case Operation("/", (left, right)) if variables.isdisjoint(names(right)):
-            return {key: Operation("/", (part, right)) for key, part in _coefficients(left, variables).items()}
+            return {key: Operation("/", (part, right)) for key, part in linear_in(left, variables).items()}
         case Operation("^", (base, exponent)) if exponent == _ONE:
-            return _coefficients(base, variables)
+            return linear_in(base, variables)
     involved = ", ".join(name for name in names(expression) if name in variables)
     raise NotLinear(f"'{expression}' is not linear in {involved}; a sum of terms such as 2*x or x/4 would do")
-
-
-def linear_in(
-    expression: Expression, variables: Collection[str], file: File = None, place: str | None = None
-) -> Coefficients:
-    """Each variable's coefficient, as an expression in the other names. What has no variable is under None."""
-    with _located(file, place):
-        return _coefficients(expression, frozenset(variables))
 
 
 def _constant(expression: Expression) -> Fraction:
@@ -107,11 +93,10 @@ def _constant(expression: Expression) -> Fraction:
     raise NotLinear(f"'{expression}' has no exact value; write it as a decimal number")
 
 
-def linear_form(expression: Expression, file: File = None, place: str | None = None) -> Linear:
-    with _located(file, place):
-        values = {key: _constant(part) for key, part in linear_in(expression, names(expression)).items()}
+def linear_form(expression: Expression) -> LinearForm:
+    values = {key: _constant(part) for key, part in linear_in(expression, set(names(expression))).items()}
     terms = {name: value for name, value in values.items() if name is not None and value}
-    return Linear(terms, values.get(None, Fraction(0)))
+    return LinearForm(terms, values.get(None, Fraction(0)))
 
 
 def _limit(count: int) -> None:
@@ -177,7 +162,7 @@ def _below(small: Expression, large: Expression, strict: bool) -> Cases:
     if bends:
         _limit(2 ** len(set(bends)))
         return _any_of(
-            _all_of([_cases(where, False), _below(_replaced(difference, bends[0], value), _ZERO, strict)])
+            _all_of([comparison_cases(where), _below(_replaced(difference, bends[0], value), _ZERO, strict)])
             for where, value in _pieces(bends[0])
         )
     form = linear_form(difference)
@@ -195,26 +180,23 @@ def _compared(operator: str, left: Expression, right: Expression) -> Cases:
     return _below(small, large, strict="=" not in operator)
 
 
-def _cases(condition: Expression, negate: bool) -> Cases:
+def comparison_cases(condition: Expression, negate: bool = False) -> Cases:
+    """The condition, or its negation, holds exactly where all inequalities of some case do."""
     match condition:
         case Operation("true" | "false" as truth):
             return [[]] if (truth == "true") != negate else []
         case Operation("not", (operand,)):
-            return _cases(operand, not negate)
+            return comparison_cases(operand, not negate)
         case Operation("and" | "or" as joint, operands):
-            return (_all_of if (joint == "and") != negate else _any_of)(_cases(part, negate) for part in operands)
+            join = _all_of if (joint == "and") != negate else _any_of
+            return join(comparison_cases(part, negate) for part in operands)
         case Operation("implies", (left, right)):
-            return _cases(Operation("or", (Operation("not", (left,)), right)), negate)
+            return comparison_cases(Operation("or", (Operation("not", (left,)), right)), negate)
         case Operation("iff" | "xor" as joint, (left, right)):
             _limit(2 ** sum(getattr(node, "operator", "") in ("iff", "xor") for node in walk(condition)))
             differ = (joint == "xor") != negate
-            return _any_of(_all_of([_cases(left, side), _cases(right, side != differ)]) for side in (False, True))
+            sides = ([comparison_cases(left, side), comparison_cases(right, side != differ)] for side in (False, True))
+            return _any_of(map(_all_of, sides))
         case Operation(operator, (left, right)) if operator in COMPARISONS:
             return _compared(_OPPOSITE[operator] if negate else operator, left, right)
     raise NotLinear(f"'{condition}' is not a condition on one instant")
-
-
-def comparison_cases(condition: Expression, negate: bool = False, file: File = None, place: str | None = None) -> Cases:
-    """The condition, or its negation, holds exactly where all inequalities of some case do."""
-    with _located(file, place):
-        return _cases(condition, negate)

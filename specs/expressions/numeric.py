@@ -70,5 +70,4 @@ def compiled(expression: Expression) -> Callable[[Values], Any]:
 
 
 def evaluate(expression: Expression, values: Values) -> Any:
-    with np.errstate(all="ignore"):
-        return _closure(expression)(values)
+    return compiled(expression)(values)

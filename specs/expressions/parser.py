@@ -19,7 +19,6 @@ from specs.expressions.tree import (
     SECONDS,
     TEMPORAL,
     Expression,
-    File,
     Name,
     Number,
     Operation,
@@ -138,7 +137,8 @@ class _Builder(Transformer):
             raise _Misread(f"unknown function '{token}'; {suggest(token, [*_ARITY, *TEMPORAL])}", token)
         arity, more = _ARITY[function], function in ("min", "max")
         if len(operands) < arity or (len(operands) > arity and not more):
-            wanted = f"{arity}{' or more' * more} argument{'s' * (arity > 1)}"
+            count = f"{arity} or more" if more else arity
+            wanted = "1 argument" if arity == 1 else f"{count} arguments"
             raise _Misread(f"{function} takes {wanted}, not {len(operands)}", token)
         return Operation(_operator(token), operands)
 
@@ -190,12 +190,12 @@ class _Builder(Transformer):
 
     def window(self, start: tuple[Token, str], end: tuple[Token, str]) -> Window:
         unit = min(filter(None, (start[1], end[1])), key=SECONDS.__getitem__, default="")
-        for digits, own in (start, end):
-            if unit and not own and digits.type == "NUMBER" and _exact(digits):
+        for digits, stated in (start, end):
+            if unit and not stated and digits.type == "NUMBER" and _exact(digits):
                 raise _Misread("give both ends of the window a unit, as in [1s,1500ms]", digits)
         low, high = (
-            _exact(digits) * (SECONDS[own] / SECONDS[unit] if own else 1) if digits.type == "NUMBER" else None
-            for digits, own in (start, end)
+            _exact(digits) * (SECONDS[stated] / SECONDS[unit] if stated else 1) if digits.type == "NUMBER" else None
+            for digits, stated in (start, end)
         )
         if low is None or (high is not None and low > high):
             raise _Misread("the window ends before it starts; put the smaller end first", start[0])
@@ -236,9 +236,9 @@ def _too_deep(expression: Expression) -> bool:
     return bool(level)
 
 
-def _read(text: str, file: File, place: str | None) -> Expression:
+def _read(text: str, place: str | None) -> Expression:
     if len(text) > MAX_LENGTH:
-        raise InputError(f"an expression may have at most {MAX_LENGTH:,} characters", file, place)
+        raise InputError(f"an expression may have at most {MAX_LENGTH:,} characters", place=place)
     try:
         expression: Expression = _parser().parse(text)  # type: ignore[assignment]
     except UnexpectedInput as error:
@@ -247,11 +247,11 @@ def _read(text: str, file: File, place: str | None) -> Expression:
         cause, position = error.args[0], error.args[1].start_pos
     else:
         if _too_deep(expression):
-            raise InputError(f"an expression may be nested at most {MAX_DEPTH} deep", file, place)
+            raise InputError(f"an expression may be nested at most {MAX_DEPTH} deep", place=place)
         return expression
     position = len(text) if position is None else position
     excerpt = re.sub(r"\s", " ", text[max(0, position - 40) : position + 40])
-    raise InputError(cause, file, ", ".join(filter(None, (place, f"column {position + 1} of '{excerpt}'"))))
+    raise InputError(cause, place=", ".join(filter(None, (place, f"column {position + 1} of '{excerpt}'"))))
 
 
 def _typed(expression: Expression, condition: bool, temporal: bool) -> Expression:
@@ -275,29 +275,29 @@ def _typed(expression: Expression, condition: bool, temporal: bool) -> Expressio
     return Operation(operator, operands, expression.window)
 
 
-def _parse(text: str, file: File, place: str | None, condition: bool | None, temporal: bool) -> Expression:
-    expression = _read(text, file, place)
+def _parse(text: str, *, condition: bool | None, temporal: bool, place: str | None = None) -> Expression:
+    expression = _read(text, place)
     try:
         return _typed(expression, is_condition(expression) if condition is None else condition, temporal)
     except _Misread as error:
-        raise InputError(error.args[0], file, place) from None
+        raise InputError(error.args[0], place=place) from None
 
 
-def parse(text: str, file: File = None, place: str | None = None) -> Expression:
+def parse(text: str) -> Expression:
     """An expression of any kind."""
-    return _parse(text, file, place, None, temporal=True)
+    return _parse(text, condition=None, temporal=True)
 
 
-def parse_arithmetic(text: str, file: File = None, place: str | None = None) -> Expression:
+def parse_arithmetic(text: str) -> Expression:
     """An expression whose value is a number."""
-    return _parse(text, file, place, False, temporal=False)
+    return _parse(text, condition=False, temporal=False)
 
 
-def parse_condition(text: str, file: File = None, place: str | None = None) -> Expression:
+def parse_condition(text: str) -> Expression:
     """A condition on one instant."""
-    return _parse(text, file, place, True, temporal=False)
+    return _parse(text, condition=True, temporal=False)
 
 
-def parse_formula(text: str, file: File = None, place: str | None = None) -> Expression:
+def parse_formula(text: str, place: str | None = None) -> Expression:
     """A formula of signal temporal logic."""
-    return _parse(text, file, place, True, temporal=True)
+    return _parse(text, condition=True, temporal=True, place=place)

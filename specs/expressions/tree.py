@@ -5,11 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from os import PathLike
 
 from specs.errors import InputError, suggest
-
-File = str | PathLike[str] | None
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONNECTIVES = ("not", "and", "or", "implies", "iff", "xor", "true", "false")
@@ -149,7 +146,8 @@ def walk(expression: Expression) -> Iterator[Expression]:
     """Every node, parents first and from left to right."""
     pending = [expression]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         if isinstance(node, Operation):
             pending.extend(reversed(node.operands))
 
@@ -159,13 +157,11 @@ def names(expression: Expression) -> tuple[str, ...]:
     return tuple(dict.fromkeys(node.name for node in walk(expression) if isinstance(node, Name)))
 
 
-def require_known(
-    expression: Expression, known: Iterable[str], what: str = "name", file: File = None, place: str | None = None
-) -> None:
+def require_known(expression: Expression, known: Iterable[str], what: str = "name", file: str | None = None) -> None:
     options = dict.fromkeys(known)
     for name in names(expression):
         if name not in options:
-            raise InputError(f"unknown {what} '{name}'; {suggest(name, options)}", file, place)
+            raise InputError(f"unknown {what} '{name}'; {suggest(name, options)}", file)
 
 
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:

@@ -46,9 +46,8 @@ class Places:
 
     def under(self, *prefixes: tuple[Key, ...]) -> "Places":
         """Only the lines at and below these keys."""
-        return Places(
-            self.file, {keys: self.lines[keys] for prefix in prefixes for keys in self._below.get(prefix, ())}
-        )
+        lines = {keys: self.lines[keys] for prefix in prefixes for keys in self._below.get(prefix, ())}
+        return Places(self.file, lines)
 
     @cached_property
     def _below(self) -> dict[tuple[Key, ...], list[tuple[Key, ...]]]:
@@ -118,9 +117,8 @@ class _Reader:
             self.charge(count, len(keys) + depth, event)
             return value
         if event.tag is not None:
-            raise self.fail(
-                f"YAML tags such as '{event.tag}' are not read; put text that starts with ! in quotes", event
-            )
+            cause = f"YAML tags such as '{event.tag}' are not read; put text that starts with ! in quotes"
+            raise self.fail(cause, event)
         count_before, deepest_before, self.deepest = self.count, self.deepest, 0
         self.charge(1 + len(getattr(event, "value", "")) // 64, len(keys), event)
         if isinstance(event, yaml.ScalarEvent):
@@ -139,22 +137,22 @@ class _Reader:
             yield event
 
     def mapping(self, keys: tuple[Key, ...]) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        entries: dict[str, Any] = {}
         for event in self.members():
             line = event.start_mark.line + 1
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.fail("a key must be plain text", event)
             path = (*keys, event.value)
-            if event.value in own:
+            if event.value in entries:
                 raise self.fail(f"'{event.value}' is given twice, first on line {self.places.lines[path]}", event)
             self.places.lines[path] = line
-            own[event.value] = self.value(next(self.events), path)
-        merged = own.pop("<<", [])
+            entries[event.value] = self.value(next(self.events), path)
+        merged = entries.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
             if not isinstance(base, dict):
                 raise self.places.error("'<<' merges mappings only", *keys, "<<")
-            own = base | own
-        return own
+            entries = base | entries
+        return entries
 
 
 def _scalar(text: str) -> Any:
@@ -197,8 +195,7 @@ def _explain(
         if path not in causes or detail["type"] == "value_error":
             causes[path] = _cause(detail, (*keys, *path), schema, path)
     ordered = sorted(causes, key=lambda path: places.line(*keys, *path) or 0)
-    errors = [places.error(causes[path], *keys, *path) for path in ordered]
-    return list(map(_named_once, errors))
+    return [_named_once(places.error(causes[path], *keys, *path)) for path in ordered]
 
 
 def _named_once(error: InputError) -> InputError:

@@ -20,16 +20,17 @@ class DefaultInputs(NamedTuple):
 
 
 def requirement_domain(
-    domain: Domain, own: Domain, models: Collection[ModelDeclaration], places: Places, keys: tuple[Key, ...]
+    domain: Domain, added: Domain, models: Collection[ModelDeclaration], places: Places, keys: tuple[Key, ...]
 ) -> Domain:
     """The plan's domain with a requirement's own ranges. One for `pixel` also replaces the plan's for `pixel_3`."""
-    new = [name for name in own if name not in domain and not NUMBERED_INPUT.fullmatch(name)]
+    new = [name for name in added if name not in domain and not NUMBERED_INPUT.fullmatch(name)]
     if new and all(model.inputs for model in models):
         known = {*domain, *(name for model in models for name in _input_names(model))}
-        for name in (name for name in new if name not in known):
-            raise places.error(f"unknown input '{name}'; {suggest(name, sorted(known))}", *keys, name)
-    elements = {name for name in domain if (match := re.fullmatch(r"(.+)_\d+", name)) and match[1] in own}
-    return {name: own[name.rpartition("_")[0]] if name in elements else ends for name, ends in domain.items()} | own
+        for name in new:
+            if name not in known:
+                raise places.error(f"unknown input '{name}'; {suggest(name, sorted(known))}", *keys, name)
+    elements = {name for name in domain if (match := re.fullmatch(r"(.+)_\d+", name)) and match[1] in added}
+    return {name: added[name.rpartition("_")[0]] if name in elements else ends for name, ends in domain.items()} | added
 
 
 def stray_ranges(
@@ -92,8 +93,9 @@ def _bare(name: str) -> str:
 
 
 def _keys(data: Any) -> Iterator[str]:
-    for key, value in data.items() if isinstance(data, dict) else ():
-        yield from (key, *_keys(value))
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from (key, *_keys(value))
 
 
 def _input_names(model: ModelDeclaration) -> list[str]:

@@ -91,9 +91,12 @@ def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """Each text in some settings, with the nearest key above it."""
     if isinstance(data, str):
         yield key, data
-    elif isinstance(data, dict | list):
-        for name, item in data.items() if isinstance(data, dict) else ((key, item) for item in data):
+    elif isinstance(data, dict):
+        for name, item in data.items():
             yield from texts_in(item, name)
+    elif isinstance(data, list):
+        for item in data:
+            yield from texts_in(item, key)
 
 
 def exact_number(value: Any) -> Fraction:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from specs.errors import InputError, suggest
-from specs.vnnlib.syntax import Expression, elements, is_word
+from specs.vnnlib.syntax import SExpression, elements, is_word
 
 MAX_VARIABLES = 5_000_000
 ELEMENT_TYPES = ("real", "float16", "float32", "float64", "int32", "int64", "bool")
@@ -57,7 +57,7 @@ class Scalars:
     def output_count(self) -> int:
         return self._counts["Y"]
 
-    def declare(self, arguments: Sequence[Expression]) -> None:
+    def declare(self, arguments: Sequence[SExpression]) -> None:
         name, *sort = map(str, arguments or [""])
         if not (match := _SCALAR.fullmatch(name)) or (index := int(match[2])) >= MAX_VARIABLES:
             raise InputError(f"'{name[:40]}' is neither an input X_i nor an output Y_j with an index below 5,000,000")
@@ -99,10 +99,11 @@ class Tensors:
         """The variables of each tensor, in row-major order."""
         ranges, start = {}, 0
         for tensor in sorted(self.tensors.values(), key=lambda tensor: tensor.role != "input"):
-            ranges[tensor.name] = range(start, start := start + tensor.size)
+            ranges[tensor.name] = range(start, start + tensor.size)
+            start += tensor.size
         return ranges
 
-    def declare(self, arguments: Sequence[Expression]) -> None:
+    def declare(self, arguments: Sequence[SExpression]) -> None:
         if not arguments or not is_word(arguments[0]) or arguments[0] in self.networks:
             raise InputError("a network needs a name of its own")
         network = DeclaredNetwork(str(arguments[0]))

@@ -9,7 +9,7 @@ from typing import Any
 from specs.errors import InputError
 from specs.formula import Formula, all_of
 from specs.vnnlib.declarations import Scalars, Tensors
-from specs.vnnlib.syntax import Expression, Form, Source, elements, is_word, parse
+from specs.vnnlib.syntax import Form, SExpression, Source, elements, is_word, parse
 from specs.vnnlib.terms import Interpreter
 
 MAX_BYTES = 256 << 20
@@ -29,7 +29,7 @@ class Vnnlib:
 def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:
     source = Source(text, file)
     declarations: Scalars | Tensors = Scalars()
-    assertions: list[tuple[Expression, int]] = []
+    assertions: list[tuple[SExpression, int]] = []
     commands, offset = parse(source), 0
     for position, command in enumerate(commands):
         offset = command.offset if isinstance(command, Form) else offset
@@ -51,13 +51,13 @@ def parse_vnnlib(text: str, file: str = "spec") -> Vnnlib:
     return Vnnlib(file, declarations, all_of(formulas), tuple(interpreter.products))
 
 
-def _versioned(arguments: Sequence[Expression]) -> Tensors:
+def _versioned(arguments: Sequence[SExpression]) -> Tensors:
     if list(arguments) != [f"<{VERSION}>"]:
         raise InputError(f"expected (vnnlib-version <{VERSION}>); a version 1.0 file has no such line")
     return Tensors()
 
 
-def _declare(declarations: Scalars | Tensors, keyword: str, arguments: Sequence[Expression]) -> None:
+def _declare(declarations: Scalars | Tensors, keyword: str, arguments: Sequence[SExpression]) -> None:
     expected = ("declare-network",) if isinstance(declarations, Tensors) else ("declare-const", "declare-fun")
     if keyword in expected:
         declarations.declare(arguments)
@@ -66,14 +66,14 @@ def _declare(declarations: Scalars | Tensors, keyword: str, arguments: Sequence[
     elif keyword == "assert":
         raise InputError(f"assert takes one formula in parentheses, not {len(arguments)} items")
     elif keyword not in IGNORED:
-        raise InputError(f"expected ({expected[0]} ...) or (assert ...)" + (keyword and f", found '{keyword[:40]}'"))
+        found = f", found '{keyword[:40]}'" if keyword else ""
+        raise InputError(f"expected ({expected[0]} ...) or (assert ...){found}")
 
 
 def _literals(declarations: Scalars | Tensors) -> Callable[[Decimal], Any]:
     """Where all variables have one floating-point type, so have the literals. Otherwise they are exact."""
-    types = (
-        {tensor.element_type for tensor in declarations.tensors.values()} if isinstance(declarations, Tensors) else ()
-    )
+    tensors = declarations.tensors.values() if isinstance(declarations, Tensors) else ()
+    types = {tensor.element_type for tensor in tensors}
     if len(types) != 1 or (code := STRUCT_CODES.get(*types)) is None:
         return lambda value: value
 

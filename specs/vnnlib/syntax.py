@@ -28,7 +28,7 @@ class Form(list["Form | str"]):
     offset: int
 
 
-Expression = Form | str
+SExpression = Form | str
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Source:
     text: str
     file: str
 
-    def error(self, cause: str, offset: int, item: Expression = "", skip: int = 0) -> InputError:
+    def error(self, cause: str, offset: int, item: SExpression = "", skip: int = 0) -> InputError:
         """An error at `item`, which is the first of its kind from `offset` on, after `skip` others."""
         if isinstance(item, Form):
             offset = item.offset
@@ -47,11 +47,11 @@ class Source:
         return InputError(cause, self.file, f"line {line}")
 
 
-def is_word(item: Expression) -> bool:
+def is_word(item: SExpression) -> bool:
     return isinstance(item, str) and item[0] != "("
 
 
-def elements(item: Expression) -> list[Expression]:
+def elements(item: SExpression) -> list[SExpression]:
     """The members of a list, flat or not."""
     if isinstance(item, Form):
         return item

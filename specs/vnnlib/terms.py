@@ -8,10 +8,21 @@ from functools import reduce
 from typing import Any
 
 from specs.errors import InputError
-from specs.formula import CONSTANT, FALSE, TRUE, Formula, Junction, Linear, all_of, any_of, compare, negation
-from specs.formula import weighted_sum as add
+from specs.formula import (
+    CONSTANT,
+    FALSE,
+    TRUE,
+    Formula,
+    Junction,
+    Linear,
+    all_of,
+    any_of,
+    compare,
+    negation,
+    weighted_sum,
+)
 from specs.query import Row
-from specs.vnnlib.syntax import Expression, Form, Source, elements, is_word
+from specs.vnnlib.syntax import Form, SExpression, Source, elements, is_word
 
 MAX_PRODUCTS = 10_000
 MAX_BITS = 10_000  # of a coefficient: far beyond float64, and short of stalling exact arithmetic
@@ -44,7 +55,7 @@ class Interpreter:
         self._source, self._number, self._first_product, self._literal = source, number, first_product, literal
         self._known: dict[str, Formula | Linear] = {"true": TRUE, "false": FALSE}
 
-    def formula(self, assertion: Expression, offset: int) -> Formula:
+    def formula(self, assertion: SExpression, offset: int) -> Formula:
         value = self._tree(assertion) if isinstance(assertion, Form) else self._leaf(assertion, offset)
         if not isinstance(value, Row | Junction):
             raise self._source.error("an assertion must be true or false, not a number", offset, assertion)
@@ -115,13 +126,14 @@ class Interpreter:
                 raise InputError("a coefficient is beyond the range of float64")
             return compare(COMPARISONS[operator], *values)
         if operator == "+":
-            return add((1, value) for value in values)
+            return weighted_sum((1, value) for value in values)
         if operator == "-":
-            return add(((-1 if index or len(values) == 1 else 1), value) for index, value in enumerate(values))
+            first_sign = -1 if len(values) == 1 else 1
+            return weighted_sum([(first_sign, values[0]), *((-1, value) for value in values[1:])])
         return reduce(self._multiply, values if operator == "*" else [values[0], *map(_reciprocal, values[1:])])
 
     def _multiply(self, left: Linear, right: Linear) -> Linear:
-        product = add((a * b, {self._monomial(v, w): ONE}) for v, a in left.items() for w, b in right.items())
+        product = weighted_sum((a * b, {self._monomial(v, w): ONE}) for v, a in left.items() for w, b in right.items())
         if any(part.bit_length() > MAX_BITS for factor in product.values() for part in factor.as_integer_ratio()):
             raise InputError(f"a coefficient needs more than {MAX_BITS:,} bits")
         return product
@@ -137,13 +149,13 @@ class Interpreter:
         return variable
 
 
-def _operator(items: list[Expression]) -> str:
+def _operator(items: list[SExpression]) -> str:
     if not items or items[0] not in OPERATORS:
         raise InputError(_unknown(items))
     return str(items[0])
 
 
-def _unknown(items: list[Expression]) -> str:
+def _unknown(items: list[SExpression]) -> str:
     found = f"'{items[0][:40]}'" if items and is_word(items[0]) else "none"
     return f"expected an operator after '(' and found {found}; known: {' '.join(OPERATORS)}"
 

@@ -43,19 +43,19 @@ class Labeller:
         least, most = self._bounder.outputs(*sides)
         first, last = np.floor(least[:, :count] / widths), np.ceil(most[:, :count] / widths) - 1
         bounded = np.abs(np.hstack([first, last])).max(axis=1) < LARGEST_INDEX
-        first, last = (
-            np.where(bounded[:, None], ends, 0).astype(int).tolist() for ends in (first, np.maximum(first, last))
-        )
+        first, last = np.where(bounded[:, None], [first, np.maximum(first, last)], 0).astype(int).tolist()
         safe, goal = (bounded & (least[:, count] > 0)).tolist(), (least[:, count + 1] > 0).tolist()
         return list(map(Label, safe, goal, map(tuple, first), map(tuple, last)))
 
     def confirms(self, structure: Kripke) -> bool:
         """Whether bounds that are computed now bear out every label, since a structure may come from a file."""
         found = self.labels(list(structure.labels), structure.widths)
-        return all(
-            new.safe and (new.goal if old.goal else all(map(le, old.first + new.last, new.first + old.last)))
-            for old, new in zip(structure.labels.values(), found, strict=True)
-        )
+        return all(map(_bears_out, found, structure.labels.values()))
+
+
+def _bears_out(new: Label, old: Label) -> bool:
+    within = all(map(le, old.first, new.first)) and all(map(le, new.last, old.last))
+    return new.safe and (new.goal if old.goal else within)
 
 
 def refine(
@@ -82,7 +82,8 @@ def _label_reachable(structure: Kripke, labeller: Labeller, deadline: float) -> 
     """Breadth first from the initial cells, until one may be unsafe."""
     frontier, transitions = set(structure.initial), 0
     for _ in range(MOST_CELLS if structure.steps is None else structure.steps + 1):
-        found = dict(zip(cells := sorted(frontier), labeller.labels(cells, structure.widths), strict=True))
+        cells = sorted(frontier)
+        found = dict(zip(cells, labeller.labels(cells, structure.widths), strict=True))
         structure.labels |= found
         if not all(each.safe for each in found.values()):
             break

@@ -1,5 +1,7 @@
 """Reachable sets and paths, as plots and tables."""
 
+import math
+
 import numpy as np
 
 from analyses.claims.argument import Witness
@@ -31,7 +33,7 @@ def reachable(loop: ClosedLoop, steps: int) -> tuple[Floats, Floats]:
 
     builder, states = loop.unroll(min(steps, STEPS_AT_ONCE), choose_noise=False)
     network = builder.network([term for state in states[1:] for term in state])
-    bounder, stages = Bounder(network, loop.controller.arithmetic), -(-steps // STEPS_AT_ONCE)
+    bounder, stages = Bounder(network, loop.controller.arithmetic), math.ceil(steps / STEPS_AT_ONCE)
     boxes = [_initial_parts(loop, min(MOST_PARTS, WORK / stages / network.size**2))[:, :, None]]
     for _ in range(stages):
         bounds = np.array(bounder.outputs(*boxes[-1][:, :, -1]))
@@ -66,9 +68,8 @@ def over_time(loop: ClosedLoop, runs: Floats, bounds: tuple[Floats, Floats] | No
         series = _runs(np.broadcast_to(steps, runs.shape[:2]), runs[..., state], failing)
         if bounds:
             low, high = (ends[:, state].tolist() for ends in bounds)
-            series.insert(
-                0, Series("band", "reachable (guaranteed)", list(range(len(steps))), low=low, high=high, tone="good")
-            )
+            band = Series("band", "reachable (guaranteed)", list(range(len(steps))), low=low, high=high, tone="good")
+            series.insert(0, band)
         plots.append(Plot(f"{loop.plant.states[state]} at each step", series, "step", _label(loop, state)))
     return plots
 
@@ -79,9 +80,8 @@ def in_the_plane(loop: ClosedLoop, runs: Floats, sets: tuple[Floats, Floats] | K
     boxes = np.column_stack([lower[:, 0], upper[:, 0], lower[:, 1], upper[:, 1]])
     boxes = _columns(boxes) if isinstance(sets, Kripke) else boxes[np.isfinite(boxes).all(axis=1)]
     series = [Series("boxes", "reachable (guaranteed)", cells=boxes.tolist(), tone="good")]
-    return Plot(
-        "Reachable states", series + _runs(runs[..., 0], runs[..., 1], failing), _label(loop, 0), _label(loop, 1)
-    )
+    series += _runs(runs[..., 0], runs[..., 1], failing)
+    return Plot("Reachable states", series, _label(loop, 0), _label(loop, 1))
 
 
 def _cell_boxes(structure: Kripke) -> tuple[Floats, Floats]:

@@ -38,7 +38,8 @@ def simulated_claim(
 
     def find() -> tuple[int, list[float]]:
         path = worst_path(loop, horizon, context.options.seed, arrive=arrive).tolist()
-        steps = max(1, (loop.failure(path, horizon, arrive=arrive) or (0,))[0])
+        failure = loop.failure(path, horizon, arrive=arrive)
+        steps = max(1, failure[0]) if failure else 1
         return steps, path[: len(loop.path_box(steps))]
 
     steps, path = context.recall(name, find)
@@ -56,13 +57,15 @@ def simulate(loop: ClosedLoop, horizon: int, context: Context, prover: Prover, *
 
 
 def unroll(loop: ClosedLoop, steps: int, prover: Prover) -> Attempt:
-    prover.decide(argument := loop.by_unrolling(steps))
+    argument = loop.by_unrolling(steps)
+    prover.decide(argument)
     return Attempt(argument, UNROLLING)
 
 
 def unroll_start(loop: ClosedLoop, steps: int, prover: Prover) -> Attempt:
     """The first steps of a requirement that is for ever."""
-    standing = prover.decide(argument := loop.by_unrolling(steps, arrive=False))
+    argument = loop.by_unrolling(steps, arrive=False)
+    standing = prover.decide(argument)
     values: dict[str, float] = {"safe_steps": steps} if standing.status == "holds" else {}
     return Attempt(only_refuting(argument) if standing.witness else NO_PROOF, UNROLLING, values)
 

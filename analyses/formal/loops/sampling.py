@@ -54,9 +54,6 @@ def worst_path(loop: ClosedLoop, steps: int, seed: int, *, arrive: bool) -> Floa
 
 def check_controller(loop: ClosedLoop, seed: int) -> None:
     """Compare the import with the runtime, on what the controller reads in the first steps."""
-    signals = {
-        **loop.plant.constants,
-        **loop.simulate(random_paths(loop, FIRST_STEPS, PARENTS, seed), FIRST_STEPS),
-    }
+    signals = {**loop.plant.constants, **loop.simulate(random_paths(loop, FIRST_STEPS, PARENTS, seed), FIRST_STEPS)}
     read = (np.nan_to_num(np.array(signals[name], dtype=float)) for name in loop.controller.inputs.names)
     loop.controller.check_import(np.array([(values.min(), values.max()) for values in read]))

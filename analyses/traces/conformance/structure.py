@@ -61,7 +61,7 @@ class Structure:
     def _links(self, state: str, rate: Expression) -> list[Link]:
         variables = self.sources[:-1]
         require_known(rate, [*variables, *self.physics.coefficients, *self.physics.constants])
-        weights = linear_in(rate, variables).items()
+        weights = linear_in(rate, set(variables)).items()
         return [Link(source or CONSTANT, state, weight, self._products(weight)) for source, weight in weights]
 
     def _products(self, weight: Expression) -> list[Product]:

@@ -122,7 +122,7 @@ def test_linear_forms_are_exact():
 
 
 def test_symbolic_coefficients():
-    parts = linear_in(parse_arithmetic("-p1 * (g - base) + u / volume"), ["g", "u"])
+    parts = linear_in(parse_arithmetic("-p1 * (g - base) + u / volume"), {"g", "u"})
     values = {"p1": 2.0, "base": 80.0, "volume": 4.0}
     assert {key: evaluate(part, values) for key, part in parts.items()} == {"g": -2, "u": 0.25, None: 160}
 
