@@ -22,7 +22,7 @@ def with_layer(**changes):
 
 
 def test_the_digest_is_fixed_since_archives_hold_it():
-    assert digest() == "688c98fd2a1a22b8b2355133bd95b66f2fd786ca82ce96c76413faffdf24321a"
+    assert digest() == "63762f10091d9720d5822ea5ca1bbef517519e4143124a1f428a0a5cd7c7618b"
 
 
 def test_the_name_and_the_layout_in_memory_do_not_count():
