@@ -46,7 +46,6 @@ class Context:
     confirmed: list[str] = field(default_factory=list)  # what a recheck checked, such as "certificates checked: 3"
     unrepeated: list[str] = field(default_factory=list)  # why a recheck took a part of the result on trust
     searches: dict[str, Any] = field(default_factory=dict)  # see `recall`
-    proofs_checked: bool = False  # set by a `recheck` that derived the verdict from certificates and counterexamples
 
     def model_name(self, name: str | None = None) -> str:
         """That name, if a model has it, or without a name that of the plan's only model."""

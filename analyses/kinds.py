@@ -56,7 +56,7 @@ class Kind(Generic[Settings]):
     """`assess` binds the requirement and searches or measures. It gives no verdict, and also serves `recheck`."""
 
     settings: type[Settings]
-    assess: Callable[[Settings, Context], Finding | Record]
+    assess: Callable[[Settings, Context], Finding]
     timed: bool = False  # it measures the machine, so it runs last, alone and locally, and is never cached
     measures_domain: bool = False  # its figures depend on the domain, so a wider one need not ask more
 
@@ -64,13 +64,22 @@ class Kind(Generic[Settings]):
         """The road that `run`, `verify`, the Python functions and `recheck` all take."""
         context.settings = settings
         with context.at():
+            _refuse_blank_requirements(settings, context)
             finding = self.assess(settings, context)
-            if isinstance(finding, Record):
-                return finding
             record = judge(finding, require_certificate=context.options.certificates == "require")
         record.bound = context.bound
         context.attach_searches()
         return record
+
+
+def _refuse_blank_requirements(settings: BaseSettings, context: Context) -> None:
+    """Without its `require`, a check only measures and cannot fail, so one that is written must say something."""
+    for key, value in settings:
+        if key.split("_")[0] != "require":
+            continue
+        is_written = (*context.keys, key) in context.places.lines
+        if (value is None and is_written) or (isinstance(value, str) and not value.strip()):
+            raise context.error(f"`{key}` is blank; give a condition or, only to measure, leave the key out", key)
 
 
 @cache
@@ -94,8 +103,3 @@ def kind_named(name: str) -> Kind[Any]:
     if not isinstance(kind, Kind):
         raise InputError(f"the entry point of the kind of check '{name}' is not a `Kind`")
     return kind
-
-
-def kind_module(kind: str) -> Any:
-    kind_named(kind)
-    return import_module(KINDS[kind])

@@ -25,7 +25,7 @@ from analyses.engine.driver import decide
 from analyses.engine.kernels import native
 from encoders.problem import Problem, load_problem
 from specs.errors import UnsupportedModel
-from workbench.api._certificates import header_of
+from workbench.api.result_files import certificate_header
 
 HEADING = "| Suite | Tried | Proved | Certified | Median KB | Largest KB | Solve | Write | Check | 3x + 1 s | Peak MB |"
 
@@ -66,7 +66,7 @@ def certify(model: Path, spec: Path, timeout: float, folder: Path) -> Result | N
     written, write = timed(problem, replace(options, certify=True, timeout=10 * timeout))
     if written.certificate is None:
         return Result(solve, write)
-    size = (folder / "proof").write_bytes(header_of(problem, "model").encode() + written.certificate)
+    size = (folder / "proof").write_bytes(certificate_header(problem, "model").encode() + written.certificate)
     cost = measure([*WORKBENCH, "check-proof", str(model), str(spec), "proof"], folder)
     if cost.status:
         print(" ", cost.printed)

@@ -102,10 +102,15 @@ def _query(violation: Formula, assembly: Assembly, spec: Vnnlib) -> Query:
         raise InputError(error.cause, spec.file, "assertions") from None
 
 
-def _load_models(models: Models, spec: Vnnlib) -> dict[str, Model]:
+def network_names(spec: Vnnlib) -> list[str]:
+    """Those of a 2.0 query that need a model of their own."""
     declared = spec.declarations
     networks = declared.networks.values() if isinstance(declared, Tensors) else ()
-    names = [network.name for network in networks if not network.equal_to]
+    return [network.name for network in networks if not network.equal_to]
+
+
+def _load_models(models: Models, spec: Vnnlib) -> dict[str, Model]:
+    names = network_names(spec)
     if not isinstance(models, Mapping):
         models = {names[0] if names else "": models}
     elif not names and len(models) != 1:

@@ -113,6 +113,7 @@ MEAN_VALUE = "mean value"
 INDUCTION = "induction"
 KRIPKE_SEARCH = "Kripke search"
 NO_PATH = "no path of weights"
+FROZEN_NODES = "freezing of nodes that cannot switch"
 LINEAR_BOUNDS = "uncertified linear bounds"
 
 

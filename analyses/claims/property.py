@@ -16,7 +16,6 @@ from analyses.claims.terms import ANY_VALUE, Box, Range, outside
 from analyses.context import Context
 from specs.expressions.tree import Expression, Name, Operation, conjuncts, names
 from specs.formula import all_of, any_of
-from specs.query import Query, Region, Row
 
 
 @dataclass
@@ -101,29 +100,6 @@ def model_free_claim(given: Expression, then: Expression, ranges: Mapping[str, R
     violation = all_of([within, builder.condition(given, scope), builder.condition(then, scope, negate=True)])
     claim = builder.claim(violation, lambda witness: _fails(given, then, dict(zip(used, witness, strict=True))))
     return claim.named(f"any failure of {then} given {given}")
-
-
-def with_free_outputs(query: Query) -> Query:
-    """The query over only the variables that its rows use, each as an input. It is empty if no model could meet it."""
-    used = sorted({term[0] for region in query.regions for case in region.cases for row in case for term in row.terms})
-    numbers = {variable: number for number, variable in enumerate(used)}
-
-    def moved(row: Row) -> Row:
-        return replace(row, terms=tuple((numbers[variable], factor) for variable, factor in row.terms))
-
-    def ends(corner: tuple[Fraction, ...], free: Fraction) -> tuple[Fraction, ...]:
-        return tuple(corner[variable] if variable < query.input_count else free for variable in used)
-
-    regions = (
-        Region(
-            ends(region.lower, ANY_VALUE[0]),
-            ends(region.upper, ANY_VALUE[1]),
-            tuple(tuple(map(moved, case)) for case in region.cases),
-        )
-        for region in query.regions
-        if region.cases
-    )
-    return Query(len(used), 0, tuple(regions))
 
 
 def _fails(given: Expression, then: Expression, values: Mapping[str, Fraction | float]) -> bool:

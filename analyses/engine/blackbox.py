@@ -4,27 +4,15 @@ import time
 
 import numpy as np
 
-from analyses.claims.black_box import BlackBox, why_opaque
+from analyses.claims.black_box import BlackBox
 from analyses.engine.decision import Confirm, Explained, Options
 from analyses.engine.replay import representable_box
-from encoders.network import Floats, Network, round_to
-from encoders.problem import Problem
-from specs.errors import UnsupportedModel
+from encoders.network import Floats, round_to
 from specs.query import Query, Region
 
 METHOD = "black-box falsification"
 BATCH = 256
 ROUNDS = 400  # shared between the regions, though each gets at least one
-
-
-def network_or_black_box(problem: Problem) -> tuple[Network, float] | tuple[BlackBox, None]:
-    """With a network comes its gap to onnxruntime."""
-    assembly = problem.assembly
-    try:
-        return problem.checked_network()
-    except UnsupportedModel as refusal:
-        why = why_opaque(refusal, (part.model for part in assembly.parts))
-        return BlackBox(assembly.run, assembly.element_type, assembly.with_whole_numbers, why), None
 
 
 def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -> Explained:

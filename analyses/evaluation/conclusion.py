@@ -18,9 +18,5 @@ def conclude(
     headline: Sequence[str],
     basis: Basis = "statistical",
 ) -> Finding:
-    """A requirement that a plan leaves blank is refused, since a check that only measures cannot fail."""
-    for key, value in settings:
-        if key.startswith("require") and value is None and (*context.keys, key) in context.places.lines:
-            raise context.error(f"`{key}` is blank; give a condition or, only to measure, leave the key out", key)
     with context.at("require"):
         return figures.finding(settings.require, clause, method, headline, basis)

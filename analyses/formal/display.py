@@ -6,9 +6,8 @@ from fractions import Fraction
 from analyses.binding.quantities import Quantities
 from analyses.claims.subject import Subject, Values
 from analyses.evidence import Cell, Counterexample, Table, Units
+from analyses.formal.verdict import point_text
 from analyses.judging.finding import Finding
-
-MOST_NAMED = 6  # values in one sentence
 
 
 def with_unit(value: Fraction | float, unit: str = "") -> str:
@@ -22,10 +21,10 @@ def label(quantities: Quantities, index: int) -> str:
 
 
 def named_point(inputs: Quantities, point: Values, first: Sequence[int] = ()) -> str:
-    """For a reason. Where there are too many inputs to name, those at `first` are preferred."""
-    shown = sorted(list(dict.fromkeys([*first, *range(len(inputs))]))[:MOST_NAMED])
-    text = ", ".join(f"{inputs.names[index]} = {with_unit(point[index], inputs.units[index])}" for index in shown)
-    return text if len(shown) == len(inputs) else f"{text} (the counterexample has all {len(inputs):,} inputs)"
+    def value_text(index: int) -> str:
+        return f"{inputs.names[index]} = {with_unit(point[index], inputs.units[index])}"
+
+    return point_text(len(inputs), value_text, first)
 
 
 def points_table(subject: Subject, title: str, points: Mapping[str, Values], fixed: Collection[int] = ()) -> Table:

@@ -1,22 +1,18 @@
-"""What all formal kinds of check share: their prover, their archive of proofs, and the start of their finding."""
+"""What all formal kinds of check share: their settings, their prover and their archive of proofs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-import numpy as np
-
-from analyses.claims.argument import Argument, Premise
-from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.decision import Options
 from analyses.formal import archive
 from analyses.formal.prover import Prover, StoredProver
-from analyses.formal.verdict import ABSTRACT_INTERPRETATION, SOLVING, proof_assumptions, why_open
-from analyses.judging.finding import Finding, Open
+from analyses.formal.verdict import SOLVING
+from analyses.judging.finding import Finding
 from analyses.judging.ledger import Answer
-from analyses.judging.proof import Proof, Rejected
+from analyses.judging.proof import Rejected
 from specs.errors import EvidenceError, InputError
 from specs.expressions.parser import parse_condition
 from specs.expressions.tree import Expression
@@ -85,57 +81,6 @@ def _confirmation(answer: Answer, is_example: bool) -> str:
     if answer.status == "violated":
         return "examples replayed, which show that it is not vacuous" if is_example else "counterexamples replayed"
     return ""
-
-
-def start_finding(
-    context: Context, prover: Prover, *subjects: Subject, proofs: Sequence[Answer] | None = None
-) -> Finding:
-    """A finding without grounds. It states what the models, and the `proofs` that it will rest on, assume."""
-    clause = ABSTRACT_INTERPRETATION if prover.method == "bounds" else SOLVING
-    arithmetic, element_type = prover.options.arithmetic, np.dtype(subjects[0].element_type).name
-    finding = Finding(clause, _methods(proofs or ()), seed=prover.options.seed)
-    finding.details = {"arithmetic": arithmetic, "element_type": element_type}
-    answers = prover.ledger.answers.values()
-    finding.details["subproblems"] = context.recall("subproblems", lambda: sum(each.subproblems for each in answers))
-    if gaps := [subject.runtime_gap for subject in subjects if subject.runtime_gap is not None]:
-        finding.details["runtime_gap"] = context.recall("runtime gap", lambda: max(gaps))
-    if proofs is not None:
-        finding.assumptions = proof_assumptions(arithmetic, element_type)
-        finding.assumptions += dict.fromkeys(each for proof in proofs for each in proof.assumptions)
-    finding.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
-    return finding
-
-
-def proof_finding(
-    context: Context,
-    prover: Prover,
-    argument: Argument,
-    *subjects: Subject,
-    holds: str,
-    violated: str = "",
-    unsettled: str = "",
-    premises: Sequence[Premise] = (),
-) -> Finding:
-    """The finding on an argument that the prover has worked on. `unsettled` is added to the reason if it is open."""
-    standing = prover.standing(argument)
-    unsettled = f"{why_open(standing)} {unsettled}".rstrip()
-    proof = Proof(
-        argument=argument, ledger=prover.ledger, premises=premises, holds=holds, violated=violated, unsettled=unsettled
-    )
-    status = "vacuous" if proof.vacuity else standing.status
-    finding = start_finding(context, prover, *subjects, proofs=standing.answers if status == "holds" else None)
-    finding.grounds, finding.method, finding.details["status"] = [proof], _methods(standing.answers), status
-    return finding
-
-
-def vacuous(context: Context, prover: Prover, subject: Subject, why: str) -> Finding:
-    finding = start_finding(context, prover, subject)
-    finding.grounds, finding.details["status"] = [Open(f"{why}, so a pass would be vacuous.")], "vacuous"
-    return finding
-
-
-def _methods(answers: Sequence[Answer]) -> str:
-    return ", ".join(sorted({answer.method for answer in answers} - {""}))
 
 
 def read_condition(text: str, context: Context, key: str) -> Expression:

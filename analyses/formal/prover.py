@@ -272,6 +272,7 @@ def _as_answer(decision: Decision) -> Answer:
     answer = Answer(
         decision.status, decision.method, None, decision.certificate, decision.check_shares, decision.subproblems
     )
+    answer = replace(answer, proved_share=decision.proved_share)
     if isinstance(decision, Explained):
         return replace(answer, note=decision.note, assumptions=decision.assumptions)
     return answer

@@ -1,14 +1,14 @@
 """The clauses and the wording that formal results share."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
+from analyses.judging.proof import Standing
 from encoders.network import Arithmetic
-
-if TYPE_CHECKING:
-    from analyses.judging.proof import Standing
 
 ABSTRACT_INTERPRETATION, SOLVING, MODEL_CHECKING = "7.2.3.2", "7.2.3.3", "7.2.3.4"
 CHECK_UNFINISHED = "the check of its certificate did not finish"
+MOST_OPEN_SHARE = 0.999  # a result that is open or false is never proved on all of its region
+MOST_NAMED = 6  # values in one sentence
 TRUSTED = "The ONNX lowering and the spec parser are trusted."
 
 
@@ -29,11 +29,18 @@ def arithmetic_assumption(arithmetic: str, kind: str) -> str:
 
 
 def share_text(proved: float) -> str:
-    """The proved share of a result that is open or false, rounded down. That is never all of it."""
-    return f"{min(int(proved * 1000), 999) / 10:g}%"
+    """The proved share of a result that is open or false, rounded down."""
+    return f"{int(min(proved, MOST_OPEN_SHARE) * 1000) / 10:g}%"
 
 
-def why_open(standing: "Standing") -> str:
+def point_text(count: int, value_text: Callable[[int], str], first: Sequence[int] = ()) -> str:
+    """Names a point of `count` inputs in a reason. Where there are too many to name, those at `first` are preferred."""
+    shown = sorted(list(dict.fromkeys([*first, *range(count)]))[:MOST_NAMED])
+    text = ", ".join(map(value_text, shown))
+    return text if len(shown) == count else f"{text} (the counterexample has all {count:,} inputs)"
+
+
+def why_open(standing: Standing) -> str:
     """The reason to give for an argument that is neither proved nor refuted, with a next step."""
     note = standing.answers[0].note if standing.answers else ""
     if note == CHECK_UNFINISHED:

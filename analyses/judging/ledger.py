@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from analyses.claims.argument import Claim, Witness
 from analyses.parallel import Map, chunks
@@ -30,6 +30,7 @@ class Answer:
     subproblems: int = 0
     note: str = ""  # why it is open
     assumptions: tuple[str, ...] = ()  # of the method
+    proved_share: float = 0.0  # of the region, where it is open
     always_rounds_inputs: bool = False  # as certificates of version 1 did, which only widens what they prove
 
     @property
@@ -74,6 +75,15 @@ class Ledger:
                     self._postponed.append(check)
         self._keep(claim.digest, claim.name, answer)
         return self.answer(claim)
+
+    def enter_streamed(self, claim: Claim, method: str, body: BinaryIO, *, exact: bool = False) -> None:
+        """Keep a proof whose certificate is checked as it is read, in rational numbers if `exact`, and not retained."""
+        from analyses.proofs.checker import check
+        from analyses.proofs.exact import check_exactly
+
+        assert isinstance(claim.network, Network)
+        (check_exactly if exact else check)(claim.network, claim.query, self.arithmetic, body)
+        self._keep(claim.digest, claim.name, Answer("holds", method, certificate=b""))
 
     def merge(self, other: "Ledger") -> None:
         """Take over what a worker of this run has entered."""

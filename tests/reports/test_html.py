@@ -6,7 +6,7 @@ import pytest
 from analyses.evidence import Plot, Record, Series, Table
 from reports.notebook import MOST_LISTED, record_html, run_html
 from tests.support.evidence import entry, sample_evidence, sample_records, write_bundle
-from workbench.api._records import Records
+from workbench.api.records import Records
 
 MARKUP = '</script></title></svg><b id="loose">\'&amp;{{ 1 + 1 }}'
 

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from analyses.agreement import differences
 from analyses.context import Context
-from analyses.kinds import kind_module, kind_named
+from analyses.kinds import kind_named
 from specs.errors import EvidenceError
 from specs.plan.document import Places, validate
 from specs.plan.models import Domain, ModelDeclaration
@@ -14,8 +14,7 @@ from specs.plan.options import RunOptions
 
 
 def prepared(kind, settings, models, domain=None, **options):
-    """The kind's module, its settings and a context. `models` is one declaration, or several by name."""
-    module = kind_module(kind)
+    """The kind, its settings and a context. `models` is one declaration, or several by name."""
     declared = {"m": models} if "path" in models else models
     context = Context(
         {name: ModelDeclaration.model_validate(each) for name, each in declared.items()},
@@ -23,7 +22,7 @@ def prepared(kind, settings, models, domain=None, **options):
         RunOptions(**{"timeout": 60, **options}),
         threads=1,
     )
-    return module, validate(kind_named(kind).settings, settings, Places()), context
+    return kind_named(kind), validate(kind_named(kind).settings, settings, Places()), context
 
 
 def rechecked(kind, settings, record, context):
@@ -31,8 +30,6 @@ def rechecked(kind, settings, record, context):
     again = replace(
         context, stored=dict(context.attachments), attachments={}, bound={}, searches={}, confirmed=[], unrepeated=[]
     )
-    if hasattr(module := kind_module(kind), "recheck"):
-        return module.recheck(settings, record, context)
     for difference in differences(record.to_json(), kind_named(kind).answer(settings, again).to_json()):
         raise EvidenceError(difference)
     return again.confirmed + again.unrepeated

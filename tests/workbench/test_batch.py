@@ -6,7 +6,7 @@ import pytest
 import workbench
 from tests.support.models import dense_model
 from tests.support.vnnlib import save_problem, spec_text
-from workbench.api._rows import ROWS_WORTH_WORKERS
+from workbench.api.batch import ROWS_WORTH_WORKERS
 from workbench.cli import main
 
 PLAIN = "safe.onnx,safe.vnnlib,30\nsafe.onnx,unsafe.vnnlib,30\n"

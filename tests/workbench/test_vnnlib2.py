@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 import workbench
 from specs.errors import InputError
 from tests.support.models import dense_model, graph_model
-from workbench.api.supports import CAPABILITIES
+from workbench.api.tool import CAPABILITIES
 from workbench.cli import main
 
 RAMP = dense_model([([[1, -1]], [0]), ([[2]], [0])])  # 2 * relu(x0 - x1)

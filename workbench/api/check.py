@@ -1,20 +1,21 @@
 """One check of a plan's kind, without a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from analyses.binding.default_inputs import default_inputs
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_named
+from encoders.network import Arithmetic
 from specs.files import file_sha256
 from specs.plan.document import Places, combined, validate
 from specs.plan.domain import stray_ranges, stray_ranges_by_files
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
+from workbench.api.keywords import TAKES, Certificates, chosen_arguments, takes
 from workbench.executors.base import local_map
-from workbench.pipeline.certificate_rule import with_certificate_rule
 
 
 class _Surroundings(BaseSettings):
@@ -23,6 +24,7 @@ class _Surroundings(BaseSettings):
     options: RunOptions
 
 
+@takes()
 def check(
     kind: str,
     settings: Mapping[str, Any],
@@ -30,12 +32,16 @@ def check(
     models: Mapping[str, Any] | None = None,
     domain: Mapping[str, Any] | None = None,
     allow_code: bool = False,
-    **options: Any,
+    timeout: float = 300.0,
+    budget: int | None = None,
+    arithmetic: Arithmetic = "model",
+    certificates: Certificates = "store",
+    seed: int = 0,
 ) -> Record:
-    """Answer one requirement. The arguments are the parts of a plan, and any file may be an in-memory object.
-
-    `options` are those of a plan: `timeout`, `budget`, `arithmetic`, `certificates` and `seed`.
-    """
+    """Answer one requirement. The arguments are the parts of a plan, and any file may be an in-memory object."""
+    options = {
+        name: value for name, value in chosen_arguments(check, locals()).items() if name in RunOptions.model_fields
+    }
     named = kind_named(kind)
     parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
     plan = validate(_Surroundings, parts, Places())
@@ -47,6 +53,31 @@ def check(
         plan.domain, plan.models.values(), [asked], lambda file: default_inputs(file.content or file.name)
     ):
         raise Places().error(cause, "domain", name)
-    record = named.answer(asked, context)
-    record.hashes.update({name: file_sha256(path) for name, path in context.used.items()})
-    return with_certificate_rule(record, plan.options)
+    return with_files(named.answer(asked, context), context)
+
+
+def check_from_call(function: Callable[..., Record], arguments: Mapping[str, Any], kind: str | None = None) -> Record:
+    """Sort a call's `locals()` into the parts of a plan. `kind` is needed where the function takes several."""
+    kind, keywords = kind or TAKES[function].sources[0], chosen_arguments(function, arguments)
+    fields = kind_named(kind).settings.model_fields
+
+    def taken(names: Iterable[str]) -> dict[str, Any]:
+        return {name: keywords.pop(name) for name in names if name in keywords}
+
+    options, domain = taken(RunOptions.model_fields), keywords.pop("domain", None)
+    declaration = taken(name for name in ModelDeclaration.model_fields if name not in fields)
+    sources = taken(["model", "reference"] if "model" in keywords else [])
+    models = {
+        name: declaration | (dict(source) if isinstance(source, Mapping) else {"path": source})
+        for name, source in sources.items()
+    }
+    names = {name: name for name in models} if len(models) > 1 else {}
+    return check(kind, keywords | names, models=models, domain=domain, **options)
+
+
+def with_files(record: Record, *contexts: Context) -> Record:
+    """The record, with the hashes of the files that these contexts read, and what they bound."""
+    for context in contexts:
+        record.hashes |= {name: file_sha256(path) for name, path in context.used.items()}
+        record.bound |= context.bound
+    return record

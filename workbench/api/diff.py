@@ -3,7 +3,7 @@
 from analyses.evidence import Record
 from reports.diff import changes
 from specs.files import FilePath
-from workbench.api._records import Records
+from workbench.api.records import Records
 from workbench.pipeline.bundle import read_intact_evidence
 
 

@@ -8,7 +8,7 @@ from reports.status import headline, tally
 from specs.errors import WorkbenchError
 from specs.files import FilePath
 from specs.locate import STALE_FILE
-from workbench.api._records import Records
+from workbench.api.records import Records
 from workbench.executors.base import Task, WorkerLost, choose_executor
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle

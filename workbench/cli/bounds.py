@@ -12,7 +12,7 @@ configure = problem.configure
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.bounds import bounds
+    from workbench.api.queries import bounds
 
     record = bounds(*problem.files(arguments), arithmetic=arguments.arithmetic)
     if arguments.json:

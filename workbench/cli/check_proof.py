@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.check_proof import check_proof
+    from workbench.api.verify import check_proof
 
     certificate = arguments.third
     if arguments.network and not certificate:

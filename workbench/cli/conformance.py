@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.conformance import conformance
+    from workbench.api.traces import conformance
 
     own = ("handler", "step", "json", "windows")
     options = {name: value for name, value in vars(arguments).items() if name not in own}

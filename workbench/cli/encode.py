@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.encode import encode
+    from workbench.api.queries import encode
 
     record = encode(*problem.files(arguments), arguments.output, arithmetic=arguments.arithmetic)
     return show(record, as_json=arguments.json)

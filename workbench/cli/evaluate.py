@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.evaluate import evaluate
+    from workbench.api.evaluation import evaluate
 
     given = {name: value for name in ONE | SEVERAL if (value := getattr(arguments, name)) is not None}
     if arguments.types:

@@ -10,6 +10,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.selftest import selftest
+    from workbench.api.tool import selftest
 
     return show(selftest(), as_json=arguments.json)

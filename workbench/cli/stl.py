@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from workbench.api.stl import stl
+    from workbench.api.traces import stl
 
     traces = [sys.stdin.buffer if trace == "-" else trace for trace in arguments.traces]
     traces = traces or [piped_lines("give a trace file").buffer]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from workbench.api.supports import CAPABILITIES, supports
+from workbench.api.tool import CAPABILITIES, supports
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -51,7 +51,7 @@ def _withdraw_before_parsing(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from encoders.problem import is_yaml
-    from workbench.api._answers import assignment_lines, serialise_assignment, verdict
+    from workbench.api.result_files import assignment_lines, serialise_assignment, vnncomp_answer
     from workbench.api.verify import verify
 
     models, spec = problem.files(arguments)
@@ -74,12 +74,12 @@ def run(arguments: argparse.Namespace) -> int:
         _explain(record)
     elif arguments.network:
         # The standard allows nothing on stdout but its verdict and the assignment.
-        word = STANDARD_WORDS.get(record.details["status"], verdict(record))
+        word = STANDARD_WORDS.get(record.details["status"], vnncomp_answer(record))
         print(word, *([] if serialised else assignment_lines(record)), sep="\n")
         with redirect_stdout(sys.stderr):
             print_record(record)
     else:
-        print(verdict(record))
+        print(vnncomp_answer(record))
         _explain(record)
     return exit_status([record])
 

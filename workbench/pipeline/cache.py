@@ -13,7 +13,6 @@ from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.cache_entry import PARTIAL_SUFFIX, read_entry, write_entry
-from workbench.pipeline.certificate_rule import lacks_certificate
 from workbench.pipeline.credentials import CACHE_ENTRY_SUFFIX, own_secret
 from workbench.pipeline.identity import canonical_hash, optional_libraries, question
 from workbench.pipeline.inputs import Inputs
@@ -84,10 +83,9 @@ class Cache:
 def _is_reusable(result: Result, check: Check) -> bool:
     """Not errors, not proofs without a certificate, and not what the clock cut short: another run may get further."""
     outcome = result.record["outcome"]
+    uncertified = "proved" in (result.record["basis"], result.record["details"].get("proofs"))
     timed_out = outcome == "inconclusive" and _ran_out_of_time(result, check)
-    return not (
-        outcome == "error" or lacks_certificate(result.record) or timed_out or result.ran_code or is_timed(check.kind)
-    )
+    return not (outcome == "error" or uncertified or timed_out or result.ran_code or is_timed(check.kind))
 
 
 def _ran_out_of_time(result: Result, check: Check) -> bool:

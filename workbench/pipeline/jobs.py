@@ -13,13 +13,12 @@ from typing import Literal
 from analyses.agreement import differences
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.kinds import kind_module, kind_named
+from analyses.kinds import kind_named
 from specs.errors import InputError, WorkbenchError
 from specs.memory import OUT_OF_MEMORY, out_of_memory
 from specs.plan.document import Places
 from workbench.executors.base import Workplace
-from workbench.pipeline.certificate_rule import with_certificate_rule
-from workbench.pipeline.evidence_file import Json, to_record
+from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.plan import Check, LoadedPlan
 
@@ -119,13 +118,8 @@ def answer(job: Job, place: Workplace) -> Result:
 
 
 def rebuild(job: Job, context: Context, place: Workplace) -> Json:
-    if context.stored is not None and hasattr(module := kind_module(job.check.kind), "recheck"):
-        assert job.cached  # a kind that has yet to take the one road
-        context.attachments = dict(context.stored)
-        context.confirmed += module.recheck(job.check.settings, to_record(job.cached.record), context)
-        return job.cached.record
     record = kind_named(job.check.kind).answer(job.check.settings, context)
-    return _without_places(with_certificate_rule(record, job.check.options).to_json(), context.folder, place.root)
+    return _without_places(record.to_json(), context.folder, place.root)
 
 
 def _without_places(record: Json, *folders: Path) -> Json:

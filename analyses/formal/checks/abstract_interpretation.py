@@ -13,7 +13,8 @@ from analyses.claims.subject import Subject
 from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.formal.kind import FormalSettings, proof_finding, start_finding, with_prover
+from analyses.formal.findings import proof_finding, start_finding
+from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.formal.verdict import ABSTRACT_INTERPRETATION

@@ -18,7 +18,8 @@ from analyses.formal.checks.pairs import Amounts, amounts
 from analyses.formal.checks.points import domain_ends
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.display import points_table, show_counterexample
-from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind

@@ -23,7 +23,8 @@ from analyses.formal.checks.pairs import (
 )
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point
-from analyses.formal.kind import FormalSettings, proof_finding, with_prover
+from analyses.formal.findings import proof_finding
+from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind

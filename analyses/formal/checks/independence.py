@@ -26,7 +26,8 @@ from analyses.formal.checks.pairs import (
     worst_output,
 )
 from analyses.formal.display import label, named_point, show_counterexample, with_unit
-from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding

@@ -32,7 +32,8 @@ from analyses.formal.checks.pairs import (
 )
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import label, named_point, with_unit
-from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_prover
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding

@@ -17,7 +17,8 @@ from analyses.formal.checks.points import DataSettings, Points, model_and_table
 from analyses.formal.checks.robustness import add_radii, show_nearest
 from analyses.formal.checks.share import share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
-from analyses.formal.kind import proof_finding, vacuous, with_prover
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.verdict import MODEL_CHECKING
 from analyses.judging.finding import Finding, Open

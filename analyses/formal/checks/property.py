@@ -10,10 +10,12 @@ from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.checks.proof_map import add_map
-from analyses.formal.display import MOST_NAMED, named_point, show_counterexample, with_unit
+from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
-from analyses.formal.kind import FormalSettings, proof_finding, read_condition, with_prover
+from analyses.formal.findings import proof_finding
+from analyses.formal.kind import FormalSettings, read_condition, with_prover
 from analyses.formal.prover import Prover
+from analyses.formal.verdict import MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from specs.expressions.tree import Expression, names

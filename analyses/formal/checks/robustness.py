@@ -19,7 +19,8 @@ from analyses.formal.checks.points import DataSettings, Points, model_and_table
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
 from analyses.formal.display import show_counterexample
-from analyses.formal.kind import vacuous, with_prover
+from analyses.formal.findings import vacuous
+from analyses.formal.kind import with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind

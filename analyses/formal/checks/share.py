@@ -7,7 +7,7 @@ import numpy as np
 from analyses.claims.argument import AllOf, Argument
 from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.formal.kind import proof_finding, start_finding
+from analyses.formal.findings import proof_finding, start_finding
 from analyses.formal.prover import Prover
 from analyses.intervals import proportion
 from analyses.judging.finding import Finding

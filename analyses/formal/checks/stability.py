@@ -19,7 +19,8 @@ from analyses.formal.checks.pairs import (
 )
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point
-from analyses.formal.kind import FormalSettings, proof_finding, vacuous, with_prover
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind

@@ -15,14 +15,15 @@ from analyses.claims.premises import ALWAYS, negated, premises
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Counterexample, Plot, Table
-from analyses.formal.display import MOST_NAMED, with_unit
+from analyses.formal.display import with_unit
 from analyses.formal.examples import find_examples
-from analyses.formal.kind import FormalSettings, proof_finding, read_condition, with_prover
+from analyses.formal.findings import proof_finding
+from analyses.formal.kind import FormalSettings, read_condition, with_prover
 from analyses.formal.loops import display, proofs
 from analyses.formal.loops.proofs import Attempt
 from analyses.formal.loops.sampling import check_controller, random_paths, state_array
 from analyses.formal.prover import Prover
-from analyses.formal.verdict import MODEL_CHECKING
+from analyses.formal.verdict import MODEL_CHECKING, MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.plant import Plant, PlantSettings

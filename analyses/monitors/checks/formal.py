@@ -18,7 +18,8 @@ from analyses.evaluation.classification import share
 from analyses.evidence import Cell, Counterexample, Table
 from analyses.formal.checks.pairs import Amounts
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
-from analyses.formal.kind import FormalSettings, proof_finding, vacuous
+from analyses.formal.findings import proof_finding, vacuous
+from analyses.formal.kind import FormalSettings
 from analyses.formal.prover import Prover
 from analyses.intervals import CONFIDENCE
 from analyses.judging.finding import Finding, Open

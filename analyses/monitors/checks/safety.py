@@ -20,7 +20,8 @@ from analyses.evidence import Plot, Series
 from analyses.formal.checks.pairs import Amounts
 from analyses.formal.checks.property import premise
 from analyses.formal.examples import find_examples
-from analyses.formal.kind import proof_finding, read_condition, with_prover
+from analyses.formal.findings import proof_finding
+from analyses.formal.kind import read_condition, with_prover
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.intervals import proportion

@@ -179,8 +179,8 @@ def test_a_part_does_not_pay_for_the_groups_of_the_whole():
 
 
 def test_a_recheck_takes_the_stored_timings_on_trust():
-    module, settings, context = prepared("resources", {"runs": 30, "require": "latency_ms <= 1000"}, MODEL)
-    record = module.KIND.answer(settings, context)
+    kind, settings, context = prepared("resources", {"runs": 30, "require": "latency_ms <= 1000"}, MODEL)
+    record = kind.answer(settings, context)
     assert record.outcome == "holds" and "timings" in rechecked("resources", settings, record, context)[0]
 
 

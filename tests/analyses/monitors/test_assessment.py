@@ -75,8 +75,8 @@ def test_repeated_runs_count_once(deviation):
 
 
 def test_a_changed_figure_fails_its_recheck(deviation):
-    module, settings, context = prepared("monitor", {"monitor": deviation, "runs": UNSEEN[:5]}, {"path": SMOOTHER})
-    record = module.KIND.answer(settings, context)
+    kind, settings, context = prepared("monitor", {"monitor": deviation, "runs": UNSEEN[:5]}, {"path": SMOOTHER})
+    record = kind.answer(settings, context)
     rechecked("monitor", settings, record, context)
     with pytest.raises(EvidenceError):
         rechecked("monitor", settings, replace(record, values=record.values | {"false_alarm_rate": 0.5}), context)

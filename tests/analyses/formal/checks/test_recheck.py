@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from analyses.engine.decision import Decision
+from analyses.formal.checks.property import requirement
 from analyses.formal.kind import engine_options
 from analyses.formal.prover import Prover
 from analyses.kinds import kind_named
@@ -91,8 +92,8 @@ def test_a_proof_is_certified_and_its_certificate_fits_no_other_requirement():
 
 
 def test_a_search_that_wrongly_claims_a_proof_gives_an_error(monkeypatch):
-    module, settings, context = prepared("property", {"then": "y <= 1.1"}, ABS, DOMAIN)
-    proof = Prover(engine_options(context)).prove(module.requirement(settings, context).claim())
+    _, settings, context = prepared("property", {"then": "y <= 1.1"}, ABS, DOMAIN)
+    proof = Prover(engine_options(context)).prove(requirement(settings, context).claim())
     monkeypatch.setattr(Prover, "explore", lambda *_, **__: proof)
     record = run("y <= 0.9")[2]
     assert (record.outcome, record.basis) == ("error", "none")

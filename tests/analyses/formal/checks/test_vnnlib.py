@@ -1,7 +1,6 @@
 import pytest
 from onnx import helper
 
-import workbench
 from specs.errors import InputError
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model
@@ -46,7 +45,7 @@ def test_version_2_with_one_network(tmp_path):
     text = "(vnnlib-version <2.0>)" + NETWORK.format("f")
     assertions = "(assert (<= 0 fX[0] 1)) (assert (== fX[0] fX[1])) (assert (>= fY[0] 2))"
     assert answer(tmp_path, text + assertions).counterexample.inputs == pytest.approx([1, 1])
-    with pytest.raises(InputError, match="several networks"):
+    with pytest.raises(InputError, match=r"no model 'f'.*`networks: \{f: MODEL\}`"):
         answer(tmp_path, text + NETWORK.format("g") + assertions)
 
 
@@ -61,7 +60,7 @@ def test_version_2_with_one_network(tmp_path):
 def test_the_reason_names_the_condition_that_was_met(tmp_path, assertion, met):
     record = answer(tmp_path, spec_text([(0, 1), (0, 1)], 1, assertion))
     point = "X_0 = {:.6g}, X_1 = {:.6g}".format(*record.counterexample.inputs)
-    assert record.reason == f"The input {point} gives {met}, which violates {tmp_path / 'spec.vnnlib'}."
+    assert record.reason == f"The input {point} gives {met}, which violates spec.vnnlib."
     assert record.counterexample.units == "tensor"
 
 
@@ -69,9 +68,8 @@ def test_a_long_counterexample_starts_with_the_free_inputs(tmp_path):
     model, spec = dense_model([([[1] * 100], [0])]), tmp_path / "spec.vnnlib"
     spec.write_text(spec_text([(0, int(index in (70, 99))) for index in range(100)], 1, "(>= Y_0 1.5)"))
     (table,) = checked("vnnlib", {"spec": spec}, {"path": model}, {}).tables
-    expected = [["Y_0", "output"], ["X_70", "input"], ["X_99", "input"], ["X_0", "fixed input"]]
-    assert [row[:2] for row in table.rows[:4]] == expected
-    assert [row[0] for row in workbench.verify(model, spec).tables[0].rows[:3]] == ["X_70", "X_99", "X_0"]
+    expected = [("X_70", "input"), ("X_99", "input"), ("X_0", "fixed input"), ("Y_0", "output")]
+    assert [(name, role) for name, _, role in [*table.rows[:3], table.rows[-1]]] == expected
 
 
 def test_the_counterexample_of_a_scaled_model_is_in_the_units_that_it_states():

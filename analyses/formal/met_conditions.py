@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from specs.formula import Formula, is_met
-from specs.plan.settings import written_number
 from specs.query import Row
 from specs.vnnlib.read import Vnnlib
 
@@ -15,6 +14,9 @@ def met_conditions(spec: Vnnlib, point: Sequence[float | Fraction]) -> str:
     """The comparisons of outputs that make a point of the spec's variables a violation, or nothing if none does."""
     declared = spec.declarations
     named = declared.input_count + declared.output_count
+
+    if not is_met(spec.violation, point):
+        return ""
 
     def name(variable: int) -> str:
         return declared.name(variable) if variable < named else "(a product)"
@@ -40,7 +42,7 @@ def _text(row: Row, name: Callable[[int], str]) -> str:
     sign = 1 if row.terms[0][1] > 0 else -1
     terms = []
     for variable, factor in row.terms:
-        times = "" if abs(factor) == 1 else f"{written_number(abs(factor))} * "
+        times = "" if abs(factor) == 1 else f"{float(abs(factor)):.12g} * "
         terms.append(f"{'+' if sign * factor > 0 else '-'} {times}{name(variable)}")
     operator = ("<" if sign > 0 else ">") + ("" if row.strict else "=")
-    return f"{' '.join(terms).removeprefix('+ ')} {operator} {written_number(sign * row.bound)}"
+    return f"{' '.join(terms).removeprefix('+ ')} {operator} {float(sign * row.bound):.12g}"

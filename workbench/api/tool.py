@@ -1,9 +1,22 @@
-"""`workbench.supports`."""
+"""What this installation can do, and whether it does it rightly."""
 
 from collections.abc import Callable
 
+from analyses.evidence import Record
 from specs.errors import InputError, suggest
 from specs.vnnlib.read import VERSION
+from workbench.api.records import Records
+
+
+def selftest() -> list[Record]:
+    """Run cases with known answers for the importer, the proof checker, STL, the metrics and the engine.
+
+    There is one record for each part, and its outcome is `error` if an answer is wrong.
+    """
+    from analyses import known_answers
+
+    known_answers.trusted_parts.cache_clear()
+    return Records([*known_answers.trusted_parts(), known_answers.search()])
 
 
 def supports(capability: str) -> list[str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from analyses.claims.argument import Claim
 from analyses.claims.premises import NEVER
 from analyses.claims.subject import Subject
 from analyses.context import Context
@@ -14,10 +16,11 @@ from analyses.engine.decision import Options
 from analyses.evidence import Counterexample, Record
 from analyses.formal import archive
 from analyses.formal.kind import FormalSettings
-from analyses.kinds import KINDS, kind_module, kind_named
+from analyses.judging.judge import WEAKEST_FIRST, WORST_FIRST
+from analyses.kinds import KINDS, is_kind, kind_named
 from analyses.proofs import certificate
 from encoders.model import load_model
-from encoders.network import Network
+from encoders.network import Arithmetic, round_to
 from encoders.problem import Models
 from specs.errors import EvidenceError
 from specs.files import FilePath, file_sha256, read_bytes, sha256
@@ -27,17 +30,17 @@ from specs.plan.models import ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from specs.plan.settings import File
-from workbench.api._question import Question
+from workbench.api.result_files import Verified, feeds, input_tensors
 from workbench.executors.base import local_map
-from workbench.pipeline.certificate_rule import with_certificate_rule
 from workbench.pipeline.plan import Check, check_of, require_numbered_inputs
 
 MODEL = "model"  # the name of the model that the caller gives
-WORST_FIRST = ("error", "violated", "inconclusive", "holds")
 
 
 @dataclass
-class _Context(Context):
+class _CallerContext(Context):
+    """Takes models from the caller, where a plan names files."""
+
     def sources(self, files: Sequence[File]) -> dict[str, Any]:
         """The caller's path of a model is kept as typed, since it does not start from the spec's folder."""
         self.used |= {file.name: file.content for file in files if isinstance(file.content, Path)}
@@ -76,7 +79,7 @@ class YamlSpec:
         return Path(self.places.file or "").parent
 
     def context(self, check: Check, options: Mapping[str, Any], search: Mapping[str, Any]) -> Context:
-        return _Context(
+        return _CallerContext(
             check.models,
             check.domain,
             check.options.model_copy(update=options),
@@ -87,6 +90,12 @@ class YamlSpec:
             keys=(*check.keys, check.kind),
             search=dict(search),
         )
+
+    def answer(self, check: Check, context: Context) -> Record:
+        record = kind_named(check.kind).answer(check.settings, context)
+        record.id = "" if check.id == "spec" else check.id
+        record.hashes |= self.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
+        return record
 
 
 def _move(data: dict[str, Any], places: Places, keys: list[str], to: tuple[Key, ...]) -> dict[str, Any]:
@@ -102,10 +111,12 @@ def _expand(data: dict[str, Any], places: Places) -> None:
         data["models"] = {MODEL: _move(data, places, keys, ("models", MODEL))}
     if "requirements" not in data:
         first = ("requirements", 0)
-        own = _move(data, places, [*KINDS, *RunOptions.model_fields, "id", "text"], first)
-        if "property" not in own and (short := _move(data, places, ["given", "then"], (*first, "property"))):
-            own["property"] = short
-        data["requirements"] = [{"id": "spec", "text": "spec", **own}] if own.keys() & KINDS.keys() else []
+        if "property" not in data and (short := _move(data, places, ["given", "then"], ("property",))):
+            data["property"] = short
+        common = [*RunOptions.model_fields, "id", "text"]
+        kinds = [key for key in data if key not in (*Plan.model_fields, *common) and is_kind(key)]
+        requirement = _move(data, places, [*kinds, *common], first)
+        data["requirements"] = [{"id": "spec", "text": "spec", **requirement}] if kinds else []
 
 
 def _bind(data: dict[str, Any], models: Models, places: Places) -> None:
@@ -120,71 +131,62 @@ def _bind(data: dict[str, Any], models: Models, places: Places) -> None:
         declared[name] = {**(declared[name] if isinstance(declared[name], dict) else {}), "path": path}
 
 
-@dataclass
-class YamlAnswer:
-    record: Record  # of the worst requirement; `details["requirements"]` lists them all, if there are several
-    tensors: dict[str, np.ndarray] | None  # the counterexample's inputs, as the model takes them
-    in_tensor_units: Counterexample | None
-    certificate: bytes | None = None  # where every requirement is certified
+def _rank(record: Record) -> tuple[bool, int, int]:
+    """The lowest decides the exit status, which ignores what is only measured. Of passes, it is the weakest."""
+    strength = WEAKEST_FIRST.index(record.basis) if record.outcome == "holds" else 0
+    return not record.required and record.outcome != "error", WORST_FIRST.index(record.outcome), strength
 
 
-def _rank(record: Record) -> tuple[bool, int]:
-    """The lowest decides the exit status, which ignores what is only measured."""
-    return not record.required and record.outcome != "error", WORST_FIRST.index(record.outcome)
-
-
-def verify_yaml(models: Models, path: FilePath, method: str, options: Options, arithmetic: str | None) -> YamlAnswer:
-    """Options that the caller left at their defaults give way to the spec's own."""
+def verify_yaml(
+    models: Models, path: FilePath, arithmetic: Arithmetic | None, method: str, options: Options
+) -> Verified:
+    """The record is that of the worst requirement. Options left at their defaults give way to the spec's own."""
     spec = YamlSpec.read(models, path)
     require_numbered_inputs(spec.plan, spec.checks, spec.places, lambda file: file.content or spec.folder / file.name)
     given = {name: getattr(options, name) for name in ("timeout", "budget", "seed")}
     asked = {name: value for name, value in given.items() if value != getattr(Options, name)}
     asked |= {"arithmetic": arithmetic} if arithmetic else {}
-    search = {"falsify": options.falsify, "threads": options.threads, "progress": options.progress}
-    answers = []
+    records, contexts = [], []
     for check in spec.checks:
-        certificates = {"certificates": "store" if options.certify else "off"}
-        context = spec.context(
-            check, asked if check.options.certificates == "require" else asked | certificates, search
-        )
+        search = {"falsify": options.falsify, "threads": options.threads, "progress": options.progress}
+        certificates = "store" if options.certify else "off"
+        changes = asked if check.options.certificates == "require" else asked | {"certificates": certificates}
         settings = check.settings if method == "auto" else check.settings.model_copy(update={"method": method})
-        with context.at():
-            record = with_certificate_rule(kind_named(check.kind).answer(settings, context), context.options)
-        record.id = "" if check.id == "spec" else check.id
-        record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
-        answers.append((record, check, context))
-    worst, check, context = min(answers, key=lambda answer: _rank(answer[0]))
-    if answers[1:]:
+        contexts.append(spec.context(check, changes, search))
+        records.append(spec.answer(replace(check, settings=settings), contexts[-1]))
+    worst, check, context = min(zip(records, spec.checks, contexts, strict=True), key=lambda each: _rank(each[0]))
+    if len(records) > 1:
         keys = ("id", "outcome", "basis", "reason")
-        worst.details["requirements"] = [{key: getattr(each, key) for key in keys} for each, _, _ in answers]
-        if worst.basis == "certified" and any(each.basis != "certified" for each, _, _ in answers):
-            worst = replace(worst, basis="proved")
-    if not worst.counterexample or check.kind == "closed_loop":  # a path is not one input of the model
-        return YamlAnswer(worst, None, None, _certificate(spec, answers) if worst.basis == "certified" else None)
+        worst.details["requirements"] = [{key: getattr(record, key) for key in keys} for record in records]
+    if worst.counterexample and check.kind != "closed_loop":  # a path is not one input of the model
+        return Verified(worst, *_in_tensors(worst.counterexample, check, context))
+    if all(record.basis == "certified" for record in records):
+        return Verified(worst, certificate=_certificate(spec, contexts))
+    return Verified(worst)
+
+
+def _in_tensors(found: Counterexample, check: Check, context: Context) -> tuple[dict[str, np.ndarray], Counterexample]:
+    if check.kind == "vnnlib":
+        return input_tensors(import_module(KINDS["vnnlib"]).problem_of(check.settings, context), found), found
     subject = Subject.of(context, getattr(check.settings, "model", None))
     subject.allow_black_box()
-    inputs = np.array(worst.counterexample.inputs)
-    if worst.counterexample.units == "plan":
-        inputs = subject.inputs.to_tensor(inputs)
-    inputs = inputs.astype(subject.element_type)
-    found = Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist(), "tensor")
-    parts = np.split(inputs, np.cumsum([port.size for port in subject.onnx.inputs]))
-    ports = zip(subject.onnx.inputs, parts, strict=False)
-    return YamlAnswer(worst, {port.name: part.reshape(port.shape).astype(port.dtype) for port, part in ports}, found)
+    inputs = np.array(found.inputs)
+    inputs = round_to(subject.inputs.to_tensor(inputs) if found.units == "plan" else inputs, subject.element_type)
+    tensors = feeds({port.name: port for port in subject.onnx.inputs}, inputs)
+    return tensors, Counterexample(inputs.tolist(), subject.onnx.replay(inputs).tolist(), "tensor")
 
 
 def _header(spec: YamlSpec, contexts: Sequence[Context]) -> certificate.Header:
-    (own,) = spec.hashes.values()
+    (spec_hash,) = spec.hashes.values()
     sources = {name: context.source(model.path) for context in contexts for name, model in context.models.items()}
     models = [digest for source in sources.values() for digest in load_model(source).hashes.values()]
     is_real = any(context.options.arithmetic == "real" for context in contexts)
-    return certificate.Header(tuple(models), own, "real" if is_real else "model")
+    return certificate.Header(tuple(models), spec_hash, "real" if is_real else "model")
 
 
-def _certificate(spec: YamlSpec, answers: Sequence[tuple[Record, Check, Context]]) -> bytes:
-    header = _header(spec, [context for _, _, context in answers])
-    parts = [archive.with_notes(context.attachments[archive.FILE_NAME], context.searches) for _, _, context in answers]
-    return header.encode() + certificate.join(parts)
+def _certificate(spec: YamlSpec, contexts: Sequence[Context]) -> bytes:
+    parts = [archive.with_notes(context.attachments[archive.FILE_NAME], context.searches) for context in contexts]
+    return _header(spec, contexts).encode() + certificate.join(parts)
 
 
 def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic: str | None) -> Record:
@@ -198,30 +200,27 @@ def check_yaml_proof(models: Models, path: FilePath, file: BinaryIO, arithmetic:
         if offered.arithmetic == "model":
             context.options = context.options.model_copy(update={"arithmetic": "model"})
         context.stored = {archive.FILE_NAME: proofs}
-        record = kind_named(check.kind).answer(check.settings, context)
+        record = spec.answer(check, context)
         if (record.outcome, record.basis) != ("holds", "certified"):
             raise EvidenceError("the stored proofs do not certify it", place=f"requirement {check.id}")
-        record.hashes |= spec.hashes | {Path(name).name: file_sha256(file) for name, file in context.used.items()}
         records.append(record)
-    if records[1:]:
+    if len(records) > 1:
         records[0].reason = f"All {len(records)} requirements of the spec hold."
         records[0].details["arithmetic"] = offered.arithmetic
         records[0].assumptions = list(dict.fromkeys(each for record in records for each in record.assumptions))
     return records[0]
 
 
-def yaml_question(models: Models, path: FilePath, arithmetic: str | None, *, premise_only: bool = False) -> Question:
-    """The violation of a spec's one `property` or `range` or, with `premise_only`, the inputs that it concerns."""
+def yaml_claim(
+    models: Models, path: FilePath, arithmetic: str | None, *, premise_only: bool
+) -> tuple[Claim, Subject, dict[str, str]]:
+    """The claim of a spec's one `property` or `range`, its model, and the hashes of the files."""
     spec = YamlSpec.read(models, path)
     check, *others = spec.checks
     if others or check.kind not in ("property", "range"):
         raise spec.places.error("this command takes a spec with one `property` or one `range`")
     context = spec.context(check, {"arithmetic": arithmetic} if arithmetic else {}, {})
-    stated = kind_module(check.kind).requirement(check.settings, context)
+    context.settings = check.settings
+    stated = import_module(KINDS[check.kind]).requirement(check.settings, context)
     claim = (replace(stated, then=NEVER) if premise_only else stated).claim(with_outputs=True)
-    subject = stated.subject
-    if not claim.query.regions:
-        raise spec.places.error("the input region is empty, so the property is vacuous")
-    hashes = subject.onnx.hashes | spec.hashes
-    assert isinstance(claim.network, Network)  # a black box has not been allowed
-    return Question(claim.network, claim.query, subject.arithmetic, list(subject.outputs.names), hashes)
+    return claim, stated.subject, stated.subject.onnx.hashes | spec.hashes

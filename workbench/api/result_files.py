@@ -1,51 +1,58 @@
-"""A verdict and its counterexample, in the forms that VNN-COMP and VNN-LIB 2.0 ask for."""
+"""What `verify` writes: the forms that VNN-COMP and VNN-LIB 2.0 ask for, input tensors and certificates."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from analyses.evidence import Counterexample, Record
+from encoders.network import Arithmetic
 from encoders.problem import Problem
+from encoders.runtime import Port
 from specs.errors import InputError
 from specs.files import FilePath
-from specs.vnnlib.declarations import Tensors
+
+if TYPE_CHECKING:
+    from analyses.proofs.certificate import Header
 
 
-def verdict(record: Record) -> str:
-    if record.outcome == "inconclusive":
-        return "timeout" if record.details.get("status") == "timeout" else "unknown"
-    return {"holds": "unsat", "violated": "sat", "error": "error"}[record.outcome]
+@dataclass(frozen=True)
+class Verified:
+    """A record, and what `verify` may be asked to save with it."""
+
+    record: Record
+    tensors: dict[str, np.ndarray] | None = None  # the counterexample's inputs, as the model takes them
+    in_tensor_units: Counterexample | None = None
+    certificate: bytes | None = None
+
+
+def certificate_header(problem: Problem, arithmetic: Arithmetic) -> "Header":
+    from analyses.proofs.certificate import Header
+
+    models = tuple(digest for part in problem.assembly.parts for digest in part.model.hashes.values())
+    return Header(models, problem.spec.sha256, arithmetic)
+
+
+def vnncomp_answer(record: Record) -> str:
+    """Also for a record of a YAML spec, which has no `verdict` of its own."""
+    is_late = record.details.get("status") == "timeout"
+    by_outcome = {"holds": "unsat", "violated": "sat", "inconclusive": "timeout" if is_late else "unknown"}
+    return str(record.details.get("verdict") or by_outcome.get(record.outcome, "error"))
 
 
 def clear(outputs: Iterable[FilePath | None], inputs: Iterable[object]) -> None:
     """Remove earlier answers, so that no failure can leave one behind, and find an unwritable path before the work."""
-    sources = [source for source in inputs if isinstance(source, str | os.PathLike) and os.path.isfile(source)]
+    listed = [each for entry in inputs for each in (entry.values() if isinstance(entry, Mapping) else [entry])]
+    sources = [source for source in listed if isinstance(source, str | os.PathLike) and os.path.isfile(source)]
     for path in map(Path, filter(None, outputs)):
         if path.is_file() and any(map(path.samefile, sources)):
             raise InputError("this is an input, and would be overwritten", path)
         path.write_bytes(b"")
         if path.is_file() and not path.is_symlink():
             path.unlink()
-
-
-def assignment(problem: Problem, found: Counterexample) -> list[dict[str, Any]] | None:
-    """The tensors of a 2.0 query, in the order of their declarations."""
-    declared = problem.spec.vnnlib.declarations
-    if not isinstance(declared, Tensors):
-        return None
-    values = np.array(found.inputs + found.outputs)[problem.assembly.variables]
-    return [
-        {
-            "name": name,
-            "type": t.element_type,
-            "shape": list(t.shape),
-            "values": values[declared.variables[name]].tolist(),
-        }
-        for name, t in declared.tensors.items()
-    ]
 
 
 def assignment_lines(record: Record) -> list[str]:
@@ -59,18 +66,19 @@ def assignment_lines(record: Record) -> list[str]:
 
 
 def write_result(record: Record, path: FilePath) -> None:
-    Path(path).write_text("\n".join([verdict(record), *assignment_lines(record), ""]))
+    Path(path).write_text("\n".join([vnncomp_answer(record), *assignment_lines(record), ""]))
 
 
 def input_tensors(problem: Problem, found: Counterexample) -> dict[str, np.ndarray]:
-    """By name, ready for onnxruntime."""
-    arrays = {}
-    for part in problem.assembly.parts:
-        values = np.array(found.inputs)[part.inputs]
-        for port in part.model.inputs:
-            arrays[part.prefix + port.name] = values[: port.size].reshape(port.shape).astype(port.dtype)
-            values = values[port.size :]
-    return arrays
+    ports = {part.prefix + port.name: port for part in problem.assembly.parts for port in part.model.inputs}
+    return feeds(ports, np.array(found.inputs))
+
+
+def feeds(ports: Mapping[str, Port], values: np.ndarray) -> dict[str, np.ndarray]:
+    """Flat inputs as tensors by name, ready for onnxruntime."""
+    pieces = np.split(values, np.cumsum([port.size for port in ports.values()])[:-1])
+    named = zip(ports.items(), pieces, strict=True)
+    return {name: piece.reshape(port.shape).astype(port.dtype) for (name, port), piece in named}
 
 
 def write_tensors(tensors: dict[str, Any], path: FilePath) -> None:
