@@ -25,7 +25,7 @@ from analyses.binding.time import (
     sole_clock,
     unit_in_name,
 )
-from analyses.binding.units import Indices, content_of, find_runs, owners
+from analyses.binding.units import Indices, content_of, find_runs, owners, refuse_interleaved
 from analyses.context import Context
 from specs.errors import InputError
 from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, walk
@@ -35,6 +35,7 @@ from specs.tables.table import DataTable, may_be_serial_dates
 
 LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
+FINE_PERIOD = 0.002  # a step of two minutes counted in days, or a tenth of a second in minutes, is below this
 MOST_LISTED = 5
 ROW_ORDER = "the order of the rows"
 
@@ -123,11 +124,14 @@ class Layout:
         period, unit = read_duration(1 if self.period is None else self.period)
         return period, unit or UNITS[self.time_unit or "s"]
 
-    def refuse_doubtful_unit(self, column: str, time: Floats, needs: Needs, source: str) -> None:
-        """Numbers without a stated unit are seconds, unless they look like something else. `time` is a run's start."""
+    def refuse_doubtful_unit(self, column: str, time: Floats, span: float, needs: Needs, source: str) -> None:
+        """Numbers without a stated unit are seconds, unless they look like something else.
+
+        `time` has at least a run's start. `span` is its whole duration, or NaN while that is not known.
+        """
         if self.time_unit or unit_in_name(column):
             return
-        if doubt := _doubt_of_seconds(column, time, needs):
+        if doubt := _doubt_of_seconds(column, time, span, needs):
             advice = "give `time_unit` (--time-unit), or put the unit in the column's name, as in 'time (ms)'"
             raise InputError(f"{doubt}; {advice}", source)
 
@@ -144,12 +148,12 @@ def _is_usual(column: str) -> bool:
     return fold(split_unit(column)[0]) in map(fold, TIME_NAMES)
 
 
-def _doubt_of_seconds(column: str, time: Floats, needs: Needs) -> str:
+def _doubt_of_seconds(column: str, time: Floats, span: float, needs: Needs) -> str:
     time = time[:100]
     period, whole = median_period(time), len(time) > 1 and bool((time == np.round(time)).all())
     if may_be_serial_dates(time):
         return "the times may be a spreadsheet's dates, which count days"
-    if needs.unit and (split_unit(column)[1] or column.lower().endswith("step")):
+    if needs.unit and (split_unit(column)[1] or column.lower().endswith(("step", "date"))):
         return f"the unit of '{column}' is not one of time"
     if needs.unit and time[0] > LATEST_EPOCH_SECONDS:
         return f"'{column}' starts at {time[0]:.3g}, too late for seconds since 1970"
@@ -159,6 +163,12 @@ def _doubt_of_seconds(column: str, time: Floats, needs: Needs) -> str:
     since_1970 = EPOCH_SECONDS[0] < time[0] < EPOCH_SECONDS[1] and period <= 3600
     if needs.unit and whole and period > 1 and fold(column) not in ("time", "t") and not since_1970:
         return f"'{column}' counts in steps of {period:.6g}, which need not be seconds"
+    if not needs.unit or since_1970 or not lengths or len(time) < 2:
+        return ""
+    if period > 1 and period % 60 and span >= 1000 * min(lengths):
+        return f"'{column}' has steps of {period:.6g}, and is long enough to count milliseconds"
+    if period < FINE_PERIOD and span < max(lengths) and abs(float(f"{period:.2g}") / period - 1) > 1e-3:
+        return f"if '{column}' is in seconds, the whole run lasts {span:.3g} s; it may count days, hours or minutes"
     return ""
 
 
@@ -200,6 +210,8 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     runs, runs_by = find_runs(table, time, layout.run, used)
     if column is None and layout.period is None:
         refuse_unnamed_clock(table, used.union(runs_by))
+    if needs.windows and layout.run is None:
+        refuse_interleaved(table, next(iter(runs.values())), used)
     if column and dated and time is not None:
         time = time + _midnights(table, column, runs.values() if runs_by else [slice(None)])
         if not runs_by:
@@ -223,7 +235,7 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
         own = period * np.arange(count, dtype=float) if time is None else time[rows]
         _check_order(table, column, own, rows)
         if column and not dated and number == 0:
-            layout.refuse_doubtful_unit(column, own, needs, table.source)
+            layout.refuse_doubtful_unit(column, own, own[-1] - own[0], needs, table.source)
         stamp = partial(_stamp, table, column, rows) if column and dated else None
         shown = f"{name}, {label}" if len(runs) > 1 else name
         yield Trace(own, {signal: values[rows] for signal, values in signals.items()}, shown, unit, stamp, origin(rows))

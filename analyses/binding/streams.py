@@ -1,12 +1,19 @@
 """Reads one run from a live stream of lines, by the rules for a log as far as its first rows allow."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
-from analyses.binding.time import COARSE_TIME_NAMES, NAME_THE_TIME, TIME_NAMES, clock_like
+from analyses.binding.time import (
+    COARSE_TIME_NAMES,
+    NAME_THE_TIME,
+    PERIODS_FOR_MEDIAN,
+    TIME_NAMES,
+    clock_like,
+    refuse_hidden_gap,
+)
 from analyses.binding.units import names_runs
 from analyses.context import Context
 from specs.errors import InputError
@@ -14,6 +21,32 @@ from specs.tables.names import Header
 from specs.tables.stream import Row, read_rows
 
 STREAM = "the stream"
+
+
+class _Counters:
+    """The columns of a stream without a time that have risen at every row, of which one may be its clock."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self._steps: dict[str, list[float]] = {column: [] for column in columns}
+        self._latest: dict[str, float] = {}
+
+    def add(self, cells: Mapping[str, object]) -> None:
+        for column, steps in list(self._steps.items()):
+            try:
+                value = float(str(cells.get(column)).replace(",", "."))
+            except ValueError:
+                value = math.nan
+            step, self._latest[column] = value - self._latest.get(column, -math.inf), value
+            if not step > 0:
+                del self._steps[column]
+            elif len(steps) > PERIODS_FOR_MEDIAN:
+                steps[-1] = max(steps[-1], step)
+            elif step < math.inf:
+                steps.append(step)
+
+    def refuse_gaps(self) -> None:
+        for column, steps in self._steps.items():
+            refuse_hidden_gap(column, np.array(steps), STREAM)
 
 
 def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
@@ -31,9 +64,11 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
         return [column] if column else []
 
     def run_column(header: Header) -> list[str]:
-        return [name for name in filter(names_runs, header.names) if name not in signals(header)]
+        named = [] if layout.run == "none" else filter(names_runs, header.names)
+        return [name for name in named if name not in signals(header)]
 
     count, latest, run, lasting = 0, -math.inf, "", False
+    first_times: list[float] = []
     for count, row in enumerate(read_rows(lines, needs.signals, time=time_column, run=run_column, name=STREAM), 1):
         if lasting and row.run != run:
             raise InputError(
@@ -42,16 +77,23 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
         run, lasting = row.run, count > 1 and row.run == run  # a column that numbers the rows names no runs
         if count == 1:
             layout.clock(row.clock or None, needs, STREAM)  # refuses the want of a time
+            unused = set(row.cells) - signals(Header(list(row.cells), STREAM))
+            counters = _Counters(sorted(unused) if layout.period is None else ())
+        counters.add(row.cells)
         if row.time is not None:
             if row.time <= latest:
                 cause = f"the time in '{row.clock}' repeats or runs backwards; a stream is one run"
                 raise InputError(f"{cause}. If that is not its time, {NAME_THE_TIME}", STREAM, f"line {row.line}")
             if count <= 2:
-                layout.refuse_doubtful_unit(row.clock, np.array([latest, row.time][-count:]), needs, STREAM)
+                first_times.append(row.time)
+                layout.refuse_doubtful_unit(row.clock, np.array(first_times), math.nan, needs, STREAM)
             latest = row.time
         yield row
     if not count:
         raise InputError("the table is empty: it has no rows of data", STREAM)
+    counters.refuse_gaps()
+    if first_times:
+        layout.refuse_doubtful_unit(row.clock, np.array(first_times), latest - first_times[0], needs, STREAM)
 
 
 def bind_stream(context: Context, lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:

@@ -27,6 +27,7 @@ _CLOCKS = ("time", "timestamp", "datetime", "t", "elapsed")
 TIME_NAMES = (*_CLOCKS, *(f"{clock}_{word}" for clock in ("time", "timestamp") for word in UNITS), "t_s", "t_ms")
 COARSE_TIME_NAMES = ("date", "step", "timestep")  # taken only where no column is a clock
 _CLOCK_LIKE = re.compile(r"(time|stamp|clock|elapsed|^ts|^t|^utc)(utc|local)?$|^(timestamp|timesince|elapsed)")
+_OTHER_CLOCKS = ("timeboot", "timeunix", "timein")  # MAVLink's, and `time in minutes`
 _SYSTEM_CLOCK = re.compile(r"(sim|simulation|ros|wall|up|gps|log|system|unix|elapsed)time|.*stamp")
 
 GAP_PERIODS = 3
@@ -63,9 +64,9 @@ def _is_named_like_a_clock(column: str) -> bool:
     """Such as `sim_time`, `header.stamp`, `uptimeMs` or `seconds`."""
     name = split_unit(column)[0]
     word = _last_word(name)
-    if word.casefold() not in UNITS:
-        return _CLOCK_LIKE.search(fold(name)) is not None
-    return _CLOCK_LIKE.search(fold(name.removesuffix(word))) is not None or (name == word and len(word) > 3)
+    has_unit = word.casefold() in UNITS
+    stem = fold(name.removesuffix(word) if has_unit else name)
+    return bool(_CLOCK_LIKE.search(stem)) or stem in _OTHER_CLOCKS or (has_unit and name == word and len(word) > 3)
 
 
 def clock_like(columns: Sequence[str], signals: Collection[str | None]) -> list[str]:
@@ -105,13 +106,18 @@ def clock_columns(table: DataTable, signals: Collection[str | None] = ()) -> lis
     return [column for column in named if _advances(_steps(table, column))]
 
 
+def refuse_hidden_gap(column: str, steps: Floats, source: str) -> None:
+    """For a log without a time column: one that counts up evenly and then jumps may be a clock with a gap."""
+    if not _advances(steps):
+        return
+    usual = np.quantile(steps, 0.5, method="lower")
+    even = usual > 0 and np.isclose(steps, usual, rtol=0.25, atol=0).mean() >= 0.5
+    if even and steps.max() > GAP_PERIODS * usual:
+        cause = f"'{column}' may be the time, and it has a gap; {NAME_THE_TIME}"
+        raise InputError(f"{cause}, or give a `period` (--period) if the rows are evenly spaced", source)
+
+
 def refuse_unnamed_clock(table: DataTable, signals: Collection[str | None]) -> None:
-    """For a table without a time column: one that counts up evenly and then jumps may be a clock with a gap."""
     for column in table.columns:
-        if column in signals or not table.is_numeric(column) or not _advances(steps := _steps(table, column)):
-            continue
-        usual = np.quantile(steps, 0.5, method="lower")
-        even = usual > 0 and np.isclose(steps, usual, rtol=0.25, atol=0).mean() >= 0.5
-        if even and steps.max() > GAP_PERIODS * usual:
-            cause = f"'{column}' may be the time, and it has a gap; {NAME_THE_TIME}"
-            raise table.error(f"{cause}, or give a `period` (--period) if the rows are evenly spaced")
+        if column not in signals and table.is_numeric(column):
+            refuse_hidden_gap(column, _steps(table, column), table.source)

@@ -25,6 +25,7 @@ _OWNER = re.compile(
     f"{_PERSON.pattern}|(group|session|recording){_NUMBERED}?"
     f"|(scenario|scene|sequence|seq|drive|flight|trip|video|clip|person|user|speaker|driver){_NUMBERED}"
 )
+_ACTOR = re.compile(f"(vehicle|car|drone|uav|robot|agent|actor|track|object|aircraft|vessel|device){_NUMBERED}?")
 _LAST_RESORT = ("id", "sample_id")  # they may well number the rows
 
 
@@ -72,6 +73,10 @@ def _restarts(time: Floats) -> Indices | None:
     return runs if from_the_start.all() and np.bincount(runs).min() > 1 else None
 
 
+def _is_none(named: str | None, table: DataTable) -> bool:
+    return named is not None and named.casefold() == "none" and not table.find(named)
+
+
 def find_runs(
     table: DataTable, time: Floats | None, named: str | None = None, signals: Collection[str | None] = ()
 ) -> tuple[dict[str, Indices | slice], list[str]]:
@@ -79,6 +84,8 @@ def find_runs(
 
     A column such as `run` always does. One such as `patient` does where time does not simply go on.
     """
+    if _is_none(named, table):
+        return {"": slice(None)}, []
     free = [column for column in table.columns if column not in signals]
     owners = [column for column in free if names_units(column) and not names_runs(column)]
     owners += [column for column in map(table.find, (*_LAST_RESORT, "scenario")) if column in free]
@@ -99,6 +106,20 @@ def find_runs(
     if time is None or _goes_on(time, None) or (groups := _restarts(time)) is None:
         return {"": slice(None)}, []
     return {f"run {number}": rows for number, rows in enumerate(_members(groups), 1)}, []
+
+
+def refuse_interleaved(table: DataTable, run: Indices | slice, signals: Collection[str | None]) -> None:
+    """Where the rows of several vehicles take turns, one's response would answer another's trigger."""
+    for column in table.columns:
+        if (
+            column not in signals
+            and (names_units(column) or _ACTOR.fullmatch(fold(column)))
+            and table.width(column) == 1
+        ):
+            codes = table.distinct(column)[1][run]
+            if 2 * np.count_nonzero(np.diff(codes)) > len(codes) >= 4 * len(np.unique(codes)):
+                cause = f"the rows take turns by '{column}'; if each has a run of its own, name it with `run` (--run)"
+                raise table.error(f"{cause}, and otherwise give `run: none`")
 
 
 def owners(table: DataTable, apart: Collection[str | None]) -> Callable[[Indices | slice], str]:
@@ -160,7 +181,7 @@ def find_units(
 
     Columns in `apart` have another role, such as a model's input or a protected attribute.
     """
-    if named and named.casefold() == "none" and not table.find(named):
+    if _is_none(named, table):
         return Units(np.arange(len(table)), None, None, 0)
     column: str | None
     groups: Indices | None

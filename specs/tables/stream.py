@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -28,16 +28,18 @@ from specs.tables.times import Stopwatch
 
 Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
 Lines = Iterator[tuple[int, str]]
-Picked = Iterator[tuple[int, Cells, str, str]]  # the line, the wanted cells and any time, the time's name, and the run
+# The line, the wanted cells and any time, the time's name, the run and, without a time, all cells by name.
+Picked = Iterator[tuple[int, Cells, str, str, Mapping[str, object]]]
 
 
 class Row(NamedTuple):
     line: int
     time: float | None
     values: list[float]  # NaN where a value is missing
-    clock: str = ""  # the time column's name with its unit, as in `time (ms)`; empty without one
-    dated: bool = False  # whether dates were converted to seconds
-    run: str = ""  # its cell in the run column
+    clock: str  # the time column's name with its unit, as in `time (ms)`; empty without one
+    dated: bool  # whether dates were converted to seconds
+    run: str  # its cell in the run column
+    cells: Mapping[str, object]  # all of them by name, in a stream without a time column
 
 
 def read_rows(
@@ -59,7 +61,7 @@ def read_rows(
         raise InputError("the table is empty", name)
     pick = _json_cells if opening[-1][1].lstrip().startswith("{") else _csv_cells
     numbers, watch, dated = _Numbers(), Stopwatch(), None
-    for number, cells, clock, label in pick(chain(opening, filled), columns, time, run, name):
+    for number, cells, clock, label, named in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
@@ -70,7 +72,7 @@ def read_rows(
                 raise CellError("the time is missing")
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
-        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label)
+        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label, named)
 
 
 def _is_aside(line: str) -> bool:
@@ -149,7 +151,8 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, na
             if date is not None:
                 wanted[-1] = _with_date(wanted[-1], cells[date])
             if count or not is_units(wanted):
-                yield number, wanted, clock, "" if label is None else cells[label].strip()
+                named = {} if clock else {key: cell for key, cell in zip(header.names, cells, strict=False) if key}
+                yield number, wanted, clock, "" if label is None else cells[label].strip(), named
             elif clock:
                 clock = with_units([clock], wanted[-1:])[0]
     except csv.Error as error:
@@ -177,4 +180,4 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, n
         wanted, clock = [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])
         if clock and date:
             wanted[-1] = _with_date(wanted[-1], str(sample.get(date)))
-        yield number, wanted, clock, str(sample.get(label, ""))
+        yield number, wanted, clock, str(sample.get(label, "")), {} if clock else sample

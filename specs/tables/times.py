@@ -13,6 +13,7 @@ _CLOCK = re.compile(
     r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
 )
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.年] ?(\d{1,2})[-/.月] ?(\d{1,4})日?")
+_DAYS = re.compile(r"(\d{1,6}) days?,? ")  # before the clock of a duration, as pandas and Python write it
 _SHORT_DATE = re.compile(r"\s*(\d\d[-/.]\d\d[-/.])(\d\d)(?!\d)")
 _YEAR_LAST = re.compile(r" (\d\d?:\d\d:\d\d(?:\.\d+)?(?: utc| gmt)?)( \d{4})$")  # as C's ctime writes it
 _NAMED_MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d|\d\d.*\d [a-z]{3,9}$")
@@ -63,6 +64,8 @@ def _instant(cell: str, day_first: bool) -> tuple[str, int] | None:
     clock = _CLOCK.search(text) if len(text) < 80 else None
     if clock and clock.start() == 0:
         return ("a clock time" if clock["second"] or clock["half"] else "a short clock time"), _nanoseconds(clock)
+    if clock and clock["second"] and (days := _DAYS.fullmatch(text[: clock.start()])):
+        return "a clock time", int(days[1]) * 86400 * NANO + _nanoseconds(clock)
     day = _day(text[: clock.start()].removesuffix("t").rstrip(" ,_") if clock else text[:80], day_first)
     if day is None:
         return None

@@ -115,3 +115,71 @@ def test_a_clock_that_the_formula_names_is_still_the_time():
         assert workbench.stl("always(sim_time > 1 -> gap > 2)", source).outcome == "inconclusive"
     for source in file_and_stream({"lap_time": GAPPED}):
         assert workbench.stl("always(lap_time < 4000)", source).outcome == "holds"
+
+
+def late_answer(count=600):
+    """At 10 Hz, the answer comes after 3 s."""
+    return {"req": 1 * (np.arange(count) == 100), "ack": 1 * (np.arange(count) == 130)}
+
+
+@pytest.mark.parametrize(("start", "seconds", "unit"), [(739252, 86400, "d"), (0.5, 86400, "d"), (0, 60, "min")])
+def test_days_and_minutes_are_not_taken_for_seconds(start, seconds, unit):
+    table = {"time": start + np.arange(600) / 10 / seconds} | late_answer()
+    for source in file_and_stream(table):
+        with pytest.raises(InputError, match="time_unit"):
+            workbench.stl("always(req -> eventually[0,2s] ack)", source)
+    assert workbench.stl("always(req -> eventually[0,2s] ack)", table, time_unit=unit).outcome == "violated"
+    fast = table | {"time": np.arange(600) / 1000}
+    assert workbench.stl("always(req -> eventually[0,2s] ack)", fast).outcome == "holds"
+
+
+@pytest.mark.parametrize("step", [10, 16.67])
+def test_milliseconds_named_time_are_not_taken_for_seconds(step):
+    table, formula = {"time": step * np.arange(3000)} | late_answer(3000), "always(req -> always[0,20s] not ack)"
+    for source in file_and_stream(table):
+        with pytest.raises(InputError, match="milliseconds.*time_unit"):
+            workbench.stl(formula, source)
+    assert [workbench.stl(formula, table, time_unit=unit).outcome for unit in ("ms", "s")] == ["violated", "holds"]
+
+
+def test_a_date_written_as_a_number_counts_no_seconds():
+    with pytest.raises(InputError, match="time_unit"):
+        workbench.stl("eventually[0,1d](x < 0)", {"date": 20240101 + np.arange(28), "x": DIP[:28]})
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        {"time_boot_ms": 100 * np.arange(600)},
+        {"Time in minutes": np.arange(600) / 600},
+        {
+            "time": [
+                f"{(863900 + at) // 864000} days {(863900 + at) // 36000 % 24:02}:{(863900 + at) // 600 % 60:02}:"
+                f"{(863900 + at) % 600 / 10:04.1f}"
+                for at in range(600)
+            ]
+        },
+    ],
+)
+def test_clocks_as_tools_write_them(clock):
+    for window, expected in ((2.9, "violated"), (3.1, "holds")):
+        for source in file_and_stream(clock | late_answer()):
+            assert workbench.stl(f"always(req -> eventually[0,{window}s] ack)", source).outcome == expected
+
+
+def test_a_stream_cannot_hide_a_gap_in_an_unnamed_clock():
+    def stream(clock):
+        return file_and_stream({"Zeit": clock, "note": ["a"] * 6, "gap": [9] * 6})[1]
+
+    with pytest.raises(InputError, match="'Zeit' may be the time"):
+        workbench.stl("always(gap > 2)", stream(GAPPED))
+    assert workbench.stl("always(gap > 2)", stream(GAPPED), period=1).outcome == "holds"
+    assert workbench.stl("always(gap > 2)", stream(range(6))).outcome == "holds"
+
+
+def test_one_vehicle_does_not_answer_for_another():
+    rows, formula = np.arange(40), "always(req -> eventually[0,2] ack)"
+    table = {"time": rows / 2, "vehicle_id": rows % 2, "req": 1 * (rows == 4), "ack": 1 * (rows == 5)}
+    with pytest.raises(InputError, match="take turns by 'vehicle_id'"):
+        workbench.stl(formula, table)
+    assert [workbench.stl(formula, table, run=run).outcome for run in ("vehicle_id", "none")] == ["violated", "holds"]
