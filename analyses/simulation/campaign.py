@@ -50,6 +50,7 @@ class Campaign:
         self.runs: list[Run] = []
         self.out_of_time = False
         self._unread = set(space.parameters)
+        self._checksums: set[int | None] = set()
         self._worst: tuple[Rank, int, Trial] | None = None
         # Streams of their own, so that the estimate's sample is the same whatever the search does.
         self._searching, self._exploring, self._estimating = np.random.default_rng(seed).spawn(3)
@@ -73,6 +74,10 @@ class Campaign:
     def unread(self) -> list[str]:
         """The parameters that no run of the simulator read, and that the formula does not use either."""
         return sorted(self._unread.difference(name.removeprefix(PREFIX) for name in self.borrowed))
+
+    @property
+    def is_one_run_repeated(self) -> bool:
+        return len(self._checksums) == 1 < len(self.runs) and None not in self._checksums
 
     def conduct(self, cases: Sequence[Scenario], search: int, explore: int, estimate: int) -> None:
         """Half of the search comes first, to fail early. The rest builds on the exploration."""
@@ -136,6 +141,7 @@ class Campaign:
         if self._worst and trial.borrowed != self.borrowed:
             name = min(set(trial.borrowed).symmetric_difference(self.borrowed))
             raise InputError(f"only some runs have a column '{name}'; for the parameter, write {PREFIX}{name}")
+        self._checksums.add(trial.checksum)
         self._unread.intersection_update(trial.unread)
         if not self._worst or trial.rank(scenario) < self._worst[0]:
             self._worst = trial.rank(scenario), len(self.runs) - 1, trial

@@ -53,7 +53,7 @@ def conduct(settings: Settings, context: Context) -> Finding:
     finding.details |= {"worst_scenario": run.scenario, "failures": plain(case_file(failures, str(formula)))}
     if failures:
         context.attach(FAILURES_FILE, json.dumps(finding.details["failures"], indent=1).encode())
-    context.attach(TRIALS_FILE, recording.content(formula, number, trace))
+    context.attach(TRIALS_FILE, recording.content(number, trace))
     context.bind("simulator", parameters=sorted(settings.scenarios), time_unit=trace.unit, units=len(campaign.runs))
     return finding
 
@@ -64,7 +64,7 @@ def _bench(
 ) -> Iterator[tuple[Bench, float]]:
     """With the seconds that the campaign may take."""
     stored = (context.stored or {}).get(TRIALS_FILE)
-    trials = None if stored is None else iter(read_trials(stored, formula, TrialJudge(formula, options)))
+    trials = None if stored is None else iter(read_trials(stored, TrialJudge(formula, options)))
     if trials and runs_code(settings) and not context.allow_code:
         simulator_files(settings, context)
         context.confirmed.append("the stored trials give the record, and the worst run's trace its robustness")

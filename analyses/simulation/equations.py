@@ -66,6 +66,8 @@ class EquationBench:
                 raise context.error("equations need choices that are numbers", "scenarios", name)
         if (parameters["dt"].least if "dt" in parameters else self._constants["dt"]) <= 0:
             raise context.error("'dt' is the time of a step, so it must be above 0")
+        if Needs.of(formula).unit and "dt" not in {*settings.model_fields_set, *plant.constants, *used}:
+            raise context.error("a window with a unit needs 'dt', the seconds that one step takes", "plant")
         if Needs.of(formula).time and "dt" in (*plant.states, *computed, *plant.disturbances):
             raise context.error("the formula's windows need a 'dt' that stays the same throughout a run", "plant")
 

@@ -124,6 +124,9 @@ def _grounds(campaign: Campaign, worst_reason: str, replayed: bool, at_most: flo
         yield Open(f"The time ran out after {len(campaign.runs)} simulations; {advice}.", "observed")
     for name in campaign.unread:
         yield Open(f"The simulator never read '{name}', so the scenarios were not applied as stated.", "observed")
+    if campaign.is_one_run_repeated:
+        cause = "Every simulation gives the formula the same signals, so the scenarios made no difference"
+        yield Open(f"{cause}; check that the simulator knows the parameters by these names.", "observed")
     if idle := vacuity(campaign.formula, {part: bool(runs) for part, runs in _triggered(campaign.runs).items()}):
         yield Open(idle, "observed")
     if at_most is None:

@@ -6,7 +6,7 @@ the seed. A recheck that can run the simulator takes from this only which runs t
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -17,7 +17,7 @@ from analyses.binding.logs import Trace
 from analyses.simulation.signals import Scenario
 from analyses.simulation.trials import Bench, Trial, TrialJudge
 from specs.errors import EvidenceError, InputError
-from specs.expressions.tree import Expression, walk
+from specs.expressions.tree import Expression
 
 TRIALS_FILE, TRIALS_FORMAT = "trials.json", {"format": "vnv-workbench-trials", "version": 1}
 
@@ -34,13 +34,12 @@ class Recording:
         self.trials += [trial and replace(trial, trace=None) for trial in trials]
         return trials
 
-    def content(self, formula: Expression, worst: int, trace: Trace) -> bytes:
+    def content(self, worst: int, trace: Trace) -> bytes:
         """`worst` counts the trials that were made. Floats go as text, since strict JSON has no NaN or infinity."""
-        place = {part: at for at, part in enumerate(walk(formula))}
 
         def row(trial: Trial) -> list[Any]:
-            fired = [[place[part], bool(happened)] for part, happened in trial.fired.items()]
-            extent = [trial.samples, trial.duration, trial.cut]
+            fired = list(map(bool, trial.fired.values()))
+            extent = [trial.samples, trial.duration, trial.cut, trial.checksum]
             return [repr(trial.low), repr(trial.high), trial.crash, fired, trial.borrowed, trial.unread, *extent]
 
         signals = {name: list(map(repr, values.tolist())) for name, values in trace.signals.items()}
@@ -51,25 +50,27 @@ class Recording:
         return json.dumps(content, separators=(",", ":")).encode()
 
 
-def read_trials(content: bytes, formula: Expression, judge: TrialJudge) -> list[Trial | None]:
+def read_trials(content: bytes, judge: TrialJudge) -> list[Trial | None]:
     """The worst trial has its trace, which must give its robustness."""
-    parts = list(walk(formula))
 
-    def trial(row: list[Any]) -> Trial:
-        low, high, crash, fired, borrowed, unread, samples, duration, cut = row
-        triggers = {parts[at]: bool(happened) for at, happened in fired}
+    def trial(row: list[Any], implications: Iterable[Expression]) -> Trial:
+        low, high, crash, fired, borrowed, unread, samples, duration, cut, checksum = row
+        triggers = {} if crash else dict(zip(implications, map(bool, fired), strict=True))
         read = Trial(float(low), float(high), str(crash), triggers, tuple(map(str, borrowed)), tuple(map(str, unread)))
-        return replace(read, samples=int(samples), duration=float(duration), cut=str(cut))
+        return replace(
+            read, samples=int(samples), duration=float(duration), cut=str(cut), checksum=checksum and int(checksum)
+        )
 
     try:
         stored = json.loads(content)
         if any(stored[key] != value for key, value in TRIALS_FORMAT.items()):
             raise ValueError
-        trials = [None if row is None else trial(row) for row in stored["trials"]]
         worst = stored["worst"]
         signals = {name: np.array(values, float) for name, values in worst["signals"].items()}
         trace = Trace(np.array(worst["time"], float), signals, unit=worst["unit"])
-        claimed, again = list(filter(None, trials))[worst["trial"]], judge({"seed": 0}, trace)
+        again = judge({"seed": 0}, trace)
+        trials = [None if row is None else trial(row, again.fired) for row in stored["trials"]]
+        claimed = list(filter(None, trials))[worst["trial"]]
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, InputError):
         raise EvidenceError("not a valid record of trials", TRIALS_FILE) from None
     if not (math.isclose(again.low, claimed.low) and math.isclose(again.high, claimed.high)):

@@ -1,6 +1,7 @@
 """A run is judged where it was simulated, so that only its verdict has to travel."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -28,6 +29,7 @@ class Trial:
     samples: int = 0
     duration: float = 0.0
     cut: str = ""  # how the run ended before its time, where the simulator can tell
+    checksum: int | None = None  # of the formula's signals, unless they are so plain that runs are equal by nature
     trace: Trace | None = None  # only where this may be the campaign's worst run
     seconds: float = 0.0
 
@@ -53,6 +55,12 @@ class Trial:
 Bench = Callable[[Sequence[Scenario], float], Sequence[Trial | None]]
 
 
+def _checksum(trace: Trace) -> int | None:
+    if all(((values == values[0]) | (values == values.round())).all() for values in trace.signals.values()):
+        return None
+    return zlib.crc32(b"".join(values.tobytes() for values in (trace.time, *trace.signals.values())))
+
+
 class TrialJudge:
     def __init__(self, formula: Expression, options: Options) -> None:
         self._formula, self._options, self._names = formula, options, names(formula)
@@ -65,7 +73,7 @@ class TrialJudge:
             except InputError as error:
                 return Trial(crash=str(error))
         verdict = judge(self._formula, trace, self._options)
-        trial = Trial(verdict.low, verdict.high, fired=verdict.fired, borrowed=borrowed)
+        trial = Trial(verdict.low, verdict.high, fired=verdict.fired, borrowed=borrowed, checksum=_checksum(trace))
         trial.samples, trial.duration, trial.cut = len(trace.time), float(trace.time[-1] - trace.time[0]), cut
         if self._worst is None or trial.rank(scenario) <= self._worst:
             self._worst, trial.trace = trial.rank(scenario), trace

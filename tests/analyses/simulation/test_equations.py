@@ -124,3 +124,31 @@ def test_a_step_that_the_scenario_sets_is_that_of_the_clock():
         simulated("always(height > 0)", scenarios | {"dt": [0, 1]}, FALL)
     with pytest.raises(InputError, match="stays the same"):
         simulated("always[0,5s](height > 0)", {"height": [3, 4], "speed": 1}, FALL | {"let": {"dt": "0.1"}})
+
+
+def test_a_window_in_seconds_needs_the_time_of_a_step():
+    plant = {"next": {"height": "height - 0.1 * speed"}, "steps": 100}
+    given = {"formula": "always[0,10s](height > 0)", "scenarios": {"height": [9, 20], "speed": [0, 5]}} | SMALL
+    with pytest.raises(InputError, match="needs 'dt'"):
+        workbench.check("simulation", given | {"plant": plant})
+    assert workbench.check("simulation", given | {"plant": plant | {"dt": 0.1}}).outcome == "violated"
+
+
+@pytest.mark.parametrize("body", ["not (speed > 1) or height > 0", "if(speed > 1, height, 1) > 0"])
+def test_an_implication_in_any_spelling_is_stored_and_rechecked(body):
+    given = {"formula": f"always({body})", "scenarios": {"height": [30, 40], "speed": [0, 5]}, "plant": FALL}
+    settings, context = Settings.model_validate(given | SMALL), Context()
+    record = KIND.answer(settings, context)
+    assert record.outcome == "holds"
+    assert rechecked("simulation", settings, record, context) == ["the campaign was run again"]
+
+
+def test_a_campaign_of_identical_runs_is_no_pass():
+    def fall(scenario):
+        speed = ({"speed": 1.5} | dict(scenario))["speed"]
+        return {"time": [0, 1, 2], "height": [9, 9 - speed, 9 - 2 * speed], "crashed": [0, 0, 0]}
+
+    misspelt = workbench.simulate("always(height > 0)", fall, {"Speed": [0, 5]}, **SMALL)
+    assert misspelt.outcome == "inconclusive" and "made no difference" in misspelt.reason
+    assert workbench.simulate("always(height > 0)", fall, {"speed": [0, 4]}, **SMALL).outcome == "holds"
+    assert workbench.simulate("always(crashed == 0)", fall, {"speed": [0, 4]}, **SMALL).outcome == "holds"
