@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from analyses.traces.stl.trace import Options
 from encoders.network import Floats
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import SECONDS, Expression, names
+
+if TYPE_CHECKING:
+    from analyses.traces.stl.online import Alarm
 
 MOST_LISTED = 1000
 RANGES = {"alarm": (0.0, 1.0)}
@@ -139,6 +142,18 @@ def _names_outputs(monitor: Monitor, formula: Expression) -> bool:
     return not set(names(formula)).isdisjoint(monitor.baseline.outputs.names)
 
 
+def _starts_with_the_log(monitor: Monitor, formula: Expression) -> bool:
+    """Before the first whole window there are the log's columns and no alarm, but neither scores nor outputs."""
+    named = set(names(formula)) - {"alarm"}
+    return bool(named) and named.isdisjoint(computed_signals(monitor))
+
+
+def _before_first_window(run: Run, window: int) -> Trace:
+    early = run[: window - 1]
+    signals = dict(zip(run.columns, early.values.T, strict=True))
+    return Trace(early.time, signals | {"alarm": np.zeros(len(early))}, run.name)
+
+
 def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None) -> Finding:
     tally, traces, worst = Tally(monitor), [], None
     temporal = None if formula is None else parse_formula(formula)
@@ -153,7 +168,10 @@ def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None
                 worst = alarms.sum(), run, int(alarms.argmax())
             if temporal is not None:
                 signals = signals_of(monitor, run, scores, outputs=_names_outputs(monitor, temporal))
-                traces.append(Trace(times, signals, run.name))
+                trace = Trace(times, signals, run.name)
+                if _starts_with_the_log(monitor, temporal):
+                    trace = _before_first_window(run, monitor.window).followed_by(trace)
+                traces.append(trace)
         tally.end_run(run.name, len(run))
     if temporal is not None and traces:
         from analyses.traces.stl.finding import formula_finding
@@ -164,6 +182,10 @@ def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None
     finding = tally.silence()
     finding.plots += [] if worst is None else [run_plot(monitor, *worst[1:])]
     return finding
+
+
+def _violation(alarm: "Alarm") -> Event:
+    return alarm.to_json() | {"event": "violation"}
 
 
 def check_stream(
@@ -201,7 +223,10 @@ def check_stream(
             outputs = windows or (temporal is not None and _names_outputs(monitor, temporal))
             signals = signals_of(monitor, run, scores, outputs=outputs)
             if judge:
-                events += [alarm.to_json() | {"event": "violation"} for alarm in judge.extend(times[-1:], signals)]
+                if count == monitor.window and _starts_with_the_log(monitor, judge.formula):
+                    early = _before_first_window(run, monitor.window)
+                    events += map(_violation, judge.extend(early.time, early.signals))
+                events += map(_violation, judge.extend(times[-1:], signals))
             if windows:
                 computed = {name: signals[name][0] for name in computed_signals(monitor)}
                 events.insert(0, plain({"event": "window", "time": time, "signals": computed}))
@@ -212,5 +237,5 @@ def check_stream(
     if judge is None or not judge.samples:
         return tally.silence()
     for alarm in judge.close():
-        emit(alarm.to_json() | {"event": "violation"})
+        emit(_violation(alarm))
     return tally.with_formula(judge.finding(RANGES))

@@ -173,3 +173,11 @@ def test_stdin_may_have_any_line_ends(deviation, monkeypatch, line_end):
     content = line_end.join(as_lines(changed(20, 15))).encode("utf-8-sig")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content), encoding="ascii", newline="\n"))
     assert main(["monitor", "run", str(deviation)]) == 1
+
+
+@pytest.mark.parametrize("formula", ["always (fault < 1)", "always (fault -> alarm)"])
+def test_a_formula_on_the_log_sees_the_rows_before_the_first_window(deviation, formula):
+    rows = np.arange(len(CALM["level"]))
+    run = changed(20, 15) | {"fault": 1.0 * (rows == 20) * ("alarm" in formula)}
+    assert both_ways(deviation, run, formula=formula)[0].outcome == "holds"
+    assert both_ways(deviation, run | {"fault": run["fault"] + (rows == 1)}, formula=formula)[0].outcome == "violated"
