@@ -22,9 +22,12 @@ MOST_CODES = 50
 LABEL_RANKS: UsualNames = (
     ("true_label", "y_true", "true_class", "ground_truth"),
     ("label", "labels", "target", "targets", "truth", "actual", "true", "class", "y", "observed", "gt"),
+    ("y_test",),
 )
 LABEL_NAMES = tuple(name for rank in LABEL_RANKS for name in rank)
 ROW_NAMES = ("id", "index", "row", "row_id", "sample_id", "time", "timestamp")
+_KEY_WORDS = {"id", "idx", "index", "uuid", "unnamed"}
+_FILE_WORDS = {"file", "filename", "path", "image", "name"}
 _QUANTITY_WORDS = {
     *("age", "years", "months", "weeks", "days", "hours", "minutes", "seconds", "duration", "tenure", "count"),
     *("amount", "income", "price", "speed", "distance", "length", "height", "weight", "temperature", "percent"),
@@ -77,6 +80,25 @@ def _are_codes_and_words(cells: Sequence[str]) -> bool:
     return whole and sum(map(bool, numbers)) <= MOST_CODES
 
 
+def is_key(table: DataTable, name: str, words: Collection[str] = _KEY_WORDS) -> bool:
+    """Whether a column only says which row it is: it is named like `PassengerId` or `Unnamed: 0`, and never repeats."""
+    named = any(word in words for word in name_words(name)[-1:]) and table.width(name) == 1
+    if not named or len(cells := table.distinct(name)[0]) < len(table):
+        return False
+    # A `refractive index` is a measurement.
+    return not any(value % 1 > 0 for cell in cells[:MOST_CODES] for value in readings(cell).values())
+
+
+def require_same_order(table: DataTable, other: DataTable) -> None:
+    """Two tables are paired row for row, so a key or a file's name that both have must not be shuffled."""
+    for name in other.columns:
+        if table.find(name) and all(is_key(each, name, _KEY_WORDS | _FILE_WORDS) for each in (table, other)):
+            ours, theirs = table.texts(name), other.texts(name)
+            if ours != theirs and set(ours) == set(theirs):
+                row = int(np.argmax(np.array(ours) != np.array(theirs)))
+                raise other.error(f"the rows are in another order than in {table.source}; sort both alike", row, name)
+
+
 def has_fractions(table: DataTable, name: str) -> bool:
     try:
         return table.is_numeric(name) and bool((table.numbers(name) % 1).any())
@@ -112,9 +134,9 @@ def _are_rivals(table: DataTable, one: str, other: str) -> bool:
             return False
         first, second = (table.matrix([name], missing=True, infinite=True) for name in (one, other))
         return not np.array_equal(first, second, equal_nan=True)
-    first, second = (category_names(table, name) for name in (one, other))
-    classes, others = set(first.tolist()), set(second.tolist())
-    return (classes <= others or others <= classes) and not np.array_equal(first, second)
+    ours, theirs = (category_names(table, name) for name in (one, other))
+    classes, others = set(ours.tolist()), set(theirs.tolist())
+    return (classes <= others or others <= classes) and not np.array_equal(ours, theirs)
 
 
 def category_names(table: DataTable, name: str) -> NDArray[np.str_]:

@@ -21,18 +21,20 @@ from specs.tables.times import is_time, parse_times
 DAY = 86_400
 _ORIGINS = ("1970-01-01", "1970-01-01T00:00Z", "00:00:00")  # one for each form that times can have
 _FORMS = ("a date without a time zone", "a date with a time zone, as in 2024-08-01T00:00Z", "a clock time")
-_QUOTED_OR_DATE = re.compile(
+_QUOTED_OR_VALUE = re.compile(
     r"""("[^"]+"|`[^`]+`|'[^']+')|"""
-    r"(?<![\w.])\d{4}-\d\d?-\d\d?(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
+    r"(?<![\w.])\d{4}-\d\d?-\d\d?(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|"
+    r"(?:(?<==)|(?<== ))(?i:true|false)\b"
 )
+_TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
 def rows_meeting(table: DataTable, text: str, declared: Mapping[str, DeclaredType] | None = None) -> NDArray[np.bool_]:
     """A name that is no column is a date or a category's value. A date without a time stands for its whole day."""
     from specs.expressions.parser import parse_condition  # a check without conditions starts sooner without it
 
-    # Unquoted, 2024-08-01 would be read as a subtraction.
-    condition = parse_condition(_QUOTED_OR_DATE.sub(lambda match: match[1] or f'"{match[0]}"', text))
+    # Unquoted, 2024-08-01 would be read as a subtraction, and the end of `night == true` as a condition.
+    condition = parse_condition(_QUOTED_OR_VALUE.sub(lambda match: match[1] or f'"{match[0]}"', text))
     binder = _Binder(table, {name: column_type(table, name, declared) for name in names(condition) if table.find(name)})
     return np.broadcast_to(evaluate(binder.numeric(condition), binder.values), len(table))
 
@@ -59,13 +61,15 @@ class _Binder:
         return self.types.get(operand.name) if isinstance(operand, Name) else None
 
     def _numbers(self, name: str) -> NDArray[np.float64]:
+        if name not in self.types and name.casefold() in _TRUTH_VALUES:
+            return np.array(_TRUTH_VALUES[name.casefold()])
         if name not in self.types and is_time(name):
             raise InputError(f"{name} is a date, but what it is compared with is no column of dates")
         if name not in self.types:
             raise InputError(f"unknown column or value '{name}'; {suggest(name, self.table.columns)}")
         if self.types[name] in ("date", "category"):
             raise InputError(f"'{name}' is a {self.types[name]}, not a number: it can only be compared")
-        return self.table.numbers(name)
+        return self.table.decimals(name)
 
     def _compare_words(self, comparison: Operation) -> NDArray[np.bool_]:
         column, other = sorted(comparison.operands, key=lambda operand: self._type(operand) != "category")

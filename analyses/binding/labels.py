@@ -13,6 +13,7 @@ from specs.tables.table import DataTable
 Codes = NDArray[np.integer[Any]]
 
 MAX_CLASSES = 50_000
+ROWS_PER_CLASS = 10  # with fewer, two columns may miss different classes by chance
 EVENTS = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("neg", "pos"), ("negative", "positive")}
 
 
@@ -47,6 +48,7 @@ def classes_in(columns: Sequence[tuple[DataTable, str]]) -> list[str]:
             raise table.error(cause, column=column)
     numbered = [names for names in found if isinstance(names[0], int)]
     if numbered:
+        _refuse_two_codings(columns, found)
         digits = {int(name) for names in found for name in names if str(name).removeprefix("-").isdecimal()}
         return [str(name) for name in sorted(digits)]
     folded = [{caseless(name) for name in names} for names in found]
@@ -54,6 +56,19 @@ def classes_in(columns: Sequence[tuple[DataTable, str]]) -> list[str]:
         return classes_in(columns[:1])  # so that the other column's labels are reported as unknown
     spellings = {caseless(name): name for names in reversed(found) for name in names}
     return [spellings[key] for key in sorted(spellings)]
+
+
+def _refuse_two_codings(columns: Sequence[tuple[DataTable, str]], found: list[list[Any]]) -> None:
+    """As many classes under other numbers, as 1 and 2 beside 0 and 1, are likely to be the same classes."""
+    (table, column), first, last = columns[-1], found[0], found[-1]
+    if (
+        first != last
+        and isinstance(last[0], type(first[0]))
+        and 1 < len(first) == len(last) <= len(table) / ROWS_PER_CLASS
+    ):
+        ours, theirs = (", ".join(map(str, names[:6])) for names in (last, first))
+        cause = f"the classes are numbered {ours} here, but {theirs} in '{columns[0][1]}'"
+        raise table.error(f"{cause}; number them alike or, if they do differ, list all as `classes`", column=column)
 
 
 def positive_class(classes: Sequence[str], named: str | None, ordered: bool) -> int | None:

@@ -19,7 +19,7 @@ _LOGIT_NAMES = ("logits", "logit", "y_logits", "y_logit", "pred_logits", "pred_l
 PREDICTED: UsualNames = (
     ("pred_label", "predicted_label", "prediction_label", "y_pred", "y_preds", "predicted_class", "pred_class")
     + ("predicted", "prediction", "predictions", "pred", "preds", "y_hat"),
-    ("output", "estimate"),
+    ("predict", "output", "estimate"),
 )
 CONFIDENCE: UsualNames = (("confidence", "conf", "confidences", "max_prob", "max_probability", "top_probability"),)
 PROBABILITIES: UsualNames = (

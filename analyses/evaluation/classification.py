@@ -63,7 +63,8 @@ def allow_for_unseen(figures: Figures, name: str, seen: float) -> None:
 
 
 def _add_averages(figures: Figures, data: Classified, by_truth: list[NDArray[np.intp]]) -> None:
-    count, hits, step = len(data.classes), data.hits, class_step(data, by_truth)
+    # Data with one class has missed at least one other.
+    count, hits, step = max(2, len(data.classes)), data.hits, class_step(data, by_truth)
     true, said = np.bincount(data.truth, minlength=count), np.bincount(data.predicted, minlength=count)
     right, present = np.bincount(data.truth, hits, count), np.count_nonzero(true)
     recalls = right / np.maximum(true, 1)
@@ -125,7 +126,7 @@ def _add_classes(figures: Figures, data: Classified, by_truth: list[NDArray[np.i
     recalls = np.array([row[2:5] for row in table], dtype=np.float64)
     weakest = by_truth[int(np.nanargmin(recalls[:, 0]))]
     _, high = intervals.proportion(hits[weakest], among(data.groups, weakest), intervals.jointly(len(table), level))
-    figures.add_share("worst_recall", np.nanmin(recalls[:, 0]), (recalls[:, 1].min(), high))
+    figures.add_share("worst_recall", np.nanmin(recalls[:, 0]), (recalls[:, 1].min() if len(table) > 1 else 0, high))
     if data.positive is not None:
         event, other = data.classes[data.positive], data.classes[1 - data.positive]
         sources = {measure: f"{measure}.{event}" for measure in ("precision", "recall", "f1")}

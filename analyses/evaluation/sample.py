@@ -1,5 +1,6 @@
 """Reads a check's data, and gets its predictions from the saved columns or from the model."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,9 +12,12 @@ from analyses.binding.columns import (
     LABEL_NAMES,
     ROW_NAMES,
     ColumnType,
+    category_names,
     column_type,
     has_fractions,
+    is_key,
     label_column,
+    require_same_order,
     usual_column,
 )
 from analyses.binding.conditions import rows_meeting
@@ -37,6 +41,7 @@ from specs.tables.read import read_table
 from specs.tables.table import DataTable
 
 UNREAD_LISTED = 12
+SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "phase")
 
 
 def load_table(context: Context, file: File, sheet: str | None = None) -> DataTable:
@@ -61,6 +66,8 @@ class Sample:
         self.labels = table if labels is None else load_table(context, labels)
         if len(self.labels) != len(table):
             raise self.labels.error(f"there are {len(self.labels)} labels for {len(table)} rows of data")
+        if labels is not None:
+            require_same_order(table, self.labels)
         self.context, self._confidence, self.types = context, settings.confidence, settings.types
         self.role = f"{role} {settings.data.name}"
         whole = table if labels is None else table.beside(self.labels)
@@ -107,6 +114,7 @@ class LabelledSample(Sample):
     """`others` are columns that the check uses for something else than inputs or scores.
 
     `apart` are those of them that do not tie rows together, and `baseline` has another model's predictions.
+    Unless it `needs_truth`, a table without true labels will do.
     """
 
     def __init__(
@@ -117,6 +125,7 @@ class LabelledSample(Sample):
         apart: Sequence[str] = (),
         baseline: Sequence[str] = (),
         role: str = "data",
+        needs_truth: bool = True,
     ) -> None:
         super().__init__(settings, context, apart, settings.labels, role)
         self.settings, table = settings, self.table
@@ -129,14 +138,17 @@ class LabelledSample(Sample):
         if twice := [column for column in [*self._predicted, *map(table.column, named)] if column in claimed]:
             raise context.error(f"the predictions in '{twice[0]}' would be compared with themselves", "predicted")
         self.subject = self._subject(list(filter(None, claimed)))
-        truth = self._truth()
+        truth = self._truth(needs_truth)
         self.truth = truth if settings.task == "regression" else truth.without_one_hot()
-        self.taken["label"] = truth.columns
-        self._used += truth.columns if truth.table is table else []
+        if truth.known:
+            self.taken["label"] = truth.columns
+            self._used += truth.columns if truth.table is table else []
         if settings.where is not None:
             self.kept &= self.meeting(settings.where, "where")
         if not self.kept.any():
             raise context.error("no row of the data meets this condition", "where")
+        if role == "data":  # a baseline is measured on the same rows
+            self._refuse_training_rows()
 
     def inputs(self, table: DataTable) -> Floats:
         """The model's inputs in this table or in another of its form."""
@@ -165,6 +177,17 @@ class LabelledSample(Sample):
         """A column's different values among the kept rows, and which of them each of those has."""
         labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
         return labels.tolist(), codes
+
+    def _refuse_training_rows(self) -> None:
+        """Rows that the table marks as trained on do not count beside others, unless the check names the column."""
+        named = {*self._used, *map(self.table.find, re.findall(r"\w+", self.settings.where or ""))}
+        for column in map(self.table.find, SPLIT_NAMES):
+            if column and column not in named and self.table.width(column) == 1:
+                parts = category_names(self.table, column)[self.kept]
+                trained = np.isin(parts, ("train", "training"))
+                if trained.any() and not trained.all():
+                    cause = f"{trained.sum():,} of the rows are marked as training data; say which rows count"
+                    raise self.table.error(f"{cause}, as in `where: {column} != {parts[trained][0]}`", column=column)
 
     def _note_unread(self) -> None:
         """No column that looks like a prediction is left out without a word."""
@@ -217,9 +240,11 @@ class LabelledSample(Sample):
             raise table.error(f"the true values can be '{outputs[0]}' or '{other}'; say which with `label`")
         return list(outputs)
 
-    def _truth(self) -> Truth:
+    def _truth(self, needed: bool) -> Truth:
         settings, table = self.settings, self.labels
         named = settings.label or self._usual_label(table)
+        if not named and not needed and table is self.table:
+            return Truth.unknown(table, self._predicted, settings.positive)
         if not named and (table is self.table or (table.headed and len(table.columns) > 1)):
             cause = "there is no column of true labels, such as 'label' or 'y_true'; name it with `label`"
             raise table.error(f"{cause}; {suggest('label', table.columns)}")
@@ -267,4 +292,6 @@ def measured_columns(sample: Sample) -> list[str]:
     """The columns that describe a row, without those that only say which row it is."""
     table = sample.table
     apart = {*sample.identifiers, *map(table.find, ROW_NAMES)}
-    return [name for name in table.columns if name not in apart and not table.is_dated(name)]
+    return [
+        name for name in table.columns if name not in apart and not table.is_dated(name) and not is_key(table, name)
+    ]

@@ -14,6 +14,7 @@ from analyses.evaluation.scores import check_range
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evaluation.truth import Truth
 from specs.errors import suggest
+from specs.tables.layout import UNITS
 from specs.tables.table import DataTable
 
 _TWO_READINGS = (
@@ -101,6 +102,10 @@ class Saved:
         truth, values = self.truth.table.matrix(self.truth.columns), self.table.matrix(predicted)
         if truth.shape != values.shape:
             raise self.table.error(f"a row has {values.shape[1]} predicted values, but {truth.shape[1]} true ones")
+        for true, said in zip(self.truth.columns, predicted, strict=False):
+            units = {self.truth.table.unit(true).casefold(), self.table.unit(said).casefold()}
+            if len(units) > 1 and all(map(UNITS.fullmatch, units)):
+                raise self.table.error(f"'{true}' and '{said}' have different units; save both in one")
         self.taken["predicted"] = predicted
         named = len(self.truth.columns) == truth.shape[1]
         outputs = self.truth.columns if named else [str(at) for at in range(truth.shape[1])]

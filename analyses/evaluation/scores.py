@@ -13,6 +13,7 @@ BFLOAT16_SUM_TOLERANCE = 2**-7  # its 8 bits are rounded twice: in the softmax's
 RANGE_TOLERANCE = 1e-5  # a float32 sum over a forest's trees can leave [0, 1] by this much
 BLOCK_VALUES = 1 << 17  # a block and its masks stay in the processor's cache
 FEW_CLASSES = 64
+TELLING_ROWS = 20  # so many rows of logits do not look like probabilities by chance
 
 
 def top_label(probabilities: NDArray[Any], first_row: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -62,11 +63,23 @@ def _check_sums(block: NDArray[Any], first_row: int) -> None:
         raise CellError(f"the probabilities sum to {sums[wrong[0]]:.6g}, not to 1", first_row + int(wrong[0]))
 
 
+def _look_like_probabilities(scores: NDArray[Any]) -> bool:
+    """A second sigmoid would put every row in the second class, and a second softmax would flatten the confidence."""
+    if len(scores) < TELLING_ROWS or scores.min() < -RANGE_TOLERANCE or scores.max() > 1 + RANGE_TOLERANCE:
+        return False
+    if scores.shape[1] == 1:
+        return bool(np.ptp(scores) > 0)
+    return bool(np.abs(scores.sum(axis=1) - 1).max() <= LOOSEST_SUM_TOLERANCE)
+
+
 def as_probabilities(scores: NDArray[Any], logits: bool) -> NDArray[Any]:
     """[rows, classes]. A single column scores the second of two classes."""
     if logits:
         from scipy.special import expit, softmax
 
+        if _look_like_probabilities(scores):
+            cause = "the scores are declared as logits, but on every row they are probabilities already"
+            raise CellError(f"{cause}; declare them as `probabilities`")
         scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
     if scores.shape[1] > 1:
         return scores

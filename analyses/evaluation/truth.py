@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from analyses.binding.columns import has_fractions
 from analyses.binding.labels import Codes, class_codes, classes_in, positive_class
 from analyses.evaluation.predictions import Classified
 from analyses.evaluation.scores import as_probabilities
@@ -20,6 +21,14 @@ class Truth:
     table: DataTable
     columns: list[str]
     positive: str | None = None
+    known: bool = True  # if not, the column is a stand-in, and no figure may compare predictions with it
+
+    @classmethod
+    def unknown(cls, table: DataTable, predicted: list[str], positive: str | None) -> "Truth":
+        """For data without labels. Its predicted classes, if it has any, still tell which classes there are."""
+        if predicted and table.width(predicted[0]) == 1 and not has_fractions(table, predicted[0]):
+            return cls(table, predicted[:1], positive, known=False)
+        return cls(DataTable(table.source, ["output"], [np.zeros(len(table))]), ["output"], positive, known=False)
 
     def without_one_hot(self) -> "Truth":
         """Rows of zeros with a single one, as Keras has them, become the position of the one."""
@@ -42,7 +51,7 @@ class Truth:
         positive = positive_class(classes, self.positive, ordered)
         if self.positive is not None and (positive is None or len(classes) != 2):
             raise self.table.error(f"`positive` must name one of two classes, but they are {', '.join(classes[:6])}")
-        truth = class_codes(self.table, self.columns[0], classes)
+        truth = class_codes(self.table, self.columns[0], classes) if self.known else np.zeros(len(self.table), np.intp)
         return {"truth": truth, "classes": classes, "positive": positive, "ordered": ordered}
 
     def beside_scores(

@@ -162,5 +162,6 @@ def _counts_classes(row: Cells) -> bool:
 
 
 def _may_name(row: Cells, valued: dict[int, str]) -> bool:
-    """A lone title names no table of several columns."""
-    return sum(kind(cell) != "missing" for cell in row) > (len(valued) > 1)
+    """A lone title names no table of several columns, but pandas leaves the index of a series unnamed."""
+    is_series = len(row) == 2 and not row[0]
+    return sum(kind(cell) != "missing" for cell in row) > (len(valued) > 1 and not is_series)

@@ -112,6 +112,14 @@ class DataTable:
         self._get_single(name)
         return self.matrix([name], missing, infinite)[:, 0]
 
+    def decimals(self, name: str, missing: bool = False, infinite: bool = False) -> Floats:
+        """`numbers` as they print, to compare with a limit: a float32 0.1 read as 0.100000001 would be above 0.1."""
+        column, values = self._get_single(name), self.numbers(name, missing, infinite)
+        if isinstance(column, TextColumn) or column.dtype not in (np.float16, np.float32):
+            return values
+        levels, codes = np.unique(column, return_inverse=True)
+        return levels.astype(str).astype(np.float64)[codes]
+
     def matrix(self, names: Sequence[str] | None = None, missing: bool = False, infinite: bool = False) -> Floats:
         """Columns side by side. An entry with several axes gives all its values, flattened."""
         names = self.columns if names is None else names
@@ -161,10 +169,7 @@ class DataTable:
         """Numbers as they are. Dates, clock times and durations as seconds since the first row."""
         column = self._get_single(name)
         if not self.is_dated(name):
-            values = self.numbers(name)
-            # A float32 time of 0.1 read as 0.100000001 would fall outside a window that ends at 0.1.
-            narrow = isinstance(column, np.ndarray) and column.dtype == np.float32
-            return values.astype(np.float32).astype(str).astype(np.float64) if narrow else values
+            return self.decimals(name)
         if not isinstance(column, TextColumn):
             self._refuse(np.isnat(column), "the time is missing", name)
             return np.asarray((column - column[0]) / np.timedelta64(1, "s"), dtype=np.float64)

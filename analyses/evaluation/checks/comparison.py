@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from analyses import intervals
+from analyses.binding.columns import require_same_order
 from analyses.binding.labels import Codes, sorted_positions
 from analyses.context import Context
 from analyses.evaluation.calibration import brier_losses, log_losses, loss_if_wrong
@@ -148,6 +149,8 @@ def _baseline(sample: LabelledSample, settings: Settings) -> LabelledSample:
     other = LabelledSample(settings.model_copy(update=changes), context, others, role="baseline")
     if len(other.table) != len(sample.table):
         raise other.table.error(f"the baseline has {len(other.table)} rows, but the model has {len(sample.table)}")
+    if settings.baseline_data is not None:
+        require_same_order(sample.table, other.table)
     for own, theirs in zip(sample.truth.columns, other.truth.columns, strict=False):
         one, two = sample.truth.table, other.truth.table
         same = (

@@ -5,9 +5,11 @@ from itertools import combinations
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from analyses.binding.columns import category_names, column_type, label_column
+from analyses.binding.prediction_columns import PREDICTED
 from analyses.binding.units import names_units
 from analyses.context import Context
 from analyses.evaluation.conclusion import conclude
@@ -56,8 +58,17 @@ def assess(settings: Settings, context: Context) -> Finding:
     if not columns.keys() - {label}:
         raise table.error("there is no column to examine; name some under `columns`")
     figures.add_count("n", len(table), least=1)
-    _add_columns(figures, sample, columns)
-    _add_repeats(figures, columns, label)
+    # A gap in a time or a key is a gap too. Saved predictions, though, do not make two rows' inputs differ.
+    unlisted = [] if settings.columns else [name for name in table.columns if name not in columns]
+    gaps = {
+        name: missing
+        for name in unlisted
+        if table.width(name) == 1 and (missing := category_names(table, name) == "").any()
+    }
+    _add_columns(figures, sample, columns, gaps)
+    predicted = set() if settings.columns else set(map(table.find, PREDICTED[0])) - {label}
+    inputs = {name: values for name, values in columns.items() if name not in predicted}
+    _add_repeats(figures, inputs if inputs.keys() - {label} else columns, label)
     if bounded := {name: ends for name, ends in ranges.items() if name in columns}:
         _add_domain(figures, {name: columns[name] for name in bounded}, bounded, settings)
     headline = ["missing", "duplicates", "outside_domain", "coverage"]
@@ -84,6 +95,8 @@ def _require_whole_domain(table: DataTable, settings: Settings, context: Context
 
 def _values(sample: Sample, name: str, bounded: bool) -> Floats:
     """[rows, width], with NaN for what is missing. Text is numbered."""
+    if bounded and sample.table.width(name) == 1:
+        return sample.table.decimals(name, missing=True, infinite=True)[:, None]
     if bounded or _holds_numbers(sample, name):
         return sample.table.matrix([name], missing=True, infinite=True)
     texts, codes = np.unique(category_names(sample.table, name), return_inverse=True)
@@ -94,9 +107,11 @@ def _holds_numbers(sample: Sample, name: str) -> bool:
     return column_type(sample.table, name, sample.types) in ("number", "code")
 
 
-def _add_columns(figures: Figures, sample: Sample, columns: dict[str, Floats]) -> None:
-    rows: list[list[Cell]] = []
-    incomplete, constant = np.zeros(len(sample.table), dtype=bool), 0
+def _add_columns(
+    figures: Figures, sample: Sample, columns: dict[str, Floats], other_gaps: dict[str, NDArray[np.bool_]]
+) -> None:
+    rows: list[list[Cell]] = [[name, int(gaps.sum()), None, None, None, None] for name, gaps in other_gaps.items()]
+    incomplete, constant = np.any([np.zeros(len(sample.table), dtype=bool), *other_gaps.values()], axis=0), 0
     for name, values in columns.items():
         gaps, present = ~np.isfinite(values).all(axis=1), values[np.isfinite(values)]
         different = len(np.unique(present))

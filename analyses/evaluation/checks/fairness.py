@@ -11,7 +11,7 @@ from analyses import intervals
 from analyses.context import Context
 from analyses.evaluation.classification import share
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.figures import Estimate, Figures, estimates
+from analyses.evaluation.figures import Estimate, Figures, estimates, figures_named
 from analyses.evaluation.predictions import Classified, Predictions, among
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
@@ -27,6 +27,14 @@ GAPS = {
     "true_positive_rate": "equal_opportunity_difference",
     "precision": "predictive_parity_difference",
 }
+RATES_WITHOUT_TRUTH = ("selection_rate", "mean_prediction")
+FIGURES_WITHOUT_TRUTH = {
+    "demographic_parity_difference",
+    "disparate_impact_ratio",
+    "mean_prediction_difference",
+    "n",
+    "groups",
+}
 Rate = Callable[[float], Estimate]  # of one group, at a confidence
 
 
@@ -40,7 +48,11 @@ class Settings(PredictionSettings):
 
 
 def assess(settings: Settings, context: Context) -> Finding:
-    sample = LabelledSample(settings, context, [settings.protected], apart=[settings.protected])
+    with context.at("require"):
+        needs_truth = not FIGURES_WITHOUT_TRUTH.issuperset(figures_named(settings.require))
+    sample = LabelledSample(
+        settings, context, [settings.protected], apart=[settings.protected], needs_truth=needs_truth
+    )
     data = sample.predictions()
     division = divide(sample, [sample.table.column(settings.protected)], "protected")
     parts = division.slices
@@ -53,11 +65,17 @@ def assess(settings: Settings, context: Context) -> Finding:
     def measured(groups: Slices) -> Figures:
         figures = sample.figures(len(data), data.groups)
         by_group = {title: _rates(data.take(rows), favourable) for title, rows in groups.items()}
+        if not sample.truth.known:
+            by_group = {
+                title: {name: rate for name, rate in rates.items() if name in RATES_WITHOUT_TRUTH}
+                for title, rates in by_group.items()
+            }
         _add_gaps(figures, list(by_group.values()), independent=data.groups is None)
         _show(figures, by_group, [len(rows) for rows in groups.values()])
         return figures
 
     headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
+    headline += [] if sample.truth.known else ["mean_prediction_difference"]
     finding = conclude(measured(parts), settings, context, "7.4", "group fairness", headline)
     for column, values in division.as_codes.items():
         if settings.require and len(values) > 1 and finding.grounds[0].verdict().outcome == "holds":
@@ -76,7 +94,7 @@ def _add_gaps(figures: Figures, groups: list[dict[str, Rate]], independent: bool
         if name == "selection_rate":
             gap, (low, high) = _largest_gap([partial(_logarithm, rate) for rate in rates], figures.confidence, False)
             figures.add_share("disparate_impact_ratio", math.exp(-gap), (math.exp(-high), math.exp(-low)))
-    if classified:
+    if "true_positive_rate" in groups[0]:
         both = [figures.row(name) for name in ("equal_opportunity_difference", "false_positive_rate_difference")]
         value, low, high = np.array(both).max(axis=0)
         figures.add_share("equalized_odds_difference", value, (low, high))

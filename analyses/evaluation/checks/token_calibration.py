@@ -140,6 +140,7 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
     if scores.shape[1] % labels.shape[1]:
         raise table.error(f"{scores.shape[1]} scores a row do not divide among {labels.shape[1]} positions")
     padding = int(settings.padding) if settings.padding.removeprefix("-").isdecimal() else math.nan
+    _refuse_other_padding(table, labels, padding)
     rows, positions = np.nonzero((labels != padding) & sample.kept[:, None])
     probabilities, truth = scores.reshape(*labels.shape, -1)[rows, positions], labels[rows, positions]
     try:
@@ -151,6 +152,14 @@ def _from_arrays(sample: Sample, label: str, settings: Settings) -> Tokens:
         raise table.error(f"at position {positions[error.row]}, {error.cause}", rows[error.row]) from None
     given = probabilities[np.arange(len(rows)), truth.astype(int)]
     return Tokens(rows, rows, predicted == truth, confidence, given, probabilities.min(axis=1))
+
+
+def _refuse_other_padding(table: DataTable, labels: Floats, padding: float) -> None:
+    """Padding is easy to predict, so counting it would flatter every figure."""
+    if (mask := table.find("attention_mask", "mask")) and table.width(mask) == labels.shape[1]:
+        masked = np.unique(labels[table.matrix([mask]) == 0])
+        if len(masked) == 1 and masked[0] != padding:
+            raise table.error(f"every masked position has the label {masked[0]:.0f}; give it as `padding`", column=mask)
 
 
 def _by_position(figures: Figures, tokens: Tokens, sequences: Codes, groups: Codes, bins: int) -> Plot:
