@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from analyses.claims.black_box import BlackBox
-from analyses.engine.decision import Confirm, Explained, Options
+from analyses.engine.decision import Confirm, Decision, Options
 from analyses.engine.replay import representable_box
 from encoders.network import Floats, round_to
 from specs.query import Query, Region
@@ -15,10 +15,10 @@ BATCH = 256
 ROUNDS = 400  # shared between the regions, though each gets at least one
 
 
-def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -> Explained:
+def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -> Decision:
     """Alternate fresh samples with mutations of the best point so far. A budget counts rounds."""
     if not query.regions:
-        return Explained("vacuous")
+        return Decision("vacuous")
     deadline, random = time.monotonic() + options.timeout, np.random.default_rng(options.seed)
     tried, rounds, why = 0, min(ROUNDS, options.budget or ROUNDS), model.why
     for region in query.regions if options.falsify else ():
@@ -26,7 +26,7 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
         best, least = (lower + upper) / 2, np.inf
         for step in range(max(rounds // len(query.regions), 1)):
             if time.monotonic() > deadline:
-                return Explained("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
+                return Decision("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
             points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
             points = model.with_whole_numbers(round_to(np.clip(points, lower, upper), model.element_type))
             distances = _distances(region, np.hstack([points, model.run(points)]))
@@ -34,10 +34,10 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
             tried += BATCH
             for index in np.argsort(distances)[:4]:
                 if distances[index] <= 0 and confirm(points[index]):
-                    return Explained("violated", METHOD, points[index])
+                    return Decision("violated", METHOD, points[index])
             if distances.min() <= least:  # equal too: these models are flat nearly everywhere
                 best, least = points[distances.argmin()], distances.min()
-    return Explained("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
+    return Decision("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
 
 
 def _samples(random: np.random.Generator, lower: Floats, upper: Floats) -> Floats:

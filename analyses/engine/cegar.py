@@ -14,7 +14,7 @@ import numpy as np
 
 from analyses.engine import driver
 from analyses.engine.bounds import neuron_bounds
-from analyses.engine.decision import Confirm, Decision, Explained, Options
+from analyses.engine.decision import Confirm, Decision, Options
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import neuron_values, output_values
 from encoders.network import Affine, Arithmetic, Elementwise, Floats, Network, Neurons, layer_errors
@@ -143,12 +143,12 @@ def refine(stages: list[Stage], real: Floats, merged: list[Floats]) -> None:
         stage.groups.append(order[len(order) // 2 :])
 
 
-def _decide_region(network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
+def _decide_region(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     (region,), start = query.regions, time.monotonic()
     least, most = neuron_bounds(network, region.lower, region.upper, options.arithmetic, optimise=False)
     stages = chain_of(network, least, most, options.arithmetic) if np.isfinite([least, most]).all() else None
     if stages is None:
-        return Explained("undecided", note="merging neurons needs a chain of affine and ReLU layers; use --method auto")
+        return Decision("undecided", note="merging neurons needs a chain of affine and ReLU layers; use --method auto")
     relaxed, subproblems = _relaxed(region, query), 0
     total = sum(len(stage.neurons) for stage in stages if stage.relu)
     while (size := 2 * sum(len(stage.groups) for stage in stages if stage.relu)) < total:
@@ -169,10 +169,10 @@ def _decide_region(network: Network, query: Query, confirm: Confirm, options: Op
         subproblems += found.subproblems
         method = f"{METHOD} ({size} of {total} neurons)"
         if found.status == "holds":
-            return Explained("holds", method, proved_share=1.0, subproblems=subproblems)
+            return Decision("holds", method, proved_share=1.0, subproblems=subproblems)
         point = found.counterexample
         if point is not None and confirm(point):
-            return Explained("violated", method, point, subproblems=subproblems)
+            return Decision("violated", method, point, subproblems=subproblems)
         if point is None:
             point = (least[network.inputs] + most[network.inputs]) / 2
         merged = neuron_values(small, point[None])[0]
@@ -181,12 +181,12 @@ def _decide_region(network: Network, query: Query, confirm: Confirm, options: Op
     left = options.after(time.monotonic() - start, subproblems)
     found = driver.decide(network, query, confirm, replace(left, certify=False))
     method = f"{METHOD} (back to all {total} neurons)"
-    return Explained(found.status, method, found.counterexample, found.proved_share, subproblems + found.subproblems)
+    return Decision(found.status, method, found.counterexample, found.proved_share, subproblems + found.subproblems)
 
 
 def decide(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """A proof on merged neurons has no certificate."""
-    start, decisions = time.monotonic(), list[Explained]()
+    start, decisions = time.monotonic(), list[Decision]()
     for region in query.regions:
         left = options.after(time.monotonic() - start, sum(each.subproblems for each in decisions))
         decisions.append(_decide_region(network, replace(query, regions=(region,)), confirm, left))

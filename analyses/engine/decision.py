@@ -45,11 +45,5 @@ class Decision:
     subproblems: int = 0
     certificate: bytes | None = field(default=None, repr=False)  # the proof's body, where `certify` asked for it
     check_shares: int = 1  # how many cores the check of that proof would keep busy
-
-
-@dataclass
-class Explained(Decision):
-    """A decision by a method that has more to say than its status."""
-
     note: str = ""  # why it is undecided
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()  # of the method

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from analyses.claims.argument import AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.engine.blackbox import falsify
-from analyses.engine.decision import Confirm, Decision, Explained, Options
+from analyses.engine.decision import Confirm, Decision, Options
 from analyses.engine.solve import solve
 from analyses.formal.verdict import CHECK_UNFINISHED
 from analyses.judging.ledger import UNDECIDED, Answer, Ledger
@@ -264,7 +264,7 @@ def _search(claim: Claim, confirm: Confirm, method: str, options: Options) -> De
 
 def _without_regions(network: Network | BlackBox) -> Decision:
     if isinstance(network, BlackBox):  # whose outputs need not even be numbers
-        return Explained("undecided", note=f"{network.why}, and the requirement leaves no input to try")
+        return Decision("undecided", note=f"{network.why}, and the requirement leaves no input to try")
     return Decision("holds", NOTHING_TO_SEARCH, certificate=b"")
 
 
@@ -272,10 +272,7 @@ def _as_answer(decision: Decision) -> Answer:
     answer = Answer(
         decision.status, decision.method, None, decision.certificate, decision.check_shares, decision.subproblems
     )
-    answer = replace(answer, proved_share=decision.proved_share)
-    if isinstance(decision, Explained):
-        return replace(answer, note=decision.note, assumptions=decision.assumptions)
-    return answer
+    return replace(answer, proved_share=decision.proved_share, note=decision.note, assumptions=decision.assumptions)
 
 
 def _run_chunk(

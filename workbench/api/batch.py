@@ -25,7 +25,8 @@ from specs.memory import OUT_OF_MEMORY, out_of_memory
 from workbench.api.records import Records
 from workbench.api.result_files import clear
 from workbench.api.verify import check_search, verify_vnnlib
-from workbench.executors.base import Task, Workplace, choose_executor
+from workbench.executors.base import Task, Workplace
+from workbench.executors.choice import choose_executor
 
 FIRST_TRY_SECONDS = 1.0
 ROWS_WORTH_WORKERS = 100  # fewer easy rows are done before the workers have started

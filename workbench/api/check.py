@@ -15,7 +15,7 @@ from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings
 from workbench.api.keywords import TAKES, Certificates, chosen_arguments, takes
-from workbench.executors.base import local_map
+from workbench.executors.choice import local_map
 
 
 class _Surroundings(BaseSettings):

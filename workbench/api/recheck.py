@@ -9,7 +9,8 @@ from specs.errors import WorkbenchError
 from specs.files import FilePath
 from specs.locate import STALE_FILE
 from workbench.api.records import Records
-from workbench.executors.base import Task, WorkerLost, choose_executor
+from workbench.executors.base import Task, WorkerLost
+from workbench.executors.choice import choose_executor
 from workbench.pipeline import audit
 from workbench.pipeline.bundle import require_bundle
 from workbench.pipeline.confidential import laid_out

@@ -13,7 +13,7 @@ from reports.attestation import ATTESTATION_FILE, envelope, key_id, load_private
 from reports.render import render_reports
 from specs.errors import InputError
 from specs.files import FilePath
-from workbench.executors.base import choose_executor
+from workbench.executors.choice import choose_executor
 from workbench.pipeline.assemble import assemble, assemble_refusal, attachment_folder
 from workbench.pipeline.bundle import VERDICT_FILES, as_json, read_intact_evidence
 from workbench.pipeline.cache import Cache, default_folder

@@ -24,7 +24,7 @@ from encoders.problem import Models, Problem, SpecSource, is_yaml, load_problem
 from specs.errors import EvidenceError, InputError
 from specs.files import FilePath
 from workbench.api.result_files import Verified, certificate_header, clear, input_tensors, write_result, write_tensors
-from workbench.executors.base import local_map
+from workbench.executors.choice import local_map
 
 
 def verify(

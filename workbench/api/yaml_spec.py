@@ -31,7 +31,7 @@ from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from specs.plan.settings import File
 from workbench.api.result_files import Verified, feeds, input_tensors
-from workbench.executors.base import local_map
+from workbench.executors.choice import local_map
 from workbench.pipeline.plan import Check, check_of, require_numbered_inputs
 
 MODEL = "model"  # the name of the model that the caller gives

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from analyses.kinds import KINDS
 from specs.plan.settings import files_in
-from workbench.executors.base import Executor, Task, WorkerLost, choose_executor
+from workbench.executors.base import Executor, Task, WorkerLost
+from workbench.executors.choice import choose_executor
 from workbench.pipeline.cache import Cache
 from workbench.pipeline.draft import Draft
 from workbench.pipeline.inputs import Inputs

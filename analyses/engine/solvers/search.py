@@ -11,7 +11,7 @@ import numpy as np
 from analyses.deadline import before
 from analyses.engine.bounds import enclosing_lines, neuron_bounds
 from analyses.engine.crew import Crew
-from analyses.engine.decision import Confirm, Explained, Options
+from analyses.engine.decision import Confirm, Decision, Options
 from analyses.engine.replay import representable_box
 from encoders.network import Arithmetic, Floats, Network, round_to
 from encoders.solvers.condition import Condition
@@ -44,16 +44,16 @@ class SolverGaveUp(Exception):
     """The solver stopped without a solution and without a proof."""
 
 
-def search(solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options) -> Explained:
+def search(solutions: Solutions, network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
     """Decide each region. Where model arithmetic leaves one open, a proof over the reals makes it `rounding`."""
     refinement = _Refinement(solutions, network, query, confirm, options)
-    result = Explained("holds")
+    result = Decision("holds")
     try:
         for region in query.regions:
             found = refinement.decide(region, options.arithmetic)
             if found.status == "undecided" and options.arithmetic == "model":
                 real = refinement.decide(region, "real")
-                found = Explained("rounding") if real.status == "holds" else real
+                found = Decision("rounding") if real.status == "holds" else real
             if found.status == "violated":
                 result = found
                 break
@@ -76,13 +76,13 @@ class _Refinement:
         self._confirm, self._threads, self._deadline = confirm, options.threads, time.monotonic() + options.timeout
         self.allowance = Allowance(self._deadline, options.budget)
 
-    def decide(self, region: Region, arithmetic: Arithmetic) -> Explained:
+    def decide(self, region: Region, arithmetic: Arithmetic) -> Decision:
         try:
             return self._refine(region, arithmetic)
         except (SolverGaveUp, UnsupportedModel) as error:
-            return Explained("undecided", note=str(error))
+            return Decision("undecided", note=str(error))
 
-    def _refine(self, region: Region, arithmetic: Arithmetic) -> Explained:
+    def _refine(self, region: Region, arithmetic: Arithmetic) -> Decision:
         network, query = self._network, replace(self._query, regions=(region,))
         require_encodable(network)
         crew = Crew(self._threads)
@@ -94,11 +94,11 @@ class _Refinement:
             values = None
             for values in self._solutions(condition, self.allowance):
                 if (point := self._replay(np.array(values)[condition.inputs], region)) is not None:
-                    return Explained("violated", counterexample=point)
+                    return Decision("violated", counterexample=point)
             if values is None:
-                return Explained("holds")
+                return Decision("holds")
             if not envelopes.refine(condition, values):
-                return Explained("undecided", note="the solver's solutions are too near the boundary to replay")
+                return Decision("undecided", note="the solver's solutions are too near the boundary to replay")
 
     def _replay(self, real: Floats, region: Region) -> Floats | None:
         element_type = self._network.element_type

@@ -22,7 +22,8 @@ from specs.errors import InputError
 from tests.support import work
 from tests.support.models import dense_model, random_layers
 from workbench.executors import cluster
-from workbench.executors.base import Task, choose_executor
+from workbench.executors.base import Task
+from workbench.executors.choice import choose_executor
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support import work
 from workbench.executors import local
-from workbench.executors.base import Task, WorkerLost, choose_executor
+from workbench.executors.base import Task, WorkerLost
+from workbench.executors.choice import choose_executor
 
 
 def test_a_crash_loses_one_task_and_no_other(tmp_path):
@@ -30,7 +31,8 @@ def test_workers_end_when_their_run_is_killed(tmp_path, pytestconfig):
     script = f"""
 from pathlib import Path
 from tests.support.work import announce_and_wait
-from workbench.executors.base import Task, choose_executor
+from workbench.executors.base import Task
+from workbench.executors.choice import choose_executor
 list(choose_executor(2)(announce_and_wait, [Task({str(tmp_path)!r} + name) for name in ("/a", "/b")], Path()))
 """
     run = subprocess.Popen([sys.executable, "-c", script], cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL)

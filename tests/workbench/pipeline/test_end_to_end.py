@@ -23,7 +23,7 @@ from workbench.pipeline.plan import load_plan
 @pytest.fixture(autouse=True)
 def _in_a_folder_and_on_one_core(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("workbench.executors.base.granted_cores", lambda: 1)
+    monkeypatch.setattr("workbench.executors.choice.granted_cores", lambda: 1)
 
 
 def test_the_tutorial(pytestconfig, tmp_path, capsys):
