@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 
 import workbench
+from analyses.engine.solve import solve
 from specs.errors import InputError
 from tests.support.models import dense_model
 from workbench.cli import main
@@ -106,3 +109,21 @@ def test_an_error_from_python_names_its_key_once():
         workbench.output_range("model.onnx", domain={})
     with pytest.raises(workbench.InputError, match=r"^range\.within: the range is empty"):
         workbench.output_range("model.onnx", (1, 0), domain={})
+
+
+def test_progress_never_runs_backwards(files, monkeypatch):
+    def restarting(network, query, confirm, method, options):
+        for share in (0.5, 0.1, 1.0):
+            options.progress(share)
+        return solve(network, query, confirm, method, replace(options, progress=None))
+
+    monkeypatch.setattr("analyses.formal.prover.solve", restarting)
+    body = "requirements:\n- {id: A, text: a, range: {at_most: 3}}\n- {id: B, text: b, range: {at_least: -3}}"
+    shares = []
+    assert workbench.verify(*files(HEAD + body), progress=shares.append).outcome == "holds"
+    assert shares == sorted(shares) and {0.25, 0.5, 0.75} <= set(shares) and shares[-1] < 1
+
+
+def test_the_short_form_takes_every_key_of_a_declaration(files):
+    keys = "description: the controller\ninput_ports: x\noutput_ports: y\nlabel_output: none\nshapes: {}\n"
+    assert workbench.verify(*files(HEAD + keys + "then: brake <= 3")).outcome == "holds"

@@ -14,7 +14,7 @@ from analyses.engine.decision import Options
 from analyses.engine.solve import check_method
 from analyses.evidence import Record
 from analyses.formal.prover import Prover
-from analyses.formal.verdict import SOLVING
+from analyses.formal.verdict import MOST_OPEN_SHARE, SOLVING
 from analyses.formal.vnnlib import bound_facts, statement_of, vnnlib_finding
 from analyses.judging.finding import Finding, Open
 from analyses.judging.judge import judge
@@ -55,7 +55,7 @@ def verify(
     clear([result_file, counterexample, certificate], [model, spec])
     options = Options(timeout, budget, falsify=falsify, certify=bool(certificate), threads=threads, seed=seed)
     check_search(method, options)
-    options = replace(options, progress=progress)
+    options = replace(options, progress=progress and _never_falling(progress))
     if is_yaml(spec):
         from workbench.api.yaml_spec import verify_yaml
 
@@ -70,6 +70,18 @@ def verify(
     if result_file:
         write_result(replace(record, counterexample=verified.in_tensor_units), result_file)
     return record
+
+
+def _never_falling(progress: Callable[[float], None]) -> Callable[[float], None]:
+    """A search that starts again, by another method or over the reals, counts from zero. Only its end is 100%."""
+    highest = 0.0
+
+    def report(share: float) -> None:
+        nonlocal highest
+        highest = max(highest, min(share, MOST_OPEN_SHARE))
+        progress(highest)
+
+    return report
 
 
 def check_search(method: str, options: Options) -> None:

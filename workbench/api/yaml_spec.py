@@ -1,7 +1,8 @@
 """A YAML spec for one model: a plan, or the short form of a plan with one requirement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -107,7 +108,7 @@ def _move(data: dict[str, Any], places: Places, keys: list[str], to: tuple[Key, 
 def _expand(data: dict[str, Any], places: Places) -> None:
     """Write the short form out as a plan."""
     if "models" not in data:
-        keys = [key for key in ModelDeclaration.model_fields if key not in ("path", "description")]
+        keys = [key for key in ModelDeclaration.model_fields if key != "path"]
         data["models"] = {MODEL: _move(data, places, keys, ("models", MODEL))}
     if "requirements" not in data:
         first = ("requirements", 0)
@@ -148,7 +149,9 @@ def verify_yaml(
     asked |= {"arithmetic": arithmetic} if arithmetic else {}
     records, contexts = [], []
     for check in spec.checks:
-        search = {"falsify": options.falsify, "threads": options.threads, "progress": options.progress}
+        proved = sum(record.outcome == "holds" for record in records)
+        progress = options.progress and partial(_report_overall, options.progress, proved, len(spec.checks))
+        search = {"falsify": options.falsify, "threads": options.threads, "progress": progress}
         certificates = "store" if options.certify else "off"
         changes = asked if check.options.certificates == "require" else asked | {"certificates": certificates}
         settings = check.settings if method == "auto" else check.settings.model_copy(update={"method": method})
@@ -163,6 +166,11 @@ def verify_yaml(
     if all(record.basis == "certified" for record in records):
         return Verified(worst, certificate=_certificate(spec, contexts))
     return Verified(worst)
+
+
+def _report_overall(progress: Callable[[float], None], proved: int, total: int, share: float) -> None:
+    """`share` is that of the requirement in hand, and `proved` counts those before it that hold."""
+    progress((proved + share) / total)
 
 
 def _in_tensors(found: Counterexample, check: Check, context: Context) -> tuple[dict[str, np.ndarray], Counterexample]:
