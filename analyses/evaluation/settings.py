@@ -30,6 +30,7 @@ class JudgedSettings(BaseSettings):
     require: Requirement = None
     """A condition on the figures, judged on their intervals. Without one, the check only measures."""
     confidence: Annotated[Confidence, Stricter.HIGHER] = 0.95
+    """The level of the intervals."""
 
 
 class DataSettings(JudgedSettings):

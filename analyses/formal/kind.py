@@ -23,6 +23,7 @@ class FormalSettings(BaseSettings):
     model: str | None = None
     """Needed if the plan has several."""
     method: Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL] = "auto"
+    """`auto` uses bounds and branching, `bounds` one pass of bounds, `smt` z3, `milp` HiGHS, `cegar` abstraction."""
 
 
 Settings = TypeVar("Settings", bound=FormalSettings)

@@ -17,3 +17,4 @@ class RunOptions(BaseSettings):
     certificates: Literal["off", "store", "require"] = "store"
     """`store` keeps and checks a certificate where the method gives one; `require` accepts no proof without."""
     seed: int = Field(default=0, ge=0, lt=2**32)
+    """Of every random choice, so that a run can be repeated."""

@@ -47,7 +47,7 @@ def stl(
     sources = [source for entry in traces for source in (entry if isinstance(entry, list | tuple) else [entry])]
     if not sources:
         raise InputError("there is no trace to judge")
-    name = "trace" if sources[1:] else "the trace"
+    name = "trace" if len(sources) > 1 else "the trace"
     files = [File(os.fspath(each)) if isinstance(each, str | os.PathLike) else File(name, each) for each in sources]
     keywords.pop("on_alarm", None)
     return _answer(replace(KIND, assess=partial(assess, on_alarm=on_alarm)), keywords | {"traces": files})

@@ -38,8 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from workbench.api.traces import conformance
 
-    own = ("handler", "step", "json", "windows")
-    options = {name: value for name, value in vars(arguments).items() if name not in own}
+    not_options = ("handler", "step", "json", "windows")
+    options = {name: value for name, value in vars(arguments).items() if name not in not_options}
     if arguments.step != "watch":
         return show(conformance(**options), as_json=arguments.json)
 

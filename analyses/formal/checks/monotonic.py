@@ -55,7 +55,9 @@ class Settings(FormalSettings):
     output: str | None = None
     """Needed if the model has several."""
     increasing_in: OneOrMore[str] | None = None
+    """Inputs whose rise must not lower the output."""
     decreasing_in: OneOrMore[str] | None = None
+    """Inputs whose rise must not raise the output."""
     tolerance: Annotated[Amount | None, Stricter.LOWER] = None
     """The largest reversal allowed, in the output's unit. By default a bound on what rounding can cause."""
 

@@ -25,8 +25,11 @@ class Settings(FormalSettings):
     within: Annotated[Range | None, Stricter.NARROWER] = None
     """[lowest, highest], ends included."""
     at_least: Annotated[Exact | None, Stricter.HIGHER] = None
+    """The lowest value allowed."""
     at_most: Annotated[Exact | None, Stricter.LOWER] = None
+    """The highest value allowed."""
     given: Annotated[str | None, Stricter.WIDER] = None
+    """A condition that limits the requirement to some inputs."""
 
     @model_validator(mode="after")
     def _limited(self) -> Self:
