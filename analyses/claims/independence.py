@@ -60,11 +60,3 @@ def same_decision(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim
         return classifier.winners(first) != classifier.winners(second) and classifier.lead(first) >= margin
 
     return pair.side_by_side(changed, is_violation).named("two copies")
-
-
-def no_lead(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:
-    """No class ever leads by `margin`. Its violation shows that the margin leaves some decision in."""
-    return pair.side_by_side(
-        lambda one, _: any_of(classifier.leads(one, decision, margin) for decision in range(len(classifier.classes))),
-        lambda witness: classifier.lead(pair.points(witness)[0]) >= margin,
-    ).named("example of a lead")

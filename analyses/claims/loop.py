@@ -6,16 +6,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from analyses.claims.argument import INDUCTION, AllOf, AnyOf, Argument, Claim, Lazy, Premise, Rule, Witness
+from analyses.claims.argument import INDUCTION, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.builder import ClaimBuilder
-from analyses.claims.premises import ALWAYS
-from analyses.claims.property import model_free_claim
 from analyses.claims.subject import Subject
-from analyses.claims.terms import ANY_VALUE, Box, constant, term_of
+from analyses.claims.terms import Box, constant, term_of
 from analyses.plant import Plant
 from encoders.network import Floats, Network
 from specs.expressions.numeric import evaluate
-from specs.expressions.tree import Expression, names
+from specs.expressions.tree import Expression
 from specs.formula import Formula, Linear, all_of, any_of, compare, negation, variables
 from specs.query import Row
 
@@ -123,25 +121,6 @@ class ClosedLoop:
         lost = _or_undefined(builder, self.condition(builder, invariant, last, negate=True))
         step = builder.claim(all_of([ranges, *held, lost])).named(f"induction step {depth}")
         return step, Rule(INDUCTION, AllOf([step, base.named(f"induction base {depth}")]))
-
-    def could_fail(self, steps: int | None) -> list[Premise]:
-        """Some path starts outside the goal or, without a goal, some state is unsafe; and the controller has a say."""
-        condition = self.safe if self.goal is None else self.goal
-        ranges = [ANY_VALUE] * len(self.initial) if self.goal is None else self.initial
-        denial = Lazy(partial(model_free_claim, ALWAYS, condition, dict(zip(self.plant.states, ranges, strict=True))))
-        if self.goal is None:
-            found = [
-                Premise(
-                    denial, f"'{condition}' is true of every state", f"No state was found that breaks '{condition}'"
-                )
-            ]
-        else:
-            idle = f"Every initial state already meets the goal '{condition}'"
-            found = [Premise(denial, idle, f"No initial state was found outside the goal '{condition}'")]
-        if self.plant.steered(steps).isdisjoint([*names(self.safe), *names(condition)]):
-            idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
-            found.append(Premise(AllOf(()), idle, idle))
-        return found
 
     def simulate(self, paths: Floats | Sequence[Witness], steps: int) -> dict[str, Floats]:
         flat, count = np.array(paths, dtype=float), len(self.initial)

@@ -103,6 +103,7 @@ class Operation:
 
 
 Expression = Number | Name | Operation
+ALWAYS, NEVER = Operation("true"), Operation("false")
 
 
 def number_text(value: Fraction) -> str:
@@ -135,6 +136,12 @@ def _signed_term(term: Expression) -> str:
 
 def negative(expression: Expression) -> Expression:
     return Number(-expression.value) if isinstance(expression, Number) else Operation("neg", (expression,))
+
+
+def negated(condition: Expression) -> Expression:
+    if isinstance(condition, Operation) and condition.operator == "not":
+        return condition.operands[0]
+    return Operation("not", (condition,))
 
 
 def is_condition(expression: Expression) -> bool:

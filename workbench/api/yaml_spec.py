@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from analyses.claims.argument import Claim
-from analyses.claims.premises import NEVER
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine.decision import Options
@@ -24,6 +23,7 @@ from encoders.model import load_model
 from encoders.network import Arithmetic, round_to
 from encoders.problem import Models
 from specs.errors import EvidenceError
+from specs.expressions.tree import NEVER
 from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
 from specs.plan.domain import stray_ranges

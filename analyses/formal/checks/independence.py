@@ -10,7 +10,7 @@ from pydantic import Field
 from analyses.binding.quantities import chosen, positions
 from analyses.claims.argument import NO_PATH, Argument, Premise, Witness
 from analyses.claims.classifier import Classifier
-from analyses.claims.independence import among_values, no_lead, same_decision, without_a_path
+from analyses.claims.independence import among_values, same_decision, without_a_path
 from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair, varying
 from analyses.claims.subject import Subject
@@ -28,6 +28,7 @@ from analyses.formal.checks.pairs import (
 from analyses.formal.display import label, named_point, show_counterexample, with_unit
 from analyses.formal.findings import proof_finding, vacuous
 from analyses.formal.kind import with_prover
+from analyses.formal.premises import no_lead
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding

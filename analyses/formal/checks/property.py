@@ -5,7 +5,6 @@ from typing import Annotated
 import numpy as np
 
 from analyses.claims.argument import Witness
-from analyses.claims.premises import ALWAYS
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
@@ -14,11 +13,12 @@ from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
 from analyses.formal.kind import FormalSettings, read_condition, with_prover
+from analyses.formal.premises import property_premises
 from analyses.formal.prover import Prover
 from analyses.formal.verdict import MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from specs.expressions.tree import Expression, names
+from specs.expressions.tree import ALWAYS, Expression, names
 from specs.plan.settings import Stricter
 
 
@@ -32,7 +32,7 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
-    claim, needed = stated.claim().named("property"), stated.premises() + stated.could_fail()
+    claim, needed = stated.claim().named("property"), property_premises(stated)
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))

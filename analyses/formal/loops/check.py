@@ -11,10 +11,10 @@ from pydantic import Field
 from analyses.claims.argument import AllOf, AnyOf, Premise, Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
-from analyses.claims.premises import ALWAYS, negated, premises
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Counterexample, Plot, Table
+from analyses.formal.antecedents import antecedents
 from analyses.formal.display import with_unit
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
@@ -22,13 +22,14 @@ from analyses.formal.kind import FormalSettings, read_condition, with_prover
 from analyses.formal.loops import display, proofs
 from analyses.formal.loops.proofs import Attempt
 from analyses.formal.loops.sampling import check_controller, random_paths, state_array
+from analyses.formal.premises import loop_premises
 from analyses.formal.prover import Prover
 from analyses.formal.verdict import MODEL_CHECKING, MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.plant import Plant, PlantSettings
 from specs.errors import suggest
-from specs.expressions.tree import Expression, Number, Operation, require_known, substitute
+from specs.expressions.tree import ALWAYS, Expression, Number, Operation, negated, require_known, substitute
 from specs.plan.models import Domain
 from specs.plan.settings import Stricter
 
@@ -71,10 +72,10 @@ def _on_states(text: str, plant: Plant, context: Context, key: str) -> Expressio
 def _loop(settings: Settings, context: Context) -> ClosedLoop:
     controller = Subject.of(context, settings.model)
     plant = Plant.of(settings, controller, context)
-    for name in settings.initial.keys() - plant.states:
-        raise context.error(f"unknown state '{name}'; {suggest(name, plant.states)}", "initial", name)
-    for name in plant.updates.keys() - settings.initial.keys():
-        raise context.error(f"state '{name}' has no initial range", "initial")
+    if unknown := [name for name in settings.initial if name not in plant.states]:
+        raise context.error(f"unknown state '{unknown[0]}'; {suggest(unknown[0], plant.states)}", "initial", unknown[0])
+    if missing := [name for name in plant.states if name not in settings.initial]:
+        raise context.error(f"state '{missing[0]}' has no initial range", "initial")
     if settings.using == "unrolling" and settings.steps is None:
         raise context.error("unrolling needs `steps`", "using")
     if settings.using == "induction" and settings.reach is not None:
@@ -97,7 +98,7 @@ def _attempts(settings: Settings, loop: ClosedLoop, context: Context, prover: Pr
         ways["induction"] = partial(proofs.induct, loop, invariant, prover)
     ways["abstraction"] = partial(proofs.abstract, loop, steps, horizon, context, prover)
     if horizon > LONG_HORIZON and steps is not None:
-        ways["unrolling"] = ways.pop("unrolling")
+        ways["unrolling"] = ways.pop("unrolling")  # moves it to the end
     chosen = [name for name in ways if settings.using in ("auto", name)]
     for name in chosen:
         with prover.keeping_back(0 if name == chosen[-1] and steps else KEPT_BACK[name]):
@@ -119,7 +120,7 @@ def _decide(settings: Settings, loop: ClosedLoop, context: Context, prover: Prov
 
 def _triggers(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Premise]:
     """Some path meets each antecedent in `safe`. This looks for those paths too."""
-    for condition in premises(ALWAYS, read_condition(settings.safe, context, "safe")):
+    for condition in antecedents(ALWAYS, read_condition(settings.safe, context, "safe")):
         if condition == ALWAYS:
             continue
         avoiding, name = replace(loop, safe=negated(_written_out(condition, loop.plant))), f"path to {condition}"
@@ -173,7 +174,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     loop = _loop(settings, context)
     check_controller(loop, context.options.seed)
     attempt = _decide(settings, loop, context, prover)
-    standing, needed = prover.standing(attempt.argument), loop.could_fail(settings.steps)
+    standing, needed = prover.standing(attempt.argument), loop_premises(loop, settings.steps)
     if standing.status in ("holds", "rounding") and find_examples(prover, needed):
         needed += _triggers(settings, loop, context, prover)
     path, steps = standing.witness, attempt.steps or settings.steps or UNROLLED_STEPS

@@ -11,17 +11,17 @@ from pydantic import Field
 
 from analyses.claims.argument import AllOf, Claim, Lazy, Premise
 from analyses.claims.monitors import silence_is_safe
-from analyses.claims.premises import NEVER, premises
-from analyses.claims.property import model_free_claim
 from analyses.claims.terms import ANY_VALUE
 from analyses.claims.windows import Cell, WindowSet
 from analyses.context import Context
 from analyses.evidence import Plot, Series
+from analyses.formal.antecedents import antecedents
 from analyses.formal.checks.pairs import Amounts
 from analyses.formal.checks.property import premise
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
 from analyses.formal.kind import read_condition, with_prover
+from analyses.formal.premises import could_fail
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.intervals import proportion
@@ -34,7 +34,7 @@ from analyses.monitors.monitor import Flags
 from analyses.monitors.runs import Windows
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
-from specs.expressions.tree import Expression, conjuncts, names
+from specs.expressions.tree import NEVER, Expression, names
 from specs.plan.settings import Share, Stricter
 
 DOMAIN = "the operating domain"
@@ -123,9 +123,7 @@ def _premises(safety: Safety, conditions: Sequence[Expression], sets: Sequence[W
         for condition in conditions
     ]
     ranges = dict.fromkeys([*safety.columns, *safety.system.outputs.names], ANY_VALUE)
-    failures = AllOf([Lazy(partial(model_free_claim, safety.given, part, ranges)) for part in conjuncts(safety.then)])
-    unfound = f"No outputs were found that would break '{safety.then}'"
-    return [*examples, Premise(failures, f"'{safety.then}' is true whatever the baseline gives", unfound)]
+    return [*examples, could_fail(safety.given, safety.then, ranges, "the baseline")]
 
 
 def _add_samples(finding: Finding, safety: Safety, sets: Sequence[WindowSet], seed: int) -> None:
@@ -185,7 +183,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     monitor, seed, columns = study.monitor, context.options.seed, study.runs[0].columns
     radii, reaches = study.amounts(settings.noise, "noise"), study.amounts(settings.fault, "fault")
     safety = Safety(monitor, study.system, radii, reaches, study.newest(settings.samples), columns, given, then)
-    what, needed = f"that '{then}' whenever the monitor is silent", premises(given, then, columns)
+    what, needed = f"that '{then}' whenever the monitor is silent", antecedents(given, then, columns)
     if not any(map(len, study.alarms)):
         return study.vacuous("No run is as long as the window")
     if {*monitor.columns, *monitor.baseline.outputs.names}.isdisjoint(names(then)):

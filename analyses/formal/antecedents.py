@@ -9,20 +9,12 @@ which no model can change. A plain choice between outputs, such as `y0 < y1 or y
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from specs.expressions.tree import Expression, Operation, names
-
-ALWAYS, NEVER = Operation("true"), Operation("false")
+from specs.expressions.tree import ALWAYS, Expression, Operation, names, negated
 
 
-def premises(given: Expression, then: Expression, inputs: Collection[str] = ()) -> list[Expression]:
+def antecedents(given: Expression, then: Expression, inputs: Collection[str] = ()) -> list[Expression]:
     """Conditions that each need an example, or a part of `given -> then` is idle. Each of them implies `given`."""
-    return list(dict.fromkeys(_premises(given, _Part(then), frozenset(inputs)))) or [given]
-
-
-def negated(condition: Expression) -> Expression:
-    if isinstance(condition, Operation) and condition.operator == "not":
-        return condition.operands[0]
-    return Operation("not", (condition,))
+    return list(dict.fromkeys(_antecedents(given, _Part(then), frozenset(inputs)))) or [given]
 
 
 def _both(given: Expression, more: Sequence[Expression]) -> Expression:
@@ -68,7 +60,7 @@ class _Part:
         return [each for part in parts for each in part.split(conjunction=conjunction)]
 
 
-def _premises(given: Expression, demand: _Part, inputs: frozenset[str]) -> Iterator[Expression]:
+def _antecedents(given: Expression, demand: _Part, inputs: frozenset[str]) -> Iterator[Expression]:
     for conjunct in demand.split(conjunction=True):
         choices = conjunct.split(conjunction=False)
         yield from _of_choice(given, choices, inputs) if len(choices) > 1 else _of_branches(given, conjunct.condition)
@@ -87,7 +79,7 @@ def _of_choice(given: Expression, choices: Sequence[_Part], inputs: frozenset[st
         yield _both(given, [part.false for part in choices if on_inputs(part)])
         for part in choices:
             if part not in spelt:
-                yield from _premises(triggered, part, inputs)
+                yield from _antecedents(triggered, part, inputs)
         return
     given = _both(given, [part.false for part in choices if part not in conclusions])
     yield given
@@ -96,7 +88,7 @@ def _of_choice(given: Expression, choices: Sequence[_Part], inputs: frozenset[st
         guards = [each.true for each in part.split(conjunction=True) if len(conclusions) > 1 and on_inputs(each)]
         case = _both(given, guards)
         yield case
-        yield from _premises(case, part, inputs)
+        yield from _antecedents(case, part, inputs)
 
 
 def _of_branches(given: Expression, expression: Expression) -> Iterator[Expression]:

@@ -1,0 +1,88 @@
+"""What must be possible, or a pass is vacuous. A premise can only withhold a pass, so no proof rests on this module."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from analyses.claims.argument import AllOf, Claim, Lazy, Premise
+from analyses.claims.builder import ClaimBuilder
+from analyses.claims.classifier import Classifier
+from analyses.claims.exact import fails
+from analyses.claims.loop import ClosedLoop
+from analyses.claims.pairs import Pair
+from analyses.claims.property import Property
+from analyses.claims.terms import ANY_VALUE, Range
+from analyses.formal.antecedents import antecedents
+from specs.expressions.tree import ALWAYS, NEVER, Expression, Name, Operation, conjuncts, names
+from specs.formula import all_of, any_of
+
+Ranges = Mapping[str, Range | None]
+
+
+def property_premises(stated: Property) -> list[Premise]:
+    """Each antecedent is met by some input of the domain, and some outputs there would break the property."""
+
+    def denial(condition: Expression) -> Claim:
+        return replace(stated, given=condition, then=NEVER).claim().named(f"example of {condition}")
+
+    inputs, outputs = stated.subject.inputs, stated.subject.outputs
+    examples = [
+        Premise(
+            Lazy(partial(denial, condition)),
+            f"No input of the domain meets '{condition}'",
+            f"No input was found that meets '{condition}'",
+        )
+        for condition in antecedents(stated.given, stated.then, inputs.names)
+    ]
+    not_nan = {Operation("==", (Name(name), Name(name))) for name in outputs.names}
+    if not not_nan.isdisjoint(conjuncts(stated.then)):  # `y == y` asks for a number, which a model may not give
+        return examples
+    ranges = dict(zip(inputs.names, inputs.ranges(stated.context.domain), strict=True))
+    ranges |= dict.fromkeys(outputs.names, ANY_VALUE)
+    return [*examples, could_fail(stated.given, stated.then, ranges, "the model")]
+
+
+def could_fail(given: Expression, then: Expression, ranges: Ranges, source: str) -> Premise:
+    """Some values within `ranges` break `given -> then`. `source` is what gives the outputs, for the message."""
+    failures = AllOf([Lazy(partial(_model_free_claim, given, part, ranges)) for part in conjuncts(then)])
+    unfound = f"No outputs were found that would break '{then}'"
+    return Premise(failures, f"'{then}' is true whatever {source} gives", unfound)
+
+
+def loop_premises(loop: ClosedLoop, steps: int | None) -> list[Premise]:
+    """Some path starts outside the goal or, without a goal, some state is unsafe; and the controller has a say."""
+    if loop.goal is None:
+        condition, ranges = loop.safe, dict.fromkeys(loop.plant.states, ANY_VALUE)
+        impossible = f"'{condition}' is true of every state"
+        unfound = f"No state was found that breaks '{condition}'"
+    else:
+        condition, ranges = loop.goal, dict(zip(loop.plant.states, loop.initial, strict=True))
+        impossible = f"Every initial state already meets the goal '{condition}'"
+        unfound = f"No initial state was found outside the goal '{condition}'"
+    found = [Premise(Lazy(partial(_model_free_claim, ALWAYS, condition, ranges)), impossible, unfound)]
+    if loop.plant.steered(steps).isdisjoint([*names(loop.safe), *names(condition)]):
+        idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
+        found.append(Premise(AllOf(()), idle, idle))
+    return found
+
+
+def no_lead(pair: Pair, classifier: Classifier, margin: Fraction) -> Claim:
+    """No class ever leads by `margin`. Its violation shows that the margin leaves some decision in."""
+    return pair.side_by_side(
+        lambda one, _: any_of(classifier.leads(one, key, margin) for key in range(len(classifier.classes))),
+        lambda witness: classifier.lead(pair.points(witness)[0]) >= margin,
+    ).named("example of a lead")
+
+
+def _model_free_claim(given: Expression, then: Expression, ranges: Ranges) -> Claim:
+    """`given -> then` for all values of their names within `ranges`, with no model to tie one to another."""
+    used = list(dict.fromkeys([*names(given), *names(then)])) or [next(iter(ranges))]
+    builder = ClaimBuilder(used, np.float64, real=True)
+    scope = dict(zip(used, builder.inputs, strict=True))
+    within = builder.within(ranges[name] for name in used)
+    violation = all_of([within, builder.condition(given, scope), builder.condition(then, scope, negate=True)])
+    claim = builder.claim(violation, lambda witness: fails(given, then, dict(zip(used, witness, strict=True))))
+    return claim.named(f"any failure of {then} given {given}")
