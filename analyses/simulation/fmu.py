@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from analyses.simulation.settings import MAX_STEPS, Fmu, Parameter
-from analyses.simulation.signals import Scenario
+from analyses.simulation.signals import Scenario, refuse_idle_demands
 from analyses.simulation.simulators import Simulated
 from specs.errors import InputError, suggest
+from specs.expressions.tree import Expression
 
 REAL_TYPES = ("Real", "Float32", "Float64")
 EVENT_MOMENT = 1e-3  # of the output interval
@@ -69,6 +70,7 @@ class MockUp:
     settings: Fmu
     parameters: Mapping[str, Parameter]
     signals: Sequence[str]
+    formula: Expression | None = None
 
     @cached_property
     def _opened(self) -> tuple[str, Any, Experiment]:
@@ -86,6 +88,9 @@ class MockUp:
                 raise InputError(f"the variable '{name}' is not a single number", self.path.name)
             if name in self.parameters and (obstacle := _obstacle(variables[name], self.parameters[name])):
                 raise InputError(f"a scenario cannot set '{name}': {obstacle}", self.path.name)
+        if self.formula:
+            echoed = [name for name in self.parameters if variables[name].causality in ("input", "parameter")]
+            refuse_idle_demands(self.formula, echoed)
         return folder, description, Experiment.of(description, self.settings)
 
     @cached_property

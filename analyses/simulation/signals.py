@@ -56,7 +56,7 @@ def refuse_idle_demands(formula: Expression, parameters: Collection[str]) -> Non
     """`parameters` are the formula's names that the simulator does not give."""
     for part in _demands(formula):
         if (named := names(part)) and all(name in parameters for name in named):
-            raise InputError(f"the simulator gives no column '{named[0]}', so '{part}' is about the scenario alone")
+            raise InputError(f"the simulator computes no column '{named[0]}', so '{part}' is about the scenario alone")
 
 
 class TraceReader:

@@ -85,7 +85,7 @@ def _user_code(settings: Settings, formula: Expression, judge: TrialJudge, conte
     if settings.command:
         simulator = Command(settings.command)
     elif settings.fmu:
-        simulator = MockUp(next(iter(files)), settings.fmu, settings.scenarios, read.needs.signals)
+        simulator = MockUp(next(iter(files)), settings.fmu, settings.scenarios, read.needs.signals, formula)
     elif isinstance(settings.python, Python):
         simulator = FunctionInFile(next(iter(files)), settings.python.function)
     else:

@@ -115,6 +115,8 @@ def find_layout(rows: Sequence[Cells], header: bool = True) -> Layout:
     names = header_names(rows[at])
     if names[0] == "#" and len(names) > width:
         del names[0]
+    if names[1:] and not names[0] and valued.get(0) == "time" and "index" not in names:
+        names[0] = "index"  # pandas writes its dates without a name
     below = rows[at + 1] if at + 1 < first else []
     if is_units(below) and any(position in valued and kind(cell) == "text" for position, cell in enumerate(below)):
         return Layout(with_units(names, below), at + 2, headed=True)

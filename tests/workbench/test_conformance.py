@@ -292,6 +292,7 @@ def test_a_repeated_run_counts_once_in_a_rate(thresholds):
         {"fault": "f", "require": "missed <= 1"},
         {"formula": "always (alarm <= 1)"},
         {"formula": "always (deviation >= 0)"},
+        {"formula": "always (k > 0)"},
     ],
 )
 def test_a_requirement_that_cannot_fail_is_no_pass(thresholds, question):

@@ -10,7 +10,7 @@ from analyses.judging.observation import Observation
 from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.mining import Run, Windows
-from analyses.traces.conformance.summary import SIGNAL_RANGES, RunSummary, read_formula, stream_signals
+from analyses.traces.conformance.summary import RunSummary, read_formula, signal_ranges, stream_signals
 from specs.expressions.tree import Expression, names
 
 CLAUSE = "7.2.1 d"
@@ -127,7 +127,8 @@ def coefficient_finding(checked: Sequence[Checked], text: str) -> Finding:
     ]
     if not traces:
         return alarm_finding(summaries)
-    return temporal_finding(formula, formula_finding(formula, traces, options, ranges=SIGNAL_RANGES), summaries)
+    finding = formula_finding(formula, traces, options, ranges=signal_ranges(calibration))
+    return temporal_finding(formula, finding, summaries)
 
 
 def temporal_finding(formula: Expression, temporal: Finding, summaries: Sequence[RunSummary]) -> Finding:

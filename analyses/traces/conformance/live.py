@@ -13,7 +13,7 @@ from analyses.judging.finding import Finding
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.finding import alarm_finding, temporal_finding
 from analyses.traces.conformance.reading import time_scale
-from analyses.traces.conformance.summary import SIGNAL_RANGES, RunSummary, read_formula, stream_signals
+from analyses.traces.conformance.summary import RunSummary, read_formula, signal_ranges, stream_signals
 from analyses.traces.stl.online import Monitor
 
 ROWS_FOR_PERIOD = 20
@@ -68,7 +68,7 @@ class Watcher:
         monitor = self._monitor
         if monitor is None or not self._summary.windows:
             return alarm_finding([self._summary])
-        return temporal_finding(monitor.formula, monitor.finding(SIGNAL_RANGES), [self._summary])
+        return temporal_finding(monitor.formula, monitor.finding(signal_ranges(self._calibration)), [self._summary])
 
     def _fit(self, *, last: bool = False) -> list[Event]:
         miner, gaps = self._summary.miner, self._summary.miner.gaps

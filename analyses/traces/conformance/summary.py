@@ -16,8 +16,6 @@ from specs.errors import InputError
 from specs.expressions.parser import parse_formula
 from specs.expressions.tree import Expression, names, require_known
 
-SIGNAL_RANGES = {"alarm": (0.0, 1.0), "informative": (0.0, 1.0), "deviation": (0.0, math.inf)}
-
 
 @dataclass(frozen=True)
 class Alarm:
@@ -93,6 +91,14 @@ def stream_signals(calibration: Calibration, windows: Windows) -> dict[str, Floa
         "informative": windows.informative,
         "alarm": calibration.alarms(windows) * 1.0,
     }
+
+
+def signal_ranges(calibration: Calibration) -> dict[str, tuple[float, float]]:
+    """Of the signals that cannot take every value. A fitted coefficient keeps its sign."""
+    least = 1e-300
+    nominal = calibration.physics.coefficients
+    signs = {name: (least, math.inf) if value > 0 else (-math.inf, -least) for name, value in nominal.items()}
+    return signs | {"alarm": (0.0, 1.0), "informative": (0.0, 1.0), "deviation": (0.0, math.inf)}
 
 
 def rests_on_thresholds(formula: str | None) -> bool:

@@ -183,3 +183,10 @@ def test_one_vehicle_does_not_answer_for_another():
     with pytest.raises(InputError, match="take turns by 'vehicle_id'"):
         workbench.stl(formula, table)
     assert [workbench.stl(formula, table, run=run).outcome for run in ("vehicle_id", "none")] == ["violated", "holds"]
+
+
+def test_the_unnamed_dates_that_pandas_writes_are_the_time(tmp_path):
+    table = {"": [f"2024-03-01 10:{minute:02}:00" for minute in (0, 1, 2, 40)], "gap": [9] * 4, "speed": [1] * 4}
+    (tmp_path / "log.csv").write_text(as_csv(table))
+    assert workbench.stl("always(gap > 2)", tmp_path / "log.csv").outcome == "inconclusive"
+    assert workbench.stl("always[0,2min](gap > 2)", tmp_path / "log.csv").outcome == "holds"

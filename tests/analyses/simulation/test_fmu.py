@@ -119,3 +119,9 @@ def test_the_units_own_step_is_kept(tank):
 def test_what_happens_at_an_event_between_two_samples_is_seen(tank):
     record = answered(tank(exchange=True), "always(pulse < 0.5)", {"leak": [1, 2]})
     assert (record.outcome, record.values["failures"]) == ("violated", 8)
+
+
+@pytest.mark.parametrize("formula", ["always(leak < 3)", "always(level < 5 and inflow <= 1)"])
+def test_a_formula_on_what_the_scenario_set_is_refused(tank, formula):
+    with pytest.raises(InputError, match="about the scenario alone"):
+        answered(tank(), formula, {"leak": [0.5, 2], "inflow": {"range": [0, 1], "points": 2}})
