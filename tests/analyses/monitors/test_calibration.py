@@ -49,6 +49,8 @@ def test_too_few_or_repeated_runs_are_refused(deviation, tmp_path):
     with pytest.raises(InputError, match="18 healthy runs are too few .* at least 19"):
         calibrated(deviation, tmp_path, HEALTHY[:18])
     with pytest.raises(InputError, match="give each run once"):
+        calibrated(deviation, tmp_path, [HEALTHY[0] | {"note": HEALTHY[0]["time"] * 0 + note} for note in range(19)])
+    with pytest.raises(InputError, match="1 healthy runs are too few"):
         calibrated(deviation, tmp_path, [HEALTHY[0] | {"time": HEALTHY[0]["time"] + 60 * later} for later in range(19)])
     with pytest.raises(InputError, match="1 healthy runs are too few"):
         calibrated(deviation, tmp_path, HEALTHY[:1] * 19)
