@@ -89,13 +89,15 @@ class Plant(Generic[Controller]):
     def states(self) -> list[str]:
         return list(self.updates)
 
-    def steered(self, steps: int | None) -> set[str]:
-        """The states whose equations lead back to the controller within so many steps, or at all."""
-        reached = set(self.controller.outputs.names if self.controller else ())
+    def influenced(self, sources: Iterable[str], steps: int | None = None) -> set[str]:
+        """The states whose equations lead back to one of these names within so many steps, or at all."""
+        reached, model = set(sources), self.controller
         for _ in range(min(steps or len(self.updates), len(self.updates))):
             for name in self.order:
                 if name != CONTROLLER and not reached.isdisjoint(names(self.definitions[name])):
                     reached.add(name)
+                elif name == CONTROLLER and model and not reached.isdisjoint(model.inputs.names):
+                    reached.update(model.outputs.names)
             reached |= {state for state, update in self.updates.items() if not reached.isdisjoint(names(update))}
         return reached & self.updates.keys()
 

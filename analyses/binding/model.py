@@ -79,6 +79,8 @@ class BoundModel:
             facts["free_lengths"] = self.onnx.lengths()
         if self.classes:
             facts["classes"] = listed(self.classes)
+            if (stored := list(map(str, self.onnx.class_labels))) not in ([], self.classes):
+                facts["classes_in_file"] = listed(stored)
         if self.label:
             facts["label_output"] = self.label.tensor
         return facts

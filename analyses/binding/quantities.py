@@ -46,6 +46,11 @@ class Quantities:
     def _scaling(self) -> tuple[Floats, Floats]:
         return np.array(self.means, dtype=float), np.array(self.stds, dtype=float)
 
+    @property
+    def tensor_steps(self) -> Floats:
+        """What a step of 1 in the tensor is in the engineer's units."""
+        return self._scaling[1]
+
     def to_tensor(self, values: Floats) -> Floats:
         """[..., n] in the engineer's units, as the tensor holds them."""
         means, stds = self._scaling

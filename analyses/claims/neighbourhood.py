@@ -117,9 +117,10 @@ class Neighbourhood:
         )
 
     @property
-    def can_move(self) -> bool:
-        low, high = self.limits
-        return bool(((self.reach > 0) & (high - low > SINGLE_ROUNDING * np.abs(self.centre))).any())
+    def movable(self) -> np.ndarray:
+        """For each input, whether the model can see it change at size 1."""
+        (low, high), seen = self.limits, self.reach > self.goal.analysed.resolution(self.centre)
+        return np.asarray(seen & (high - low > SINGLE_ROUNDING * np.abs(self.centre)))
 
     def region(self, size: Fraction) -> Region:
         """The box, rounded outward."""

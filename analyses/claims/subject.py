@@ -89,6 +89,11 @@ class Subject(BoundModel):
         tensor = self.onnx.replay(self.inputs.to_tensor(np.array(point, dtype=float)), self.tensors).tolist()
         return self.outputs.exactly_from_tensor(tensor)
 
+    def resolution(self, values: Floats) -> Floats:
+        """[..., inputs]: the least change of each value that rounding to the model's type does not undo."""
+        spacing = np.spacing(np.abs(self.inputs.to_tensor(values)).astype(self.element_type)).astype(np.float64)
+        return np.asarray(spacing / 2 * self.inputs.tensor_steps)
+
     def box(self, context: Context) -> Box:
         """The operating domain, which must bound every input. The import is compared with the runtime on it."""
         ranges = self.inputs.ranges(context.domain)

@@ -21,8 +21,11 @@ from specs.formula import all_of, any_of
 
 Ranges = Mapping[str, Range | None]
 
+# Wider than [0, 1], so that `0 <= p <= 1` stays a requirement, while `p <= 95`, meant in percent, does not.
+NEAR_PROBABILITY = (Fraction(-1), Fraction(2))
 
-def property_premises(stated: Property) -> list[Premise]:
+
+def property_premises(stated: Property, *, probabilities: bool = False) -> list[Premise]:
     """Each antecedent is met by some input of the domain, and some outputs there would break the property."""
 
     def denial(condition: Expression) -> Claim:
@@ -41,8 +44,11 @@ def property_premises(stated: Property) -> list[Premise]:
     if not not_nan.isdisjoint(conjuncts(stated.then)):  # `y == y` asks for a number, which a model may not give
         return examples
     ranges = dict(zip(inputs.names, inputs.ranges(stated.context.domain), strict=True))
-    ranges |= dict.fromkeys(outputs.names, ANY_VALUE)
-    return [*examples, could_fail(stated.given, stated.then, ranges, "the model")]
+    ranges |= dict.fromkeys(outputs.names, NEAR_PROBABILITY if probabilities else ANY_VALUE)
+    return [
+        *examples,
+        could_fail(stated.given, stated.then, ranges, "probabilities the model" if probabilities else "the model"),
+    ]
 
 
 def could_fail(given: Expression, then: Expression, ranges: Ranges, source: str) -> Premise:
@@ -63,9 +69,14 @@ def loop_premises(loop: ClosedLoop, steps: int | None) -> list[Premise]:
         impossible = f"Every initial state already meets the goal '{condition}'"
         unfound = f"No initial state was found outside the goal '{condition}'"
     found = [Premise(Lazy(partial(_model_free_claim, ALWAYS, condition, ranges)), impossible, unfound)]
-    if loop.plant.steered(steps).isdisjoint([*names(loop.safe), *names(condition)]):
+    steered = loop.plant.influenced(loop.controller.outputs.names, steps)
+    if steered.isdisjoint([*names(loop.safe), *names(condition)]):
         idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
         found.append(Premise(AllOf(()), idle, idle))
+    for name, (low, high) in loop.plant.disturbances.items():
+        if low < high and not loop.plant.influenced([name]):
+            idle = f"The disturbance {name} reaches no state"
+            found.append(Premise(AllOf(()), idle, idle))
     return found
 
 

@@ -14,8 +14,8 @@ from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Series
 from analyses.formal.checks.decisions import DecisionSettings, bind_classifier
-from analyses.formal.checks.pairs import Amounts, amounts
-from analyses.formal.checks.points import domain_ends
+from analyses.formal.checks.pairs import Amounts, amounts, why_still
+from analyses.formal.checks.points import domain_ends, unit_grounds
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.display import points_table, show_counterexample
 from analyses.formal.findings import proof_finding, vacuous
@@ -97,6 +97,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         return vacuous(context, prover, subject, "No input may change")
     goal, (start, scales) = SameClass(classifier, classifier.decision(centre)), np.array([centre, reach], dtype=float)
     around = Neighbourhood("the point", start, scales, domain_ends(subject, context), goal)
+    if why := why_still(subject.inputs, settings.vary or (), around.movable, context, "vary"):
+        return vacuous(context, prover, subject, why)
 
     found, required = Bracket(around), None
     if settings.at_least is not None:
@@ -118,6 +120,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     )
     if subject.opaque and required is None:
         finding.grounds = [Open(f"No distance is proved, since {subject.opaque}.{way_out}")]
+    finding.grounds += unit_grounds([around])
     finding.clause, finding.required = EXPLAINABILITY, required is not None
     finding.values["distance_lower_bound"] = found.safe
     finding.bounds = {"distance_lower_bound": "lower", "distance": "upper"}

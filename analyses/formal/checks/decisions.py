@@ -11,9 +11,12 @@ from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.kind import FormalSettings
 from analyses.judging.finding import Open
+from encoders.axes import shape_text
+from encoders.protobuf import attributes
 from specs.plan.settings import Exact
 
 USUAL_THRESHOLDS = {"probabilities": Fraction(1, 2), "logits": Fraction(0)}
+AFFINE = ("Gemm", "MatMul", "Add", "Conv")
 BY_SCORES = "to decide by the scores instead, declare the model with `label_output: none`"
 
 
@@ -25,9 +28,12 @@ class DecisionSettings(FormalSettings):
 
 
 def gives_probabilities(subject: Subject) -> bool:
-    """By the plan's word or, where that says `logits`, by the graph's last node."""
+    """By the plan's word, or by the graph's last node."""
     node = last_node(subject)
-    return subject.scores == "probabilities" or bool(subject.scores and node and node.op_type in ("Sigmoid", "Softmax"))
+    if not node or len(subject.tensors) > 1 or subject.outputs.is_scaled:
+        return subject.scores == "probabilities"
+    ends_so = node.op_type in ("Sigmoid", "Softmax") or bool(subject.classes and node.op_type == "Normalizer")
+    return subject.scores == "probabilities" or ends_so or attributes(node).get("post_transform", "NONE") != "NONE"
 
 
 def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[Open]:
@@ -43,6 +49,23 @@ def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[
     if gives_probabilities(subject) and (widest := max(tolerances, default=0)) >= 1:
         grounds.append(Open(f"No probability can move by more than {float(widest):g}, so a pass would be vacuous."))
     return grounds
+
+
+def _require_one_decision(settings: DecisionSettings, subject: Subject, context: Context) -> None:
+    """Refuse a graph that contradicts the rule which would be assumed for its outputs."""
+    ports, node = [subject.onnx.port(name) for name in subject.tensors], last_node(subject)
+    model, last = f"model '{subject.name}'", node.op_type if node else ""
+    if ports[1:] and len(subject.outputs) > len(ports) and not context.models[subject.name].output_ports:
+        heads = ", ".join(subject.tensors)
+        raise context.error(f"{model} has several heads ({heads}); say which decides with its `output_ports`")
+    if len(subject.outputs) == 1:
+        if subject.scores == "probabilities" and settings.threshold is None and last in AFFINE:
+            cause = f"{model} ends in {last}, which need not give a probability"
+            raise context.error(f"{cause}; declare `outputs: logits`, or give a `threshold`")
+    elif not settings.winner and (last == "Sigmoid" or max(ports[0].shape, default=1) < ports[0].size):
+        gives = "a sigmoid for each label" if last == "Sigmoid" else f"scores of shape {shape_text(ports[0].shape)}"
+        advice = "give `winner: highest` if only the highest of them all counts, or else a `tolerance`"
+        raise context.error(f"{model} gives {gives}, and so may make several decisions; {advice}")
 
 
 def bind_classifier(settings: DecisionSettings, subject: Subject, context: Context) -> Classifier:
@@ -67,6 +90,7 @@ def bind_classifier(settings: DecisionSettings, subject: Subject, context: Conte
             f"say how model '{subject.name}' decides: declare its outputs as `probabilities` or `logits`, or give "
             f"{rule}; for a regression model, give a `tolerance` where the check takes one"
         )
+    _require_one_decision(settings, subject, context)
     if threshold is not None and gives_probabilities(subject) and not 0 < threshold < 1:
         cause = f"model '{subject.name}' gives a probability, which never crosses a threshold of {float(threshold):g}"
         raise context.error(f"{cause}; declare `outputs: probabilities`, and any `threshold` between 0 and 1")

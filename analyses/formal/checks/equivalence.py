@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Annotated
 
 from analyses.binding.default_inputs import column_names
+from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
 from analyses.claims.argument import Witness
 from analyses.claims.labels import LabelScores, has_own_label
@@ -31,6 +32,7 @@ from analyses.kinds import Kind
 from encoders.runtime import Port
 from specs.files import sha256
 from specs.plan.settings import Stricter
+from specs.tables.names import caseless
 
 
 class Settings(FormalSettings):
@@ -64,7 +66,11 @@ def _require_same_units(own: Quantities, other: Quantities, places: list[int], c
 
 def _require_same_classes(subject: Subject, reference: Subject, counterpart: list[int], context: Context) -> None:
     """A single score stands for the second of two classes, and so no matching of names can put those in order."""
-    own, other = subject.classes or [], reference.classes or []
+    own, other = (list(map(caseless, each.classes or ())) for each in (subject, reference))
+    stored = subject.onnx.class_labels
+    if own and other and set(own) != set(other) and not (stored and stored == reference.onnx.class_labels):
+        both = " in one model and ".join(listed(each.classes or []) for each in (subject, reference))
+        raise context.error(f"the classes are {both} in the other; name them alike with `classes`", "reference")
     matched = [other[place] for place in counterpart] if len(other) == len(counterpart) else other
     if set(own) == set(other) and own != matched:
         raise context.error("the models have their classes in different orders", "reference")

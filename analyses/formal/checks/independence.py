@@ -19,8 +19,8 @@ from analyses.evidence import Plot, Series
 from analyses.formal.checks.decisions import BY_SCORES, DecisionSettings, bind_classifier, tolerance_grounds
 from analyses.formal.checks.pairs import (
     SUSPECTS,
-    Amount,
     Amounts,
+    NotNegative,
     amounts,
     decide_after_sampling,
     worst_output,
@@ -47,7 +47,7 @@ class Settings(DecisionSettings):
     """For one input that is a category: the values that it takes, in place of its range."""
     tolerance: Annotated[Amounts | None, Stricter.LOWER] = None
     """For regression: how far every output may move, or how far each named one may."""
-    margin: Annotated[Amount, Stricter.LOWER] = Fraction(0)
+    margin: Annotated[NotNegative, Stricter.LOWER] = Fraction(0)
     """For a classifier: leave out decisions whose score leads by less than this."""
 
 

@@ -45,6 +45,7 @@ from specs.plan.settings import OneOrMore, Stricter
 # A derived tolerance is at most this share of the output's spread, so that it cannot hide a reversal that matters.
 LARGEST_SHARE_OF_SPREAD = 1e-3
 ROUNDING_SHARE = Fraction(9, 20)  # of the tolerance, for each of the two runs; the rest is for the slope
+LEAST_ROUNDING_SHARE = Fraction(1, 1000)  # since bounds cannot prove an error of exactly 0, as on a saturated output
 POINTS_ON_A_LINE = 129
 # Of the output's change along an input. Bounds in float64 cannot show that a slope of zero is not slightly wrong.
 NEGLIGIBLE_SHARE = 1e-8
@@ -125,7 +126,8 @@ class Output:
         values = self.run(samples(self.box, 1000, self.seed))
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         # The declared mean is added exactly, so it has no part in rounding.
-        size = float(np.abs(values - float(self.subject.outputs.means[self.index])).max())
+        mean, std = self.subject.outputs.means[self.index], self.subject.outputs.stds[self.index]
+        size = float(np.abs(values - float(mean)).max() or std)
         unit = float(np.finfo(self.subject.element_type).eps)
         most = max(LARGEST_SHARE_OF_SPREAD * float(np.ptp(values)), 64 * unit * size)
         return _one_digit(max(min(max(2.5 * deviation, 1e-8 * size), most), 1e-30))
@@ -163,7 +165,8 @@ def _statements(
     deviation = Deviation(output.subject, output.subject.network, output.box)
     bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
     tolerance = _default_tolerance(output, bound, context) if settings.tolerance is None else settings.tolerance
-    rounding = min(Fraction(bound), ROUNDING_SHARE * tolerance)
+    least = 0 if version_1 else LEAST_ROUNDING_SHARE * tolerance
+    rounding = min(max(Fraction(bound), Fraction(least)), ROUNDING_SHARE * tolerance)
     for axis, sign in directions:
         lenient = Monotonicity(deviation, output.index, axis, sign, tolerance, rounding, gated=gated)
         if settings.tolerance is not None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from analyses.claims.argument import NO_PROOF, AllOf
 from analyses.claims.classifier import Classifier
@@ -13,7 +13,8 @@ from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.decisions import bind_classifier
-from analyses.formal.checks.points import DataSettings, Points, model_and_table
+from analyses.formal.checks.pairs import no_percentage
+from analyses.formal.checks.points import DataSettings, Points, model_and_table, unit_grounds
 from analyses.formal.checks.robustness import add_radii, show_nearest
 from analyses.formal.checks.share import share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
@@ -37,6 +38,13 @@ class Settings(DataSettings):
     """The most noise to try."""
     noise: Literal["relative", "independent"] = "relative"
     """`relative`: a share of each value, as in FANNet. `independent`: an amount, in each input's own unit."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_is_relative(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("noise") == "independent":
+            no_percentage(given.get("at_least"), "choose `noise: relative`, or give `at_least` in the inputs' units")
+        return given
 
 
 def _add_classes(
@@ -102,7 +110,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if not right.any():
         return vacuous(context, prover, subject, "No sample is classified rightly")
     around = [each for each, keep in zip(everything, right, strict=True) if keep]
-    if not any(each.can_move for each in around):
+    if not any(each.movable.any() for each in around):
         return vacuous(context, prover, subject, "Noise can move no input of any sample within the domain")
     unit, search = float(level), SizeSearch(max(float(settings.up_to / level), 1.0), PRECISION)
     with prover.keeping_back(0.5):
@@ -132,7 +140,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         what, names = f"tolerant of {amount(unit)} noise", [each.name for each in around]
         finding = share_finding(context, prover, subject, arguments, groups, 1.0, what, names=names, remark=found)
         show_nearest(finding, subject, brackets)
-    finding.grounds += _too_few_right(right, classes)
+    finding.grounds += _too_few_right(right, classes) + unit_grounds(around)
     finding.clause = MODEL_CHECKING
     finding.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
     finding.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}

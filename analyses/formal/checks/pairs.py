@@ -1,11 +1,11 @@
 """What the checks on two runs share: amounts by name, the search for a counterexample, and its words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from analyses.binding.quantities import Quantities, positions
 from analyses.claims.argument import Argument, Claim, Witness
@@ -34,7 +34,16 @@ def _not_negative(number: Fraction) -> Fraction:
     return number
 
 
-Amount = Annotated[Exact, AfterValidator(_not_negative)]
+def no_percentage(given: Any, advice: str = "write an amount in the quantity's own unit") -> Any:
+    """5% would be read as 0.05 units, which is seldom 5% of anything."""
+    for each in given.values() if isinstance(given, dict) else [given]:
+        if isinstance(each, str) and each.strip().endswith("%"):
+            raise ValueError(f"'{each[:40]}' does not say of what it is a share; {advice}")
+    return given
+
+
+NotNegative = Annotated[Exact, AfterValidator(_not_negative)]
+Amount = Annotated[NotNegative, BeforeValidator(no_percentage)]
 Amounts = Amount | dict[str, Amount]  # one for all, or one for each name that it concerns
 
 
@@ -46,6 +55,18 @@ def amounts(quantities: Quantities, given: Amounts, context: Context, key: str) 
         raise context.error("expected a number, or a number for at least one name", key)
     groups_first = sorted(given, key=lambda name: name in quantities.names)
     return {index: given[name] for name in groups_first for index in positions(quantities, name, context, key)}
+
+
+def why_still(inputs: Quantities, names: Iterable[str], movable: np.ndarray, context: Context, key: str) -> str:
+    """Why moving the inputs shows nothing: none of them is `movable`, or none that one of the names stands for."""
+    if not movable.any():
+        return "No input can move within the radius and the domain"
+    still = [name for name in names if not movable[positions(inputs, name, context, key)].any()]
+    return f"The domain or the model's precision keeps {still[0]} from moving" if still else ""
+
+
+def moved_names(radius: Amounts) -> list[str]:
+    return [name for name, amount in radius.items() if amount] if isinstance(radius, dict) else []
 
 
 def reads_version_1(prover: Prover) -> bool:

@@ -16,6 +16,7 @@ from analyses.context import Context
 from analyses.formal.checks.decisions import DecisionSettings
 from analyses.formal.checks.pairs import reads_version_1
 from analyses.formal.prover import Prover
+from analyses.judging.finding import Open
 from encoders.directed import directed
 from encoders.network import Floats, Neurons
 from specs.plan.settings import File
@@ -46,6 +47,18 @@ def domain_ends(subject: Subject, context: Context) -> Floats:
     """[2, inputs]: each input's range, rounded outward; endless where the domain gives none."""
     lower, upper = zip(*(ends or (-math.inf, math.inf) for ends in subject.inputs.ranges(context.domain)), strict=True)
     return np.array([directed(lower, -math.inf), directed(upper, math.inf)])
+
+
+def unit_grounds(around: Sequence[Neighbourhood]) -> list[Open]:
+    """Bars a pass where most points lie further outside an input's range than that is wide, as 255 does for [0, 1]."""
+    (low, high), names = around[0].domain, around[0].goal.analysed.inputs.names
+    far = np.array([np.maximum(low - each.centre, each.centre - high) > high - low for each in around]) & (high > low)
+    if far.any(axis=1).mean() <= 1 / 2:
+        return []
+    point, index = np.argwhere(far)[0]
+    place = f"At {around[point].name}, {names[index]} is {around[point].centre[index]:g}"
+    advice = "Give the points and `domain` in the same units, and the model's scaling with `mean` and `std`."
+    return [Open(f"{place}, far outside its range [{low[index]:g}, {high[index]:g}]. {advice}")]
 
 
 @dataclass

@@ -8,6 +8,7 @@ from analyses.claims.argument import Witness
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
+from analyses.formal.checks.decisions import gives_probabilities
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
@@ -32,7 +33,8 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
-    claim, needed = stated.claim().named("property"), property_premises(stated)
+    probabilities = bool(subject.scores or subject.classes) and gives_probabilities(subject)
+    claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))

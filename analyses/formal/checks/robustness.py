@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from analyses.claims.argument import Argument
 from analyses.claims.neighbourhood import Goal
@@ -14,8 +14,8 @@ from analyses.context import Context
 from analyses.engine import blackbox
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.decisions import bind_classifier, tolerance_grounds
-from analyses.formal.checks.pairs import Amounts, amounts
-from analyses.formal.checks.points import DataSettings, Points, model_and_table
+from analyses.formal.checks.pairs import Amounts, NotNegative, amounts, moved_names, no_percentage, why_still
+from analyses.formal.checks.points import DataSettings, Points, model_and_table, unit_grounds
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
 from analyses.formal.display import show_counterexample
@@ -32,7 +32,7 @@ LISTED_POINTS = 5000
 
 
 class Settings(DataSettings):
-    radius: Annotated[Amounts, Stricter.HIGHER]
+    radius: Annotated[NotNegative | dict[str, NotNegative], Stricter.HIGHER]
     """How far every input may move, or how far each named one may while the others stay."""
     perturbation: Literal["independent", "relative", "brightness"] = "independent"
     """`relative`: the radius is a share of each value. `brightness`: all inputs move by the same amount."""
@@ -42,6 +42,13 @@ class Settings(DataSettings):
     """Below 100%, this is about the population behind the data, and the share's interval must meet it."""
     search_up_to: Annotated[float, Field(ge=0), Stricter.NEUTRAL] = 4.0
     """Each point's largest proved radius is sought up to this multiple of `radius`; 0 skips that."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_is_relative(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("perturbation") != "relative":
+            no_percentage(given.get("radius"), "add `perturbation: relative`, or give `radius` in the inputs' units")
+        return given
 
 
 def show_nearest(finding: Finding, subject: Subject, brackets: Sequence[Bracket]) -> None:
@@ -101,9 +108,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         goals = points.regression_goals(subject, tolerances, context)
         barred = tolerance_grounds(subject, tolerances.values())
     around = points.neighbourhoods(goals, radii, settings.perturbation, context)
-    moving = np.array([each.can_move for each in around])
-    if not moving.any():
-        return vacuous(context, prover, subject, "No input of any point can move within the radius and the domain")
+    movable = np.array([each.movable for each in around])
+    if why := why_still(subject.inputs, moved_names(settings.radius), np.max(movable, axis=0), context, "radius"):
+        return vacuous(context, prover, subject, why)
+    moving = movable.any(axis=1)
 
     arguments, brackets = decide_at_size_one(context, prover, around, settings.search_up_to)
     if settings.search_up_to and not subject.opaque:
@@ -128,7 +136,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         remark=remark.strip(),
         counted=counted,
     )
-    finding.grounds += barred
+    finding.grounds += barred + unit_grounds(around)
     finding.method = blackbox.METHOD if subject.opaque else finding.method
     show_nearest(finding, subject, brackets)
     add_radii(finding, prover, arguments, brackets, unit, label)

@@ -3,17 +3,21 @@
 from fractions import Fraction
 from typing import Annotated
 
+import numpy as np
+
 from analyses.claims.deviation import Deviation
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
-from analyses.claims.subject import Subject
+from analyses.claims.subject import Subject, float_box
 from analyses.context import Context
 from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
     decide_after_sampling,
+    moved_names,
     rounding_bounds,
     show_pair,
+    why_still,
     worst_output,
     worst_samples,
 )
@@ -55,8 +59,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
     widths = [high - low for low, high in box]
     reach = {index: min(radius, widths[index]) for index, radius in sorted(radii.items()) if radius and widths[index]}
-    if not reach:
-        return vacuous(context, prover, subject, "No input can move within the radius and the domain")
+    coarsest = subject.resolution(np.array(float_box(box))).max(axis=0)
+    movable = np.array([float(reach.get(index, 0)) for index in range(len(box))]) > coarsest
+    if why := why_still(subject.inputs, moved_names(settings.radius), movable, context, "radius"):
+        return vacuous(context, prover, subject, why)
 
     pair, deviation = nearby(subject, box, reach, tolerances), Deviation(subject, subject.rounding_network, box)
     rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
