@@ -106,7 +106,14 @@ class Lazy:
         return self.built
 
 
-Argument = Claim | AllOf | AnyOf | Rule | Lazy
+@dataclass(frozen=True)
+class ClaimDigest:
+    """Stands for a claim that has been proved, since thousands of claims would fill the memory."""
+
+    digest: str
+
+
+Argument = Claim | ClaimDigest | AllOf | AnyOf | Rule | Lazy
 
 NO_PROOF = AnyOf(())
 MEAN_VALUE = "mean value"
@@ -115,6 +122,13 @@ KRIPKE_SEARCH = "Kripke search"
 NO_PATH = "no path of weights"
 FROZEN_NODES = "freezing of nodes that cannot switch"
 LINEAR_BOUNDS = "uncertified linear bounds"
+
+
+def by_digest(argument: Argument) -> Argument:
+    """The same proof without the claim under its rules."""
+    if isinstance(argument, Rule):
+        return replace(argument, basis=by_digest(argument.basis))
+    return ClaimDigest(argument.digest) if isinstance(argument, Claim) else argument
 
 
 def only_refuting(argument: Argument) -> Argument:

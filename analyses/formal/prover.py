@@ -14,7 +14,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Any, TypeVar
 
-from analyses.claims.argument import AnyOf, Argument, Claim, Lazy, Rule, Witness
+from analyses.claims.argument import AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.engine.blackbox import falsify
 from analyses.engine.decision import Confirm, Decision, Options
@@ -105,7 +105,7 @@ class Prover:
             self.decide(argument.force() if isinstance(argument, Lazy) else argument.basis, suspects, **search)
         elif isinstance(argument, AnyOf):
             self._race(argument.parts, suspects, search)
-        else:
+        elif isinstance(argument, AllOf):
             for part in argument.parts:
                 if self.decide(part, suspects, **search).status != "holds":
                     break

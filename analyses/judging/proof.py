@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from analyses.claims.argument import AnyOf, Argument, Claim, Lazy, Premise, Rule, Witness
+from analyses.claims.argument import AnyOf, Argument, Claim, ClaimDigest, Lazy, Premise, Rule, Witness
 from analyses.evidence import Basis
 from analyses.judging.finding import Ground, Verdict
 from analyses.judging.ledger import UNDECIDED, Answer, Ledger, Status
@@ -42,6 +42,9 @@ def weigh(argument: Argument, ledger: Ledger) -> Standing:
     if isinstance(argument, Claim):
         answer = ledger.answer(argument)
         return Standing(answer.status, (answer,))
+    if isinstance(argument, ClaimDigest):
+        answer = ledger.answers.get(argument.digest, UNDECIDED)
+        return Standing("holds", (answer,)) if answer.status == "holds" else OPEN
     if isinstance(argument, Lazy):
         return OPEN if argument.built is None else weigh(argument.built, ledger)
     if isinstance(argument, Rule):

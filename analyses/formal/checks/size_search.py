@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from analyses.claims.argument import NO_PROOF, Argument, Lazy, Witness
+from analyses.claims.argument import NO_PROOF, Argument, Lazy, Witness, by_digest
 from analyses.claims.neighbourhood import Neighbourhood, at_size_one, exact_size, joint_argument
 from analyses.context import Context
 from analyses.formal.checks.bulk import POINTS_IN_A_CLAIM, Piece, short_size, sizes_by_bounds, suits_bulk
@@ -74,7 +74,7 @@ def decide_at_size_one(
         tasks = [(around[index], attempt) for index, attempt in zip(pending, attempts, strict=True)]
         prover.spread(_decide_point, tasks, prover.seconds / max(len(pending), 1))
         for index, attempt in zip(pending, attempts, strict=True):
-            arguments[index] = attempt.force()
+            arguments[index] = _compacted(prover, attempt)
             brackets[index].update(prover, attempt, 1.0)
         pending = [index for index in pending if prover.worth_more_time(prover.standing(arguments[index]))]
     return arguments, brackets
@@ -85,10 +85,18 @@ def _alone(around: Neighbourhood, size: float, name: str) -> Lazy:
     return Lazy(partial(around.argument, exact_size(size), name))
 
 
+def _compacted(prover: Prover, attempt: Lazy) -> Argument:
+    """The attempt's argument. Once that is proved, the attempt keeps only its claim's digest."""
+    if prover.standing(attempt.force()).status == "holds":
+        attempt.built = by_digest(attempt.force())
+    return attempt.force()
+
+
 def _decide_point(prover: Prover, task: tuple[Neighbourhood, Lazy]) -> None:
     around, attempt = task
     budget = prover.budget_within(BLACK_BOX_ROUNDS) if around.goal.analysed.opaque else prover.options.budget
     prover.decide(attempt, lambda: [around.origin()], budget=budget)
+    _compacted(prover, attempt)
 
 
 def _item(results: Callable[[], Sequence[Result]], index: int) -> Result:
@@ -121,17 +129,19 @@ def _prove_jointly(
     ]
     prover.spread(_decide_jointly, tasks, seconds)
     for (attempt, _), (_, piece, sizes) in zip(tasks, groups, strict=True):
-        if prover.standing(attempt.force()).status == "holds":
+        if prover.standing(_compacted(prover, attempt)).status == "holds":
             for bracket, size in zip(piece, sizes, strict=True):
                 bracket.update(prover, attempt, size)
 
 
 def _decide_jointly(prover: Prover, task: tuple[Lazy, int | None]) -> None:
     prover.decide(task[0], budget=task[1], falsify=False, cluster=None)
+    _compacted(prover, task[0])
 
 
 def _decide_alone(prover: Prover, attempt: Lazy) -> None:
     prover.decide(attempt, method=ENGINE_ALONE)
+    _compacted(prover, attempt)
 
 
 @dataclass
@@ -225,4 +235,4 @@ def _prove_sizes(prover: Prover, gains: Sequence[tuple[Bracket, float]]) -> None
     attempts = [_alone(each.around, size, f"safe size around {each.around.name}") for each, size in left]
     prover.spread(_decide_alone, attempts, prover.time_for(FINAL_SECONDS))
     for (bracket, size), attempt in zip(left, attempts, strict=True):
-        bracket.update(prover, attempt.force(), size)
+        bracket.update(prover, _compacted(prover, attempt), size)

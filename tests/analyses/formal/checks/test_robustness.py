@@ -1,3 +1,4 @@
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import z3
 from onnx import helper
 
+from analyses.claims.argument import Claim
 from analyses.kinds import kind_named
 from encoders.model import load_model
 from specs.errors import EvidenceError, InputError
@@ -177,3 +179,21 @@ def test_many_points_share_a_certificate_which_fits_no_other_sizes():
     assert rechecked("robustness", settings, record, context) == ["certificates checked: 3"]
     with pytest.raises(EvidenceError, match="failed its check"):
         rechecked("robustness", settings.model_copy(update={"radius": Fraction(1, 10)}), record, context)
+
+
+@pytest.mark.parametrize("perturbation", ["independent", "brightness"])
+def test_the_claims_of_proved_points_do_not_stay_in_memory(monkeypatch, perturbation):
+    alive, built, most = weakref.WeakSet(), Claim.__init__, []
+
+    def counted(claim, *arguments, **keywords):
+        built(claim, *arguments, **keywords)
+        alive.add(claim)
+        most.append(len(alive))
+
+    monkeypatch.setattr(Claim, "__init__", counted)
+    monkeypatch.setattr("analyses.formal.checks.size_search.POINTS_IN_A_CLAIM", 2)
+    model = {"path": dense_model([([[1.0, 0.0], [0.0, 0.0]], [0.0, 0.0])]), "outputs": "logits"}
+    data = np.random.default_rng(0).uniform(1, 2, (20, 2))
+    settings = {"data": data, "radius": 0.01, "perturbation": perturbation, "search_up_to": 0}
+    record = checked("robustness", settings, model)
+    assert (record.basis, record.values["certified"]) == ("certified", 20) and max(most) < 5
