@@ -107,13 +107,16 @@ class Study:
     def draw(self, windows: Windows) -> Windows:
         return windows.drawn(self.settings.windows, np.random.default_rng(self.context.options.seed))
 
-    def prove_around(self, windows: Windows, requirement: LocalProperty, probes: Probes, what: str) -> Finding:
-        """Prove it around some windows, and test it on all. `what` completes "Proved ... at n points"."""
-        prover, drawn, at_least = self.prover, self.draw(windows), self.settings.at_least
+    def prove_around(
+        self, windows: Windows, requirement: LocalProperty, probes: Probes, what: str, concerned: Windows | None = None
+    ) -> Finding:
+        """Prove it around some of the `concerned` windows, and test it on all. `what` completes "Proved ..."."""
+        concerned = concerned or windows
+        prover, drawn, at_least = self.prover, self.draw(concerned), self.settings.at_least
         sets = [requirement.around(window) for window in drawn]
         claims = prover.spread(partial(_prove, requirement), sets, prover.seconds / len(sets))
         names = [each.name for each in sets]
-        remark = f"They were drawn from {len(windows):,} windows." if len(drawn) < len(windows) else ""
+        remark = f"They were drawn from {len(concerned):,} windows." if len(drawn) < len(concerned) else ""
         finding = share_finding(
             self.context, prover, self.subject, claims, drawn.numbers, at_least, what, names=names, remark=remark
         )
@@ -136,7 +139,7 @@ class Study:
                 violated = f"It is false {what}: {tally}, first in {first.windows.name}."
                 refuted = proof_finding(self.context, prover, AllOf(claims), self.subject, holds="", violated=violated)
                 finding.grounds, finding.details = refuted.grounds, finding.details | refuted.details
-            elif first and broken > (1 - at_least) * len(windows):
+            elif first and broken > (1 - at_least) * len(concerned):
                 finding.grounds.append(Open(f"The drawn windows mislead: {tally}. Raise `windows`.", "statistical"))
         return self.completed(finding, sets, claims)
 

@@ -16,7 +16,7 @@ from analyses.claims.windows import Cell, WindowSet
 from analyses.context import Context
 from analyses.evidence import Plot, Series
 from analyses.formal.antecedents import antecedents
-from analyses.formal.checks.pairs import Amounts
+from analyses.formal.checks.pairs import Amounts, reads_version_1
 from analyses.formal.checks.property import premise
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
@@ -146,9 +146,16 @@ def _add_samples(finding: Finding, safety: Safety, sets: Sequence[WindowSet], se
         finding.plots.append(Plot("Where the monitor is silent", series, across, up, f"Samples in {sets[0].name}."))
 
 
-def _require_undiluted(finding: Finding, study: Study, safety: Safety, needed: Sequence[Expression]) -> None:
+def _meeting_given(safety: Safety, windows: Windows) -> Windows:
+    """Around the others the proof is mostly idle. If only a disturbance can meet `given`, all of them."""
+    met = np.concatenate([safety.truths(block, safety.given)[0] for _, block in windows.blocks()])
+    return windows.only(np.flatnonzero(met)) or windows
+
+
+def _require_undiluted(
+    finding: Finding, study: Study, drawn: Windows, safety: Safety, needed: Sequence[Expression]
+) -> None:
     """Around a window that does not meet a premise, the proof is idle. The share must be met without those too."""
-    drawn = study.draw(study.windows())
     lost = finding.values["n"] - finding.values["certified"]
     for condition, met in zip(needed, safety.truths(drawn.values(), *needed), strict=True):
         proved = np.arange(met.sum()) >= lost  # as if every window without a proof met the premise
@@ -202,10 +209,12 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
             if not (windows and (radii or reaches)):
                 return study.vacuous("Nothing can move" if windows else "No run has a complete window")
             random = safety.random_probes(windows[0], seed)
-            finding = study.prove_around(windows, safety, np.vstack([0 * random[:1], random]), what)
-            sets = [safety.around(window) for window in study.draw(windows)]
+            concerned = windows if not settings.given or reads_version_1(prover) else _meeting_given(safety, windows)
+            finding = study.prove_around(windows, safety, np.vstack([0 * random[:1], random]), what, concerned)
+            drawn = study.draw(concerned)
+            sets = [safety.around(window) for window in drawn]
             if settings.at_least < 1:
-                _require_undiluted(finding, study, safety, needed)
+                _require_undiluted(finding, study, drawn, safety, needed)
         if finding.counterexample is None or settings.at_least < 1:
             for each in _premises(safety, needed, sets):
                 if not find_examples(prover, [each]):

@@ -143,7 +143,16 @@ def test_a_share_is_not_made_of_windows_that_miss_the_premise(deviation):
     runs = [run | {"truth": run["truth"] + 5 * (number < 3)} for number, run in enumerate(calm(50))]
     settings = {"then": "abs(smooth - truth) <= 1", "noise": 0.01, "windows": 60, "at_least": 0.6}
     assert proved("safety", deviation, runs, **settings).outcome == "holds"
-    assert proved("safety", deviation, runs, given="truth > 13", **settings).outcome == "inconclusive"
+    record = proved("safety", deviation, runs, given="truth > 13", **settings)
+    assert (record.outcome, record.values["certified"]) == ("inconclusive", 0)
+    as_implication = settings | {"then": f"truth > 13 -> {settings['then']}"}
+    assert proved("safety", deviation, runs, **as_implication).outcome == "inconclusive"
+
+
+def test_the_proved_windows_are_those_that_meet_given(deviation):
+    runs, settings = with_window([20.0, 20.05, 20.01]), {"given": "level > 19", "then": "smooth > 19", "noise": 0.01}
+    record = proved("safety", deviation, runs, **settings)
+    assert (record.outcome, record.values["certified"]) == ("holds", 1) and "runs 51" in record.tables[-1].rows[0][0]
 
 
 @pytest.mark.parametrize("then", ["truth <= 1000", "abs(smooth - truth) >= 0", "smooth <= 5 or smooth >= 4"])
