@@ -24,8 +24,8 @@ def differences(stored: Json, again: Json) -> Iterator[str]:
     for name in sorted(stored["values"].keys() ^ again["values"].keys()):
         yield from _differences(name, stored["values"].get(name), again["values"].get(name))
     for key in _OTHER_FIELDS:
-        pair = [sorted(each[key]) if key == "intervals" else each.get(key) for each in (stored, again)]
-        yield from _differences(key, *pair)
+        was, now = (sorted(each[key]) if key == "intervals" else each.get(key) for each in (stored, again))
+        yield from _differences(key, was, now)
 
 
 def contradictions(stored: Json, again: Json) -> Iterator[str]:

@@ -112,6 +112,13 @@ def tool_section(evidence: Json) -> Section:
         ("Options", describe(evidence["options"])),
     ]
     used = bases_used(evidence)
+    if "certified" in used and (lines := tool.get("trusted_lines")):
+        facts.append(
+            (
+                "Trusted source",
+                f"At most {lines['plan']:,} lines for a certified result; {lines['vnnlib']:,} for VNN-LIB alone",
+            )
+        )
     trusted: list[list[Content]] = [[Span(basis, "strong"), text] for basis, text in _TRUSTED.items() if basis in used]
     blocks: list[Block] = [stated(facts)]
     if trusted:

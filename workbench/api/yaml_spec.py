@@ -147,7 +147,8 @@ def verify_yaml(
     given = {name: getattr(options, name) for name in ("timeout", "budget", "seed")}
     asked = {name: value for name, value in given.items() if value != getattr(Options, name)}
     asked |= {"arithmetic": arithmetic} if arithmetic else {}
-    records, contexts = [], []
+    records: list[Record] = []
+    contexts = []
     for check in spec.checks:
         proved = sum(record.outcome == "holds" for record in records)
         progress = options.progress and partial(_report_overall, options.progress, proved, len(spec.checks))

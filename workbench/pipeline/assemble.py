@@ -8,6 +8,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from analyses.trusted import trusted_lines
 from specs.files import sha256
 from specs.plan.schema import Plan
 from specs.plan.settings import File
@@ -82,6 +83,7 @@ def _evidence(plan: Plan, plan_file: Json, inputs: Inputs, records: list[Json], 
             "python": platform.python_version(),
             "platform": f"{platform.system()} {platform.machine()}",
             "libraries": library_versions(),
+            "trusted_lines": trusted_lines(),
             "selftest": None,
         },
         "signer": None,

@@ -94,8 +94,7 @@ def _pairs(reference: Sample, current: Sample, names: list[str]) -> Iterator[tup
         types = [column_type(table, name, current.types) for table in tables]
         # Words where the reference has measurements are a mistake, which reading them as numbers reports.
         if types[0] != "number" and types != ["code", "number"]:
-            one, other = (category_names(table, name) for table in tables)
-            yield name, (one, other)
+            yield name, (category_names(reference.table, name), category_names(current.table, name))
             continue
         one, other = (table.matrix([name], missing=True).T for table in tables)
         if len(one) != len(other):
