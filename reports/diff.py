@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from reports.named_files import judged_files, reference_models
 from reports.status import Json, status_of
 from reports.strength import Edit, edits
+from specs.plan.settings import texts_in
 
 _REALISM = {"real": 2, "mixed": 1, "simulated": 0, "unstated": 0}
 _RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
 _COUNTS = {"rows": "rows", "units": "independent units"}  # among the facts that a check bound
 _COUNTED_VALUES = ("n", "samples")  # all that evidence of version 1 has
+_PARTS = ("Classes", "Slices", "Groups", "Folds", "Columns")  # the tables with a row for each part of the data
+_DECLARED = ("inputs", "outputs", "classes", "input_ports", "output_ports", "label_output", "shapes")
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,11 @@ def changes(old: Json, new: Json) -> list[Change]:
             found += _waiver_changes({"waiver": None}, after[name])
         else:
             pair = before[name], after[name]
-            found += [*_outcome_changes(*pair), *_requirement_changes(*pair), *_waiver_changes(*pair)]
+            found += [*_outcome_changes(*pair), *_requirement_changes(old, new, *pair), *_waiver_changes(*pair)]
             found += [*_declaration_changes(old, new, *pair), *_reference_changes(old, new, after[name])]
             if "error" not in (before[name]["outcome"], after[name]["outcome"]):
-                found += [*islice(_data_losses(*pair, model_files), 1), *_binding_changes(*pair)]
+                losses = chain(_file_losses(old, new, *pair, model_files), _count_losses(*pair))
+                found += [*islice(losses, 1), *_binding_changes(*pair)]
                 found += _file_changes(*pair, model_files, judged_files(after[name], new))
     return sorted(found, key=lambda change: not change.flagged)
 
@@ -64,6 +68,9 @@ def _plan_changes(old: Json, new: Json) -> Iterator[Change]:
             yield Change("", "removed", True, f"The hazard {name} is no longer in the plan: {text}")
         elif text.split() != new["hazards"][name].split():
             yield Change("", "changed", True, f"The hazard {name} may be narrower. It was: {text}")
+    marked = {name for name, entry in old["files"].items() if entry.get("confidential")}
+    if copied := [name for name, entry in new["files"].items() if name in marked and not entry.get("confidential")]:
+        yield Change("", "changed", True, f"{copied[0]} was confidential, and is now copied into the evidence.")
     origins = {entry["name"]: entry["origin"] for entry in old["data"]}
     for entry in new["data"]:
         if _REALISM[was := origins.get(entry["name"], "unstated")] > _REALISM[now := entry["origin"]]:
@@ -109,11 +116,12 @@ def _basis(record: Json) -> str:
     return f"{record['basis']} on {proofs} points" if proofs else str(record["basis"])
 
 
-def _requirement_changes(old: Json, new: Json) -> Iterator[Change]:
+def _requirement_changes(old_evidence: Json, new_evidence: Json, old: Json, new: Json) -> Iterator[Change]:
     for edit in edits(old["requirement"], new["requirement"]):
+        contents = _contents(old_evidence, edit.old)
         if status_of(old) == "measured":
             yield Change(new["id"], "changed", False, f"It required nothing before: {edit}.")
-        elif edit.direction == "reworded":
+        elif edit.direction == "reworded" or (contents and contents == _contents(new_evidence, edit.new)):
             yield Change(new["id"], "changed", False, f"It asks the same: {edit}.")
         elif edit.direction == "changed":
             yield Change(new["id"], "changed", True, f"It may be weaker: {edit}.")
@@ -123,6 +131,14 @@ def _requirement_changes(old: Json, new: Json) -> Iterator[Change]:
     seeds = [record["requirement"]["options"].get("seed") for record in (old, new)]
     if seeds[0] != seeds[1] and new.get("seed") is not None and new["basis"] in ("statistical", "observed"):
         yield Change(new["id"], "changed", True, f"It rests on other samples: seed {seeds[1]} instead of {seeds[0]}.")
+
+
+def _contents(evidence: Json, setting: object) -> list[str]:
+    """The hashes of the files that a setting names, if it is a path or a list of nothing else."""
+    patterns = setting if isinstance(setting, list) else [setting]
+    if not all(isinstance(pattern, str) and pattern in evidence["patterns"] for pattern in patterns):
+        return []
+    return [evidence["files"][name]["sha256"] for pattern in patterns for name in evidence["patterns"][pattern]]
 
 
 def _waiver_changes(old: Json, new: Json) -> Iterator[Change]:
@@ -137,9 +153,9 @@ def _declaration_changes(old: Json, new: Json, before: Json, after: Json) -> Ite
     was, now = before["requirement"]["models"], after["requirement"]["models"]
     renamed = product((name for name in was if name not in now), (name for name in now if name not in was))
     for old_name, name in [*((name, name) for name in now if name in was), *renamed]:
-        for key in ("inputs", "outputs", "classes"):
-            if old["models"][old_name][key] != new["models"][name][key]:
-                detail = f"It may be weaker: the {key} of the model '{name}' have other names, units or scaling."
+        for key in _DECLARED:
+            if (old["models"][old_name].get(key) or None) != (new["models"][name].get(key) or None):
+                detail = f"It may be weaker: the model '{name}' is declared with other `{key}`."
                 yield Change(after["id"], "changed", True, detail)
 
 
@@ -150,13 +166,27 @@ def _reference_changes(old: Json, new: Json, record: Json) -> Iterator[Change]:
             yield Change(record["id"], "changed", True, detail)
 
 
-def _data_losses(before: Json, after: Json, model_files: tuple[set[str], set[str]]) -> Iterator[Change]:
+def _file_losses(
+    old: Json, new: Json, before: Json, after: Json, model_files: tuple[set[str], set[str]]
+) -> Iterator[Change]:
     was, now = map(_data_hashes, (before, after), model_files)
     if len(now) < len(was):
         dropped = next(name for name in was if name not in now)
         yield Change(
             after["id"], "weakened", True, f"It reads {len(now)} files instead of {len(was)}, without {dropped}."
         )
+    # A new release replaces a set of logs, or adds to it. One that went or shrank beside kept ones may have failed.
+    present = set(now.values())
+    for _, text in texts_in(before["requirement"]["settings"]):
+        names = old["patterns"].get(text, [])
+        gone = [name for name in names if name in was and was[name] not in present]
+        for name in gone if len(gone) < len(names) else ():
+            if name not in now or new["files"][name]["bytes"] < old["files"][name]["bytes"]:
+                fate = "is shorter" if name in now else "is no longer read"
+                yield Change(after["id"], "weakened", True, f"{name} {fate}, while files beside it are unchanged.")
+
+
+def _count_losses(before: Json, after: Json) -> Iterator[Change]:
     old, new = _counts(before), _counts(after)
     for name in (name for name in old if new.get(name, old[name]) < old[name]):
         detail = f"It rests on less data: {name} was {old[name]:,.0f} and is now {new[name]:,.0f}."
@@ -169,11 +199,16 @@ def _counts(record: Json) -> dict[str, float]:
     for (role, facts), (key, word) in product(record.get("bound", {}).items(), _COUNTS.items()):
         if isinstance(facts.get(key), int | float):
             counts.update({f"the number of {word} of {role}": facts[key], f"the number of {word}": facts[key]})
+    for table in (table for table in record["tables"] if table["title"] in _PARTS):
+        rows = (dict(zip(table["columns"], row, strict=False)) for row in table["rows"])
+        counts[f"the number of {table['title'].lower()}"] = sum(row.get("n") != 0 for row in rows)
     return dict(counts)
 
 
 def _binding_changes(before: Json, after: Json) -> Iterator[Change]:
     """The same words ask something else once a name stands for another column, port or unit."""
+    if before["details"].get("withheld") or after["details"].get("withheld"):  # it has only the counts
+        return
     was, now = before.get("bound", {}), after.get("bound", {})
     for role in (role for role in now if role in was):
         for key in (key for key in was[role] | now[role] if key not in _COUNTS):
@@ -188,7 +223,8 @@ def _file_changes(
 ) -> Iterator[Change]:
     """New measurements come with every release, so only new content in another file is flagged."""
     was, now = map(_data_hashes, (before, after), model_files)
-    altered = [name for name in now if was.get(name) != now[name]]
+    moved = {digest for name, digest in was.items() if name not in now}
+    altered = [name for name in now if was.get(name) != now[name] and (name in was or now[name] not in moved)]
     if asked := [name for name in altered if name not in judged]:
         yield Change(after["id"], "changed", True, f"It may be weaker: {asked[0]} has new content.")
     elif altered:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from analyses.evidence import Counterexample, Outcome, Record
+from analyses.evidence import Counterexample, Outcome, Record, Table
 from specs.errors import EvidenceError, InputError
 from specs.files import read_bytes
 
@@ -31,6 +31,7 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
             for kind in ("evaluation", "cross_validation", "comparison", "fairness", "token_calibration")
             for mean in ("mae", "mse", "bias", "r2", "log_loss", "perplexity", "mean_prediction")
         ),
+        "monitor:*log_loss*",
         *("comparison:*brier*", "partial_dependence:rise.*", "partial_dependence:effect.*"),
         *("drift:distance*", "drift:columns", "drift:drifted_columns", "data_quality:smallest_class"),
     )
@@ -40,6 +41,10 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
 class _Copy(BaseModel):
     sha256: str
     copy_name: str = Field(alias="copy")
+
+
+class _File(_Copy):
+    bytes: int
 
 
 class _Requirement(BaseModel):
@@ -62,6 +67,7 @@ class _Record(BaseModel):
     counterexample: Counterexample | None
     bound: dict[str, Json] = {}  # since version 2
     details: Json
+    tables: list[Table]
     hashes: dict[str, str]
     requirement: _Requirement
     attachments: list[str]
@@ -89,7 +95,7 @@ class _Evidence(BaseModel):
     decision: _Decision
     signer: _Signer | None
     plan: _Copy
-    files: dict[str, _Copy]
+    files: dict[str, _File]
     patterns: dict[str, list[str]]
     side_files: dict[str, list[str]]
     models: dict[str, Json]

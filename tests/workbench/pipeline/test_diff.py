@@ -1,5 +1,6 @@
 import copy
 import json
+import shutil
 from dataclasses import replace
 
 import onnx
@@ -243,3 +244,69 @@ def test_a_condition_that_lifts_a_guard_is_flagged(project, limit):
     project.write("seen.csv", table(200))
     check = "evaluation: {{data: t.csv, training: seen.csv, require: accuracy >= 0.9{}}}".format
     assert flagged_between(project.folder, [check(""), check(f" and overlap <= {limit}")], table(0), table(0))
+
+
+@pytest.mark.parametrize(
+    ("check", "edit", "lost"),
+    [
+        ("evaluation: {data: t.csv, require: accuracy >= 0.9}", ("c,c", "a,a"), "classes was 3 and is now 2"),
+        ("evaluation: {data: t.csv, slices: site, require: accuracy >= 0.9}", ("z", "x"), "slices was 3 and is now 2"),
+        ("fairness: {data: t.csv, protected: site, favourable: a}", ("z", "x"), "groups was 3 and is now 2"),
+    ],
+)
+def test_data_that_lost_a_part_but_no_rows_is_flagged(project, check, edit, lost):
+    rows = "".join(f"{label},{label},{site}\n" for label in "abc" for site in "xyz") * 30
+    tables = [f"label,pred,site\n{each}" for each in (rows, rows.replace(*edit))]
+    assert lost in flagged_between(project.folder, check, *tables)
+    assert not flagged_between(project.folder, check, *reversed(tables))
+
+
+def test_a_table_that_lost_a_column_is_flagged(project):
+    check = "data_quality: {data: t.csv, require: missing == 0}"
+    assert "columns was 2 and is now 1" in flagged_between(project.folder, check, "u,v\n1,\n2,5", "u\n1\n2")
+
+
+@pytest.mark.parametrize(
+    ("new", "flagged"),
+    [
+        ({"a": [5, 6], "c": [7, 8, 9]}, ["logs/b.csv is no longer read, while files beside it are unchanged."]),
+        ({"a": [5, 6], "b": [4, 3], "c": [7, 8]}, ["logs/b.csv is shorter, while files beside it are unchanged."]),
+        ({"a": [5, 6], "b": [4, 3, 3, 4], "c": [7, 8]}, []),
+        ({"c": [7, 8], "d": [9, 8, 7]}, []),
+    ],
+)
+def test_a_new_log_does_not_make_up_for_one_that_went(project, new, flagged):
+    project.write("plan.yaml", "requirements: [{id: R, text: T, stl: {formula: always (x > 2), traces: logs}}]")
+    for run, logs in (("old", {"a": [5, 6], "b": [4, 3, 1]}), ("new", new)):
+        for name, values in logs.items():
+            project.write(f"logs/{name}.csv", "time,x\n" + "".join(f"{t},{x}\n" for t, x in enumerate(values)))
+        project.run(out=project.folder / run)
+        shutil.rmtree(project.folder / "logs")
+    found = workbench.diff(project.folder / "old", project.folder / "new")
+    assert [each.reason for each in found if each.required] == flagged
+
+
+def test_a_file_that_only_moved_is_not_flagged(project):
+    project.write("data/a.csv", "holds")
+    plans = [lambda name=name: project.ask({"data": name}) for name in ("a.csv", "data/a.csv")]
+    assert compare(project, *plans) == [("changed", False)]
+
+
+def test_a_confidential_mark_may_be_added_but_not_dropped(project):
+    project.write("t.csv", "label,pred\n" + "a,a\nb,b\n" * 100)
+    plan = "requirements: [{id: R, text: T, evaluation: {data: t.csv, require: accuracy >= 0.9}}]\n"
+    for run, mark in (("open", ""), ("marked", "confidential: t.csv")):
+        project.write("plan.yaml", plan + mark)
+        project.run(out=project.folder / run)
+    assert not workbench.diff(project.folder / "open", project.folder / "marked")
+    [change] = workbench.diff(project.folder / "marked", project.folder / "open")
+    assert change.required and "t.csv was confidential" in change.reason
+
+
+def test_another_decision_output_is_another_question(project):
+    project.write("m.bin", "weights")
+
+    def declared(**keys):
+        return lambda: project.ask({"data": "a.csv", "model": "m"}, models={"m": {"path": "m.bin", **keys}})
+
+    assert compare(project, declared(), declared(label_output="none")) == UNKNOWN
