@@ -56,7 +56,8 @@ def check_survivor(folder: Path, earlier: bytes) -> str:
     traces = {(folder / name / "trace.csv").read_bytes(): name for name in STATUS} | {earlier: "earlier"}
     expected = 0 if trace.endswith(b",5\n") else 1
     assert json.loads((out / "evidence.json").read_text())["decision"]["exit_status"] == expected, "a wrong result"
-    assert workbench.recheck(out, jobs=1).exit_status == expected, "the surviving bundle does not recheck"
+    rechecked = workbench.recheck(out, against=out / "inputs/plan.yaml", jobs=1)  # it may be stale
+    assert rechecked.exit_status == expected, "the surviving bundle does not recheck"
     return traces[trace]
 
 

@@ -57,7 +57,7 @@ def recheck(
         if against is not None:
             step = "inputs"
             count = audit.check_originals(Path(against), evidence)
-            records.append(_line(step, "holds", f"{against} and its {count} files are those in the evidence."))
+            records.append(_line(step, "holds", f"{against} and its files ({count}) are those in the evidence."))
         step, inputs = "confidential", Inputs.of(evidence)
         with laid_out(root, inputs, None if against is None else Path(against)) as holding:
             opened = [holding.opened(result) for result in results]
@@ -74,7 +74,8 @@ def recheck(
     records.extend(_requirement(each.result.record, answers[index]) for index, each in enumerate(stored))
     if (root / STALE_FILE).exists():
         later = f"A later run into this folder did not finish. This is the evidence of {evidence['created']}."
-        records.append(_line("stale", "inconclusive", later, gates=False))
+        advice = " To show that it is still about your plan and files, give --against." if against is None else ""
+        records.append(_line("stale", "inconclusive", later + advice, gates=against is None))
     try:
         audit.check_views(root, evidence, attested)
     except WorkbenchError as error:

@@ -87,7 +87,11 @@ def _bundled(outcome: "Run") -> Iterator[str]:
     """What goes to whoever gets the folder, and what does not."""
     files = outcome.evidence["files"]
     withheld = [name for name, entry in files.items() if entry.get("confidential")]
-    copied = [outcome.evidence["plan"]["name"], *(name for name in files if not files[name].get("confidential"))]
+    copied = [
+        name
+        for name, entry in ({outcome.evidence["plan"]["name"]: {}} | files).items()
+        if not entry.get("confidential")
+    ]
     lists = {
         f"Copied in full to {outcome.folder / 'inputs'}": copied,
         "Confidential, so only hashed": withheld,

@@ -15,7 +15,7 @@ from specs.plan.settings import File
 from workbench.executors.installation import installation_hash, library_versions
 from workbench.pipeline.decision import decide, waiver_for
 from workbench.pipeline.evidence_file import FORMAT, VERSION, Json
-from workbench.pipeline.identity import domain_json, fingerprint
+from workbench.pipeline.identity import domain_json, fingerprint, version_1_fingerprint
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result
 from workbench.pipeline.plan import Check, LoadedPlan
@@ -40,13 +40,16 @@ def attachment_folder(check: Check) -> str:
 
 
 def assemble(
-    loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], created: str, *, waivers_by_files: bool = False
+    loaded: LoadedPlan, inputs: Inputs, results: Sequence[Result], created: str, *, version: int = VERSION
 ) -> Json:
     """All of the evidence that follows from the plan, its files and the results. `recheck` derives it again."""
     records = [_record(check, result, loaded, inputs) for check, result in zip(loaded.checks, results, strict=True)]
     today = datetime.fromisoformat(created).date()
-    for record in records:
-        record["waiver"] = waiver_for(record, loaded.plan.waivers, today, by_files=waivers_by_files)
+    for check, record in zip(loaded.checks, records, strict=True):
+        earlier = version_1_fingerprint(check, record["outcome"], record["hashes"])
+        record["fingerprint"] = earlier if version == 1 else fingerprint(check, record["outcome"], record["hashes"])
+        fingerprints = {earlier, record["fingerprint"]}
+        record["waiver"] = waiver_for(record, fingerprints, loaded.plan.waivers, today, by_files=version == 1)
     plan = {"name": loaded.path.name, "uri": _uri(loaded.path), "sha256": sha256(loaded.content)}
     return _evidence(loaded.plan, {**plan, "copy": inputs.plan_copy}, inputs, records, created) | {
         "data": _data(loaded, inputs)
@@ -115,7 +118,6 @@ def _record(check: Check, result: Result, loaded: LoadedPlan, inputs: Inputs) ->
         "hashes": hashes,
         "requirement": requirement,
         "attachments": [f"{attachment_folder(check)}/{name}" for name in result.attachments],
-        "fingerprint": fingerprint(check, result.record["outcome"], hashes),
     }
 
 

@@ -76,7 +76,7 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
     inputs = Inputs.of(evidence)
     _check_inputs(folder, loaded, inputs, evidence)
     results = [_result(folder, record, sums) for record in evidence["records"]]
-    assembled = assemble(loaded, inputs, results, evidence["created"], waivers_by_files=evidence["version"] == 1)
+    assembled = assemble(loaded, inputs, results, evidence["created"], version=evidence["version"])
     derived = json.loads(as_json(assembled))
     if not is_of_this_installation(evidence):
         _allow_for_later_settings(loaded, derived, evidence)

@@ -6,6 +6,9 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_der_private_key
+
 CACHE_ENTRY_SUFFIX = ".workbench-result"
 LONGEST_MATCH = 1024  # bytes; a file that is searched in pieces needs this much overlap
 _SECRET_BYTES = 32
@@ -59,4 +62,14 @@ def is_credential_file(path: Path, cache_secrets: list[bytes]) -> bool:
     content = path.read_bytes()
     is_pem = content.lstrip().startswith(b"-----BEGIN ") or path.suffix in (".pem", ".key")
     is_secret = content.strip() in map(bytes.strip, cache_secrets)
-    return is_secret or (is_pem and credential_in(content, []) is not None)
+    return is_secret or (is_pem and credential_in(content, []) is not None) or _is_der_key(content)
+
+
+def _is_der_key(content: bytes) -> bool:
+    try:
+        load_der_private_key(content, password=None)
+    except ValueError:
+        return False
+    except (TypeError, UnsupportedAlgorithm):  # an encrypted key, or one of a rare type
+        pass
+    return True

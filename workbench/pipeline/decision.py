@@ -8,7 +8,9 @@ from specs.plan.schema import Waiver
 from workbench.pipeline.evidence_file import Json
 
 
-def waiver_for(record: Json, waivers: Sequence[Waiver], today: date, *, by_files: bool = False) -> Json | None:
+def waiver_for(
+    record: Json, fingerprints: set[str], waivers: Sequence[Waiver], today: date, *, by_files: bool = False
+) -> Json | None:
     """The record's waiver, preferring one that applies, with the reason if it does not.
 
     `by_files` is the rule of version-1 evidence, where the hashes of the files would do in place of the fingerprint.
@@ -17,19 +19,19 @@ def waiver_for(record: Json, waivers: Sequence[Waiver], today: date, *, by_files
         {**waiver.model_dump(mode="json", exclude={"requirement"}), "valid": not problem, "problem": problem}
         for waiver in waivers
         if waiver.requirement == record["id"]
-        for problem in [_problem(waiver, record, today, by_files)]
+        for problem in [_problem(waiver, record, fingerprints, today, by_files)]
     ]
     return max(reversed(judged), key=lambda waiver: waiver["valid"], default=None)
 
 
-def _problem(waiver: Waiver, record: Json, today: date, by_files: bool) -> str:
+def _problem(waiver: Waiver, record: Json, fingerprints: set[str], today: date, by_files: bool) -> str:
     if record["outcome"] == "error":
         return "a check that could not run cannot be waived"
     if record["outcome"] == "holds" or not record["required"]:
         return "it is no longer needed"
     if waiver.expires < today:
         return f"it expired on {waiver.expires}"
-    if record["fingerprint"] in waiver.hashes:
+    if fingerprints.intersection(waiver.hashes):
         return ""
     uncovered = [name for name, digest in record["hashes"].items() if digest not in waiver.hashes]
     names_files = bool(record["hashes"]) and not uncovered

@@ -46,5 +46,11 @@ def optional_libraries(check: Check) -> dict[str, list[str]]:
 
 def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:
     """One hash for this outcome of this requirement on these files: what a waiver quotes."""
+    wording = {"text": check.text.split(), "hazards": sorted(check.hazards)}
+    return canonical_hash({"result": version_1_fingerprint(check, outcome, hashes), **wording})
+
+
+def version_1_fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:
+    """It leaves out the text and the hazards. A waiver that quotes one stands until it expires."""
     files = sorted(hashes.items())
     return canonical_hash({"id": check.id, "question": question(check), "outcome": outcome, "files": files})

@@ -39,6 +39,14 @@ def test_a_folder_leaves_out_credentials_the_cache_and_other_bundles(project, ca
     assert not (project.out / "inputs/token").exists()
 
 
+@pytest.mark.parametrize("encryption", [NoEncryption(), BestAvailableEncryption(b"word")])
+def test_a_folder_leaves_out_a_key_in_der(project, encryption):
+    project.write("runs/1.csv", "holds")
+    (project.folder / "runs/key.der").write_bytes(KEY.private_bytes(Encoding.DER, PrivateFormat.PKCS8, encryption))
+    assert project.ask({"data": "runs"}).run() == 0
+    assert os.listdir(project.out / "inputs/runs") == ["1.csv"]
+
+
 @pytest.mark.parametrize(
     "text", [json.dumps({"key": PEM}), f"holds {SECRET}", "holds".ljust(CHUNK_BYTES - 20) + PEM], ids=range(3)
 )

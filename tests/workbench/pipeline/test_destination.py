@@ -63,8 +63,11 @@ def test_a_failed_run_leaves_the_earlier_bundle_whole_and_says_that_it_is_stale(
     assert project.run(*([f"--{mistake}", "missing"] if mistake in ("baseline", "key") else [])) == 2
     after = content(project.out)
     assert after.pop("STALE") and after == before
-    assert project.recheck() == 0
+    assert project.recheck() == 3
     assert "A later run into this folder did not finish" in capsys.readouterr().out
+    assert project.recheck("--against", project.plan) == (4 if mistake in ("plan", "content") else 0)
+    for new in (project.out, project.out / "evidence.json"):
+        assert workbench.diff(project.out, new).exit_status == 1
     assert project.ask("holds").run() == 0
     assert not (project.out / "STALE").exists()
 

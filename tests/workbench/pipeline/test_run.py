@@ -187,12 +187,35 @@ class TestWaivers:
         project.ask("violated", domain={"x": [0, 1]}).run()
         assert self.waive(project, "violated") == 1
 
+    @pytest.mark.parametrize(
+        ("own", "status"),
+        [
+            ({"text": "It is safe."}, 0),
+            ({"hazard": "H-1"}, 1),
+            ({"text": "It  is\nsafe."}, 0),
+            ({"text": "It works."}, 1),
+        ],
+    )
+    def test_it_lapses_with_the_words_of_the_requirement(self, project, own, status):
+        project.ask("violated", own={"text": "It is safe."}).run()
+        waiver = {"requirement": "R-1", "reason": "Known.", "approver": "Safety", "expires": "2999-01-01"}
+        waiver["hashes"] = project.records[0]["fingerprint"]
+        assert project.ask("violated", own={"text": "It is safe."} | own, waivers=[waiver]).run() == status
+
+    def test_a_fingerprint_that_version_1_printed_still_applies(self, project):
+        project.write("log.csv", "time,x\n0,1\n")
+        printed = "cb6e7dd3ada4e0a52ee4bab762b087ac5c9c42c31a6fe870f2f1dcaf90e22d43"
+        waiver = f"{{requirement: R, reason: Known., approver: Safety, expires: 2999-01-01, hashes: {printed}}}"
+        requirement = "{id: R, text: T, stl: {formula: always (x > 2), traces: log.csv}}"
+        project.write("plan.yaml", f"requirements: [{requirement}]\nwaivers: [{waiver}]")
+        assert project.run() == project.recheck() == 0
+
     def test_the_files_hashes_did_as_well_only_in_version_1(self, project):
         project.ask("violated").run()
         assert self.waive(project, "violated", hashes=[file_sha256(project.folder / "1.csv").upper()]) == 1
         assert "quote the fingerprint" in project.records[0]["waiver"]["problem"]
         waivers = load_plan(project.plan).plan.waivers
-        assert waiver_for(project.records[0], waivers, date.today(), by_files=True)["valid"]
+        assert waiver_for(project.records[0], set(), waivers, date.today(), by_files=True)["valid"]
 
     @pytest.mark.parametrize(
         ("check", "changes", "problem"),
