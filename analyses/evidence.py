@@ -10,6 +10,7 @@ Basis = Literal["certified", "proved", "counterexample", "statistical", "observe
 Side = Literal["lower", "upper"]
 Units = Literal["tensor", "plan"]
 Cell = str | int | float | bool | None
+Tone = Literal["auto", "good", "bad", "unknown", "reference"]
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Series:
     low: list[float | None] = field(default_factory=list)
     high: list[float | None] = field(default_factory=list)
     cells: list[list[Cell]] = field(default_factory=list)
-    tone: Literal["auto", "good", "bad", "unknown", "reference"] = "auto"
+    tone: Tone = "auto"
 
 
 @dataclass
@@ -51,6 +52,27 @@ class Plot:
     note: str = ""
     log_x: bool = False
     log_y: bool = False
+
+
+@dataclass
+class Frame:
+    """A box on an image, in pixels from its top left corner. A `reference` frame, such as the truth, is dashed."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    label: str = ""
+    tone: Tone = "auto"
+
+
+@dataclass
+class Image:
+    """A small raster picture, which `analyses.images.image_of` makes."""
+
+    caption: str
+    png: str = field(repr=False)  # in base64
+    frames: list[Frame] = field(default_factory=list)
 
 
 @dataclass
@@ -88,6 +110,7 @@ class Record:
     counterexample: Counterexample | None = None
     tables: list[Table] = field(default_factory=list, repr=False)
     plots: list[Plot] = field(default_factory=list, repr=False)
+    images: list[Image] = field(default_factory=list, repr=False)
     bounds: dict[str, Side] = field(default_factory=dict, repr=False)  # the values and columns that are guarantees
 
     def to_json(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from analyses.evidence import Basis, Counterexample, Outcome, Plot, Side, Table
+from analyses.evidence import Basis, Counterexample, Image, Outcome, Plot, Side, Table
 
 
 @dataclass(frozen=True)
@@ -53,4 +53,5 @@ class Finding:
     counterexample: Counterexample | None = None
     tables: list[Table] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
     bounds: dict[str, Side] = field(default_factory=dict)

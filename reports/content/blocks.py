@@ -62,9 +62,10 @@ class Figure:
 
 @dataclass
 class Figures:
-    """One row: a wide figure, or two side by side."""
+    """One row."""
 
     figures: list[Figure]
+    columns: int
     kind: str = "figures"
 
 

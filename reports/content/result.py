@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from analyses.evidence import Cell, Plot, Series, Side
+from analyses.evidence import Cell, Frame, Image, Plot, Series, Side
 from analyses.outward import bound_text, column_side
 from reports.content.blocks import (
     Block,
@@ -22,6 +22,7 @@ from reports.content.blocks import (
     stated,
 )
 from reports.plots.figure import FULL_WIDTH, HALF_WIDTH, draw, needs_full_width
+from reports.plots.raster import draw_image
 from reports.status import Json, Status, basis_text, status_of, waiver_text
 from reports.text import cell_text, counted, shorten, time_text, value_text
 
@@ -33,6 +34,7 @@ ARITHMETIC = {
 _ARITHMETIC_DETAILS = ("arithmetic", "element_type", "runtime_gap")
 _UNITS = {"tensor": ", as in the tensors", "plan": ", in the plan's units"}
 _MOST_LISTED = 12
+_IMAGES_IN_A_ROW, _IMAGE_WIDTH = 4, 114
 
 
 def anchor_of(record: Json) -> str:
@@ -79,6 +81,7 @@ def show_result(record: Json, domain: Json) -> Result:
     if record["values"]:
         blocks.append(Measures([_measure(name, record) for name in record["values"]]))
     blocks += [_grid(table, bounds) for table in record["tables"] if _is_counterexample(table)]
+    blocks += _images(record.get("images", []))
     blocks += _figures(record["plots"])
     blocks += [_grid(table, bounds) for table in record["tables"] if not _is_counterexample(table)]
     if record["assumptions"]:
@@ -220,8 +223,21 @@ def _figures(plots: Sequence[Json]) -> Iterator[Block]:
     while waiting:
         paired = len(waiting) > 1 and not any(map(needs_full_width, waiting[:2]))
         count, width = (2, HALF_WIDTH) if paired else (1, FULL_WIDTH)
-        yield Figures([_figure(plot, width) for plot in waiting[:count]])
+        yield Figures([_figure(plot, width) for plot in waiting[:count]], count)
         del waiting[:count]
+
+
+def _images(images: Sequence[Json]) -> Iterator[Block]:
+    for start in range(0, len(images), _IMAGES_IN_A_ROW):
+        yield Figures([_image(image) for image in images[start : start + _IMAGES_IN_A_ROW]], _IMAGES_IN_A_ROW)
+
+
+def _image(image: Json) -> Figure:
+    try:
+        frames = [Frame(**frame) for frame in image["frames"]]
+        return Figure("", image["caption"], draw_image(Image(image["caption"], image["png"], frames), _IMAGE_WIDTH))
+    except (ValueError, OSError, SyntaxError):  # Pillow raises each of these
+        return Figure("", f"{image['caption']} (This picture is damaged.)", None)
 
 
 def _figure(plot: Plot, width: int) -> Figure:

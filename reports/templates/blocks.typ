@@ -71,11 +71,11 @@
 
 #let figures(item) = {
   let shown = item.figures.map(figure => {
-    block(below: 3pt, sticky: true, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title)))
-    if figure.picture != none { picture(figure.picture, "Plot: " + figure.title) }
+    if figure.title != "" { block(below: 3pt, sticky: true, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title))) }
+    if figure.picture != none { picture(figure.picture, if figure.title == "" { "Picture: " + figure.note } else { "Plot: " + figure.title }) }
     note(figure.note)
   })
-  let row = if shown.len() == 1 { shown.first() } else { grid(columns: (1fr, 1fr), column-gutter: 12pt, ..shown) }
+  let row = if item.columns == 1 { shown.first() } else { grid(columns: (1fr,) * item.columns, column-gutter: 12pt, ..shown) }
   block(width: 100%, above: 12pt, below: 10pt, breakable: is-long(item.figures.map(one => one.title + one.note)), row)
 }
 
