@@ -1,4 +1,4 @@
 """The product's name and release."""
 
 NAME = "vnv-workbench"
-__version__ = "0.2.0"
+__version__ = "0.3.0"

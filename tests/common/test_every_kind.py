@@ -87,6 +87,7 @@ FILLED = {
     "intervals": {"x": [0, 1]},
     "counterexample": {"inputs": [1], "outputs": [1], "units": "plan"},
     "bound": {"x": {}},
+    "tables": [{"title": "x", "columns": ["x"], "rows": [[1]], "note": ""}],
 }
 
 

@@ -12,8 +12,9 @@ from workbench.api.records import Records
 from workbench.executors.base import Task, WorkerLost
 from workbench.executors.choice import choose_executor
 from workbench.pipeline import audit
-from workbench.pipeline.bundle import require_bundle
+from workbench.pipeline.bundle import is_entry, require_bundle
 from workbench.pipeline.confidential import laid_out
+from workbench.pipeline.destination import NO_PLAN_NOTICE
 from workbench.pipeline.evidence_file import EVIDENCE_FILE, Json, read_evidence
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Job
@@ -75,7 +76,8 @@ def recheck(
     if (root / STALE_FILE).exists():
         later = f"A later run into this folder did not finish. This is the evidence of {evidence['created']}."
         advice = " To show that it is still about your plan and files, give --against." if against is None else ""
-        records.append(_line("stale", "inconclusive", later + advice, gates=against is None))
+        had_a_plan = not is_entry(root, STALE_FILE) or (root / STALE_FILE).read_bytes() != NO_PLAN_NOTICE
+        records.append(_line("stale", "inconclusive", later + advice, gates=against is None and had_a_plan))
     try:
         audit.check_views(root, evidence, attested)
     except WorkbenchError as error:

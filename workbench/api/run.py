@@ -64,7 +64,7 @@ def run(
     """
     created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     path, loaded = Path("plan.yaml" if isinstance(plan, Mapping) else plan), None
-    with Destination(out) as destination:
+    with Destination(out, has_plan=isinstance(plan, Mapping) or path.exists()) as destination:
         try:
             destination.refuse_as_inputs([] if isinstance(plan, Mapping) else [path])
             with destination.locked():  # the baseline may be `out` itself

@@ -23,12 +23,15 @@ from workbench.pipeline.draft import Draft
 from workbench.pipeline.file_system import exchange, is_locked, locked, stamp
 
 _STALE_NOTICE = b"A later run into this folder failed, was killed or is still at work. This is not its evidence.\n"
+NO_PLAN_NOTICE = b"A later run into this folder named a plan that does not exist. This is not its evidence.\n"
+_NOTICES = ((MARKER_FILE, INCOMPLETE_NOTICE), (STALE_FILE, _STALE_NOTICE), (STALE_FILE, NO_PLAN_NOTICE))
 _PARTIAL = f"{DRAFT_MARK}part"
 _ALIVE = "lock"  # in a run's private folder, and held for as long as it runs
 
 
 class Destination:
-    def __init__(self, out: FilePath) -> None:
+    def __init__(self, out: FilePath, *, has_plan: bool = True) -> None:
+        self._notice = _STALE_NOTICE if has_plan else NO_PLAN_NOTICE
         self.folder = Path(os.path.realpath(out))
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError("this is a file, but the evidence needs a folder", out)
@@ -162,7 +165,7 @@ class Destination:
         listed = written_hashes(folder)
         names = {name for name, _ in listed if is_entry(folder, name)}
         found = {name: digest for name in names if (name, digest := self._hash(folder / name)) in listed}
-        for name, notice in ((MARKER_FILE, INCOMPLETE_NOTICE), (STALE_FILE, _STALE_NOTICE)):
+        for name, notice in _NOTICES:
             if is_entry(folder, name) and notice.startswith((folder / name).read_bytes()[: len(notice)]):
                 found[name] = self._hash(folder / name)
         return found
@@ -191,8 +194,11 @@ class Destination:
         return any(name == ATTESTATION_FILE for name, _ in written_hashes(self.folder))
 
     def _mark_stale(self) -> None:
-        with suppress(FileExistsError), (self.folder / STALE_FILE).open("xb") as file:
-            file.write(_STALE_NOTICE)
+        mark = self.folder / STALE_FILE
+        if is_entry(self.folder, STALE_FILE) and mark.read_bytes() == NO_PLAN_NOTICE:
+            mark.unlink()  # it is the weaker notice
+        with suppress(FileExistsError), mark.open("xb") as file:
+            file.write(self._notice)
 
     def _other_runs(self) -> list[Path]:
         runs = (path for path in self._home.iterdir() if path.name.startswith(f"{self._prefix}run-"))

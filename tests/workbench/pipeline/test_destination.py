@@ -63,13 +63,23 @@ def test_a_failed_run_leaves_the_earlier_bundle_whole_and_says_that_it_is_stale(
     assert project.run(*([f"--{mistake}", "missing"] if mistake in ("baseline", "key") else [])) == 2
     after = content(project.out)
     assert after.pop("STALE") and after == before
-    assert project.recheck() == 3
+    assert project.recheck() == (0 if mistake == "plan" else 3)
     assert "A later run into this folder did not finish" in capsys.readouterr().out
     assert project.recheck("--against", project.plan) == (4 if mistake in ("plan", "content") else 0)
     for new in (project.out, project.out / "evidence.json"):
         assert workbench.diff(project.out, new).exit_status == 1
     assert project.ask("holds").run() == 0
     assert not (project.out / "STALE").exists()
+
+
+@pytest.mark.parametrize("plans", [("plna.yaml", "broken.yaml"), ("broken.yaml", "plna.yaml")])
+def test_a_mistyped_plan_does_not_hide_another_failed_run(project, plans):
+    project.ask("holds").run()
+    (project.folder / "broken.yaml").write_text("requirements: 1")
+    for name in plans:
+        project.plan = project.folder / name
+        assert project.run() == 2
+    assert project.recheck() == 3
 
 
 @pytest.mark.parametrize("name", ["inputs/plan.yaml", "report.pdf", "SHA256SUMS", "attestation.intoto.json"])
