@@ -15,7 +15,7 @@ from encoders.network import Floats
 from specs.errors import suggest
 from specs.expressions.numeric import compiled
 from specs.expressions.parser import parse_arithmetic
-from specs.expressions.tree import Expression, names, require_known
+from specs.expressions.tree import Expression, Name, Number, Operation, names, require_known
 from specs.plan.models import Domain
 from specs.plan.settings import BaseSettings, Exact
 
@@ -89,16 +89,34 @@ class Plant(Generic[Controller]):
     def states(self) -> list[str]:
         return list(self.updates)
 
+    def _operands(self, expression: Expression) -> set[str]:
+        """The names that its value depends on: not those in a product with a factor that is always 0."""
+        if isinstance(expression, Operation) and not self._is_zero(expression):
+            return set().union(*map(self._operands, expression.operands))
+        return {expression.name} if isinstance(expression, Name) else set()
+
+    def _is_zero(self, expression: Expression) -> bool:
+        match expression:
+            case Number(value):
+                return value == 0
+            case Name(name):
+                return self.constants.get(name) == 0
+            case Operation("*" | "neg", operands):
+                return any(map(self._is_zero, operands))
+            case Operation("/" | "^", (first, second)):
+                return self._is_zero(first) and not self._is_zero(second)
+        return False
+
     def influenced(self, sources: Iterable[str], steps: int | None = None) -> set[str]:
         """The states whose equations lead back to one of these names within so many steps, or at all."""
         reached, model = set(sources), self.controller
         for _ in range(min(steps or len(self.updates), len(self.updates))):
             for name in self.order:
-                if name != CONTROLLER and not reached.isdisjoint(names(self.definitions[name])):
+                if name != CONTROLLER and not reached.isdisjoint(self._operands(self.definitions[name])):
                     reached.add(name)
                 elif name == CONTROLLER and model and not reached.isdisjoint(model.inputs.names):
                     reached.update(model.outputs.names)
-            reached |= {state for state, update in self.updates.items() if not reached.isdisjoint(names(update))}
+            reached |= {state for state, update in self.updates.items() if reached & self._operands(update)}
         return reached & self.updates.keys()
 
     def advance(

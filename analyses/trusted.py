@@ -27,7 +27,7 @@ def _matching(patterns: tuple[str, ...]) -> set[Path]:
 
 _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box", "digest", "vnnlib"))
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
-_MODEL_BINDING = ("declaration", "default_inputs", "model", "ports", "quantities", "shapes")
+_MODEL_BINDING = ("declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
 PARTS = (
     TrustedPart("The checker", ("analyses/proofs/*", "analyses/parallel"), ("analyses/proofs/exact",)),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),

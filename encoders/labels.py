@@ -66,6 +66,30 @@ class ClassifierGraph:
         chooser, table = self._lookup(label)
         return chooser is not None and chooser.op_type in ("ArgMax", "ArgMin") and not table
 
+    def is_probability(self, tensor: str) -> bool:
+        """Whether the nodes that compute a tensor keep it between 0 and 1, as `Concat(1 - p, p)` of a sigmoid does."""
+        waiting, seen = [tensor], set()
+        while waiting:
+            node = self.producers.get(self._source(waiting.pop(), _FLOATS))
+            if node is None:
+                return False
+            if node.output[0] in seen:
+                continue
+            seen.add(node.output[0])
+            if node.op_type == "Concat":
+                waiting += node.input
+            elif node.op_type in ("Gather", "Slice", "Transpose", "ArrayFeatureExtractor"):
+                waiting.append(node.input[0])
+            elif node.op_type == "Sub" and self._scalar(node.input[0]) == 1:
+                waiting.append(node.input[1])
+            elif not (
+                node.op_type in ("Sigmoid", "Softmax")
+                or (node.op_type == "Normalizer" and self.classes())
+                or attributes(node).get("post_transform", "NONE") != "NONE"
+            ):
+                return False
+        return True
+
     def _source(self, tensor: str, casts: tuple[str, ...]) -> str:
         """The first tensor that holds the same values, through casts to these types."""
         while (node := self.producers.get(tensor)) and _relays(node, casts):

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyses.binding.default_inputs import column_names
-from analyses.binding.ports import Contradiction, PortNames, listed
+from analyses.binding.layout import laid_out
+from analyses.binding.ports import Contradiction, PortNames, listed, plain_name
 from analyses.binding.quantities import Quantities
 from encoders.labels import LabelOutput
 from specs.errors import InputError, suggest
@@ -19,6 +21,7 @@ from specs.plan.settings import BaseSettings, File
 
 if TYPE_CHECKING:
     from encoders.model import Model
+    from encoders.runtime import Port
 
 
 @dataclass
@@ -43,7 +46,8 @@ class DeclarationReader:
             order = self.declared.input_ports
             if order and sorted(order) != sorted(ports.sizes):
                 raise self.error(f"list each of the file's inputs once: {listed(list(ports.sizes))}", "input_ports")
-            return Quantities.of(self._arranged(self.declared.inputs, ports, list(ports.sizes), order, "input"))
+            variables = self._arranged(self.declared.inputs, ports, list(ports.sizes), order, "input")
+            return self._laid_out(variables, self.onnx.inputs, "input")
         if self.declared.input_ports:
             raise self.error("this gives the order of `inputs`, which are not listed", "input_ports")
         numbered, names = Quantities.numbered("X", self.onnx.input_count), column_names(self.onnx.inputs)
@@ -91,10 +95,31 @@ class DeclarationReader:
             if len(self.tensors) == 1 and len(variables) == count:
                 by_name = {variable.name: variable for variable in variables}
                 variables = [by_name[name] for name in self._in_class_order(list(by_name), "outputs")]
-            return Quantities.of(variables)
+            return self._laid_out(variables, [self.onnx.port(name) for name in self.tensors], "output")
         if not self.declared.classes or not self.classes or self._gives_only_label:
-            return Quantities.numbered("Y", count)
+            return replace(Quantities.numbered("Y", count), aliases=self._output_aliases())
         return Quantities.of([Variable(name=name) for name in self.classes[-count:]])  # one score is the second's
+
+    def _output_aliases(self) -> tuple[tuple[str, ...], ...]:
+        """What the file calls outputs that the plan does not name: their classes, or else their ports."""
+        if classes := self.onnx.class_labels:
+            names = [plain_name(str(label)) for label in classes]
+        else:
+            ports = [self.onnx.port(name) for name in self.tensors]
+            names = [plain_name(port.name) if port.size == 1 else None for port in ports for _ in range(port.size)]
+        if len(names) != self._output_count or not any(names):
+            return ()
+        counts = Counter(names)
+        return tuple(
+            (name if name and counts[name] == 1 and not re.fullmatch(r"[XY](_\d+)?", name) else f"Y_{index}",)
+            for index, name in enumerate(names)
+        )
+
+    def _laid_out(self, variables: list[Variable], ports: Sequence["Port"], side: str) -> Quantities:
+        try:
+            return laid_out(variables, ports, "X" if side == "input" else "Y")
+        except Contradiction as clash:
+            raise self.error(str(clash), f"{side}s") from None
 
     @cached_property
     def _output_count(self) -> int:

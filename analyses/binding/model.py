@@ -64,8 +64,8 @@ class BoundModel:
             context.options.arithmetic,
             reader.label(),
         )
-        listed_names = tuple(each for variable in declared.inputs or () for each in variable.names)
-        model.reordered = listed_names not in ((), model.inputs.names)
+        listed_names = [variable.name for variable in declared.inputs or ()]
+        model.reordered = listed_names not in ([], list(dict.fromkeys(model.inputs.groups)))
         context.bind(f"model {name}", **model.facts())
         return model
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from analyses.binding.model import BoundModel
 from analyses.binding.ports import Contradiction, PortNames, listed
@@ -23,7 +24,7 @@ def input_columns(table: DataTable, model: BoundModel, others: Collection[str | 
     They are found by the plan's names, or else by the ports'. Position counts only where one side has no names.
     """
     inputs = model.inputs
-    groups = list(dict.fromkeys(inputs.groups))
+    groups = [group for group, _ in groupby(inputs.groups)]  # those that take turns fit no array of their own
     ports = PortNames({port.name: port.size for port in model.onnx.inputs})
     for names in (groups, inputs.names, [aliases[0] for aliases in inputs.aliases]):
         found = [column for name in names if (column := table.find(name))]

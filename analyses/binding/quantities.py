@@ -1,8 +1,8 @@
 """A model's inputs or outputs, in the engineer's names and units."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -38,6 +38,18 @@ class Quantities:
     def spellings(self, index: int) -> tuple[str, ...]:
         """The names that stand for an element, from the most specific."""
         return self.names[index], *(self.aliases[index] if self.aliases else ()), self.groups[index]
+
+    def called(self, used: Collection[str]) -> "Quantities":
+        """With each element under the alias that a condition uses for it, if any."""
+        if not self.aliases:
+            return self
+        spellings = zip(self.names, self.aliases, strict=True)
+        return replace(self, names=tuple(others[0] if others[0] in used else name for name, others in spellings))
+
+    def at(self, order: Sequence[int]) -> "Quantities":
+        """The elements at these positions."""
+        columns = (self.names, self.units, self.means, self.stds, self.groups)
+        return Quantities(*zip(*([column[index] for column in columns] for index in order), strict=True))
 
     def __len__(self) -> int:
         return len(self.names)

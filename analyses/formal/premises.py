@@ -1,6 +1,6 @@
 """What must be possible, or a pass is vacuous. A premise can only withhold a pass, so no proof rests on this module."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -16,7 +16,7 @@ from analyses.claims.pairs import Pair
 from analyses.claims.property import Property
 from analyses.claims.terms import ANY_VALUE, Range
 from analyses.formal.antecedents import antecedents
-from specs.expressions.tree import ALWAYS, NEVER, Expression, Name, Operation, conjuncts, names
+from specs.expressions.tree import ALWAYS, NEVER, Expression, Name, Operation, conjuncts, names, substitute
 from specs.formula import all_of, any_of
 
 Ranges = Mapping[str, Range | None]
@@ -45,10 +45,20 @@ def property_premises(stated: Property, *, probabilities: bool = False) -> list[
         return examples
     ranges = dict(zip(inputs.names, inputs.ranges(stated.context.domain), strict=True))
     ranges |= dict.fromkeys(outputs.names, NEAR_PROBABILITY if probabilities else ANY_VALUE)
-    return [
-        *examples,
-        could_fail(stated.given, stated.then, ranges, "probabilities the model" if probabilities else "the model"),
-    ]
+    if not probabilities:
+        return [*examples, could_fail(stated.given, stated.then, ranges, "the model")]
+    source, limits = "probabilities the model", _limits(stated.then, outputs.names)
+    whole = could_fail(stated.given, stated.then, ranges, source)
+    return [*examples, whole, *(could_fail(ALWAYS, part, ranges, source) for part in limits if part != stated.then)]
+
+
+def _limits(then: Expression, outputs: Sequence[str]) -> list[Expression]:
+    """The conjuncts that name one output and nothing else. Of those that differ only in the output, the first."""
+    known, found = set(outputs), dict[Expression, Expression]()
+    for part in conjuncts(then):
+        if len(used := set(names(part))) == 1 and used <= known:
+            found.setdefault(substitute(part, {used.pop(): Name("")}), part)
+    return list(found.values())
 
 
 def could_fail(given: Expression, then: Expression, ranges: Ranges, source: str) -> Premise:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
@@ -13,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import core_schema
 
 LARGEST_EXPONENT = 400  # beyond any float, and small enough that exact arithmetic stays quick
-NUMBER_PATTERN = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*$"
+NUMBER_PATTERN = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*(%|/\s*[1-9]\d*)?\s*$"
 Item = TypeVar("Item")
 
 
@@ -100,10 +101,12 @@ def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def exact_number(value: Any) -> Fraction:
-    """The number as it was written, so 0.1 is one tenth and 95% is 19/20."""
+    """The number as it was written, so 0.1 is one tenth and 95% is 19/20. 8/255 is a number too."""
     if isinstance(value, Fraction):
         return value
     text = str(value).strip()
+    if quotient := re.fullmatch(r"([^/%]+)/\s*([1-9]\d{0,400})", text):
+        return exact_number(quotient[1]) / int(quotient[2])
     try:
         number = Decimal(text.removesuffix("%"))
     except InvalidOperation:
@@ -121,7 +124,8 @@ def written_number(number: Fraction) -> int | float | str:
     if Fraction(repr(float(number))) == number:
         return float(number)
     places = number.denominator.bit_length()
-    return f"{round(number * 10**places)}e-{places}"
+    digits = number * 10**places
+    return f"{digits}e-{places}" if digits.denominator == 1 else str(number)
 
 
 def _share(number: float) -> float:

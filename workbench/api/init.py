@@ -47,8 +47,8 @@ requirements:
     resources: {{model: {name}}}
 
   # - id: R-1
-  #   text: Over the operating domain, {output} stays between 0 and 1.
-  #   property: {{model: {name}, then: 0 <= {output} <= 1}}
+  #   text: {property_text}
+  #   property: {{model: {name}, {property}}}
 
   # - id: R-2
   #   text: A higher {input} never gives a lower {output}.
@@ -103,6 +103,11 @@ def _starter(model: Model, path: Path, target: Path) -> str:
                 _listed(outputs),
                 *_port_order(model.outputs, outputs, "output"),
             ]
+    first, output = _first_element(inputs), _first_element(outputs)
+    text, condition = f"Over the operating domain, {output} stays between 0 and 1.", f"then: 0 <= {output} <= 1"
+    if scores == "probabilities":  # which do so by their form, and with no margin for a proof
+        text = f"From some value of {first} on, the first class is unlikely."
+        condition = f"given: {first} >= LIMIT, then: {output} <= 0.1"
     return _PLAN.format(
         file=_quoted(target.name),
         title=_quoted(f"Verification and validation of {stem}"),
@@ -110,8 +115,10 @@ def _starter(model: Model, path: Path, target: Path) -> str:
         path=_quoted(Path(os.path.relpath(path.absolute(), target.parent.resolve())).as_posix()),
         declaration="\n".join(lines),
         domain="\n".join(f"#   {name}: [LOWEST, HIGHEST]" for name in inputs),
-        input=_first_element(inputs),
-        output=_first_element(outputs),
+        input=first,
+        output=output,
+        property_text=text,
+        property=condition,
         evaluation_text="The classifier is accurate and calibrated." if scores else "The error is small.",
         evaluation="accuracy >= 90% and ece <= 0.05" if scores else "rmse <= 0.1",
     )

@@ -12,7 +12,6 @@ from analyses.context import Context
 from analyses.formal.kind import FormalSettings
 from analyses.judging.finding import Open
 from encoders.axes import shape_text
-from encoders.protobuf import attributes
 from specs.plan.settings import Exact
 
 USUAL_THRESHOLDS = {"probabilities": Fraction(1, 2), "logits": Fraction(0)}
@@ -28,12 +27,10 @@ class DecisionSettings(FormalSettings):
 
 
 def gives_probabilities(subject: Subject) -> bool:
-    """By the plan's word, or by the graph's last node."""
-    node = last_node(subject)
-    if not node or len(subject.tensors) > 1 or subject.outputs.is_scaled:
-        return subject.scores == "probabilities"
-    ends_so = node.op_type in ("Sigmoid", "Softmax") or bool(subject.classes and node.op_type == "Normalizer")
-    return subject.scores == "probabilities" or ends_so or attributes(node).get("post_transform", "NONE") != "NONE"
+    """By the plan's word, or by the graph's last nodes."""
+    if subject.outputs.is_scaled:
+        return False
+    return subject.scores == "probabilities" or all(map(subject.onnx.classifier_graph.is_probability, subject.tensors))
 
 
 def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[Open]:

@@ -82,20 +82,38 @@ def _port_elements(quantities: Quantities, ports: Sequence[Port]) -> list[str]:
     return [f"{port.name}[{index}]" for port in ports for index in range(port.size)] if unnamed else []
 
 
+def _require_same_ports(
+    own: Sequence[Port], other: Sequence[Port], places: list[int], side: str, context: Context
+) -> None:
+    """Where two files have the same ports in different orders, names that go by position pair the wrong ones."""
+    one, two = ([port.name for port in ports for _ in range(port.size)] for ports in (own, other))
+    if one != two and sorted(one) == sorted(two) and one != [two[place] for place in places]:
+        name, there = next((name, two[place]) for name, place in zip(one, places, strict=True) if name != two[place])
+        cause = f"the {side} '{name}' of one model would be matched with '{there}' of the other"
+        raise context.error(f"{cause}; give the order of each model's {side}s with `{side}_ports`", "reference")
+
+
 def _input_places(own: Subject, other: Subject, context: Context) -> list[int]:
     one, two = (_port_elements(each.inputs, each.onnx.inputs) for each in (own, other))
     if not one or set(one) != set(two):
         one, two = (
             column_names(each.onnx.inputs) if each.inputs.aliases else list(each.inputs.names) for each in (own, other)
         )
-    return _places(one, two, "inputs", context)
+    places = _places(one, two, "inputs", context)
+    if not all(context.models[each.name].input_ports for each in (own, other)):
+        _require_same_ports(own.onnx.inputs, other.onnx.inputs, places, "input", context)
+    return places
 
 
 def _output_places(own: Subject, other: Subject, context: Context) -> list[int]:
-    one, two = (_port_elements(each.outputs, list(map(each.onnx.port, each.tensors))) for each in (own, other))
+    ports = [list(map(each.onnx.port, each.tensors)) for each in (own, other)]
+    one, two = map(_port_elements, (own.outputs, other.outputs), ports)
     if not one or set(one) != set(two):
         one, two = list(own.outputs.names), list(other.outputs.names)
-    return _places(one, two, "outputs", context)
+    places = _places(one, two, "outputs", context)
+    if not all(context.models[each.name].output_ports for each in (own, other)):
+        _require_same_ports(ports[0], ports[1], places, "output", context)
+    return places
 
 
 def _decide_differently(subject: Subject, reference: Subject) -> bool:

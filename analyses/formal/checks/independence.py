@@ -78,6 +78,17 @@ def _decided(
     return classifier.by_rules(argument) if classifier else argument
 
 
+def _two_decisions(pair: Pair, classifier: Classifier, prover: Prover, seed: int) -> Premise:
+    """The decision is not the same in the whole domain. This looks for the example too."""
+    count = len(classifier.subject.inputs)
+    anywhere = varying(classifier.subject, pair.box[:count], range(count), pair.tolerances)
+    denial = same_decision(anywhere, classifier, Fraction()).named("example of two decisions")
+    points = _sampled(anywhere, [], None, seed)
+    prover.find_example(denial, points[_flips(classifier, *anywhere.run(points))][:SUSPECTS])
+    constant = "The decision is the same in the whole domain"
+    return Premise(denial, constant, "No two inputs with different decisions were found")
+
+
 def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witness: Witness) -> str:
     quantities, (first, second) = pair.subjects[0].inputs, pair.points(witness)
     moved = [index for index in inputs if first[index] != second[index]]
@@ -128,6 +139,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         outcome += f" where it {leads}"
         if standing.status in ("holds", "rounding"):
             prover.find_example(denial, points[:SUSPECTS])
+
+    if classifier and standing.status in ("holds", "rounding"):
+        premises.append(_two_decisions(pair, classifier, prover, context.options.seed))
 
     holds = f"Changing {names} alone never changes {outcome}."
     failure = _failure(pair, inputs, classifier, standing.witness) if standing.witness else ""

@@ -14,7 +14,7 @@ from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from specs.expressions.tree import Expression, Name, Number, Operation
+from specs.expressions.tree import Expression, Name, Number, Operation, names
 from specs.plan.models import Range
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
@@ -44,12 +44,13 @@ def limits(name: str, low: Fraction | None, high: Fraction | None) -> list[Expre
 
 
 def requirement(settings: Settings, context: Context) -> Property:
-    subject = Subject.of(context, settings.model)
+    subject, given = Subject.of(context, settings.model), premise(settings.given, context)
+    subject.outputs = subject.outputs.called({*names(given), *(settings.output or ())} - set(subject.inputs.names))
     low, high = settings.within or (settings.at_least, settings.at_most)
     outputs = chosen(subject.outputs, settings.output, context, "output")
     parts = [part for index in outputs for part in limits(subject.outputs.names[index], low, high)]
     then = Operation("and", tuple(parts)) if parts[1:] else parts[0]
-    return Property(subject, context, premise(settings.given, context), then)
+    return Property(subject, context, given, then)
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:

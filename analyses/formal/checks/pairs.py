@@ -34,7 +34,9 @@ def _not_negative(number: Fraction) -> Fraction:
     return number
 
 
-def no_percentage(given: Any, advice: str = "write an amount in the quantity's own unit") -> Any:
+def no_percentage(
+    given: Any, advice: str = "write an amount in the quantity's own unit, such as 0.01 for one point of a probability"
+) -> Any:
     """5% would be read as 0.05 units, which is seldom 5% of anything."""
     for each in given.values() if isinstance(given, dict) else [given]:
         if isinstance(each, str) and each.strip().endswith("%"):

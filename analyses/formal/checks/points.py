@@ -24,6 +24,9 @@ from specs.plan.settings import File
 if TYPE_CHECKING:
     from specs.tables.table import DataTable
 
+MANY_INPUTS = 16
+SLIVER = 1 / 200  # of a range's width
+
 
 class DataSettings(DecisionSettings):
     data: File
@@ -50,15 +53,23 @@ def domain_ends(subject: Subject, context: Context) -> Floats:
 
 
 def unit_grounds(around: Sequence[Neighbourhood]) -> list[Open]:
-    """Bars a pass where most points lie further outside an input's range than that is wide, as 255 does for [0, 1]."""
+    """Bars a pass where the points and the domain seem to be in different units.
+
+    That is where most points lie further outside an input's range than it is wide, as 255 does for [0, 1], or where
+    all the values of many inputs fill only a sliver of their ranges, as [0, 1] does of [0, 255].
+    """
     (low, high), names = around[0].domain, around[0].goal.analysed.inputs.names
-    far = np.array([np.maximum(low - each.centre, each.centre - high) > high - low for each in around]) & (high > low)
-    if far.any(axis=1).mean() <= 1 / 2:
-        return []
-    point, index = np.argwhere(far)[0]
-    place = f"At {around[point].name}, {names[index]} is {around[point].centre[index]:g}"
+    centres, width = np.array([each.centre for each in around]), high - low
     advice = "Give the points and `domain` in the same units, and the model's scaling with `mean` and `std`."
-    return [Open(f"{place}, far outside its range [{low[index]:g}, {high[index]:g}]. {advice}")]
+    far = (np.maximum(low - centres, centres - high) > width) & (width > 0)
+    if far.any(axis=1).mean() > 1 / 2:
+        point, index = np.argwhere(far)[0]
+        place = f"At {around[point].name}, {names[index]} is {centres[point, index]:g}"
+        return [Open(f"{place}, far outside its range [{low[index]:g}, {high[index]:g}]. {advice}")]
+    if len(names) >= MANY_INPUTS and np.isfinite(width).all() and 0 < np.ptp(centres) < SLIVER * width.min():
+        values = f"All values lie in [{centres.min():g}, {centres.max():g}]"
+        return [Open(f"{values}, a sliver of a range such as [{low[0]:g}, {high[0]:g}]. {advice}")]
+    return []
 
 
 @dataclass

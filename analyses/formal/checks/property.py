@@ -33,7 +33,7 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
-    probabilities = bool(subject.scores or subject.classes) and gives_probabilities(subject)
+    probabilities = gives_probabilities(subject)
     claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
@@ -75,7 +75,9 @@ def premise(given: str | None, context: Context) -> Expression:
 
 def requirement(settings: Settings, context: Context) -> Property:
     given, then = premise(settings.given, context), read_condition(settings.then, context, "then")
-    return Property(Subject.of(context, settings.model), context, given, then)
+    subject = Subject.of(context, settings.model)
+    subject.outputs = subject.outputs.called({*names(given), *names(then)} - set(subject.inputs.names))
+    return Property(subject, context, given, then)
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
