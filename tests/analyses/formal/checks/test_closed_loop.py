@@ -65,7 +65,7 @@ def test_safe_for_ever(using, method):
 
 def test_a_long_horizon_is_proved_up_to_its_last_step():
     """The worst path drifts by 0.001 a step, so it passes 0.3005 at step 201."""
-    loop = {"next": {"x": "x + w + 0 * u"}, "disturbances": {"w": [0, 0.001]}, "initial": {"x": [0, 0.1]}}
+    loop = {"next": {"x": "x + w + 1e-12 * u"}, "disturbances": {"w": [0, 0.001]}, "initial": {"x": [0, 0.1]}}
     loop |= {"safe": "x < 0.3005", "using": "unrolling"}
     record = checked("closed_loop", {**loop, "steps": 200}, HALVING, certificates="off")
     assert record.outcome == "holds"

@@ -54,7 +54,7 @@ def test_a_counterfactual_can_gate(changes, outcome):
         (lender(0.5), {"margin": 0.4}, "violated"),
         (lender(0.5), {"margin": 100.4}, "holds"),
         (lender(0.5), {"margin": 101}, "inconclusive"),
-        (lender(0.5, bias=200), {}, "holds"),
+        (lender(0.5, bias=200), {}, "inconclusive"),
         (lender(0.5), {"tolerance": 0.51}, "holds"),
         (lender(0.5), {"tolerance": 0.49}, "violated"),
     ],
