@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Layer, Network, Neurons, Product
+from encoders.functions import WHOLE_THRESHOLDS
+from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Layer, Network, Neurons, Product, Staircase
 from encoders.prune import prune
 from specs.errors import UnsupportedModel
 
@@ -91,6 +92,23 @@ class NetworkBuilder:
         pairs = np.stack(np.broadcast_arrays(x, y), axis=-1)
         return self.add(Product(name, pairs.reshape(-1, 2), rounding)).reshape(pairs.shape[:-1])
 
+    def step(self, name: str, x: Neurons, threshold: ArrayLike = 0.0, *, strict: bool = True) -> Neurons:
+        """1 where x is above the threshold (or at it, unless `strict`), and 0 elsewhere, broadcast.
+
+        A tie with the threshold is decided exactly. One inside an affine layer is lost to the bounds' roundoff.
+        """
+        self.check_room(np.broadcast(x, threshold).size)
+        return self._staircase(name, "above" if strict else "at_least", x, threshold)
+
+    def whole(self, name: str, x: Neurons, function: str = "round") -> Neurons:
+        """x as a whole number: by "round" (ties to even), "floor" or "ceil"."""
+        return self._staircase(name, function, x, WHOLE_THRESHOLDS[function])
+
+    def select(self, name: str, condition: Neurons, chosen: Neurons, otherwise: Neurons) -> Neurons:
+        """`chosen` where the condition is 1 and `otherwise` where it is 0, broadcast."""
+        lead = self.combine(name, [(1.0, chosen), (-1.0, otherwise)]) if otherwise.any() else chosen
+        return self.combine(name, [(1.0, otherwise), (1.0, self.product(name, condition, lead))])
+
     def maximum(self, name: str, x: Neurons) -> Neurons:
         """The largest along the last axis."""
         return self._extreme(name, x, 1.0)
@@ -121,6 +139,10 @@ class NetworkBuilder:
         self.check_room(count)
         self.size += count
         return np.arange(self.size - count, self.size)
+
+    def _staircase(self, name: str, function: str, x: Neurons, threshold: ArrayLike) -> Neurons:
+        x, thresholds = np.broadcast_arrays(x, np.asarray(threshold, np.float64))
+        return self.add(Staircase(name, function, x.flatten(), thresholds=thresholds.flatten())).reshape(x.shape)
 
     def _extreme(self, name: str, x: Neurons, sign: float) -> Neurons:
         """A balanced tree of max(a, b) = a + relu(b - a). Each contender stays a sum of neurons until the end."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from encoders.evaluate import weighted_sums
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network
+from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network, Staircase
 from encoders.precision import overflow_limit, worst_relative
 from encoders.spans import layer_spans
 
@@ -51,6 +51,11 @@ def _carried(layer: Layer, centres: Floats, powers: Floats, norm: int) -> Floats
     centre, radius = centres.take(layer.operands, axis=0), powers.take(layer.operands, axis=0) ** (1 / norm)
     if not isinstance(layer, Elementwise):
         return (np.abs(centre) * radius[:, ::-1]).sum(axis=1) + radius[:, 0] * radius[:, 1]
+    if isinstance(layer, Staircase):
+        least, most = (
+            layer.values(np.nextafter(centre + side * radius, centre + 2 * side * radius).T) for side in (-1, 1)
+        )
+        return (most - least).T
     function = FUNCTIONS[layer.function]
     if function.period:
         return radius

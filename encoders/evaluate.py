@@ -5,8 +5,8 @@ Inside, arrays are [neuron, row], so that gathering operands copies whole rows.
 
 import numpy as np
 
-from encoders.functions import FUNCTIONS
-from encoders.network import Affine, Elementwise, Floats, Layer, Network, Neurons
+from encoders.functions import FUNCTIONS, WHOLE_THRESHOLDS
+from encoders.network import Affine, Elementwise, Floats, Layer, Network, Neurons, Staircase
 from encoders.spans import layer_spans
 
 GATHER_LIMIT = 1 << 21  # operand values gathered at once: a convolution's windows repeat each input many times
@@ -42,6 +42,8 @@ def layer_values(layer: Layer, values: Floats) -> Floats:
     """[size, B] -> [layer.size, B]."""
     if isinstance(layer, Affine):
         return weighted_sums(layer.weights, layer.operands, values) + layer.bias[:, None]
+    if isinstance(layer, Staircase):
+        return layer.values(values.take(layer.operands, axis=0).T).T
     if isinstance(layer, Elementwise):
         return FUNCTIONS[layer.function].value(values.take(layer.operands, axis=0))
     return values[layer.operands[:, 0]] * values[layer.operands[:, 1]]
@@ -73,6 +75,9 @@ def pull_back(layer: Layer, values: Floats, incoming: Floats, adjoints: Floats) 
         for part in _position_blocks(layer.operands, groups, rows):
             block = by_position[part].reshape(-1, groups, channels, rows)
             _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
+    elif isinstance(layer, Staircase):
+        if layer.function in WHOLE_THRESHOLDS:  # straight through a rounding; a step has no slope
+            _accumulate(adjoints, layer.operands, incoming)
     elif isinstance(layer, Elementwise):
         slopes = FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0))
         _accumulate(adjoints, layer.operands, incoming * slopes)

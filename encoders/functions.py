@@ -55,3 +55,15 @@ FUNCTIONS: dict[str, Function] = {
     "sin": Function(lambda z: np.sin(z), lambda z: np.cos(z), -1, inflection=0.0, turn=math.pi / 2, period=math.pi),
     "cos": Function(lambda z: np.cos(z), lambda z: -np.sin(z), 1, inflection=math.pi / 2, turn=0.0, period=math.pi),
 }
+
+# The staircases: functions of an operand z and a threshold t whose values are whole, and rise from k to k + 1 at
+# z = t + k. A step has only the jump from 0 to 1, at any t. The others have every jump, and the t of WHOLE_THRESHOLDS.
+STAIRCASES: dict[str, Callable[[Any, Any], Any]] = {
+    "above": lambda z, t: (z > t) * 1.0,
+    "at_least": lambda z, t: (z >= t) * 1.0,
+    "round": lambda z, t: np.rint(z),
+    "floor": lambda z, t: np.floor(z),
+    "ceil": lambda z, t: np.ceil(z),
+}
+WHOLE_THRESHOLDS = {"round": 0.5, "floor": 1.0, "ceil": 0.0}
+LARGEST_WHOLE = 2.0**50  # below it, float64 holds every jump exactly

@@ -4,13 +4,15 @@ Neuron 0 is the constant zero, neurons 1..input_count are the `InputLayer`, and 
 Layers name their operands by neuron number, so reshaping, slicing, padding and skip connections need no layer at all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from encoders.functions import STAIRCASES, WHOLE_THRESHOLDS
 
 Floats = NDArray[np.float64]
 Neurons = NDArray[np.int64]
@@ -126,6 +128,26 @@ class Elementwise:
 
 
 @dataclass(frozen=True, eq=False)
+class Staircase(Elementwise):
+    """A step or a rounding to a whole number: `function` is a key of STAIRCASES.
+
+    It is exact. An operand that may fall on either side of a jump says so by its own error.
+    """
+
+    thresholds: Floats = field(kw_only=True)  # [n]: where each neuron goes from 0 to 1
+
+    def __post_init__(self) -> None:
+        if self.rounding is not EXACT:
+            raise ValueError("a staircase is exact; give the error to an affine layer before it")
+        if not (self.thresholds == WHOLE_THRESHOLDS.get(self.function, self.thresholds)).all():
+            raise ValueError(f"'{self.function}' cannot have these thresholds")
+
+    def values(self, operands: Floats) -> Floats:
+        """[..., n] -> [..., n]. An undefined operand gives NaN."""
+        return np.where(np.isnan(operands), np.nan, STAIRCASES[self.function](operands, self.thresholds))
+
+
+@dataclass(frozen=True, eq=False)
 class Product:
     """The product of two operands."""
 
@@ -176,6 +198,11 @@ class Network:
     def variables(self) -> Neurons:
         """The neuron behind each variable of a query. An input variable differs from its neuron by `InputLayer`."""
         return np.concatenate([self.inputs, self.outputs])
+
+    @property
+    def jumps(self) -> bool:
+        """Whether it has a staircase, so that no slope bounds its change."""
+        return any(isinstance(layer, Staircase) for layer in self.layers)
 
     @property
     def piecewise_linear(self) -> bool:

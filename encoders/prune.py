@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.network import Affine, Error, Layer, Network
+from encoders.network import Affine, Error, Layer, Network, Staircase
 from encoders.spans import layer_spans
 
 # The name of a layer that nothing reads and that always stays: no proof covers a run in which its operands are not
@@ -42,6 +42,8 @@ def select_error(error: Error, index: NDArray) -> Error:
 
 def _narrow(layer: Layer, used: NDArray[np.bool_]) -> Layer:
     """The part of the layer that covers `used`, which is widened in place to the neurons that stay."""
+    if isinstance(layer, Staircase):
+        return replace(layer, operands=layer.operands[used], thresholds=layer.thresholds[used])
     if not isinstance(layer, Affine):
         return replace(layer, operands=layer.operands[used], rounding=select_error(layer.rounding, used))
     groups, width, _ = layer.weights.shape

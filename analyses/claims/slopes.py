@@ -15,9 +15,11 @@ from analyses.claims.builder import step
 from analyses.claims.subject import STORED
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
+from encoders.functions import STAIRCASES
 from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Floats, Layer, Network, Neurons, Product
 from encoders.precision import worst_relative
 from encoders.spans import layer_spans
+from specs.errors import UnsupportedModel
 
 NAME = "slope"
 ANY_UP_TO_TWICE = Error(relative=1.0)
@@ -59,6 +61,9 @@ def same_shape(first: Network, second: Network) -> bool:
 
 def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
     """f'(z). At a ReLU's kink it may be anything from 0 to 1, as Clarke's generalised derivative is."""
+
+    if function in STAIRCASES:
+        raise UnsupportedModel("the model has a step or a rounding, so no slope bounds its change")
 
     def apply(name: str, operand: Neurons) -> Neurons:
         return builder.elementwise(NAME, name, operand)

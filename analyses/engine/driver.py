@@ -132,7 +132,9 @@ class _Run:
         if free > ONLY_NEURONS:
             return {neurons: 1.0}
         boxes = BoxSearch(target, options.certify, options.seed)
-        if free <= MOSTLY_BOXES:  # neuron splitting still weighs rows against each other, which boxes cannot
+        if (
+            free <= MOSTLY_BOXES and not self._network.jumps
+        ):  # neuron splitting still weighs rows against each other, which boxes cannot
             return {boxes: 1.0, neurons: 0.05}
         return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
 
@@ -158,8 +160,9 @@ class _Run:
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
             active = [each for each in searches if not each.finished and self._options.branch]
-            # Where even the smallest box cannot be closed, no other search will do better.
-            if not active or any(isinstance(each, BoxSearch) and each.finished for each in searches):
+            # Where even the smallest box cannot be closed, no other search will do better, unless it is on a jump.
+            boxes_failed = any(isinstance(each, BoxSearch) and each.finished for each in searches)
+            if not active or (boxes_failed and not self._network.jumps):
                 if self._options.falsify:
                     falsifier.attempt()
                     target.offer(falsifier.best)  # rounding alone may make it a violation

@@ -10,17 +10,19 @@ from analyses.engine.kernels.layout import (
     AFFINE,
     FEEDS_CURVE,
     FEEDS_RELU,
+    FEEDS_STAIRCASE,
     LANES,
     PRODUCT,
     RELU,
+    STAIRCASE,
     TINY,
     Bytes,
     Ints,
     PackedNetwork,
     Rows,
 )
-from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Arithmetic, Layer, Network, Product, layer_errors
+from encoders.functions import FUNCTIONS, STAIRCASES
+from encoders.network import EXACT, Affine, Arithmetic, Layer, Network, Product, Staircase, layer_errors
 from encoders.precision import overflow_limit
 from specs.query import Case
 
@@ -42,6 +44,8 @@ def pack_network(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
 def kind_of(layer: Layer) -> int:
     if isinstance(layer, Affine):
         return AFFINE
+    if isinstance(layer, Staircase):
+        return STAIRCASE + list(STAIRCASES).index(layer.function)
     return PRODUCT if isinstance(layer, Product) else list(FUNCTIONS).index(layer.function)
 
 
@@ -79,6 +83,8 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
             absolute[neurons] += TINY * _has_tiny_weights(layer)
         elif isinstance(layer, Product):
             first[neurons], second[neurons] = layer.operands.T
+        elif isinstance(layer, Staircase):
+            first[neurons], bias[neurons] = layer.operands, layer.thresholds
         else:
             first[neurons] = layer.operands
 
@@ -117,7 +123,7 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
 
 
 def roles(network: Network, free: Ints) -> Bytes:
-    """FEEDS_RELU and FEEDS_CURVE flags [neurons], given the inputs that vary. A product with a constant sets none."""
+    """The FEEDS flags [neurons], given the inputs that vary. A product with a constant sets none."""
     varies, role = np.zeros(network.size, bool), np.zeros(network.size, np.uint8)
     varies[1 + free] = True
     for layer, start in zip(network.layers, network.starts, strict=False):
@@ -125,6 +131,8 @@ def roles(network: Network, free: Ints) -> Bytes:
         varies[start : start + layer.size] = np.repeat(operands.any(axis=1), layer.size // len(operands))
         if kind_of(layer) == RELU:
             role[layer.operands] |= FEEDS_RELU
+        elif kind_of(layer) >= STAIRCASE:  # rounding alone can carry a fixed operand over a jump
+            role[layer.operands] |= FEEDS_STAIRCASE
         elif kind_of(layer) != AFFINE:
             role[layer.operands[operands.all(axis=1)]] |= FEEDS_CURVE
     return role

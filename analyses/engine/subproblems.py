@@ -135,7 +135,8 @@ class Splitter:
 
     def write(self, batch: Subproblems, transcript: Transcript) -> None:
         split, leaves, moves = batch.move >= 0, batch[np.flatnonzero(batch.move == CLOSED)], batch.move.copy()
-        moves[split] = self.slots.pivot_neuron[moves[split]]
+        pivots, point_is_upper = np.divmod(moves[split], 2)
+        moves[split] = self.slots.pivot_neuron[pivots] + point_is_upper * len(self.slots.of_neuron)
         transcript.splits(
             moves,
             batch.point[split],

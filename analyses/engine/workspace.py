@@ -8,6 +8,7 @@ from analyses.engine.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STAIRCASE,
     STATE,
     STRETCH_BITS,
     Bytes,
@@ -42,7 +43,8 @@ def open_neurons(packed: PackedNetwork, domain: Domain) -> Ints:
     first, second, kind = packed.first[neurons], packed.second[neurons], neuron_kinds(packed, neurons)
     shapes = (domain.role >= FEEDS_CURVE) & (domain.low < domain.high)
     unstable = (domain.low[first] < 0) & (domain.high[first] > 0)
-    return neurons[np.where(kind == RELU, unstable, shapes[first] & (shapes[second] | (kind != PRODUCT)))]
+    jumps, bends = domain.low[neurons] < domain.high[neurons], shapes[first] & (shapes[second] | (kind != PRODUCT))
+    return neurons[np.where(kind == RELU, unstable, np.where(kind >= STAIRCASE, jumps, bends))]
 
 
 def new_slots(packed: PackedNetwork, domain: Domain, neurons: Ints) -> Slots:
@@ -77,6 +79,7 @@ def new_work(packed: PackedNetwork, domain: Domain, stop: Ints, slots: Slots | N
         multiplier=lane_array(STATE * pivots),
         low=lane_array(pivots),
         high=lane_array(pivots),
+        is_open=lane_array(2 * pivots),
         is_split=np.zeros(pivots, np.uint8),
         curves=lane_array(slots.curve_start[-1]),
         score=lane_array(pivots),

@@ -15,8 +15,9 @@ from analyses.parallel import spans
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY, curve_lines, mixed, product_planes, relu_lines
 from analyses.proofs.rules import FEEDS_CURVE, FEEDS_RELU, Step, is_relu
+from analyses.proofs.staircases import Open, staircase_lines, staircase_range
 from encoders.functions import FUNCTIONS
-from encoders.network import Affine, Elementwise, Floats, Neurons
+from encoders.network import Affine, Elementwise, Floats, Neurons, Staircase
 
 CHOICE_STEPS = 254
 LARGE_KERNEL = 4096
@@ -31,6 +32,7 @@ class Hints:
     slots: Neurons
     choices: np.ndarray  # [lane, slot]
     bounds: Callable[[Neurons], tuple[Floats, Floats]] | None = None  # by lane, where it has made splits
+    open_ends: Callable[[Neurons], Open] = lambda neurons: (False, False)
 
 
 class Objectives:
@@ -159,6 +161,10 @@ class Objectives:
         operands = layer.operands[offsets]
         if is_relu(layer):
             lines = relu_lines(*bounds(operands), choice)
+        elif isinstance(layer, Staircase):
+            (low, high), threshold = bounds(operands), layer.thresholds[offsets]
+            values = staircase_range(layer.function, threshold, low, high, self._hints.open_ends(operands))
+            lines = mixed(staircase_lines(threshold, low, high, *values, self._rules.roundoff), choice)
         elif isinstance(layer, Elementwise):
             (low, high), curves = bounds(operands), known.curves[index][..., offsets]
             lines = mixed(curves, choice)

@@ -4,8 +4,9 @@ import numpy as np
 
 from analyses.proofs.lines import TINY, curve_lines, function_range, product_planes, relu_lines
 from analyses.proofs.rules import LARGEST, Rules, Step, is_relu
-from encoders.functions import FUNCTIONS
-from encoders.network import Affine, Floats, Product
+from analyses.proofs.staircases import staircase_lines, staircase_range
+from encoders.functions import FUNCTIONS, LARGEST_WHOLE
+from encoders.network import Affine, Floats, Product, Staircase
 
 
 def _widen(low: Floats, high: Floats, relative: Floats | float) -> tuple[Floats, Floats]:
@@ -44,7 +45,8 @@ class Enclosure:
         if isinstance(step.layer, Affine):
             low, high, size, error = self._affine(step, step.layer)
         else:
-            low, high, size, error = self._relu(index, step) if is_relu(step.layer) else self._curve(index, step)
+            rule = self._staircase if isinstance(step.layer, Staircase) else self._curve
+            low, high, size, error = (self._relu if is_relu(step.layer) else rule)(index, step)
             self.lines[index][0, -1] -= error
             self.lines[index][1, -1] += error
         self.sound &= ((size < step.limit) & (error < LARGEST)).all(axis=1)
@@ -78,6 +80,16 @@ class Enclosure:
         self.lines[index] = relu_lines(low, high)
         error = live * (2 * self.rules.roundoff * np.maximum(-low, high) + TINY)
         return np.maximum(low, 0), np.maximum(high, 0), high, error
+
+    def _staircase(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
+        layer, roundoff = step.layer, self.rules.roundoff
+        assert isinstance(layer, Staircase)
+        low, high = (each.take(layer.operands, axis=1) for each in (self.low, self.high))
+        least, most = staircase_range(layer.function, layer.thresholds, low, high)
+        self.lines[index] = staircase_lines(layer.thresholds, low, high, least, most, roundoff)[1]
+        size = np.maximum(-least, most)
+        live = self.live[:, step.start : step.end] = size > 0
+        return least, most, np.where(size < LARGEST_WHOLE, size, np.inf), live * (3 * roundoff * size + TINY)
 
     def _curve(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
         layer, roundoff = step.layer, self.rules.roundoff

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from analyses.proofs.lines import TINY
-from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network, layer_errors
+from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network, Staircase, layer_errors
 from encoders.precision import overflow_limit
 
 CASE_ROWS = 4096  # a case's further rows are left out, which can only lose a proof
@@ -98,6 +98,8 @@ class Rules:
             varies[step.start : step.end] = moving.any(axis=1).repeat(layer.size // len(moving))
             if is_relu(layer):
                 role[layer.operands] |= FEEDS_RELU
+            elif isinstance(layer, Staircase):
+                role[layer.operands] |= FEEDS_CURVE
             elif not isinstance(layer, Affine):
                 role[layer.operands[moving.all(axis=1)]] |= FEEDS_CURVE
         return role

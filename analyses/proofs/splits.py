@@ -13,6 +13,7 @@ from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.reader import Reader, require
 from analyses.proofs.rules import Rules, Share
+from analyses.proofs.staircases import Open
 from encoders.network import Affine, Floats, Neurons
 from specs.errors import EvidenceError
 from specs.query import Region
@@ -20,7 +21,7 @@ from specs.query import Region
 LEAF = -1
 STACK_BYTES = 1 << 27
 ENTRY_BYTES = 128  # of an entry of the stack, without its path
-SPLIT = np.dtype([("neuron", "<i4"), ("is_upper", "?"), ("point", "<f8")])
+SPLIT = np.dtype([("neuron", "<i4"), ("is_upper", "?"), ("is_open", "?"), ("point", "<f8")])
 DEEPEST = 4096
 
 
@@ -104,7 +105,7 @@ class RegionProof:
     def _leaves(self, row_counts: list[int], roots: np.ndarray, slot_count: int) -> Iterator[_Leaf]:
         reader, stack, held = self._reader, [(case, b"") for case in roots.tolist()], 0
         while stack:
-            moves = reader.integers("moves", LEAF, self._size, len(stack))
+            moves = reader.integers("moves", LEAF, 2 * self._size, len(stack))
             require(len(moves), "a batch of splits is empty")
             batch, points, ends = stack[-len(moves) :], iter(self._points(int((moves != LEAF).sum())).tolist()), []
             del stack[-len(moves) :]
@@ -115,7 +116,11 @@ class RegionProof:
                     continue
                 point, held = next(points), held + len(path) + 2 * SPLIT.itemsize + ENTRY_BYTES
                 require(held < STACK_BYTES and len(path) < DEEPEST * SPLIT.itemsize, "the tree is too deep or wide")
-                stack += [(case, path + struct.pack("<i?d", move, is_upper, point)) for is_upper in (False, True)]
+                point_is_upper, neuron = divmod(move, self._size)  # the other part is open at the point
+                for is_upper in (False, True):
+                    stack.append(
+                        (case, path + struct.pack("<i??d", neuron, is_upper, is_upper != point_is_upper, point))
+                    )
             require(sum(row_counts[case] for case, _ in ends) < STACK_BYTES // 4, "a batch has too many weights")
             weights = [reader.take(4 * row_counts[case]) for case, _ in ends]
             multipliers = [reader.take(4 * len(path) // SPLIT.itemsize) for _, path in ends]
@@ -148,6 +153,14 @@ class RegionProof:
             lows[:, is_cut], highs[:, is_cut] = low[:, place[is_cut]], high[:, place[is_cut]]
             return lows, highs
 
+        def open_ends(neurons: Neurons) -> Open:
+            is_open = np.zeros((2, *low.shape), bool)
+            on_end = splits["is_open"] & (splits["point"] == np.where(is_upper, low[lane, column], high[lane, column]))
+            is_open[1 - is_upper[on_end], lane[on_end], column[on_end]] = True
+            place = cut.searchsorted(neurons, side="right") - 1
+            at_low, at_high = is_open[:, :, place] & (cut[place] == neurons)
+            return at_low, at_high
+
         def require_each(is_fine: np.ndarray, owner: np.ndarray, cause: str) -> None:
             if not is_fine.all():
                 raise EvidenceError(cause, place=f"{self._place}, leaf {numbers[owner[is_fine.argmin()]]}")
@@ -159,7 +172,7 @@ class RegionProof:
         require_each(np.isfinite(weights) & (weights >= 0), owner, "a row's weight is negative or not finite")
         require_each(np.isfinite(given), lane, "a multiplier is not finite")
         choices = _choices(b"".join(choice_bytes), count, self._place)
-        objectives = Objectives(known, boxes, Hints(slots, choices, bounds))
+        objectives = Objectives(known, boxes, Hints(slots, choices, bounds, open_ends))
         cases.add_rows(objectives, known, boxes, owner, rows, weights)
         multipliers = np.zeros(low.shape)
         multipliers[lane, column] = given

@@ -6,13 +6,26 @@ from fractions import Fraction
 
 import numpy as np
 
-from encoders.network import Affine, Arithmetic, Elementwise, Floats, InputLayer, Layer, Network, Product, layer_errors
+from encoders.functions import STAIRCASES
+from encoders.network import (
+    Affine,
+    Arithmetic,
+    Elementwise,
+    Floats,
+    InputLayer,
+    Layer,
+    Network,
+    Product,
+    Staircase,
+    layer_errors,
+)
 from encoders.solvers.condition import MARGIN, Condition, Constraint, Number
 from encoders.solvers.envelopes import Curve, Envelopes
 from specs.errors import UnsupportedModel
 from specs.query import Query, Region, Row
 
 MAX_COEFFICIENTS = 5_000_000
+MAX_JUMPS = 4096  # of one neuron
 # Computed bounds are rounded outward, which loses a tie such as a probability of at most 1.
 RANGES: dict[str | None, tuple[float, ...]] = {
     "sigmoid": (0.0, 1.0),
@@ -130,6 +143,8 @@ class _Description:
             variables, factors = [self._declare(neuron), *operands[kept].tolist()], [1.0, *(-weights[kept]).tolist()]
             bias = float(layer.bias[index])
             self.condition.parts.append(Constraint(variables, factors, bias, error=error, defines=True))
+        elif isinstance(layer, Staircase):
+            self._add_staircase(layer, index, neuron)
         elif isinstance(layer, Elementwise) and layer.function == "relu" and not error:
             self._add_relu(neuron, int(layer.operands[index]))
         else:
@@ -151,6 +166,26 @@ class _Description:
             Constraint([y, x], [-1.0, 1.0], 0.0, defines=True),
             [[Constraint([y], [1.0], 0.0, excess=high)], [Constraint([y, x], [1.0, -1.0], 0.0, excess=-low)]],
         ]
+
+    def _add_staircase(self, layer: Staircase, index: int, neuron: int) -> None:
+        """At each jump from k to k + 1, operand and value are on the same side. That leaves only whole values."""
+        least, most = int(self._lower[neuron]), int(self._upper[neuron])
+        if most - least > MAX_JUMPS:
+            raise UnsupportedModel(f"node '{layer.name}' takes more than {MAX_JUMPS:,} values on the input region")
+        x, y, threshold = self._present(int(layer.operands[index])), self._declare(neuron), layer.thresholds[index]
+        clearance = 2.0**-10 * self.condition.variables[x].magnitude  # a solution on a jump would not survive rounding
+        for level in range(least, most):
+            jump = float(threshold + level)
+            tie_rises = bool(STAIRCASES[layer.function](jump, threshold) > level)
+            below = [
+                Constraint([y], [1.0], level, excess=most - level),
+                Constraint([x, MARGIN], [1.0, clearance], jump, tie_rises),
+            ]
+            above = [
+                Constraint([y], [-1.0], -level - 1, excess=level + 1 - least),
+                Constraint([x, MARGIN], [-1.0, clearance], -jump, not tie_rises),
+            ]
+            self.condition.parts.append([below, above])
 
     def _add_outputs(self, needed: np.ndarray) -> list[int]:
         outputs = self._variable[self._network.outputs].tolist()

@@ -4,7 +4,7 @@ An affine layer gets `W+ low + W- high + b <= z <= W+ high + W- low + b`, widene
 """
 
 from analyses.engine.kernels.compiler import consecutive, inline, kernel, larger, smaller, where
-from analyses.engine.kernels.layout import AFFINE, LANES, PRODUCT, RELU, TINY, Domain, EncloseJob, Work
+from analyses.engine.kernels.layout import AFFINE, LANES, PRODUCT, RELU, STAIRCASE, TINY, Domain, EncloseJob, Work
 from analyses.engine.kernels.relaxations import (
     curve_lines,
     function_range,
@@ -13,6 +13,8 @@ from analyses.engine.kernels.relaxations import (
     relu_choice,
     relu_line,
 )
+from analyses.engine.kernels.staircases import staircase_lines, staircase_range
+from encoders.functions import LARGEST_WHOLE
 
 
 @inline
@@ -101,6 +103,23 @@ def _enclose_relu(work: Work, layer: int) -> bool:
 
 
 @kernel
+def _enclose_staircase(work: Work, layer: int) -> bool:
+    packed, domain = work.packed, work.domain
+    for neuron in range(packed.start[layer], packed.start[layer + 1]):
+        low, high, threshold = domain.low[packed.first[neuron]], domain.high[packed.first[neuron]], packed.bias[neuron]
+        least, most = staircase_range(packed.kind[layer], threshold, low, high, False, False)
+        size = larger(-least, most)
+        if not size < LARGEST_WHOLE:
+            return False
+        domain.low[neuron], domain.high[neuron], domain.live[neuron] = least, most, size > 0.0
+        domain.error[neuron] = 3.0 * packed.roundoff * size + TINY
+        staircase_lines(threshold, low, high, least, most, packed.roundoff, work.scratch)
+        for side in range(2):
+            _set_line(domain, neuron, side, work.scratch[6 * side + 2], 0.0, work.scratch[6 * side + 3])
+    return True
+
+
+@kernel
 def _enclose_curve(work: Work, layer: int) -> bool:
     packed, domain = work.packed, work.domain
     kind, relative = packed.kind[layer], packed.relative[layer]
@@ -154,6 +173,8 @@ def enclose(work: Work, layer: int) -> bool:
         return bounded
     if packed.kind[layer] == AFFINE:
         return _enclose_affine(work, layer)
+    if packed.kind[layer] >= STAIRCASE:
+        return _enclose_staircase(work, layer)
     return _enclose_relu(work, layer) if packed.kind[layer] == RELU else _enclose_curve(work, layer)
 
 

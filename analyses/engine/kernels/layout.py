@@ -18,10 +18,11 @@ Ints = Annotated[NDArray[np.int64], np.int64]
 Bytes = Annotated[NDArray[np.uint8], np.uint8]
 LaneArray = Annotated[NDArray[np.float64], np.float64, LANES]
 
-# Kinds of layer. An elementwise layer's kind is its function's position in FUNCTIONS.
-AFFINE, PRODUCT, RELU = -2, -1, 0
+# Kinds of layer. An elementwise layer's kind is its function's position in FUNCTIONS, and a staircase's is
+# STAIRCASE plus that in STAIRCASES.
+AFFINE, PRODUCT, RELU, STAIRCASE = -2, -1, 0, 64
 # What a neuron is an operand of, which decides whether its bounds are worth tightening.
-FEEDS_RELU, FEEDS_CURVE = 1, 2
+FEEDS_RELU, FEEDS_CURVE, FEEDS_STAIRCASE = 1, 2, 4
 
 STATE = 4  # rows of a tuned variable: its value, two Adam moments, and its best value so far
 STRETCH_BITS = 5
@@ -98,7 +99,7 @@ class PackedNetwork(Shared):
     weights: Reals  # each [G, K, C]
     operands: Ints  # each [P, K]
     # By neuron:
-    bias: Reals
+    bias: Reals  # or a staircase's threshold
     absolute: Reals
     first: Ints
     second: Ints
@@ -154,6 +155,7 @@ class Tuning(Shared):
     multiplier: LaneArray  # by pivot: of its upper bound if positive, of its lower bound if negative
     low: LaneArray  # by pivot
     high: LaneArray
+    is_open: LaneArray  # [pivot, low or high]: 1 where the pivot is known to differ from that bound
     is_split: Bytes  # by pivot, in any lane
     curves: LaneArray
     score: LaneArray  # by pivot
@@ -267,7 +269,7 @@ class SplitJob(Shared):
     weight: LaneArray  # scratch, a variable for each row of a case
     case: Ints
     depth: Ints
-    path_pivot: Ints  # 2 * pivot + (the upper part was kept)
+    path_pivot: Ints  # 2 * move + (the upper part was kept)
     path_point: Reals
     # In and out:
     path_multiplier: Singles
@@ -276,7 +278,7 @@ class SplitJob(Shared):
     pace: Reals  # scales the steps; it drops where they overshoot
     # Out:
     bound: Reals
-    move: Ints
+    move: Ints  # CLOSED, STUCK, or 2 * pivot + (the point itself goes to the upper part)
     point: Reals
     worst_input: Reals  # the relaxed minimiser of the first subproblem
 

@@ -15,6 +15,7 @@ from analyses.engine.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STAIRCASE,
     STATE,
     STRETCH_BITS,
     TINY,
@@ -23,6 +24,7 @@ from analyses.engine.kernels.layout import (
     Work,
 )
 from analyses.engine.kernels.relaxations import function_value, product_plane, relu_line
+from analyses.engine.kernels.staircases import staircase_value
 
 
 @inline
@@ -280,7 +282,10 @@ def exact_value(work: Work, kind: int, neuron: int) -> Lanes:
     operand = work.packed.first[neuron]
     work.sums[2] = larger(smaller(first, work.domain.high[operand]), work.domain.low[operand])
     for lane in range(LANES):
-        work.sums[2, lane] = function_value(kind, work.sums[2, lane])
+        z = work.sums[2, lane]
+        work.sums[2, lane] = (
+            function_value(kind, z) if kind < STAIRCASE else staircase_value(kind, z, work.packed.bias[neuron])
+        )
     return work.sums[2]
 
 

@@ -8,6 +8,7 @@ from analyses.engine.kernels.layout import (
     LANES,
     PRODUCT,
     RELU,
+    STAIRCASE,
     STRETCH_BITS,
     TINY,
     ClimbJob,
@@ -29,6 +30,7 @@ from analyses.engine.kernels.passes import (
 from analyses.engine.kernels.relaxations import function_slope
 
 MOMENTUM = 0.7
+BLUR = 0.3  # the width of a step's stand-in slope, as a share of its layer's mean distance from the jumps
 FIRST_STEP, LAST_STEP = 0.4, 0.003  # as shares of the box
 
 
@@ -85,8 +87,19 @@ def _evaluate(job: ClimbJob) -> tuple[Lanes, Lanes]:
 
 
 @kernel
+def _blur(work: Work, layer: int) -> Lanes:
+    packed, distance = work.packed, spread(0.0)
+    for neuron in range(packed.start[layer], packed.start[layer + 1]):
+        distance += abs(work.value[packed.first[neuron]] - packed.bias[neuron])
+    return BLUR * distance / (packed.start[layer + 1] - packed.start[layer]) + 1e-30
+
+
+@kernel
 def _pull_back(work: Work, layer: int) -> None:
+    """A rounding passes its gradient straight through (Bengio et al., 2013), and a step has that of a softsign."""
     packed, kind = work.packed, work.packed.kind[layer]
+    is_step = STAIRCASE <= kind <= STAIRCASE + 1
+    blur = _blur(work, layer) if is_step else spread(0.0)
     end = packed.start[layer + 1]
     neuron = next_reached(work, packed.start[layer], end)
     while neuron < end:
@@ -96,6 +109,11 @@ def _pull_back(work: Work, layer: int) -> None:
         elif kind == PRODUCT:
             slope = work.value[second]
             add(work, second, amount * work.value[first])
+        elif is_step:
+            distance = blur + abs(work.value[first] - packed.bias[neuron])
+            slope = 0.5 * blur / (distance * distance)
+        elif kind >= STAIRCASE:
+            slope = spread(1.0)
         else:
             for lane in range(LANES):
                 work.sums[2, lane] = function_slope(kind, work.value[first, lane])

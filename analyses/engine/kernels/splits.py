@@ -5,6 +5,9 @@ beta-CROWN.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from analyses.engine.kernels.compiler import (
     Lanes,
@@ -13,6 +16,7 @@ from analyses.engine.kernels.compiler import (
     larger,
     nearest,
     single,
+    smaller,
     some,
     spread,
     where,
@@ -22,9 +26,11 @@ from analyses.engine.kernels.layout import (
     CLOSED,
     FEEDS_CURVE,
     FEEDS_RELU,
+    FEEDS_STAIRCASE,
     LANES,
     PRODUCT,
     RELU,
+    STAIRCASE,
     STATE,
     STUCK,
     TINY,
@@ -42,6 +48,7 @@ from analyses.engine.kernels.passes import (
     row_value,
     slot_line,
 )
+from analyses.engine.kernels.staircases import staircase_value
 from analyses.engine.kernels.tuning import (
     add_splits,
     ascend,
@@ -50,6 +57,7 @@ from analyses.engine.kernels.tuning import (
     reset_choices,
     restart,
     restore_best,
+    slot_range,
     step_choices,
     step_multipliers,
     update_curves,
@@ -59,13 +67,24 @@ CHOICE_RATE, WEIGHT_RATE = 0.4, 0.3
 
 
 @kernel
-def _cut(work: Work, pivot: int, lane: int, upper: bool, point: float, multiplier: float) -> None:
-    tuning = work.tuning
+def _cut(work: Work, code: int, lane: int, point: float, multiplier: float) -> None:
+    tuning, pivot, upper, point_is_upper = work.tuning, code >> 2, code & 1, code >> 1 & 1
+    tuning.is_open[2 * pivot + 1 - upper, lane] = 1.0 if upper != point_is_upper else 0.0
     (tuning.low if upper else tuning.high)[pivot, lane] = point
     tuning.multiplier[STATE * pivot, lane] = multiplier
     tuning.is_split[pivot] = 1
     if tuning.slots.pivot_role[pivot] >= FEEDS_CURVE:
         update_curves(work, lane, pivot)
+
+
+@kernel
+def _gate_of(work: Work, slot: int) -> int:
+    """For a product whose first factor is a staircase from 0 to 1, the slot of that factor; otherwise -1."""
+    slots, factor = work.tuning.slots, work.packed.first[work.tuning.slots.neuron[slot]]
+    gate = slots.of_neuron[factor]
+    if slots.kind[slot] != PRODUCT or gate < 0 or slots.kind[gate] < STAIRCASE:
+        return -1
+    return gate if work.domain.low[factor] == 0.0 and work.domain.high[factor] == 1.0 else -1
 
 
 @kernel
@@ -78,13 +97,19 @@ def _load(job: SplitJob, first: int, count: int) -> None:
     for lane in range(count):
         item = first + lane
         for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
-            code = job.path_pivot[step]
-            _cut(work, code >> 1, lane, code & 1 == 1, job.path_point[step], job.path_multiplier[step])
+            _cut(work, job.path_pivot[step], lane, job.path_point[step], job.path_multiplier[step])
         for row in range(job.case_width):
             job.weight[STATE * row, lane] = job.weights[item * job.case_width + row]
         if job.depth[item]:
             for slot in range(slot_count):
                 tuning.choice[STATE * slot, lane] = job.choices[item * slot_count + slot] * (1.0 / CHOICE_STEPS)
+    for slot in range(slot_count):
+        gate = _gate_of(work, slot)
+        if gate >= 0:
+            for lane in range(count):
+                least, most = slot_range(work, gate, lane)
+                if least == most:  # the plane at this end of the step is exact
+                    tuning.choice[STATE * slot, lane] = least
 
 
 @kernel
@@ -93,7 +118,7 @@ def _store(job: SplitJob, first: int, count: int) -> None:
     for lane in range(count):
         item = first + lane
         for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
-            job.path_multiplier[step] = tuning.multiplier[STATE * (job.path_pivot[step] >> 1), lane]
+            job.path_multiplier[step] = tuning.multiplier[STATE * (job.path_pivot[step] >> 2), lane]
         for row in range(job.case_width):
             job.weights[item * job.case_width + row] = job.weight[STATE * row, lane]
         for slot in range(slot_count):
@@ -162,6 +187,12 @@ def _tune(job: SplitJob, first: int, count: int) -> Lanes:
     return _bound(job, first, count)
 
 
+@inline
+def _is_flat(work: Work, slot: int) -> Any:
+    """The lanes in which a staircase has no jump left: even its steepest line is level."""
+    return work.tuning.curves[work.tuning.slots.curve_start[slot] + 4] <= 0.0
+
+
 @kernel
 def _score(work: Work) -> None:
     """Score each pivot by how much of the bound is lost to the relaxations over it.
@@ -183,8 +214,14 @@ def _score(work: Work) -> None:
             tuning.score[pivot] += where((low < 0.0) & (high > 0.0), larger(-amount, 0.0) * gap + TINY, 0.0)
         elif slots.kind[slot] == PRODUCT:
             gap = 0.25 * abs(amount) * (high - low) * (tuning.high[other] - tuning.low[other])
-            tuning.score[pivot] += gap
-            tuning.score[other] += gap
+            gate = _gate_of(work, slot)
+            if gate >= 0:
+                tuning.score[slots.first_pivot[gate]] += where(_is_flat(work, gate), 0.0, 2.0 * gap)
+            else:
+                tuning.score[pivot] += gap
+                tuning.score[other] += gap
+        elif slots.kind[slot] >= STAIRCASE:
+            tuning.score[pivot] += where(_is_flat(work, slot), 0.0, 0.5 * abs(amount) + TINY)
         else:
             below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
             above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
@@ -204,11 +241,21 @@ def _best_pivots(work: Work) -> Lanes:
     return best
 
 
-@inline
-def _split_point(work: Work, pivot: int, lane: int) -> float:
-    low, high = work.tuning.low[pivot, lane], work.tuning.high[pivot, lane]
-    at_kink = work.tuning.slots.pivot_role[pivot] & FEEDS_RELU and low < 0.0 < high
-    return 0.0 if at_kink else 0.5 * (low + high)
+@kernel
+def _split_point(work: Work, pivot: int, lane: int) -> tuple[float, int]:
+    """The jump nearest to the middle, or else a kink, or else the middle; and 1 if it belongs to the upper part."""
+    slots, low, high = work.tuning.slots, work.tuning.low[pivot, lane], work.tuning.high[pivot, lane]
+    middle, distance, point_is_upper = 0.5 * (low + high), math.inf, 0
+    point = 0.0 if slots.pivot_role[pivot] & FEEDS_RELU and low < 0.0 < high else middle
+    for slot in range(slots.count if slots.pivot_role[pivot] & FEEDS_STAIRCASE else 0):
+        if slots.first_pivot[slot] == pivot and slots.kind[slot] >= STAIRCASE:
+            least, most = slot_range(work, slot, lane)
+            threshold = work.packed.bias[slots.neuron[slot]]
+            level = smaller(larger(np.rint(middle - threshold), least), most - 1.0)
+            if least < most and abs(threshold + level - middle) < distance:
+                point, distance = threshold + level, abs(threshold + level - middle)
+                point_is_upper = 1 if staircase_value(slots.kind[slot], point, threshold) > level else 0
+    return point, point_is_upper
 
 
 @kernel
@@ -229,9 +276,10 @@ def splits_entry(job: SplitJob) -> int:
         for lane in range(count):
             item, pivot = first + lane, int(pivots[lane])
             job.bound[item] = bound[lane]
-            job.move[item] = CLOSED if bound[lane] > 0.0 else STUCK if pivot < 0 else pivot
-            if pivot >= 0:
-                job.point[item] = _split_point(work, pivot, lane)
+            job.move[item] = CLOSED if bound[lane] > 0.0 else STUCK
+            if pivot >= 0 and job.move[item] == STUCK:
+                job.point[item], point_is_upper = _split_point(work, pivot, lane)
+                job.move[item] = 2 * pivot + point_is_upper
     return 1
 
 
@@ -248,7 +296,7 @@ def forms_entry(job: FormsJob) -> int:
         else:
             code = leaf.path_pivot[form - row_count]
             sign = -1.0 if code & 1 else 1.0
-            add_in_lane(work, work.tuning.slots.pivot_neuron[code >> 1], 0, sign)
+            add_in_lane(work, work.tuning.slots.pivot_neuron[code >> 2], 0, sign)
             work.sums[0, 0] -= sign * leaf.path_point[form - row_count]
         job.least[form] = backward(work, work.packed.layer_count - 1)[0]
         for index in range(inputs):

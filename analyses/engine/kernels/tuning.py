@@ -5,9 +5,10 @@ of beta-CROWN (Wang et al., NeurIPS 2021).
 """
 
 from analyses.engine.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
-from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STATE, TINY, LaneArray, Work
+from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STAIRCASE, STATE, TINY, LaneArray, Work
 from analyses.engine.kernels.passes import add, is_reached, operand_value, slot_line
 from analyses.engine.kernels.relaxations import curve_lines, relu_choice
+from analyses.engine.kernels.staircases import staircase_lines, staircase_range
 
 FIRST_DECAY, SECOND_DECAY = 0.7, 0.95
 
@@ -50,6 +51,16 @@ def reset_choices(work: Work) -> None:
 
 
 @kernel
+def slot_range(work: Work, slot: int, lane: int) -> tuple[float, float]:
+    """The least and the greatest value that a staircase has left in a lane."""
+    tuning, slots = work.tuning, work.tuning.slots
+    pivot, threshold = slots.first_pivot[slot], work.packed.bias[slots.neuron[slot]]
+    low_is_open, high_is_open = tuning.is_open[2 * pivot, lane] > 0.0, tuning.is_open[2 * pivot + 1, lane] > 0.0
+    low, high = tuning.low[pivot, lane], tuning.high[pivot, lane]
+    return staircase_range(slots.kind[slot], threshold, low, high, low_is_open, high_is_open)
+
+
+@kernel
 def update_curves(work: Work, lane: int, pivot: int) -> None:
     """Recompute the lines over a pivot (all pivots if negative) in a lane (all lanes, from lane 0, if negative)."""
     tuning, slots = work.tuning, work.tuning.slots
@@ -58,7 +69,12 @@ def update_curves(work: Work, lane: int, pivot: int) -> None:
         if slots.kind[slot] <= RELU or 0 <= pivot != operand:
             continue
         low, high = tuning.low[operand, max(lane, 0)], tuning.high[operand, max(lane, 0)]
-        curve_lines(slots.kind[slot], low, high, work.packed.roundoff, work.scratch)
+        if slots.kind[slot] >= STAIRCASE:
+            least, most = slot_range(work, slot, max(lane, 0))
+            threshold = work.packed.bias[slots.neuron[slot]]
+            staircase_lines(threshold, low, high, least, most, work.packed.roundoff, work.scratch)
+        else:
+            curve_lines(slots.kind[slot], low, high, work.packed.roundoff, work.scratch)
         for term in range(CURVE_TERMS):
             if lane < 0:
                 tuning.curves[slots.curve_start[slot] + term] = spread(work.scratch[term])
@@ -74,6 +90,7 @@ def reset_bounds(work: Work) -> None:
         neuron = slots.pivot_neuron[pivot]
         tuning.low[pivot], tuning.high[pivot] = spread(work.domain.low[neuron]), spread(work.domain.high[neuron])
         tuning.is_split[pivot], tuning.score[pivot] = 0, spread(0.0)
+        tuning.is_open[2 * pivot] = tuning.is_open[2 * pivot + 1] = spread(0.0)
         restart(tuning.multiplier, pivot, spread(0.0))
     update_curves(work, -1, -1)
 

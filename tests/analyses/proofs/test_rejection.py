@@ -85,7 +85,7 @@ MUST_REJECT = {
     "a dropped leaf": (tree(moves=(-1,), weights=(1,), multipliers=(0,), choices=(0, 254)) + b"E", "ends before"),
     "a duplicated leaf": (tree(moves=(-1,) * 3, weights=(1,) * 3, multipliers=(0,) * 3) + b"E", "at most 2"),
     "another split neuron": (tree(neuron=6) + b"E", "leaf 0: its bound is -"),
-    "a split neuron past the last": (tree(neuron=7) + b"E", "does not exist"),
+    "a split neuron past the last": (tree(neuron=14) + b"E", "does not exist"),
     "another split point": (tree(point=1.0) + b"E", "leaf 0: its bound is -"),
     "a split point outside the box": (tree(point=-9.0) + b"E", "leaf 1: its bound is -"),
     "a NaN split point": (tree(point=nan) + b"E", "not a finite"),
