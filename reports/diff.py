@@ -13,7 +13,7 @@ from specs.plan.settings import texts_in
 _REALISM = {"real": 2, "mixed": 1, "simulated": 0, "unstated": 0}
 _RANKS = {"holds": 3, "inconclusive": 2, "violated": 1, "error": 1}
 _COUNTS = {"rows": "rows", "units": "independent units"}  # among the facts that a check bound
-_COUNTED_VALUES = ("n", "samples")  # all that evidence of version 1 has
+_COUNTED_VALUES = ("n", "samples", "runs_triggered")  # evidence of version 1 has no other counts than the first two
 _PARTS = ("Classes", "Slices", "Groups", "Folds", "Columns")  # the tables with a row for each part of the data
 _DECLARED = ("inputs", "outputs", "classes", "input_ports", "output_ports", "label_output", "shapes")
 

@@ -47,4 +47,6 @@ def _row(record: Json) -> list[str]:
 
 def _table(columns: list[str], rows: list[list[str]]) -> list[str]:
     lines = ["", *(f"| {' | '.join(row)} |" for row in [columns, ["---"] * len(columns), *rows[:_MOST_ROWS]])]
-    return lines + ["", f"And {len(rows) - _MOST_ROWS} more, in the report."] * (len(rows) > _MOST_ROWS)
+    if len(rows) > _MOST_ROWS:
+        lines += ["", f"And {len(rows) - _MOST_ROWS} more, in the report."]
+    return lines

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -19,14 +20,15 @@ UsualNames = Sequence[Sequence[str]]  # in ranks, from the names that leave no d
 
 FEW_VALUES = 12  # so few whole numbers are taken one by one, whatever they measure
 MOST_CODES = 50
+LARGEST_SHARE = 2  # a ratio such as a load may pass 100%
 LABEL_RANKS: UsualNames = (
     ("true_label", "y_true", "true_class", "ground_truth"),
     ("label", "labels", "target", "targets", "truth", "actual", "true", "class", "y", "observed", "gt"),
     ("y_test",),
 )
 LABEL_NAMES = tuple(name for rank in LABEL_RANKS for name in rank)
-ROW_NAMES = ("id", "index", "row", "row_id", "sample_id", "time", "timestamp")
-_KEY_WORDS = {"id", "idx", "index", "uuid", "unnamed"}
+ROW_NAMES = ("id", "index", "level_0", "row", "row_id", "sample_id", "time", "timestamp")
+_KEY_WORDS = {"id", "idx", "index", "uuid", "unnamed", "no", "nr"}
 _FILE_WORDS = {"file", "filename", "path", "image", "name"}
 _QUANTITY_WORDS = {
     *("age", "years", "months", "weeks", "days", "hours", "minutes", "seconds", "duration", "tenure", "count"),
@@ -73,6 +75,15 @@ def _is_named_as_quantity(name: str) -> bool:
     return bool(split_unit(name)[1] or words & _QUANTITY_WORDS) and not words & _CODE_WORDS
 
 
+def refuse_percentage(name: str, limit: Fraction, values: NDArray[np.float64], source: str) -> None:
+    """`charge >= 20%` means 0.2, which says nothing of a column that counts from 0 to 100."""
+    in_percent = "%" in name or not {"pct", "percent", "percentage"}.isdisjoint(name_words(name))
+    if in_percent or (np.abs(values[np.isfinite(values)]) > LARGEST_SHARE).any():
+        share, points = float(limit), float(100 * limit)
+        cause = f"{points:g}% means {share:g}, but '{name}' does not look like a share from 0 to 1"
+        raise InputError(f"{cause}; write {points:g} if it is in percent, and otherwise {share:g}", source)
+
+
 def _are_codes_and_words(cells: Sequence[str]) -> bool:
     """`3+` beside 0, 1 and 2 is one more category. A word among fractions or many numbers is a mistake."""
     numbers = [readings(cell) for cell in cells if tidy(cell) not in MISSING]
@@ -83,10 +94,12 @@ def _are_codes_and_words(cells: Sequence[str]) -> bool:
 def is_key(table: DataTable, name: str, words: Collection[str] = _KEY_WORDS) -> bool:
     """Whether a column only says which row it is: it is named like `PassengerId` or `Unnamed: 0`, and never repeats."""
     named = any(word in words for word in name_words(name)[-1:]) and table.width(name) == 1
-    if not named or len(cells := table.distinct(name)[0]) < len(table):
-        return False
-    # A `refractive index` is a measurement.
-    return not any(value % 1 > 0 for cell in cells[:MOST_CODES] for value in readings(cell).values())
+    return named and len(table.distinct(name)[0]) == len(table) and not is_measurement(table, name)
+
+
+def is_measurement(table: DataTable, name: str) -> bool:
+    """Whether a column starts with fractions, as a `refractive index` does and no row's number."""
+    return any(value % 1 > 0 for cell in table.distinct(name)[0][:MOST_CODES] for value in readings(cell).values())
 
 
 def require_same_order(table: DataTable, other: DataTable) -> None:

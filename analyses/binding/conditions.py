@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analyses.binding.columns import ColumnType, DeclaredType, category_names, column_type
+from analyses.binding.columns import ColumnType, DeclaredType, category_names, column_type, refuse_percentage
 from specs.errors import InputError, suggest
 from specs.expressions.numeric import FUNCTIONS, evaluate
-from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, percent_limits
 from specs.tables.cells import CellError
 from specs.tables.table import DataTable, category_name
 from specs.tables.times import is_time, parse_times
@@ -36,7 +36,10 @@ def rows_meeting(table: DataTable, text: str, declared: Mapping[str, DeclaredTyp
     # Unquoted, 2024-08-01 would be read as a subtraction, and the end of `night == true` as a condition.
     condition = parse_condition(_QUOTED_OR_VALUE.sub(lambda match: match[1] or f'"{match[0]}"', text))
     binder = _Binder(table, {name: column_type(table, name, declared) for name in names(condition) if table.find(name)})
-    return np.broadcast_to(evaluate(binder.numeric(condition), binder.values), len(table))
+    numeric = binder.numeric(condition)
+    for name, limit in percent_limits(numeric).items():
+        refuse_percentage(table.column(name), limit, binder.values[name], table.source)
+    return np.broadcast_to(evaluate(numeric, binder.values), len(table))
 
 
 @dataclass

@@ -8,10 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cache, partial
 
 import numpy as np
 
+from analyses.binding.columns import refuse_percentage
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
     NAME_THE_TIME,
@@ -28,7 +30,7 @@ from analyses.binding.time import (
 from analyses.binding.units import Indices, content_of, find_runs, owners, refuse_interleaved
 from analyses.context import Context
 from specs.errors import InputError
-from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, walk
+from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, percent_limits, walk
 from specs.tables.names import fold, split_unit
 from specs.tables.read import TableSource, read_table
 from specs.tables.table import DataTable, may_be_serial_dates
@@ -86,11 +88,13 @@ class Needs:
     windows: tuple[Window, ...] = ()  # those that will be laid over the time
     finite: bool = False  # whether an infinite value is refused
     complete: tuple[str, ...] = ()  # the signals that may have no missing value
+    percentages: tuple[tuple[str, Fraction], ...] = ()  # the signals that are compared with one, and its value
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
         windows = tuple(node.window for node in walk(formula) if isinstance(node, Operation) and node.window)
-        return cls(names(formula), bool(windows), any(window.unit for window in windows), windows)
+        unit, percentages = any(window.unit for window in windows), tuple(percent_limits(formula).items())
+        return cls(names(formula), bool(windows), unit, windows, percentages=percentages)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,10 @@ class Layout:
     def clock(self, column: str | None, needs: Needs, source: str) -> tuple[float, str]:
         """The time between rows, for want of a column, and the unit of time."""
         if column is not None:
-            return 1.0, UNITS[self.time_unit] if self.time_unit else unit_in_name(column) or "s"
+            named = unit_in_name(column)
+            if named and self.time_unit and named != UNITS[self.time_unit]:
+                raise InputError(f"`time_unit` is {self.time_unit}, but the name of '{column}' says {named}", source)
+            return 1.0, named or UNITS[self.time_unit or "s"]
         if self.time or (needs.time and self.period is None):
             cause = f"there is no time column '{self.time or 'time'}'; {NAME_THE_TIME}"
             raise InputError(f"{cause}, or give `stl` a `period` (--period)", source)
@@ -172,6 +179,25 @@ def _doubt_of_seconds(column: str, time: Floats, span: float, needs: Needs) -> s
     return ""
 
 
+def _refuse_other_period(table: DataTable, period: float, unit: str) -> None:
+    """A `period` may stand in for a clock that jitters or stalls, but not contradict one that runs."""
+    if (column := table.find(*TIME_NAMES)) is None:
+        return
+    try:
+        time = table.times(column)
+    except InputError:
+        return
+    own = "s" if table.is_dated(column) else unit_in_name(column)
+    if len(time) > 1 and (np.diff(time) > 0).mean() > 0.9:
+        ratios = [
+            median_period(time) * float(SECONDS[each] / SECONDS[unit]) / period
+            for each in SECONDS
+            if own in (each, None)
+        ]
+        if not np.isclose(ratios, 1, rtol=0.25).any():
+            raise table.error("its steps are not the `period`; leave that out to use this time", column=column)
+
+
 def _midnights(table: DataTable, column: str, runs: Iterable[Indices | slice]) -> Floats | float:
     """What to add to times of day, where a `date` column beside them changes within a run."""
     date = table.find("date")
@@ -202,6 +228,9 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     signals = {
         signal: table.numbers(signal, signal not in needs.complete, not needs.finite) for signal in needs.signals
     }
+    for signal, limit in needs.percentages:
+        if signal in signals:
+            refuse_percentage(table.column(signal), limit, signals[signal], table.source)
     used = set(map(table.find, needs.signals))
     column = layout.time_column(table, needs)
     dated = column is not None and table.is_dated(column)
@@ -210,6 +239,8 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     runs, runs_by = find_runs(table, time, layout.run, used)
     if column is None and layout.period is None:
         refuse_unnamed_clock(table, used.union(runs_by))
+    if needs.windows and layout.period is not None:
+        _refuse_other_period(table, period, unit)
     if needs.windows and layout.run is None:
         refuse_interleaved(table, next(iter(runs.values())), used)
     if column and dated and time is not None:

@@ -8,6 +8,7 @@ from analyses.binding.columns import UsualNames, name_words, usual_column
 from specs.tables.table import DataTable
 
 _PREDICTION_WORDS = ("y_pred", "pred", "predict", "predicted", "prediction", "y_hat")
+DECISION_WORDS = frozenset({*_PREDICTION_WORDS, "predictions", "preds", "yhat", "ypred", "decision"})
 _PROBABILITY_WORDS = ("probabilities", "probability", "probas", "proba", "probs", "prob")
 _PROBABILITY_NAMES = (
     *_PROBABILITY_WORDS,

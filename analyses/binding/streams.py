@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from analyses.binding.columns import refuse_percentage
 from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
@@ -80,6 +81,9 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
             unused = set(row.cells) - signals(Header(list(row.cells), STREAM))
             counters = _Counters(sorted(unused) if layout.period is None else ())
         counters.add(row.cells)
+        for signal, limit in needs.percentages:
+            if signal in needs.signals:
+                refuse_percentage(signal, limit, np.array([row.values[needs.signals.index(signal)]]), STREAM)
         if row.time is not None:
             if row.time <= latest:
                 cause = f"the time in '{row.clock}' repeats or runs backwards; a stream is one run"

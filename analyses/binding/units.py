@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.columns import name_words
 from analyses.binding.copies import Content, original_rows
 from analyses.binding.time import COARSE_TIME_NAMES, Floats, clock_columns
 from analyses.context import Context
@@ -18,7 +19,7 @@ from specs.tables.table import DataTable
 
 Indices = NDArray[np.intp]
 
-_NUMBERED = "(id|no|nr|num|number|idx|index|name|uuid)"
+_NUMBERED = "(id|no|nr|num|number|idx|index|name|uuid|#)"
 _RUN = re.compile(f"(run|trace|episode|trial|rollout){_NUMBERED}?")
 _PERSON = re.compile(f"(patient|subject|participant){_NUMBERED}?")
 _OWNER = re.compile(
@@ -26,6 +27,7 @@ _OWNER = re.compile(
     f"|(scenario|scene|sequence|seq|drive|flight|trip|video|clip|person|user|speaker|driver){_NUMBERED}"
 )
 _ACTOR = re.compile(f"(vehicle|car|drone|uav|robot|agent|actor|track|object|aircraft|vessel|device){_NUMBERED}?")
+_SEED = re.compile("(random|rng|np|env|sim)?seed")
 _LAST_RESORT = ("id", "sample_id")  # they may well number the rows
 
 
@@ -50,6 +52,29 @@ def names_runs(column: str) -> bool:
 
 def names_units(column: str) -> bool:
     return names_runs(column) or _OWNER.fullmatch(fold(column)) is not None
+
+
+def may_name_units(column: str) -> bool:
+    """Whether a name is one such as `engine_id`, `serial_number` or `speaker`, and not that of a class."""
+    words = name_words(column)
+    keyed = not {"id", "pid", "uuid", "serial"}.isdisjoint(words) or names_units(f"{column}_id")
+    return keyed and {"class", "label", "category", "target", "type", "token"}.isdisjoint(words)
+
+
+def vary_together(values: NDArray[Any], codes: NDArray[Any]) -> bool:
+    """Whether rows with one code are alike beyond chance, and enough to matter to the interval of their mean.
+
+    The design effect is the mean's cluster-robust variance over its plain one. For independent rows it is about
+    chi-squared over its degrees of freedom, which are few if a few groups or a few rows make up most of the sum.
+    """
+    from scipy.special import chdtrc
+
+    centred, sizes = values - values.mean(), np.bincount(codes).astype(float)
+    if not (squares := centred**2).any():
+        return False
+    effect = (np.bincount(codes, centred) ** 2).sum() / squares.sum()
+    freedom = min(parts.sum() ** 2 / (parts**2).sum() for parts in (sizes, squares))
+    return bool(effect > 1.5 and chdtrc(freedom, freedom * effect) < 1e-6)
 
 
 def _numbered(values: NDArray[Any]) -> Indices:
@@ -135,8 +160,9 @@ def _goes_on(time: Floats, groups: Indices | None) -> bool:
 
 
 def content_of(table: DataTable, apart: Collection[str | None] = ()) -> Content:
-    """What the rows say, without the names of their runs."""
-    return Content(table, [column for column in table.columns if column not in apart and not names_units(column)])
+    """What the rows say, without the names of their runs. A seed that changed nothing makes no new run."""
+    told = [column for column in table.columns if not names_units(column) and not _SEED.fullmatch(fold(column))]
+    return Content(table, [column for column in told if column not in apart])
 
 
 def _coarsest(table: DataTable, columns: Sequence[str], key: str) -> str:

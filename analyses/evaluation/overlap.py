@@ -14,6 +14,8 @@ from analyses.evaluation.sample import LabelledSample, measured_columns
 from encoders.network import Floats
 from specs.tables.table import DataTable
 
+FEWEST_DECIMALS, MOST_DECIMALS = 2, 6  # rounding to fewer would make different rows equal
+
 
 def row_keys(values: Floats) -> NDArray[np.void]:
     """One comparable value a row. Rounding to float32 finds a row again after it was saved in another format."""
@@ -32,6 +34,21 @@ def is_excerpt(part: Sequence[NDArray[Any]], whole: Sequence[NDArray[Any]]) -> b
     """Whether all rows of some columns occur in others, whose rows are too varied for that to be chance."""
     known = np.unique(row_keys(np.column_stack(whole)))
     return len(known) >= 0.9 * len(whole[0]) and bool(np.isin(row_keys(np.column_stack(part)), known).all())
+
+
+def _rounded_alike(one: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """Where one file has a column with fewer decimals than the other, both are rounded to those."""
+    one, other = one.astype(np.float64), other.astype(np.float64)
+    unsettled = np.ones(one.shape[1], dtype=bool)
+    for decimals in range(MOST_DECIMALS + 1):
+        # The first rows tell how a file was saved.
+        heads = one[:1000], other[:1000]
+        fits = [np.isclose(head, head.round(decimals), rtol=1e-7, atol=0).all(axis=0) for head in heads]
+        if decimals >= FEWEST_DECIMALS:
+            coarser = unsettled & (fits[0] != fits[1])
+            one[:, coarser], other[:, coarser] = one[:, coarser].round(decimals), other[:, coarser].round(decimals)
+        unsettled &= ~(fits[0] | fits[1])
+    return one, other
 
 
 def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -> None:
@@ -58,7 +75,7 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
             )
         inputs = test.matrix(features), training.matrix(features)
     if inputs[0].shape[1]:
-        repeated = np.isin(row_keys(inputs[0]), row_keys(inputs[1]))
+        repeated = np.isin(*map(row_keys, _rounded_alike(*inputs)))
         figures.add_count("rows_in_training", (repeated & sample.kept).sum(), sample.kept.sum())
         seen |= repeated
     figures.add_share("overlap", seen[sample.kept].mean(), "exact")

@@ -92,7 +92,9 @@ def add_ranking(figures: Figures, data: Classified) -> None:
 
 def _draw(figures: Figures, curves: dict[str, Floats], variant: str) -> None:
     drawn = {name: curve.tolist() for name, curve in list(curves.items())[:CURVES_DRAWN]}
-    note = f"{variant.capitalize()}." + (f" The {len(drawn)} weakest classes are drawn." * (len(drawn) < len(curves)))
+    note = f"{variant.capitalize()}." + (
+        f" The {len(drawn)} weakest classes are drawn." if len(drawn) < len(curves) else ""
+    )
     roc = [Series("line", name, [0, *false], [0, *recall]) for name, (false, recall, _) in drawn.items()]
     roc.append(Series("line", "chance", [0, 1], [0, 1], tone="reference"))
     figures.plots.append(Plot("ROC", roc, "false positive rate", "true positive rate", note))

@@ -64,7 +64,7 @@ def _plots(output: str, truth: Floats, predicted: Floats) -> list[Plot]:
     span = [float(truth.min()), float(truth.max())]
     exact = Series("line", "no error", list(span), list(span), tone="reference")
     points = Series("scatter", "rows", truth[drawn].tolist(), predicted[drawn].tolist())
-    note = "An even sample of the rows, and the one with the largest error." * (len(truth) > POINTS_DRAWN)
+    note = "An even sample of the rows, and the one with the largest error." if len(truth) > POINTS_DRAWN else ""
     counts, edges = np.histogram(errors, bins=30 if np.ptp(errors) > 1e-4 * np.abs(errors).max() else 1)
     histogram = Series("step", "", edges.tolist(), [*counts.tolist(), int(counts[-1])])
     return [

@@ -16,6 +16,7 @@ from analyses.binding.columns import (
     column_type,
     has_fractions,
     is_key,
+    is_measurement,
     label_column,
     require_same_order,
     usual_column,
@@ -25,7 +26,7 @@ from analyses.binding.labels import Codes, positive_class
 from analyses.binding.model import BoundModel
 from analyses.binding.model_inputs import input_columns, input_rows
 from analyses.binding.prediction_columns import CONFIDENCE, PREDICTED, looks_predicted, usual_scores
-from analyses.binding.units import bind_units, names_units
+from analyses.binding.units import bind_units, may_name_units, names_units, vary_together
 from analyses.context import Context
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.predictions import Classified, Predictions, Regressed
@@ -41,7 +42,8 @@ from specs.tables.read import read_table
 from specs.tables.table import DataTable
 
 UNREAD_LISTED = 12
-SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "phase")
+SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "phase", "source")
+TRAINING_FLAGS = {"is_train": "1", "is_training": "1", "in_sample": "1", "is_test": "0", "is_holdout": "0"}
 
 
 def load_table(context: Context, file: File, sheet: str | None = None) -> DataTable:
@@ -168,6 +170,8 @@ class LabelledSample(Sample):
         self._note_unread()
         found = replace(found, groups=self.groups)
         found = found if self.kept.all() else found.take(self.kept)
+        if self.groups is None and self.settings.group is None and self.truth.known:
+            self._refuse_unnamed_group(found)
         units = len(found) if found.groups is None else int(found.groups.max()) + 1
         roles = {role: abridged(names) for role, names in self.taken.items() if role != "group"}
         self.context.bind(self.role, rows=len(found), units=units, **roles)
@@ -181,20 +185,33 @@ class LabelledSample(Sample):
     def _refuse_training_rows(self) -> None:
         """Rows that the table marks as trained on do not count beside others, unless the check names the column."""
         named = {*self._used, *map(self.table.find, re.findall(r"\w+", self.settings.where or ""))}
-        for column in map(self.table.find, SPLIT_NAMES):
-            if column and column not in named and self.table.width(column) == 1:
+        for name in (*SPLIT_NAMES, *TRAINING_FLAGS):
+            if (column := self.table.find(name)) and column not in named and self.table.width(column) == 1:
                 parts = category_names(self.table, column)[self.kept]
-                trained = np.isin(parts, ("train", "training"))
+                trained = np.isin(parts, TRAINING_FLAGS.get(name, ("train", "training", "x_train", "train_set")))
                 if trained.any() and not trained.all():
                     cause = f"{trained.sum():,} of the rows are marked as training data; say which rows count"
                     raise self.table.error(f"{cause}, as in `where: {column} != {parts[trained][0]}`", column=column)
 
-    def _note_unread(self) -> None:
-        """No column that looks like a prediction is left out without a word."""
+    def _refuse_unnamed_group(self, found: Predictions) -> None:
+        """No list has every name such as `engine_id`, but the errors show whether such a column ties rows."""
+        columns = [name for name in self._unread() if may_name_units(name) and self.table.width(name) == 1]
+        for column in columns:
+            errors = found.hits if isinstance(found, Classified) else np.abs(found.predicted - found.truth).sum(axis=1)
+            if vary_together(errors, self.table.distinct(column)[1][self.kept]):
+                cause = f"rows with one '{column}' have similar errors, so they are not independent"
+                advice = f"give `group: {column}` or, if its values are all that will occur in use, `group: none`"
+                raise self.table.error(f"{cause}; {advice}")
+
+    def _unread(self) -> list[str]:
         read = {*self._used, *self.columns_taken()}
         if self.subject is not None:
             read.update(input_columns(self.table, self.subject.model, self._used))
-        if unread := [name for name in self.table.columns if name not in read and looks_predicted(name)]:
+        return [name for name in self.table.columns if name not in read]
+
+    def _note_unread(self) -> None:
+        """No column that looks like a prediction is left out without a word."""
+        if unread := list(filter(looks_predicted, self._unread())):
             self.taken["not read"] = unread[:UNREAD_LISTED]
             listed = ", ".join(f"'{name}'" for name in unread[:UNREAD_LISTED])
             keys = "`predicted`, `probabilities`, `logits` or `score`"
@@ -292,6 +309,8 @@ def measured_columns(sample: Sample) -> list[str]:
     """The columns that describe a row, without those that only say which row it is."""
     table = sample.table
     apart = {*sample.identifiers, *map(table.find, ROW_NAMES)}
+    if (index := table.find("index")) and table.width(index) == 1 and is_measurement(table, index):
+        apart.remove(index)
     return [
         name for name in table.columns if name not in apart and not table.is_dated(name) and not is_key(table, name)
     ]

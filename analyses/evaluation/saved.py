@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from analyses.binding.columns import has_fractions, usual_column
+from analyses.binding.columns import category_names, has_fractions, name_words, usual_column
 from analyses.binding.labels import class_codes, distinct, positive_class
-from analyses.binding.prediction_columns import CONFIDENCE, Scores, named_scores, usual_scores
+from analyses.binding.prediction_columns import CONFIDENCE, DECISION_WORDS, Scores, named_scores, usual_scores
 from analyses.evaluation.predictions import Classified, Predictions, Regressed
 from analyses.evaluation.scores import check_range
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evaluation.truth import Truth
 from specs.errors import suggest
 from specs.tables.layout import UNITS
-from specs.tables.table import DataTable
+from specs.tables.table import DataTable, category_name
 
 _TWO_READINGS = (
     "this can be the probability of the positive class (`probabilities`) or of the predicted one (`score`); say which"
@@ -50,6 +50,7 @@ class Saved:
             self.taken["predicted"] = answer
         if scores and answer is None:
             self._refuse_score_of_unknown_class(scores)
+            self._refuse_unread_decision(scores)
         if scores:
             return self._scores(scores, answer)
         if answer:
@@ -70,6 +71,20 @@ class Saved:
             return
         if len(self.truth.classes_with()) == 2 and self.table.numbers(column).min() >= 0.5:
             raise self.table.error(f"{_TWO_READINGS}, with `label` and `predicted`", column=column)
+
+    def _refuse_unread_decision(self, scores: Scores) -> None:
+        """The top score must not decide in place of a saved decision, which may have another threshold."""
+        if self.settings.probabilities or self.settings.logits or self.settings.predicted:
+            return
+        classes = set(map(category_name, self.truth.classes_with()))
+        for column in self.table.columns:
+            unread = column not in {*self.used, *scores.columns} and self.table.width(column) == 1
+            if unread and DECISION_WORDS.intersection(name_words(column)):
+                answers = set(category_names(self.table, column).tolist())
+                if len(answers) > 1 and answers <= classes:
+                    key = "logits" if scores.logits else "probabilities"
+                    cause = f"this may be the decision; name it as `predicted`, or name the `{key}` to let them decide"
+                    raise self.table.error(cause, column=column)
 
     def _is_regression(self, predicted: list[str]) -> bool:
         """Fractions beside two classes are the probability of one."""
@@ -106,6 +121,12 @@ class Saved:
             units = {self.truth.table.unit(true).casefold(), self.table.unit(said).casefold()}
             if len(units) > 1 and all(map(UNITS.fullmatch, units)):
                 raise self.table.error(f"'{true}' and '{said}' have different units; save both in one")
+        if not self.settings.predicted and not self.settings.label:
+            pair = [*self.truth.columns, *predicted]
+            others = [self.table.find(f"x{name[1:]}") if name[0] in "yY" else None for name in pair]
+            if all(others):
+                cause = f"beside '{others[0]}' and '{others[-1]}', '{pair[0]}' is one coordinate of several"
+                raise self.table.error(f"{cause}; list those to be judged as `label` and `predicted`")
         self.taken["predicted"] = predicted
         named = len(self.truth.columns) == truth.shape[1]
         outputs = self.truth.columns if named else [str(at) for at in range(truth.shape[1])]

@@ -12,7 +12,7 @@ from analyses.judging.finding import Ground, Verdict
 from analyses.outward import interval_text
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
-from specs.expressions.tree import Expression, Name, Number, Operation, conjuncts, names, require_known
+from specs.expressions.tree import Expression, Name, Number, Operation, conjuncts, names, percent_limits, require_known
 from specs.plan.settings import exact_number
 
 SHARE: Interval = (0.0, 1.0)
@@ -58,6 +58,10 @@ class Statistic:
         require_known(self.condition, self.figures, "figure")
         if not names(self.condition):
             raise InputError("the requirement names no figure")
+        for name, limit in percent_limits(self.condition).items():
+            if self.figures[name].range[1] == math.inf:
+                cause = f"'{name}' is an amount and not a share, so a percentage would not be relative to anything"
+                raise InputError(f"{cause}; give the limit in its own unit, as {Number(limit)} if that is meant")
 
     @classmethod
     def limit(

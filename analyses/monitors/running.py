@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from analyses.traces.stl.online import Alarm
 
 MOST_LISTED = 1000
-RANGES = {"alarm": (0.0, 1.0)}
 
 Event = dict[str, Any]
 Emit = Callable[[Event], object]
@@ -34,6 +33,17 @@ Emit = Callable[[Event], object]
 
 def _score_signals(monitor: Monitor) -> list[str]:
     return [*(figure_name(monitor, detector, "score") for detector in monitor.detectors), "alarm"]
+
+
+def _ranges(monitor: Monitor) -> dict[str, tuple[float, float]]:
+    """A score is a miss or an expected band. Only that of an imported model can be anything."""
+    ranges = {"alarm": (0.0, 1.0)}
+    for name, detector in zip(_score_signals(monitor), monitor.manifest.detectors, strict=False):
+        if detector.gives == "probabilities":
+            ranges[name] = (0.0, 1.0)
+        elif detector.gives == "reconstruction" or detector.method != "imported":
+            ranges[name] = (0.0, np.inf)
+    return ranges
 
 
 def computed_signals(monitor: Monitor) -> list[str]:
@@ -177,7 +187,9 @@ def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None
         from analyses.traces.stl.finding import formula_finding
 
         return tally.with_formula(
-            formula_finding(temporal, traces, _options(monitor, any(run.timed for run in runs)), ranges=RANGES)
+            formula_finding(
+                temporal, traces, _options(monitor, any(run.timed for run in runs)), ranges=_ranges(monitor)
+            )
         )
     finding = tally.silence()
     finding.plots += [] if worst is None else [run_plot(monitor, *worst[1:])]
@@ -238,4 +250,4 @@ def check_stream(
         return tally.silence()
     for alarm in judge.close():
         emit(_violation(alarm))
-    return tally.with_formula(judge.finding(RANGES))
+    return tally.with_formula(judge.finding(_ranges(monitor)))

@@ -120,7 +120,7 @@ class _Builder(Transformer):
     """One method for each rule of the grammar."""
 
     def number(self, digits: Token, percent: Token | None) -> Expression:
-        return Number(_exact(digits) / (100 if percent else 1))
+        return Number(_exact(digits) / (100 if percent else 1), bool(percent))
 
     def name(self, token: Token) -> Expression:
         return Name(str(token))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
@@ -50,6 +50,7 @@ _BINDING = {
 @dataclass(frozen=True)
 class Number:
     value: Fraction
+    percent: bool = field(default=False, compare=False, repr=False)  # whether it was written as `20%`
 
     def __str__(self) -> str:
         return number_text(self.value)
@@ -135,7 +136,9 @@ def _signed_term(term: Expression) -> str:
 
 
 def negative(expression: Expression) -> Expression:
-    return Number(-expression.value) if isinstance(expression, Number) else Operation("neg", (expression,))
+    if isinstance(expression, Number):
+        return Number(-expression.value, expression.percent)
+    return Operation("neg", (expression,))
 
 
 def negated(condition: Expression) -> Expression:
@@ -162,6 +165,18 @@ def walk(expression: Expression) -> Iterator[Expression]:
 def names(expression: Expression) -> tuple[str, ...]:
     """The names used, in order of first appearance."""
     return tuple(dict.fromkeys(node.name for node in walk(expression) if isinstance(node, Name)))
+
+
+def percent_limits(expression: Expression) -> dict[str, Fraction]:
+    """The names that are compared with a percentage, as in `charge >= 20%` or `abs(bias) < 1%`, and its value."""
+    limits = {}
+    for node in walk(expression):
+        if isinstance(node, Operation) and node.operator in COMPARISONS:
+            for sides in (node.operands, node.operands[::-1]):
+                match sides:
+                    case (Name(name) | Operation("abs", (Name(name),)), Number(value, True)) if value:
+                        limits[name] = value
+    return limits
 
 
 def require_known(expression: Expression, known: Iterable[str], what: str = "name", file: str | None = None) -> None:

@@ -229,6 +229,8 @@ def _cause(detail: ErrorDetails, keys: tuple[Key, ...], schema: type[BaseModel],
             message = f"'{given}' is not allowed; {suggest(str(given), options)}" if options else detail["msg"]
         case "model_type" | "dict_type":
             message = "expected keys with values, such as {name: value}"
+        case "too_short" if not given:
+            message = "the list is empty; give at least one entry, or leave the key out"
         case "value_error":
             message = str(detail["ctx"]["error"])
         case _:

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 # "none" and "-" can be the name of a class, so they are missing only where a number is expected.
-NO_LABEL = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null"})
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+NO_LABEL = frozenset({"", "nan", "na", "n/a", "<na>", "nat", "null", "\\n", *_SPREADSHEET_ERRORS})
 MISSING = NO_LABEL | {"none", "-", "--", "—", "?", "-nan"}
 WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
 WORDS |= {"infinity": math.inf, "-infinity": -math.inf} | dict.fromkeys(MISSING, math.nan)

@@ -18,6 +18,10 @@ class TextColumn:
     def cells(self, limit: int | None = None) -> Sequence[str]:
         return self._cells[:limit]
 
+    def spread(self, count: int) -> Sequence[str]:
+        """Up to so many cells, from all along the column."""
+        return self._cells[:: -(-len(self) // count)]
+
     def distinct(self) -> tuple[Sequence[str], NDArray[np.int64]]:
         """The different cells in order of appearance, and which of them each row has."""
         seen: dict[str, int] = {}
@@ -48,6 +52,9 @@ class ArrowColumn(TextColumn):
 
     def cells(self, limit: int | None = None) -> Sequence[str]:
         return list(self._array[:limit].to_pylist())
+
+    def spread(self, count: int) -> Sequence[str]:
+        return [self._array[row].as_py() for row in range(0, len(self), -(-len(self) // count))]
 
     def distinct(self) -> tuple[Sequence[str], NDArray[np.int64]]:
         encoded = self._array.dictionary_encode().combine_chunks()

@@ -191,7 +191,7 @@ class DataTable:
         column = self._get(name)
         if not isinstance(column, TextColumn):
             return "time" if column.dtype.kind in "mM" else "number"
-        kinds = [kind(cell) for cell in column.cells(50)]
+        kinds = [kind(cell) for cell in column.spread(50)]
         return max(("number", "time", "text"), key=kinds.count)
 
     def _convert(self, name: str) -> NDArray[Any]:

@@ -100,7 +100,7 @@ def _values(sample: Sample, name: str, bounded: bool) -> Floats:
     if bounded or _holds_numbers(sample, name):
         return sample.table.matrix([name], missing=True, infinite=True)
     texts, codes = np.unique(category_names(sample.table, name), return_inverse=True)
-    return np.where((texts == "")[codes], np.nan, codes)[:, None]
+    return np.where(np.isin(texts, ("", "?"))[codes], np.nan, codes)[:, None]
 
 
 def _holds_numbers(sample: Sample, name: str) -> bool:

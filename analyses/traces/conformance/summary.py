@@ -74,7 +74,7 @@ class RunSummary:
             return "is uninformative: nothing in it excites the system, so a change of coefficients would not show"
         if self.miner.gaps and not self.allow_gaps:
             count, first = self.miner.gaps, self.calibration.physics.spelt(self.miner.first_gap or 0.0)
-            return f"has {count} gap{'s' * (count > 1)}, from time {first}, and gaps are not allowed"
+            return f"has {count} gap{'s' if count > 1 else ''}, from time {first}, and gaps are not allowed"
         return ""
 
     @property

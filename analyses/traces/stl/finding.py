@@ -92,6 +92,8 @@ def _weakest_rate(runs: Sequence[_Run], at_least: float) -> _Rate:
 def _add_runs(finding: Finding, runs: Sequence[_Run], rate: _Rate) -> None:
     counts = Counter(run.state for run in runs)
     finding.values |= {"runs": len(runs), "runs_violated": counts["violated"], "runs_undecided": counts["inconclusive"]}
+    if runs[0].fired:
+        finding.values["runs_triggered"] = min(sum(run.fired[part] for run in runs) for part in runs[0].fired)
     finding.values["satisfaction_rate"] = rate.figure.value
     finding.intervals["satisfaction_rate"] = rate.figure.possible
     if len(runs) >= scores_needed(1 - CONFIDENCE):

@@ -29,11 +29,6 @@ def observation(formula: Expression, worst: Satisfaction, fired: Fired, ranges: 
     return Observation(chances=0 if idle else 1, met=words, idle=idle, failure=failure, pending=pending)
 
 
-def triggered(fired: Fired) -> bool:
-    """Whether a run put each of the formula's implications to the test, and so counts in a rate."""
-    return all(fired.values())
-
-
 def vacuity(formula: Expression, fired: Fired, ranges: Ranges = UNLIMITED) -> str:
     """Why a pass on runs that together `fired` these triggers would show nothing; or nothing, if it would."""
     if cannot_fail(formula, ranges):
