@@ -90,6 +90,11 @@ class ClassifierGraph:
                 return False
         return True
 
+    def is_logarithm(self, scores: str) -> bool:
+        """Whether scores are log-probabilities, as those of a model that was trained on the NLL loss are."""
+        node = self.producers.get(self._source(scores, _FLOATS))
+        return node is not None and node.op_type in ("LogSoftmax", "Log")
+
     def _source(self, tensor: str, casts: tuple[str, ...]) -> str:
         """The first tensor that holds the same values, through casts to these types."""
         while (node := self.producers.get(tensor)) and _relays(node, casts):

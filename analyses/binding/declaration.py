@@ -96,6 +96,9 @@ class DeclarationReader:
                 by_name = {variable.name: variable for variable in variables}
                 variables = [by_name[name] for name in self._in_class_order(list(by_name), "outputs")]
             return self._laid_out(variables, [self.onnx.port(name) for name in self.tensors], "output")
+        if outputs == "probabilities" and any(map(self.onnx.classifier_graph.is_logarithm, self.tensors)):
+            cause = f"model '{self.name}' gives logarithms, which are no probabilities"
+            raise self.error(f"{cause}; declare `outputs: logits`", "outputs")
         if not self.declared.classes or not self.classes or self._gives_only_label:
             return replace(Quantities.numbered("Y", count), aliases=self._output_aliases())
         return Quantities.of([Variable(name=name) for name in self.classes[-count:]])  # one score is the second's

@@ -57,7 +57,7 @@ def names_units(column: str) -> bool:
 def may_name_units(column: str) -> bool:
     """Whether a name is one such as `engine_id`, `serial_number` or `speaker`, and not that of a class."""
     words = name_words(column)
-    keyed = not {"id", "pid", "uuid", "serial"}.isdisjoint(words) or names_units(f"{column}_id")
+    keyed = not {"id", "pid", "uuid", "serial", "unit"}.isdisjoint(words) or names_units(f"{column}_id")
     return keyed and {"class", "label", "category", "target", "type", "token"}.isdisjoint(words)
 
 

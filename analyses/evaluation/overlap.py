@@ -75,7 +75,8 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
             )
         inputs = test.matrix(features), training.matrix(features)
     if inputs[0].shape[1]:
-        repeated = np.isin(*map(row_keys, _rounded_alike(*inputs)))
+        tested, trained = _rounded_alike(*inputs)
+        repeated = np.isin(row_keys(tested), row_keys(trained))
         figures.add_count("rows_in_training", (repeated & sample.kept).sum(), sample.kept.sum())
         seen |= repeated
     figures.add_share("overlap", seen[sample.kept].mean(), "exact")

@@ -188,7 +188,7 @@ class LabelledSample(Sample):
         for name in (*SPLIT_NAMES, *TRAINING_FLAGS):
             if (column := self.table.find(name)) and column not in named and self.table.width(column) == 1:
                 parts = category_names(self.table, column)[self.kept]
-                trained = np.isin(parts, TRAINING_FLAGS.get(name, ("train", "training", "x_train", "train_set")))
+                trained = np.isin(parts, TRAINING_FLAGS.get(name, ("train", "training", "x_train", "train_set", "fit")))
                 if trained.any() and not trained.all():
                     cause = f"{trained.sum():,} of the rows are marked as training data; say which rows count"
                     raise self.table.error(f"{cause}, as in `where: {column} != {parts[trained][0]}`", column=column)

@@ -25,6 +25,7 @@ MAX_CELLS = 200_000_000
 MAX_COLUMNS = 200_000
 SAMPLE_CELLS = 2000
 SERIAL_DATES = (32_874, 54_789)  # 1990 to 2050
+_DURATION = re.compile(r"\d+ days?,? \d+:")
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=([.,]0{1,2})?$)")
 
 
@@ -177,6 +178,19 @@ class DataTable:
             return (instants - instants[0]) / NANO
         with self._placing(name):
             return np.array(parse_times(column.cells()))
+
+    def durations(self, name: str) -> Floats | None:
+        """Seconds, if the column has lengths of time as pandas keeps or writes them. A missing one is NaN."""
+        column = self._get(name)
+        if not isinstance(column, TextColumn):
+            return column.reshape(-1) / np.timedelta64(1, "s") if column.dtype.kind == "m" else None
+        if not any(map(_DURATION.match, column.spread(50))):
+            return None
+        cells, codes = column.distinct()
+        present = [cell if tidy(cell) not in NO_LABEL else "00:00:00" for cell in cells]
+        with self._placing(name, codes):
+            *seconds, zero = parse_times([*present, "00:00:00"])
+        return np.where([tidy(cell) in NO_LABEL for cell in cells], np.nan, np.array(seconds) - zero)[codes]
 
     def _get(self, name: str) -> Column:
         return self._columns[self._header.index(name)]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from analyses import intervals
 from analyses.binding.columns import category_names, column_type
+from analyses.binding.time import clock_columns
 from analyses.context import Context
 from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift
@@ -20,6 +21,7 @@ from analyses.evidence import Cell, Plot, Series, Table
 from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore, Share, Stricter
+from specs.tables.table import DataTable
 
 COLUMNS_DRAWN = 15
 COLUMNS_LISTED = 200
@@ -40,7 +42,7 @@ class Settings(DataSettings):
 def assess(settings: Settings, context: Context) -> Finding:
     reference = Sample(settings.model_copy(update={"data": settings.reference}), context, role="reference")
     current = Sample(settings, context)
-    names = settings.columns or measured_columns(reference)
+    names = settings.columns or [*measured_columns(reference), *_duration_columns(reference)]
     columns = dict(_pairs(reference, current, names))
     categories = sorted(name for name, pair in columns.items() if pair[0].dtype.kind == "U")
     context.bind(current.role, categories=abridged(categories))
@@ -68,6 +70,20 @@ def assess(settings: Settings, context: Context) -> Finding:
     return finding
 
 
+def _duration_columns(sample: Sample) -> Iterator[str]:
+    """A length of time is a measurement, unless it is a clock."""
+    table = sample.table
+    for name in filter(table.is_dated, table.columns):
+        if table.durations(name) is not None and name not in (*sample.identifiers, *clock_columns(table)):
+            yield name
+
+
+def _numbers(table: DataTable, name: str) -> NDArray[np.float64]:
+    """[width, rows]"""
+    durations = table.durations(name)
+    return table.matrix([name], missing=True).T if durations is None else durations[None]
+
+
 def _independent_rows(sample: Sample, rng: np.random.Generator) -> NDArray[np.intp]:
     rows = np.flatnonzero(sample.kept)
     if sample.groups is None:
@@ -93,10 +109,10 @@ def _pairs(reference: Sample, current: Sample, names: list[str]) -> Iterator[tup
     for name in names:
         types = [column_type(table, name, current.types) for table in tables]
         # Words where the reference has measurements are a mistake, which reading them as numbers reports.
-        if types[0] != "number" and types != ["code", "number"]:
+        if reference.table.durations(name) is None and types[0] != "number" and types != ["code", "number"]:
             yield name, (category_names(reference.table, name), category_names(current.table, name))
             continue
-        one, other = (table.matrix([name], missing=True).T for table in tables)
+        one, other = (_numbers(table, name) for table in tables)
         if len(one) != len(other):
             raise current.table.error(f"a row has {len(other)} values, but {len(one)} in the reference", column=name)
         for at, (before, after) in enumerate(zip(one, other, strict=True)):

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import workbench
@@ -136,3 +137,19 @@ def test_an_empty_list_is_named_as_such(tmp_path):
     requirement = {"id": "A", "text": "It is low.", "stl": {"formula": "always(x < 2)", "traces": {"x": TIME}}}
     with pytest.raises(InputError, match="confidential: the list is empty"):
         workbench.run({"confidential": [], "requirements": [requirement]}, tmp_path)
+
+
+@pytest.mark.parametrize("saved", [lambda seconds: seconds.astype("m8[s]"), np.vectorize("0 days 00:00:{:02}".format)])
+def test_durations_can_drift(saved, rng):
+    def table(shortest):
+        return {"a": rng.normal(size=ROWS), "wait": saved(rng.integers(shortest, shortest + 20, ROWS))}
+
+    assert workbench.drift(table(0), table(0)).values["drifted_columns"] == 0
+    assert workbench.drift(table(0), table(30)).values["distance"] == 1
+
+
+def test_log_probabilities_are_no_probabilities():
+    text = '<ir_version: 8, opset_import: ["": 13]> g (float[1,2] x) => (float[1,2] y) {y = LogSoftmax(x)}'
+    model = {"path": onnx.parser.parse_model(text), "outputs": "probabilities", "classes": ["cat", "dog"]}
+    with pytest.raises(InputError, match="logarithms"):
+        workbench.check("property", {"then": "cat <= 0.1"}, models={"m": model}, domain={"X": (-2, 2)})

@@ -189,3 +189,12 @@ def test_a_bad_design_is_refused(tmp_path, changes, message):
 def test_runs_without_a_window_are_refused(tmp_path):
     with pytest.raises(InputError, match="complete window"):
         workbench.train_monitor(DESIGN, [level_run(0, 2), level_run(1, 2)], tmp_path / "m.zip")
+
+
+def test_a_trained_score_cannot_be_negative(tmp_path):
+    path = tmp_path / "monitor.zip"
+    workbench.train_monitor(DESIGN, RUNS, path, epochs=2)
+    workbench.calibrate_monitor(path, level_runs(100, 19))
+    record = workbench.monitor(path, level_run(300), formula="always(score >= 0)")
+    assert (record.outcome, record.reason[:7]) == ("inconclusive", "Vacuous")
+    assert workbench.monitor(path, level_run(300), formula="always(score < 100)").outcome == "holds"
