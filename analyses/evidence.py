@@ -29,7 +29,8 @@ class Series:
 
     line, step, scatter, bar: `x` (numbers or category names) and `y`, with error bars from `low` and `high`.
     band: between `low` and `high` along `x`. hline: at each `y`. vline: at each `x`. vspan: from `low` to `high` in x.
-    boxes: `cells` has rows [x0, x1, y0, y1]. heatmap: `cells[row][column]`, with `x` and `y` naming columns and rows.
+    boxes: `cells` has rows [x0, x1, y0, y1]. heatmap: `cells[row][column]`, with `x` and `y` naming columns and rows;
+    its darkest colour stands for the one entry of `high`, or else for the largest cell.
     graph: `cells` has rows [from, to, edge label].
     """
 

@@ -60,6 +60,16 @@ def is_under(clause: str, parents: tuple[str, ...]) -> bool:
     return any(re.match(rf"{re.escape(parent)}\b", clause) for parent in parents)
 
 
+@cache
+def listed_clause(clause: str) -> str:
+    """The narrowest of `CLAUSES` that holds this one, if any does."""
+    return max((number for number in CLAUSES if is_under(clause, (number,))), key=len, default="")
+
+
+def clause_name(clause: str) -> str:
+    return f"Clause {clause}" if clause[0].isdigit() else clause
+
+
 def coverage(number: str, evidence: Json) -> tuple[Coverage, list[Json]]:
     """How far a clause is covered, and by which records. Addressed says that work was done, not that it passed."""
     clause = CLAUSES[number]

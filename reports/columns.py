@@ -11,11 +11,11 @@ from reports.fonts import text_width
 from reports.status import STATUSES, Json
 
 PAGE_WIDTH = 58.0
-_MOST_ROWS, _EXCERPT_ROWS = 50, 20  # of a longer table, only the start is printed
+_ROWS, _MINOR_ROWS = (50, 20), (16, 5)  # of a table with more rows than the first, only the second are printed
 _WIDEST_WORD, _WIDEST_PIECE = 13.0, 7.0  # a word wider than any number breaks into pieces
 _WIDEST_COLUMN, _PADDING, _HASH_WIDTH = 60.0, 1.1, 32.0
 _BREAK = "\u200b"
-_SHORT_TABLE, _SHORT_CELL = 16, 8  # in rows, and in lines: what is short is kept on one page
+_SHORT_TABLE, _SHORT_CELL = 7, 8  # in rows, and in lines: what is short is kept on one page
 _GAP = re.compile(f"[ \n{_BREAK}]")
 _MARGIN = 1.25  # for bold type, wide letters and the gap after a column of numbers
 _LONG_WORD, _PLAIN = re.compile(r"[^ \n]{12,}"), re.compile(r"[ -~–]*")
@@ -50,10 +50,11 @@ def _pieces(word: str) -> Iterator[str]:
 
 
 def excerpt(grid: Grid) -> Grid:
-    if (grid.length or 0) <= _MOST_ROWS:
+    most, shown = _MINOR_ROWS if grid.minor else _ROWS
+    if (grid.length or 0) <= most:
         return grid
-    note = f"{grid.note} The first {_EXCERPT_ROWS} of {grid.length:,} rows are shown; evidence.json has all."
-    return replace(grid, rows=grid.rows[:_EXCERPT_ROWS], note=note.strip())
+    note = f"{grid.note} The first {shown} of {grid.length:,} rows are shown; evidence.json has all."
+    return replace(grid, rows=grid.rows[:shown], note=note.strip())
 
 
 def paginate(grid: Json) -> Json:

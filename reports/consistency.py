@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from reports.junit import render_junit
 from reports.render import REPORT_FILES, render_reports
 from reports.sarif import render_sarif
-from reports.status import Json, headline, tally
+from reports.status import HEADLINES, Json, headline, tally
 
 _ATTACHMENT = re.compile(rb"/Type\s*/EmbeddedFile\b.{0,400}?stream\r?\n", re.DOTALL)
 
@@ -27,7 +27,7 @@ def stray_report(evidence: Json, record: bytes, reports: Mapping[str, bytes], *,
     follows: dict[str, Callable[[bytes], bool]] = {
         "junit.xml": lambda report: _test_cases(report) == _test_cases(render_junit(evidence)),
         "report.sarif": lambda report: _findings(report) == _findings(render_sarif(evidence)),
-        "summary.md": lambda report: f"**{headline(evidence)}.** {tally(evidence)}".encode() in report,
+        "summary.md": lambda report: any(line.encode() in report for line in _decision_lines(evidence)),
         "report.html": lambda report: sha256(record).hexdigest().encode() in report,
         "report.pdf": lambda report: _attachments(report, len(record) + 1) == [record],
     }
@@ -38,6 +38,12 @@ def stray_report(evidence: Json, record: bytes, reports: Mapping[str, bytes], *,
         except (ValueError, LookupError, TypeError, RecursionError, ElementTree.ParseError, zlib.error):
             return name
     return None
+
+
+def _decision_lines(evidence: Json) -> list[str]:
+    """In version 1, an error gave the headline even beside a violation."""
+    erred = evidence["version"] == 1 and evidence["decision"]["outcome"] == "error"
+    return [f"**{words}.** {tally(evidence)}" for words in [headline(evidence), *[HEADLINES["error"]] * erred]]
 
 
 def _test_cases(junit: bytes) -> list[tuple[str, list[str]]]:

@@ -23,6 +23,25 @@ def reference_models(record: Json) -> list[str]:
     return [name for name in requirement["models"] if name in named]
 
 
+def model_files(evidence: Json) -> list[str]:
+    """Those of the models under test first, then of those only compared with, then of unused ones.
+
+    Within each rank, the models' own files come before the weights that lie beside them.
+    """
+    ranks = dict.fromkeys(evidence["models"], 2)
+    for record in evidence["records"]:
+        references = reference_models(record)
+        for name in ranks.keys() & record["requirement"]["models"]:
+            ranks[name] = min(ranks[name], int(name in references))
+    places = [
+        (ranks[name], position > 0, file)
+        for name, model in evidence["models"].items()
+        for position, file in enumerate(model["files"])
+        if file in evidence["files"]
+    ]
+    return list(dict.fromkeys(file for *_, file in sorted(places, key=lambda place: place[:2])))
+
+
 def data_sets(evidence: Json) -> list[Json]:
     """The entries of `data`, without the specs, code and monitors of which the plan declares nothing."""
     settings = [record["requirement"]["settings"] for record in evidence["records"]]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from analyses.evidence import Record
 from reports.content.result import show_result
+from reports.content.surroundings import Surroundings
 from reports.html import templates
 from reports.status import Json, count_statuses, headline, reuse_text, severity, tally
 from reports.text import counted, visible
@@ -12,7 +13,7 @@ MOST_LISTED = 50  # a notebook stores all that it shows
 
 
 def record_html(record: Record) -> str:
-    return _render("record.html", result=show_result(record.to_json(), {}))
+    return _render("record.html", result=show_result(record.to_json(), Surroundings()))
 
 
 def records_html(records: Sequence[Record], words: Mapping[str, str]) -> str:
@@ -33,7 +34,7 @@ def _list(evidence: Json, decision: str, summary: str, words: Mapping[str, str])
     if len(records) > MOST_LISTED:
         records = sorted(records, key=severity)[:MOST_LISTED]
         summary += f" The worst {MOST_LISTED} are shown."
-    results = [show_result(record, evidence["domain"]) for record in records]
+    results = [show_result(record, Surroundings(evidence["domain"])) for record in records]
     return _render("records.html", decision=decision, summary=summary, results=results, words=words)
 
 

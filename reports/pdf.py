@@ -1,23 +1,26 @@
 """The report as an archival, tagged PDF. The text reaches typst as JSON data, so none of it is read as markup."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import typst
 
-from reports.columns import breakable, excerpt, paginate
+from reports.columns import PAGE_WIDTH, breakable, excerpt, paginate
 from reports.content.blocks import Grid, Span
 from reports.content.document import Document
-from reports.fonts import font_folder, printable
+from reports.fonts import font_folder, printable, text_width
 from reports.plots.canvas import Picture
 from reports.status import COLOURS
 from reports.text import visible
 
 TEMPLATE = Path(__file__).parent / "templates" / "report.typ"
+_MOST_LINKS = 120  # in one list; typst is slow on thousands
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Manuscript:
 
 
 def prepare(document: Document) -> Manuscript:
-    content = {"cover": _prepared(document.cover), "sections": _prepared(document.sections)}
+    sections = [*document.sections, *filter(None, [document.further_signatures])]
+    content = {"cover": _prepared(document.cover), "sections": _prepared(sections)}
     return Manuscript(json.dumps(content, ensure_ascii=False), datetime.fromisoformat(document.cover.created))
 
 
@@ -48,12 +52,16 @@ def _prepared(item: Any) -> Any:
     match item:
         case str():
             return _text(item)
+        case [Span(), *_] if len(item) > _MOST_LINKS:
+            return [_prepared(span) for span in _without_links(item)]
         case list() | tuple():
             return [_prepared(entry) for entry in item]
         case None | int() | float():
             return item
         case Span(style="hash"):
             return vars(item)
+        case Span(style="command") if text_width(item.text) < PAGE_WIDTH:  # a place to break would be copied with it
+            return vars(item) | {"text": printable(item.text)}
         case Picture():
             labels = [vars(label) | {"text": printable(visible(label.text))} for label in item.labels]
             return vars(item) | {"labels": labels}
@@ -62,8 +70,15 @@ def _prepared(item: Any) -> Any:
     return _fields(item)
 
 
+def _without_links(spans: Sequence[Span]) -> Iterator[Span]:
+    for style, group in groupby(spans, lambda span: span.style):
+        yield Span(", ".join(span.text for span in group), style)
+
+
 def _fields(item: object) -> dict[str, Any]:
-    return {name: entry if name in ("anchor", "link") else _prepared(entry) for name, entry in vars(item).items()}
+    return {
+        name: entry if name in ("anchor", "link", "file") else _prepared(entry) for name, entry in vars(item).items()
+    }
 
 
 @lru_cache(4096)

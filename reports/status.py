@@ -9,8 +9,9 @@ Json = dict[str, Any]
 Status = Literal["holds", "violated", "inconclusive", "error", "waived", "measured"]
 
 STATUSES: tuple[Status, ...] = ("holds", "violated", "inconclusive", "error", "waived", "measured")
-OPEN: tuple[Status, ...] = ("error", "violated", "inconclusive")
-WORST_FIRST: tuple[Status, ...] = (*OPEN, "waived", "holds", "measured")
+OPEN: tuple[Status, ...] = ("error", "violated", "inconclusive")  # in the order in which they set the exit status
+# For a reader, a known violation outranks a check that could not run.
+WORST_FIRST: tuple[Status, ...] = ("violated", "error", "inconclusive", "waived", "holds", "measured")
 COLOURS: dict[Status, str] = {
     "holds": "#1e7647",
     "violated": "#b3261e",
@@ -19,7 +20,7 @@ COLOURS: dict[Status, str] = {
     "waived": "#6a45a3",
     "measured": "#4f5b6b",
 }
-_HEADLINES: dict[Status, str] = {
+HEADLINES: dict[Status, str] = {
     "holds": "Every requirement holds",
     "violated": "Requirements are violated",
     "inconclusive": "The evidence is inconclusive",
@@ -51,6 +52,11 @@ def severity(record: Json) -> int:
     return WORST_FIRST.index(status_of(record))
 
 
+def findings(evidence: Json) -> list[Json]:
+    """The open records, worst first."""
+    return sorted((record for record in evidence["records"] if status_of(record) in OPEN), key=severity)
+
+
 def bases_used(evidence: Json) -> set[str]:
     """A statistic of proofs, such as a share of robust points, also rests on the basis of those proofs."""
     return {
@@ -59,7 +65,7 @@ def bases_used(evidence: Json) -> set[str]:
 
 
 def headline(evidence: Json) -> str:
-    return _HEADLINES[overall_status(evidence)]
+    return HEADLINES[overall_status(evidence)]
 
 
 def tally(evidence: Json) -> str:

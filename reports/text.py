@@ -45,6 +45,22 @@ def cell_text(cell: Cell, digits: int | None = 6, side: Side | None = None) -> s
     return str(cell)
 
 
+def describe(value: Any, length: int = 400, digits: int | None = None) -> str:
+    """JSON data as a short line."""
+
+    def nested(entry: Any) -> str:
+        text = describe(entry, length, digits)
+        return f"{{{text}}}" if isinstance(entry, dict) else text
+
+    if isinstance(value, dict):
+        text = "; ".join(f"{name}: {nested(entry)}" for name, entry in value.items() if entry not in (None, {}))
+    elif isinstance(value, list):
+        text = "[" + ", ".join(map(nested, value[: length // 2])) + "]"
+    else:
+        text = cell_text(value, digits)
+    return shorten(text, length)
+
+
 def value_text(record: Mapping[str, Any], name: str) -> str:
     return cell_text(record["values"][name], side=record.get("bounds", {}).get(name))
 

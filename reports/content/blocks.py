@@ -1,6 +1,6 @@
 """The blocks of a report. Their text is plain: a template never reads it as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from reports.plots.canvas import Picture
@@ -10,11 +10,13 @@ from reports.status import Status
 @dataclass
 class Span:
     text: str
-    style: str = ""  # "code", "hash", "alert", "muted", "strong", or a status, shown as a badge
-    link: str = ""  # the anchor of a result
+    style: str = ""  # "code", "command", "hash", "alert", "muted", "strong", or a status, shown as a badge
+    link: str = ""  # an anchor in the report
+    anchor: str = ""  # its own, for links to it
+    file: str = ""  # an address in the bundle, which only the HTML report can open
 
 
-Content = str | Span | list[Span]  # a list is shown with commas
+Content = str | Span | list[Span]  # a list is shown with commas, but for a badge, which heads those after it
 
 
 @dataclass
@@ -37,8 +39,18 @@ class Facts:
 
 
 @dataclass
+class Notes:
+    """Facts in small print, each running on from its name."""
+
+    rows: Sequence[tuple[str, Content]]
+    style: str = "settings"  # or "replay", which stands out
+    kind: str = "notes"
+
+
+@dataclass
 class Measures:
-    rows: Sequence[tuple[str, str, str]]  # name, value, interval
+    rows: Sequence[tuple[str, str, str, str]]  # words, value, interval, and the name in the record
+    note: str = ""
     kind: str = "measures"
 
 
@@ -50,6 +62,7 @@ class Grid:
     note: str = ""
     numeric: Sequence[int] = ()  # the columns to align right
     length: int | None = None  # of a record's own table, which a report may cut short
+    minor: bool = False  # it explains no finding, so the PDF cuts it shorter
     kind: str = "grid"
 
 
@@ -66,6 +79,7 @@ class Figures:
 
     figures: list[Figure]
     columns: int
+    beside: Measures | None = None  # in the column that is left over
     kind: str = "figures"
 
 
@@ -77,7 +91,9 @@ class Result:
     basis: str
     check: str
     text: str
+    asked: str
     reason: str
+    trace: list[Span]  # its hazards and its clause
     blocks: "list[Block]"
     kind: str = "result"
 
@@ -96,7 +112,7 @@ class Brief:
     kind: str = "brief"
 
 
-Block = Paragraph | Bullets | Facts | Measures | Grid | Figures | Result | Brief
+Block = Paragraph | Bullets | Facts | Notes | Measures | Grid | Figures | Result | Brief
 
 
 @dataclass
@@ -108,6 +124,6 @@ class Section:
     lists_results: bool = False  # the HTML report has one list to filter in place of these sections
 
 
-def stated(rows: Sequence[tuple[str, Content]]) -> Facts:
+def filled(rows: Iterable[tuple[str, Content]]) -> list[tuple[str, Content]]:
     """The facts that have something to say."""
-    return Facts([(name, content) for name, content in rows if getattr(content, "text", content)])
+    return [(name, content) for name, content in rows if getattr(content, "text", content)]

@@ -1,13 +1,13 @@
 """The sections after the results: changes, findings, clause coverage, the tool and the input files."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from reports.clauses import CLAUSES, STANDARD, coverage
-from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, stated
-from reports.content.cover import more_signatories
-from reports.content.result import badge, describe, link_to, links_to
-from reports.status import OPEN, Json, bases_used, reuse_text, status_of, waiver_text
-from reports.text import time_text
+from reports.content.blocks import Block, Bullets, Content, Facts, Grid, Paragraph, Section, Span, filled
+from reports.content.links import anchor, badge, bundled, by_outcome, input_link, link_to
+from reports.status import Json, bases_used, findings, reuse_text, waiver_text
+from reports.text import describe, time_text
 
 _LIMITS = (
     "The results apply to the files with the stated hashes. A retrained, converted or quantised model needs a new run.",
@@ -60,24 +60,21 @@ def changes_section(evidence: Json) -> Section:
 
 def findings_section(evidence: Json) -> Section:
     records = evidence["records"]
-    findings: list[list[Content]] = [
-        [link_to(record), badge(record), record["reason"]]
-        for status in OPEN
-        for record in records
-        if status_of(record) == status
-    ]
+    rows: list[list[Content]] = [[link_to(record), badge(record), record["reason"]] for record in findings(evidence)]
     waivers = [_waiver(record) for record in records if record["waiver"]]
     blocks: list[Block] = [
-        Grid("Open findings", ["ID", "Outcome", "Reason"], findings) if findings else Paragraph("No finding is open."),
+        Grid("Open findings", ["ID", "Outcome", "Reason"], rows) if rows else Paragraph("No finding is open."),
         Grid("Waivers", ["ID", "Outcome", "Terms", "Bound to"], waivers)
         if waivers
         else Paragraph("Nothing is waived."),
         Bullets("Limits", _LIMITS),
     ]
-    if others := more_signatories(evidence):
-        lines = [[role, name, "_" * 12, "_" * 22] for role, name in others]
-        blocks.append(Grid("Further signatures", ["Role", "Name", "Date", "Signature"], lines))
     return Section("Findings, waivers and limits", "Clause 5.2", blocks)
+
+
+def signatures_section(title: str, signatories: Sequence[tuple[str, str]]) -> Section:
+    lines = [[role, name, "_" * 12, "_" * 22] for role, name in signatories]
+    return Section(title, "", [Grid("", ["Role", "Name", "Date", "Signature"], lines)])
 
 
 def _waiver(record: Json) -> list[Content]:
@@ -89,11 +86,12 @@ def coverage_section(evidence: Json) -> Section:
     rows: list[list[Content]] = []
     for number, clause in CLAUSES.items():
         state, records = coverage(number, evidence)
-        where: Content = links_to(records) or ("Stated under “Scope”." if state == "addressed" else "–")
+        where: Content = by_outcome(records) or ("Stated under “Scope”." if state == "addressed" else "–")
         if state == "not applicable":
             where = evidence["not_applicable"][number]
         style = {"addressed": "", "not applicable": "muted"}.get(state, "alert")
-        rows.append([Span(number.replace(" ", "\u00a0"), "strong"), clause.topic, Span(state, style), where])
+        name = Span(number.replace(" ", "\u00a0"), "strong", anchor=anchor("c", number))
+        rows.append([name, clause.topic, Span(state, style), where])
     introduction = Paragraph(
         f"This report is structured after {STANDARD}, an unpublished draft of guidance, and claims no conformity with "
         "it. Where a method is filed is this tool's choice: the draft does not name STL, the proportional "
@@ -120,7 +118,7 @@ def tool_section(evidence: Json) -> Section:
             )
         )
     trusted: list[list[Content]] = [[Span(basis, "strong"), text] for basis, text in _TRUSTED.items() if basis in used]
-    blocks: list[Block] = [stated(facts)]
+    blocks: list[Block] = [Facts(filled(facts))]
     if trusted:
         blocks.append(Grid("Trusted parts", ["Basis", "What must be right"], trusted))
     return Section("The tool", "", [*blocks, _self_test(tool["selftest"]), _reuse(evidence)], annex=True)
@@ -143,7 +141,7 @@ def _reuse(evidence: Json) -> Block:
             runs[record["reused"]].append(record)
     if not runs:
         return Paragraph("Every result was computed in this run; none came from the cache.")
-    rows: list[list[Content]] = [[time_text(run), str(len(runs[run])), links_to(runs[run])] for run in sorted(runs)]
+    rows: list[list[Content]] = [[time_text(run), str(len(runs[run])), by_outcome(runs[run])] for run in sorted(runs)]
     note = (
         f"{reuse_text(evidence)}, each marked where it is shown. A result is reused only if its requirement, the files "
         "that it read and the tool are unchanged, and a proof only if it has a certificate."
@@ -153,17 +151,20 @@ def _reuse(evidence: Json) -> Block:
 
 def recheck_section(evidence: Json, digest: str) -> Section:
     signer = evidence["signer"]
-    facts = [
+    facts: list[tuple[str, Content]] = [
         ("Command", Span("workbench recheck DIR" + (" --key PUBLIC.pem" if signer else ""), "code")),
         ("Hashes alone", Span("sha256sum --check SHA256SUMS", "code")),
         ("Signing key", Span(signer["keyid"], "hash") if signer else "none: hashes show damage, but not who made this"),
-        ("evidence.json", Span(digest, "hash")),
     ]
     files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
     rows: list[list[Content]] = [
-        [f"{name} (confidential)" if "confidential" in file else name, Span(file["sha256"] or "not read", "hash")]
+        [
+            input_link(f"{name} (confidential)" if "confidential" in file else name, file),
+            Span(file["sha256"] or "not read", "hash"),
+        ]
         for name, file in files.items()
     ]
+    rows.append([bundled("evidence.json", "evidence.json"), Span(digest, "hash")])
     introduction = Paragraph(
         "This report is a view of evidence.json, which is attached to the PDF. The command below checks the hashes, "
         "the signature, the certificates and the counterexamples of the bundle DIR on any machine. It runs no code "

@@ -6,14 +6,15 @@ from itertools import accumulate
 
 from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Content, Span
-from reports.content.result import anchor_of, badge
+from reports.content.links import anchor_of, badge, input_link
 from reports.fonts import text_width
+from reports.named_files import model_files
 from reports.status import (
-    OPEN,
-    STATUSES,
+    WORST_FIRST,
     Json,
     Status,
     count_statuses,
+    findings,
     flagged_changes,
     headline,
     overall_status,
@@ -22,7 +23,7 @@ from reports.status import (
 )
 from reports.text import counted, one_line, shorten, time_text
 
-_MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 3, 3, 3
+_MOST_FILES, _MOST_SIGNATORIES, _MOST_WAIVERS = 6, 3, 3
 _LINES = 18  # for the hashes and the excerpts together
 _ROLES = ("Prepared by", "Reviewed by", "Approved by")
 
@@ -50,7 +51,7 @@ class Cover:
     summary: str
     counts: list[tuple[Status, int]]
     facts: list[tuple[str, Content]]
-    hashes: list[tuple[str, Content]]
+    hashes: list[tuple[Content, Content]]
     excerpts: list[Excerpt]
     signatories: list[tuple[str, str]]
 
@@ -77,10 +78,10 @@ def make_cover(evidence: Json, digest: str) -> Cover:
         status=overall_status(evidence),
         headline=headline(evidence),
         summary=_summary(evidence),
-        counts=[(status, counts[status]) for status in STATUSES],
+        counts=[(status, counts[status]) for status in WORST_FIRST],
         facts=[(name, _line(text, 36)) for name, text in facts],
         hashes=hashes,
-        excerpts=_excerpts(evidence["records"], _LINES - len(hashes)),
+        excerpts=_excerpts(evidence, _LINES - len(hashes)),
         signatories=[(_line(role, 17), _line(name, 15)) for role, name in signatories(evidence)[:_MOST_SIGNATORIES]],
     )
 
@@ -102,8 +103,10 @@ def _summary(evidence: Json) -> str:
     flagged = len(flagged_changes(evidence))
     real = sum(status_of(record) == "holds" and record["details"].get("arithmetic") == "real" for record in records)
     failed = sum(test["outcome"] != "holds" for test in evidence["tool"]["selftest"] or [])
+    counts, total = count_statuses(evidence), counted(len(records), "requirement")
     remarks = [
-        counted(len(records), "requirement"),
+        f"{counts['violated']:,} of {total} violated" if counts["violated"] else total,
+        f"{counted(counts['error'], 'check')} could not run" if counts["error"] else "",
         f"exit status {evidence['decision']['exit_status']}",
         reuse_text(evidence),
         f"{gaps} of {len(CLAUSES)} clauses not covered" if gaps else "",
@@ -114,11 +117,13 @@ def _summary(evidence: Json) -> str:
     return " · ".join(filter(None, remarks))
 
 
-def _hashes(evidence: Json, digest: str) -> list[tuple[str, Content]]:
-    names = dict.fromkeys(name for model in evidence["models"].values() for name in model["files"])
-    files = [(name, evidence["files"][name]["sha256"]) for name in names if name in evidence["files"]]
-    shown = [*files[:_MOST_FILES], (evidence["plan"]["name"], evidence["plan"]["sha256"]), ("evidence.json", digest)]
-    rows: list[tuple[str, Content]] = [(_line(name, 20), Span(value or "not read", "hash")) for name, value in shown]
+def _hashes(evidence: Json, digest: str) -> list[tuple[Content, Content]]:
+    files = [(name, evidence["files"][name]) for name in model_files(evidence)]
+    record = {"sha256": digest, "copy": "evidence.json"}
+    shown = [*files[:_MOST_FILES], (evidence["plan"]["name"], evidence["plan"]), ("evidence.json", record)]
+    rows: list[tuple[Content, Content]] = [
+        (input_link(_line(name, 20), file), Span(file["sha256"] or "not read", "hash")) for name, file in shown
+    ]
     if rest := len(files[_MOST_FILES:]):
         rows.insert(_MOST_FILES, (counted(rest, "more model file"), Span("see the appendix of input files", "muted")))
     return rows
@@ -129,19 +134,20 @@ def _terms(record: Json) -> str:
     return f"{record['outcome'].capitalize()}; until {waiver['expires']}, by {waiver['approver']}: {waiver['reason']}"
 
 
-def _excerpts(records: list[Json], lines: int) -> list[Excerpt]:
+def _excerpts(evidence: Json, lines: int) -> list[Excerpt]:
     """Findings and waivers come first; the other requirements get the lines that are left."""
+    records, open_records = evidence["records"], findings(evidence)
 
     def having(*statuses: Status) -> list[Json]:
         return [record for status in statuses for record in records if status_of(record) == status]
 
     waivers = _excerpt("Waivers", having("waived"), _terms, _MOST_WAIVERS + 1)
-    findings = _excerpt("Open findings", having(*OPEN), lambda record: record["reason"], lines - waivers.lines)
-    lines -= waivers.lines + findings.lines + 2  # a title takes two
+    worst = _excerpt("Open findings", open_records, lambda record: record["reason"], lines - waivers.lines)
+    lines -= waivers.lines + worst.lines + 2  # a title takes two
     if lines < 2 or not (others := having("holds", "measured")):
-        return [findings, waivers]
+        return [worst, waivers]
     title = "Requirements" if len(others) == len(records) else "Other requirements"
-    return [findings, waivers, _excerpt(title, others, lambda record: record["requirement"]["text"], lines)]
+    return [worst, waivers, _excerpt(title, others, lambda record: record["requirement"]["text"], lines)]
 
 
 def _excerpt(title: str, records: list[Json], text_of: Callable[[Json], str], lines: int) -> Excerpt:

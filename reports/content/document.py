@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reports.clauses import CHAPTERS, is_under
+from reports.clauses import CHAPTERS, clause_name, is_under
 from reports.content import closing, scope
-from reports.content.blocks import Brief, Grid, Paragraph, Result, Section, Span
-from reports.content.cover import Cover, make_cover
+from reports.content.blocks import Brief, Paragraph, Result, Section, Span
+from reports.content.cover import Cover, make_cover, more_signatories, signatories
+from reports.content.links import badge, link_to
 from reports.content.result import show_briefly, show_result
-from reports.status import OPEN, Json, severity, status_of
-from reports.text import counted
+from reports.content.surroundings import Surroundings
+from reports.status import OPEN, Json, findings, severity, status_of
+from reports.text import counted, shorten
 
-MOST_IN_FULL = 100  # results: each takes over a page and a megabyte of memory, so a longer PDF is abridged
+MOST_IN_FULL = 100  # results: each takes most of a page and a megabyte of memory, so a longer PDF is abridged
 _UNFILED = "Other results"
 
 
@@ -21,24 +23,23 @@ class Document:
     cover: Cover
     sections: list[Section]
     results: list[Result | Brief]  # those of the sections, in the order of the plan
+    findings: list[tuple[Span, Span, str]]  # all that are open, worst first: ID, outcome and reason
+    signatures: Section  # of everyone
+    further_signatures: Section | None  # of those for whom the decision page has no room
 
 
 def compose(evidence: Json, digest: str, *, abridged: bool = False) -> Document:
     """`digest` is the SHA-256 of evidence.json. Abridged, only findings and waivers keep their plots and tables."""
-    records, domain = evidence["records"], evidence["domain"]
+    records = evidence["records"]
     brief = _briefly_shown(records) if abridged else {}
-    assumed = dict.fromkeys(text for record in brief.values() for text in record["assumptions"])
-    assumptions = {text: f"A{number}" for number, text in enumerate(assumed, 1)}
-    results = [
-        show_briefly(record, domain, assumptions) if record["id"] in brief else show_result(record, domain)
-        for record in records
-    ]
+    around = Surroundings.of(evidence, brief)
+    results = [(show_briefly if record["id"] in brief else show_result)(record, around) for record in records]
     sections = [
         scope.scope_section(evidence),
         scope.matrix_section(evidence, brief),
         *scope.hazard_sections(evidence),
-        scope.methods_section(evidence),
-        *([_brief_section(len(brief), assumptions)] if brief else []),
+        scope.methods_section(evidence, around.assumptions),
+        *([_brief_section(len(brief))] if brief else []),
         *_chapters(records, results),
         closing.changes_section(evidence),
         closing.findings_section(evidence),
@@ -46,25 +47,31 @@ def compose(evidence: Json, digest: str, *, abridged: bool = False) -> Document:
         closing.tool_section(evidence),
         closing.recheck_section(evidence, digest),
     ]
-    return Document(evidence["title"], make_cover(evidence, digest), sections, results)
+    others = more_signatories(evidence)
+    return Document(
+        evidence["title"],
+        make_cover(evidence, digest),
+        sections,
+        results,
+        [(link_to(record), badge(record), shorten(record["reason"], 160)) for record in findings(evidence)],
+        closing.signatures_section("Signatures", signatories(evidence)),
+        closing.signatures_section("Further signatures", others) if others else None,
+    )
 
 
 def _briefly_shown(records: list[Json]) -> dict[str, Json]:
-    findings = sorted((record for record in records if status_of(record) in (*OPEN, "waived")), key=severity)
-    in_full = {record["id"] for record in findings[:MOST_IN_FULL]}
+    worst = sorted((record for record in records if status_of(record) in (*OPEN, "waived")), key=severity)
+    in_full = {record["id"] for record in worst[:MOST_IN_FULL]}
     return {record["id"]: record for record in records if record["id"] not in in_full}
 
 
-def _brief_section(count: int, assumptions: dict[str, str]) -> Section:
+def _brief_section(count: int) -> Section:
     introduction = Paragraph(
         f"To keep this report to a usable length, it shows {counted(count, 'result')} in brief: with settings, values "
         "and assumptions, but without plots and tables. Those are in report.html and in the attached evidence.json. "
         f"Open findings and waived results are shown in full, up to the worst {MOST_IN_FULL}."
     )
-    grid = Grid(
-        "Assumptions", ["Name", "Assumption"], [[Span(name, "strong"), text] for text, name in assumptions.items()]
-    )
-    return Section("Results shown in brief", "", [introduction, grid] if assumptions else [introduction])
+    return Section("Results shown in brief", "", [introduction])
 
 
 def _chapters(records: list[Json], results: list[Result | Brief]) -> Iterator[Section]:
@@ -75,5 +82,5 @@ def _chapters(records: list[Json], results: list[Result | Brief]) -> Iterator[Se
     for title, entries in filed.items():
         if entries:
             numbers = sorted({clause for clause, _ in entries if clause})
-            clauses = ", ".join(f"Clause {number}" if number[0].isdigit() else number for number in numbers)
+            clauses = ", ".join(map(clause_name, numbers))
             yield Section(title, clauses, [result for _, result in entries], lists_results=True)

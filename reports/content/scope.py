@@ -1,15 +1,18 @@
 """The sections before the results: what was analysed, the traceability matrix, and what each method can show."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
-from reports.content.blocks import Block, Content, Grid, Paragraph, Section, Span, stated
-from reports.content.result import ARITHMETIC, badge, describe, gap_text, link_to, links_to
+from reports.content.blocks import Block, Content, Facts, Grid, Paragraph, Section, Span, filled
+from reports.content.links import anchor, badge, by_outcome, input_link, link_to
+from reports.content.result import ARITHMETIC, attachment_links, gap_text
 from reports.named_files import data_sets
-from reports.status import Json, bases_used, basis_text, severity
-from reports.text import cell_text, counted, shorten
+from reports.status import WORST_FIRST, Json, bases_used, basis_text, severity
+from reports.text import cell_text, counted, describe, shorten
 
 _UNSTATED = Span("not stated in the plan", "alert")
+_MOST_FILES = 8
+_UNTRACED = WORST_FIRST.index("inconclusive")  # the place of a hazard without a requirement
 _ORIGINS: dict[str, Content] = {"unstated": Span("not stated", "alert"), "mixed": "real and simulated"}
 # For each basis: what it is, what can be relied on, and what it can miss.
 _BASES = {
@@ -52,7 +55,7 @@ def scope_section(evidence: Json) -> Section:
         ("Train/test overlap", _overlap(evidence)),
     ]
     grids = [_models(evidence), _scaling(evidence), _domain(evidence), _data(evidence)]
-    return Section("Scope", "Clauses 5.1, 5.2, 7.1", [stated(facts), *(grid for grid in grids if grid.rows)])
+    return Section("Scope", "Clauses 5.1, 5.2, 7.1", [Facts(filled(facts)), *(grid for grid in grids if grid.rows)])
 
 
 def _overlap(evidence: Json) -> Content:
@@ -81,24 +84,26 @@ def _models(evidence: Json) -> Grid:
     rows: list[list[Content]] = [
         [
             Span(name, "strong"),
-            "\n".join(filter(None, [shorten(", ".join(model["files"]), 400), model["description"]])),
+            [input_link(file, evidence["files"].get(file)) for file in model["files"][:_MOST_FILES]]
+            + [Span("and others", "muted")] * (len(model["files"]) > _MOST_FILES),
+            model["description"] or "–",
             _signature(model["inputs"]),
             _signature(model["outputs"]) + (f" of {describe(model['classes'])}" if model["classes"] else ""),
         ]
         for name, model in evidence["models"].items()
     ]
-    return Grid("Models", ["Model", "Files", "Inputs", "Outputs"], rows)
+    return Grid("Models", ["Model", "Files", "Description", "Inputs", "Outputs"], rows)
 
 
 def _scaling(evidence: Json) -> Grid:
-    rows = [
-        [name, entry["name"], entry["unit"] or "", describe(entry["mean"]), describe(entry["std"])]
-        for name, model in evidence["models"].items()
-        for side in (model["inputs"], model["outputs"])
-        if isinstance(side, list)
-        for entry in side
-        if (describe(entry["mean"]), describe(entry["std"])) != ("0", "1")
-    ]
+    """Models that scale a quantity alike share its row."""
+    models = defaultdict(list)
+    for name, model in evidence["models"].items():
+        for side in (model["inputs"], model["outputs"]):
+            for entry in side if isinstance(side, list) else ():
+                if (scaling := (describe(entry["mean"]), describe(entry["std"]))) != ("0", "1"):
+                    models[entry["name"], entry["unit"] or "", *scaling].append(name)
+    rows = [[", ".join(names), *quantity] for quantity, names in models.items()]
     note = "The tensor holds (value − mean) / std."
     return Grid("Scaling", ["Model", "Quantity", "Unit", "Mean", "Std"], rows, note, [3, 4], len(rows))
 
@@ -116,10 +121,12 @@ def _data(evidence: Json) -> Grid:
     by_id = {record["id"]: record for record in evidence["records"]}
     rows: list[list[Content]] = [
         [
-            entry["name"] + (f" ({counted(len(entry['files']), 'file')})" if len(entry["files"]) > 1 else ""),
+            f"{entry['name']} ({counted(len(entry['files']), 'file')})"
+            if len(entry["files"]) > 1
+            else input_link(entry["name"], evidence["files"].get("".join(entry["files"]))),
             _ORIGINS.get(entry["origin"], str(entry["origin"])),
             entry["description"] or "–",
-            links_to([by_id[name] for name in entry["used_by"] if name in by_id]),
+            by_outcome(by_id[name] for name in entry["used_by"] if name in by_id),
         ]
         for entry in data_sets(evidence)
     ]
@@ -135,12 +142,12 @@ def matrix_section(evidence: Json, unlinked: Container[str]) -> Section:
             shorten(record["method"] or record["requirement"]["kind"], 100),
             badge(record),
             basis_text(record),
-            Span(shorten(", ".join(record["attachments"]) or "evidence.json", 80), "muted"),
+            attachment_links(record) or "the record",
         ]
         for record in evidence["records"]
     ]
     columns = ["ID", "Requirement", "Method", "Outcome", "Basis", "Evidence"]
-    return Section("Traceability matrix", "Clause 7.2.1", [Grid("", columns, rows)], lists_results=True)
+    return Section("Traceability matrix", "Clause 7.2.1", [Grid("", columns, rows)])
 
 
 def hazard_sections(evidence: Json) -> Iterator[Section]:
@@ -150,18 +157,18 @@ def hazard_sections(evidence: Json) -> Iterator[Section]:
             traced.setdefault(name, []).append(record)
     rows: list[list[Content]] = [
         [
-            Span(name, "strong"),
+            Span(name, "strong", anchor=anchor("h", name)),
             evidence["hazards"].get(name, "–"),
-            links_to(records) or Span("no requirement", "alert"),
-            badge(min(records, key=severity)) if records else "–",
+            by_outcome(records) or Span("no requirement", "alert"),
         ]
-        for name, records in traced.items()
+        for name, records in sorted(traced.items(), key=lambda pair: min(map(severity, pair[1]), default=_UNTRACED))
     ]
     if rows:
-        yield Section("Hazards", "", [Grid("", ["Hazard", "Description", "Requirements", "Worst outcome"], rows)])
+        yield Section("Hazards", "", [Grid("", ["Hazard", "Description", "Requirements, worst first"], rows)])
 
 
-def methods_section(evidence: Json) -> Section:
+def methods_section(evidence: Json, assumptions: Mapping[str, str]) -> Section:
+    """`assumptions` gives the short name of each that results share."""
     used = bases_used(evidence)
     rows: list[list[Content]] = [[Span(basis, "strong"), *texts] for basis, texts in _BASES.items() if basis in used]
     blocks: list[Block] = [Grid("What each basis means", ["Basis", "Meaning", "Soundness", "Completeness"], rows)]
@@ -171,7 +178,7 @@ def methods_section(evidence: Json) -> Section:
             formal[record["method"], str(record["details"]["arithmetic"])].append(record)
     if formal:
         methods: list[list[Content]] = [
-            [method, ARITHMETIC.get(arithmetic, arithmetic), _largest_gap(records), links_to(records)]
+            [method, ARITHMETIC.get(arithmetic, arithmetic), _largest_gap(records), by_outcome(records)]
             for (method, arithmetic), records in formal.items()
         ]
         note = "The gap is the largest difference between the analysed model and the runtime on sample inputs."
@@ -183,6 +190,11 @@ def methods_section(evidence: Json) -> Section:
                 "or otherwise converted copy of the model."
             ),
         ]
+    if assumptions:
+        shared: list[list[Content]] = [
+            [Span(name, "strong", anchor=anchor("a", name)), text] for text, name in assumptions.items()
+        ]
+        blocks.append(Grid("Shared assumptions", ["Name", "Assumption"], shared))
     return Section("Methods and their limits", "Clause 7.2.2", blocks)
 
 

@@ -12,19 +12,19 @@ from reports.plots.axes import Axis, make_axis
 from reports.plots.canvas import FONT_SIZE, GRID, INK, MUTED, PALETTE, TONES, Canvas, Picture, blend, rectangle
 from reports.plots.graph import MOST_STATES, as_matrix, draw_graph, states_of
 from reports.plots.heatmap import draw_heatmap, with_names
-from reports.plots.layers import PAINTERS, Layer, arrange_bars, columns_of, make_layer
+from reports.plots.layers import AREA_STRENGTHS, PAINTERS, Layer, arrange_bars, columns_of, dashes_of, make_layer
 from reports.text import counted, one_line
 
 FULL_WIDTH, HALF_WIDTH = 492, 240
-_MOST_LEGEND_ENTRIES = 16
+_HEIGHT, _MOST_LEGEND_ENTRIES = 92, 16
 _LONGEST_SLANTED, _SLANT = 12, 0.71  # in font sizes; the cosine of 45 degrees
 _TONE_ORDER = {"good": -1, "unknown": 1, "bad": 2}  # a failure is never painted over
 
 
 def needs_full_width(plot: Plot) -> bool:
     return any(
-        series.kind in ("graph", "vspan")
-        or (series.kind == "heatmap" and max(map(len, series.cells), default=0) > 10)
+        (series.kind == "graph" and len(states_of(plot.series)) > 4)
+        or (series.kind == "heatmap" and not series.high and max(map(len, series.cells), default=0) > 10)
         or (series.kind == "bar" and len(series.x) > 8 and isinstance(series.x[0], str))
         for series in plot.series
     )
@@ -57,10 +57,10 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
     xs, ys = ([column for entry in columns for column in entry[part]] for part in (slice(2), slice(2, None)))
     across, up = make_axis(xs, log=plot.log_x, named=matrix), make_axis(ys, log=plot.log_y, named=matrix)
     layers = [make_layer(series, colour, across, up) for series, colour in zip(plot.series, colours, strict=True)]
-    _choose_ranges(layers, across, up)
-    height = min(max(132, 12 * len(up.categories)), 300)
+    _choose_ranges(layers, across, up, is_share=plot.y_label.startswith("share "))
+    height = min(max(_HEIGHT, (12 if canvas.width > HALF_WIDTH else 5) * len(up.categories)), 300)
     up.start, up.end = (top, top + height) if matrix else (top + height, top)
-    ticks, labels = up.ticks(int(height / 9) if up.categories else 6)
+    ticks, labels = up.ticks(int(height / 9) if up.categories else 5)
     levels = up.place(ticks).tolist()
     left = _vertical_axis(canvas, up, levels, labels, plot.y_label)
     across.start, across.end = left, canvas.width - (44 if matrix else 10)
@@ -81,7 +81,7 @@ def _chart(canvas: Canvas, plot: Plot, colours: Sequence[str], top: float) -> fl
     return bottom + 10 if unseen else bottom
 
 
-def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis) -> None:
+def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis, *, is_share: bool) -> None:
     bars = [layer for layer in layers if layer.series.kind == "bar"]
     if bars:
         arrange_bars(bars)
@@ -90,8 +90,11 @@ def _choose_ranges(layers: Sequence[Layer], across: Axis, up: Axis) -> None:
     ys = np.concatenate([[], *(array for layer in layers for array in (layer.y, layer.low, layer.high))])
     if bars:  # a bar starts at 0, or on a log scale well below the least value
         ys = np.append(ys, np.nanmin(ys, initial=np.inf) - 0.5 if up.log else 0.0)
-    across.cover(xs, 0.03 if kinds & {"scatter", "bar", "vline"} and "boxes" not in kinds else 0.0)
-    up.cover(ys, 0.0 if "boxes" in kinds else 0.05)
+    elif is_share and not up.log:  # or a fall from 100% to 99% would look like a collapse
+        ys = np.append(ys, [0.0, 1.0])
+    is_map = "boxes" in kinds and not kinds & {"hline", "vline"}  # it fills its frame, which would hide a limit
+    across.cover(xs, 0.03 if kinds & {"scatter", "bar", "vline"} and not is_map else 0.0)
+    up.cover(ys, 0.0 if is_map else 0.05)
 
 
 def _not_positive(columns: Sequence[Sequence[Cell]], axis: Axis) -> int:
@@ -163,10 +166,13 @@ def _legend(canvas: Canvas, series: Sequence[Series], colours: Sequence[str]) ->
 
 def _swatch(canvas: Canvas, series: Series, colour: str, x: float, y: float) -> None:
     if series.kind == "scatter":
-        canvas.stroke(f"M{x + 6:.1f} {y}h.01", colour, 4.4)
+        canvas.dots([(x + 6, y)], colour, 4.4)
     elif series.kind in ("line", "step", "hline", "vline", "graph"):
-        dashed = series.kind in ("hline", "vline") or (series.tone == "reference" and series.kind != "graph")
-        canvas.stroke(f"M{x:.1f} {y}h11", colour, 1.2, dashed=dashed)
+        canvas.stroke(
+            f"M{x:.1f} {y}h12", colour, 1.2, dashes="" if series.kind == "graph" else dashes_of(series, colour)
+        )
+    elif series.kind == "bar":
+        canvas.bars(rectangle(x + 2, x + 11, y - 3, y + 3), colour)
     else:
-        strength = 0.25 if series.kind in ("band", "vspan") else 0.72
+        strength = 0.25 if series.kind in ("band", "vspan") else AREA_STRENGTHS.get(series.tone, 0.75)
         canvas.fill(rectangle(x + 2, x + 11, y - 3, y + 3), blend(colour, strength))

@@ -33,18 +33,21 @@ def draw_heatmap(canvas: Canvas, series: Series, colour: str, across: Axis, up: 
         target[: len(row)] = [math.nan if cell is None or isinstance(cell, str) else cell for cell in row]
     if not np.isfinite(values).any():
         return
-    strongest = float(np.nanmax(np.abs(values))) or 1.0
+    top = max([float(np.nanmax(values)), *(end or 0.0 for end in series.high), 0.0])
+    strongest = max(top, float(np.nanmax(np.abs(values)))) or 1.0
     # Rounding away from zero keeps a rare confusion apart from none.
     shades = np.nan_to_num(np.sign(values) * np.ceil(np.abs(values) / strongest * _SHADES))
     x, y = across.place(across.coordinates(series.x)), up.place(up.coordinates(series.y))
     width, height = ((axis.end - axis.start) / len(axis.categories) for axis in (across, up))
     _paint(canvas, shades, x - width / 2, y - height / 2, width, height, colour)
     if height >= FONT_SIZE + 1:
-        labels = [(i, j, cell_text(cell, 3)) for i, row in enumerate(series.cells) for j, cell in enumerate(row)]
+        labels = [
+            (i, j, cell_text(cell, 3)) for i, row in enumerate(series.cells) for j, cell in enumerate(row) if cell != 0
+        ]
         if all(text_width(label) * FONT_SIZE <= width for _, _, label in labels):
             for i, j, label in labels:
                 canvas.text(x[j], y[i], label, colour="#fff" if abs(shades[i, j]) > 0.6 * _SHADES else INK)
-    _scale(canvas, min(float(np.nanmin(values)), 0.0), max(float(np.nanmax(values)), 0.0), colour, across.end + 6, up)
+    _scale(canvas, min(float(np.nanmin(values)), 0.0), top, colour, across.end + 6, up)
 
 
 def _shade(share: float, colour: str) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 
 from analyses.evidence import Cell, Series
 from reports.plots.axes import Axis, Floats
-from reports.plots.canvas import INK, Canvas, blend, rectangle
+from reports.plots.canvas import DASHED, DASHES, INK, Canvas, blend, rectangle
 
 _GRAIN = 0.5  # points: marks closer than this look the same
 _FEW = 16  # marks, which are quicker to draw than to merge
 _THINNEST = 0.8  # a failing region stays visible, however small
+AREA_STRENGTHS = {"good": 0.25, "unknown": 0.85, "bad": 0.9}  # light, middling and dark without colour
 
 
 @dataclass
@@ -36,6 +37,8 @@ def columns_of(series: Series) -> tuple[Sequence[Cell], ...]:
     if series.kind == "boxes":
         x, right, low, high = ([row[index] for row in series.cells] for index in range(4))
         return x, right, [], low, high
+    if series.kind == "heatmap":
+        return series.x, [], series.y, [], []
     if series.kind == "vspan":
         return series.low, series.high, [], [], []
     if series.kind == "hline":
@@ -114,27 +117,31 @@ def _error_bars(canvas: Canvas, layer: Layer, x: Floats, colour: str) -> None:
     canvas.stroke(path, colour, 0.6)
 
 
+def dashes_of(series: Series, colour: str) -> str:
+    return DASHED if series.kind in ("hline", "vline") or series.tone == "reference" else DASHES.get(colour, "")
+
+
 def _line(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     _error_bars(canvas, layer, layer.x, layer.colour)
     path = _trace(layer.x, layer.y, stepped=layer.series.kind == "step")
-    dashed = layer.series.tone == "reference" and len(layer.x) > 1
-    canvas.stroke(path, layer.colour, 0.8 if dashed or len(layer.x) > 1000 else 1.2, dashed=dashed)
+    thin = layer.series.tone == "reference" or len(layer.x) > 1000
+    dashes = (
+        dashes_of(layer.series, layer.colour) if np.isfinite(layer.x[1:] + layer.y[1:] + layer.y[:-1]).any() else ""
+    )
+    canvas.stroke(path, layer.colour, 0.8 if thin else 1.2, dashes=dashes)
 
 
 def _scatter(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     _error_bars(canvas, layer, layer.x, layer.colour)
     size = 4.4 if len(layer.x) <= 60 else 2.8 if len(layer.x) <= 600 else 2.0
     dots = _distinct(_known(layer.x, layer.y), size * 0.7)
-    path = "".join(f"M{x:.1f} {y:.1f}h.01" for x, y in dots)
-    if len(dots) <= 60:  # a rim sets a dot apart from an area of its own colour
-        canvas.stroke(path, "#fff", size + 1.6)
-    canvas.stroke(path, layer.colour, size)
+    canvas.dots(dots, layer.colour, size, rimmed=len(dots) <= 60)
 
 
 def _bars(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     base = up.start if up.log or up.categories else float(up.place(np.zeros(1))[0])
     bars = _distinct(_known(layer.x, np.maximum(layer.right, layer.x + _GRAIN), layer.y))
-    canvas.fill("".join(rectangle(x, right, base, y) for x, right, y in bars), blend(layer.colour, 0.8))
+    canvas.bars("".join(rectangle(x, right, base, y) for x, right, y in bars), layer.colour)
     _error_bars(canvas, layer, (layer.x + layer.right) / 2, INK)
 
 
@@ -153,12 +160,12 @@ def _band(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
 
 def _horizontal_rules(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     path = "".join(f"M{across.start:.1f} {y:.1f}H{across.end:.1f}" for (y,) in _distinct(_known(layer.y)))
-    canvas.stroke(path, layer.colour, 0.8, dashed=True)
+    canvas.stroke(path, layer.colour, 0.8, dashes=DASHED)
 
 
 def _vertical_rules(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
     path = "".join(f"M{x:.1f} {up.start:.1f}V{up.end:.1f}" for (x,) in _distinct(_known(layer.x)))
-    canvas.stroke(path, layer.colour, 0.8, dashed=True)
+    canvas.stroke(path, layer.colour, 0.8, dashes=DASHED)
 
 
 def _spans(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
@@ -169,7 +176,7 @@ def _spans(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
 
 
 def _boxes(canvas: Canvas, layer: Layer, across: Axis, up: Axis) -> None:
-    least, strength = (0.0, 0.45) if layer.series.tone == "good" else (_THINNEST, 0.75)
+    least, strength = 0.0 if layer.series.tone == "good" else _THINNEST, AREA_STRENGTHS.get(layer.series.tone, 0.75)
     right, high = np.maximum(layer.right, layer.x + least), np.minimum(layer.high, layer.low - least)
     rows = _distinct(_known(layer.x, right, layer.low, high), _GRAIN / 2)
     canvas.fill("".join(rectangle(*row) for row in rows), blend(layer.colour, strength))

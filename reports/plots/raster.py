@@ -5,7 +5,7 @@ import io
 
 from analyses.evidence import Image
 from reports.fonts import fit, text_width
-from reports.plots.canvas import FONT_SIZE, PALETTE, TONES, Canvas, Picture, rectangle
+from reports.plots.canvas import DASHED, FONT_SIZE, PALETTE, TONES, Canvas, Picture, rectangle
 from reports.text import one_line
 
 
@@ -28,7 +28,7 @@ def draw_image(image: Image, width: int) -> Picture:
         x0, x1 = (min(max(x * scale, 0), right) for x in (frame.left, frame.right))
         y0, y1 = (min(max(y * scale, 0), bottom) for y in (frame.top, frame.bottom))
         canvas.stroke(rectangle(x0, x1, y0, y1), "#fff", 2.2)
-        canvas.stroke(rectangle(x0, x1, y0, y1), colour, 1.2, dashed=frame.tone == "reference")
+        canvas.stroke(rectangle(x0, x1, y0, y1), colour, 1.2, dashes=DASHED if frame.tone == "reference" else "")
         if label := fit(one_line(frame.label), (width - 4) / FONT_SIZE):
             length = text_width(label) * FONT_SIZE + 3
             x, y = min(x0, width - length), y1 if frame.tone == "reference" else y0 - 10

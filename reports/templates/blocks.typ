@@ -14,35 +14,45 @@
   set text(size: 8.5pt)
   grid(
     columns: (27mm, 1fr),
-    inset: (y: 2.8pt),
+    inset: (y: 2.4pt),
     ..item.rows.map(((name, value)) => (text(fill: muted, name), inline(value))).flatten(),
   )
 })
 
-#let measures(item) = block(above: 7pt, below: 9pt, {
-  set text(size: 8.5pt)
-  let entry((name, value, interval)) = [#name #h(1fr) #box(text(weight: 600, value))#if interval != "" [
-      #box(text(size: 7.5pt, fill: muted, interval))]]
+#let run-on(rows, between) = rows.map(((name, value)) => text(weight: 600, fill: muted, name + ": ") + inline(value)).join(between)
+
+#let notes(item) = if item.style == "replay" {
+  block(above: 7pt, below: 8pt, text(size: 8.5pt, run-on(item.rows, linebreak())))
+} else {
+  block(above: 8pt, text(size: 7.5pt, par(leading: 0.5em, run-on(item.rows, [ #h(0.6em)]))))
+}
+
+#let measures(item, narrow: false) = block(above: 7pt, below: 7pt, {
+  set text(size: 8pt)
+  let entry((words, value, interval, _)) = [#words #h(1fr) #box(text(weight: 600, value))#if interval != "" [
+      #box(text(size: 7pt, fill: muted, interval))]]
+  let is-wide(row) = row.slice(0, 3).join().len() > 42
   grid(
-    columns: (1fr,) * if item.rows.any(row => row.last() != "" or row.first().len() > 22) { 2 } else { 3 },
-    gutter: 2pt,
-    ..item.rows.map(row => grid.cell(fill: wash, inset: (x: 5pt, y: 4pt), entry(row))),
+    columns: (1fr,) * if narrow { 1 } else if item.rows.any(is-wide) { 2 } else { 3 },
+    gutter: 1.5pt,
+    ..item.rows.map(row => grid.cell(fill: wash, inset: (x: 5pt, y: 3pt), entry(row))),
   )
+  note(item.note)
 })
 
 #let data-table(item) = {
   if item.title != "" { subtitle(titled(item, item.title)) }
   for part in item.parts {
-    set text(size: 8.5pt)
+    set text(size: 8pt)
     set par(leading: 0.5em)
     set table.cell(breakable: part.tall)
     let after-number(x) = x > 0 and part.numeric.at(x - 1) and not part.numeric.at(x)
     let head(name) = table.cell(fill: wash, stroke: (bottom: 0.6pt + navy), text(weight: 600, fill: navy, name))
-    block(above: 8pt, breakable: not part.short, table(
-      rows: part.single.map(single => if single { 14.4pt } else { auto }),
+    block(above: 6pt, breakable: not part.short, table(
+      rows: part.single.map(single => if single { 12.1pt } else { auto }),
       columns: part.widths.map(width => width * 1fr),
       align: part.numeric.map(numeric => if numeric { right } else { left }),
-      inset: range(part.widths.len()).map(x => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 4.4pt)),
+      inset: range(part.widths.len()).map(x => (left: if after-number(x) { 9pt } else { 4pt }, right: 4pt, y: 3.4pt)),
       stroke: (bottom: 0.35pt + rule, rest: none),
       table.header(..part.columns.map(head)),
       ..for cell in part.cells { (if type(cell) == str { cell } else { inline(cell) },) },
@@ -71,12 +81,13 @@
 
 #let figures(item) = {
   let shown = item.figures.map(figure => {
-    if figure.title != "" { block(below: 3pt, sticky: true, text(size: 9pt, weight: 600, fill: navy, titled(item, figure.title))) }
+    if figure.title != "" { block(below: 3pt, sticky: true, text(size: 8.5pt, weight: 600, fill: navy, titled(item, figure.title))) }
     if figure.picture != none { picture(figure.picture, if figure.title == "" { "Picture: " + figure.note } else { "Plot: " + figure.title }) }
     note(figure.note)
   })
+  if item.beside != none { shown.push(measures(item.beside, narrow: true)) }
   let row = if item.columns == 1 { shown.first() } else { grid(columns: (1fr,) * item.columns, column-gutter: 12pt, ..shown) }
-  block(width: 100%, above: 12pt, below: 10pt, breakable: is-long(item.figures.map(one => one.title + one.note)), row)
+  block(width: 100%, above: 9pt, below: 7pt, breakable: is-long(item.figures.map(one => one.title + one.note)), row)
 }
 
 #let bullets(item) = {
@@ -87,22 +98,27 @@
 }
 
 #let result-head(item, above) = {
+  let trace = text(size: 8pt, inline(item.trace))
+  let is-crowded = item.trace.map(span => span.text.len() + 2).sum(default: 0) > 60
   let colour = colours.at(item.status)
   block(
-    width: 100%, above: above, below: 8pt, sticky: true, breakable: is-long(item.text),
-    fill: wash, stroke: (left: 2.5pt + colour), inset: (x: 9pt, y: 8pt),
+    width: 100%, above: above, below: 7pt, sticky: true, breakable: is-long(item.text),
+    fill: wash, stroke: (left: 2.5pt + colour), inset: (x: 8pt, y: 6pt),
     {
       grid(
-        columns: (1fr, auto),
+        columns: (1fr, if is-crowded { 0pt } else { auto }, auto),
         column-gutter: 8pt,
         align: horizon,
         [#heading(level: 2, numbering: none, outlined: false, bookmarked: true, item.id)#label(item.anchor)],
+        if not is-crowded { trace },
         [#text(size: 8.5pt, fill: muted, item.basis) #h(4pt) #badge(item.status)],
       )
-      if item.text != "" { block(above: 7pt, item.text) }
+      if item.text != "" { block(above: 6pt, item.text) }
+      if is-crowded { block(above: 6pt, trace) }
     },
   )
-  block(sticky: not is-long(item.reason))[#text(weight: 600, fill: colour)[Result.] #item.reason]
+  let asked = if item.asked != "" [#text(weight: 600, fill: navy)[Asked.] #item.asked \ ]
+  block(sticky: not is-long(item.asked + item.reason))[#asked#text(weight: 600, fill: colour)[Found.] #item.reason]
 }
 
 // Two paragraphs, as blocks and grids would take most of the time and memory of a long report.
@@ -113,9 +129,9 @@
     place(top + right, dx: 60mm)[#text(size: 8.5pt, fill: muted, item.basis) #h(4pt) #badge(item.status)]
   })
   set par(spacing: 5.5pt)
-  par[#if item.text != "" [#item.text \ ]#text(weight: 600, fill: colour)[Result.] #item.reason]
+  par[#if item.text != "" [#item.text \ ]#text(weight: 600, fill: colour)[Found.] #item.reason]
   set text(size: 8pt)
-  par(leading: 0.5em, item.facts.map(((name, value)) => text(fill: muted, name + ": ") + inline(value)).join(linebreak()))
+  par(leading: 0.5em, run-on(item.facts, linebreak()))
 }
 
 #let layouts = (
@@ -123,6 +139,7 @@
   paragraph: item => par(inline(item.text)),
   bullets: bullets,
   facts: facts,
+  notes: notes,
   measures: measures,
   grid: data-table,
   figures: figures,
@@ -132,7 +149,7 @@
   // Typst lays out the runs between page breaks on all cores.
   if item.kind in ("result", "brief") and index > 0 and calc.rem(index, 40) == 0 { pagebreak(weak: true) }
   if item.kind == "result" {
-    result-head(item, if index == 0 { 10pt } else { 22pt })
+    result-head(item, if index == 0 { 8pt } else { 15pt })
     show-blocks(item.blocks.map(part => (..part, owner: item.id)))
   } else {
     layouts.at(item.kind)(item)

@@ -47,7 +47,7 @@
 
 #let pairs(rows, width) = grid(
   columns: (width, 1fr),
-  ..rows.map(((name, value)) => (text(fill: muted, name), inline(value))).flatten(),
+  ..rows.map(((name, value)) => (text(fill: muted, inline(name)), inline(value))).flatten(),
 )
 
 #let signatures(signatories) = grid(

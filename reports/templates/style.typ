@@ -9,8 +9,8 @@
 #let fallbacks = ("Source Sans Pro", "DejaVu Sans", "Noto Sans CJK JP")
 
 #let caption(body, fill: muted) = text(size: 7.5pt, weight: 600, tracking: 0.5pt, fill: fill, upper(body))
-#let subtitle(body) = block(above: 13pt, below: 5pt, sticky: true, text(weight: 600, fill: navy, body))
-#let note(body) = if body != "" { block(above: 5pt, below: 10pt, text(size: 8pt, fill: muted, body)) }
+#let subtitle(body) = block(above: 11pt, below: 5pt, sticky: true, text(weight: 600, fill: navy, body))
+#let note(body) = if body != "" { block(above: 4pt, below: 8pt, text(size: 8pt, fill: muted, body)) }
 
 #let badge(status) = box(
   fill: colours.at(status),
@@ -26,15 +26,23 @@
   muted: text.with(fill: muted),
   alert: text.with(weight: 600, fill: colours.inconclusive),
   code: text.with(font: ("DejaVu Sans Mono", ..fallbacks), size: 7.2pt),
+  command: text.with(font: ("DejaVu Sans Mono", ..fallbacks), size: 7.5pt),
   hash: text.with(font: ("DejaVu Sans Mono", ..fallbacks), size: 7pt),
 )
+
+#let is-badge(item) = item.style in colours
 
 #let inline(item) = if type(item) == str {
   item
 } else if type(item) == array {
-  item.map(inline).join(", ")
-} else if item.style in colours {
+  for (index, span) in item.enumerate() {
+    if index > 0 { if is-badge(item.at(index - 1)) { "\u{a0}" } else if is-badge(span) { "; " } else { ", " } }
+    inline(span)
+  }
+} else if is-badge(item) {
   badge(item.style)
+} else if item.anchor != "" {
+  [#styles.at(item.style)(item.text)#metadata(none)#label(item.anchor)]
 } else if item.link == "" {
   styles.at(item.style)(item.text)
 } else {
