@@ -6,6 +6,7 @@ The numbers are those of ISO/IEC DTS 42119-3 (2025 draft). The topics are in our
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Literal
 
 from reports.status import Json
@@ -53,6 +54,30 @@ CHAPTERS = {
     "Evaluation and calibration": _EVALUATION,
     "Run-time monitors and conformance": ("7.2.1 d",),
 }
+# Where the result of each kind of check is usually filed, for a check that erred before it could say.
+_KINDS = {
+    "7.2.1 d": ("conformance", "monitor", "monitor_run"),
+    "7.2.3.2": ("abstract_interpretation",),
+    "7.2.3.4": ("closed_loop", "noise_tolerance"),
+    "7.3": ("simulation", "stl"),
+    "Annex A": ("token_calibration",),
+    "Annex B": ("attribution", "counterfactual", "partial_dependence"),
+    "Annex C": ("comparison", "resources"),
+}
+_PACKAGES = {"analyses.formal.": "7.2.3.3", "analyses.monitors.": "7.2.3.3", "analyses.evaluation.": "7.4"}
+UNKNOWN_CLAUSE = "7.2.1"
+
+
+def usual_clause(kind: str, settings: object) -> str:
+    """The clause of a check that gave no result."""
+    from analyses.evaluation.calibration import MEASURES
+    from analyses.kinds import KINDS
+
+    if kind == "evaluation" and re.search(rf"\b({'|'.join(MEASURES)})", getattr(settings, "require", None) or ""):
+        return "Annex A"
+    by_kind = (clause for clause, kinds in _KINDS.items() if kind in kinds)
+    by_package = (clause for package, clause in _PACKAGES.items() if KINDS.get(kind, "").startswith(package))
+    return next(chain(by_kind, by_package), UNKNOWN_CLAUSE)
 
 
 @cache

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from hashlib import sha256
+from pathlib import Path
 from xml.etree import ElementTree
 
 from reports.junit import render_junit
@@ -15,14 +16,16 @@ from reports.status import HEADLINES, Json, headline, tally
 _ATTACHMENT = re.compile(rb"/Type\s*/EmbeddedFile\b.{0,400}?stream\r?\n", re.DOTALL)
 
 
-def stray_report(evidence: Json, record: bytes, reports: Mapping[str, bytes], *, same_renderer: bool) -> str | None:
-    """The name of a report that belongs to another record. `record` is the content of evidence.json.
+def stray_report(
+    evidence: Json, record: bytes, reports: Mapping[str, bytes], folder: Path, *, same_renderer: bool
+) -> str | None:
+    """The name of a report that belongs to another record. `record` is the content of evidence.json in `folder`.
 
     Our own reports must be the same to the byte. Those of another installation may be laid out differently, but must
     carry this record or its hash, or give its verdicts.
     """
     if same_renderer:
-        rendered = render_reports(evidence, record)
+        rendered = render_reports(evidence, record, folder)
         return next((name for name in REPORT_FILES if reports[name] != rendered[name]), None)
     follows: dict[str, Callable[[bytes], bool]] = {
         "junit.xml": lambda report: _test_cases(report) == _test_cases(render_junit(evidence)),

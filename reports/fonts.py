@@ -1,12 +1,15 @@
-"""The PDF's fonts, which come from packages so that every machine makes the same file, and the width of text."""
+"""The PDF's fonts, and the width of text. They come from packages or the bundle, so every machine has the same."""
 
 import re
 import shutil
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,12 +32,52 @@ _WIDTHS = {**dict.fromkeys(" .,:;'|!iIjl()[]ft", 0.3), **dict.fromkeys("mwMW%@â€
 _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 
+@dataclass(frozen=True)
+class Font:
+    path: Path
+    family: str
+    characters: frozenset[str]
+
+
+# Those of the plan whose reports are being made. Every measurement of text depends on them.
+PLAN_FONTS: ContextVar[tuple[Font, ...]] = ContextVar("plan_fonts", default=())
+
+
 @contextmanager
-def font_folder(text: str) -> Iterator[str]:
+def also_using(paths: Sequence[Path]) -> Iterator[None]:
+    """Within, these fonts are tried after our own. `run` has refused any that is unfit, so only a forgery has one."""
+    token = PLAN_FONTS.set(tuple(_read(path) for path in paths if not font_problem(path)))
+    try:
+        yield
+    finally:
+        PLAN_FONTS.reset(token)
+
+
+def font_problem(path: Path) -> str:
+    """Why the PDF cannot use this file, or nothing."""
+    from fontTools.ttLib import TTFont
+
+    try:
+        _read(path)
+        with TTFont(path, lazy=True) as font:
+            is_restricted = font["OS/2"].fsType & 0xF == 2
+            has_outlines = "glyf" in font or "CFF " in font
+            is_packed = font.flavor is not None
+    except Exception:  # fontTools raises whatever its parsing runs into
+        return "is not a single TrueType or OpenType font (.ttf or .otf)"
+    if is_packed or not has_outlines:
+        return "is a web or bitmap font; give a .ttf or .otf file with outlines"
+    return "has a licence that forbids embedding it in a PDF" if is_restricted else ""
+
+
+@contextmanager
+def font_folder(text: str, plan_fonts: Sequence[Font]) -> Iterator[str]:
     """A folder of the fonts for this text. Among the packages' files, typst would choose by the order on the disk."""
     with TemporaryDirectory() as folder:
         for package, name in (_MAIN, *_OTHER_STYLES, *(_FALLBACKS if _UNCOMMON.search(text) else ())):
             shutil.copy(_locate(package, name), folder)
+        for index, font in enumerate(plan_fonts):
+            shutil.copy(font.path, Path(folder, f"plan-{index}.ttf"))
         yield folder
 
 
@@ -51,13 +94,19 @@ def printable(text: str) -> str:
     return _BEYOND_ASCII.sub(lambda match: _spell(match[0]), text) if _UNCOMMON.search(text) else text
 
 
-@lru_cache(4096)
 def text_width(text: str) -> float:
     """A generous estimate of the printed width, in units of the font size."""
-    return sum(_WIDTHS.get(character) or _usual_width(character) for character in printable(text))
+    return _width(text if text.isascii() else printable(text))
+
+
+@lru_cache(4096)
+def _width(text: str) -> float:
+    return sum(_WIDTHS.get(character) or _usual_width(character) for character in text)
 
 
 def _usual_width(character: str) -> float:
+    if unicodedata.category(character) == "Mn":
+        return 0.1
     if unicodedata.east_asian_width(character) in ("W", "F"):
         return 1.0
     return 0.66 if character.isupper() else 0.54
@@ -90,14 +139,21 @@ def _attaches(character: str) -> bool:
 
 
 def _has_font(cluster: str) -> bool:
-    return any(_characters(*font).issuperset(cluster) for font in (_MAIN, *_FALLBACKS))
+    fonts = chain((_packaged(*font) for font in (_MAIN, *_FALLBACKS)), PLAN_FONTS.get())
+    return any(font.characters.issuperset(cluster) for font in fonts)
 
 
 @cache
-def _characters(package: str, name: str) -> frozenset[str]:
+def _packaged(package: str, name: str) -> Font:
+    return _read(_locate(package, name))
+
+
+def _read(path: Path) -> Font:
     from fontTools.ttLib import TTFont
 
-    with TTFont(_locate(package, name), lazy=True) as font:
+    with path.open("rb") as file, TTFont(file, lazy=True) as font:
         font.setGlyphOrder([str(glyph) for glyph in range(font["maxp"].numGlyphs)])  # spares parsing the outlines
-        characters = map(chr, font.getBestCmap())
-        return frozenset(character for character in characters if unicodedata.category(character) != "Co")
+        characters = (
+            character for character in map(chr, font.getBestCmap()) if unicodedata.category(character) != "Co"
+        )
+        return Font(path, font["name"].getBestFamilyName() or "", frozenset(characters))

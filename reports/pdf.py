@@ -14,7 +14,7 @@ import typst
 from reports.columns import PAGE_WIDTH, breakable, excerpt, paginate
 from reports.content.blocks import Grid, Span
 from reports.content.document import Document
-from reports.fonts import font_folder, printable, text_width
+from reports.fonts import PLAN_FONTS, Font, font_folder, printable, text_width
 from reports.plots.canvas import Picture
 from reports.status import COLOURS
 from reports.text import visible
@@ -27,21 +27,28 @@ _MOST_LINKS = 120  # in one list; typst is slow on thousands
 class Manuscript:
     content: str  # JSON, for the template
     created: datetime
+    fonts: tuple[Font, ...]  # those that the plan names
 
 
 def prepare(document: Document) -> Manuscript:
     sections = [*document.sections, *filter(None, [document.further_signatures])]
     content = {"cover": _prepared(document.cover), "sections": _prepared(sections)}
-    return Manuscript(json.dumps(content, ensure_ascii=False), datetime.fromisoformat(document.cover.created))
+    created = datetime.fromisoformat(document.cover.created)
+    return Manuscript(json.dumps(content, ensure_ascii=False), created, PLAN_FONTS.get())
 
 
 def typeset(manuscript: Manuscript, record: bytes) -> bytes:
     """`record` is the content of evidence.json, which is attached."""
-    with font_folder(manuscript.content) as folder:
+    with font_folder(manuscript.content, manuscript.fonts) as folder:
         return typst.compile(
             TEMPLATE,
             font_paths=typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=[Path(folder)]),
-            sys_inputs={"document": manuscript.content, "colours": json.dumps(COLOURS), "record": record.decode()},
+            sys_inputs={
+                "document": manuscript.content,
+                "colours": json.dumps(COLOURS),
+                "fonts": json.dumps([font.family for font in manuscript.fonts]),
+                "record": record.decode(),
+            },
             pdf_standards=["a-3a", "ua-1"],
             timestamp=int(manuscript.created.timestamp()),
         )
@@ -51,7 +58,7 @@ def _prepared(item: Any) -> Any:
     """A part of the document as JSON data, with every text printable and every table fitted to the page."""
     match item:
         case str():
-            return _text(item)
+            return _text(item, PLAN_FONTS.get())
         case [Span(), *_] if len(item) > _MOST_LINKS:
             return [_prepared(span) for span in _without_links(item)]
         case list() | tuple():
@@ -82,5 +89,6 @@ def _fields(item: object) -> dict[str, Any]:
 
 
 @lru_cache(4096)
-def _text(text: str) -> str:
+def _text(text: str, _fonts: tuple[Font, ...]) -> str:
+    """What is printable depends on the fonts."""
     return breakable(printable(visible(text)))

@@ -1,12 +1,27 @@
 """Makes every view of an evidence record."""
 
+from pathlib import Path
+
 from reports.status import Json
 
 REPORT_FILES = ("junit.xml", "report.sarif", "summary.md", "report.html", "report.pdf")
 
 
-def render_reports(evidence: Json, record: bytes) -> dict[str, bytes]:
-    """By file name. `record` is the content of evidence.json, which the reports name by its hash."""
+def render_reports(evidence: Json, record: bytes, folder: Path = Path()) -> dict[str, bytes]:
+    """By file name. `record` is the content of evidence.json, which the reports name by its hash.
+
+    `folder` is the bundle, for its copies of the fonts that the plan names.
+    """
+    from reports.fonts import also_using
+
+    names = dict.fromkeys(
+        name for pattern in evidence.get("fonts") or () for name in evidence["patterns"].get(pattern, ())
+    )
+    with also_using([folder / evidence["files"][name]["copy"] for name in names]):
+        return _render(evidence, record)
+
+
+def _render(evidence: Json, record: bytes) -> dict[str, bytes]:
     from concurrent.futures import ThreadPoolExecutor
     from hashlib import sha256
 

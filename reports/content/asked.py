@@ -6,7 +6,7 @@ from functools import cache
 from reports.status import Json
 from reports.text import describe
 
-_SHARE_OF_WINDOWS = ", in a share of at least {at_least} of the windows"
+_SHARE_OF_WINDOWS = ", in at least {share} of the windows"
 # The parts of each sentence. One is left out if a setting that it names is not given.
 _SENTENCES = {
     "property": ("{then}", " wherever {given}"),
@@ -14,19 +14,20 @@ _SENTENCES = {
               " wherever {given}"),
     "vnnlib": ("no input meets the violation that {spec} describes",),
     "stability": ("inputs within {radius} of each other give outputs within {tolerance}",),
-    "monotonic": ("the output", " {output}", " never falls with {increasing_in}", " never rises with {decreasing_in}",
+    "monotonic": ("the output", " {output}", " never falls as {increasing_in} rises",
+                  " never rises as {decreasing_in} rises",
                   ", by more than {tolerance}"),
     "equivalence": ("it agrees with {reference}", " to within {tolerance}"),
     "robustness": ("the answer stays the same", " to within {tolerance}", " when inputs move by up to {radius}",
-                   ", at a share of at least {at_least} of the points"),
+                   ", at {share} of the points or more"),
     "noise_tolerance": ("how much noise the decisions tolerate", ", which must be at least {at_least}"),
     "counterfactual": ("how far from {point} the decision changes", ", which must be at least {at_least}"),
     "independence": ("the answer does not depend on {input}", ", by more than {tolerance}"),
     "abstract_interpretation": ("guaranteed ranges over the domain",),
     "closed_loop": ("every path from {initial}", " keeps {safe}", " reaches {reach}", " ends with {at_end}",
                     ", over {steps} steps"),
-    "simulation": ("simulated runs satisfy {formula}", ", and fail with a probability of at most {failure_at_most}"),
-    "stl": ("{formula}", ", in a share of at least {at_least} of the runs"),
+    "simulation": ("Simulated runs satisfy {formula}", ", and fail with a probability of at most {failure_at_most}"),
+    "stl": ("{formula}", ", in at least {share} of the runs"),
     "conformance": ("the runs follow the physical model", ", with {formula}", ", with {require}"),
     "monitor_stability": ("noise of up to {noise} does not change the monitor's decision", _SHARE_OF_WINDOWS),
     "monitor_detection": ("every fault from {size}", " to {up_to}", " raises an alarm", _SHARE_OF_WINDOWS),
@@ -36,16 +37,18 @@ _OTHERS = ("{require}", "{formula}", "; in every slice, {require_in_slices}")
 # These alternatives can be given together, and then need an "and".
 _JOINED = {
     " at most {at_most}": (("at_least",), " is"),
-    " never rises with {decreasing_in}": (("increasing_in",), ""),
+    " never rises as {decreasing_in} rises": (("increasing_in",), ""),
     " reaches {reach}": (("safe",), ""),
     " ends with {at_end}": (("safe", "reach"), ""),
 }
-_SUBJECTS = (("model", "for the model"), ("data", "on"), ("traces", "on"), ("runs", "on"))
+_SUBJECTS = (("model", "of the model"), ("data", "on"), ("traces", "on"), ("runs", "on"))
 
 
 def asked(requirement: Json) -> str:
     """Nothing for a record without a requirement, or for a check that only measures what its method says."""
     given = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
+    if isinstance(share := given.get("at_least"), int | float):
+        given["share"] = f"{100 * share:.10g}%"
     claim = ""
     for part in _SENTENCES.get(requirement.get("kind", ""), _OTHERS):
         if given.keys() >= set(names := _names_in(part)):
@@ -54,7 +57,9 @@ def asked(requirement: Json) -> str:
             claim += part.format_map({name: _value(given[name]) for name in names})
     if not claim:
         return ""
-    subject = ", ".join(f"{words} {given[key]}" for key, words in _SUBJECTS if isinstance(given.get(key), str))
+    subject = ", ".join(
+        f"{words} {_value(given[key])}" for key, words in _SUBJECTS if isinstance(given.get(key), str | list)
+    )
     claim = claim.removeprefix("; ")
     return f"{subject[0].upper()}{subject[1:]}: {claim}." if subject else f"{claim}."
 

@@ -43,7 +43,7 @@ class Notes:
     """Facts in small print, each running on from its name."""
 
     rows: Sequence[tuple[str, Content]]
-    style: str = "settings"  # or "replay", which stands out
+    style: str = "settings"  # or "assumptions" or "replay", which have a line each
     kind: str = "notes"
 
 

@@ -38,7 +38,7 @@ def replay_command(record: Json) -> str:
 
 def with_units(table: Json, record: Json, around: Surroundings) -> Json:
     """The table with the plan's names and units, where its check did not know them."""
-    columns, rows, units = table["columns"], table["rows"], around.units
+    columns, rows, units = table["columns"], table["rows"], around.units(record)
     if columns == _TENSOR_COLUMNS:
         return _in_plan_units(table, record, around)
     if "Unit" in columns or not units:
@@ -50,6 +50,8 @@ def with_units(table: Json, record: Json, around: Surroundings) -> Json:
         rows = [[*rest, _signals(str(signals or ""), units)] for *rest, signals in rows]
     else:
         columns = [f"{name} ({units[name]})" if name in units else name for name in columns]
+    if columns == table["columns"] and rows == table["rows"]:
+        return table
     return table | {"columns": columns, "rows": rows, "note": table["note"] + _UNITS_NOTE}
 
 

@@ -44,7 +44,8 @@ def show_result(record: Json, around: Surroundings) -> Result:
         *rows[1:],
         *([values] if values else []),
         *others,
-        Notes(filled([*_assumptions(record, around), *_settings(record, around)])),
+        *([Notes(assumed, "assumptions")] if (assumed := filled(_assumptions(record, around))) else []),
+        Notes(filled(_settings(record, around))),
     ]
     kind, text, trace = requirement.get("kind", ""), requirement.get("text", ""), _trace(record, around)
     return Result(*_heading(record), kind, text, asked(requirement), record["reason"], trace, blocks)

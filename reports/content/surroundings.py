@@ -1,7 +1,7 @@
 """What a result refers to in the rest of its report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from reports.status import Json
@@ -14,7 +14,6 @@ class Surroundings:
     domain: Json = field(default_factory=dict)
     models: Json = field(default_factory=dict)
     files: Json = field(default_factory=dict)
-    units: dict[str, str] = field(default_factory=dict)  # of the quantities that the plan declares in one unit
     assumptions: dict[str, str] = field(default_factory=dict)  # the short name of each that is stated once for all
     in_bundle: bool = False  # so that links have somewhere to go
 
@@ -26,13 +25,20 @@ class Surroundings:
         named = {text for record in records if record["id"] in brief for text in record["assumptions"]}
         shared = [text for text, count in uses.items() if count > 1 or text in named]
         assumptions = {text: f"A{number}" for number, text in enumerate(shared, 1)}
-        return cls(evidence["domain"], evidence["models"], evidence["files"], _units(evidence), assumptions, True)
+        return cls(evidence["domain"], evidence["models"], evidence["files"], assumptions, True)
+
+    def units(self, record: Json) -> dict[str, str]:
+        """By quantity: as the record's own models declare it, or else as all those do that give it a unit."""
+        used = record.get("requirement", {}).get("models", [])
+        own = _declared_units(model for name, model in self.models.items() if name in used)
+        declared = {name: units - {""} for name, units in _declared_units(self.models.values()).items()} | own
+        return {name: unit for name, units in declared.items() if len(units) == 1 for unit in units if unit}
 
 
-def _units(evidence: Json) -> dict[str, str]:
+def _declared_units(models: Iterable[Json]) -> dict[str, set[str]]:
     declared = defaultdict(set)
-    for model in evidence["models"].values():
+    for model in models:
         for side in (model["inputs"], model["outputs"]):
             for entry in side if isinstance(side, list) else ():
-                declared[entry["name"]].add(entry["unit"])
-    return {name: unit for name, (unit, *others) in declared.items() if unit and not others}
+                declared[entry["name"]].add(entry["unit"] or "")
+    return declared

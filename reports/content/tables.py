@@ -12,14 +12,14 @@ from reports.text import cell_text, shorten, value_text
 
 MOST_ROWS, MOST_COLUMNS = 1000, 40
 _FLOAT32_DIGITS = 9  # they tell any two float32 numbers apart
+_TELLING_ZEROS = ("robustness", "first_violation", "first_alarm", "failing_step")  # they do not mean "none"
 
 
 def measures(record: Json) -> Measures:
     """Several zeros share one line."""
     values, intervals = record["values"], record["intervals"]
-    zeros = [
-        name for name, value in values.items() if value == 0 and name not in {*intervals, *record.get("bounds", ())}
-    ]
+    telling = {*intervals, *record.get("bounds", ()), *_TELLING_ZEROS}
+    zeros = [name for name, value in values.items() if value == 0 and name not in telling]
     zeros = zeros if len(zeros) > 1 else []
     rows = [
         (gloss(name), value_text(record, name), _interval(intervals.get(name)), name)

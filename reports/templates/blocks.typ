@@ -21,10 +21,10 @@
 
 #let run-on(rows, between) = rows.map(((name, value)) => text(weight: 600, fill: muted, name + ": ") + inline(value)).join(between)
 
-#let notes(item) = if item.style == "replay" {
-  block(above: 7pt, below: 8pt, text(size: 8.5pt, run-on(item.rows, linebreak())))
+#let notes(item) = if item.style != "settings" {
+  block(above: 7pt, below: 7pt, text(size: 8pt, run-on(item.rows, linebreak())))
 } else {
-  block(above: 8pt, text(size: 7.5pt, par(leading: 0.5em, run-on(item.rows, [ #h(0.6em)]))))
+  block(above: 7pt, text(size: 7.5pt, par(leading: 0.5em, run-on(item.rows, [ #h(0.6em)]))))
 }
 
 #let measures(item, narrow: false) = block(above: 7pt, below: 7pt, {

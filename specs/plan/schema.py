@@ -86,6 +86,8 @@ class Plan(BaseSettings):
     stage: str = ""
     """The ISO/IEC 22989 life-cycle stage, such as verification-and-validation."""
     signatories: list[Signatory] = []
+    fonts: OneOrMore[Text] | None = None
+    """TrueType or OpenType files, for scripts that the PDF's own fonts lack, such as Devanagari or Thai."""
     models: dict[str, ModelDeclaration] = {}
     domain: Domain = {}
     """The operating domain: each input's range, in the engineer's units."""

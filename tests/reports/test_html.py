@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 
@@ -12,28 +10,8 @@ MARKUP = '</script></title></svg><b id="loose">\'&amp;{{ 1 + 1 }}'
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture(scope="module")
 def address(tmp_path_factory):
     return (write_bundle(sample_evidence(), tmp_path_factory.mktemp("bundle")) / "report.html").as_uri()
-
-
-@pytest.fixture
-def page(browser):
-    """Fails a test whose page logs an error or asks for a second file."""
-    page, problems = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
-    yield page
-    page.close()
-    assert not problems
 
 
 def listed(page):
@@ -55,7 +33,7 @@ def test_filters_combine(page, address):
 
 def test_a_requirement_opens_to_its_counterexample_and_plot(page, address):
     page.goto(address)
-    value = page.get_by_text("12.500000953674316")
+    value = page.get_by_text("12.500001")
     assert not value.is_visible()
     page.click("summary:has-text('SR-2')")
     assert value.is_visible()
@@ -115,7 +93,7 @@ def test_a_list_of_records_in_a_notebook_stays_text(page):
 def test_a_record_shows_its_values_and_plots():
     html = record_html(sample_records()[3])
     assert "[0.9566, 0.9731]" in html
-    assert html.count("<figure>") == 3
+    assert html.count("<figure ") == 3
 
 
 def test_a_plot_that_cannot_be_drawn_says_so():

@@ -82,7 +82,7 @@ def test_it_declares_pdf_a_and_carries_the_record(bundle):
 def test_the_first_page_decides_and_is_bound_to_the_model(bundle, pages):
     evidence = sample_evidence()
     for expected in [
-        "The evidence is incomplete",
+        "Requirements are violated 1 of 7 requirements violated · 1 check could not run",
         "SR-2 VIOLATED",
         "SR-5 WAIVED",
         evidence["files"]["controller.onnx"]["sha256"],
@@ -96,13 +96,13 @@ def test_the_first_page_decides_and_is_bound_to_the_model(bundle, pages):
 @pytest.mark.parametrize(
     "expected",
     [
-        "gap_m 12.500000953674316 m",
+        "gap_m 12.500001 m",
         "real numbers and the model's floating point",
         "0.9655 [0.9566, 0.9731]",
         "Violated, but waived by Safety board until 2027-06-30",
         "H-2 Needless braking no requirement",
-        "SR-6, SR-7 ERROR",
-        "Model checking no conclusion SR-3",
+        "VIOLATED SR-2; ERROR SR-6; INCONCLUSIVE SR-3; WAIVED SR-5; HOLDS SR-1, SR-4; MEASURED SR-7",
+        "Model checking no conclusion INCONCLUSIVE SR-3",
         "Explainability not applicable The controller has two inputs.",
         "Benchmarking not done",
         "runs.csv simulated",
@@ -186,7 +186,7 @@ def test_a_long_plan_prints_plots_only_for_findings_and_keeps_the_rest(tmp_path)
     assert {record["id"] for record in evidence["records"]} <= {bookmark.get_title() for bookmark in pdf.get_toc()}
     text = " ".join(texts(pdf))
     assert "it shows 45 results in brief" in text
-    for shown in ["gap_m 12.500000953674316 m", "· Map", "· Trace", "0.9655 [0.9566, 0.9731]", "Assumptions: A1"]:
+    for shown in ["gap_m 12.500001 m", "· Map", "· Trace", "0.9655 [0.9566, 0.9731]", "Assumptions: A1"]:
         assert text.count(shown) == 15, shown
     assert "A1 The rows are independent." in text
     assert "Confusion" not in text
@@ -198,7 +198,7 @@ def test_findings_past_the_limit_are_brief_and_the_worst_are_not(tmp_path, monke
     text = " ".join(texts(open_pdf(sample_evidence(), tmp_path)))
     assert "SR-2 · Map" in text
     assert "· States" not in text
-    assert "Waiver: Violated, but waived by Safety board" in text
+    assert "Note: Violated, but waived by Safety board" in text
 
 
 def test_common_characters_need_no_fallback_font(tmp_path):
@@ -210,7 +210,8 @@ def test_common_characters_need_no_fallback_font(tmp_path):
 
 @pytest.mark.parametrize("word", ["W ", "mOQ ", "GHN ", "bdp ", "0. ", "&#= ", "Ж "])
 def test_a_row_of_fixed_height_is_one_line(word, tmp_path):
-    record = sample_records()[0]
+    record = sample_records()[4]
+    record.plots = []
     record.tables = [
         Table("Rows", ["a", "b"], [[word * count + "Z", "wide " * 40 * (count == 1)] for count in range(1, 50)])
     ]
@@ -244,4 +245,4 @@ def test_a_spec_is_not_listed_as_data():
     evidence["records"][0]["requirement"]["settings"] = {"spec": "a.vnnlib", "data": "b.csv"}
     undeclared = {"files": [], "origin": "unstated", "description": "", "used_by": []}
     evidence["data"] = [{"name": name, **undeclared} for name in ("a.vnnlib", "b.csv")]
-    assert [row[0] for row in scope_section(evidence).blocks[-1].rows] == ["b.csv"]
+    assert [row[0].text for row in scope_section(evidence).blocks[-1].rows] == ["b.csv"]

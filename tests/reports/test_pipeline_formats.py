@@ -79,14 +79,14 @@ def test_markdown_mentions_nobody():
 def test_markdown_puts_the_worst_first_and_stays_short():
     summary = render_markdown(sample_evidence(count=200, points=2)).decode()
     assert "200 requirements: 58 holds, 29 violated, 29 inconclusive, 28 error, 28 waived, 28 measured." in summary
-    assert summary.index("**error**") < summary.index("**violated**")
+    assert summary.index("**violated**") < summary.index("**error**")
     assert summary.endswith("And 140 more, in the report.\n")
 
 
 def test_the_summary_and_the_page_say_what_was_reused(tmp_path):
     record = sample_records()[0]
     write_bundle(sample_evidence([entry(record, "A", reused="2026-12-01T00:00:00Z"), entry(record, "B")]), tmp_path)
-    for name in ("summary.md", "report.html"):
+    for name, places in (("summary.md", 1), ("report.html", 2)):  # the page has the matrix too
         text = (tmp_path / name).read_text()
         assert "1 of 2 results reused from the cache" in text
-        assert text.count("certified, reused") == 1
+        assert text.count("certified, reused") == places

@@ -55,7 +55,7 @@ def test_a_tiny_violation_is_visible_above_what_is_proved():
         -1
     ]
     left, top, right, bottom, _ = map(float, re.findall(r"[\d.]+", last.get("d")))
-    assert last.get("fill") == blend(TONES["bad"], 0.75)
+    assert last.get("fill") == blend(TONES["bad"], 0.9)
     assert min(right - left, bottom - top) > 0.7
 
 
@@ -100,3 +100,15 @@ def test_any_data_gives_a_finite_picture(series, log_x, log_y):
     picture = draw(Plot("", series, log_x=log_x, log_y=log_y))
     assert not re.search("nan|inf", picture.svg)
     assert np.isfinite([[label.x, label.y] for label in picture.labels]).all()
+
+
+def test_a_map_of_shares_is_dark_only_where_all_is_proved():
+    picture = draw(Plot("", [Series("heatmap", high=[1.0], cells=[[0.004, 0.0]] * 30)]))
+    cell = next(shape for shape in ElementTree.fromstring(picture.svg) if shape.get("fill") != "none")
+    assert min(bytes.fromhex(cell.get("fill")[1:])) > 220
+    assert picture.labels[-2].text == "1"
+
+
+def test_an_axis_of_shares_runs_from_none_to_all():
+    picture = draw(Plot("", [Series("step", "", [5, 6], [1, 0.99])], y_label="share of points"))
+    assert {"0.0", "1.0"} <= {label.text for label in picture.labels}

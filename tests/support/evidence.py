@@ -174,6 +174,6 @@ def sample_evidence(records=None, count=7, points=600):
 def write_bundle(evidence, folder):
     folder.mkdir(exist_ok=True)
     (folder / "evidence.json").write_text(json.dumps(evidence))
-    for name, content in render_reports(evidence, (folder / "evidence.json").read_bytes()).items():
+    for name, content in render_reports(evidence, (folder / "evidence.json").read_bytes(), folder).items():
         (folder / name).write_bytes(content)
     return folder

@@ -5,7 +5,7 @@ from pathlib import Path
 from analyses.evidence import Outcome, Record
 from reports.attestation import load_public_key
 from reports.status import headline, tally
-from specs.errors import WorkbenchError
+from specs.errors import InputError, WorkbenchError, suggest
 from specs.files import FilePath
 from specs.locate import STALE_FILE
 from workbench.api.records import Records
@@ -28,6 +28,7 @@ def recheck(
     *,
     key: FilePath | None = None,
     against: FilePath | None = None,
+    only: str | None = None,
     jobs: int | None = None,
     allow_code: bool = False,
 ) -> Records:
@@ -38,6 +39,7 @@ def recheck(
     `key` is the signer's public key. `against` is a plan whose files, such as the model to be shipped, must be those
     that the evidence is about, and supplies the confidential ones.
     `allow_code` runs the simulators that the plan names again.
+    `only` is the ID of one requirement to replay. The others and the reports stay unchecked, so that is never a pass.
     """
     root = Path(folder)
     require_bundle(root)
@@ -66,11 +68,14 @@ def recheck(
             stored = [
                 Stored(Job.of(check, loaded, inputs, allow_code=allow_code), result, evidence["version"], same_code)
                 for check, result in zip(loaded.checks, opened, strict=True)
-                if not result.error
+                if not result.error and only in (None, check.id)
             ]
             answers = dict(executor(replay, [Task(each) for each in stored], holding.root))
     except WorkbenchError as error:
         records.append(_line(step, "error", str(error)))
+        return records
+    if only is not None:
+        records.extend(_alone(only, evidence, stored, answers))
         return records
     records.extend(_requirement(each.result.record, answers[index]) for index, each in enumerate(stored))
     if (root / STALE_FILE).exists():
@@ -100,6 +105,16 @@ def _requirement(record: Json, replayed: Replayed | WorkerLost) -> Record:
     if replayed.status in ("confirmed", "failed"):
         return _line(record["id"], "holds" if replayed.status == "confirmed" else "error", reason)
     return _line(record["id"], "inconclusive", reason, gates=(claim, replayed.status) == ("holds", "not repeated"))
+
+
+def _alone(name: str, evidence: Json, stored: list[Stored], answers: dict[int, Replayed | WorkerLost]) -> list[Record]:
+    if name not in (names := [record["id"] for record in evidence["records"]]):
+        raise InputError(f"the evidence has no requirement '{name}'; {suggest(name, names)}")
+    if not stored:
+        raise InputError(f"the check of '{name}' could not run, so there is nothing to replay")
+    line = _requirement(stored[0].result.record, answers[0])
+    line.reason += f" It found: {stored[0].result.record['reason']}"
+    return [line, _line("others", "inconclusive", "No other result and no report was checked.")]
 
 
 def _signature(evidence: Json, verified: bool) -> Record:

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from analyses.evidence import Record
 from reports.attestation import ATTESTATION_FILE, envelope, key_id, load_private_key, statement
+from reports.fonts import font_problem
 from reports.render import render_reports
 from specs.errors import InputError
 from specs.files import FilePath
@@ -99,9 +100,21 @@ def _copy_inputs(loaded: LoadedPlan, destination: Destination) -> tuple[Inputs, 
     if loaded.plan.confidential:
         mark_files(loaded, inputs)
         destination.draft.add({name: copies.folder / name for name in inputs.bundled_copies()})
+    _require_fonts(loaded, inputs, copies)
     with destination.locked():
         destination.require_room([*VERDICT_FILES, *destination.draft.hashes])  # now, and not after hours of work
     return inputs, copies
+
+
+def _require_fonts(loaded: LoadedPlan, inputs: Inputs, copies: Draft) -> None:
+    for pattern in loaded.plan.fonts or ():
+        if pattern not in inputs.patterns:
+            raise inputs.problem(pattern, loaded.places, ("fonts",))
+        for name in inputs.patterns[pattern]:
+            if inputs.files[name].get("confidential"):
+                raise loaded.places.error(f"'{name}' is confidential, but the PDF would embed it", "fonts")
+            if problem := font_problem(copies.folder / inputs.files[name]["copy"]):
+                raise loaded.places.error(f"'{name}' {problem}", "fonts")
 
 
 def _compared(old: Json, digest: str, new: Json) -> Json:
@@ -122,15 +135,15 @@ def _report_refusal(error: InputError, path: Path, destination: Destination, cre
     with suppress(OSError, InputError):  # the first error is the one to show
         if not destination.has_bundle():
             evidence = assemble_refusal(path, failure(error), int(line[1]) if line else None, created)
-            destination.publish_refusal(_views(evidence))
+            destination.publish_refusal(_views(evidence, Path()))
 
 
 def _add_verdicts(evidence: Json, draft: Draft, key: Ed25519PrivateKey | None) -> None:
     evidence["signer"] = {"keyid": key_id(key.public_key())} if key else None
-    draft.add(_views(evidence))
+    draft.add(_views(evidence, draft.folder))
     draft.add({ATTESTATION_FILE: envelope(statement(evidence, draft.hashes), key)})
 
 
-def _views(evidence: Json) -> dict[str, bytes]:
+def _views(evidence: Json, folder: Path) -> dict[str, bytes]:
     record = as_json(evidence)
-    return {EVIDENCE_FILE: record, **render_reports(evidence, record)}
+    return {EVIDENCE_FILE: record, **render_reports(evidence, record, folder)}

@@ -10,6 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument("--key", metavar="PUBLIC.pem", help="require a signature by this Ed25519 key")
     parser.add_argument("--against", metavar="PLAN.yaml", help="require this plan and its files to be the bundled ones")
+    parser.add_argument("--only", metavar="ID", help="replay this requirement alone, and say what it found")
     parser.add_argument("--jobs", metavar="N", type=int, help="use N cores (default: all)")
     parser.add_argument("--allow-code", action="store_true", help="run the simulators that the plan names again")
     parser.add_argument("--json", action="store_true", help="print the records as JSON")
@@ -22,6 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.folder,
         key=arguments.key,
         against=arguments.against,
+        only=arguments.only,
         jobs=arguments.jobs,
         allow_code=arguments.allow_code,
     )

@@ -28,6 +28,7 @@ _FRONT_MATTER = {
     "scope",
     "stage",
     "signatories",
+    "fonts",
     "hazards",
     "not_applicable",
     "options",

@@ -159,7 +159,7 @@ def check_views(folder: Path, evidence: Json, attested: Attested) -> None:
     tool = evidence["tool"]
     same = is_of_this_installation(evidence) and tool.get("python") == platform.python_version()
     reports = {name: (folder / name).read_bytes() for name in REPORT_FILES}
-    stray = stray_report(evidence, (folder / EVIDENCE_FILE).read_bytes(), reports, same_renderer=same)
+    stray = stray_report(evidence, (folder / EVIDENCE_FILE).read_bytes(), reports, folder, same_renderer=same)
     if stray or attested.predicate != statement(evidence, {})["predicate"]:
         raise EvidenceError(f"it does not follow from {EVIDENCE_FILE}", stray or ATTESTATION_FILE)
 

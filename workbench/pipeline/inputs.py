@@ -71,7 +71,8 @@ def collect(loaded: LoadedPlan, destination: Destination, copies: Draft) -> Inpu
     """Copy the plan and its files. A missing file is a problem only for those who need it."""
     inputs, folder = Inputs(patterns={name: [name] for name in loaded.supplied}), loaded.path.parent
     models = [model.path.name for model in loaded.plan.models.values()]
-    named = dict.fromkeys([*models, *(file.name for check in loaded.checks for _, file in check.files())])
+    checked = [file.name for check in loaded.checks for _, file in check.files()]
+    named = dict.fromkeys([*models, *checked, *(loaded.plan.fonts or ())])
     for pattern in (name for name in named if name not in loaded.supplied):
         try:
             paths, credentials = _sorted_out(pattern, folder)

@@ -14,6 +14,7 @@ from analyses.agreement import differences
 from analyses.context import Context
 from analyses.evidence import Record
 from analyses.kinds import kind_named
+from reports.clauses import UNKNOWN_CLAUSE, usual_clause
 from specs.errors import InputError, WorkbenchError
 from specs.memory import OUT_OF_MEMORY, out_of_memory
 from specs.plan.document import Places
@@ -85,13 +86,14 @@ def _locate(located: Located, root: Path, pattern: str) -> dict[str, Path]:
     return {name: root / copy for name, copy in copies.items()}
 
 
-def failure(error: BaseException) -> Result:
+def failure(error: BaseException, check: Check | None = None) -> Result:
     if out_of_memory(error):
         error = WorkbenchError(f"The check {OUT_OF_MEMORY}.")
     is_input = isinstance(error, InputError)
     known = isinstance(error, WorkbenchError)
     reason = str(error) if known else f"internal error: {type(error).__name__}: {error}"
-    return Result(Record("error", "none", "7.2.1", reason).to_json(), error="input" if is_input else "internal")
+    clause = usual_clause(check.kind, check.settings) if check else UNKNOWN_CLAUSE
+    return Result(Record("error", "none", clause, reason).to_json(), error="input" if is_input else "internal")
 
 
 def answer(job: Job, place: Workplace) -> Result:
@@ -111,7 +113,7 @@ def answer(job: Job, place: Workplace) -> Result:
     except (Exception, SystemExit) as error:  # a user's simulator may call sys.exit(0)
         if os.environ.get("WORKBENCH_DEBUG") and not isinstance(error, WorkbenchError):
             raise
-        result = failure(error)
+        result = failure(error, job.check)
         result.record = _without_places(result.record, context.folder, place.root)
     seconds = time.perf_counter() - started
     return replace(result, used=list(context.used), seconds=seconds, ran_code=context.ran_code, self_test=self_test)

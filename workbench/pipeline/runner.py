@@ -51,10 +51,13 @@ class Runner:
         for executor, tasks in ((self.executor, shared), (choose_executor(1), alone)):
             indices = list(tasks)
             for position, answered in executor(watched_answer, list(tasks.values()), copies.folder) if tasks else ():
-                result, reliance = (failure(answered), Reliance.FILES) if isinstance(answered, WorkerLost) else answered
+                check = loaded.checks[indices[position]]
+                result, reliance = (
+                    (failure(answered, check), Reliance.FILES) if isinstance(answered, WorkerLost) else answered
+                )
                 copies.require_unchanged(tasks[indices[position]].files)
                 if self.cache:
-                    self.cache.store(loaded.checks[indices[position]], result, reliance)
+                    self.cache.store(check, result, reliance)
                 yield indices[position], result
 
 

@@ -170,7 +170,7 @@ def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[in
         for size, (title, rates) in zip(sizes, found.items(), strict=True)
     ]
     figures.tables.append(Table("Groups", ["group", "n", *(name.replace("_", " ") for name in names)], rows))
-    for name in names[:3]:
+    for name in names:
         points = estimates("", {title: (rates[name][0], *rates[name][1]) for title, rates in found.items()})
         figures.plots.append(
             Plot(f"{name.replace('_', ' ').capitalize()} by group", [points], "", name.replace("_", " "))

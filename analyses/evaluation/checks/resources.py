@@ -12,7 +12,7 @@ from analyses.binding.columns import LABEL_NAMES
 from analyses.binding.model_inputs import input_rows
 from analyses.context import SEARCHES_FILE, Context
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.figures import Figures
+from analyses.evaluation.figures import Figures, figures_named, parsed
 from analyses.evaluation.sample import load_table
 from analyses.evaluation.settings import JudgedSettings
 from analyses.evaluation.subject import Subject
@@ -21,6 +21,7 @@ from analyses.evidence import Plot, Series
 from analyses.judging.finding import Finding
 from analyses.judging.statistic import NOT_NEGATIVE
 from analyses.kinds import Kind
+from analyses.limits import limit_lines
 from encoders.network import Floats
 from specs.errors import EvidenceError
 from specs.plan.settings import File
@@ -53,6 +54,8 @@ def assess(settings: Settings, context: Context) -> Finding:
         raise EvidenceError("the stored timings are not valid", SEARCHES_FILE) from None
     size = sum(map(len, [subject.onnx.content, *subject.onnx.side_files.values()]))
     figures.add("model_mb", size / MEGABYTE, "exact", NOT_NEGATIVE)
+    for name in (name for name in figures_named(settings.require) if name.startswith("latency")):
+        figures.plots[0].series += limit_lines(parsed(settings.require or ""), name, "vline")
     headline = [*LATENCIES, "memory_mb"]
     return conclude(figures, settings, context, "Annex C", "latency and memory on onnxruntime", headline)
 

@@ -15,7 +15,7 @@ from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair, varying
 from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.evidence import Plot, Series
+from analyses.evidence import Cell, Plot, Series
 from analyses.formal.checks.decisions import BY_SCORES, DecisionSettings, bind_classifier, tolerance_grounds
 from analyses.formal.checks.pairs import (
     SUSPECTS,
@@ -161,7 +161,9 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     shown = int(np.round(change.max(axis=0) / (change.max() or 1), 2).argmax())
     dots = Series("scatter", "sampled pairs", one[:500, shown].tolist(), other[:500, shown].tolist())
     axis = label(subject.outputs, list(pair.tolerances)[shown])
-    finding.plots.append(Plot(f"The output before and after changing {names}", [dots], axis, f"{axis}, changed"))
+    span: list[Cell] = [float(one[:500, shown].min()), float(one[:500, shown].max())]
+    series = [dots, Series("line", "no change", span, span, tone="reference")]
+    finding.plots.append(Plot(f"The output before and after changing {names}", series, axis, f"{axis}, changed"))
     return finding
 
 

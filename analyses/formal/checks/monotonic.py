@@ -223,7 +223,7 @@ def _finding(output: Output, statements: list[Monotonicity], context: Context, p
     if witness:
         show_pair(finding, worst.pair, witness, (f"Lower {worst.name}", f"Higher {worst.name}"))
     if standing.status != "holds":
-        add_map(finding, context, worst.slope_claim, subject, None, witness, "The slope's sign")
+        add_map(finding, context, worst.slope_claim, subject, None, witness, "The slope's sign", worst.pair)
     return finding
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from analyses.claims.argument import Claim, Witness
 from analyses.claims.builder import rows_network
+from analyses.claims.pairs import Pair
 from analyses.claims.subject import Subject, float_box
 from analyses.claims.terms import Box
 from analyses.context import Context
@@ -97,8 +98,12 @@ def add_map(
     domain: Box | None,
     witness: Witness | None,
     what: str = "It",
+    pair: Pair | None = None,
 ) -> None:
-    """Add the share proved and its map to the finding on a proof that is open or refuted."""
+    """Add the share proved and its map to the finding on a proof that is open or refuted.
+
+    `what` names the claim where it is not the requirement itself. The witness of a `pair` stands for two points.
+    """
     proof, network, regions = finding.grounds[0], claim.network, claim.query.regions
     assert isinstance(proof, Proof)
     if proof.standing.status == "holds" or proof.vacuity or not regions or not isinstance(network, Network):
@@ -128,11 +133,15 @@ def add_map(
         finding.values["proved_share_of_domain"] = 1 - (1 - proved) * float(concerned)
     if free:
         labels = [label(subject.inputs, axis) for axis in range(count)]
-        draw = _boxes if len(free) <= 2 else _heatmap
-        finding.plots.append(draw(cells, hull, free, labels, witness))
+        title = f"Where {'the requirement' if what == 'It' else what.lower()} is proved"
+        points = [] if not witness else pair.points(witness) if pair else [witness]
+        plot = (
+            _boxes(title, cells, free, labels, points) if len(free) <= 2 else _heatmap(title, cells, hull, free, labels)
+        )
+        finding.plots.append(plot)
 
 
-def _boxes(cells: Cells, hull: Floats, free: list[int], labels: list[str], witness: Witness | None) -> Plot:
+def _boxes(title: str, cells: Cells, free: list[int], labels: list[str], points: Sequence[Witness]) -> Plot:
     sides = np.stack([cells.lower[:, free], cells.upper[:, free]], axis=-1).reshape(len(cells.state), -1)
     corners = sides if len(free) == 2 else np.column_stack([sides, np.tile([0.0, 1.0], (len(sides), 1))])
     series = [
@@ -141,14 +150,18 @@ def _boxes(cells: Cells, hull: Floats, free: list[int], labels: list[str], witne
         Series("boxes", "fails throughout", cells=corners[cells.state == FAILS].tolist(), tone="bad"),
     ]
     series = [each for each in series if each.cells]
-    if witness:
-        x, y, *_ = [*(float(witness[axis]) for axis in free), 0.5]
-        series.append(Series("scatter", "counterexample", [x], [y], tone="reference"))
+    x, y, *_ = [*(list[Cell](float(point[axis]) for point in points) for axis in free), list[Cell]([0.5] * len(points))]
+    note = ""
+    if len(points) > 1:
+        series.append(Series("line", "", x, y, tone="bad"))
+        note = "The counterexample is a pair of points. The fault lies between them, so either may be in a proved area."
+    if points:
+        series.append(Series("scatter", "counterexample", x, y, tone="bad"))
     x_label, y_label, *_ = [*(labels[axis] for axis in free), ""]
-    return Plot("Where the requirement is proved", series, x_label, y_label)
+    return Plot(title, series, x_label, y_label, note)
 
 
-def _heatmap(cells: Cells, hull: Floats, free: list[int], labels: list[str], witness: Witness | None) -> Plot:
+def _heatmap(title: str, cells: Cells, hull: Floats, free: list[int], labels: list[str]) -> Plot:
     """The proved share behind each pixel, over the two inputs on which it depends most."""
     proved = cells.state == PROVED
     edges = np.linspace(hull[0], hull[1], PIXELS + 1)
@@ -163,6 +176,6 @@ def _heatmap(cells: Cells, hull: Floats, free: list[int], labels: list[str], wit
     shares = (spread(up) * cells.share[proved, None]).T @ spread(across)
     middles = (edges[1:] + edges[:-1]) / 2
     x, y = (list[Cell](f"{value:.3g}" for value in middles[:, axis]) for axis in (across, up))
-    heat = Series("heatmap", "share proved", x, y[::-1], cells=shares[::-1].round(3).tolist())
-    note = "Each pixel gives the proved share of all the inputs that it stands for."
-    return Plot("Where the requirement is proved", [heat], labels[across], labels[up], note)
+    heat = Series("heatmap", "share proved", x, y[::-1], high=[1.0], cells=shares[::-1].round(3).tolist())
+    note = "Each pixel gives the proved share of all the inputs that it stands for, from none (white) to all."
+    return Plot(title, [heat], labels[across], labels[up], note)

@@ -140,6 +140,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     finding.method = blackbox.METHOD if subject.opaque else finding.method
     show_nearest(finding, subject, brackets)
     add_radii(finding, prover, arguments, brackets, unit, label)
+    finding.plots[-1].series.append(Series("hline", "required", y=[float(settings.at_least)], tone="reference"))
     return finding
 
 

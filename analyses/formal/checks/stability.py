@@ -81,7 +81,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         show_pair(finding, pair, witness, ("Input", "Moved input"))
     if standing.status != "holds":
         claim = slope_claim(deviation, reach, tolerances, rounding) if rounding else pair.difference
-        add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It")
+        add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It", pair)
     return finding
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from analyses.binding.logs import Trace
 from analyses.evidence import Plot, Series, Table
+from analyses.limits import limit_lines
 from analyses.traces.lines import MAX_POINTS, line
 from analyses.traces.stl.explain import Cause
 from analyses.traces.stl.judgement import Satisfaction
 from analyses.traces.stl.visitor import HIGH
 from analyses.traces.stl.watch import MAX_EPISODES_LISTED, Moment
-from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, walk
+from specs.expressions.tree import Expression, names
 
 MAX_SIGNALS = 4
 
@@ -29,13 +30,6 @@ def cause_table(causes: Sequence[Cause], unit: str) -> Table:
             [cause.formula, cause.time, words[cause.truth], cause.robustness, cause.lack or values_text(cause.signals)]
             for cause in causes
         ],
-    )
-
-
-def _thresholds(formula: Expression, name: str) -> list[float]:
-    sides = (node.operands for node in walk(formula) if isinstance(node, Operation) and node.operator in COMPARISONS)
-    return sorted(
-        {float(side.value) for pair in sides if Name(name) in pair for side in pair if isinstance(side, Number)}
     )
 
 
@@ -60,9 +54,7 @@ def signal_plots(
     shown = list(dict.fromkeys([*(name for cause in causes for name in cause.signals), *names(formula)]))
     marks, plots = _marks(found, trace, longest_period), []
     for name in shown[:MAX_SIGNALS]:
-        series = [line(name, trace.time, trace.signals[name]), *marks]
-        if thresholds := _thresholds(formula, name):
-            series.append(Series("hline", "threshold", y=list(thresholds), tone="reference"))
+        series = [line(name, trace.time, trace.signals[name]), *marks, *limit_lines(formula, name)]
         plots.append(Plot(f"{name} in {trace.name or 'the trace'}", series, f"time ({trace.unit})", name))
     return plots
 

@@ -48,7 +48,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    def render_reports(evidence, _):
+    def render_reports(evidence, *_):
         return dict.fromkeys(REPORT_FILES, evidence["decision"]["outcome"].encode())
 
     monkeypatch.setitem(KINDS, "scripted", scripted.__name__)
