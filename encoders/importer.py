@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from encoders.lowering.integers import lower_on_integers
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
 from encoders.network import Network, Neurons
-from encoders.operators import classical
+from encoders.operators import classical, shapes
 from encoders.operators.constants import FOLDED, fold
-from encoders.operators.table import OPERATORS
+from encoders.operators.table import OPERATORS, TYPED
 from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
 from encoders.rewrites.refusal import RuntimeDiffers
 from encoders.rewrites.table import cover_rewrites
@@ -87,6 +88,8 @@ def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:
     node, x = tensor.producer, tensor.array
     if not node or subgraphs(proto) or x.min() < node.made.start:
         return None
+    if node.state.is_whole(x).all():  # its readers rely on that, and a cut would give them any number
+        return None
     return None if node.math.is_bypassed(x) or node.math.is_masked(x).any() else Cut(node.place, x, node.made)
 
 
@@ -110,7 +113,10 @@ def lower_graph(
                 state.math.share(operand.array)
         bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
         outputs = [value.name for value in body.output]
-        return lower_graph(body, ChainMap(bound, _initializers(body), scope), outputs, state)
+        results = lower_graph(body, ChainMap(bound, _initializers(body), scope), outputs, state)
+        if any(result.integer is not None for result in results):
+            raise UnsupportedModel("its body gives integers or truth values that depend on the inputs")
+        return results
 
     nodes = _needed(graph.node, wanted)
     readers = Counter(wanted)
@@ -197,7 +203,7 @@ def _produced(node: Node, result: Result) -> Tensor | UnsupportedModel:
     if not isinstance(result, Tensor):
         return Tensor(np.asarray(result), True, node)
     # What a subgraph gives keeps its own producer: onnxruntime inlines an If whose condition is constant.
-    return result if subgraphs(node.proto) else Tensor(result.array, result.variable, node)
+    return result if subgraphs(node.proto) else replace(result, producer=node)
 
 
 def _dispatch(node: Node) -> Result | Sequence[Result]:
@@ -207,4 +213,6 @@ def _dispatch(node: Node) -> Result | Sequence[Result]:
         return fold(node)
     if not standard or operator not in OPERATORS:
         node.refuse("this operator is not supported in proofs")
+    if operator not in TYPED and any(isinstance(x, Tensor) and x.integer is not None for x in node.operands):
+        return lower_on_integers(node, OPERATORS[operator], operator in shapes.OPERATORS or operator in READ_ONLY_SHAPE)
     return OPERATORS[operator](node)

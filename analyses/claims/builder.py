@@ -19,6 +19,7 @@ from encoders.evaluate import output_values
 from encoders.functions import FUNCTIONS
 from encoders.network import EXACT, ZERO, Error, Floats, Network, Neurons
 from encoders.prune import GUARD
+from encoders.whole import without_ties
 from specs.errors import InputError
 from specs.expressions.linear import Inequality, comparison_cases
 from specs.expressions.tree import (
@@ -293,7 +294,7 @@ class ClaimBuilder:
     ) -> Claim:
         """The claim that no input meets `violation`. The network's outputs start with `first`."""
         network, query = self._network_and_query(violation, first, len(self.inputs))
-        return Claim(network, query, is_violation)
+        return Claim(network, without_ties(network, query), is_violation)
 
     def black_box_claim(self, subject: Subject, violation: Formula, is_violation: Callable[[Witness], bool]) -> Claim:
         """The same for an opaque model, whose outputs are the builder's last inputs."""

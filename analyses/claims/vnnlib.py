@@ -12,6 +12,7 @@ from analyses.claims.black_box import BlackBox, why_opaque
 from analyses.claims.terms import ANY_VALUE
 from encoders.network import Network, round_to
 from encoders.problem import Problem
+from encoders.whole import without_ties
 from specs.errors import UnsupportedModel
 from specs.formula import is_met
 from specs.query import Query, Region, Row
@@ -61,7 +62,8 @@ def state(problem: Problem, freeze: Callable[[Problem], Problem]) -> Statement:
 
 
 def _statement(problem: Problem, network: Network | BlackBox, gap: float | None) -> Statement:
-    return Statement(problem, Claim(network, problem.query, partial(_is_violation, problem), "property"), gap)
+    query = without_ties(network, problem.query) if isinstance(network, Network) else problem.query
+    return Statement(problem, Claim(network, query, partial(_is_violation, problem), "property"), gap)
 
 
 def replayed(problem: Problem, witness: Witness) -> list[Fraction | float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Neurons
 from encoders.protobuf import attribute_value, messages, to_tensor
 from encoders.runtime import Session
+from encoders.whole import WholeNeurons
 from specs.errors import UnsupportedModel
 
 MAX_STEPS = 2000
@@ -25,6 +27,7 @@ class Tensor:
     array: NDArray
     variable: bool = False
     producer: "Node | None" = field(default=None, compare=False, repr=False)
+    integer: np.dtype | None = field(default=None, kw_only=True)  # its type, if neurons hold integers or truth values
 
 
 @dataclass
@@ -36,6 +39,10 @@ class LoweringState:
     math: RoundingBuilder
     mixed: bool  # whether float64 tensors occur in a network that is charged float32's errors
     steps: int = 0  # unrolled so far
+
+    @cached_property
+    def is_whole(self) -> WholeNeurons:
+        return WholeNeurons(len(self.math.inputs), self.math.layers)
 
 
 class Node:

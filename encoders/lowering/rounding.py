@@ -67,6 +67,11 @@ class RoundingBuilder(NetworkBuilder):
         """The layer that holds the last of these neurons."""
         return self.layers[bisect_right(self._starts, x.max()) - 1]
 
+    def only_layer_of(self, x: Neurons) -> tuple[Layer, Neurons] | None:
+        """The layer that holds all of these neurons, if one does, and their places in it."""
+        source = self._source(x)
+        return None if source is None else (self.layers[source], x - self._starts[source])
+
     def charge(self, x: Neurons, error: Error) -> None:
         """Add an error to the layers that hold `x`. Call it before a later step is fused into them."""
         for owner in np.unique(self._owners(x[x > len(self.inputs)])):

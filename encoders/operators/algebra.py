@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from encoders.lowering.node import Lowering, Node, Tensor
 from encoders.lowering.rounding import RoundingBuilder
-from encoders.network import Neurons
+from encoders.network import Neurons, Staircase
 from encoders.precision import ACCURACY
 
 LARGEST_WHOLE_POWER = 64
@@ -40,6 +40,9 @@ def negate(node: Node) -> Neurons:
 def multiply_tensors(math: RoundingBuilder, left: Tensor, right: Tensor) -> Neurons:
     """`left * right`, where at least one is variable."""
     if left.variable and right.variable:
+        factor = math.only_layer_of(right.array)
+        if factor and isinstance(factor[0], Staircase):  # the search settles a product by a step that comes first
+            left, right = right, left
         return math.times(left.array, right.array)
     x, factor = (left.array, right.array) if left.variable else (right.array, left.array)
     return math.rescale(x, factor, roundings=math.precision.replacement_roundings(factor))

@@ -74,4 +74,4 @@ OPERATORS: dict[str, Lowering] = {
 }
 
 # These take constant operands themselves.
-FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys() | {"Where"}
+FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys() | {"Cast", "CastLike", "Gather", "Where"}

@@ -36,7 +36,7 @@ def dropout(node: Node) -> Tensor:
 
 
 def cast(node: Node) -> Tensor:
-    """To float32 or float64; only Cast may mix the two."""
+    """Of a constant, or to a floating-point type."""
     node.ignore("saturate", "round_mode")
     source = node.tensor(0)
     if node.operator == "Cast":
@@ -111,7 +111,6 @@ def slice_(node: Node, x: NDArray) -> NDArray:
 
 @_moving
 def gather(node: Node, x: NDArray) -> NDArray:
-    """Constant indices."""
     axis, indices = node.attribute("axis", 0), node.constant(1)
     node.check_size((x.size // max(x.shape[axis], 1), indices.size))
     return np.take(x, indices, axis)
@@ -162,14 +161,11 @@ def pad(node: Node) -> Tensor:
 
 
 OPERATORS: dict[str, Lowering] = {
-    "Cast": cast,
-    "CastLike": cast,
     "Concat": concat,
     "DepthToSpace": moved_by_runtime,
     "Dropout": dropout,
     "Expand": expand,
     "Flatten": flatten,
-    "Gather": gather,
     "GatherElements": moved_by_runtime,
     "GatherND": moved_by_runtime,
     "Identity": identity,

@@ -24,8 +24,7 @@ def softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
     live = ~math.is_masked(x)
     if not live.any(axis=-1).all():
         raise UnsupportedModel("a whole row is masked")
-    # Rounding x - max costs as many roundoffs as the difference is large, and exp underflows past -log(tiny).
-    rounding = math.precision.error(_sum_roundings(x) + ACCURACY["exp"][0] + 2 - log(math.precision.tiny))
+    rounding = share_error(math, x)
     if x.shape[-1] == 2 and live.all():
         lead = math.combine(math.name, [(1.0, x), (-1.0, x[..., ::-1])])
         return math.apply("sigmoid", lead, rounding)
@@ -37,6 +36,11 @@ def softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:
         deficit = math.apply("relu", math.combine(math.name, [(1.0, logarithm[live]), (-1.0, x[live])]))
         result[live] = math.apply("exp", math.combine(math.name, [(-1.0, deficit)]), rounding)
     return result
+
+
+def share_error(math: RoundingBuilder, x: Neurons) -> Error:
+    """Rounding x - max costs as many roundoffs as the difference is large, and exp underflows past -log(tiny)."""
+    return math.precision.error(_sum_roundings(x) + ACCURACY["exp"][0] + 2 - log(math.precision.tiny))
 
 
 def log_softmax_of(math: RoundingBuilder, x: Neurons) -> Neurons:

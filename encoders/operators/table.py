@@ -8,6 +8,7 @@ from encoders.operators import (
     constants,
     control,
     convolution,
+    discrete,
     matrices,
     normalisation,
     piecewise,
@@ -25,7 +26,8 @@ FAMILIES: dict[str, dict[str, Lowering]] = {
     "Matrix products": matrices.OPERATORS,
     "Convolution": convolution.OPERATORS,
     "Pooling and resizing": pooling.OPERATORS,
-    "Piecewise linear": piecewise.OPERATORS | selection.OPERATORS,
+    "Piecewise linear": piecewise.OPERATORS,
+    "Discrete": discrete.OPERATORS | selection.OPERATORS,
     "Smooth functions": smooth.OPERATORS,
     "Softmax and attention": softmax.OPERATORS | attention.OPERATORS,
     "Reductions": reductions.OPERATORS,
@@ -38,3 +40,5 @@ FAMILIES: dict[str, dict[str, Lowering]] = {
 }
 
 OPERATORS = {name: lowering for family in FAMILIES.values() for name, lowering in family.items()}
+# These read tensors of integers by themselves.
+TYPED = FAMILIES["Discrete"].keys()

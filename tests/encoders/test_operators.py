@@ -104,14 +104,11 @@ def test_masked_softmax(monkeypatch, mask, most_pairs):
 
 @pytest.mark.parametrize("comparison", ["Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
 @pytest.mark.parametrize("choices", [["x", "c"], ["c", "x"], ["x", "other"]])
-def test_where_is_lowered_only_if_continuous(comparison, choices):
+def test_where_jumps_only_if_it_must(comparison, choices):
     nodes = [node(comparison, ["x", "c"], ["test"], "switch"), node("Where", ["test", *choices], ["y"])]
     model = graph_model(nodes, {"x": [1, 3]}, constants={"c": 0.25, "other": 0.26})
-    if "other" in choices:
-        with pytest.raises(UnsupportedModel, match="node 'switch' .* not continuous"):
-            _ = load_model(model).network
-    else:
-        assert_encloses_runtime(model)
+    assert_encloses_runtime(model)
+    assert load_model(model).network.jumps == ("other" in choices)
 
 
 def subgraph(nodes, inputs, outputs):
