@@ -213,7 +213,7 @@ def one_hot(node: Node) -> Tensor:
 
 
 def gather(node: Node) -> Tensor:
-    """Indices that depend on the inputs must stay within the axis."""
+    """No proof where an index may lie outside the axis."""
     data = node.tensor(0)
     if not node.is_variable(1):
         moved = shapes.gather(node)

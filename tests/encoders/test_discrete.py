@@ -89,7 +89,11 @@ def test_integer_arithmetic_that_differs_from_real_arithmetic_is_refused(last):
 
 @pytest.mark.parametrize(
     ("text", "inside", "outside"),
-    [("a=Cast x to:byte", 127.5, 128), ("a=Cast x to:int; b=Mul a a", 4000, 5000), ("a=Cast x to:int; b=Gather table a axis:1", 5.5, 6)],
+    [
+        ("a=Cast x to:byte", 127.5, 128),
+        ("a=Cast x to:int; b=Mul a a", 4000, 5000),
+        ("a=Cast x to:int; b=Gather table a axis:1", 5.5, 6),
+    ],
 )
 def test_nothing_is_bounded_where_an_integer_may_leave_its_range(text, inside, outside):
     network = load_model(program(text)).network

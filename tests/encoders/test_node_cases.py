@@ -18,8 +18,8 @@ NEWEST_OPSET, NEWEST_IR = 24, 11  # the onnx package runs ahead of onnxruntime
 WITHOUT_CASES = {
     *FAMILIES["scikit-learn"],
     *FAMILIES["Control flow"],
-    *("Cast", "CastLike", "Trilu", "Ceil", "Equal", "Floor", "Round", "Sign"),
-    *("Constant", "ConstantOfShape", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where", "IsInf", "IsNaN"),
+    *("Cast", "CastLike", "Trilu", "Equal", "And", "Not", "Or", "Xor"),
+    *("Constant", "ConstantOfShape", "Where", "IsInf", "IsNaN"),
 }
 # onnxruntime, PyTorch and the import leave the overhang of ceil_mode out of the count; this case counts it.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}

@@ -24,6 +24,12 @@ from tests.support.vnnlib import spec_text
 ABSOLUTE = dense_model([([[1], [-1]], [0, 0]), ([[1, 1]], [0])])
 DOUBLE = dense_model([([[2]], [0])])
 FLOOR = graph_model([helper.make_node("Floor", ["x"], ["y"])], {"x": [1, 1]})
+_PICK = [
+    helper.make_node("Cast", ["x"], ["place"], to=7),
+    helper.make_node("Add", ["place", "one"], ["end"]),
+    helper.make_node("Slice", ["table", "place", "end"], ["y"]),
+]
+SLICED = graph_model(_PICK, {"x": [1]}, constants={"one": [1], "table": [3.0, 1.0, 2.0]})
 TOTAL = graph_model([helper.make_node("ReduceSum", ["x"], ["y"])], {"x": [1, "steps"]})
 TWO = (
     "(vnnlib-version <2.0>)"
@@ -36,7 +42,8 @@ PROBLEMS = {
     "violation": ({"m": ABSOLUTE}, spec_text([(-1, 2)], 1, "(>= Y_0 1.5)"), "counterexample"),
     "no input": ({"m": ABSOLUTE}, spec_text([(2, 1)], 1, "(>= Y_0 1.5)"), "none"),
     "no output": ({"m": ABSOLUTE}, spec_text([(-1, 2)], 1, "(>= Y_0 1)", "(<= Y_0 0.5)"), "none"),
-    "frozen": ({"m": FLOOR}, spec_text([(1.2, 1.8)], 1, "(>= Y_0 1.5)"), "proved"),
+    "step": ({"m": FLOOR}, spec_text([(0.2, 1.8)], 1, "(> Y_0 1)"), "certified"),
+    "frozen": ({"m": SLICED}, spec_text([(1.2, 1.8)], 1, "(>= Y_0 1.5)"), "proved"),
     "free axis": ({"m": TOTAL}, spec_text([(0, 1)] * 3, 1, "(>= Y_0 3.5)"), "certified"),
     "two networks": ({"f": ABSOLUTE, "g": DOUBLE}, TWO.format(">="), "certified"),
     "two networks differ": ({"f": ABSOLUTE, "g": DOUBLE}, TWO.format("<"), "counterexample"),
@@ -89,7 +96,7 @@ def test_a_plan_names_the_model_of_each_network(tmp_path):
 
 def test_a_frozen_proof_is_no_certified_one(tmp_path):
     (spec := tmp_path / "spec.vnnlib").write_text(PROBLEMS["frozen"][1])
-    assert checked("vnnlib", {"spec": spec}, {"path": FLOOR}, certificates="require").outcome == "inconclusive"
+    assert checked("vnnlib", {"spec": spec}, {"path": SLICED}, certificates="require").outcome == "inconclusive"
 
 
 def test_conditions_that_no_output_meets_are_unsat_but_no_pass():
