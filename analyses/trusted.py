@@ -29,7 +29,7 @@ _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
 _MODEL_BINDING = ("declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
 PARTS = (
-    TrustedPart("The checker", ("analyses/proofs/*", "analyses/parallel"), ("analyses/proofs/exact",)),
+    TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact",)),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),
     TrustedPart("VNN-LIB and queries", ("specs/vnnlib/*", "specs/formula", "specs/query", "specs/reduction")),
     TrustedPart("Arguments and the judge", (*_ARGUMENTS, *_JUDGE)),

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from encoders.evaluate import weighted_sums
+from encoders.evaluate import tree_sums, weighted_sums
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, Affine, Elementwise, Floats, Layer, Network, Staircase
+from encoders.network import EXACT, Affine, Elementwise, Ensemble, Floats, Layer, Network, Staircase
 from encoders.precision import overflow_limit, worst_relative
 from encoders.spans import layer_spans
 
@@ -49,6 +49,8 @@ def _carried(layer: Layer, centres: Floats, powers: Floats, norm: int) -> Floats
     if isinstance(layer, Affine):
         return weighted_sums(np.abs(layer.weights) ** norm, layer.operands, powers) ** (1 / norm)
     centre, radius = centres.take(layer.operands, axis=0), powers.take(layer.operands, axis=0) ** (1 / norm)
+    if isinstance(layer, Ensemble):
+        return np.tile(np.where(tree_sums(layer, centre, radius)[1], np.inf, 0.0), (layer.size, 1))
     if not isinstance(layer, Elementwise):
         return (np.abs(centre) * radius[:, ::-1]).sum(axis=1) + radius[:, 0] * radius[:, 1]
     if isinstance(layer, Staircase):

@@ -6,7 +6,7 @@ Inside, arrays are [neuron, row], so that gathering operands copies whole rows.
 import numpy as np
 
 from encoders.functions import FUNCTIONS, WHOLE_THRESHOLDS
-from encoders.network import Affine, Elementwise, Floats, Layer, Network, Neurons, Staircase
+from encoders.network import LEAF, Affine, Elementwise, Ensemble, Floats, Layer, Network, Neurons, Staircase
 from encoders.spans import layer_spans
 
 GATHER_LIMIT = 1 << 21  # operand values gathered at once: a convolution's windows repeat each input many times
@@ -46,7 +46,30 @@ def layer_values(layer: Layer, values: Floats) -> Floats:
         return layer.values(values.take(layer.operands, axis=0).T).T
     if isinstance(layer, Elementwise):
         return FUNCTIONS[layer.function].value(values.take(layer.operands, axis=0))
+    if isinstance(layer, Ensemble):
+        return tree_sums(layer, values[layer.operands])[0]
     return values[layer.operands[:, 0]] * values[layer.operands[:, 1]]
+
+
+def tree_sums(layer: Ensemble, features: Floats, radii: Floats | None = None) -> tuple[Floats, Floats]:
+    """[F, B] -> the sums [C, B], and for each row whether a feature is within its radius of a threshold on the way."""
+    rows = features.shape[1]
+    sums, unsure = np.zeros((rows, layer.size)), np.zeros(rows, bool)
+    step = max(1, GATHER_LIMIT // (len(layer.roots) * layer.size))
+    for first in range(0, rows, step):
+        block = np.arange(first, min(first + step, rows))
+        nodes = np.tile(layer.roots, len(block))
+        walking = np.flatnonzero(layer.feature[nodes] != LEAF)
+        while len(walking):
+            at, row = nodes[walking], first + walking // len(layer.roots)
+            value = features[layer.feature[at], row]
+            if radii is not None:
+                unsure[row[abs(value - layer.threshold[at]) < radii[layer.feature[at], row]]] = True
+            nodes[walking] = layer.children[at, (value > layer.threshold[at]).astype(np.int64)]
+            walking = walking[layer.feature[nodes[walking]] != LEAF]
+        sums[block] = layer.values[nodes].reshape(len(block), -1, layer.size).sum(axis=1)
+    sums[np.isnan(features).any(axis=0)] = np.nan
+    return sums.T, unsure
 
 
 def weighted_sums(weights: Floats, operands: Neurons, values: Floats) -> Floats:
@@ -81,7 +104,7 @@ def pull_back(layer: Layer, values: Floats, incoming: Floats, adjoints: Floats) 
     elif isinstance(layer, Elementwise):
         slopes = FUNCTIONS[layer.function].derivative(values.take(layer.operands, axis=0))
         _accumulate(adjoints, layer.operands, incoming * slopes)
-    else:
+    elif not isinstance(layer, Ensemble):  # which is flat between its thresholds
         _accumulate(adjoints, layer.operands, incoming[:, None] * values[layer.operands[:, ::-1]])
 
 

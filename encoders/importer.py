@@ -12,7 +12,7 @@ from encoders.lowering.integers import lower_on_integers
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
 from encoders.network import Network, Neurons
-from encoders.operators import classical, shapes
+from encoders.operators import classical, shapes, trees
 from encoders.operators.constants import FOLDED, fold
 from encoders.operators.table import OPERATORS, TYPED
 from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
@@ -26,7 +26,7 @@ OLDEST_OPSET = 7  # before it, operators broadcast by other rules
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 READ_ONLY_SHAPE = ("Shape", "Size")
 # These may compute in float32 even on float64 tensors.
-ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization", *classical.OPERATORS}
+ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization", *classical.OPERATORS, *trees.OPERATORS}
 
 Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]
 

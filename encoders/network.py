@@ -21,6 +21,7 @@ Neurons = NDArray[np.int64]
 Arithmetic = Literal["model", "real"]
 
 ZERO = 0
+LEAF = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,30 @@ class Product:
         return len(self.operands)
 
 
-Layer = Affine | Elementwise | Product
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Neuron `c` is the sum, over the decision trees, of `values[leaf, c]` at the leaf that the operands lead to.
+
+    Node `n` goes to `children[n, 0]` if `neurons[operands[feature[n]]] <= threshold[n]`, and else to `children[n, 1]`.
+    Several nodes of one tree may have the same child.
+    """
+
+    name: str
+    operands: Neurons  # [F]
+    roots: NDArray[np.int64]  # [T]
+    tree: NDArray[np.int64]  # [N], the position of each node's root
+    feature: NDArray[np.int64]  # [N]; LEAF for a leaf
+    threshold: Floats  # [N]
+    children: NDArray[np.int64]  # [N, 2]
+    values: Floats  # [N, C]; 0 but for leaves
+    rounding: Error = EXACT  # absolute only
+
+    @property
+    def size(self) -> int:
+        return self.values.shape[1]
+
+
+Layer = Affine | Elementwise | Product | Ensemble
 
 
 def layer_errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
@@ -201,8 +225,12 @@ class Network:
 
     @property
     def jumps(self) -> bool:
-        """Whether it has a staircase, so that no slope bounds its change."""
-        return any(isinstance(layer, Staircase) for layer in self.layers)
+        """Whether it has a staircase or trees, so that no slope bounds its change."""
+        return any(isinstance(layer, Staircase | Ensemble) for layer in self.layers)
+
+    @property
+    def has_trees(self) -> bool:
+        return any(isinstance(layer, Ensemble) for layer in self.layers)
 
     @property
     def piecewise_linear(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.network import Affine, Error, Layer, Network, Staircase
+from encoders.network import Affine, Ensemble, Error, Layer, Network, Staircase
 from encoders.spans import layer_spans
 
 # The name of a layer that nothing reads and that always stays: no proof covers a run in which its operands are not
@@ -22,7 +22,7 @@ def prune(network: Network) -> Network:
         wanted = used[span]
         wanted |= layer.name == GUARD
         if wanted.any():
-            layers.append(layer if wanted.all() else _narrow(layer, wanted))
+            layers.append(layer if wanted.all() else narrow(layer, wanted))
             used[layers[-1].operands] = True
     if used.all():
         return network
@@ -40,10 +40,12 @@ def select_error(error: Error, index: NDArray) -> Error:
     return Error(relative, absolute, error.per_term)
 
 
-def _narrow(layer: Layer, used: NDArray[np.bool_]) -> Layer:
+def narrow(layer: Layer, used: NDArray[np.bool_]) -> Layer:
     """The part of the layer that covers `used`, which is widened in place to the neurons that stay."""
     if isinstance(layer, Staircase):
         return replace(layer, operands=layer.operands[used], thresholds=layer.thresholds[used])
+    if isinstance(layer, Ensemble):
+        return replace(layer, values=layer.values[:, used], rounding=select_error(layer.rounding, used))
     if not isinstance(layer, Affine):
         return replace(layer, operands=layer.operands[used], rounding=select_error(layer.rounding, used))
     groups, width, _ = layer.weights.shape

@@ -42,7 +42,11 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
     """Prove that no region has a violation, or find one that `confirm` accepts."""
     if not query.regions:
         return Decision("vacuous")
-    native.load()
+    native.load_for(network)
+    if network.has_trees:
+        from analyses.engine.trees.search import decide_trees
+
+        return decide_trees(network, query, confirm, options)
     deadline = time.monotonic() + options.timeout
     threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
     # The search has a separate thread, so that this one stays free for the clock and for Ctrl-C.

@@ -28,7 +28,7 @@ def solve(
     check_method(method)
     if not query.regions:
         return Decision("vacuous")
-    native.load()  # a first compilation is outside the time limit
+    native.load_for(network)  # a first compilation is outside the time limit
     deadline = time.monotonic() + options.timeout
     decision = METHODS[method](network, query, confirm, options)
     if decision.status in ("holds", "rounding", "undecided"):

@@ -81,6 +81,25 @@ class Transcript:
         self._write("<f4", multipliers)
         self._write("u1", choices)
 
+    def by_intervals(self) -> None:
+        self._section("I")
+
+    def split_neuron(self, neuron: int, point: float) -> None:
+        self._section("S")
+        self._list(np.array([neuron]))
+        self._write("<f8", point)
+
+    def begin_forest(self, rows: Ints) -> None:
+        self._section("F")
+        self._list(rows)
+
+    def cells(self, moves: Ints, weights: Singles, counts: Ints, nodes: Ints, multipliers: Singles) -> None:
+        self._list(moves)
+        self._write("<f4", weights)
+        self._list(counts)
+        self._list(nodes)
+        self._write("<f4", multipliers)
+
     def boxes(self, moves: Ints, network_size: int) -> None:
         """Write a tree of boxes, given in the order of a depth-first search, in the batches that the checker takes."""
         self._section("B")

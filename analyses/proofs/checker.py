@@ -29,6 +29,10 @@ def check(
 
     Past the deadline, raise `TimeoutError`. That is by `time.time()`, since a share may run on another machine.
     """
+    if network.has_trees:
+        from analyses.proofs.trees.checker import check_trees
+
+        return check_trees(network, query, arithmetic, Reader(body), share, deadline)
     rules, reader = Rules(network, arithmetic, deadline), Reader(body)
     trees = BoxTrees(rules, share)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.

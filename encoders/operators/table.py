@@ -19,6 +19,7 @@ from encoders.operators import (
     shapes,
     smooth,
     softmax,
+    trees,
 )
 
 FAMILIES: dict[str, dict[str, Lowering]] = {
@@ -35,6 +36,7 @@ FAMILIES: dict[str, dict[str, Lowering]] = {
     "Recurrent": recurrent.OPERATORS,
     "Control flow": control.OPERATORS,
     "scikit-learn": classical.OPERATORS,
+    "Tree ensembles": trees.OPERATORS,
     "Shapes": shapes.OPERATORS,
     "Constants": constants.OPERATORS,
 }

@@ -17,7 +17,10 @@ from llvmlite import binding as llvm
 
 from analyses.engine.kernels.layout import Shared
 from encoders import functions
+from encoders.network import Network
 from specs.errors import WorkbenchError
+
+NETWORK_KERNELS, TREE_KERNELS = "analyses.engine.kernels", "analyses.engine.kernels.trees"
 
 _loading = threading.Lock()
 
@@ -26,20 +29,25 @@ def run(job: Shared) -> int:
     """Run the kernel that takes this type of job, and return its result."""
     # numba's calling convention: places for the result and for an exception come first, and a status is returned.
     result, exception = ctypes.c_int64(), ctypes.c_void_p()
-    if _entry(type(job).__name__)(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):
+    if _entry(type(job))(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):
         raise WorkbenchError(f"a kernel failed on a {type(job).__name__}")
     return result.value
 
 
-def load() -> llvm.ExecutionEngine:
-    """Compile the kernels if this machine has not yet done so. Call it before starting a clock."""
+def load(package: str = NETWORK_KERNELS) -> llvm.ExecutionEngine:
+    """Compile a package's kernels if this machine has not yet done so. Call it before starting a clock."""
     with _loading:
-        return _engine()
+        return _engine(package)
+
+
+def load_for(network: Network) -> None:
+    load(TREE_KERNELS if network.has_trees else NETWORK_KERNELS)
 
 
 @cache
-def _entry(name: str) -> Callable[..., int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(load().get_function_address(name))
+def _entry(job: type[Shared]) -> Callable[..., int]:
+    address = load(job.__module__.rpartition(".")[0]).get_function_address(job.__name__)
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(address)
 
 
 def _processor() -> tuple[str, str]:
@@ -53,16 +61,20 @@ def host_machine() -> llvm.TargetMachine:
 
 
 @cache
-def _engine() -> llvm.ExecutionEngine:
+def _engine(package: str) -> llvm.ExecutionEngine:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_code()))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_code(package)))
     engine.finalize_object()
     return engine
 
 
-def _cached_code() -> bytes:
+def _cached_code(package: str) -> bytes:
     platform = repr((llvm.get_default_triple(), _processor(), llvm.llvm_version_info)).encode()
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(functions.__file__)]
+    here = Path(__file__).parent
+    if package == TREE_KERNELS:
+        sources = [*sorted(here.glob("trees/*.py")), here / "compiler.py", here / "linking.py"]
+    else:
+        sources = [*sorted(here.glob("*.py")), Path(functions.__file__)]
     key = hashlib.sha256(b"".join([platform, *(source.read_bytes() for source in sources)])).hexdigest()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vnv-workbench")
     path = folder / f"kernels-{key[:24]}.bin"
@@ -75,11 +87,11 @@ def _cached_code() -> bytes:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(path.with_suffix(".lock")):  # workers that start together wait for one compilation
             if not (code := _read(path)):
-                code = _compile()
+                code = _compile(package)
                 path.write_bytes(hashlib.sha256(code).digest() + code)
     except OSError as error:
         print(f"workbench: cannot keep the engine in {folder} ({error.strerror}); set XDG_CACHE_HOME", file=sys.stderr)
-    return code or _compile()
+    return code or _compile(package)
 
 
 def _read(path: Path) -> bytes:
@@ -91,14 +103,14 @@ def _read(path: Path) -> bytes:
     return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else b""
 
 
-def _compile() -> bytes:
+def _compile(package: str) -> bytes:
     """In a process of its own, where numba optimises nothing: `build` does that once, for all kernels together."""
     import subprocess
 
     print("workbench: compiling the engine for this machine; this happens once", file=sys.stderr)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    command = [sys.executable, "-P", "-m", f"{__package__}.build"]
+    command = [sys.executable, "-P", "-m", f"{package}.build"]
     build = subprocess.run(command, env=environment, capture_output=True, check=False)
     if build.returncode:
         raise WorkbenchError(f"the engine did not compile: {build.stderr.decode(errors='replace')[-2000:]}")

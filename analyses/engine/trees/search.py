@@ -1,0 +1,257 @@
+"""Decides a query on a network with tree ensembles.
+
+A case's rows become inequalities on the trees' sums, and branch and bound over the features' cells refutes those or
+finds cells that meet them. If these hold no violation, the inequalities were too weak: a neuron that they relax is split.
+"""
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice
+
+import numpy as np
+
+from analyses.engine.crew import Stopped
+from analyses.engine.decision import Confirm, Decision, Options, Status
+from analyses.engine.kernels.trees.layout import FINISHED, FOUND
+from analyses.engine.replay import representable_box
+from analyses.engine.target import Violation
+from analyses.engine.transcript import Transcript
+from analyses.engine.trees.candidates import cell_ends, inputs_in
+from analyses.engine.trees.forest_search import ForestSearch
+from analyses.proofs.trees.forest import MOST_NODES, Forest, TooLarge
+from analyses.proofs.trees.rows import Impossible, Inequality, Scene
+from encoders.network import Arithmetic, Elementwise, Ensemble, Floats, Network, Product, round_to
+from specs.query import Case, Query, Region
+
+METHOD = "branch and bound on trees"
+CASES_AT_ONCE = 32
+TURN_NODES = 1 << 18  # a turn bounds so many subproblems that their forests have about this many nodes
+MOST_ROWS = 64
+MOST_SPLITS = 60  # on the way to one part of a case
+NARROWEST = 2.0**-20  # of a neuron's range in the whole region
+SCENE_AS_SUBPROBLEMS = 10
+
+Proof = Generator[None, None, bool]  # yields to let other cases take a turn; returns whether it succeeded
+
+
+def decide_trees(network: Network, query: Query, confirm: Confirm, options: Options) -> Decision:
+    """As `analyses.engine.driver.decide`."""
+    run = _Run(network, query, confirm, options)
+    decision = Decision("holds", METHOD)
+    try:
+        with np.errstate(all="ignore"):
+            decision.status = run.decide()
+    except Violation as violation:
+        decision.status, decision.counterexample = "violated", violation.point
+    except Stopped:
+        decision.status = "timeout"
+    if decision.status == "holds" and options.certify:
+        decision.certificate = run.certificate()
+    note = run.note if decision.status == "undecided" else ""
+    return replace(decision, proved_share=run.share, subproblems=run.subproblems, note=note)
+
+
+class _Run:
+    """Cases take turns, so that a hard one cannot hide a violation in another."""
+
+    def __init__(self, network: Network, query: Query, confirm: Confirm, options: Options) -> None:
+        self.network, self.query, self.confirm, self.options = network, query, confirm, options
+        self.deadline, self.subproblems, self.note = time.monotonic() + options.timeout, 0, ""
+        self._cases: list[_CaseSearch] = []
+        self._count = sum(len(region.cases) for region in query.regions)
+
+    @property
+    def share(self) -> float:
+        return min(sum(case.share for case in self._cases) / self._count, 1.0) if self._count else 1.0
+
+    def spend(self, subproblems: int) -> None:
+        self.subproblems += subproblems
+        budget = self.options.budget
+        if time.monotonic() > self.deadline or (budget is not None and self.subproblems > budget):
+            raise Stopped
+
+    def decide(self) -> Status:
+        """Try the arithmetic that was asked for, then the reals: a proof only there puts the blame on rounding."""
+        self._take_turns(self._start_cases())
+        if not (failed := [case for case in self._cases if not case.is_proved]):
+            return "holds"
+        if self.options.arithmetic == "real":
+            return "undecided"
+        again = [_CaseSearch(self, self._scene(each.region, "real"), each.region, each.case) for each in failed]
+        self._take_turns(iter(again))
+        return "rounding" if all(case.is_proved for case in again) else "undecided"
+
+    def certificate(self) -> bytes:
+        transcript, cases = Transcript(), iter(self._cases)
+        for region in self.query.regions:
+            for case in islice(cases, len(region.cases)):
+                transcript.extend(case.transcript.take())
+            transcript.end_region()
+        return transcript.take()
+
+    def _scene(self, region: Region, arithmetic: Arithmetic) -> Scene:
+        return Scene.of(self.network, arithmetic, region, getattr(self.query, "whole", frozenset()))
+
+    def _start_cases(self) -> Iterator["_CaseSearch"]:
+        for region in self.query.regions:
+            scene = self._scene(region, self.options.arithmetic)
+            for case in region.cases:
+                self._cases.append(_CaseSearch(self, scene, region, case))
+                yield self._cases[-1]
+
+    def _take_turns(self, waiting: Iterator["_CaseSearch"]) -> None:
+        active: deque[Iterator[None]] = deque()
+        while True:
+            active.extendleft(case.run() for case in islice(waiting, int(len(active) < CASES_AT_ONCE)))
+            if not active:
+                return
+            with suppress(StopIteration):
+                next(turn := active.popleft())
+                active.append(turn)
+                if self.options.progress:
+                    self.options.progress(self.share)
+
+
+class _CaseSearch:
+    def __init__(self, run: _Run, scene: Scene, region: Region, case: Case) -> None:
+        self._run, self._whole, self.region, self.case = run, scene, region, case
+        self.transcript, self.is_proved, self.share = Transcript(), False, 0.0
+
+    def run(self) -> Iterator[None]:
+        if not self._whole.known.is_defined:
+            self._run.note = "a value may be undefined or overflow"
+            self._offer(self._whole.lower / 2 + self._whole.upper / 2)
+            return
+        try:
+            self.is_proved = yield from self._prove(self._whole, 0)
+        except TooLarge:
+            self._run.note = f"the trees unfold to more than the limit of {MOST_NODES:,} nodes"
+
+    def _prove(self, scene: Scene, depth: int) -> Proof:
+        self._run.spend(SCENE_AS_SUBPROBLEMS if depth else 0)
+        before = self.share
+        try:
+            rows = scene.inequalities(self.case)
+        except Impossible:
+            self.transcript.by_intervals()
+            self.share += 0.5**depth
+            return True
+        split = None
+        for chosen in self._choices(scene, rows):
+            forest = Forest(scene, self.case, [rows[index] for index in chosen])
+            transcript = Transcript()
+            transcript.begin_forest(np.array(chosen))
+            search = ForestSearch(forest, transcript if self._run.options.certify else None)
+            while (status := (yield from self._advance(search, forest))) not in (FINISHED, FOUND):
+                self.share = before + search.share * 0.5**depth
+            self.share = before
+            if status == FINISHED:
+                self.transcript.extend(transcript.take())
+                self.share += 0.5**depth
+                return True
+            at_cells = self._try(scene, forest, search, rows)
+        if not rows:
+            self._offer(scene.known.low[scene.network.inputs] / 2 + scene.known.high[scene.network.inputs] / 2)
+        if depth < MOST_SPLITS and self._run.options.branch:
+            split = self._split(scene, rows, at_cells if rows else scene)
+        if split:
+            self.transcript.split_neuron(*split)
+            below, above = scene.halves(*split)
+            return all([(yield from self._prove(below, depth + 1)), (yield from self._prove(above, depth + 1))])
+        # Rounding is all that is left to blame here. Other cells may still hold a violation that replays.
+        while rows and status != FINISHED:
+            if status == FOUND:
+                self._try(scene, forest, search, rows)
+                search.ask_for_more()
+            status = yield from self._advance(search, forest)
+        return False
+
+    def _choices(self, scene: Scene, rows: list[Inequality]) -> list[list[int]]:
+        """The first row on the trees alone, for which two copies cancel best, and then all rows."""
+        on_trees = [index for index, row in enumerate(rows) if max(row.atoms) > scene.network.input_count]
+        others = [index for index in range(len(rows)) if index not in on_trees]
+        every = (on_trees + others)[:MOST_ROWS]
+        return [every[:1], every] if on_trees and every[1:] and not scene.limits else [every] if every else []
+
+    def _advance(self, search: ForestSearch, forest: Forest) -> Generator[None, None, int]:
+        options = self._run.options
+        status, spent = search.advance(max(TURN_NODES // len(forest.parent), 1) if options.branch else 1)
+        if status != FINISHED:
+            self._run.spend(spent)
+            yield
+        else:
+            self._run.subproblems += spent
+        return status if options.branch or status == FINISHED else FOUND
+
+    def _try(self, scene: Scene, forest: Forest, search: ForestSearch, rows: list[Inequality]) -> Scene:
+        """Replay inputs in the candidate's cells. If none is a violation, return the scene of those cells."""
+        cells, picked = forest.cells, search.candidate
+        ends = zip(*(each.tolist() for each in cell_ends(cells, picked)), strict=True)
+        at_cells = replace(scene, limits=dict(zip(cells.neuron[picked].tolist(), ends, strict=True)))
+        mixed = any(min(row.atoms) <= scene.network.input_count < max(row.atoms) for row in rows)
+        known = (at_cells if mixed else scene).known
+        for point in inputs_in(scene, cells, picked, rows, known.low / 2 + known.high / 2):
+            self._offer(point)
+        return at_cells
+
+    def _offer(self, point: Floats) -> None:
+        element_type = self._whole.network.element_type
+        runnable = round_to(np.clip(point, *representable_box(self.region, element_type)), element_type)
+        if np.isfinite(runnable).all() and self._run.confirm(runnable):
+            raise Violation(runnable)
+
+    def _split(self, scene: Scene, rows: list[Inequality], at_cells: Scene) -> tuple[int, float] | None:
+        """The widest neuron that the inequalities relax, and its middle. None if a split would not help."""
+        network, known, whole = scene.network, scene.known, self._whole.known
+        with suppress(Impossible):
+            at_cells.inequalities(self.case)
+            # Intervals cannot rule the cells out even where all sums are known, so only splitting inputs can help.
+            relaxed = self._relaxed_inputs(scene, rows)
+            return _widest(scene, self._whole, relaxed)
+        relaxed = self._relaxed_operands(scene)
+        return _widest(scene, self._whole, relaxed) or _widest(scene, self._whole, self._relaxed_inputs(scene, rows))
+
+    def _relaxed_operands(self, scene: Scene) -> set[int]:
+        """The operands of the first functions after the trees."""
+        found, seen = set(), set()
+        waiting = [n for row in self.case for n in scene.expand(scene.on_neurons(row)[0]).atoms]
+        while waiting:
+            layer, index = scene.place(waiting.pop())
+            for operand in np.ravel(layer.operands[index]).tolist() if isinstance(layer, Elementwise | Product) else ():
+                atoms = scene.expand({operand: Fraction(1)}).atoms
+                if curves := [n for n in atoms if not isinstance(scene.place(n)[0], Ensemble | None)]:
+                    waiting += set(curves) - seen
+                    seen.update(curves)
+                else:
+                    found.add(operand)
+        return found
+
+    def _relaxed_inputs(self, scene: Scene, rows: list[Inequality]) -> set[int]:
+        """The inputs whose cells do not tell all: those in a row or a function, and those that features mix."""
+        network, count = scene.network, scene.network.input_count
+        operands = {n for layer in network.layers if isinstance(layer, Ensemble) for n in layer.operands.tolist()}
+        forms = [scene.expand({n: Fraction(1)}).atoms for n in operands if n > count]
+        mixed = [n for atoms in forms if len(atoms) > 1 or max(atoms, default=0) > count for n in atoms]
+        in_rows = [n for row in self.case for n in scene.expand(scene.on_neurons(row)[0]).atoms]
+        waiting, seen = [*mixed, *in_rows], set()
+        while waiting:
+            if (neuron := waiting.pop()) not in seen:
+                seen.add(neuron)
+                layer, index = scene.place(neuron)
+                if isinstance(layer, Elementwise | Product):
+                    waiting += scene.expand(dict.fromkeys(np.ravel(layer.operands[index]).tolist(), Fraction(1))).atoms
+        return {neuron for neuron in seen if neuron <= count}
+
+
+def _widest(scene: Scene, whole: Scene, neurons: set[int]) -> tuple[int, float] | None:
+    """The neuron that has kept most of its range, and its middle."""
+    listed = np.array(sorted(neurons), np.int64)
+    low, high = scene.known.low[listed], scene.known.high[listed]
+    kept = np.nan_to_num((high - low) / (whole.known.high[listed] - whole.known.low[listed]))
+    if kept.max(initial=0) < NARROWEST:
+        return None
+    return int(listed[kept.argmax()]), float(low[kept.argmax()] / 2 + high[kept.argmax()] / 2)

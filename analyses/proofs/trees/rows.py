@@ -1,0 +1,251 @@
+"""Takes a case's rows back through the layers after the trees, to linear rows that every violation must meet.
+
+Sums are exact. A term is `{neuron: coefficient}`, and an atom is a neuron that is not linear in its operands here.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from analyses.proofs.cases import rounded
+from analyses.proofs.rules import is_relu
+from analyses.proofs.trees.intervals import Intervals, Limits, enclose, layer_range
+from encoders.network import ZERO, Affine, Arithmetic, Elementwise, Ensemble, Floats, Layer, Network, layer_errors
+from encoders.prune import narrow
+from specs.query import Case, Region, Row
+
+Term = dict[int, Fraction]
+
+PIECES, REFINEMENTS = 256, 4  # for finding where a function first meets a limit
+MOST_NESTED = 6  # functions that one row is taken through
+MOST_CURVES = 64  # in one row
+SAFETY = Fraction(2**-40)  # covers a few float64 operations and logarithms
+
+
+class Impossible(Exception):
+    """No input meets the rows."""
+
+
+class Form(NamedTuple):
+    """A value that is within `radius` of `atoms + centre`."""
+
+    atoms: Term
+    centre: Fraction
+    radius: Fraction
+
+
+class Inequality(NamedTuple):
+    """`atoms <= bound`, over inputs and the neurons of ensembles."""
+
+    atoms: Term
+    bound: Fraction
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One box of inputs, where some neurons may be confined further."""
+
+    network: Network
+    arithmetic: Arithmetic
+    lower: Floats  # of the input neurons
+    upper: Floats
+    whole: frozenset[int]  # the input neurons that take only whole numbers
+    limits: Limits
+
+    @staticmethod
+    def of(network: Network, arithmetic: Arithmetic, region: Region, whole: frozenset[int]) -> "Scene":
+        ends = np.array([[rounded(end, -1) for end in region.lower], [rounded(end, 1) for end in region.upper]])
+        ends[0, list(whole)], ends[1, list(whole)] = np.ceil(ends[0, list(whole)]), np.floor(ends[1, list(whole)])
+        lower, upper = network.input_layer(arithmetic).bounds(ends[0], ends[1])
+        return Scene(network, arithmetic, lower, upper, frozenset(index + 1 for index in whole), {})
+
+    @cached_property
+    def known(self) -> Intervals:
+        return enclose(self.network, self.arithmetic, self.lower[:, None], self.upper[:, None], self.limits).of_box(0)
+
+    def halves(self, neuron: int, point: float) -> tuple["Scene", "Scene"]:
+        low, high = self.limits.get(neuron, (-math.inf, math.inf))
+        below, above = (math.floor(point), math.floor(point) + 1) if neuron in self.whole else (point, point)
+        first, second = ({**self.limits, neuron: ends} for ends in ((low, min(high, below)), (max(low, above), high)))
+        return replace(self, limits=first), replace(self, limits=second)
+
+    def place(self, neuron: int) -> tuple[Layer | None, int]:
+        """The neuron's layer, which is None for an input, and its position there."""
+        index = int(np.searchsorted(self.network.starts, neuron, side="right")) - 1
+        return (None, neuron - 1) if index < 0 else (self.network.layers[index], neuron - self.network.starts[index])
+
+    def function(self, neuron: int) -> tuple[str, int]:
+        """The name of the function that an elementwise neuron computes, and its operand."""
+        layer, index = self.place(neuron)
+        return (layer.function, int(layer.operands[index])) if isinstance(layer, Elementwise) else ("", ZERO)
+
+    def least(self, term: Term) -> Fraction:
+        low, high = self.known.low, self.known.high
+        return sum((a * Fraction(low[n] if a > 0 else high[n]) for n, a in term.items()), Fraction())
+
+    def expand(self, term: Term) -> Form:
+        """Substitute each affine neuron, and each ReLU whose operand keeps its sign."""
+        left, atoms, centre, radius = dict(term), {}, Fraction(), Fraction()
+        waiting = sorted(-neuron for neuron in left)
+        while waiting:
+            neuron = -heapq.heappop(waiting)
+            factor, (layer, index) = left.pop(neuron), self.place(neuron)
+            if not factor or self.known.low[neuron] == self.known.high[neuron]:
+                centre += factor * Fraction(self.known.low[neuron])
+                continue
+            if isinstance(layer, Affine):
+                position, channel = divmod(index, layer.weights.shape[1])
+                weights = layer.weights[position % len(layer.weights), channel].tolist()
+                parts = list(zip(layer.operands[position].tolist(), weights, strict=True))
+                centre += factor * Fraction(layer.bias[index])
+                radius += abs(factor) * Fraction(self.known.error[neuron])
+            elif layer and is_relu(layer) and self.known.low[layer.operands[index]] >= 0:
+                parts = [(int(layer.operands[index]), 1.0)]
+            else:
+                atoms[neuron], parts = factor, []
+            for operand, weight in parts:
+                if operand not in left:
+                    heapq.heappush(waiting, -operand)
+                left[operand] = left.get(operand, 0) + factor * Fraction(weight)
+        return Form(atoms, centre, radius)
+
+    def on_neurons(self, row: Row) -> tuple[Term, Fraction]:
+        """A row as `term <= bound`. Its input variables are real numbers, which differ from the input neurons."""
+        term: Term = {}
+        bound, error, variables = row.bound, self.network.input_layer(self.arithmetic).error, self.network.variables
+        for variable, factor in row.terms:
+            neuron = int(variables[variable])
+            term[neuron] = term.get(neuron, 0) + factor
+            if 0 < neuron <= self.network.input_count:
+                reach = max(-self.known.low[neuron], self.known.high[neuron])
+                bound += abs(factor) * (Fraction(float(error.relative)) * Fraction(reach) + Fraction(float(error.absolute)))
+        return term, bound
+
+    def inequalities(self, case: Case) -> list[Inequality]:
+        """What follows from the case and the limits. Raises `Impossible` if intervals refute them."""
+        if self.known.is_empty:
+            raise Impossible
+        rows = [self.on_neurons(row) for row in case]
+        if any(row.strict and self.least(term) >= bound for row, (term, bound) in zip(case, rows, strict=True)):
+            raise Impossible
+        for neuron, (low, high) in self.limits.items():
+            rows += [({neuron: Fraction(sign)}, Fraction(end)) for sign, end in ((-1, -low), (1, high)) if end < math.inf]
+        return [each for term, bound in rows for each in self._implied(term, bound, MOST_NESTED)]
+
+    def _implied(self, term: Term, bound: Fraction, depth: int) -> Iterator[Inequality]:
+        atoms, centre, radius = self.expand(term)
+        if self.least(term) > bound or (room := bound - centre + radius - self.least(atoms)) < 0:
+            raise Impossible
+        bound += radius - centre
+        curves = {n: a for n, a in atoms.items() if not isinstance(self.place(n)[0], Ensemble | None)}
+        if linear := {n: a for n, a in atoms.items() if n not in curves}:
+            yield Inequality(linear, bound - self.least(curves))
+        if not depth or len(curves) > MOST_CURVES:
+            return
+        if len(curves) == 2 and math.prod(curves.values()) < 0:
+            upper, lower = sorted(curves, key=curves.__getitem__)
+            pair = upper, -curves[upper], lower, curves[lower], bound - self.least(linear)
+            if ordered := self._softmax_order(*pair):
+                yield from self._implied(*ordered, depth - 1)
+                return
+            if apart := self._sigmoid_gap(*pair):
+                yield from self._implied(*apart, depth - 1)
+        for neuron, factor in curves.items():
+            # With all other atoms at their least, this one can use the whole room.
+            for operand, sign, end in self._operand_limits(neuron, factor, self.least({neuron: factor}) + room):
+                yield from self._implied({operand: Fraction(sign)}, Fraction(sign * end), depth - 1)
+
+    def _operand_limits(self, neuron: int, factor: Fraction, bound: Fraction) -> Iterator[tuple[int, int, float]]:
+        """From `factor * f(z) <= bound` to `sign * z <= sign * end`: pieces at each end of z's range are ruled out."""
+        layer, index = self.place(neuron)
+        if not isinstance(layer, Elementwise) or -self.least({neuron: -factor}) <= bound:
+            return
+        alone = replace(narrow(layer, np.arange(layer.size) == index), operands=np.zeros(1, np.int64))
+        operand, limit = int(layer.operands[index]), rounded(bound / abs(factor), 1)
+        ends = float(self.known.low[operand]), float(self.known.high[operand])
+        for sign, (start, stop) in ((-1, ends), (1, ends[::-1])):
+            near, far = start, stop
+            for _ in range(REFINEMENTS):
+                edges = np.append(near, np.linspace(near, far, PIECES + 1))  # the first piece is the end alone
+                pieces = np.minimum(edges[:-1], edges[1:])[None], np.maximum(edges[:-1], edges[1:])[None]
+                least, most = layer_range(alone, self.arithmetic, *pieces)[:2]
+                is_out = (least[0] if factor > 0 else -most[0]) > limit
+                if is_out.all() or not is_out[0]:
+                    near = far if is_out[0] else near
+                    break
+                near, far = edges[is_out.argmin() :][:2].tolist()
+            if near != start:
+                yield operand, sign, near
+
+    def _sigmoid_gap(
+        self, upper: int, a: Fraction, lower: int, b: Fraction, bound: Fraction
+    ) -> tuple[Term, Fraction] | None:
+        """From `b sigmoid(v) - a sigmoid(u) <= bound`, with a = b, to a least `u - v`.
+
+        For a gap c > 0, `u - v >= logit(p + c) - logit(p)` with p = sigmoid(v). That is convex in p, and least at
+        p = (1 - c) / 2 or at the nearer end of p's range.
+        """
+        (first, u), (second, v), known = self.function(upper), self.function(lower), self.known
+        above, below = Fraction(known.error[upper]), Fraction(known.error[lower])
+        gap = -bound / a - above - below
+        if (first, second) != ("sigmoid", "sigmoid") or a != b or not 0 < gap < 1:
+            return None
+        p = min(max((1 - gap) / 2, Fraction(known.low[lower]) - below), Fraction(known.high[lower]) + below)
+        if p <= 0 or p + gap >= 1:
+            return None
+        distance = math.log1p(min(gap / (p * (1 - p - gap)), Fraction(2**500)))
+        return _difference(v, u), -Fraction(distance) * (1 - SAFETY)
+
+    def _softmax_order(
+        self, upper: int, a: Fraction, lower: int, b: Fraction, bound: Fraction
+    ) -> tuple[Term, Fraction] | None:
+        """From `b p - a q <= bound`, for two shares of one softmax, to a greatest t = log(p / q), which is linear.
+
+        With the errors taken into a, b and the bound, `p (b - a exp(-t)) <= bound`.
+        """
+        (own, own_error), (other, other_error) = self._exponents(lower), self._exponents(upper)
+        shift = next((each for each in other if own and _sorted(_shifted(own, each)) == _sorted(other)), None)
+        if shift is None or self.known.low[lower] <= 0:
+            return None
+        a, b = a * (1 + other_error[0]), b * (1 - own_error[0])
+        bound += 2 * (a * other_error[1] + b * own_error[1])
+        smallest = (Fraction(self.known.low[lower]) - own_error[1]) / (1 + own_error[0])
+        if smallest <= 0 or (left := b - (bound / smallest if bound > 0 else bound)) <= 0:
+            return None
+        most = Fraction(math.log(rounded(a / left, 1)))
+        return shift.atoms, most + (1 + abs(most)) * SAFETY - shift.centre
+
+    def _exponents(self, neuron: int) -> tuple[list[Form], tuple[Fraction, Fraction]]:
+        """For a neuron `1 / (exp(0) + sum(exp(d)))` in which only the division rounds: 0 and each d, and its error."""
+        (name, operand), (layer, index) = self.function(neuron), self.place(neuron)
+        nothing: tuple[list[Form], tuple[Fraction, Fraction]] = [], (Fraction(), Fraction())
+        if name != "reciprocal" or layer is None or (total := self.expand({operand: Fraction(1)}))[1:] != (1, 0):
+            return nothing
+        forms = [Form({}, Fraction(), Fraction())]
+        for power, factor in total.atoms.items():
+            name, exponent = self.function(power)
+            forms.append(self.expand({exponent: Fraction(1)}))
+            if name != "exp" or factor != 1 or self.known.error[power] or forms[-1].radius:
+                return nothing
+        rounding = layer_errors(layer, self.arithmetic)[0]
+        relative, absolute = (Fraction(float(np.max(part))) for part in (rounding.relative, rounding.absolute))
+        return (forms, (relative, absolute)) if relative < 0.5 else nothing
+
+
+def _difference(first: int, second: int) -> Term:
+    return {} if first == second else {first: Fraction(1), second: Fraction(-1)}
+
+
+def _shifted(forms: list[Form], shift: Form) -> list[Form]:
+    sums = ({n: form.atoms.get(n, 0) + shift.atoms.get(n, 0) for n in form.atoms | shift.atoms} for form in forms)
+    return [Form(atoms, form.centre + shift.centre, form.radius) for atoms, form in zip(sums, forms, strict=True)]
+
+
+def _sorted(forms: list[Form]) -> list[tuple[list[tuple[int, Fraction]], Fraction]]:
+    return sorted((sorted((n, a) for n, a in form.atoms.items() if a), form.centre) for form in forms)
