@@ -26,7 +26,13 @@ OLDEST_OPSET = 7  # before it, operators broadcast by other rules
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 READ_ONLY_SHAPE = ("Shape", "Size")
 # These may compute in float32 even on float64 tensors.
-ALWAYS_FLOAT32 = {"GroupNormalization", "LayerNormalization", "RMSNormalization", *classical.OPERATORS, *trees.OPERATORS}
+ALWAYS_FLOAT32 = {
+    "GroupNormalization",
+    "LayerNormalization",
+    "RMSNormalization",
+    *classical.OPERATORS,
+    *trees.OPERATORS,
+}
 
 Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]
 

@@ -16,7 +16,7 @@ from analyses.claims.subject import STORED
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
 from encoders.functions import STAIRCASES
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Error, Floats, Layer, Network, Neurons, Product
+from encoders.network import EXACT, ZERO, Affine, Elementwise, Ensemble, Error, Floats, Layer, Network, Neurons, Product
 from encoders.precision import worst_relative
 from encoders.spans import layer_spans
 from specs.errors import UnsupportedModel
@@ -167,6 +167,8 @@ def reads_any(layer: Layer, marked: np.ndarray) -> np.ndarray:
     """Which of a layer's neurons have an operand that is marked [neurons], with a weight other than zero."""
     if isinstance(layer, Affine):
         return weighted_sums(layer.weights != 0, layer.operands, marked[:, None])[:, 0] > 0
+    if isinstance(layer, Ensemble):
+        return np.full(layer.size, marked[layer.operands].any())
     return np.asarray(marked[layer.operands].reshape(layer.size, -1).any(axis=1))
 
 

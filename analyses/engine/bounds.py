@@ -32,6 +32,10 @@ def neuron_bounds(
 
     They are infinite from the first layer that may be undefined or overflow.
     """
+    if network.has_trees:
+        from analyses.engine.trees.bounds import interval_bounds
+
+        return interval_bounds(network, arithmetic, *outward(lower, upper))
     packed = pack_network(network, arithmetic)
     box = network.input_layer(arithmetic).bounds(*outward(lower, upper))
     role = roles(network, np.flatnonzero(box[0] < box[1]))
@@ -51,12 +55,19 @@ class Bounder:
 
     def __init__(self, network: Network, arithmetic: Arithmetic = "model") -> None:
         self._network, self._input_layer = network, network.input_layer(arithmetic)
-        packed = pack_network(network, arithmetic)
-        self._work = new_work(packed, new_domain(packed, roles(network, network.inputs - 1)), np.zeros(1, np.int64))
+        self._arithmetic = arithmetic
+        if not network.has_trees:
+            packed = pack_network(network, arithmetic)
+            domain = new_domain(packed, roles(network, network.inputs - 1))
+            self._work = new_work(packed, domain, np.zeros(1, np.int64))
 
     def outputs(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """From the corners [box, input] to `low <= output <= high` [box, output]; infinite where there is no bound."""
         network = self._network
+        if network.has_trees:
+            each = [neuron_bounds(network, *box, self._arithmetic) for box in zip(lower, upper, strict=True)]
+            ranges = np.reshape(each, (-1, 2, network.size))[:, :, network.outputs]
+            return ranges[:, 0], ranges[:, 1]
         ends = self._input_layer.bounds(np.asarray(lower, float), np.asarray(upper, float))
         boxes = np.ascontiguousarray(np.stack(ends, axis=1)).reshape(-1, 2, network.input_count)
         ranges = np.empty((len(boxes), 2, len(network.outputs)))

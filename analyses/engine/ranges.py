@@ -19,6 +19,11 @@ ROUNDS = 60
 
 def output_ranges(network: Network, regions: Sequence[Region], arithmetic: Arithmetic) -> tuple[Floats, Floats]:
     """The lowest and highest value of each output; infinite where it may be undefined or overflow."""
+    if network.has_trees:
+        from analyses.engine.trees.ranges import narrowed_ranges
+
+        ends = np.array([narrowed_ranges(network, region, arithmetic) for region in regions])
+        return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     lower, upper = np.array([outward(region.lower, region.upper) for region in regions]).swapaxes(0, 1)
     reach = np.full(2 * len(network.outputs), np.inf)  # the negated lowest values, then the highest
     if len(regions) <= FEW_REGIONS:

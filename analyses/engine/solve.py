@@ -26,6 +26,8 @@ def solve(
     from analyses.engine.solvers.vacuity import is_vacuous
 
     check_method(method)
+    if network.has_trees and method not in ("auto", "bounds"):
+        raise InputError(f"the method '{method}' does not take tree ensembles; use 'auto'")
     if not query.regions:
         return Decision("vacuous")
     native.load_for(network)  # a first compilation is outside the time limit
@@ -51,7 +53,7 @@ def _auto(network: Network, query: Query, confirm: Confirm, options: Options) ->
 
     start = time.monotonic()
     decision = decide(network, query, confirm, options)
-    if decision.status != "undecided":
+    if decision.status != "undecided" or network.has_trees:
         return decision
     exact = _smt(network, query, confirm, options.after(time.monotonic() - start, decision.subproblems))
     share = max(decision.proved_share, exact.proved_share)

@@ -32,6 +32,8 @@ def attribute(
         return shap_values(model, inputs, targets, baseline, seed)
     if method == "lime":
         return lime_weights(model, inputs, targets, seed)
+    if any(operator.startswith("TreeEnsemble") for operator in model.operators):
+        raise InputError(f"a tree ensemble has no gradients for '{method}'; use 'shap' or 'lime'", model.name)
     if method == "lrp":
         return _in_batches(relevance, model.network_for(_before_squashing(model)), inputs, targets)
     if method == "saliency":

@@ -49,6 +49,8 @@ def describe(
 
     `bounds` [neurons] enclose every neuron, in this arithmetic, over the hull of the query's regions.
     """
+    if network.has_trees:
+        raise UnsupportedModel("a tree ensemble cannot be written for a solver")
     return _Description(network, query, bounds, arithmetic, envelopes).condition
 
 

@@ -9,7 +9,7 @@ from analyses.binding.shapes import shapes_hint
 from analyses.evidence import Cell, Record, Table
 from encoders.axes import shape_text
 from encoders.model import Model, ModelSource, load_model
-from encoders.network import Elementwise, Network, Product
+from encoders.network import Elementwise, Ensemble, Network, Product
 from encoders.protobuf import DEFAULT_DOMAINS
 from encoders.runtime import Port, RuntimeFailure
 from specs.errors import UnsupportedModel
@@ -47,6 +47,7 @@ def inspect(model: ModelSource) -> Record:
     record.values |= {"layers": len(network.layers), "neurons": network.size - network.starts[0], **nonlinear}
     record.details |= {"provable": True, "piecewise_linear": network.piecewise_linear}
     kind = "piecewise linear" if network.piecewise_linear else "not piecewise linear"
+    kind = "made of decision trees" if network.has_trees else kind
     record.reason = f"Properties can be proved, for real and {network.element_type.__name__} arithmetic; it is {kind}."
     return record
 
@@ -90,6 +91,8 @@ def _port_row(port: Port, variables: str) -> list[Cell]:
 def _nonlinear_neurons(network: Network) -> Counter[str]:
     counts: Counter[str] = Counter()
     for layer in network.layers:
+        if isinstance(layer, Ensemble):
+            counts["trees"] += len(layer.roots) - 1  # the last holds the base values
         if isinstance(layer, Elementwise | Product):
             counts[f"{layer.function if isinstance(layer, Elementwise) else 'product'}_neurons"] += layer.size
     return counts

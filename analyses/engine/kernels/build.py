@@ -18,6 +18,5 @@ ENTRIES: tuple[Any, ...] = (
 )
 
 
-
 if __name__ == "__main__":
     sys.stdout.buffer.write(object_code(ENTRIES))

@@ -1,6 +1,7 @@
 """One forest's branch and bound, as the kernel runs it a few subproblems at a time."""
 
 import os
+
 import numpy as np
 
 from analyses.engine.kernels import native

@@ -127,6 +127,7 @@ class _CaseSearch:
             self._offer(self._whole.lower / 2 + self._whole.upper / 2)
             return
         try:
+            self._whole = self._whole.within(self.case)
             self.is_proved = yield from self._prove(self._whole, 0)
         except TooLarge:
             self._run.note = f"the trees unfold to more than the limit of {MOST_NODES:,} nodes"

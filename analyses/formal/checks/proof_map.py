@@ -108,6 +108,8 @@ def add_map(
     assert isinstance(proof, Proof)
     if proof.standing.status == "holds" or proof.vacuity or not regions or not isinstance(network, Network):
         return
+    if network.has_trees:  # whose interval bounds would leave nearly every box open
+        return
     classifier = cache(lambda: _Classifier(network, regions, subject))
 
     def classify(depth: int, lower: Floats, upper: Floats) -> NDArray[np.int_]:

@@ -155,5 +155,5 @@ class Categories:
         lower, upper = (np.repeat(ends[inputs, None], len(steps), axis=1) for ends in (known.low, known.high))
         values = np.minimum(known.low[self.inputs, None] + steps, known.high[self.inputs, None])
         lower[self.inputs - 1] = upper[self.inputs - 1] = values
-        found = enclose(scene.network, scene.arithmetic, lower, upper, {})
+        found = enclose(scene.network, scene.arithmetic, lower, upper)
         return found.low, found.high

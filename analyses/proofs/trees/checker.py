@@ -31,7 +31,7 @@ def check_trees(
                 scene = Scene.of(network, arithmetic, region, getattr(query, "whole", frozenset()))
                 require(not region.cases or scene.known.is_defined, "a value may be undefined or overflow")
                 for case in region.cases:
-                    _check_case(scene, case, reader, share, deadline)
+                    _check_case(scene.within(case), case, reader, share, deadline)
             require(reader.take(1) == b"E", "the proof goes on after the last case")
         except EvidenceError as error:
             raise EvidenceError(error.cause, place=f"region {number}") from None
@@ -91,7 +91,9 @@ def _check_forest(forest: Forest, reader: Reader, share: Share, deadline: float)
         nodes = reader.integers("nodes", 0, size, MOST_MULTIPLIERS)
         multipliers = reader.array("<f4", len(nodes)).astype(np.float64)
         require(len(counts) == len(closed) and counts.sum() == len(nodes), "the multipliers do not match the boxes")
-        require(all(((0 <= each) & (each < np.inf)).all() for each in (weights, multipliers)), "a multiplier is not valid")
+        require(
+            all(((each >= 0) & (each < np.inf)).all() for each in (weights, multipliers)), "a multiplier is not valid"
+        )
         starts, step = np.append(0, counts.cumsum()), max(BLOCK // (size + len(cells.top)), 4)
         for first in range(0, len(closed), step):
             _check_time(deadline)
@@ -99,7 +101,9 @@ def _check_forest(forest: Forest, reader: Reader, share: Share, deadline: float)
                 block = slice(first, first + step)
                 box, entries = runs(starts, np.arange(len(closed))[block])
                 ends = np.stack(closed[block], axis=-1)
-                excess = upper_bounds(forest, ends, weights[block].astype(float), box, nodes[entries], multipliers[entries])
+                excess = upper_bounds(
+                    forest, ends, weights[block].astype(float), box, nodes[entries], multipliers[entries]
+                )
                 require((excess < 0).all(), "a bound does not rule out a violation")
 
 

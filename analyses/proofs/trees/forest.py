@@ -39,7 +39,9 @@ class Nodes:
         count = 1
         for layer, span in layer_spans(scene.network):
             if isinstance(layer, Ensemble):
-                weights = np.array([[-float(row.atoms.get(n, 0)) for row in rows] for n in range(span.start, span.stop)])
+                weights = np.array(
+                    [[-float(row.atoms.get(n, 0)) for row in rows] for n in range(span.start, span.stop)]
+                )
                 sizes = abs(layer.values) @ abs(weights)
                 largest = np.zeros((len(layer.roots), len(rows)))
                 np.maximum.at(largest, layer.tree, sizes)
@@ -56,7 +58,9 @@ class Nodes:
         twins = [np.empty((0, 2), np.int64)]
         for (one, start, matters), (other, twin_start, twin_matters) in combinations(layers, 2):
             own, copy = np.arange(len(one.tree)) + start, np.arange(len(other.tree)) + twin_start
-            same = all(np.array_equal(getattr(one, key), getattr(other, key)) for key in ("roots", "children", "feature"))
+            same = all(
+                np.array_equal(getattr(one, key), getattr(other, key)) for key in ("roots", "children", "feature")
+            )
             if same and np.array_equal(matters, twin_matters) and self.twin[start] < 0 and self.twin[twin_start] < 0:
                 self.twin[own], self.twin[copy], self.rank[copy] = copy, own, own
                 roots[start][:, 1] = roots.pop(twin_start)[:, 0]

@@ -1,6 +1,6 @@
 """Interval arithmetic through a network with trees. Arrays are [neuron, box]."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +9,24 @@ from analyses.proofs.lines import TINY, function_range
 from analyses.proofs.rules import INFLATION, LARGEST, is_relu
 from encoders.evaluate import layer_values, weighted_sums
 from encoders.functions import FUNCTIONS
-from encoders.network import EXACT, LEAF, Affine, Arithmetic, Elementwise, Ensemble, Floats, Layer, Network, layer_errors
+from encoders.network import (
+    EXACT,
+    LEAF,
+    Affine,
+    Arithmetic,
+    Elementwise,
+    Ensemble,
+    Floats,
+    Layer,
+    Network,
+    layer_errors,
+)
 from encoders.precision import overflow_limit
 from encoders.spans import layer_spans
 
 ROUNDOFF = 2.0**-52
 LIBRARY_ERROR = 2.0**-44  # of float64 functions such as exp
 GRID, GRID_REACH = 2.0**12, 2.0**28  # sums of products of multiples of 1 / GRID are exact below GRID_REACH
-
-Limits = Mapping[int, tuple[float, float]]  # the range to which some neurons are confined
 
 
 @dataclass(frozen=True)
@@ -43,13 +52,22 @@ class Intervals:
         return Intervals(self.low[:, box], self.high[:, box], self.error[:, box])
 
 
-def enclose(network: Network, arithmetic: Arithmetic, lower: Floats, upper: Floats, limits: Limits) -> Intervals:
-    """Given the bounds [input, box] of the input neurons. Trees are bounded once, over the hull of the boxes."""
+def enclose(
+    network: Network,
+    arithmetic: Arithmetic,
+    lower: Floats,
+    upper: Floats,
+    limits: Iterable[tuple[int, tuple[float, float]]] = (),
+) -> Intervals:
+    """Given the bounds [input, box] of the input neurons. `limits` confine some neurons to a range.
+
+    Trees are bounded once, over the hull of the boxes.
+    """
     low, high, error = np.zeros((3, network.size, lower.shape[1]))
     limit = LARGEST if arithmetic == "real" else min(overflow_limit(network.element_type), LARGEST)
     floor, ceiling = np.full((network.size, 1), -np.inf), np.full((network.size, 1), np.inf)
-    for neuron, ends in limits.items():
-        floor[neuron], ceiling[neuron] = ends
+    for neuron, (least, most) in limits:
+        floor[neuron], ceiling[neuron] = max(floor[neuron, 0], least), min(ceiling[neuron, 0], most)
 
     def store(span: slice, least: Floats, most: Floats, is_finite: Floats) -> None:
         low[span] = np.where(is_finite, np.maximum(least, floor[span]), np.nan)
@@ -85,7 +103,9 @@ def _formula_range(layer: Layer, low: Floats, high: Floats) -> tuple[Floats, Flo
     if isinstance(layer, Ensemble):
         return _ensemble_range(layer, low[layer.operands].min(axis=1), high[layer.operands].max(axis=1))
     if not isinstance(layer, Elementwise):
-        corners = np.array([x[layer.operands[:, 0]] * y[layer.operands[:, 1]] for x in (low, high) for y in (low, high)])
+        corners = np.array(
+            [x[layer.operands[:, 0]] * y[layer.operands[:, 1]] for x in (low, high) for y in (low, high)]
+        )
         least, most, roundoff = corners.min(axis=0), corners.max(axis=0), 2 * ROUNDOFF
     elif is_relu(layer) or layer.function not in FUNCTIONS:  # exact, and never falling
         least, most, roundoff = layer_values(layer, low), layer_values(layer, high), 0.0

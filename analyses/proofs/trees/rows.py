@@ -5,8 +5,8 @@ Sums are exact. A term is `{neuron: coefficient}`, and an atom is a neuron that 
 
 import heapq
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
@@ -15,13 +15,16 @@ import numpy as np
 
 from analyses.proofs.cases import rounded
 from analyses.proofs.rules import is_relu
-from analyses.proofs.trees.intervals import Intervals, Limits, enclose, layer_range
+from analyses.proofs.trees.intervals import Intervals, enclose, layer_range
 from encoders.network import ZERO, Affine, Arithmetic, Elementwise, Ensemble, Floats, Layer, Network, layer_errors
 from encoders.prune import narrow
+from encoders.spans import layer_spans
 from specs.query import Case, Region, Row
 
 Term = dict[int, Fraction]
+Limits = Mapping[int, tuple[float, float]]  # the range to which some neurons are confined
 
+ANYWHERE = -math.inf, math.inf
 PIECES, REFINEMENTS = 256, 4  # for finding where a function first meets a limit
 MOST_NESTED = 6  # functions that one row is taken through
 MOST_CURVES = 64  # in one row
@@ -56,7 +59,8 @@ class Scene:
     lower: Floats  # of the input neurons
     upper: Floats
     whole: frozenset[int]  # the input neurons that take only whole numbers
-    limits: Limits
+    limits: Limits  # from splits
+    given: Limits = field(default_factory=dict)  # from a case's rows
 
     @staticmethod
     def of(network: Network, arithmetic: Arithmetic, region: Region, whole: frozenset[int]) -> "Scene":
@@ -67,10 +71,23 @@ class Scene:
 
     @cached_property
     def known(self) -> Intervals:
-        return enclose(self.network, self.arithmetic, self.lower[:, None], self.upper[:, None], self.limits).of_box(0)
+        limits = [*self.given.items(), *self.limits.items()]
+        return enclose(self.network, self.arithmetic, self.lower[:, None], self.upper[:, None], limits).of_box(0)
+
+    def within(self, case: Case) -> "Scene":
+        """Each row on a single neuron before the trees confines that neuron."""
+        given: dict[int, tuple[float, float]] = {}
+        first_sum = next(span.start for layer, span in layer_spans(self.network) if isinstance(layer, Ensemble))
+        for term, bound in (self.on_neurons(row) for row in case if len(row.terms) == 1):
+            ((neuron, factor),) = term.items()
+            if neuron < first_sum and factor:
+                end, (low, high) = rounded(bound / factor, 1 if factor > 0 else -1), given.get(neuron, ANYWHERE)
+                end = (math.floor(end) if factor > 0 else math.ceil(end)) if neuron in self.whole else end
+                given[neuron] = (low, min(high, end)) if factor > 0 else (max(low, end), high)
+        return replace(self, given=given) if given else self
 
     def halves(self, neuron: int, point: float) -> tuple["Scene", "Scene"]:
-        low, high = self.limits.get(neuron, (-math.inf, math.inf))
+        low, high = self.limits.get(neuron, ANYWHERE)
         below, above = (math.floor(point), math.floor(point) + 1) if neuron in self.whole else (point, point)
         first, second = ({**self.limits, neuron: ends} for ends in ((low, min(high, below)), (max(low, above), high)))
         return replace(self, limits=first), replace(self, limits=second)
@@ -124,7 +141,9 @@ class Scene:
             term[neuron] = term.get(neuron, 0) + factor
             if 0 < neuron <= self.network.input_count:
                 reach = max(-self.known.low[neuron], self.known.high[neuron])
-                bound += abs(factor) * (Fraction(float(error.relative)) * Fraction(reach) + Fraction(float(error.absolute)))
+                bound += abs(factor) * (
+                    Fraction(float(error.relative)) * Fraction(reach) + Fraction(float(error.absolute))
+                )
         return term, bound
 
     def inequalities(self, case: Case) -> list[Inequality]:
@@ -135,7 +154,9 @@ class Scene:
         if any(row.strict and self.least(term) >= bound for row, (term, bound) in zip(case, rows, strict=True)):
             raise Impossible
         for neuron, (low, high) in self.limits.items():
-            rows += [({neuron: Fraction(sign)}, Fraction(end)) for sign, end in ((-1, -low), (1, high)) if end < math.inf]
+            rows += [
+                ({neuron: Fraction(sign)}, Fraction(end)) for sign, end in ((-1, -low), (1, high)) if end < math.inf
+            ]
         return [each for term, bound in rows for each in self._implied(term, bound, MOST_NESTED)]
 
     def _implied(self, term: Term, bound: Fraction, depth: int) -> Iterator[Inequality]:

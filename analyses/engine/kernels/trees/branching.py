@@ -131,7 +131,11 @@ def compare(job: ForestJob, count: int) -> float:
             length += direction * direction
             if is_chosen > is_met:
                 cut = live.high[index] if pick > live.high[index] else live.low[index] - 1
-                live.blame[cut] += job.tuning[1] * live.multiplier[index] + job.tuning[2] * (live.best[index] - live.multiplier[index] > NEVER) * 1e-3 + 1e-9
+                live.blame[cut] += (
+                    job.tuning[1] * live.multiplier[index]
+                    + job.tuning[2] * (live.best[index] - live.multiplier[index] > NEVER) * 1e-3
+                    + 1e-9
+                )
         live.state[index] = state
         if (state != 0) & (leaf >= 0):
             unended -= state >> 1
@@ -218,7 +222,9 @@ def tune(job: ForestJob, count: int) -> int:
             reweigh(job, 0.3 / math.sqrt(step))
             weigh_leaves(job, count)
     for index in range(count):
-        job.multiplier[live.node[index]] = live.multiplier[index] = live.kept[index] if job.tuning[7] else live.multiplier[index]
+        job.multiplier[live.node[index]] = live.multiplier[index] = (
+            live.kept[index] if job.tuning[7] else live.multiplier[index]
+        )
     for row in range(rows):
         job.weights[row] = live.sums[2 * rows + row]
     return OPEN
