@@ -74,6 +74,8 @@ def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messag
         raise InputError("this is not an ONNX model, or it is truncated", name) from error
     if not proto.graph.output or not proto.opset_import:
         raise InputError("this is not an ONNX model, or it is truncated: it has no outputs or no operator set", name)
+    # In a tree ensemble, a NaN ends each set of categories.
+    sets = [item.t for node in proto.graph.node for item in node.attribute if item.name == "membership_values"]
     size = 0
     for tensor in tensors:
         try:
@@ -81,7 +83,7 @@ def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messag
                 size += _inline(tensor, side_files)
             if size > MAX_MODEL_BYTES:
                 raise ValueError(f"the weights are larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
-            if "float" in type_name(tensor.data_type) and np.isnan(to_array(tensor)).any():
+            if "float" in type_name(tensor.data_type) and np.isnan(to_array(tensor)).any() and tensor not in sets:
                 raise ValueError("the weights contain NaN")
         except (ValueError, TypeError) as error:
             raise InputError(str(error), name, f"tensor '{tensor.name}'") from error

@@ -47,6 +47,7 @@ def check(
         except OverflowError:
             raise EvidenceError("the spec holds a number beyond the range of float64") from None
     reader.finish()
+    return None
 
 
 def check_in_shares(

@@ -4,7 +4,6 @@ Where the standard is vague, above all for two classes, these follow onnxruntime
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +20,6 @@ MAX_LEAF_VALUES = 50_000_000  # nodes times outputs
 # In the order of TreeEnsemble's codes.
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 AT_MOST, BELOW, AT_LEAST, ABOVE, EQUAL, UNEQUAL, MEMBER = range(len(MODES))
-TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 
 
@@ -149,6 +147,7 @@ def _tree_of_nodes(node: Node, roots: Ints, feature: Ints, children: Ints) -> In
             return tree
         nodes, owners = children[tests].ravel(), tree[tests].repeat(2)
     node.refuse(f"a tree is deeper than the limit of {MAX_DEPTH:,} tests")
+    return None
 
 
 def _summing_error(node: Node, tree: Ints, values: Floats) -> Error:
@@ -200,7 +199,7 @@ def _base_values(node: Node, count: int) -> Floats:
     return base if len(base) else np.zeros(count)
 
 
-def _transformed(node: Node, scores: Neurons, transform: Any) -> Neurons:
+def _transformed(node: Node, scores: Neurons, transform: str) -> Neurons:
     if transform == "NONE":
         return scores
     if transform not in ("LOGISTIC", "SOFTMAX") or scores.shape[1] == 1:  # onnxruntime ignores it for one target
@@ -225,9 +224,10 @@ def regressor(node: Node) -> Neurons:
 
 
 def ensemble(node: Node) -> Neurons:
-    """Sums and averages."""
-    settings = AGGREGATES[node.attribute("aggregate_function", 1)], TRANSFORMS[node.attribute("post_transform", 0)]
-    return _regression(node, _second_generation(node), *settings)
+    """Sums and averages, without a post_transform."""
+    if node.attribute("post_transform", 0):
+        node.refuse("onnxruntime and the standard differ on its post_transform; use a Sigmoid or Softmax node after it")
+    return _regression(node, _second_generation(node), AGGREGATES[node.attribute("aggregate_function", 1)], "NONE")
 
 
 def _is_always_voted(table: Table, output: int) -> bool:

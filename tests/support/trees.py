@@ -50,9 +50,10 @@ def first_generation(trees, prefix="target", **attributes):
         "falsenodeids",
         "missing_value_tracks_true",
     ]
-    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes))}
+    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=False), strict=False)}
     attributes |= {
-        f"{prefix}_{name}": each for name, each in zip(("treeids", "nodeids", "ids", "weights"), zip(*votes))
+        f"{prefix}_{name}": each
+        for name, each in zip(("treeids", "nodeids", "ids", "weights"), zip(*votes, strict=False), strict=False)
     }
     if prefix == "class":
         return helper.make_node("TreeEnsembleClassifier", ["x"], ["label", "y"], domain="ai.onnx.ml", **attributes)
@@ -84,8 +85,8 @@ def second_generation(trees, outputs=1, dtype=np.float32, **attributes):
         "falseleafs",
         "missing_value_tracks_true",
     ]
-    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes))}
-    attributes["leaf_targetids"], attributes["leaf_weights"] = zip(*leaves)
+    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=False), strict=False)}
+    attributes["leaf_targetids"], attributes["leaf_weights"] = zip(*leaves, strict=False)
     if members := [value for node in nodes if node[0] == 6 for value in (node[2], THRESHOLDS[-1], np.nan)]:
         attributes["membership_values"] = members
     for name in {"nodes_modes", "nodes_splits", "leaf_weights", "membership_values"} & attributes.keys():

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from itertools import islice
 
 import numpy as np
@@ -22,9 +21,10 @@ from analyses.engine.target import Violation
 from analyses.engine.transcript import Transcript
 from analyses.engine.trees.candidates import cell_ends, inputs_in
 from analyses.engine.trees.forest_search import ForestSearch
+from analyses.engine.trees.splitting import choose_split
 from analyses.proofs.trees.forest import MOST_NODES, Forest, TooLarge
 from analyses.proofs.trees.rows import Impossible, Inequality, Scene
-from encoders.network import Arithmetic, Elementwise, Ensemble, Floats, Network, Product, round_to
+from encoders.network import Arithmetic, Floats, Network, round_to
 from specs.query import Case, Query, Region
 
 METHOD = "branch and bound on trees"
@@ -32,7 +32,6 @@ CASES_AT_ONCE = 32
 TURN_NODES = 1 << 18  # a turn bounds so many subproblems that their forests have about this many nodes
 MOST_ROWS = 64
 MOST_SPLITS = 60  # on the way to one part of a case
-NARROWEST = 2.0**-20  # of a neuron's range in the whole region
 SCENE_AS_SUBPROBLEMS = 10
 
 Proof = Generator[None, None, bool]  # yields to let other cases take a turn; returns whether it succeeded
@@ -141,7 +140,7 @@ class _CaseSearch:
             self.transcript.by_intervals()
             self.share += 0.5**depth
             return True
-        split = None
+        at_cells = None
         for chosen in self._choices(scene, rows):
             forest = Forest(scene, self.case, [rows[index] for index in chosen])
             transcript = Transcript()
@@ -157,9 +156,8 @@ class _CaseSearch:
             at_cells = self._try(scene, forest, search, rows)
         if not rows:
             self._offer(scene.known.low[scene.network.inputs] / 2 + scene.known.high[scene.network.inputs] / 2)
-        if depth < MOST_SPLITS and self._run.options.branch:
-            split = self._split(scene, rows, at_cells if rows else scene)
-        if split:
+        may_split = depth < MOST_SPLITS and self._run.options.branch
+        if may_split and (split := choose_split(self._whole, scene, self.case, at_cells)):
             self.transcript.split_neuron(*split)
             below, above = scene.halves(*split)
             return all([(yield from self._prove(below, depth + 1)), (yield from self._prove(above, depth + 1))])
@@ -204,55 +202,3 @@ class _CaseSearch:
         runnable = round_to(np.clip(point, *representable_box(self.region, element_type)), element_type)
         if np.isfinite(runnable).all() and self._run.confirm(runnable):
             raise Violation(runnable)
-
-    def _split(self, scene: Scene, rows: list[Inequality], at_cells: Scene) -> tuple[int, float] | None:
-        """The widest neuron that the inequalities relax, and its middle. None if a split would not help."""
-        network, known, whole = scene.network, scene.known, self._whole.known
-        with suppress(Impossible):
-            at_cells.inequalities(self.case)
-            # Intervals cannot rule the cells out even where all sums are known, so only splitting inputs can help.
-            relaxed = self._relaxed_inputs(scene, rows)
-            return _widest(scene, self._whole, relaxed)
-        relaxed = self._relaxed_operands(scene)
-        return _widest(scene, self._whole, relaxed) or _widest(scene, self._whole, self._relaxed_inputs(scene, rows))
-
-    def _relaxed_operands(self, scene: Scene) -> set[int]:
-        """The operands of the first functions after the trees."""
-        found, seen = set(), set()
-        waiting = [n for row in self.case for n in scene.expand(scene.on_neurons(row)[0]).atoms]
-        while waiting:
-            layer, index = scene.place(waiting.pop())
-            for operand in np.ravel(layer.operands[index]).tolist() if isinstance(layer, Elementwise | Product) else ():
-                atoms = scene.expand({operand: Fraction(1)}).atoms
-                if curves := [n for n in atoms if not isinstance(scene.place(n)[0], Ensemble | None)]:
-                    waiting += set(curves) - seen
-                    seen.update(curves)
-                else:
-                    found.add(operand)
-        return found
-
-    def _relaxed_inputs(self, scene: Scene, rows: list[Inequality]) -> set[int]:
-        """The inputs whose cells do not tell all: those in a row or a function, and those that features mix."""
-        network, count = scene.network, scene.network.input_count
-        operands = {n for layer in network.layers if isinstance(layer, Ensemble) for n in layer.operands.tolist()}
-        forms = [scene.expand({n: Fraction(1)}).atoms for n in operands if n > count]
-        mixed = [n for atoms in forms if len(atoms) > 1 or max(atoms, default=0) > count for n in atoms]
-        in_rows = [n for row in self.case for n in scene.expand(scene.on_neurons(row)[0]).atoms]
-        waiting, seen = [*mixed, *in_rows], set()
-        while waiting:
-            if (neuron := waiting.pop()) not in seen:
-                seen.add(neuron)
-                layer, index = scene.place(neuron)
-                if isinstance(layer, Elementwise | Product):
-                    waiting += scene.expand(dict.fromkeys(np.ravel(layer.operands[index]).tolist(), Fraction(1))).atoms
-        return {neuron for neuron in seen if neuron <= count}
-
-
-def _widest(scene: Scene, whole: Scene, neurons: set[int]) -> tuple[int, float] | None:
-    """The neuron that has kept most of its range, and its middle."""
-    listed = np.array(sorted(neurons), np.int64)
-    low, high = scene.known.low[listed], scene.known.high[listed]
-    kept = np.nan_to_num((high - low) / (whole.known.high[listed] - whole.known.low[listed]))
-    if kept.max(initial=0) < NARROWEST:
-        return None
-    return int(listed[kept.argmax()]), float(low[kept.argmax()] / 2 + high[kept.argmax()] / 2)

@@ -14,11 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from analyses.proofs.cases import rounded
+from analyses.proofs.lines import TINY, curve_lines
 from analyses.proofs.rules import is_relu
-from analyses.proofs.trees.intervals import Intervals, enclose, layer_range
+from analyses.proofs.trees.intervals import LIBRARY_ERROR, Intervals, enclose, layer_range
+from encoders.functions import FUNCTIONS
 from encoders.network import ZERO, Affine, Arithmetic, Elementwise, Ensemble, Floats, Layer, Network, layer_errors
 from encoders.prune import narrow
 from encoders.spans import layer_spans
+from specs.formula import weighted_sum
 from specs.query import Case, Region, Row
 
 Term = dict[int, Fraction]
@@ -177,10 +180,29 @@ class Scene:
                 return
             if apart := self._sigmoid_gap(*pair):
                 yield from self._implied(*apart, depth - 1)
+        if len(curves) > 1 and (lines := self._lines(curves)):
+            yield from self._implied(weighted_sum([(1, linear), (1, lines[0])]), bound - lines[1], depth - 1)
         for neuron, factor in curves.items():
             # With all other atoms at their least, this one can use the whole room.
             for operand, sign, end in self._operand_limits(neuron, factor, self.least({neuron: factor}) + room):
                 yield from self._implied({operand: Fraction(sign)}, Fraction(sign * end), depth - 1)
+
+    def _lines(self, curves: Term) -> tuple[Term, Fraction] | None:
+        """A term over the operands, and a constant, whose sum is at most that of these smooth functions."""
+        parts, constant = [], Fraction()
+        for neuron, factor in curves.items():
+            name, operand = self.function(neuron)
+            if name not in FUNCTIONS or name == "relu":
+                return None
+            ends = self.known.low[[operand]], self.known.high[[operand]]
+            slope, intercept = curve_lines(FUNCTIONS[name], *ends, LIBRARY_ERROR)[1, int(factor < 0), :, 0].tolist()
+            if not math.isfinite(slope + intercept):
+                return None
+            size = max(-self.known.low[neuron], self.known.high[neuron]) + abs(slope) * np.abs(ends).max()
+            error = Fraction(self.known.error[neuron]) + Fraction(size + abs(intercept) + TINY) * SAFETY
+            parts.append((factor * Fraction(slope), {operand: Fraction(1)}))
+            constant += factor * Fraction(intercept) - abs(factor) * error
+        return weighted_sum(parts), constant
 
     def _operand_limits(self, neuron: int, factor: Fraction, bound: Fraction) -> Iterator[tuple[int, int, float]]:
         """From `factor * f(z) <= bound` to `sign * z <= sign * end`: pieces at each end of z's range are ruled out."""
@@ -244,7 +266,7 @@ class Scene:
 
     def _exponents(self, neuron: int) -> tuple[list[Form], tuple[Fraction, Fraction]]:
         """For a neuron `1 / (exp(0) + sum(exp(d)))` in which only the division rounds: 0 and each d, and its error."""
-        (name, operand), (layer, index) = self.function(neuron), self.place(neuron)
+        (name, operand), (layer, _index) = self.function(neuron), self.place(neuron)
         nothing: tuple[list[Form], tuple[Fraction, Fraction]] = [], (Fraction(), Fraction())
         if name != "reciprocal" or layer is None or (total := self.expand({operand: Fraction(1)}))[1:] != (1, 0):
             return nothing

@@ -44,6 +44,10 @@ def newer(rng, modes=MODES[:4], outputs=1, **attributes):
     return second_generation(random_trees(rng, 6, FEATURES, 3, modes), outputs, **attributes)
 
 
+def after(operator):
+    return helper.make_node(operator, ["y"], ["output"])
+
+
 def plain(make, **settings):
     return lambda rng: tree_model(make(rng, **settings), FEATURES)
 
@@ -60,10 +64,10 @@ VARIANTS = {
     "softmax": plain(classifier, classes=3, outputs=3, post_transform="SOFTMAX", base_values=[0.1, 0.0, -0.2]),
     "one against the rest": plain(classifier, classes=3, outputs=3, post_transform="LOGISTIC"),
     "sets": plain(newer, modes=MODES),
-    "newer softmax": plain(newer, outputs=3, post_transform=1),
+    "softmax after": lambda rng: tree_model(newer(rng, outputs=3), FEATURES, after=[after("Softmax")]),
     "newer average": plain(newer, outputs=2, aggregate_function=0),
     "float64": lambda rng: tree_model(newer(rng, dtype=np.float64), FEATURES, element=TensorProto.DOUBLE),
-    "log link": lambda rng: tree_model(regressor(rng), FEATURES, after=[helper.make_node("Exp", ["y"], ["output"])]),
+    "log link": lambda rng: tree_model(regressor(rng), FEATURES, after=[after("Exp")]),
 }
 
 
@@ -124,7 +128,7 @@ def test_rows_on_several_outputs_and_on_inputs(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_features_that_are_scaled_or_mixed(seed):
     node = regressor(np.random.default_rng(seed))
-    scaler = helper.make_node("Scaler", ["input"], ["x"], domain="ai.onnx.ml", offset=[-0.1], scale=[0.7, 0.9, 0.3])
+    scaler = helper.make_node("Scaler", ["input"], ["x"], domain="ai.onnx.ml", offset=[-0.1] * 3, scale=[0.7, 0.9, 0.3])
     mixing = {"before": [helper.make_node("MatMul", ["input", "w"], ["x"])], "constants": {"w": np.eye(3) * 0.6 + 0.11}}
     for content in (tree_model(node, FEATURES, [scaler]), tree_model(node, FEATURES, **mixing)):
         model, box = load_model(content), ([0.0] * FEATURES, [1.0] * FEATURES)
@@ -168,6 +172,7 @@ def test_output_ranges_are_nearly_attained():
     [
         (plain(regressor, aggregate_function="MAX"), "aggregate_function=MAX"),
         (plain(regressor, post_transform="PROBIT"), "post_transform=PROBIT"),
+        (plain(newer, outputs=2, post_transform=1), "the standard differ"),
         (plain(classifier, base_values=[0.1, 0.2]), "runtimes differ"),
         (plain(classifier, outputs=2, base_values=[0.1, 0.2]), "runtimes differ"),
     ],

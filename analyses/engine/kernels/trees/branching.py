@@ -189,7 +189,7 @@ def closes_by_one_row(job: ForestJob, count: int) -> bool:
 @kernel
 def tune(job: ForestJob, count: int) -> int:
     """Lower the bound until it closes the box, a candidate turns up, or it falls too slowly."""
-    forest, live, rows = job.forest, job.live, job.forest.rows
+    _forest, live, rows = job.forest, job.live, job.forest.rows
     if closes_by_one_row(job, count):
         return CLOSED
     weigh_leaves(job, count)
