@@ -50,10 +50,10 @@ def first_generation(trees, prefix="target", **attributes):
         "falsenodeids",
         "missing_value_tracks_true",
     ]
-    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=False), strict=False)}
+    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=True), strict=True)}
     attributes |= {
         f"{prefix}_{name}": each
-        for name, each in zip(("treeids", "nodeids", "ids", "weights"), zip(*votes, strict=False), strict=False)
+        for name, each in zip(("treeids", "nodeids", "ids", "weights"), zip(*votes, strict=True), strict=True)
     }
     if prefix == "class":
         return helper.make_node("TreeEnsembleClassifier", ["x"], ["label", "y"], domain="ai.onnx.ml", **attributes)
@@ -85,8 +85,8 @@ def second_generation(trees, outputs=1, dtype=np.float32, **attributes):
         "falseleafs",
         "missing_value_tracks_true",
     ]
-    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=False), strict=False)}
-    attributes["leaf_targetids"], attributes["leaf_weights"] = zip(*leaves, strict=False)
+    attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=True), strict=True)}
+    attributes["leaf_targetids"], attributes["leaf_weights"] = zip(*leaves, strict=True)
     if members := [value for node in nodes if node[0] == 6 for value in (node[2], THRESHOLDS[-1], np.nan)]:
         attributes["membership_values"] = members
     for name in {"nodes_modes", "nodes_splits", "leaf_weights", "membership_values"} & attributes.keys():
@@ -124,3 +124,9 @@ def run_grid(model, axes):
     (port,) = session.get_inputs()
     rows = points.astype(np.float64 if "double" in port.type else np.float32)
     return points, session.run(None, {port.name: rows})[0].astype(np.float64)
+
+
+# An ensemble that only runs: three outputs of three inputs, each the largest of its leaves.
+LARGEST_LEAF = tree_model(
+    first_generation(random_trees(np.random.default_rng(0), 4, 3, 2, outputs=3), aggregate_function="MAX"), 3
+)

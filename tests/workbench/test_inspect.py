@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 from onnx.helper import make_node
@@ -6,6 +7,7 @@ from onnx.helper import make_node
 import workbench
 from tests.support.models import dense_model, graph_model, random_layers
 from tests.support.onnx_checks import EXPORTS
+from tests.support.trees import LARGEST_LEAF
 from workbench.cli import main
 
 
@@ -20,11 +22,17 @@ def test_a_perceptron_is_described():
     ]
 
 
-def test_a_model_beyond_proof_says_why(capsys):
-    forest = str(EXPORTS / "sklearn_forest.onnx.gz")
+def test_a_forest_is_provable_and_its_trees_are_counted():
+    record = workbench.inspect(EXPORTS / "sklearn_forest.onnx.gz")
+    assert record.details["provable"] and record.values["trees"] == 2
+
+
+def test_a_model_beyond_proof_says_why(tmp_path, capsys):
+    forest = str(tmp_path / "forest.onnx")
+    Path(forest).write_bytes(LARGEST_LEAF)
     assert main(["inspect", forest]) == 0
     text = capsys.readouterr().out
-    assert "Nothing can be proved (node 'TreeEnsembleClassifier'" in text and "Y_0 to Y_2" in text
+    assert "Nothing can be proved (node 'y' (TreeEnsembleRegressor)" in text and "Y_0 to Y_2" in text
     assert main(["inspect", forest, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["details"]["provable"] is False
 

@@ -1,7 +1,5 @@
 """One forest's branch and bound, as the kernel runs it a few subproblems at a time."""
 
-import os
-
 import numpy as np
 
 from analyses.engine.kernels import native
@@ -65,9 +63,8 @@ def _new_job(forest: Forest) -> ForestJob:
     return ForestJob(
         packed,
         live,
-        counts=np.zeros(6, np.int64),
+        counts=np.zeros(layout.OPENED + 1, np.int64),
         figures=np.zeros(3),
-        tuning=np.array(eval(os.environ.get("TUNE", "[.7,1,0,1.5,8,.25,1e-4,1]")), float),
         lowest=cells.first.astype(np.int32),
         highest=cells.last.astype(np.int32),
         pick=((cells.first + cells.last) // 2).astype(np.int32),

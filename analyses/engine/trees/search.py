@@ -1,7 +1,7 @@
 """Decides a query on a network with tree ensembles.
 
 A case's rows become inequalities on the trees' sums, and branch and bound over the features' cells refutes those or
-finds cells that meet them. If these hold no violation, the inequalities were too weak: a neuron that they relax is split.
+finds cells that meet them. If those hold no violation, a neuron that the inequalities relax is split.
 """
 
 import time

@@ -50,7 +50,7 @@ def _best(whole: Scene, scene: Scene, scores: dict[int, float]) -> Split | None:
 
 
 def _behind(scene: Scene, atoms: Iterable[int]) -> Iterator[tuple[int, int, list[int]]]:
-    """Each function and product that these atoms rest on, back to the trees: neuron, operand and the operand's atoms."""
+    """Each function and product behind these atoms, back to the trees: neuron, operand and the operand's atoms."""
     waiting = sorted(seen := set(atoms))
     while waiting:
         layer, index = scene.place(neuron := waiting.pop())

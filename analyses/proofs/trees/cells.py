@@ -1,4 +1,4 @@
-"""Cuts the range of each feature into cells, within which no test changes. Cells have one numbering for all features."""
+"""Cuts the range of each feature into cells, within which no test changes. All cells have one numbering."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -18,6 +18,7 @@ from analyses.engine.kernels.trees.layout import (
     FOUND,
     MARGIN,
     MOVES,
+    OPENED,
     PAUSED,
     SHARE,
     SUBPROBLEMS,
@@ -25,7 +26,13 @@ from analyses.engine.kernels.trees.layout import (
 )
 
 NEVER = -1e300
+# A step aims at a bound of -OVERSHOOT, where the rows' weighted spreads add up to 1.
+STEP, OVERSHOOT, DEFLECTION, REWEIGHING = 1.5, 1e-4, 0.7, 0.3
+# A box is split once a window of steps lowers its bound by less than this share.
+WINDOW, ROOT_WINDOW, LEAST_GAIN = 8, 32, 0.25
+CLIMB_EVERY, MOST_CHANGES, LEAST_CHANGE = 16, 64, 1e-9
 CHOSEN, REACHED = 1, 2  # a node lies on the path to its tree's best leaf; the picked cells lead to it
+NO_TEST, SEVERAL = -1, -2
 CLOSED, CANDIDATE, OPEN = range(3)
 
 
@@ -74,7 +81,7 @@ def weigh_leaves(job: ForestJob, count: int) -> None:
 
 @kernel
 def bound(job: ForestJob, count: int) -> float:
-    """The bound at the present multipliers, which closes the box if it is below 0. It picks each feature's best cell."""
+    """The bound at the present multipliers; below 0, it closes the box. This picks each feature's best cell."""
     forest, live, total, paid = job.forest, job.live, 0.0, 0.0
     for index in range(count - 1, -1, -1):
         multiplier, parent = live.multiplier[index], live.parent[index]
@@ -113,7 +120,6 @@ def compare(job: ForestJob, count: int) -> float:
     The picked cells' margin, which is the least by which they pass a row's level, is left among the figures.
     """
     forest, live, rows, length, unended = job.forest, job.live, job.forest.rows, 0.0, 0
-    deflection = job.tuning[0]
     for row in range(2 * rows):
         live.sums[row] = 0.0
     for index in range(count):
@@ -125,17 +131,13 @@ def compare(job: ForestJob, count: int) -> float:
             is_met = (live.low[index] <= pick) & (pick <= live.high[index])
             is_chosen = live.state[parent] & (live.best_child[parent] == index)
             state = is_chosen | (live.state[parent] & (REACHED * is_met))
-            direction = deflection * live.direction[index] + (is_chosen - is_met)
+            direction = DEFLECTION * live.direction[index] + (is_chosen - is_met)
             direction = direction if (direction > 0.0) | (live.multiplier[index] > 0.0) else 0.0
             live.direction[index] = direction
             length += direction * direction
             if is_chosen > is_met:
                 cut = live.high[index] if pick > live.high[index] else live.low[index] - 1
-                live.blame[cut] += (
-                    job.tuning[1] * live.multiplier[index]
-                    + job.tuning[2] * (live.best[index] - live.multiplier[index] > NEVER) * 1e-3
-                    + 1e-9
-                )
+                live.blame[cut] += 1.0
         live.state[index] = state
         if (state != 0) & (leaf >= 0):
             unended -= state >> 1
@@ -187,14 +189,56 @@ def closes_by_one_row(job: ForestJob, count: int) -> bool:
 
 
 @kernel
+def best_change(job: ForestJob, count: int) -> float:
+    """Move the one feature that raises the weighted sum most, and return the gain. It follows `compare`."""
+    live, gain, moved, target = job.live, 0.0, 0, 0
+    for index in range(count):  # `best` gets each tree's present worth, and `best_child` each node's root
+        root = live.best_child[index] = index if live.parent[index] < 0 else live.best_child[live.parent[index]]
+        if (live.state[index] & REACHED) != 0 and live.leaf[index] >= 0:
+            live.best[root] = live.worth[index]
+    for index in range(count):  # `state` gets the last test that the picked cells fail, if all are of one feature
+        parent, feature = live.parent[index], live.feature[index]
+        failed = live.state[parent] if parent >= 0 else NO_TEST
+        if failed != SEVERAL and not live.low[index] <= job.pick[feature] + feature <= live.high[index]:
+            failed = index if failed == NO_TEST or live.feature[failed] == feature else SEVERAL
+        live.state[index] = failed
+        if failed >= 0 and live.leaf[index] >= 0:
+            change = live.worth[index] - live.best[live.best_child[index]]
+            live.earned[live.low[failed]] += change
+            live.earned[live.high[failed] + 1] -= change
+    for feature in range(job.forest.features):
+        if live.is_open[feature]:
+            total = 0.0
+            for cell in range(job.lowest[feature], job.highest[feature] + 2):
+                total += live.earned[cell + feature]
+                live.earned[cell + feature] = 0.0
+                if total > gain and cell <= job.highest[feature]:
+                    gain, moved, target = total, feature, cell
+    job.pick[moved] = target
+    return gain
+
+
+@kernel
+def climb(job: ForestJob, count: int) -> bool:
+    """Local search from the picked cells, one feature at a time. Whether it reaches a candidate."""
+    for _ in range(MOST_CHANGES):
+        if job.figures[MARGIN] == NEVER or best_change(job, count) < LEAST_CHANGE:
+            break
+        compare(job, count)
+        if job.figures[MARGIN] >= job.figures[ENOUGH]:
+            return True
+    return False
+
+
+@kernel
 def tune(job: ForestJob, count: int) -> int:
     """Lower the bound until it closes the box, a candidate turns up, or it falls too slowly."""
     _forest, live, rows = job.forest, job.live, job.forest.rows
     if closes_by_one_row(job, count):
         return CLOSED
     weigh_leaves(job, count)
-    lowest, earlier, scale = -NEVER, -NEVER, job.tuning[3]
-    window = int(job.tuning[4]) * (1 if job.counts[DEPTH] else 4)
+    lowest = earlier = -NEVER
+    window = WINDOW if job.counts[DEPTH] else ROOT_WINDOW
     for step in range(1, 100 * window):
         excess = bound(job, count)
         if excess < 0.0:
@@ -211,20 +255,18 @@ def tune(job: ForestJob, count: int) -> int:
         if step == 1:
             earlier = excess
         elif step % window == 0:
-            if earlier - lowest < job.tuning[5] * lowest:
+            if earlier - lowest < LEAST_GAIN * lowest:
                 break
             earlier = lowest
-        size = scale * (lowest + job.tuning[6]) / max(length, 1.0)
+        size = STEP * (lowest + OVERSHOOT) / max(length, 1.0)
         for index in range(count):
             live.multiplier[index] = max(live.multiplier[index] + size * live.direction[index], 0.0)
             live.best[index] = live.worth[index]
         if rows > 1:
-            reweigh(job, 0.3 / math.sqrt(step))
+            reweigh(job, REWEIGHING / math.sqrt(step))
             weigh_leaves(job, count)
     for index in range(count):
-        job.multiplier[live.node[index]] = live.multiplier[index] = (
-            live.kept[index] if job.tuning[7] else live.multiplier[index]
-        )
+        job.multiplier[live.node[index]] = live.multiplier[index] = live.kept[index]
     for row in range(rows):
         job.weights[row] = live.sums[2 * rows + row]
     return OPEN
@@ -238,7 +280,7 @@ def choose_move(job: ForestJob, count: int) -> int:
         feature = live.feature[index]
         if live.parent[index] >= 0:
             is_upper = live.low[index] > job.lowest[feature] + feature
-            live.blame[live.low[index] - 1 if is_upper else live.high[index]] += 1e-15
+            live.blame[live.low[index] - 1 if is_upper else live.high[index]] += 1e-9
     for feature in range(job.forest.features):
         if live.is_open[feature]:
             first, last = job.lowest[feature] + feature, job.highest[feature] + feature
@@ -332,6 +374,10 @@ def forest_entry(job: ForestJob) -> int:
         move = choose_move(job, count) if outcome == OPEN else -1
         if outcome != CLOSED and move < 0:
             return FOUND
+        if outcome == OPEN:
+            counts[OPENED] += 1
+            if counts[OPENED] % CLIMB_EVERY == 1 and climb(job, count):
+                return FOUND
         job.moves[counts[MOVES]] = move
         counts[MOVES] += 1
         if outcome == OPEN:

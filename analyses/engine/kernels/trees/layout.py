@@ -13,7 +13,7 @@ Indices = Annotated[NDArray[np.int32], np.int32]
 # Why the kernel returned.
 PAUSED, FINISHED, FOUND = range(3)
 # Places in `ForestJob.counts`.
-DEPTH, MOVES, BOXES, ENTRIES, SUBPROBLEMS, ALLOWED = range(6)
+DEPTH, MOVES, BOXES, ENTRIES, SUBPROBLEMS, ALLOWED, OPENED = range(7)
 # Places in `ForestJob.figures`: the margin that a candidate must reach, the last one's, and the share that is closed.
 ENOUGH, MARGIN, SHARE = range(3)
 
@@ -67,7 +67,6 @@ class ForestJob(Shared):
     live: Live
     counts: Ints
     figures: Reals
-    tuning: Reals
     lowest: Indices  # the present box
     highest: Indices
     pick: Indices  # a cell for each feature

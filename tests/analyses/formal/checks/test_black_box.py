@@ -1,8 +1,5 @@
 """Models that can be falsified but not proved. onnxruntime, called directly, judges the counterexamples."""
 
-import gzip
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,9 +10,9 @@ from specs.errors import EvidenceError, UnsupportedModel
 from tests.analyses.formal.checks.test_recheck import answered, edit_answer
 from tests.support.checks import checked, rechecked
 from tests.support.models import graph_model
+from tests.support.trees import LARGEST_LEAF
 from tests.support.vnnlib import spec_text
 
-FOREST = Path(__file__).parents[3] / "encoders" / "exports" / "sklearn_forest.onnx.gz"
 BACK = helper.make_node("DequantizeLinear", ["q", "scale"], ["y"])
 HUNDREDTHS = graph_model(
     [helper.make_node("QuantizeLinear", ["x", "scale"], ["q"]), BACK], {"x": ["batch", 1]}, constants={"scale": 0.01}
@@ -24,20 +21,20 @@ QUANTISED, DOMAIN = {"path": HUNDREDTHS, "inputs": "x", "outputs": "y"}, {"x": [
 
 
 def forest_scores(point):
-    session = onnxruntime.InferenceSession(gzip.decompress(FOREST.read_bytes()))
-    return list(session.run(None, {session.get_inputs()[0].name: np.float32([point])})[1][0].values())
+    session = onnxruntime.InferenceSession(LARGEST_LEAF)
+    return list(session.run(None, {session.get_inputs()[0].name: np.float32([point])})[0][0])
 
 
 def test_a_forests_counterexample_enters_the_evidence(tmp_path):
     (plan := tmp_path / "plan.yaml").write_text(
-        f"models: {{m: {FOREST.name}}}\ndomain: {{X: [-3, 3]}}\nrequirements:\n"
-        "- {id: low, text: t, range: {output: Y_0, at_most: 0.5}}\n- {id: share, text: t, range: {within: [0, 2]}}\n"
+        "models: {m: forest.onnx}\ndomain: {X: [-3, 3]}\nrequirements:\n"
+        "- {id: low, text: t, range: {output: Y_0, at_most: 0.5}}\n- {id: share, text: t, range: {within: [-2, 2]}}\n"
     )
-    (tmp_path / FOREST.name).write_bytes(FOREST.read_bytes())
+    (tmp_path / "forest.onnx").write_bytes(LARGEST_LEAF)
     low, share = workbench.run(plan, tmp_path / "evidence", jobs=1)
     assert (low.outcome, low.basis, share.outcome) == ("violated", "counterexample", "inconclusive")
     assert forest_scores(low.counterexample.inputs)[0] > 0.5
-    assert "nothing can be proved about a tree ensemble" in share.reason
+    assert "nothing can be proved" in share.reason
     again = {record.id: record for record in workbench.recheck(tmp_path / "evidence", jobs=1)}
     assert "Counterexamples replayed: 1" in again["low"].reason
     assert all(record.outcome != "error" for record in again.values())
@@ -45,7 +42,7 @@ def test_a_forests_counterexample_enters_the_evidence(tmp_path):
 
 def test_a_yaml_spec_is_falsified(tmp_path):
     (spec := tmp_path / "spec.yaml").write_text("domain: {X: [-3, 3]}\nthen: Y_0 <= 0.5\n")
-    assert forest_scores(workbench.verify(FOREST, spec).counterexample.inputs)[0] > 0.5
+    assert forest_scores(workbench.verify(LARGEST_LEAF, spec).counterexample.inputs)[0] > 0.5
 
 
 @pytest.mark.parametrize("then", ["y < 1.229 or y > 1.231", "abs(y - x) < 0.0049", "y * y + sin(x) < 4.9"])
