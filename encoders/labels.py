@@ -90,6 +90,13 @@ class ClassifierGraph:
                 return False
         return True
 
+    def scalings(self) -> Iterator[tuple[float, float]]:
+        """The offset and the factor of each feature of scikit-learn's scalers."""
+        for node in self._graph.node:
+            if node.op_type == "Scaler":
+                given = attributes(node)
+                yield from np.broadcast(given.get("offset", 0.0), given.get("scale", 1.0))
+
     def is_logarithm(self, scores: str) -> bool:
         """Whether scores are log-probabilities, as those of a model that was trained on the NLL loss are."""
         node = self.producers.get(self._source(scores, _FLOATS))

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from analyses.binding.default_inputs import column_names
+from analyses.binding.default_inputs import column_names, port_name
 from analyses.binding.layout import laid_out
 from analyses.binding.ports import Contradiction, PortNames, listed, plain_name
 from analyses.binding.quantities import Quantities
@@ -22,6 +22,8 @@ from specs.plan.settings import BaseSettings, File
 if TYPE_CHECKING:
     from encoders.model import Model
     from encoders.runtime import Port
+
+ALIKE = 0.05  # of a `std`: what rounding a scaler's figures by hand may change
 
 
 @dataclass
@@ -39,26 +41,44 @@ class DeclarationReader:
         declared = ModelDeclaration(path=File(onnx.name))
         return cls(Path(onnx.name).name, declared, onnx, lambda cause, _: InputError(cause, onnx.name))
 
-    def inputs(self, domain: Collection[str], settings: BaseSettings | None) -> Quantities:
-        """Without `inputs`, ports that are columns name them. X_0, X_1, ... do instead if the check writes any."""
+    def inputs(self, domain: Collection[str], settings: BaseSettings | None, taken: Collection[str] = ()) -> Quantities:
+        """Without `inputs`, ports that are columns name them. X_0, X_1, ... do instead if the check writes any.
+
+        Any other port's name stands for all its elements, unless it is `taken` by an input of another model.
+        """
         ports = PortNames({port.name: port.size for port in self.onnx.inputs})
         if self.declared.inputs:
             order = self.declared.input_ports
             if order and sorted(order) != sorted(ports.sizes):
                 raise self.error(f"list each of the file's inputs once: {listed(list(ports.sizes))}", "input_ports")
             variables = self._arranged(self.declared.inputs, ports, list(ports.sizes), order, "input")
+            self._refuse_scaling_twice(variables)
             return self._laid_out(variables, self.onnx.inputs, "input")
         if self.declared.input_ports:
             raise self.error("this gives the order of `inputs`, which are not listed", "input_ports")
         numbered, names = Quantities.numbered("X", self.onnx.input_count), column_names(self.onnx.inputs)
         if not names:
-            return numbered
+            usable = {name: port_name(name) for name in ports.sizes if port_name(name) not in taken}
+            owners = tuple(usable.get(port) or "X" for port, size in ports.sizes.items() for _ in range(size))
+            return replace(numbered, ports=owners)
         if any(map(NUMBERED_INPUT.fullmatch, domain)) and (mixed := [name for name in names if name in domain]):
             raise self.error(f"`domain` has both `X` and a port's name, '{mixed[0]}'; keep to one spelling", "path")
         if settings and re.search(r"\bX_\d+\b", json.dumps(settings.model_dump(mode="json"))):
             return replace(numbered, aliases=tuple((name,) for name in names))
         aliases = tuple((name, "X") for name in numbered.names)
         return replace(numbered, names=tuple(names), groups=tuple(names), aliases=aliases)
+
+    def _refuse_scaling_twice(self, variables: list[Variable]) -> None:
+        """A pipeline's export holds its scaler, whose figures a plan must not repeat."""
+
+        def undoes(offset: float, factor: float, each: Variable) -> bool:
+            return abs(offset - each.mean) < ALIKE * each.std and abs(factor * each.std - 1) < ALIKE
+
+        if scaled := [each for each in variables if not undoes(0, 1, each)]:
+            for offset, factor in self.onnx.classifier_graph.scalings():
+                if twice := next((each.name for each in scaled if undoes(offset, factor, each)), None):
+                    cause = f"model '{self.name}' has a scaler of its own with the `mean` and `std` of '{twice}'"
+                    raise self.error(f"{cause}; leave those out, or the input is scaled twice", "inputs")
 
     @cached_property
     def _output_ports(self) -> PortNames:
@@ -158,9 +178,11 @@ class DeclarationReader:
         stored = list(map(str, self.onnx.class_labels))
         if sorted(names) == sorted(stored):
             return stored
-        if len(names) != len(stored) or all(re.fullmatch(r"-?\d+", label) for label in stored):
+        if len(names) != len(stored):
             return names
         try:
+            if all(re.fullmatch(r"-?\d+", label) for label in stored):
+                return _in_numbered_order(names, stored)
             return PortNames(dict.fromkeys(stored, 1)).order(dict.fromkeys(names, 1), stored)
         except Contradiction as clash:
             raise self.error(f"{clash}; list `{key}` in the file's order of classes: {listed(stored)}", key) from None
@@ -247,3 +269,13 @@ class DeclarationReader:
             if room:
                 raise self.error(f"'{within[port][-1].name}' does not end with the {side} '{port}'", f"{side}_ports")
         return [variable for port in used for variable in within[port]]
+
+
+def _in_numbered_order(names: list[str], stored: list[str]) -> list[str]:
+    """Names that spell the file's numbers, as `p1` and `True` do 1, must not stand for other ones."""
+    numbers = [{"false": "0", "true": "1"}.get(name.casefold(), re.sub(r"\D", "", name)) for name in names]
+    if sorted(numbers) == sorted(stored):
+        for name, number, label in zip(names, numbers, stored, strict=True):
+            if number != label:
+                raise Contradiction(f"'{name}' is listed where the file has class {label}")
+    return names

@@ -12,10 +12,16 @@ if TYPE_CHECKING:
     from encoders.runtime import Port
 
 
+def port_name(port: str) -> str | None:
+    """The name by which a plan can refer to an input port."""
+    name = plain_name(port)
+    return None if name is None or NUMBERED_INPUT.fullmatch(name) else name
+
+
 def column_names(ports: Sequence["Port"]) -> list[str]:
     """The names of the inputs of a model that has a port for each, as one exported from a data frame does."""
-    names = [plain_name(port.name) for port in ports if port.size == 1]
-    usable = dict.fromkeys(name for name in names if name and not NUMBERED_INPUT.fullmatch(name))
+    names = [port_name(port.name) for port in ports if port.size == 1]
+    usable = dict.fromkeys(filter(None, names))
     return list(usable) if len(usable) == len(ports) > 1 else []
 
 
@@ -25,6 +31,7 @@ def default_inputs(source: Any) -> DefaultInputs | None:
 
     try:
         onnx = load_model(source)
-        return DefaultInputs(MOST_VARIABLES if onnx.free_axes() else onnx.input_count, column_names(onnx.inputs))
+        names = [name for port in onnx.inputs if (name := port_name(port.name))]
+        return DefaultInputs(MOST_VARIABLES if onnx.free_axes() else onnx.input_count, names)
     except InputError:
         return None

@@ -53,11 +53,12 @@ class BoundModel:
         onnx = load_model(context.source(declared.path))
         cls._vet(onnx)
         reader = DeclarationReader(name, declared, with_lengths(onnx, declared, data, error), error)
+        taken = {variable.name for other in context.models.values() for variable in other.inputs or ()}
         model = cls(
             name,
             reader.onnx.with_outputs(reader.tensors),
             reader.tensors,
-            reader.inputs(context.domain, context.settings),
+            reader.inputs(context.domain, context.settings, taken),
             reader.outputs(),
             declared.outputs if isinstance(declared.outputs, str) else None,
             reader.classes,

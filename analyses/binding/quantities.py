@@ -24,6 +24,7 @@ class Quantities:
     stds: tuple[Fraction, ...]
     groups: tuple[str, ...]  # the declared name that each element comes from: `pixel` for `pixel_3`
     aliases: tuple[tuple[str, ...], ...] = ()  # for each element, if there are any: other names that it goes by
+    ports: tuple[str, ...] = ()  # for each of X_0, X_1, ...: the name of its port
 
     @classmethod
     def of(cls, variables: list[Variable]) -> "Quantities":
@@ -37,7 +38,8 @@ class Quantities:
 
     def spellings(self, index: int) -> tuple[str, ...]:
         """The names that stand for an element, from the most specific."""
-        return self.names[index], *(self.aliases[index] if self.aliases else ()), self.groups[index]
+        aliases = self.aliases[index] if self.aliases else ()
+        return self.names[index], *aliases, *self.ports[index : index + 1], self.groups[index]
 
     def called(self, used: Collection[str]) -> "Quantities":
         """With each element under the alias that a condition uses for it, if any."""
@@ -85,7 +87,7 @@ class Quantities:
 
     def ranges(self, domain: Mapping[str, tuple[Fraction, Fraction]]) -> list[tuple[Fraction, Fraction] | None]:
         """Each element's range in the engineer's units, by its own name or else its group's."""
-        if self.aliases:
+        if self.aliases or not domain.keys().isdisjoint(self.ports):
             found = ([domain[name] for name in self.spellings(index) if name in domain] for index in range(len(self)))
             return [ranges[0] if ranges else None for ranges in found]
         return [domain.get(name, domain.get(group)) for name, group in zip(self.names, self.groups, strict=True)]

@@ -25,7 +25,7 @@ Ranges = Mapping[str, Range | None]
 NEAR_PROBABILITY = (Fraction(-1), Fraction(2))
 
 
-def property_premises(stated: Property, *, probabilities: bool = False) -> list[Premise]:
+def property_premises(stated: Property, *, probabilities: Sequence[str] = ()) -> list[Premise]:
     """Each antecedent is met by some input of the domain, and some outputs there would break the property."""
 
     def denial(condition: Expression) -> Claim:
@@ -44,10 +44,10 @@ def property_premises(stated: Property, *, probabilities: bool = False) -> list[
     if not not_nan.isdisjoint(conjuncts(stated.then)):  # `y == y` asks for a number, which a model may not give
         return examples
     ranges = dict(zip(inputs.names, inputs.ranges(stated.context.domain), strict=True))
-    ranges |= dict.fromkeys(outputs.names, NEAR_PROBABILITY if probabilities else ANY_VALUE)
-    if not probabilities:
+    ranges |= dict.fromkeys(outputs.names, ANY_VALUE) | dict.fromkeys(probabilities, NEAR_PROBABILITY)
+    if set(probabilities).isdisjoint(names(stated.then)):
         return [*examples, could_fail(stated.given, stated.then, ranges, "the model")]
-    source, limits = "probabilities the model", _limits(stated.then, outputs.names)
+    source, limits = "probabilities the model", _limits(stated.then, probabilities)
     whole = could_fail(stated.given, stated.then, ranges, source)
     return [*examples, whole, *(could_fail(ALWAYS, part, ranges, source) for part in limits if part != stated.then)]
 

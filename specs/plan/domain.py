@@ -16,7 +16,7 @@ class DefaultInputs(NamedTuple):
     """What a model's inputs are called where the plan does not name them."""
 
     numbered: int  # how many there are of X_0, X_1, ...
-    ports: Sequence[str]  # that are single inputs
+    ports: Sequence[str]  # each stands for all its elements
 
 
 def requirement_domain(

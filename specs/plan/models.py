@@ -66,6 +66,11 @@ class ModelDeclaration(BaseSettings):
     def _path_alone(cls, value: Any) -> Any:
         return value if isinstance(value, dict | cls) else {"path": value}
 
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _truth_values(cls, given: Any) -> Any:
+        return [str(each) if isinstance(each, bool) else each for each in given] if isinstance(given, list) else given
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         variables = [*(self.inputs or []), *(self.outputs if isinstance(self.outputs, list) else [])]

@@ -1,7 +1,7 @@
 """The settings that say how a model decides, bound to the model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Literal
 
@@ -26,16 +26,27 @@ class DecisionSettings(FormalSettings):
     """For a single score: where the decision changes. By default 0.5 for a probability and 0 for a logit."""
 
 
-def gives_probabilities(subject: Subject) -> bool:
-    """By the plan's word, or by the graph's last nodes."""
-    if subject.outputs.is_scaled:
-        return False
-    return subject.scores == "probabilities" or all(map(subject.onnx.classifier_graph.is_probability, subject.tensors))
+def probability_outputs(subject: Subject) -> list[int]:
+    """The outputs that are probabilities by the plan's word, or by the last nodes of their own head."""
+    graph, outputs, found = subject.onnx.classifier_graph, subject.outputs, list[bool]()
+    for name in subject.tensors:
+        found += [subject.scores == "probabilities" or graph.is_probability(name)] * subject.onnx.port(name).size
+    scalings = zip(found, outputs.means, outputs.stds, strict=True)
+    return [index for index, scaling in enumerate(scalings) if scaling == (True, 0, 1)]
 
 
-def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[Open]:
+def declaration_grounds(subject: Subject) -> list[Open]:
+    """Bars a pass on the values of logits that the plan takes for probabilities."""
+    node = last_node(subject)
+    if subject.scores == "probabilities" and node and node.op_type in AFFINE:
+        cause = f"Model '{subject.name}' is declared to give probabilities, but ends in {node.op_type}"
+        return [Open(f"{cause}. Declare `outputs: logits` and state limits on those, or export it with its softmax.")]
+    return []
+
+
+def tolerance_grounds(subject: Subject, tolerances: Mapping[int, Fraction]) -> list[Open]:
     """What bars a pass that rests on the outputs staying within these tolerances."""
-    grounds = []
+    grounds = declaration_grounds(subject)
     if subject.label and has_own_label(subject):
         cause = (
             f"The output '{subject.label.tensor}' is the decision of '{subject.name}', and need not follow its scores"
@@ -43,7 +54,7 @@ def tolerance_grounds(subject: Subject, tolerances: Iterable[Fraction]) -> list[
         grounds.append(
             Open(f"{cause}. For a claim about the scores alone, declare the model with `label_output: none`.")
         )
-    if gives_probabilities(subject) and (widest := max(tolerances, default=0)) >= 1:
+    if (widest := max((tolerances.get(index, 0) for index in probability_outputs(subject)), default=0)) >= 1:
         grounds.append(Open(f"No probability can move by more than {float(widest):g}, so a pass would be vacuous."))
     return grounds
 
@@ -81,6 +92,8 @@ def bind_classifier(settings: DecisionSettings, subject: Subject, context: Conte
         return Classifier(subject, 1, own)
     if not several and threshold is None:
         threshold = USUAL_THRESHOLDS.get(subject.scores or "")
+    if several and not (subject.scores or subject.classes or settings.winner) and (node := last_node(subject)):
+        subject.scores = {"Softmax": "probabilities", "LogSoftmax": "logits"}.get(node.op_type)
     if not (subject.scores or subject.classes or settings.winner if several else threshold is not None):
         rule = "`winner: highest`" if several else "a `threshold`"
         raise context.error(
@@ -88,7 +101,7 @@ def bind_classifier(settings: DecisionSettings, subject: Subject, context: Conte
             f"{rule}; for a regression model, give a `tolerance` where the check takes one"
         )
     _require_one_decision(settings, subject, context)
-    if threshold is not None and gives_probabilities(subject) and not 0 < threshold < 1:
+    if threshold is not None and probability_outputs(subject) and not 0 < threshold < 1:
         cause = f"model '{subject.name}' gives a probability, which never crosses a threshold of {float(threshold):g}"
         raise context.error(f"{cause}; declare `outputs: probabilities`, and any `threshold` between 0 and 1")
     return Classifier(subject, -1 if settings.winner == "lowest" else 1, threshold)

@@ -142,7 +142,7 @@ def _difference(pair: Pair, witness: Witness) -> str:
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
-    barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances.values())]
+    barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances)]
     if _decide_differently(subject, reference):
         subject, reference = LabelScores.from_label(subject), LabelScores.from_label(reference)
         tolerances = dict.fromkeys(range(len(subject.outputs)), Fraction())

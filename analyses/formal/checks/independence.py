@@ -146,7 +146,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     holds = f"Changing {names} alone never changes {outcome}."
     failure = _failure(pair, inputs, classifier, standing.witness) if standing.witness else ""
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure, premises=premises)
-    finding.grounds += [] if classifier else tolerance_grounds(subject, pair.tolerances.values())
+    finding.grounds += [] if classifier else tolerance_grounds(subject, pair.tolerances)
     if any(rule.name == NO_PATH for rule in standing.rules):
         finding.method = "no path of non-zero weights"
         finding.assumptions.append("The runtime repeats its rounding when the operands that matter are the same.")

@@ -179,6 +179,7 @@ def _statements(
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject = Subject.of(context, settings.model)
+    subject.outputs = subject.outputs.called({settings.output or ""})
     index, *others = chosen(subject.outputs, None if settings.output is None else [settings.output], context, "output")
     if others:
         raise context.error("the model has several outputs, so name one with `output`")
@@ -195,7 +196,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         if prover.standing(stated.argument).witness:
             break
     finding = _finding(output, statements, context, prover)
-    finding.grounds += tolerance_grounds(subject, [statements[0].tolerance])
+    finding.grounds += tolerance_grounds(subject, {index: statements[0].tolerance})
     finding.details["tolerance"] = "derived from rounding" if settings.tolerance is None else "stated"
     return finding
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MANY_INPUTS = 16
 SLIVER = 1 / 200  # of a range's width
+FAR = 1e6  # times the largest value: stands for the end of an input without a range
 
 
 class DataSettings(DecisionSettings):
@@ -56,7 +57,8 @@ def unit_grounds(around: Sequence[Neighbourhood]) -> list[Open]:
     """Bars a pass where the points and the domain seem to be in different units.
 
     That is where most points lie further outside an input's range than it is wide, as 255 does for [0, 1], or where
-    all the values of many inputs fill only a sliver of their ranges, as [0, 1] does of [0, 255].
+    all the values of many inputs fill only a sliver of their ranges, as [0, 1] does of [0, 255]. Without a
+    domain, it is where many inputs reach the model as such a sliver, or as bytes that move by less than 1.
     """
     (low, high), names = around[0].domain, around[0].goal.analysed.inputs.names
     centres, width = np.array([each.centre for each in around]), high - low
@@ -69,6 +71,31 @@ def unit_grounds(around: Sequence[Neighbourhood]) -> list[Open]:
     if len(names) >= MANY_INPUTS and np.isfinite(width).all() and 0 < np.ptp(centres) < SLIVER * width.min():
         values = f"All values lie in [{centres.min():g}, {centres.max():g}]"
         return [Open(f"{values}, a sliver of a range such as [{low[0]:g}, {high[0]:g}]. {advice}")]
+    if len(names) >= MANY_INPUTS and np.isinf(width).all():
+        inputs = around[0].goal.analysed.inputs
+        tensor = inputs.to_tensor(centres)
+        are_bytes = np.isin(tensor, range(256)).all() and tensor.max() > 127 and around[0].reach.max() < 1
+        if are_bytes or (inputs.is_scaled and 0 < np.ptp(tensor) < SLIVER):
+            values = f"The model is given values in [{tensor.min():g}, {tensor.max():g}]"
+            return [Open(f"{values}, and no `domain` confirms their scale. {advice}")]
+    return _constant_decision(around)
+
+
+def _constant_decision(around: Sequence[Neighbourhood]) -> list[Open]:
+    """Bars a pass where bounds show that the score is on one side of its threshold in the whole domain."""
+    from analyses.engine.bounds import Bounder
+
+    goal = around[0].goal
+    if not isinstance(goal, SameClass) or goal.classifier.threshold is None or goal.analysed.opaque:
+        return []
+    subject, threshold = goal.analysed, float(goal.classifier.threshold)
+    far = FAR * max(1, *(np.abs(each.centre).max() for each in around))
+    limits = np.clip([each.limits for each in around], -far, far)
+    ends = Bounder(subject.network, subject.arithmetic).outputs(limits[:, :1].min(axis=0), limits[:, 1:].max(axis=0))
+    low, high = (subject.outputs.from_tensor(end).item() for end in ends)
+    if low > threshold or high < threshold:
+        stays = f"The score stays in [{low:.3g}, {high:.3g}] and never reaches the threshold of {threshold:g}"
+        return [Open(f"{stays}, so a pass would be vacuous.")]
     return []
 
 

@@ -8,7 +8,7 @@ from analyses.claims.argument import Witness
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.formal.checks.decisions import gives_probabilities
+from analyses.formal.checks.decisions import declaration_grounds, probability_outputs
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
@@ -33,7 +33,7 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
-    probabilities = gives_probabilities(subject)
+    probabilities = [subject.outputs.names[index] for index in probability_outputs(subject)]
     claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
     if regions := claim.query.regions:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
@@ -51,6 +51,7 @@ def decide(stated: Property, prover: Prover) -> Finding:
         violated=_failure(stated, standing.witness) if standing.witness else "",
         premises=needed,
     )
+    finding.grounds += declaration_grounds(subject)
     if standing.witness:
         show_counterexample(finding, subject, {"Value": standing.witness})
     ranges = subject.inputs.ranges(context.domain)

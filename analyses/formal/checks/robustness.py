@@ -106,7 +106,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         assert settings.tolerance is not None
         tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
         goals = points.regression_goals(subject, tolerances, context)
-        barred = tolerance_grounds(subject, tolerances.values())
+        barred = tolerance_grounds(subject, tolerances)
     around = points.neighbourhoods(goals, radii, settings.perturbation, context)
     movable = np.array([each.movable for each in around])
     if why := why_still(subject.inputs, moved_names(settings.radius), np.max(movable, axis=0), context, "radius"):

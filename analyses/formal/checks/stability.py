@@ -75,7 +75,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         failure = f"At {start} and at an input within the radius, {worst_output(pair, witness)[0]}."
     holds = "Anywhere in the domain, inputs within the radius of each other give outputs within the tolerance."
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure)
-    finding.grounds += tolerance_grounds(subject, tolerances.values())
+    finding.grounds += tolerance_grounds(subject, tolerances)
     finding.values["largest_sampled_change"] = largest
     if witness:
         show_pair(finding, pair, witness, ("Input", "Moved input"))

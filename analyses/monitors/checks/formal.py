@@ -141,7 +141,18 @@ class Study:
                 finding.grounds, finding.details = refuted.grounds, finding.details | refuted.details
             elif first and broken > (1 - at_least) * len(concerned):
                 finding.grounds.append(Open(f"The drawn windows mislead: {tally}. Raise `windows`.", "statistical"))
+        finding.grounds += self._rounded_away(requirement, sets)
         return self.completed(finding, sets, claims)
+
+    def _rounded_away(self, requirement: LocalProperty, sets: Sequence[WindowSet]) -> list[Open]:
+        """Bars a pass where a column's noise or fault is too small to change any of its values in these windows."""
+        values = np.abs([each.at(each.centre) for each in sets]).astype(self.subject.element_type)
+        least = np.spacing(values).min(axis=(0, 1)) / 2
+        for column, amount in (*requirement.radii.items(), *requirement.reaches.items()):
+            if amount < float(least[column]):
+                cause = f"{values.dtype} rounds away a change of {float(amount):g} in {self.monitor.columns[column]}"
+                return [Open(f"In these windows, {cause}, so a pass would be vacuous.")]
+        return []
 
     def completed(self, finding: Finding, sets: Sequence[WindowSet], claims: Sequence[Claim]) -> Finding:
         """Adds the alarm rate, the gap to the runtime, and the first counterexample."""

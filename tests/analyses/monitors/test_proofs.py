@@ -188,10 +188,11 @@ def test_a_premise_that_always_alarms_is_vacuous(deviation, settings):
 def test_nothing_to_prove_is_vacuous(deviation):
     records = [
         proved("stability", deviation, noise=0),
+        proved("stability", deviation, noise=1e-30),
         proved("detection", deviation, {"level": np.array([10.0, 10.1, 13.0])}, size=1, up_to=2),
         proved("safety", deviation, then="smooth > 0", fault=0),
     ]
-    assert ["vacuous" in record.reason for record in records] == [True] * 3
+    assert ["vacuous" in record.reason for record in records] == [True] * 4
 
 
 def test_a_scaled_baseline_is_proved_in_the_users_units(tmp_path):

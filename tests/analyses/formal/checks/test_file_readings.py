@@ -51,7 +51,7 @@ def test_independence_needs_two_decisions(lowest, outcome):
 
 @pytest.mark.parametrize(("scale", "outcome"), [(1, "inconclusive"), (255, "holds")])
 def test_images_that_are_scaled_twice_do_not_pass(scale, outcome):
-    path = dense_model([(np.ones((1, 16)), [0.5])])
+    path = dense_model([(np.ones((1, 16)), [-0.5])])
     model = {"path": path, "inputs": [{"name": "pixel", "size": 16, "std": 255}], "outputs": "logits"}
     settings = {"data": {"pixel": scale * np.random.default_rng(0).random((3, 16))}, "radius": "8/255"}
     assert checked("robustness", settings, model, {"pixel": [0, 255]}).outcome == outcome
@@ -153,3 +153,101 @@ def test_equivalence_does_not_cross_ports_unasked():
     with pytest.raises(InputError, match="'b' of one model would be matched with 'a'"):
         checked("equivalence", settings, models(), domain)
     assert checked("equivalence", settings, models(input_ports=["a", "b"]), domain).outcome == "violated"
+
+
+MIXED = graph_model([SIGMOID, node("Neg", ["x"], ["steer"])], {"x": [1, 1]}, ["p", "steer"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "outcome"),
+    [
+        ("range", {"within": [-100, 100]}, "inconclusive"),
+        ("range", {"output": "p", "at_most": 95}, "inconclusive"),
+        ("range", {"output": "steer", "at_most": 95}, "holds"),
+        ("stability", {"radius": 0.1, "tolerance": {"p": 5}}, "inconclusive"),
+        ("stability", {"radius": 0.1, "tolerance": {"p": 0.1, "steer": 5}}, "holds"),
+        ("monotonic", {"output": "p", "decreasing_in": "X_0", "tolerance": 5}, "inconclusive"),
+    ],
+)
+def test_one_head_can_be_a_probability(kind, settings, outcome):
+    assert checked(kind, settings, {"path": MIXED}, UNIT).outcome == outcome
+
+
+@pytest.mark.parametrize(("declared", "outcome"), [("probabilities", "inconclusive"), ("logits", "holds")])
+def test_logits_do_not_pass_as_probabilities(declared, outcome):
+    model = {"path": dense_model([([[1.0], [2.0]], [-5.0, 0.0])]), "outputs": declared}
+    assert checked("property", {"then": "Y_0 <= 0.1"}, model, UNIT).outcome == outcome
+
+
+@pytest.mark.parametrize(("radius", "outcome"), [(0.4, "holds"), (0.6, "violated")])
+def test_a_softmax_decides_undeclared(radius, outcome):
+    settings = {"data": np.array([[1.0, 0.0]]), "radius": radius}
+    assert checked("robustness", settings, {"path": PROBABILITIES["softmax"]}).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("last", "threshold", "domain", "outcome"),
+    [
+        ("Tanh", 5, {}, "inconclusive"),
+        ("Relu", -1, {}, "inconclusive"),
+        ("Neg", 50, UNIT, "inconclusive"),
+        ("Neg", 50, {}, "holds"),
+        ("Tanh", 0.7, UNIT, "holds"),
+    ],
+)
+def test_a_threshold_must_be_within_reach(last, threshold, domain, outcome):
+    model = {"path": graph_model([node(last, ["x"], ["y"])], {"x": [1, 1]})}
+    settings = {"data": np.array([[0.2]]), "radius": 0.1, "threshold": threshold}
+    assert checked("robustness", settings, model, domain).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("divisor", "std", "domain", "outcome"),
+    [
+        (1, 1, {}, "inconclusive"),
+        (255, 255, {}, "inconclusive"),
+        (1, 1, {"pixel": [0, 255]}, "holds"),
+        (1, 255, {}, "holds"),
+        (255, 1, {}, "holds"),
+    ],
+)
+def test_images_in_a_doubtful_scale_need_a_domain(divisor, std, domain, outcome):
+    inputs = [{"name": "pixel", "size": 16, "std": std}]
+    model = {"path": dense_model([(np.ones((1, 16)), [-0.01])]), "inputs": inputs, "outputs": "logits"}
+    settings = {"data": {"pixel": np.random.default_rng(0).integers(0, 256, (3, 16)) / divisor}, "radius": 0.03}
+    assert checked("robustness", settings, model, domain).outcome == outcome
+
+
+def test_numbered_classes_are_not_renamed_crosswise():
+    settings = {"coefficients": [-1.0, 1.0], "intercepts": [0.0, 0.0], "classlabels_ints": [0, 1]}
+    path = graph_model(
+        [node("LinearClassifier", ["x"], ["label", "y"], domain="ai.onnx.ml", **settings)], {"x": [1, 1]}
+    )
+    for keys in ({"outputs": ["p1", "p0"]}, {"classes": [True, False]}):
+        with pytest.raises(InputError, match="is listed where the file has class 0"):
+            checked("range", {"at_most": 9}, {"path": path, **keys}, UNIT)
+    rising = {"output": "True", "increasing_in": "X_0"}
+    assert checked("monotonic", rising, {"path": path, "classes": [False, True]}, UNIT).outcome == "holds"
+
+
+def test_a_port_stands_for_its_elements():
+    model = {"path": graph_model([node("Sub", ["state", "speed"], ["y"])], {"state": [1, 2], "speed": [1, 1]})}
+    domain = {"state": [0, 1], "speed": [10, 20]}
+    assert checked("range", {"within": [-20.1, -8.9]}, model, domain).outcome == "holds"
+    assert checked("range", {"at_most": -8.9}, model, domain | {"X_1": [0, 2]}).outcome == "violated"
+    near_the_end = {"data": np.array([[1.0, 1.0, 10.0]]), "radius": {"state": 5}, "tolerance": 1.1}
+    assert checked("robustness", near_the_end, model, domain).outcome == "holds"
+
+
+def test_a_scaler_in_the_file_is_not_repeated():
+    path = graph_model(
+        [node("Scaler", ["x"], ["y"], domain="ai.onnx.ml", offset=[55.2], scale=[1 / 26.1])], {"x": [1, 1]}
+    )
+
+    def outcome(**scaling):
+        model = {"path": path, "inputs": [{"name": "income", **scaling}]}
+        return checked("range", {"at_most": 1}, model, {"income": [10, 100]}).outcome
+
+    assert (outcome(), outcome(std=1000)) == ("violated", "holds")
+    with pytest.raises(InputError, match="scaled twice"):
+        outcome(mean=55, std=26)
