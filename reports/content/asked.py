@@ -6,7 +6,7 @@ from functools import cache
 from reports.status import Json
 from reports.text import describe
 
-_SHARE_OF_WINDOWS = ", in at least {share} of the windows"
+_SHARE_OF_WINDOWS = ", in {share} of the windows"
 # The parts of each sentence. One is left out if a setting that it names is not given.
 _SENTENCES = {
     "property": ("{then}", " wherever {given}"),
@@ -19,15 +19,15 @@ _SENTENCES = {
                   ", by more than {tolerance}"),
     "equivalence": ("it agrees with {reference}", " to within {tolerance}"),
     "robustness": ("the answer stays the same", " to within {tolerance}", " when inputs move by up to {radius}",
-                   ", at {share} of the points or more"),
+                   ", at {share} of the points"),
     "noise_tolerance": ("how much noise the decisions tolerate", ", which must be at least {at_least}"),
     "counterfactual": ("how far from {point} the decision changes", ", which must be at least {at_least}"),
-    "independence": ("the answer does not depend on {input}", ", by more than {tolerance}"),
+    "independence": ("{input} does not change the answer", " by more than {tolerance}"),
     "abstract_interpretation": ("guaranteed ranges over the domain",),
     "closed_loop": ("every path from {initial}", " keeps {safe}", " reaches {reach}", " ends with {at_end}",
                     ", over {steps} steps"),
     "simulation": ("Simulated runs satisfy {formula}", ", and fail with a probability of at most {failure_at_most}"),
-    "stl": ("{formula}", ", in at least {share} of the runs"),
+    "stl": ("{formula}", ", in {share} of the runs"),
     "conformance": ("the runs follow the physical model", ", with {formula}", ", with {require}"),
     "monitor_stability": ("noise of up to {noise} does not change the monitor's decision", _SHARE_OF_WINDOWS),
     "monitor_detection": ("every fault from {size}", " to {up_to}", " raises an alarm", _SHARE_OF_WINDOWS),
@@ -48,7 +48,7 @@ def asked(requirement: Json) -> str:
     """Nothing for a record without a requirement, or for a check that only measures what its method says."""
     given = {name: value for name, value in requirement.get("settings", {}).items() if value not in (None, [], {})}
     if isinstance(share := given.get("at_least"), int | float):
-        given["share"] = f"{100 * share:.10g}%"
+        given["share"] = "all" if share == 1 else f"at least {100 * share:.10g}%"
     claim = ""
     for part in _SENTENCES.get(requirement.get("kind", ""), _OTHERS):
         if given.keys() >= set(names := _names_in(part)):

@@ -26,6 +26,8 @@ def replay_command(record: Json) -> str:
     """To run in the evidence folder. Nothing if there is no violation to replay."""
     if "requirement" not in record or not (record["outcome"] == "violated" or record["counterexample"]):
         return ""
+    if record["requirement"]["kind"] == "resources":  # it measured the machine that ran it
+        return ""
     words, name = ["workbench", "recheck", "."], record["id"]
     if visible(name) == name and name == " ".join(name.split()):  # any other could not be typed from the page
         words += [f"--only={name}"] if name.startswith("-") else ["--only", name]

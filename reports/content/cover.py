@@ -1,8 +1,8 @@
 """The decision page. Its lists and texts are bounded, so that it stays one page; later sections have them whole."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 
 from reports.clauses import CLAUSES, STANDARD, coverage
 from reports.content.blocks import Content, Span
@@ -93,8 +93,8 @@ def more_signatories(evidence: Json) -> list[tuple[str, str]]:
 def _line(text: str, width: float) -> str:
     """The start of the text, up to a printed width in units of the font size."""
     text = one_line(text)
-    ends = accumulate(map(text_width, text[: int(4 * width)]))
-    return shorten(text, sum(end <= width for end in ends))
+    lengths = range(1, min(len(text), int(4 * width)) + 1)
+    return shorten(text, bisect_right(lengths, width, key=lambda length: text_width(text[:length])))
 
 
 def _summary(evidence: Json) -> str:

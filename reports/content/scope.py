@@ -139,14 +139,14 @@ def matrix_section(evidence: Json, unlinked: Container[str]) -> Section:
         [
             Span(record["id"], "strong") if record["id"] in unlinked else link_to(record),
             shorten(record["requirement"]["text"], 220),
-            shorten(record["method"] or record["requirement"]["kind"], 100),
             badge(record),
             basis_text(record),
+            shorten(record["method"] or record["requirement"]["kind"], 100),
             attachment_links(record) or "the record",
         ]
         for record in evidence["records"]
     ]
-    columns = ["ID", "Requirement", "Method", "Outcome", "Basis", "Evidence"]
+    columns = ["ID", "Requirement", "Outcome", "Basis", "Method", "Evidence"]
     return Section("Traceability matrix", "Clause 7.2.1", [Grid("", columns, rows)])
 
 

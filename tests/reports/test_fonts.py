@@ -5,7 +5,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 
 import workbench
 
-NAME = "ब्रेक เบรก"
+NAME = "ब्रेक " * 8 + "เบรก"
 
 
 def write_font(path, embedding=0):

@@ -1,4 +1,5 @@
 import numpy as np
+import pypdfium2
 import pytest
 
 from analyses.evidence import Plot, Record, Series, Table
@@ -53,6 +54,14 @@ def test_it_fits_a_phone(page, address):
     page.click("#expand")
     assert page.locator("details[open]").count() == 7
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_a_long_and_wide_table_is_printed_whole(page, tmp_path):
+    rows = [[f"r{row}", *[0.123456] * 28, f"e{row}"] for row in range(60)]
+    record = Record("holds", "observed", "7.3", "", tables=[Table("Wide", [f"c{at}" for at in range(30)], rows)])
+    page.goto((write_bundle(sample_evidence([entry(record, "R")]), tmp_path) / "report.html").as_uri())
+    printed = " ".join(each.get_textpage().get_text_range() for each in pypdfium2.PdfDocument(page.pdf(format="A4")))
+    assert all(f"e{row}" in "".join(printed.split()) for row in range(60))
 
 
 def marked_up():

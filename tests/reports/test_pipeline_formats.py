@@ -4,8 +4,10 @@ import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
+from reports.consistency import stray_report
 from reports.junit import render_junit
 from reports.markdown import render_markdown
+from reports.render import REPORT_FILES
 from reports.sarif import render_sarif
 from tests.support.evidence import entry, sample_evidence, sample_records, write_bundle
 
@@ -81,6 +83,24 @@ def test_markdown_puts_the_worst_first_and_stays_short():
     assert "200 requirements: 58 holds, 29 violated, 29 inconclusive, 28 error, 28 waived, 28 measured." in summary
     assert summary.index("**violated**") < summary.index("**error**")
     assert summary.endswith("And 140 more, in the report.\n")
+
+
+def test_a_version_1_summary_may_put_an_error_before_a_violation(tmp_path):
+    evidence = sample_evidence()
+    write_bundle(evidence, tmp_path)
+    reports, record = (
+        {name: (tmp_path / name).read_bytes() for name in REPORT_FILES},
+        (tmp_path / "evidence.json").read_bytes(),
+    )
+
+    def stray(headline, version):
+        summary = reports["summary.md"].replace(b"Requirements are violated", headline)
+        return stray_report(
+            evidence | {"version": version}, record, reports | {"summary.md": summary}, tmp_path, same_renderer=False
+        )
+
+    assert stray(b"The evidence is incomplete", 1) is None
+    assert stray(b"The evidence is incomplete", 2) == stray(b"Every requirement holds", 1) == "summary.md"
 
 
 def test_the_summary_and_the_page_say_what_was_reused(tmp_path):
