@@ -17,7 +17,7 @@ class Function:
 
     It is convex (`curvature` 1) or concave (-1) just right of `inflection`, and changes curvature there and, if it
     has a `period`, at every whole period from there. It is monotonic except at `turn`, which has the same period.
-    With a `pole` it is undefined at 0; with `positive`, below 0.
+    With a `pole` it is undefined at 0; with `positive`, below 0; and in any case farther than `limit` from 0.
     """
 
     value: Callable[[Any], Any]
@@ -28,6 +28,7 @@ class Function:
     period: float = 0.0
     pole: bool = False
     positive: bool = False
+    limit: float = math.inf
     never_zero: bool = False  # although its float64 value can underflow to 0
 
 
@@ -54,6 +55,9 @@ FUNCTIONS: dict[str, Function] = {
     "reciprocal": Function(lambda z: 1 / z, lambda z: -1 / (z * z), 1, inflection=0.0, pole=True),
     "sin": Function(lambda z: np.sin(z), lambda z: np.cos(z), -1, inflection=0.0, turn=math.pi / 2, period=math.pi),
     "cos": Function(lambda z: np.cos(z), lambda z: -np.sin(z), 1, inflection=math.pi / 2, turn=0.0, period=math.pi),
+    "atan": Function(lambda z: np.arctan(z), lambda z: 1 / (1 + z * z), -1, inflection=0.0),
+    "asinh": Function(lambda z: np.arcsinh(z), lambda z: 1 / np.sqrt(1 + z * z), -1, inflection=0.0),
+    "asin": Function(lambda z: np.arcsin(z), lambda z: 1 / np.sqrt((1 - z) * (1 + z)), 1, inflection=0.0, limit=1.0),
 }
 
 # The staircases: functions of an operand z and a threshold t whose values are whole, and rise from k to k + 1 at

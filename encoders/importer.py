@@ -150,7 +150,9 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
             raise UnsupportedModel(f"proofs need float32 or float64, not {port.dtype}", place=f"input '{port.name}'")
     opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
     if opset < OLDEST_OPSET:
-        raise UnsupportedModel(f"operator set {opset} is older than {OLDEST_OPSET}: convert or export the model again")
+        raise UnsupportedModel(
+            f"operator set {opset} is older than {OLDEST_OPSET}: export the model again with a later one"
+        )
     nodes = all_nodes(model.graph)
     casts = {item.i for node in nodes if node.op_type == "Cast" for item in node.attribute if item.name == "to"}
     single = messages.TensorProto.FLOAT in casts or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)

@@ -50,7 +50,7 @@ class Model:
 
     def __init__(self, content: bytes, name: str, side_files: dict[str, bytes], shapes: Shapes | None = None) -> None:
         self.content, self.name = content, name
-        self._whole, self.outline, self._weights = parse_model(content, name, side_files)
+        self._whole, self.outline, self._weights, self.upgraded = parse_model(content, name, side_files)
         self.side_files = dict(side_files)
         self.classifier_graph = ClassifierGraph(self.outline.graph, self._weights)
         self._set_shapes(shapes or {})

@@ -7,6 +7,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from encoders.old_operator_set import upgrade
+from encoders.other_formats import not_onnx
 from encoders.protobuf import messages, raw_array, stored_tensors, to_array, type_name
 from specs.errors import InputError
 from specs.files import MAX_MODEL_BYTES, read_bytes
@@ -39,11 +41,13 @@ class ModelFile(NamedTuple):
     whole: bytes  # with the side files' weights inside, so that nothing later opens a file
     outline: "messages.ModelProto"  # whose initializers are empty where `weights` has them
     weights: dict[str, NDArray]  # views of `whole`
+    upgraded: bool  # from operator set 6
 
 
 def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> ModelFile:
     proto = _checked(content, name, side_files)
-    whole = proto.SerializeToString() if side_files else content
+    upgraded = upgrade(proto, name)
+    whole = proto.SerializeToString() if side_files or upgraded else content
     weights: dict[str, NDArray] = {}
     end = 0
     for tensor in proto.graph.initializer:
@@ -57,7 +61,7 @@ def parse_model(content: bytes, name: str, side_files: dict[str, bytes]) -> Mode
                 weights[tensor.name] = raw_array(tensor, memoryview(whole)[start:end])
                 tensor.ClearField("raw_data")
     # A message frees the memory of its cleared fields only when it goes itself.
-    return ModelFile(whole, messages.ModelProto.FromString(proto.SerializeToString()), weights)
+    return ModelFile(whole, messages.ModelProto.FromString(proto.SerializeToString()), weights, upgraded)
 
 
 def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messages.ModelProto":
@@ -71,9 +75,9 @@ def _checked(content: bytes, name: str, side_files: dict[str, bytes]) -> "messag
     except UnicodeError as error:
         raise InputError("the model is damaged: a name in it is not UTF-8 text", name) from error
     except DecodeError as error:
-        raise InputError("this is not an ONNX model, or it is truncated", name) from error
+        raise InputError(not_onnx(content, name), name) from error
     if not proto.graph.output or not proto.opset_import:
-        raise InputError("this is not an ONNX model, or it is truncated: it has no outputs or no operator set", name)
+        raise InputError(not_onnx(content, name), name)
     # In a tree ensemble, a NaN ends each set of categories.
     sets = [item.t for node in proto.graph.node for item in node.attribute if item.name == "membership_values"]
     size = 0

@@ -25,6 +25,9 @@ ACCURACY = {
     "reciprocal": (2, 0),
     "sin": (0, 12),
     "cos": (0, 12),
+    "atan": (10, 0),
+    "asinh": (8, 0),
+    "asin": (8, 0),
 }
 
 # onnxruntime replaces the formulas of GELU by kernels with constants of their own, if the model's are this near.

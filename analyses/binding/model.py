@@ -17,6 +17,7 @@ from analyses.context import Context
 from encoders.axes import shape_text
 from encoders.labels import LabelOutput
 from encoders.network import Arithmetic, Floats, Network
+from encoders.old_operator_set import UPGRADED
 from encoders.runtime import Port
 from encoders.spans import consecutive
 from specs.errors import InputError
@@ -78,6 +79,8 @@ class BoundModel:
         }
         if self.onnx.shapes:
             facts["free_lengths"] = self.onnx.lengths()
+        if self.onnx.upgraded:
+            facts["operator_set"] = UPGRADED
         if self.classes:
             facts["classes"] = listed(self.classes)
             if (stored := list(map(str, self.onnx.class_labels))) not in ([], self.classes):

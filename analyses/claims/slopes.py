@@ -23,8 +23,8 @@ from specs.errors import UnsupportedModel
 
 NAME = "slope"
 ANY_UP_TO_TWICE = Error(relative=1.0)
-SLOPE_AT_MOST_ONE = ("relu", "sigmoid", "tanh", "softplus", "sin", "cos")
-RISING = ("relu", "sigmoid", "tanh", "softplus", "erf", "exp", "log", "sqrt")
+SLOPE_AT_MOST_ONE = ("relu", "sigmoid", "tanh", "softplus", "sin", "cos", "atan", "asinh")
+RISING = ("relu", "sigmoid", "tanh", "softplus", "erf", "exp", "log", "sqrt", "atan", "asinh", "asin")
 GATE_ROOM = 4.0  # times the limit, so that an undecided gate's ReLUs get the lower line of slope 0
 LARGEST_GATE = 1e4  # the engine's own rounding grows with it
 
@@ -84,6 +84,9 @@ def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
         "reciprocal": lambda: line(-1, apply("square", apply("reciprocal", z))),
         "sin": lambda: apply("cos", z),
         "cos": lambda: line(-1, apply("sin", z)),
+        "atan": lambda: apply("reciprocal", line(1, apply("square", z), 1)),
+        "asinh": lambda: apply("reciprocal", apply("sqrt", line(1, apply("square", z), 1))),
+        "asin": lambda: apply("reciprocal", apply("sqrt", line(-1, apply("square", z), 1))),
     }[function]()
 
 

@@ -126,7 +126,7 @@ class Subject(BoundModel):
 def may_be_undefined(layers: Sequence[Layer]) -> bool:
     """Whether there is a function, such as a root, that has no value at some real numbers."""
     used = (FUNCTIONS[layer.function] for layer in layers if type(layer) is Elementwise)
-    return any(function.pole or function.positive for function in used)
+    return any(function.pole or function.positive or function.limit < np.inf for function in used)
 
 
 def float_box(box: Box | Floats) -> tuple[Floats, Floats]:

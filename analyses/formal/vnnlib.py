@@ -23,6 +23,7 @@ from analyses.formal.verdict import MOST_OPEN_SHARE, point_text, share_text
 from analyses.judging.finding import Finding, Open
 from analyses.judging.proof import Standing
 from encoders.network import Arithmetic
+from encoders.old_operator_set import UPGRADED
 from encoders.problem import Problem
 from encoders.solvers.describe import hull
 from specs.vnnlib.declarations import Tensors
@@ -56,6 +57,8 @@ def bound_facts(problem: Problem) -> dict[str, dict[str, Any]]:
         }
         if lengths := part.model.lengths():
             facts["free_lengths"] = lengths
+        if part.model.upgraded:
+            facts["operator_set"] = UPGRADED
         bound[f"model {part.prefix.removesuffix('/')}".rstrip()] = facts
     return bound
 

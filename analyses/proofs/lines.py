@@ -45,6 +45,7 @@ def function_range(function: Function, low: Floats, high: Floats) -> tuple[Float
     if period:
         values[:2, np.maximum(-low, high) > LARGEST_ANGLE] = [[-1.0], [1.0]]
     values[:, (function.pole & (low <= 0) & (high >= 0)) | (function.positive & (low < 0))] = np.nan
+    values[:, np.maximum(-low, high) > function.limit] = np.nan
     return values.min(axis=0), values.max(axis=0)
 
 

@@ -37,6 +37,20 @@ def hyperbolic(node: Node) -> Neurons:
     return math.combine(node.name, terms, rounding=math.precision.error(2))
 
 
+def arc_cosine(node: Node) -> Neurons:
+    angle = node.math.elementwise(node.name, "asin", node.neurons())
+    rounding = node.math.precision.error(ACCURACY["asin"][0])
+    return node.math.combine(node.name, [(-1.0, angle)], pi / 2, rounding=rounding, slack=stored(1))
+
+
+def area_tangent(node: Node) -> Neurons:
+    """No proof where the operand can be 1 in size."""
+    math, x = node.math, node.neurons()
+    sides = np.stack([math.combine(node.name, [(sign, x)], 1.0) for sign in (1.0, -1.0)])
+    rising, falling = math.elementwise(node.name, "log", sides)
+    return math.combine(node.name, [(0.5, rising), (-0.5, falling)], rounding=math.precision.error(10, 4))
+
+
 def exponential_unit(math: RoundingBuilder, x: Neurons, alpha: float, rate: float = 1.0) -> Neurons:
     """`relu(x) + alpha * (exp(min(x, 0) / rate) - 1)`."""
     negative_part = math.apply("relu", math.combine(math.name, [(-1.0, x)]))
@@ -96,6 +110,8 @@ def mish(node: Node) -> Neurons:
 
 
 OPERATORS: dict[str, Lowering] = {function.capitalize(): primitive for function in ACCURACY if function != "square"} | {
+    "Acos": arc_cosine,
+    "Atanh": area_tangent,
     "Celu": celu,
     "Cosh": hyperbolic,
     "Elu": elu,

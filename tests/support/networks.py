@@ -35,6 +35,8 @@ def random_network(rng, inputs, operations=("relu", "relu"), width=8, outputs=2)
         else:
             if FUNCTIONS[operation].positive or FUNCTIONS[operation].pole:
                 z = builder.combine("shift", [(1.0, builder.elementwise("square", "square", z))], 0.5)
+            if FUNCTIONS[operation].limit < np.inf:
+                z = builder.combine("shrink", [(0.9, builder.elementwise("tanh", "tanh", z))])
             x = builder.elementwise(operation, operation, z)
     return builder.build(dense(np.concatenate([x.ravel(), builder.inputs]), outputs))
 

@@ -35,6 +35,7 @@ _TURN = tuple(function.turn for function in _TABLE)
 _PERIOD = tuple(function.period for function in _TABLE)
 _NEVER_ZERO = tuple(function.never_zero for function in _TABLE)
 _POLE = tuple(function.pole for function in _TABLE)
+_LIMIT = tuple(function.limit for function in _TABLE)
 _POSITIVE = tuple(function.positive for function in _TABLE)
 
 
@@ -78,6 +79,8 @@ def product_plane(
 
 @kernel
 def is_defined(kind: int, low: float, high: float) -> bool:
+    if larger(-low, high) > _LIMIT[kind]:
+        return False
     return not (_POLE[kind] and low <= 0.0 <= high) and not (_POSITIVE[kind] and low < 0.0)
 
 
