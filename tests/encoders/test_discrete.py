@@ -119,3 +119,12 @@ def test_the_huber_loss_is_bounded_tightly(tmp_path):
     huber = "a=Abs x; t=Less a half; s=Mul x x; l=Sub a half; m=Mul half half; k=Add l m; h=Where t s k; r=ReduceSum h"
     assert verified(tmp_path, program(huber), "y <= 2.251") == "certified"
     assert verified(tmp_path, program(huber), "y <= 2.249") == "counterexample"
+
+
+@pytest.mark.parametrize("operator", ["Asin", "Acos", "Atanh"])
+def test_inverse_functions_are_bounded_up_to_the_end_of_their_domain_and_not_past_it(operator):
+    model, end = program(f"a={operator} x"), 0.999 if operator == "Atanh" else 1
+    assert_encloses_runtime(model, np.linspace(-0.999, 0.999, 30_000))
+    network = load_model(model).network
+    assert np.isfinite(neuron_bounds(network, [-end] * 3, [end] * 3)).all()
+    assert not np.isfinite(neuron_bounds(network, [0] * 3, [1.001] * 3)).all()

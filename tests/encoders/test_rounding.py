@@ -33,7 +33,7 @@ def dense_samples(low, high):
 @pytest.mark.parametrize("function", sorted(ACCURACY.keys() - {"square"}))
 def test_stated_accuracy_is_twice_what_onnxruntime_needs(function):
     low, high = {"exp": (-200, 60), "log": (1e-37, 1e30), "sqrt": (0, 1e30), "reciprocal": (1e-29, 1e30)}.get(
-        function, (-1e30, 1e30)
+        function, (-0.9999, 0.9999) if function == "asin" else (-1e30, 1e30)
     )
     model = single_node(function.capitalize(), ["n", 1])
     assert assert_encloses_runtime(model, dense_samples(low, high), widest=1e-5) <= 0.51

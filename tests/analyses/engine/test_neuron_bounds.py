@@ -16,8 +16,10 @@ def test_lines_enclose_their_function(name):
     for _ in range(600):
         low = rng.choice([0.0, rng.normal(), 10 * rng.normal(), np.pi * rng.integers(-4, 4) / 2])
         high = low + rng.choice([0.0, 1e-12, 1e-6, 0.1, 1.0, 3.0, 30.0]) * rng.random()
+        low, high = (low / 12, high / 12) if function.limit == 1 else (low, high)
         below, above = enclosing_lines(name, low, high)
-        if (function.pole and low <= 0 <= high) or (function.positive and low < 0):
+        outside = max(-low, high) > function.limit
+        if outside or (function.pole and low <= 0 <= high) or (function.positive and low < 0):
             assert not below and not above
             continue
         z = np.linspace(low, high, 400)

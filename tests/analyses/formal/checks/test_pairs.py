@@ -29,7 +29,8 @@ SQUARE = {"X": [-1, 1]}
 
 def small_network(function, rng):
     builder = NetworkBuilder(2, np.float64)
-    hidden = builder.affine("a", rng.normal(size=(3, 2)) * 0.3, builder.inputs, 0.0 if function == "relu" else 2.5)
+    near_zero, scale = function in ("relu", "asin"), 0.1 if function == "asin" else 0.3
+    hidden = builder.affine("a", rng.normal(size=(3, 2)) * scale, builder.inputs, 0.0 if near_zero else 2.5)
     bent = builder.elementwise("f", function, hidden)
     mixed = np.concatenate([bent, builder.product("p", bent[:1], bent[1:2])])
     return builder.build(builder.affine("b", rng.normal(size=(1, 4)), mixed))
