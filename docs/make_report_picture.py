@@ -7,7 +7,7 @@ import pypdfium2
 from PIL import Image, ImageOps
 
 PAGE_WIDTH, GAP = 500, 14  # pixels
-SHOWN = ("Signature and date", "Outcome Basis Evidence", "Reachable states")
+SHOWN = ("Signature and date", "Outcome Basis Method", "Reachable states")
 
 
 def main() -> None:

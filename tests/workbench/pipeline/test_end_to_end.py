@@ -8,6 +8,7 @@ import sys
 
 import jsonschema
 import pandas as pd
+import pypdfium2
 import pytest
 import yaml
 
@@ -39,7 +40,7 @@ def test_the_tutorial(pytestconfig, tmp_path, capsys):
                 subprocess.run(command, shell=True, check=True)
             printed = capsys.readouterr().out
             assert all(line.removesuffix("...") in printed for line in shown.splitlines()), printed
-    assert (tmp_path / "demo-tour/report.pdf").read_bytes().startswith(b"%PDF")
+    assert len(pypdfium2.PdfDocument(tmp_path / "demo-tour/report.pdf")) <= 16
     assert main(["recheck", "demo-tour"]) == 0
 
 
