@@ -11,10 +11,10 @@ import numpy as np
 from encoders.axes import fits, free_axes, shapes_of_size
 from encoders.builder import NetworkBuilder
 from encoders.model import Model, Port
-from encoders.network import Floats, Network, Neurons
+from encoders.network import ZERO, Floats, Network, Neurons
 from encoders.precision import coarsest
 from encoders.prune import prune
-from specs.errors import InputError, suggest
+from specs.errors import InputError, UnsupportedModel, suggest
 from specs.formula import Formula, Junction, renumbered, variables
 from specs.query import Row
 from specs.vnnlib.declarations import DeclaredNetwork, Tensor, Tensors
@@ -29,10 +29,30 @@ class Part:
     inputs: Neurons
     tensors: tuple[str, ...] | None = None
     prefix: str = ""  # for its names, where there are several networks
+    needed: tuple[str, ...] | None = None  # the tensors that the spec reads, if they are not all
 
     @property
     def network(self) -> Network:
-        return self.model.network if self.tensors is None else self.model.network_for(self.tensors)
+        """Where a tensor that the spec does not read has no network, zeros take the place of all such tensors."""
+        network = self.model.network_for(self.lowered)
+        if self.lowered == self.given:
+            return network
+        neurons = np.split(network.outputs, np.cumsum([self.model.port(name).size for name in self.lowered]))
+        own = dict(zip(self.lowered, neurons, strict=False))
+        outputs = [own.get(name, np.full(self.model.port(name).size, ZERO)) for name in self.given]
+        return replace(network, outputs=np.concatenate(outputs))
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return self.model.output_names if self.tensors is None else self.tensors
+
+    @property
+    def lowered(self) -> tuple[str, ...]:
+        try:
+            self.model.network_for(self.given)
+        except UnsupportedModel:
+            return self.needed or self.given
+        return self.given
 
 
 class Assembly:
@@ -61,6 +81,18 @@ class Assembly:
         self.violation = renumbered(spec.violation, self.variables.tolist()) if merged else spec.violation
         self._products = self.variables[np.array(spec.products, np.int64).reshape(-1, 2)]
         self.element_type = coarsest(part.model.element_type for part in parts)
+        if any(len(part.given) > 1 for part in parts):
+            self.parts = list(self._with_needed_tensors())
+
+    def _with_needed_tensors(self) -> Iterator[Part]:
+        read, start = {*variables(self.violation), *self._products.ravel().tolist()}, self.input_count
+        for part in self.parts:
+            needed = []
+            for name in part.given:
+                end = start + part.model.port(name).size
+                needed += [] if read.isdisjoint(range(start, end)) else [name]
+                start = end
+            yield replace(part, needed=tuple(needed))
 
     @cached_property
     def network(self) -> Network:
@@ -115,7 +147,7 @@ class Assembly:
 
     def compare(self, lower: Floats, upper: Floats) -> float:
         """The largest gap between a lowered model and onnxruntime, on points of the box."""
-        return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.tensors) for part in self.parts)
+        return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.lowered) for part in self.parts)
 
 
 def _with_size(model: Model, count: int, file: str, place: str) -> Model:

@@ -27,7 +27,7 @@ ACCURACY = {
     "cos": (0, 12),
     "atan": (10, 0),
     "asinh": (8, 0),
-    "asin": (8, 0),
+    "asin": (16, 0),
 }
 
 # onnxruntime replaces the formulas of GELU by kernels with constants of their own, if the model's are this near.

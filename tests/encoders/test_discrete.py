@@ -14,6 +14,7 @@ from encoders.model import load_model
 from specs.errors import UnsupportedModel
 from tests.support.models import graph_model
 from tests.support.onnx_checks import assert_encloses_runtime
+from tests.support.vnnlib import spec_text
 
 TIES = np.array([-2.5, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2], np.float32)
 BESIDE = np.concatenate([TIES, *(np.nextafter(TIES[TIES != 0], np.float32(side)) for side in (-9, 9))])
@@ -128,3 +129,15 @@ def test_inverse_functions_are_bounded_up_to_the_end_of_their_domain_and_not_pas
     network = load_model(model).network
     assert np.isfinite(neuron_bounds(network, [-end] * 3, [end] * 3)).all()
     assert not np.isfinite(neuron_bounds(network, [0] * 3, [1.001] * 3)).all()
+
+
+def with_a_sampled_output():
+    return program("noise=RandomNormalLike x; sampled=Add x noise; t=Tanh x; s=ReduceSum t", outputs=("sampled", "y"))
+
+
+def test_a_random_output_blocks_only_a_vnnlib_spec_that_reads_it():
+    box = [(-1, 1)] * 3
+    assert workbench.verify(with_a_sampled_output(), spec_text(box, 4, "(>= Y_3 2.3)")).outcome == "holds"
+    assert workbench.verify(with_a_sampled_output(), spec_text(box, 4, "(>= Y_3 2.2)")).outcome == "violated"
+    with pytest.raises(UnsupportedModel, match="RandomNormalLike"):
+        workbench.verify(with_a_sampled_output(), spec_text(box, 4, "(>= Y_3 2.3)", "(>= Y_2 0)"))
