@@ -31,7 +31,7 @@ ALWAYS_FLOAT32 = {
     "LayerNormalization",
     "RMSNormalization",
     *classical.OPERATORS,
-    *trees.OPERATORS,
+    *trees.SINGLE_RESULTS,
 }
 
 Scope = MutableMapping[str, "Tensor | UnsupportedModel | messages.TensorProto"]

@@ -165,11 +165,13 @@ def _summing_error(node: Node, tree: Ints, values: Floats) -> Error:
     return Error(absolute=precision.gamma(additions) * reach * (1 + 2.0**-20) + 2 * terms * precision.tiny)
 
 
-def _ensemble(node: Node, table: Table, x: Neurons, base: Floats) -> Ensemble:
+def _ensemble(node: Node, table: Table, x: Neurons, missing_below: Floats, base: Floats) -> Ensemble:
     """For one row of features. The base values are one more tree, of a single leaf."""
     if np.isnan(table.threshold[(table.mode != LEAF) & (table.mode != MEMBER)]).any():
         node.refuse("a threshold is not a number")
-    feature, threshold, children, roots = _plain_tests(table, np.full(len(x), -np.inf))
+    if min(each.min(initial=0) for each in (table.feature[table.mode != LEAF], table.children, *table.votes[:2])) < 0:
+        node.refuse("it has a negative index")
+    feature, threshold, children, roots = _plain_tests(table, missing_below)
     if len(feature) * len(base) > MAX_LEAF_VALUES:
         node.refuse(f"its nodes times its outputs are more than the limit of {MAX_LEAF_VALUES:,}")
     leaves, outputs, weights = table.votes
@@ -190,7 +192,11 @@ def _ensemble(node: Node, table: Table, x: Neurons, base: Floats) -> Ensemble:
 def _sums(node: Node, table: Table, base: Floats) -> Neurons:
     """[row, output]."""
     x = np.atleast_2d(node.neurons())
-    return np.array([node.math.add(_ensemble(node, table, row, base)) for row in x])
+    cuts = np.full(x.shape, -np.inf)
+    if node.state.mixed or node.math.element_type is not np.float32:
+        # Two trees that read inputs directly are taken to see them rounded alike, which float64 inputs are not.
+        x = node.math.combine(node.name, [(1.0, x)])
+    return np.array([node.math.add(_ensemble(node, table, *row, base)) for row in zip(x, cuts, strict=True)])
 
 
 def _base_values(node: Node, count: int) -> Floats:
@@ -278,3 +284,4 @@ OPERATORS: dict[str, Lowering] = {
     "TreeEnsembleClassifier": classifier,
     "TreeEnsembleRegressor": regressor,
 }
+SINGLE_RESULTS = ("TreeEnsembleClassifier", "TreeEnsembleRegressor")  # float32, whatever they read

@@ -117,7 +117,7 @@ def _formula_range(layer: Layer, low: Floats, high: Floats) -> tuple[Floats, Flo
 
 
 def _affine_range(layer: Affine, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """`W+ low + W- high + b <= z <= W+ high + W- low + b`. Small whole numbers, as of categories, stay exact."""
+    """`W+ low + W- high + b <= z <= W+ high + W- low + b`. Copies, and small whole numbers, stay exact."""
 
     def sums(weights: Floats, values: Floats) -> Floats:
         return weighted_sums(weights, layer.operands, values)
@@ -129,7 +129,10 @@ def _affine_range(layer: Affine, low: Floats, high: Floats) -> tuple[Floats, Flo
     reach = np.maximum(abs(low), abs(high))
     size = sums(positive - negative, reach) + abs(bias)
     inexact = sums(positive - negative > 0, is_off_grid(low) + is_off_grid(high)) + is_off_grid(bias)
-    inexact += sums(is_off_grid(layer.weights), np.ones(low.shape)) + (size >= GRID_REACH)
+    inexact += sums(is_off_grid(layer.weights), np.ones((len(low), 1))) + (size >= GRID_REACH)
+    ones = np.ones((len(low), 1))
+    is_copy = (sums(layer.weights != 0, ones) == 1) & (sums(positive - negative, ones) == 1) & (bias == 0)
+    inexact *= ~is_copy
     roundoff = (inexact > 0) * (layer.weights.shape[2] + 4) * ROUNDOFF
     least, most = sums(positive, low) + sums(negative, high) + bias, sums(positive, high) + sums(negative, low) + bias
     return least, most, size + TINY * (inexact > 0), roundoff
