@@ -4,12 +4,13 @@ Where the standard is vague, above all for two classes, these follow onnxruntime
 """
 
 from dataclasses import dataclass
+from itertools import count as numbers_from
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encoders.lowering.node import Lowering, Node, Result
-from encoders.network import EXACT, LEAF, Ensemble, Error, Floats, Neurons
+from encoders.network import EXACT, LEAF, ZERO, Ensemble, Error, Floats, Neurons
 from encoders.operators.softmax import softmax_of
 from specs.errors import UnsupportedModel
 
@@ -101,7 +102,9 @@ def _second_generation(node: Node) -> Table:
 def _plain_tests(table: Table, missing_below: Floats) -> tuple[Ints, Floats, Ints, Ints]:
     """With `x <= t` as the only test: feature, threshold and children of each node, and the roots.
 
-    `x < t` becomes `x <= ` the float64 before t. Equality and a missing value take further nodes.
+    `x < t` becomes `x <= ` the float64 before t. Equality and a missing value take further nodes. Against a set of
+    whole numbers, onnxruntime drops the fraction of x and the standard does not. To cover both, each such node has a
+    further feature, numbered after the model's, which chooses the branch where they differ.
     """
     mode, is_test = table.mode, table.mode != LEAF
     feature = np.where(is_test, table.feature, LEAF)
@@ -114,11 +117,21 @@ def _plain_tests(table: Table, missing_below: Floats) -> tuple[Ints, Floats, Int
         added.append(test)
         return len(mode) + len(added) - 1
 
+    choices = numbers_from(len(missing_below))
     for index in np.flatnonzero(mode >= EQUAL).tolist():
         inside, outside = table.children[index, :: -1 if mode[index] == UNEQUAL else 1].tolist()
         own, rest = int(feature[index]), outside
-        for value in sorted(table.members.get(index, table.threshold[[index]]).tolist(), reverse=True):
-            rest = add((own, np.nextafter(value, -np.inf), outside, add((own, value, inside, rest))))
+        members = table.members.get(index, table.threshold[[index]])
+        truncates = mode[index] == MEMBER and not (members % 1).any()
+        either = add((next(choices), 0.0, outside, inside)) if truncates else outside
+        for value in sorted(members.tolist(), reverse=True):
+            before = np.nextafter(value, -np.inf)
+            if truncates:
+                exact = add((own, before, either, add((own, value, inside, either))))
+                last = np.nextafter(value + 1, -np.inf) if value >= 0 else value
+                rest = add((own, value - 1 if value <= 0 else before, outside, add((own, last, exact, rest))))
+            else:
+                rest = add((own, before, outside, add((own, value, inside, rest))))
         threshold[index], children[index] = -np.inf, rest
     if added:
         columns = np.array(added)
@@ -132,6 +145,15 @@ def _plain_tests(table: Table, missing_below: Floats) -> tuple[Ints, Floats, Int
     threshold[asked] = missing_below[feature[asked]]
     children[asked] = np.column_stack([table.children[asked, 1 - is_true], copies])
     return feature, threshold, children, table.roots
+
+
+def _may_lose_a_missing_branch(table: Table, missing_below: Floats) -> bool:
+    """onnxruntime joins a run of `x == a`, else `x == b`, into one node that treats NaN as the first does."""
+    first = np.flatnonzero((table.mode == EQUAL) | (table.mode == MEMBER))
+    first = first[missing_below[table.feature[first]] > -np.inf]
+    second = table.children[first, 1]
+    joined = np.isin(table.mode[second], (EQUAL, MEMBER)) & (table.feature[first] == table.feature[second])
+    return bool((joined & (table.missing_is_true[first] != table.missing_is_true[second])).any())
 
 
 def _tree_of_nodes(node: Node, roots: Ints, feature: Ints, children: Ints) -> Ints:
@@ -171,7 +193,13 @@ def _ensemble(node: Node, table: Table, x: Neurons, missing_below: Floats, base:
         node.refuse("a threshold is not a number")
     if min(each.min(initial=0) for each in (table.feature[table.mode != LEAF], table.children, *table.votes[:2])) < 0:
         node.refuse("it has a negative index")
+    if table.feature[table.mode != LEAF].max(initial=0) >= len(x):
+        node.refuse("it tests a feature that it is not given")
+    if _may_lose_a_missing_branch(table, missing_below):
+        node.refuse("onnxruntime merges its tests for equality, although they differ on a missing value")
     feature, threshold, children, roots = _plain_tests(table, missing_below)
+    if (choices := feature.max() + 1 - len(x)) > 0:
+        x = np.append(x, node.math.combine(node.name, [(0.0, np.full(choices, ZERO))], rounding=Error(absolute=1.0)))
     if len(feature) * len(base) > MAX_LEAF_VALUES:
         node.refuse(f"its nodes times its outputs are more than the limit of {MAX_LEAF_VALUES:,}")
     leaves, outputs, weights = table.votes

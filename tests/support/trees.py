@@ -61,8 +61,8 @@ def first_generation(trees, prefix="target", **attributes):
     return helper.make_node("TreeEnsembleRegressor", ["x"], ["y"], domain="ai.onnx.ml", **attributes)
 
 
-def second_generation(trees, outputs=1, dtype=np.float32, **attributes):
-    """Tree k gives its leaves' first weight to output k % outputs. A set holds a node's threshold and 0.7."""
+def second_generation(trees, outputs=1, dtype=np.float32, also_in_sets=THRESHOLDS[-1], **attributes):
+    """Tree k gives its leaves' first weight to output k % outputs."""
     nodes, leaves = [], []
 
     def add(number, tree):
@@ -87,7 +87,7 @@ def second_generation(trees, outputs=1, dtype=np.float32, **attributes):
     ]
     attributes |= {f"nodes_{name}": column for name, column in zip(names, zip(*nodes, strict=True), strict=True)}
     attributes["leaf_targetids"], attributes["leaf_weights"] = zip(*leaves, strict=True)
-    if members := [value for node in nodes if node[0] == 6 for value in (node[2], THRESHOLDS[-1], np.nan)]:
+    if members := [value for node in nodes if node[0] == 6 for value in (node[2], also_in_sets, np.nan)]:
         attributes["membership_values"] = members
     for name in {"nodes_modes", "nodes_splits", "leaf_weights", "membership_values"} & attributes.keys():
         attributes[name] = numpy_helper.from_array(np.array(attributes[name], np.uint8 if "modes" in name else dtype))

@@ -180,3 +180,11 @@ def test_output_ranges_are_nearly_attained():
 def test_forms_without_one_meaning_are_refused(make, cause):
     with pytest.raises(UnsupportedModel, match=cause):
         _ = load_model(make(np.random.default_rng(0))).network
+
+
+def test_both_readings_of_a_set_of_whole_numbers_are_covered():
+    """onnxruntime finds 2.5 in the set {2, 7}, and the standard does not."""
+    content = tree_model(second_generation([("BRANCH_MEMBER", 0, 2.0, [1.0], [0.0], 0)], also_in_sets=7), 1)
+    model, is_one, is_zero = load_model(content), at_least([1], 0.5, first=1), at_least([-1], -0.5, first=1)
+    assert decided(model, [2.25], [2.75], [is_one]) != "holds" != decided(model, [2.25], [2.75], [is_zero])
+    assert decided(model, [3], [6.5], [is_one]) == "holds" == decided(model, [2], [2], [is_zero])
