@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Layer, Network, Neurons, Staircase
+from encoders.network import EXACT, ZERO, Affine, Elementwise, Ensemble, Layer, Network, Neurons, Staircase
 from specs.query import Query, Row
 
 CLEARANCE = Fraction(1, 64)  # keeps a solver's solution off the row's boundary
@@ -32,6 +32,8 @@ class WholeNeurons:
     def _of_layer(self, layer: Layer) -> NDArray[np.bool_] | bool:
         if isinstance(layer, Staircase):
             return True
+        if isinstance(layer, Ensemble):
+            return False
         if layer.rounding is not EXACT or (isinstance(layer, Elementwise) and layer.function != "relu"):
             return False
         reads_whole = self._flags[layer.operands].reshape(len(layer.operands), -1).all(axis=1)
