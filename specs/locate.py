@@ -22,7 +22,9 @@ def locate(name: str, folder: Path) -> dict[str, Path]:
         return {name: folder / name}
     is_folder = (folder / name).is_dir()
     pattern = f"{glob.escape(name.rstrip('/'))}/**" if is_folder else name
-    matches = (Path(match).as_posix() for match in glob.glob(pattern, root_dir=folder, recursive=True))
+    matches = [Path(match).as_posix() for match in glob.glob(pattern, root_dir=folder, recursive=True)]
+    if lost := [match for match in matches if (folder / match).is_symlink() and not (folder / match).exists()]:
+        raise InputError(f"'{min(lost)}' is a link to a file that is not there; fetch the file, or remove the link")
     names = sorted((match for match in matches if (folder / match).is_file()), key=_natural)
     start = folder.joinpath(*takewhile(lambda part: is_folder or not glob.has_magic(part), Path(name).parts))
     is_copy = _copy_test(start.resolve(), folder.resolve())

@@ -81,7 +81,7 @@ def refuse_percentage(name: str, limit: Fraction, values: NDArray[np.float64], s
     if in_percent or (np.abs(values[np.isfinite(values)]) > LARGEST_SHARE).any():
         share, points = float(limit), float(100 * limit)
         cause = f"{points:g}% means {share:g}, but '{name}' does not look like a share from 0 to 1"
-        raise InputError(f"{cause}; write {points:g} if it is in percent, and otherwise {share:g}", source)
+        raise InputError(f"{cause}; write {points:g} if it is in percent, and otherwise {share:g}", source or None)
 
 
 def _are_codes_and_words(cells: Sequence[str]) -> bool:

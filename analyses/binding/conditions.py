@@ -58,7 +58,12 @@ class _Binder:
         if part.operator in COMPARISONS and ("date" in types or "category" in types):
             self.values[str(part)] = self._compare_dates(part) if "date" in types else self._compare_words(part)
             return Operation(">", (Name(str(part)), Number(Fraction(0))))
-        return Operation(part.operator, tuple(map(self.numeric, part.operands)))
+        numeric = Operation(part.operator, tuple(map(self.numeric, part.operands)))
+        match part:
+            case Operation("==" | "!=", (Name(name), Name(truth))) if truth.casefold() == "true":
+                if truth not in self.types and not np.isin(self.values[name], (0, 1)).all():
+                    raise InputError(f"'{name}' has other values than 0 and 1; write 1 for true, or compare it with 0")
+        return numeric
 
     def _type(self, operand: Expression) -> ColumnType | None:
         return self.types.get(operand.name) if isinstance(operand, Name) else None

@@ -8,6 +8,7 @@ import numpy as np
 
 from analyses.binding.logs import Needs, Trace
 from analyses.binding.model import BoundModel
+from analyses.binding.readings import refuse_misreadings
 from analyses.binding.time import Floats
 from analyses.context import Context
 from analyses.plant import Plant
@@ -64,6 +65,8 @@ class EquationBench:
                 raise context.error(f"'{name}' has more points than the run has steps", "scenarios", name)
             if any(isinstance(choice, str) for choice in parameter.choices or ()):
                 raise context.error("equations need choices that are numbers", "scenarios", name)
+        if "dt" in settings.model_fields_set and self._constants["dt"] != settings.dt:
+            raise inside.error("'dt' has another value among the constants; give it once", "dt")
         if (parameters["dt"].least if "dt" in parameters else self._constants["dt"]) <= 0:
             raise context.error("'dt' is the time of a step, so it must be above 0")
         if Needs.of(formula).unit and "dt" not in {*settings.model_fields_set, *plant.constants, *used}:
@@ -138,6 +141,8 @@ class EquationBench:
         steady = {name: value for name, value in given.items() if name not in self._plant.updates}
         signals = self._plant.simulate(initial, self._disturbances(scenarios), steady)
         signals |= {name: np.full((count, samples), given[name]) for name in self._signals if name not in signals}
+        for equation in (*self._plant.definitions.values(), *self._plant.updates.values()):
+            refuse_misreadings(equation, given | signals)
         times = np.broadcast_to(np.multiply.outer(given["dt"], np.arange(float(samples))), (count, samples))
         traces = [
             Trace(times[run].copy(), {name: signals[name][run, :samples].copy() for name in self._signals})

@@ -18,7 +18,7 @@ from analyses.simulation.space import LEVELS, Space
 from analyses.traces.lines import line
 from analyses.traces.stl.finding import CLAUSE
 from analyses.traces.stl.grounds import vacuity
-from analyses.traces.stl.promises import trigger_of
+from analyses.traces.stl.promises import promises, trigger_of
 from specs.expressions.tree import Expression
 
 MAX_ROWS = 10
@@ -54,6 +54,8 @@ def _values(campaign: Campaign) -> dict[str, float]:
     }
     if decided := [run.robustness for run in runs if run.failed or run.passed]:
         values["robustness"] = min(decided)
+    if promises(campaign.formula, True, "s"):
+        values["runs_triggered"] = min(map(len, _triggered(runs).values()), default=len(runs))
     if values["failures"]:
         values["simulations_to_first_failure"] = [run.failed for run in runs].index(True) + 1
     return values

@@ -37,6 +37,21 @@ class Simulator(Protocol):
     def __call__(self, scenario: Scenario) -> Simulated: ...
 
 
+class _Switch(str):
+    """A word such as `off`, which Python would take as true."""
+
+    def __bool__(self) -> bool:
+        raise InputError(f"'{self}' is text, which is always true; compare it, or write false in the scenario")
+
+
+def _for_code(value: Any) -> Any:
+    """A copy of a parameter's value. A plan's reader leaves `false` as text."""
+    if isinstance(value, list):
+        return list(map(_for_code, value))
+    word = value.lower() if isinstance(value, str) else ""
+    return word == "true" if word in ("true", "false") else _Switch(value) if word in ("off", "no") else value
+
+
 class WatchedScenario(dict[str, Any]):
     """Notes which keys are read. Going through it, as copying and unpacking do, reads them all."""
 
@@ -76,11 +91,10 @@ class Function:
         """PyYAML goes by exact types, and a function may well write its scenario to a file."""
         for representer in (SafeRepresenter, Representer):
             representer.add_representer(WatchedScenario, SafeRepresenter.represent_dict)
+            representer.add_representer(_Switch, lambda dumper, word: dumper.represent_str(str(word)))
 
     def __call__(self, scenario: Scenario) -> Simulated:
-        given = WatchedScenario(
-            (name, value.copy() if isinstance(value, list) else value) for name, value in scenario.items()
-        )
+        given = WatchedScenario((name, _for_code(value)) for name, value in scenario.items())
         table = self.function(given)
         return Simulated(table, unread=tuple(name for name in scenario if name not in given.read))
 
@@ -123,7 +137,8 @@ class Command:
 
         words = [PLACEHOLDER.sub(filled, word) for word in self.words]
         with tempfile.TemporaryDirectory(dir=".") as folder, open(Path(folder, "output"), "wb") as output:
-            read_stdin = _execute(words, json.dumps(scenario).encode(), output)
+            message = json.dumps({name: _for_code(value) for name, value in scenario.items()})
+            read_stdin = _execute(words, message.encode(), output)
             try:
                 table = read_table(output.name)
             except InputError as error:

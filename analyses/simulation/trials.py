@@ -67,12 +67,12 @@ class TrialJudge:
         self._worst: Rank | None = None
 
     def __call__(self, scenario: Scenario, trace: Trace, cut: str = "") -> Trial:
-        if borrowed := tuple(name for name in self._names if name not in trace.signals):
-            try:
-                trace = with_parameters(trace, scenario, borrowed)
-            except InputError as error:
-                return Trial(crash=str(error))
-        verdict = judge(self._formula, trace, self._options)
+        borrowed = tuple(name for name in self._names if name not in trace.signals)
+        try:
+            trace = with_parameters(trace, scenario, borrowed) if borrowed else trace
+            verdict = judge(self._formula, trace, self._options)
+        except InputError as error:
+            return Trial(crash=str(error))
         trial = Trial(verdict.low, verdict.high, fired=verdict.fired, borrowed=borrowed, checksum=_checksum(trace))
         trial.samples, trial.duration, trial.cut = len(trace.time), float(trace.time[-1] - trace.time[0]), cut
         if self._worst is None or trial.rank(scenario) <= self._worst:

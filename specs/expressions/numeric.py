@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from specs.errors import InputError, suggest
-from specs.expressions.tree import Expression, Name, Number
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation
 
 Values = Mapping[str, Any]
 
@@ -45,6 +45,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "true": lambda: np.True_,
     "false": lambda: np.False_,
 }
+_KLEENE: dict[str, Callable[..., Any]] = {
+    "not": np.negative,
+    "and": _folded(np.minimum),
+    "or": _folded(np.maximum),
+    "implies": lambda left, right: np.maximum(-left, right),
+    "iff": np.multiply,
+    "xor": lambda left, right: -left * right,
+    "true": lambda: 1,
+    "false": lambda: -1,
+}
 
 
 def _closure(expression: Expression) -> Callable[[Values], Any]:
@@ -53,8 +63,29 @@ def _closure(expression: Expression) -> Callable[[Values], Any]:
         return lambda values: constant
     if isinstance(expression, Name):
         return lambda values: _look_up(expression.name, values)
-    function, operands = FUNCTIONS[expression.operator], [_closure(operand) for operand in expression.operands]
+    if expression.operator == "if":
+        return _applied(_chosen, _truth(expression.operands[0]), *map(_closure, expression.operands[1:]))
+    return _applied(FUNCTIONS[expression.operator], *map(_closure, expression.operands))
+
+
+def _applied(function: Callable[..., Any], *operands: Callable[[Values], Any]) -> Callable[[Values], Any]:
     return lambda values: function(*[operand(values) for operand in operands])
+
+
+def _truth(condition: Expression) -> Callable[[Values], Any]:
+    """Kleene's logic: 1 is true, -1 false, and 0 rests on a comparison with NaN."""
+    assert isinstance(condition, Operation)
+    if condition.operator not in COMPARISONS:
+        return _applied(_KLEENE[condition.operator], *map(_truth, condition.operands))
+
+    def compared(left: Any, right: Any) -> Any:
+        return np.where(np.isnan(left) | np.isnan(right), 0, 2 * FUNCTIONS[condition.operator](left, right) - 1)
+
+    return _applied(compared, *map(_closure, condition.operands))
+
+
+def _chosen(truth: Any, then: Any, otherwise: Any) -> Any:
+    return np.where(truth == 0, np.nan, np.where(truth > 0, then, otherwise))
 
 
 def _look_up(name: str, values: Values) -> Any:
@@ -65,7 +96,10 @@ def _look_up(name: str, values: Values) -> Any:
 
 
 def compiled(expression: Expression) -> Callable[[Values], Any]:
-    """The expression as a function of its names' values. What is undefined is NaN; a comparison with NaN is false."""
+    """The expression as a function of its names' values. What is undefined is NaN.
+
+    A comparison with NaN is false, but an `if` whose choice rests on one is NaN.
+    """
     return np.errstate(all="ignore")(_closure(expression))
 
 

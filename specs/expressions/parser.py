@@ -254,10 +254,20 @@ def _read(text: str, place: str | None) -> Expression:
     raise InputError(cause, place=", ".join(filter(None, (place, f"column {position + 1} of '{excerpt}'"))))
 
 
+def _flag_test(expression: Expression) -> Expression | None:
+    """`flag == false` as `not flag`, and the like."""
+    match expression:
+        case Operation("==" | "!=" as operator, (Name() as flag, Operation("true" | "false" as truth))):
+            return flag if (operator == "==") == (truth == "true") else Operation("not", (flag,))
+    return None
+
+
 def _typed(expression: Expression, condition: bool, temporal: bool) -> Expression:
     """Check that numbers and conditions stand where each belongs. In temporal logic a bare signal means `> 0`."""
     if condition and temporal and isinstance(expression, Name):
-        return Operation(">", (expression, Number(Fraction(0))))
+        return Operation(">", (expression, Number(Fraction(0), implied=True)))
+    if condition and temporal and (flag := _flag_test(expression)):
+        return _typed(flag, condition, temporal)
     if is_condition(expression) != condition:
         if condition:
             raise _Misread(f"'{expression}' is a number where a condition is needed; compare it, as in x >= 0")

@@ -51,6 +51,7 @@ _BINDING = {
 class Number:
     value: Fraction
     percent: bool = field(default=False, compare=False, repr=False)  # whether it was written as `20%`
+    implied: bool = field(default=False, compare=False, repr=False)  # whether it is the 0 that a bare signal is above
 
     def __str__(self) -> str:
         return number_text(self.value)

@@ -49,3 +49,12 @@ def test_a_data_set_with_its_own_hashes_is_no_bundle(tmp_path):
 def test_the_draft_of_another_run_is_left_out(tmp_path):
     write(tmp_path, ".logs/1.csv", ".e.workbench-run-1/bundle/inputs/1.csv")
     assert list(locate(".*/**/*.csv", tmp_path)) == [".logs/1.csv"]
+
+
+@pytest.mark.parametrize("name", ["logs", "logs/*.csv", "logs/b.csv"])
+def test_a_link_to_a_missing_file_is_not_passed_over(name, tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a.csv").write_text("x\n1\n")
+    (tmp_path / "logs/b.csv").symlink_to("unfetched.csv")
+    with pytest.raises(InputError, match="is a link to a file that is not there"):
+        locate(name, tmp_path)

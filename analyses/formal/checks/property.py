@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
+from analyses.binding.readings import refuse_misreadings
 from analyses.claims.argument import Witness
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
@@ -16,11 +17,14 @@ from analyses.formal.findings import proof_finding
 from analyses.formal.kind import FormalSettings, read_condition, with_prover
 from analyses.formal.premises import property_premises
 from analyses.formal.prover import Prover
+from analyses.formal.sampling import samples
 from analyses.formal.verdict import MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from specs.expressions.tree import ALWAYS, Expression, names
+from specs.expressions.tree import ALWAYS, Expression, Operation, names, percent_limits
 from specs.plan.settings import Stricter
+
+SAMPLED_POINTS = 64
 
 
 class Settings(FormalSettings):
@@ -33,6 +37,7 @@ class Settings(FormalSettings):
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
     subject.allow_black_box()
+    _refuse_percentages(stated)
     probabilities = [subject.outputs.names[index] for index in probability_outputs(subject)]
     claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
     if regions := claim.query.regions:
@@ -58,6 +63,20 @@ def decide(stated: Property, prover: Prover) -> Finding:
     domain = None if None in ranges else [ends for ends in ranges if ends]
     add_map(finding, context, claim, subject, domain, standing.witness)
     return finding
+
+
+def _refuse_percentages(stated: Property) -> None:
+    """The domain shows which inputs are no shares, and some points of it which outputs."""
+    subject, context, whole = stated.subject, stated.context, Operation("implies", (stated.given, stated.then))
+    if not percent_limits(whole):
+        return
+    ranges = subject.inputs.ranges(context.domain)
+    values = {name: np.array(ends, float) for name, ends in zip(subject.inputs.names, ranges, strict=True) if ends}
+    if None not in ranges:
+        points = samples([ends for ends in ranges if ends], SAMPLED_POINTS, context.options.seed)
+        values |= zip(subject.outputs.names, subject.run(points).T, strict=True)
+    with context.at():
+        refuse_misreadings(whole, values)
 
 
 def _failure(stated: Property, witness: Witness) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.readings import refuse_misreadings
 from analyses.claims.argument import AllOf, AnyOf, Premise, Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
@@ -82,7 +83,12 @@ def _loop(settings: Settings, context: Context) -> ClosedLoop:
         raise context.error("induction proves `safe` alone, not `reach`", "using")
     goal = None if settings.reach is None else _on_states(settings.reach, plant, context, "reach")
     initial = [settings.initial[name] for name in plant.states]
-    return ClosedLoop(plant, controller, initial, _on_states(settings.safe, plant, context, "safe"), goal)
+    safe = _on_states(settings.safe, plant, context, "safe")
+    starts = dict(zip(plant.states, np.array(initial, float), strict=True))
+    with context.at():
+        for expression in (safe, goal or ALWAYS, *plant.definitions.values(), *plant.updates.values()):
+            refuse_misreadings(expression, starts)
+    return ClosedLoop(plant, controller, initial, safe, goal)
 
 
 def _attempts(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Attempt]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from analyses.binding.logs import Trace
+from analyses.binding.readings import refuse_misreadings, refuse_rounded_integers
 from analyses.evidence import Outcome
 from analyses.traces.stl.promises import Literal, fired_in_any, has_operator, promises, trigger_of
 from analyses.traces.stl.trace import window_ends
@@ -171,6 +172,8 @@ class Judgement:
         self._fed += [part.watch for part in self._strict.walk() if part.watch] if self._strict else []
 
     def feed(self, block: Trace, longest_period: float, settle: bool = True) -> None:
+        refuse_misreadings(self._formula, block.signals, block.name)
+        refuse_rounded_integers(self._formula, block.signals, block.name)
         for watch in self._fed:
             watch.feed(block, longest_period, settle)
 

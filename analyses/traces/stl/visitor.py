@@ -20,7 +20,7 @@ from analyses.traces.stl.timeline import Timeline
 from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_BACK, Node
 from specs.expressions.numeric import FUNCTIONS, evaluate
-from specs.expressions.tree import COMPARISONS, Operation, walk
+from specs.expressions.tree import Operation
 
 LOW, HIGH = -1, 1
 BARELY = 1e-300
@@ -46,11 +46,6 @@ def margins(atom: Operation, signals: Mapping[str, Floats], out: Floats) -> None
         np.copysign(out, -1 if atom.operator == "==" else 1, out=out)
     if (ties := (out < BARELY) & (out > -BARELY)).any():
         np.copyto(out, np.where(FUNCTIONS[atom.operator](left, right), BARELY, -BARELY), where=ties)
-    for part in walk(atom):
-        # The condition of an `if` would take a missing or undefined value as false.
-        if part is not atom and isinstance(part, Operation) and part.operator in COMPARISONS:
-            for operand in part.operands:
-                np.copyto(out, math.nan, where=np.isnan(evaluate(operand, signals)))
 
 
 class _Visitor(StlAstVisitor):

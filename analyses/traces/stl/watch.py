@@ -14,9 +14,10 @@ from analyses.binding.units import Indices
 from analyses.traces.stl import reach
 from analyses.traces.stl.promises import Literal, Promise, has_operator, promises
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
+from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
-from specs.expressions.tree import Expression
+from specs.expressions.tree import Expression, Operation
 
 MAX_EPISODES_LISTED = 100
 
@@ -214,6 +215,8 @@ class Watch:
             tested = self._all_true(seen, promise.trigger, cells)
             if any(has_operator(literal.formula, ("rise", "fall")) for literal in promise.trigger):
                 tested &= seen.timeline.instants[cells] > self._origin  # no edge can be seen at the first sample
+            if past := min(self._past_needed(literal.formula) for literal in promise.response):
+                tested &= seen.timeline.instants[cells] - self._origin >= past
             if tested.any():
                 met = (self._all_true(seen, [literal], cells) for literal in promise.response)
                 missed = self._all_true(seen, [literal.negated() for literal in promise.response], cells)
@@ -223,6 +226,17 @@ class Watch:
             else:
                 unfired.append(promise)
         self._unfired = unfired
+
+    def _past_needed(self, response: Expression) -> float:
+        """For how long after the trace's start a response reads no sample, and so cannot fail."""
+        match response:
+            case Operation("prev" | "s_prev"):
+                return math.ulp(0)
+            case Operation("historically" | "once", _, window):
+                return max(0.0, window_ends(window, self.unit)[0] - self.evaluation.timeline.slack)
+            case Operation("not" | "and" | "or", operands):
+                return min(map(self._past_needed, operands))
+        return 0.0
 
     def _forget(self, settled: int) -> None:
         timeline = self.evaluation.timeline

@@ -153,3 +153,51 @@ def test_log_probabilities_are_no_probabilities():
     model = {"path": onnx.parser.parse_model(text), "outputs": "probabilities", "classes": ["cat", "dog"]}
     with pytest.raises(InputError, match="logarithms"):
         workbench.check("property", {"then": "cat <= 0.1"}, models={"m": model}, domain={"X": (-2, 2)})
+
+
+def test_a_signal_is_a_truth_value_only_if_it_is_never_negative():
+    flag = 1.0 * (TIME == 3)
+    for formula in ("not flag", "flag == false", "flag != true"):
+        assert workbench.stl(f"always({formula})", {"time": TIME, "flag": 5 * flag}).outcome == "violated"
+        assert workbench.stl(f"always({formula})", {"time": TIME, "flag": 0 * flag}).outcome == "holds"
+        for log in ({"time": TIME, "flag": -5 * flag}, io.BytesIO(b"time,flag\n0,0\n1,-5\n")):
+            with pytest.raises(InputError, match="write flag != 0 or flag > 0"):
+                workbench.stl(f"always({formula})", log)
+    assert workbench.stl("always not (flag > 0)", {"time": TIME, "flag": -5 * flag}).outcome == "holds"
+
+
+def test_true_does_not_pick_one_of_several_codes(labels):
+    table = {"y_true": labels, "y_pred": labels, "fault": np.arange(ROWS) % 4}
+    with pytest.raises(InputError, match="other values than 0 and 1"):
+        workbench.evaluate(table, where="fault == true")
+
+
+def test_rounding_of_large_integers_decides_no_comparison():
+    sent = 2**60 + 10**8 * np.arange(100)
+    for formula in ("always(got == sent)", "always(got - sent <= 0)"):
+        with pytest.raises(InputError, match=r"above 2\^53"):
+            workbench.stl(formula, {"time": TIME, "sent": sent, "got": sent + 1})
+    assert workbench.stl("always(got - sent < 5e6)", {"time": TIME, "sent": sent, "got": sent + 1}).outcome == "holds"
+
+
+@pytest.mark.parametrize("response", ["prev b", "historically[1,2] b", "not once[1,2] not b"])
+def test_a_response_before_the_trace_shows_nothing(response):
+    formula = f"always(a -> {response})"
+    assert workbench.stl(formula, {"time": TIME, "a": TIME == 0, "b": TIME < 0}).outcome == "inconclusive"
+    assert workbench.stl(formula, {"time": TIME, "a": TIME == 1, "b": TIME < 0}).outcome == "violated"
+    assert workbench.stl(formula, {"time": TIME, "a": TIME == 1, "b": TIME < 1}).outcome == "holds"
+
+
+def test_a_percentage_limits_only_a_share_in_proofs():
+    text = '<ir_version: 8, opset_import: ["" : 17]> g (float[N,1] x) => (float[N,1] y) { y = Relu(x) }'
+    model = {"path": onnx.parser.parse_model(text), "inputs": ["charge"], "outputs": ["limit"]}
+    loop = {"next": {"charge": "charge - limit / 2"}, "initial": {"charge": [50, 60]}, "steps": 3}
+    for kind, settings in [
+        ("property", {"then": "limit >= 20%"}),
+        ("property", {"given": "charge <= 150%", "then": "limit <= 2"}),
+        ("closed_loop", loop | {"safe": "charge >= 20%"}),
+    ]:
+        with pytest.raises(InputError, match="if it is in percent"):
+            workbench.check(kind, settings, models={"m": model}, domain={"charge": (1, 100)})
+    shares = {"models": {"m": model}, "domain": {"charge": (0.3, 1)}}
+    assert workbench.check("property", {"then": "limit >= 20%"}, **shares).outcome == "holds"

@@ -152,3 +152,30 @@ def test_a_campaign_of_identical_runs_is_no_pass():
     assert misspelt.outcome == "inconclusive" and "made no difference" in misspelt.reason
     assert workbench.simulate("always(height > 0)", fall, {"speed": [0, 4]}, **SMALL).outcome == "holds"
     assert workbench.simulate("always(crashed == 0)", fall, {"speed": [0, 4]}, **SMALL).outcome == "holds"
+
+
+def _simulated(formula, update, start, **plant):
+    plant = {"next": {"x": update}, "steps": 10, **plant}
+    return workbench.check("simulation", {"formula": formula, "scenarios": {"x": start}, "plant": plant} | SMALL)
+
+
+def test_a_step_has_one_length():
+    with pytest.raises(InputError, match="give it once"):
+        _simulated("always(x > 0)", "x - dt", [0.5, 0.6], dt=0.1, constants={"dt": 0.01})
+    assert _simulated("always(x > 0)", "x - dt", [0.5, 0.6], dt=0.1, constants={"dt": 0.1}).outcome == "violated"
+
+
+def test_an_undefined_condition_picks_no_branch():
+    assert _simulated("always(x < 9)", "if(sqrt(x) > 5, 99, x)", [-1, 1]).outcome == "inconclusive"
+    assert _simulated("always(x < 9)", "if(x > 0 and sqrt(x) > 5, 99, x)", [-1, 1]).outcome == "holds"
+
+
+@pytest.mark.parametrize(("formula", "update"), [("always(x >= 20%)", "x - 2"), ("always(x > 0)", "if(x < 20%, 0, x)")])
+def test_a_percentage_limits_only_a_share(formula, update):
+    with pytest.raises(InputError, match="write 20 if it is in percent"):
+        _simulated(formula, update, [10, 30])
+
+
+def test_runs_with_a_trigger_are_counted_for_diff():
+    counts = [_simulated("always(x > 1 -> x < 9)", "x", start).values for start in ([2, 3], [0, 2])]
+    assert counts[0]["runs_triggered"] == counts[0]["simulations"] > counts[1]["runs_triggered"] > 0

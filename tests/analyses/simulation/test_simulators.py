@@ -2,6 +2,7 @@ import json
 import math
 import os
 import pickle
+import sys
 import time
 from contextlib import closing
 
@@ -243,3 +244,19 @@ def test_the_time_can_be_given_its_unit():
 
 def test_a_parameter_is_not_taken_for_the_time():
     assert run(formula="y < T", scenarios={"T": [2, 3]}, command=["printf", "t,y\\n0,1\\n"]).outcome == "holds"
+
+
+def test_false_in_a_plan_is_false_in_code():
+    def brake(scenario):
+        return {"time": [0, 1], "gap": [30.5, 30.5 - (0 if scenario["assist"] else scenario["speed"])]}
+
+    def judged(assist, **simulator):
+        scenarios, few = {"speed": [40, 50], "assist": assist}, {"search": 0, "explore": 0, "estimate": 2}
+        settings = {"formula": "always(gap > 0)", "scenarios": scenarios} | few | simulator
+        return workbench.check("simulation", settings, allow_code=True)
+
+    assert judged("false", python=brake).outcome == "violated"
+    with pytest.raises(InputError, match="'off' is text"):
+        judged("off", python=brake)
+    program = "import json; print('time,gap\\n0,1\\n1,%d' % (1 if json.loads(input())['assist'] else -1))"
+    assert judged("False", command=[sys.executable, "-c", program]).outcome == "violated"
