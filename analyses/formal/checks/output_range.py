@@ -1,9 +1,9 @@
 """Each output stays within its limits."""
 
 from fractions import Fraction
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import ModelWrapValidatorHandler, model_validator
 
 from analyses.binding.quantities import chosen
 from analyses.claims.property import Property
@@ -30,6 +30,15 @@ class Settings(FormalSettings):
     """The highest value allowed."""
     given: Annotated[str | None, Stricter.WIDER] = None
     """A condition that limits the requirement to some inputs."""
+    _in_percent: bool = False
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_percent(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(given)
+        if isinstance(given, dict):
+            settings._in_percent = any("%" in str(given.get(key)) for key in ("within", "at_least", "at_most"))
+        return settings
 
     @model_validator(mode="after")
     def _limited(self) -> Self:
@@ -38,9 +47,9 @@ class Settings(FormalSettings):
         return self
 
 
-def limits(name: str, low: Fraction | None, high: Fraction | None) -> list[Expression]:
+def limits(name: str, low: Fraction | None, high: Fraction | None, percent: bool = False) -> list[Expression]:
     sides = ((">=", low), ("<=", high))
-    return [Operation(operator, (Name(name), Number(end))) for operator, end in sides if end is not None]
+    return [Operation(operator, (Name(name), Number(end, percent))) for operator, end in sides if end is not None]
 
 
 def requirement(settings: Settings, context: Context) -> Property:
@@ -48,7 +57,7 @@ def requirement(settings: Settings, context: Context) -> Property:
     subject.outputs = subject.outputs.called({*names(given), *(settings.output or ())} - set(subject.inputs.names))
     low, high = settings.within or (settings.at_least, settings.at_most)
     outputs = chosen(subject.outputs, settings.output, context, "output")
-    parts = [part for index in outputs for part in limits(subject.outputs.names[index], low, high)]
+    parts = [part for at in outputs for part in limits(subject.outputs.names[at], low, high, settings._in_percent)]
     then = Operation("and", tuple(parts)) if parts[1:] else parts[0]
     return Property(subject, context, given, then)
 

@@ -195,6 +195,7 @@ def test_a_percentage_limits_only_a_share_in_proofs():
     for kind, settings in [
         ("property", {"then": "limit >= 20%"}),
         ("property", {"given": "charge <= 150%", "then": "limit <= 2"}),
+        ("range", {"at_least": "20%"}),
         ("closed_loop", loop | {"safe": "charge >= 20%"}),
     ]:
         with pytest.raises(InputError, match="if it is in percent"):
