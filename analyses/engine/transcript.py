@@ -89,6 +89,9 @@ class Transcript:
         self._list(np.array([neuron]))
         self._write("<f8", point)
 
+    def begin_alternatives(self) -> None:
+        self._section("A")
+
     def begin_forest(self, rows: Ints) -> None:
         self._section("F")
         self._list(rows)

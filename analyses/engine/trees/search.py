@@ -133,48 +133,68 @@ class _CaseSearch:
 
     def _prove(self, scene: Scene, depth: int) -> Proof:
         self._run.spend(SCENE_AS_SUBPROBLEMS if depth else 0)
-        before = self.share
+        failed = None
         try:
             rows = scene.inequalities(self.case)
         except Impossible:
             self.transcript.by_intervals()
             self.share += 0.5**depth
             return True
-        at_cells = None
-        for chosen in self._choices(scene, rows):
-            forest = Forest(scene, self.case, [rows[index] for index in chosen])
-            transcript = Transcript()
-            transcript.begin_forest(np.array(chosen))
-            search = ForestSearch(forest, transcript if self._run.options.certify else None)
-            while (status := (yield from self._advance(search, forest))) not in (FINISHED, FOUND):
-                self.share = before + search.share * 0.5**depth
-            self.share = before
-            if status == FINISHED:
+        for transcript, forests in self._attempts(scene, rows):
+            for chosen in forests:
+                if failed := (yield from self._refute(scene, chosen, transcript, 0.5**depth / len(forests))):
+                    at_cells = self._try(scene, *failed, rows)
+                    break
+            else:
                 self.transcript.extend(transcript.take())
                 self.share += 0.5**depth
                 return True
-            at_cells = self._try(scene, forest, search, rows)
-        if not rows:
+        if not failed:
             self._offer(scene.known.low[scene.network.inputs] / 2 + scene.known.high[scene.network.inputs] / 2)
-        may_split = depth < MOST_SPLITS and self._run.options.branch
-        if may_split and (split := choose_split(self._whole, scene, self.case, at_cells)):
+        if not self._run.options.branch:
+            return False
+        if depth < MOST_SPLITS and (split := choose_split(self._whole, scene, self.case, at_cells if failed else None)):
             self.transcript.split_neuron(*split)
             below, above = scene.halves(*split)
             return all([(yield from self._prove(below, depth + 1)), (yield from self._prove(above, depth + 1))])
-        # Rounding is all that is left to blame here. Other cells may still hold a violation that replays.
-        while rows and status != FINISHED:
+        if failed:
+            yield from self._look_further(scene, *failed, rows)
+        return False
+
+    def _attempts(self, scene: Scene, rows: list[Inequality]) -> Iterator[tuple[Transcript, list[list[Inequality]]]]:
+        """Each way to close a scene: the start of its section, and the rows of the forests that must all be refuted.
+
+        The first row on the trees comes alone before all rows do, since two copies cancel best for it.
+        """
+        if alternatives := scene.alternatives(self.case):
+            (transcript := Transcript()).begin_alternatives()
+            yield transcript, [[row] for row in alternatives]
+        on_trees = [index for index, row in enumerate(rows) if max(row.atoms) > scene.network.input_count]
+        every = (on_trees + [index for index in range(len(rows)) if index not in on_trees])[:MOST_ROWS]
+        for chosen in filter(None, [on_trees[:1] if every[1:] and not scene.limits else [], every]):
+            (transcript := Transcript()).begin_forest(np.array(chosen))
+            yield transcript, [[rows[index] for index in chosen]]
+
+    def _refute(
+        self, scene: Scene, rows: list[Inequality], transcript: Transcript, share: float
+    ) -> Generator[None, None, tuple[Forest, ForestSearch] | None]:
+        """None if no cells meet the rows. Otherwise the search, which has stopped at such cells."""
+        forest, before = Forest(scene, self.case, rows), self.share
+        search = ForestSearch(forest, transcript if self._run.options.certify else None)
+        while (status := (yield from self._advance(search, forest))) not in (FINISHED, FOUND):
+            self.share = before + search.share * share
+        self.share = before
+        return None if status == FINISHED else (forest, search)
+
+    def _look_further(
+        self, scene: Scene, forest: Forest, search: ForestSearch, rows: list[Inequality]
+    ) -> Iterator[None]:
+        """Where only rounding is left to blame, other cells may still hold a violation that replays."""
+        search.ask_for_more()
+        while (status := (yield from self._advance(search, forest))) != FINISHED:
             if status == FOUND:
                 self._try(scene, forest, search, rows)
                 search.ask_for_more()
-            status = yield from self._advance(search, forest)
-        return False
-
-    def _choices(self, scene: Scene, rows: list[Inequality]) -> list[list[int]]:
-        """The first row on the trees alone, for which two copies cancel best, and then all rows."""
-        on_trees = [index for index, row in enumerate(rows) if max(row.atoms) > scene.network.input_count]
-        others = [index for index in range(len(rows)) if index not in on_trees]
-        every = (on_trees + others)[:MOST_ROWS]
-        return [every[:1], every] if on_trees and every[1:] and not scene.limits else [every] if every else []
 
     def _advance(self, search: ForestSearch, forest: Forest) -> Generator[None, None, int]:
         options = self._run.options

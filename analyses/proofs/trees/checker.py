@@ -47,7 +47,7 @@ def _check_case(whole: Scene, case: Case, reader: Reader, share: Share, deadline
     while waiting:
         _check_time(deadline)
         scene, letter = waiting.pop(), reader.take(1)
-        require(letter in b"SIF", f"there is no section {letter!r}")
+        require(letter in b"SIFA", f"there is no section {letter!r}")
         require(scene.known.is_empty or scene.known.is_defined, "a value may be undefined or overflow")
         if letter == b"S":
             neurons, point = reader.integers("neurons", 1, scene.network.size, 1), float(reader.array("<f8", 1)[0])
@@ -59,7 +59,12 @@ def _check_case(whole: Scene, case: Case, reader: Reader, share: Share, deadline
         except Impossible:
             require(letter == b"I", "a forest is given where intervals suffice")
             continue
-        require(letter == b"F", "intervals do not rule out a violation")
+        require(letter != b"I", "intervals do not rule out a violation")
+        if letter == b"A":
+            require(alternatives := scene.alternatives(case), "the case has no alternatives")
+            for row in alternatives:
+                _check_forest(Forest(scene, case, [row]), reader, share, deadline)
+            continue
         chosen = reader.integers("rows", 0, len(rows), len(rows)).tolist()
         require(chosen, "a forest has no rows")
         _check_forest(Forest(scene, case, [rows[index] for index in chosen]), reader, share, deadline)

@@ -53,6 +53,21 @@ class Inequality(NamedTuple):
     bound: Fraction
 
 
+class Contrast(NamedTuple):
+    """`b * lower - a * upper <= bound`, for two neurons and positive a and b."""
+
+    upper: int
+    a: Fraction
+    lower: int
+    b: Fraction
+    bound: Fraction
+
+    @staticmethod
+    def of(two: Term, bound: Fraction) -> "Contrast | None":
+        upper, lower = sorted(two, key=two.__getitem__)
+        return Contrast(upper, -two[upper], lower, two[lower], bound) if two[upper] < 0 < two[lower] else None
+
+
 @dataclass(frozen=True)
 class Scene:
     """One box of inputs, where some neurons may be confined further."""
@@ -167,18 +182,16 @@ class Scene:
         if self.least(term) > bound or (room := bound - centre + radius - self.least(atoms)) < 0:
             raise Impossible
         bound += radius - centre
-        curves = {n: a for n, a in atoms.items() if not isinstance(self.place(n)[0], Ensemble | None)}
+        curves = self._curves(atoms)
         if linear := {n: a for n, a in atoms.items() if n not in curves}:
             yield Inequality(linear, bound - self.least(curves))
         if not depth or len(curves) > MOST_CURVES:
             return
-        if len(curves) == 2 and math.prod(curves.values()) < 0:
-            upper, lower = sorted(curves, key=curves.__getitem__)
-            pair = upper, -curves[upper], lower, curves[lower], bound - self.least(linear)
-            if ordered := self._softmax_order(*pair):
+        if len(curves) == 2 and (contrast := Contrast.of(curves, bound - self.least(linear))):
+            if ordered := self._softmax_order(contrast):
                 yield from self._implied(*ordered, depth - 1)
                 return
-            if apart := self._sigmoid_gap(*pair):
+            if apart := self._sigmoid_gap(contrast):
                 yield from self._implied(*apart, depth - 1)
         if len(curves) > 1 and (lines := self._lines(curves)):
             yield from self._implied(weighted_sum([(1, linear), (1, lines[0])]), bound - lines[1], depth - 1)
@@ -226,32 +239,54 @@ class Scene:
             if near != start:
                 yield operand, sign, near
 
-    def _sigmoid_gap(
-        self, upper: int, a: Fraction, lower: int, b: Fraction, bound: Fraction
-    ) -> tuple[Term, Fraction] | None:
-        """From `b sigmoid(v) - a sigmoid(u) <= bound`, with a = b, to a least `u - v`.
+    def alternatives(self, case: Case) -> list[Inequality]:
+        """Inequalities of which every violation meets one, if a row asks that a share of a softmax differ in two runs.
 
-        For a gap c > 0, `u - v >= logit(p + c) - logit(p)` with p = sigmoid(v). That is convex in p, and least at
+        Such a share is `sigmoid(-log(sum(exp(d))))`, and that logarithm rises by no more than the largest d does.
+        """
+        for term, bound in map(self.on_neurons, case):
+            atoms, centre, radius = self.expand(term)
+            if len(atoms) == 2 and (contrast := Contrast.of(atoms, bound - centre + radius)):
+                lower, upper = (self._exponents(neuron)[0][1:] for neuron in (contrast.lower, contrast.upper))
+                if len(lower) == len(upper) > 0 and (distance := self._logit_distance(contrast)):
+                    found = [
+                        Inequality(weighted_sum([(1, d.atoms), (-1, e.atoms)]), e.centre - d.centre - distance)
+                        for d, e in zip(upper, lower, strict=True)
+                    ]
+                    if all(row.atoms and not self._curves(row.atoms) for row in found):
+                        return found
+        return []
+
+    def _curves(self, atoms: Term) -> Term:
+        return {n: a for n, a in atoms.items() if not isinstance(self.place(n)[0], Ensemble | None)}
+
+    def _logit_distance(self, contrast: Contrast) -> Fraction | None:
+        """How far the logit of the upper neuron's formula must lie above that of the lower one's, if a = b.
+
+        For a gap c > 0 and a lower value p, it is `logit(p + c) - logit(p)`. That is convex in p, and least at
         p = (1 - c) / 2 or at the nearer end of p's range.
         """
-        (first, u), (second, v), known = self.function(upper), self.function(lower), self.known
+        (upper, a, lower, b, bound), known = contrast, self.known
         above, below = Fraction(known.error[upper]), Fraction(known.error[lower])
         gap = -bound / a - above - below
-        if (first, second) != ("sigmoid", "sigmoid") or a != b or not 0 < gap < 1:
-            return None
         p = min(max((1 - gap) / 2, Fraction(known.low[lower]) - below), Fraction(known.high[lower]) + below)
-        if p <= 0 or p + gap >= 1:
+        if a != b or gap <= 0 or p <= 0 or p + gap >= 1:
             return None
-        distance = math.log1p(min(gap / (p * (1 - p - gap)), Fraction(2**500)))
-        return _difference(v, u), -Fraction(distance) * (1 - SAFETY)
+        return Fraction(math.log1p(min(gap / (p * (1 - p - gap)), Fraction(2**500)))) * (1 - SAFETY)
 
-    def _softmax_order(
-        self, upper: int, a: Fraction, lower: int, b: Fraction, bound: Fraction
-    ) -> tuple[Term, Fraction] | None:
+    def _sigmoid_gap(self, contrast: Contrast) -> tuple[Term, Fraction] | None:
+        """From a least `sigmoid(u) - sigmoid(v)` to a least `u - v`."""
+        (first, u), (second, v) = self.function(contrast.upper), self.function(contrast.lower)
+        if first == second == "sigmoid" and (distance := self._logit_distance(contrast)):
+            return weighted_sum([(1, {v: Fraction(1)}), (-1, {u: Fraction(1)})]), -distance
+        return None
+
+    def _softmax_order(self, contrast: Contrast) -> tuple[Term, Fraction] | None:
         """From `b p - a q <= bound`, for two shares of one softmax, to a greatest t = log(p / q), which is linear.
 
         With the errors taken into a, b and the bound, `p (b - a exp(-t)) <= bound`.
         """
+        upper, a, lower, b, bound = contrast
         (own, own_error), (other, other_error) = self._exponents(lower), self._exponents(upper)
         shift = next((each for each in other if own and _sorted(_shifted(own, each)) == _sorted(other)), None)
         if shift is None or self.known.low[lower] <= 0:
@@ -281,14 +316,10 @@ class Scene:
         return (forms, (relative, absolute)) if relative < 0.5 else nothing
 
 
-def _difference(first: int, second: int) -> Term:
-    return {} if first == second else {first: Fraction(1), second: Fraction(-1)}
-
-
 def _shifted(forms: list[Form], shift: Form) -> list[Form]:
-    sums = ({n: form.atoms.get(n, 0) + shift.atoms.get(n, 0) for n in form.atoms | shift.atoms} for form in forms)
+    sums = (weighted_sum([(1, form.atoms), (1, shift.atoms)]) for form in forms)
     return [Form(atoms, form.centre + shift.centre, form.radius) for atoms, form in zip(sums, forms, strict=True)]
 
 
 def _sorted(forms: list[Form]) -> list[tuple[list[tuple[int, Fraction]], Fraction]]:
-    return sorted((sorted((n, a) for n, a in form.atoms.items() if a), form.centre) for form in forms)
+    return sorted((sorted(form.atoms.items()), form.centre) for form in forms)

@@ -82,6 +82,7 @@ def forged(moves=(-1,), weights=(1.0,), counts=(0,), nodes=(), multipliers=(), r
     [
         (zlib.compress(b"E"), "no section"),
         (zlib.compress(b"IE"), "intervals do not rule out"),
+        (zlib.compress(b"AE"), "no alternatives"),
         (forged(rows=()), "no rows"),
         (forged(weights=[0.0]), "a bound does not"),
         (forged(weights=[-1.0]), "not valid"),
@@ -122,14 +123,33 @@ def test_no_input_beats_its_inequalities_or_their_bound(seed):
         assert is_met(row, variables)
         scene = Scene.of(network, "model", region_of(4, row), frozenset())
         rows = scene.inequalities((row,))
-        for atoms, bound in rows:
-            assert sum(factor * Fraction(values[neuron]) for neuron, factor in atoms.items()) <= bound
+        assert all(meets(values, each) for each in rows)
         if rows:
             forest = Forest(scene, (row,), rows)
             cells, nodes = forest.cells, np.arange(len(forest.parent))
             at = cells.holding(cells.neuron[cells.first], values[cells.neuron[cells.first]])
             ends, multipliers = np.array([at, at])[..., None], rng.random(len(nodes)) * 1e-3
             assert upper_bounds(forest, ends, rng.random((1, len(rows))), 0 * nodes, nodes, multipliers) >= 0
+
+
+def meets(values, inequality):
+    return sum(factor * Fraction(values[neuron]) for neuron, factor in inequality.atoms.items()) <= inequality.bound
+
+
+@pytest.mark.parametrize(("classes", "transform"), [(2, "LOGISTIC"), (4, "SOFTMAX")])
+def test_a_change_of_a_probability_needs_a_change_of_the_sums(classes, transform):
+    rng = np.random.default_rng(0)
+    trees = random_trees(rng, 5, 3, 3, outputs=1 if classes == 2 else classes)
+    node = first_generation(trees, "class", classlabels_int64s=range(classes), post_transform=transform)
+    network, seen = two_copies(tree_model(node, 3), 3), 0
+    scene = Scene.of(network, "model", region_of(4), frozenset())
+    for values in neuron_values(network, rng.random((60, 4))):
+        if abs(change := values[network.outputs[classes + 1]] - values[network.outputs[1]]) > 1e-3:
+            sign, seen = Fraction(int(np.sign(change))), seen + 1
+            case = (Row(((5, sign), (5 + classes, -sign)), -abs(Fraction(change))),)
+            rows = scene.alternatives(case) if classes > 2 else scene.inequalities(case)[:1]
+            assert any(meets(values, row) and row.bound < -3.9 * abs(change) for row in rows)
+    assert seen > 5
 
 
 def test_a_limit_outside_the_intervals_is_impossible():
