@@ -143,7 +143,7 @@ def test_a_change_of_a_probability_needs_a_change_of_the_sums(classes, transform
     node = first_generation(trees, "class", classlabels_int64s=range(classes), post_transform=transform)
     network, seen = two_copies(tree_model(node, 3), 3), 0
     scene = Scene.of(network, "model", region_of(4), frozenset())
-    for values in neuron_values(network, rng.random((60, 4))):
+    for values in neuron_values(network, rng.random((120, 4))):
         if abs(change := values[network.outputs[classes + 1]] - values[network.outputs[1]]) > 1e-3:
             sign, seen = Fraction(int(np.sign(change))), seen + 1
             case = (Row(((5, sign), (5 + classes, -sign)), -abs(Fraction(change))),)
