@@ -60,6 +60,10 @@ class Context:
         """An error at the plan's line for this key of a model's declaration."""
         return self.places.error(cause, "models", name, key)
 
+    def domain_error(self, cause: str, name: str) -> InputError:
+        """An error at the plan's line for this name of the domain."""
+        return self.places.error(cause, "domain", name)
+
     def source(self, file: File) -> Any:
         """The path of one file, or the object that a Python caller gave in its place."""
         found = self.sources([file])

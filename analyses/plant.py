@@ -16,7 +16,7 @@ from specs.errors import suggest
 from specs.expressions.numeric import compiled
 from specs.expressions.parser import parse_arithmetic
 from specs.expressions.tree import Expression, Name, Number, Operation, names, require_known
-from specs.plan.models import Domain
+from specs.plan.models import Ranges
 from specs.plan.settings import BaseSettings, Exact
 
 CONTROLLER = ""  # its place in the order of evaluation; no name is empty
@@ -31,7 +31,7 @@ class PlantSettings(BaseSettings):
     constants: dict[str, Exact] = {}
     let: dict[str, str] = {}
     """Named expressions, in any order. They may feed the controller, or use its outputs."""
-    disturbances: Domain = {}
+    disturbances: Ranges = {}
     """Each takes any value in its range, anew at every step."""
 
 
@@ -41,7 +41,7 @@ class Plant(Generic[Controller]):
 
     controller: Controller | None
     constants: Mapping[str, Fraction]
-    disturbances: Domain
+    disturbances: Ranges
     definitions: Mapping[str, Expression]
     updates: Mapping[str, Expression]
     order: list[str]  # of the definitions and the controller

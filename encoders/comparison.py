@@ -13,7 +13,7 @@ from encoders.pieces import Pieces
 from encoders.protobuf import messages
 from encoders.rewrites.refusal import RuntimeDiffers
 from encoders.rewrites.table import REWRITES
-from encoders.runtime import Port, Runtime, RuntimeFailure
+from encoders.runtime import Port, Runtime, RuntimeFailure, nearest_inputs
 
 SAMPLE_RANGES = np.array([[-1.0, 1.0], [0.0, 1.0], [0.0, 0.1], [-4.0, 4.0]])
 BOX_SAMPLES = 4
@@ -47,11 +47,11 @@ class CheckedImport:
         inputs: Sequence[Port],
         runtime: Runtime,
     ) -> None:
-        self._name, self._runtime = name, runtime
+        self._name, self._runtime, self._inputs = name, runtime, inputs
         lowered = lower(outline, weights, inputs, runtime.ports)  # onnxruntime vets the model first
         self.network = lowered.network
         try:
-            if lowered.cuts and (pieces := Pieces(lowered, weights, inputs)).cuts:
+            if lowered.cuts and (pieces := Pieces(lowered, weights, inputs, runtime.example)).cuts:
                 self._compare_pieces(pieces, {tensor: cut.place for tensor, cut in lowered.cuts.items()})
         except RuntimeFailure as failure:
             raise RuntimeDiffers(f"it cannot be compared node by node: {failure.cause}", name) from failure
@@ -66,13 +66,14 @@ class CheckedImport:
         return self._compare_outputs(points.astype(np.float64))
 
     def _compare_outputs(self, points: Floats) -> float:
+        points = nearest_inputs(self._inputs, points)
         values, outputs = neuron_values(self.network, points), self.network.outputs
         errors = deviations(self.network, values, norm=2)[:, outputs]
         return self._largest_gap(self._runtime.run(points), values[:, outputs], errors, "output {}".format)
 
     def _compare_pieces(self, pieces: Pieces, places: Mapping[str, str]) -> None:
         network, ends = pieces.network, np.cumsum([port.size for port in pieces.cuts])
-        points = _samples(network)
+        points = nearest_inputs(self._inputs, _samples(network))
         values, actual = neuron_values(network, points), pieces.run(points)
         errors = neuron_deviations(network, values, norm=2)[:, network.outputs]
         errors[~np.isfinite(actual)] = np.inf  # a piece may get values that the model never gives it, such as sqrt(-1)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from encoders.lowering.discrete import DiscreteValues
 from encoders.lowering.integers import lower_on_integers
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
 from encoders.network import Network, Neurons
-from encoders.operators import classical, shapes, trees
+from encoders.operators import classical, kernels, shapes, trees
 from encoders.operators.constants import FOLDED, fold
 from encoders.operators.table import OPERATORS, TYPED
 from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
@@ -31,6 +32,7 @@ ALWAYS_FLOAT32 = {
     "LayerNormalization",
     "RMSNormalization",
     *classical.OPERATORS,
+    *kernels.OPERATORS,
     *trees.SINGLE_RESULTS,
 }
 
@@ -78,11 +80,13 @@ def lower(
             if result.array.shape != port.shape:
                 cause = f"its shape is {list(port.shape)} on onnxruntime but {list(result.array.shape)} as imported"
                 raise UnsupportedModel(cause, place=f"tensor '{port.name}'")
+            state.discrete.check_output(port, result.array)
         flat = [(x.array if x.variable else math.constant("constant", x.array)).ravel() for x in results]
         network = math.finish(np.concatenate(flat))
     unpruned = Network(network.input_count, tuple(math.layers), np.empty(0, np.int64), network.element_type)
     nodes = _needed(model.graph.node, names)
-    cuts = {node.output[0]: cut for node in nodes if (cut := _as_cut(node, scope))}
+    plain = (node for node in nodes if node.output[0] not in state.discrete.types)  # others take only some values
+    cuts = {node.output[0]: cut for node in plain if (cut := _as_cut(node, scope))}
     scope.clear()  # its tensors lead back to it through their nodes, and a cycle would keep every layer in memory
     return Lowered(network, unpruned, cuts, model, nodes, names, state.mixed)
 
@@ -146,7 +150,7 @@ def lower_graph(
 
 def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> LoweringState:
     for port in inputs:
-        if port.dtype not in (np.float32, np.float64):
+        if port.dtype.kind == "f" and port.dtype not in (np.float32, np.float64):
             raise UnsupportedModel(f"proofs need float32 or float64, not {port.dtype}", place=f"input '{port.name}'")
     opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
     if opset < OLDEST_OPSET:
@@ -159,7 +163,7 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
     single = single or any(port.dtype == np.float32 for port in inputs)
     double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
     math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64)
-    return LoweringState(model, opset, math, single and double)
+    return LoweringState(model, opset, math, single and double, DiscreteValues(inputs, math.inputs))
 
 
 def _needed(nodes: Iterable["messages.NodeProto"], wanted: Sequence[str]) -> list["messages.NodeProto"]:
@@ -187,7 +191,7 @@ def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
 def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
     node.math.name, first = node.name, node.math.size
     try:
-        lowered = _dispatch(node)
+        lowered = node.state.discrete.lower(node, _dispatch)
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
         results = [_produced(node, x) for x in (lowered if isinstance(lowered, Sequence) else [lowered])]

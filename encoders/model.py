@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encoders.axes import FreeAxis, Shapes, free_axes
+from encoders.categories import file_categories
 from encoders.comparison import CheckedImport
 from encoders.importer import check_stored_weights
 from encoders.labels import ClassifierGraph
@@ -21,6 +23,7 @@ from encoders.precision import coarsest
 from encoders.protobuf import messages, type_name
 from encoders.runtime import Port, Runtime, Sessions, input_ports
 from encoders.spans import consecutive
+from specs.codings import Coding, Codings
 from specs.errors import InputError, UnsupportedModel, suggest
 from specs.files import MAX_MODEL_BYTES, FilePath, read_bytes, sha256
 
@@ -48,23 +51,51 @@ def load_model(source: ModelSource) -> "Model":
 class Model:
     """Inputs and outputs are flat vectors: the ports' values in order, each in row-major order."""
 
-    def __init__(self, content: bytes, name: str, side_files: dict[str, bytes], shapes: Shapes | None = None) -> None:
+    def __init__(
+        self,
+        content: bytes,
+        name: str,
+        side_files: dict[str, bytes],
+        shapes: Shapes | None = None,
+        codings: Codings | None = None,
+    ) -> None:
         self.content, self.name = content, name
         self._whole, self.outline, self._weights, self.upgraded = parse_model(content, name, side_files)
         self.side_files = dict(side_files)
         self.classifier_graph = ClassifierGraph(self.outline.graph, self._weights)
         self._set_shapes(shapes or {})
+        if codings is not None:
+            self._set_codings(codings)
 
     def _set_shapes(self, shapes: Shapes) -> None:
         self.shapes = dict(shapes)
         self.inputs = input_ports(self.outline, self.name, shapes)
         self.input_count = sum(port.size for port in self.inputs)
-        self._sessions = Sessions(self.outline, self._whole, self.name, self.inputs)
+        self.categories = file_categories(self.outline, self._whole, self.inputs)
+        self._set_codings(Codings())
+
+    def _set_codings(self, codings: Codings) -> None:
+        """Text that has no coding gets the file's categories, to run with."""
+        self.codings, ports = codings, []
+        for port, span in zip(self.inputs, consecutive(port.size for port in self.inputs), strict=True):
+            own = {}
+            for element, index in enumerate(range(span.start, span.stop) if codings or port.dtype == object else ()):
+                if index in codings:
+                    own[element] = codings[index]
+                elif port.dtype == object:
+                    text = Coding.of_text(list(map(str, self.categories.get(index, [""]))))
+                    own[element] = replace(text, whole=False)  # which keeps a proof from relying on it
+            ports.append(replace(port, codings=Codings(own)))
+        self.inputs, example = tuple(ports), np.zeros((1, self.input_count))
+        for index, (first, *_) in self.categories.items():
+            example[0, index] = 0 if isinstance(first, str) else first
+        self._sessions = Sessions(self.outline, self._whole, self.name, self.inputs, example)
         self._runtimes: dict[tuple[str, ...], Runtime] = {}
         self._imports: dict[tuple[str, ...], CheckedImport | UnsupportedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.content, self.name, self.side_files, self.shapes), {"output_names": self.output_names}
+        arguments = self.content, self.name, self.side_files, self.shapes, self.codings
+        return Model, arguments, {"output_names": self.output_names}
 
     def with_outputs(self, names: Sequence[str]) -> "Model":
         """The same model, whose flat outputs are these alone."""
@@ -77,6 +108,19 @@ class Model:
         other = copy(self)
         other._set_shapes(self.shapes | dict(shapes))
         return other
+
+    def with_codings(self, codings: Codings) -> "Model":
+        """The same model for inputs that take only these numbers. Its network is right at those alone."""
+        if not codings and not self.codings:
+            return self
+        other = copy(self)
+        other._set_codings(codings)
+        return other
+
+    @property
+    def example(self) -> Floats:
+        """[1, inputs]: zeros, but for a known category where the file lists some."""
+        return self._sessions.example
 
     def __copy__(self) -> "Model":
         """Shares the parsed file, which `__reduce__` would read again."""
@@ -151,6 +195,16 @@ class Model:
                 ends = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
                 columns[index] = np.clip(np.rint(columns[index]), *ends)
         return np.hstack(columns)
+
+    @property
+    def input_kinds(self) -> str:
+        """NumPy's letter for each input's kind of type: `f` for floating point, `O` for text."""
+        return "".join(port.dtype.kind * port.size for port in self.inputs)
+
+    @property
+    def takes_missing_values(self) -> bool:
+        """Whether the graph has a node that is meant for NaN."""
+        return any(name in ("Imputer", "IsNaN") or name.startswith("TreeEnsemble") for name in self.operators)
 
     @property
     def operators(self) -> Counter[str]:

@@ -29,17 +29,23 @@ class Pieces:
     what the nodes before the cuts compute.
     """
 
-    def __init__(self, lowered: Lowered, weights: Mapping[str, NDArray], inputs: Sequence[Port]) -> None:
+    def __init__(
+        self, lowered: Lowered, weights: Mapping[str, NDArray], inputs: Sequence[Port], example: Floats
+    ) -> None:
         model, self._weights = _with_small_weights(lowered, weights)
         survivors = _surviving_tensors(model)
         names = [name for name in lowered.cuts if name in survivors]
         types = [np.dtype(lowered.network.element_type)] * len(names)
+        spans = list(consecutive(port.size for port in inputs))
         if lowered.mixed and names:  # only a run tells which tensors are float64
-            zeros = {port.name: np.zeros(port.shape, port.dtype) for port in inputs}
+            zeros = {
+                port.name: port.values(example[:, span]).reshape(port.shape)
+                for port, span in zip(inputs, spans, strict=True)
+            }
             types = [x.dtype for x in Session(_with_outputs(model, names)).run(names, zeros | self._weights)]
         self.cuts = [Port(name, lowered.cuts[name].neurons.shape, t) for name, t in zip(names, types, strict=True)]
         self.network, columns = _cut_network(lowered, names)
-        input_columns = [np.arange(span.start, span.stop) for span in consecutive(port.size for port in inputs)]
+        input_columns = [np.arange(span.start, span.stop) for span in spans]
         self._columns = list(zip([*inputs, *self.cuts], [*input_columns, *columns], strict=True))
         self._results = _cut_model(model, self.cuts)
         self._content = _with_outputs(model, self._results)
@@ -48,7 +54,7 @@ class Pieces:
         """[B, network.input_count] -> [B, network.outputs], with onnxruntime's optimisers on."""
         session, results = Session(self._content), []
         for row in rows:
-            feeds = {port.name: row[index].astype(port.dtype).reshape(port.shape) for port, index in self._columns}
+            feeds = {port.name: port.values(row[None, index]).reshape(port.shape) for port, index in self._columns}
             results.append(np.concatenate([x.ravel() for x in session.run(self._results, feeds | self._weights)]))
         return np.array(results, np.float64)
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from encoders.network import Floats
 from encoders.protobuf import all_nodes, messages, set_outputs, type_name
 from encoders.spans import consecutive
+from specs.codings import Codings
 from specs.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,10 +40,33 @@ class Port:
     shape: tuple[int, ...]
     dtype: np.dtype
     declared: tuple[int | str, ...] = ()
+    codings: Codings = field(default_factory=Codings, compare=False)  # of an input's elements
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def values(self, rows: Floats) -> NDArray:
+        """[rows, size] as onnxruntime takes them: the nearest that each coding allows, and codes as text or NaN."""
+        rows = self.codings.nearest(rows)
+        if self.dtype == object:
+            texts = np.full(rows.shape, "", object)
+            for coding, elements in self.codings.groups.items():
+                texts[:, elements] = np.array(coding.labels, object)[np.nan_to_num(rows[:, elements]).astype(int)]
+            return texts
+        for coding, elements in self.codings.groups.items():
+            if coding.missing:
+                rows[:, elements] = np.where(rows[:, elements] < coding.missing.cut, np.nan, rows[:, elements])
+        with np.errstate(all="ignore"):
+            return np.ascontiguousarray(rows, self.dtype)
+
+
+def nearest_inputs(ports: Sequence[Port], rows: Floats) -> Floats:
+    """The nearest rows that the ports' codings allow. Columns after theirs stay."""
+    moved = rows.copy()
+    for port, span in zip(ports, consecutive(port.size for port in ports), strict=True):
+        moved[:, span] = port.codings.nearest(rows[:, span])
+    return moved
 
 
 class RuntimeFailure(InputError):
@@ -100,9 +124,15 @@ class Session:
 
 
 class Sessions:
-    """A model's sessions on onnxruntime, each loaded once. `proto` may lack the weights that `content` has."""
+    """A model's sessions on onnxruntime, each loaded once. `proto` may lack the weights that `content` has.
 
-    def __init__(self, proto: "messages.ModelProto", content: bytes, name: str, inputs: Sequence[Port]) -> None:
+    `example` [1, inputs] is a row that the model runs on.
+    """
+
+    def __init__(
+        self, proto: "messages.ModelProto", content: bytes, name: str, inputs: Sequence[Port], example: Floats
+    ) -> None:
+        self.example = example
         self.proto, self.name, self.inputs, self._content = proto, name, inputs, content
         self._declared = {value.name for value in proto.graph.output}
         self._loaded: dict[tuple[Stacking, tuple[str, ...]], Session] = {}
@@ -119,7 +149,7 @@ class Sessions:
         """Empty for a model that does not run on rows stacked along the first axis."""
         from encoders.batching import PROBED_ROWS, RowAnalysis, RowLayout
 
-        rows = np.zeros((PROBED_ROWS, sum(port.size for port in self.inputs)))
+        rows = np.repeat(self.example, PROBED_ROWS, axis=0)
         feeds = [self._feeds(rows[:1], "one row"), self._feeds(rows, "first axis")]
         try:
             return RowAnalysis(self._edited((), "first axis"), feeds, self._trace).layout()
@@ -137,11 +167,10 @@ class Sessions:
 
     def _feeds(self, rows: Floats, stacking: Stacking) -> dict[str, NDArray]:
         feeds, spans = {}, consecutive(port.size for port in self.inputs)
-        with np.errstate(all="ignore"):
-            for port, span in zip(self.inputs, spans, strict=True):
-                shapes = {"one row": port.shape, "first axis": (-1, *port.shape[1:]), "scan": (-1, *port.shape)}
-                values = np.ascontiguousarray(rows[:, span], port.dtype)
-                feeds[_stacked(port.name) if stacking == "scan" else port.name] = values.reshape(shapes[stacking])
+        for port, span in zip(self.inputs, spans, strict=True):
+            shapes = {"one row": port.shape, "first axis": (-1, *port.shape[1:]), "scan": (-1, *port.shape)}
+            name = _stacked(port.name) if stacking == "scan" else port.name
+            feeds[name] = port.values(rows[:, span]).reshape(shapes[stacking])
         return feeds
 
     def _session(self, tensors: Sequence[str], stacking: Stacking) -> Session:
@@ -202,12 +231,13 @@ class Runtime:
 
     def __init__(self, sessions: Sessions, tensors: Sequence[str], classes: Callable[[], Sequence[str | int]]) -> None:
         self._sessions, self._tensors, self._classes = sessions, list(tensors), classes
+        self.example = sessions.example
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
         """Found by a run, since files often omit or misstate the shapes of outputs."""
         declared = {value.name: _dimensions(value) for value in self._sessions.proto.graph.output}
-        results = self._sessions.run(self._tensors, np.zeros((1, sum(port.size for port in self._sessions.inputs))))
+        results = self._sessions.run(self._tensors, self.example)
         pairs = zip(self._tensors, results, strict=True)
         return tuple(Port(name, result.shape, result.dtype, declared.get(name, ())) for name, result in pairs)
 
@@ -255,8 +285,8 @@ def input_ports(proto: "messages.ModelProto", name: str, shapes: Mapping[str, tu
         tensor, place = value.type.tensor_type, f"input '{value.name}'"
         if not tensor.HasField("shape"):
             raise InputError("it must be a tensor with a declared shape", name, place)
-        if not re.fullmatch(r"float(16|32|64)|u?int(8|16|32|64)|bool", element := type_name(tensor.elem_type)):
-            raise InputError(f"inputs must be numbers, not {element.replace('object', 'text')}", name, place)
+        if not re.fullmatch(r"float(16|32|64)|u?int(8|16|32|64)|bool|object", element := type_name(tensor.elem_type)):
+            raise InputError(f"inputs must be numbers or text, not {element}", name, place)
         declared = _dimensions(value)
         shape = shapes.get(value.name) or tuple(1 if isinstance(length, str) else length for length in declared)
         ports.append(Port(value.name, shape, np.dtype(element), declared))

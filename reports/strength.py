@@ -73,7 +73,16 @@ def _domain_edits(old: Json, new: Json) -> Iterator[Edit]:
             yield Edit(f"the domain of {name}", was, now, _direction(_is_inside(was, now), _is_inside(now, was)))
 
 
-def _is_inside(inner: list[Any], outer: list[Any]) -> bool:
+def _is_inside(inner: Any, outer: Any) -> bool:
+    """Of two ranges, or two entries of a domain."""
+    if isinstance(inner, dict) or isinstance(outer, dict):
+        inner, outer = (each if isinstance(each, dict) else {"range": each} for each in (inner, outer))
+        if "missing" in inner and "missing" not in outer:
+            return False
+        if "values" in inner and "values" in outer:
+            return all(value in outer["values"] for value in inner["values"])
+        as_fine = "range" in inner and "range" in outer and ("integer" in inner or "integer" not in outer)
+        return as_fine and _is_inside(inner["range"], outer["range"])
     (low, high), (outer_low, outer_high) = map(exact_number, inner), map(exact_number, outer)
     return outer_low <= low and high <= outer_high
 

@@ -36,6 +36,7 @@ class Query:
     input_count: int
     output_count: int
     regions: tuple[Region, ...]
+    whole: frozenset[int] = frozenset()  # the inputs that take only whole numbers: other points are no violations
 
     def free_inputs(self) -> set[int]:
         """Those that the regions do not fix at one value."""

@@ -126,17 +126,18 @@ class DeclarationReader:
     def _output_aliases(self) -> tuple[tuple[str, ...], ...]:
         """What the file calls outputs that the plan does not name: their classes, or else their ports."""
         if classes := self.onnx.class_labels:
-            names = [plain_name(str(label)) for label in classes]
+            names = [plain_name(str(label)) or str(label) for label in classes]
         else:
             ports = [self.onnx.port(name) for name in self.tensors]
             names = [plain_name(port.name) if port.size == 1 else None for port in ports for _ in range(port.size)]
         if len(names) != self._output_count or not any(names):
             return ()
         counts = Counter(names)
-        return tuple(
-            (name if name and counts[name] == 1 and not re.fullmatch(r"[XY](_\d+)?", name) else f"Y_{index}",)
+        aliases = [
+            name if name and counts[name] == 1 and not re.fullmatch(r"[XY](_\d+)?", name) else f"Y_{index}"
             for index, name in enumerate(names)
-        )
+        ]
+        return tuple((alias,) for alias in aliases)
 
     def _laid_out(self, variables: list[Variable], ports: Sequence["Port"], side: str) -> Quantities:
         try:

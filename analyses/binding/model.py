@@ -1,14 +1,15 @@
 """A plan's model bound to its ONNX file, and run on rows in the engineer's units. It pickles, and names no file."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from analyses.binding.codings import bind_codings, coding_facts
 from analyses.binding.declaration import DeclarationReader
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
@@ -20,6 +21,7 @@ from encoders.network import Arithmetic, Floats, Network
 from encoders.old_operator_set import UPGRADED
 from encoders.runtime import Port
 from encoders.spans import consecutive
+from specs.codings import Codings
 from specs.errors import InputError
 
 if TYPE_CHECKING:
@@ -68,8 +70,19 @@ class BoundModel:
         )
         listed_names = [variable.name for variable in declared.inputs or ()]
         model.reordered = listed_names not in ([], list(dict.fromkeys(model.inputs.groups)))
-        context.bind(f"model {name}", **model.facts())
+        model.recode(bind_codings(model.onnx, model.inputs, context.domain, context.domain_error))
+        context.bind(f"model {name}", **model.facts(), **coding_facts(model.inputs, model.onnx, context.domain))
         return model
+
+    def recode(self, codings: Codings) -> None:
+        """Only text needs its coding to be run. No proof can rest on that, since it is not said to be whole."""
+        self.inputs = replace(self.inputs, codings=codings)
+        text = {index: replace(coding, whole=False) for index, coding in codings.items() if coding.labels}
+        self.onnx = self.onnx.with_codings(Codings(text))
+
+    def admit(self, rows: Floats, error: Callable[[str, int, int], InputError]) -> Floats:
+        """Rows of data, as this model takes them. `error` takes a cause, a row and an input."""
+        return rows
 
     def facts(self) -> dict[str, object]:
         """What was bound, for a record."""

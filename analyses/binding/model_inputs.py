@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
+import numpy as np
+
+from analyses.binding.codings import text_codes
 from analyses.binding.model import BoundModel
 from analyses.binding.ports import Contradiction, PortNames, listed
 from analyses.binding.shapes import axis_order, significant
@@ -13,6 +16,7 @@ from encoders.axes import shape_text
 from encoders.network import Floats
 from encoders.runtime import Port
 from encoders.spans import consecutive
+from specs.codings import Codings
 from specs.tables.table import DataTable
 
 ARRAY_NAMES = ("x", "inputs", "input", "features", "images", "data")
@@ -81,10 +85,11 @@ def _in_order_of_numbers(columns: list[str]) -> list[str]:
 def input_rows(table: DataTable, model: BoundModel, context: Context, others: Collection[str | None] = ()) -> Floats:
     """[rows, inputs] in the engineer's units."""
     columns = input_columns(table, model, others)
-    values, count = table.matrix(columns), len(model.inputs)
-    if values.shape[1] != count:
-        raise table.error(f"the model has {count} inputs, but their columns hold {values.shape[1]} values a row")
-    facts = {"input_columns": listed(columns)}
+    owners, count = [column for column in columns for _ in range(table.width(column))], len(model.inputs)
+    if len(owners) != count:
+        raise table.error(f"the model has {count} inputs, but their columns hold {len(owners)} values a row")
+    values, facts = _values(table, columns, model), {"input_columns": listed(columns)}
+    facts |= _unusual_values(values, model)
     port_spans = zip(model.onnx.inputs, consecutive(port.size for port in model.onnx.inputs), strict=True)
     ports = {(span.start, span.stop): port for port, span in port_spans}
     for column, span in zip(columns, consecutive(map(table.width, columns)), strict=True):
@@ -92,7 +97,37 @@ def input_rows(table: DataTable, model: BoundModel, context: Context, others: Co
         if port and _fit_axes(table, column, port, values[:, span]):
             facts[f"axes of {column}"] = f"{shape_text(table.shape(column))} moved to {shape_text(port.shape)}"
     context.bind(f"data {table.source}", **facts)
-    return values
+    return model.admit(values, lambda cause, row, index: table.error(cause, row, owners[index]))
+
+
+def _values(table: DataTable, columns: Sequence[str], model: BoundModel) -> Floats:
+    """Text as its codes, which the model learns. NaN is allowed where the domain or the model's graph expects it."""
+    codings, expected = dict(model.inputs.codings), model.onnx.takes_missing_values and not model.onnx.takes_integers
+    if not codings:
+        return table.matrix(columns, missing=expected)
+    kinds, blocks = model.onnx.input_kinds, []
+    for column, span in zip(columns, consecutive(map(table.width, columns)), strict=True):
+        coding = codings.get(span.start)
+        if coding and coding.labels:
+            codes, codings[span.start] = text_codes(table, column, coding)
+            blocks.append(codes[:, None])
+        else:
+            allowed = bool(coding and coding.missing) or (model.onnx.takes_missing_values and kinds[span.start] == "f")
+            blocks.append(table.matrix([column], missing=allowed))
+    if codings != dict(model.inputs.codings):
+        model.recode(Codings(codings))
+    return np.hstack(blocks)
+
+
+def _unusual_values(values: Floats, model: BoundModel) -> dict[str, str]:
+    """For the record: how many rows lack an input, and how many have a category that the model does not know."""
+    lacking, unknown = np.isnan(values).any(axis=1), np.zeros(len(values), bool)
+    for index, known in model.onnx.categories.items():
+        if (coding := model.inputs.codings.get(index)) and coding.labels:
+            column = np.array(coding.labels)[values[:, index].astype(int)]
+            lacking, unknown = lacking | (column == ""), unknown | ~np.isin(column, [*known, ""])
+    counts = {"rows_with_missing_inputs": lacking.sum(), "rows_with_unknown_categories": unknown.sum()}
+    return {key: f"{count:,}" for key, count in counts.items() if count}
 
 
 def _fit_axes(table: DataTable, column: str, port: Port, values: Floats) -> bool:

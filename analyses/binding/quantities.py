@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from analyses.context import Context
 from encoders.network import Floats
+from specs.codings import Codings
 from specs.errors import suggest
 from specs.plan.models import Variable
 
@@ -25,6 +26,7 @@ class Quantities:
     groups: tuple[str, ...]  # the declared name that each element comes from: `pixel` for `pixel_3`
     aliases: tuple[tuple[str, ...], ...] = ()  # for each element, if there are any: other names that it goes by
     ports: tuple[str, ...] = ()  # for each of X_0, X_1, ...: the name of its port
+    codings: Codings = field(default_factory=Codings, compare=False)  # of categories, whole and missing numbers
 
     @classmethod
     def of(cls, variables: list[Variable]) -> "Quantities":
@@ -46,7 +48,10 @@ class Quantities:
         if not self.aliases:
             return self
         spellings = zip(self.names, self.aliases, strict=True)
-        return replace(self, names=tuple(others[0] if others[0] in used else name for name, others in spellings))
+        called = (
+            next((other for other in others if other in used and other != "X"), name) for name, others in spellings
+        )
+        return replace(self, names=tuple(called))
 
     def at(self, order: Sequence[int]) -> "Quantities":
         """The elements at these positions."""
@@ -78,6 +83,9 @@ class Quantities:
     def is_scaled(self) -> bool:
         return any(self.means) or any(std != 1 for std in self.stds)
 
+    def scales(self, index: int) -> bool:
+        return (self.means[index], self.stds[index]) != (0, 1)
+
     def exactly_from_tensor(self, tensor: Sequence[float]) -> list[Fraction | float]:
         """`from_tensor` for one run, without rounding. Only what is not finite stays a float."""
         if not self.is_scaled:
@@ -91,6 +99,21 @@ class Quantities:
             found = ([domain[name] for name in self.spellings(index) if name in domain] for index in range(len(self)))
             return [ranges[0] if ranges else None for ranges in found]
         return [domain.get(name, domain.get(group)) for name, group in zip(self.names, self.groups, strict=True)]
+
+    def coded_ranges(self, domain: Mapping[str, tuple[Fraction, Fraction]]) -> list[tuple[Fraction, Fraction] | None]:
+        """The same, from the first to the last number that each takes, the code for a missing value included."""
+        ranges = self.ranges(domain)
+        for index, coding in self.codings.items():
+            if coding.labels and ranges[index]:
+                ranges[index] = coding.levels[0], coding.levels[-1]
+            elif ends := ranges[index]:
+                low, high = coding.inward(*ends)
+                ranges[index] = coding.missing.code if coding.missing else low, high
+        return ranges
+
+    def word(self, index: int, value: Fraction | float) -> str | None:
+        """The category that an element's value stands for, or `missing`; None for a number."""
+        return self.codings[index].word(value) if index in self.codings else None
 
 
 def positions(quantities: Quantities, name: str, context: Context, key: str) -> list[int]:

@@ -14,6 +14,7 @@ from analyses.claims.black_box import BlackBox
 from analyses.claims.digest import claim_digest
 from encoders.evaluate import output_values
 from encoders.network import Floats, Network
+from specs.codings import MOST_REGIONS, Codings
 from specs.formula import is_met
 from specs.query import Query, Region
 
@@ -32,10 +33,20 @@ class Claim:
     query: Query
     is_violation: Callable[[Witness], bool] | None = None
     name: str = ""  # for messages and for archives of version 1. Only `digest` says which claim this is
+    codings: Codings = field(default_factory=Codings)  # a violation must be a point that these allow
     _replayed: dict[tuple[Fraction, ...], bool] = field(default_factory=dict, init=False, repr=False)
 
     def named(self, name: str) -> "Claim":
         return replace(self, name=name)
+
+    def restricted(self, codings: Codings, most_regions: int = MOST_REGIONS) -> "Claim":
+        """The same claim, for the points alone that these codings of its inputs allow."""
+        if not codings:
+            return self
+        network = self.network
+        if isinstance(network, BlackBox):
+            network = replace(network, with_whole_numbers=codings.nearest)
+        return replace(self, network=network, query=codings.restrict(self.query, most_regions), codings=codings)
 
     @cached_property
     def digest(self) -> str:
@@ -45,7 +56,7 @@ class Claim:
         """The exact point of a region that is nearest to a rounded one [inputs], if that breaks the claim."""
         if not np.isfinite(point).all():
             return None
-        exact = [Fraction(value) for value in point.tolist()]
+        exact = self.codings.exactly_nearest([Fraction(value) for value in point.tolist()])
         nearest = {tuple(_clamped(exact, region)) for region in self.query.regions}
         candidates = sorted(nearest, key=lambda moved: (np.abs(np.array(moved, dtype=float) - point).sum(), moved))
         return next((list(moved) for moved in candidates[:2] if self._replay(list(moved))), None)
@@ -58,6 +69,8 @@ class Claim:
         return self._replayed[key]
 
     def _replay(self, witness: Witness) -> bool:
+        if self.codings.exactly_nearest(witness) != list(witness):
+            return False
         regions = [region for region in self.query.regions if _clamped(witness, region) == witness]
         if self.is_violation:
             return bool(regions) and self.is_violation(witness)

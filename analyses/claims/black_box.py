@@ -1,6 +1,6 @@
 """A model that can be run but not reasoned about. A claim on it can be refuted, and never proved."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,11 +13,12 @@ from specs.errors import UnsupportedModel
 if TYPE_CHECKING:
     from encoders.model import Model
 
-# The operators that mark such a model, and what to call it.
+# The operators that mark the usual kinds of such a model, and what to call it.
 OPAQUE = {
     "a tree ensemble": ("TreeEnsemble",),
     "a quantised model": ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "MatMulNBits"),
 }
+RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ class BlackBox:
     variant: bytes = b""  # tells apart the black boxes of one requirement whose queries are the same
 
 
-def why_opaque(refusal: UnsupportedModel, models: Iterable["Model"]) -> str:
-    """For a kind of model that can only be falsified, the reason. Any other refusal is raised again."""
-    if isinstance(refusal, RuntimeDiffers):
-        return f"nothing can be proved ({refusal.place}: {refusal.cause})"
+def opaque_kind(models: Sequence["Model"]) -> str:
+    """What to call these models, if they are of a usual kind."""
     operators = {name for model in models for name in model.operators}
-    for kind, marks in OPAQUE.items():
-        if any(mark in name for mark in marks for name in operators):
-            return f"nothing can be proved about {kind} ({refusal.place or refusal.cause})"
-    raise refusal
+    return next(
+        (kind for kind, marks in OPAQUE.items() if any(mark in name for mark in marks for name in operators)), ""
+    )
+
+
+def why_opaque(refusal: UnsupportedModel, models: Sequence["Model"]) -> str:
+    """The reason why these models can only be falsified. A random one is refused, as no run of it can be repeated."""
+    if any(name.startswith(RANDOM) for model in models for name in model.operators):
+        raise refusal
+    about = f" about {kind}" if (kind := opaque_kind(models)) and not isinstance(refusal, RuntimeDiffers) else ""
+    return f"nothing can be proved{about} ({': '.join(filter(None, (refusal.place, refusal.cause)))})"

@@ -20,6 +20,8 @@ def claim_digest(network: Network | BlackBox, query: Query) -> str:
     model = _network_digest(network).encode() if isinstance(network, Network) else b"black box" + network.variant
     digest = hashlib.sha256(model)
     digest.update(f" {query.input_count} {query.output_count}".encode())
+    if query.whole:
+        digest.update(f"\nwhole {_exact(sorted(query.whole))}".encode())
     for region in query.regions:
         digest.update(f"\nregion {_exact(region.lower)} to {_exact(region.upper)}".encode())
         for case in region.cases:

@@ -30,6 +30,9 @@ class LabelScores(Subject):
         view.opaque = f"no proof about the scores covers the label output '{subject.label.tensor}'"
         return view
 
+    def _find_network(self) -> None:
+        """It has none."""
+
     def run_to_tensor(self, rows: Floats) -> Floats:
         decisions = self.decisions(rows)
         if (strays := decisions[(decisions < 0) | (decisions >= len(self.outputs))]).size:

@@ -15,7 +15,7 @@ from analyses.claims.deviation import Deviation
 from analyses.claims.pairs import Pair, varying
 from analyses.claims.slopes import derivative, gate_sizes
 from analyses.claims.subject import Subject
-from analyses.claims.terms import term_of, times
+from analyses.claims.terms import Box, term_of, times
 from encoders.evaluate import output_values
 from encoders.network import ZERO, Floats
 from specs.formula import all_of, compare
@@ -26,14 +26,22 @@ def ideal_output(subject: Subject, output: int, points: Floats) -> Floats:
     return output_values(subject.network, points)[:, output] * float(subject.outputs.stds[output])
 
 
+def present_box(subject: Subject, box: Box, axis: int) -> Box:
+    """The box without the code for a missing value on one axis, since that is neither lower nor higher than any."""
+    coding = subject.inputs.codings.get(axis)
+    return [*box[:axis], (coding.missing.lowest, box[axis][1]), *box[axis + 1 :]] if coding and coding.missing else box
+
+
 @dataclass
 class Monotonicity:
-    deviation: Deviation
+    subject: Subject
+    box: Box
     output: int
     axis: int
     sign: int
     tolerance: Fraction
     rounding: Fraction  # the part of the tolerance that one run may use
+    deviation: Deviation | None  # None for a black box, and where the output jumps along the input
     negligible: Fraction | None = None  # if the tolerance excuses rounding alone: the ideal network's largest reversal
     gated: bool = True  # see `gate_sizes`
 
@@ -43,17 +51,19 @@ class Monotonicity:
 
         Two copies do not tell rounding from a reversal of the ideal network, so with `negligible` they only refute.
         """
+        if self.deviation is None:
+            return self.copies
         by_slope = self.deviation.chained(Rule(MEAN_VALUE, self.slope), {self.output: self.rounding})
         defined = self.pair.defined(by_slope)
         return AnyOf((defined, self.copies if self.negligible is None else only_refuting(self.copies)))
 
     @property
     def name(self) -> str:
-        return self.deviation.subject.inputs.names[self.axis]
+        return self.subject.inputs.names[self.axis]
 
     @cached_property
     def pair(self) -> Pair:
-        pair = varying(self.deviation.subject, self.deviation.box, [self.axis], {self.output: self.tolerance})
+        pair = varying(self.subject, self.box, [self.axis], {self.output: self.tolerance})
         rises = compare("<=", term_of(1 + self.axis), pair.second[self.axis])
         return replace(pair, constraint=rises, signs=(-self.sign,))
 
@@ -73,13 +83,13 @@ class Monotonicity:
         if excess > 0 or self.negligible is None:
             return excess > 0
         points = np.array(self.pair.points(witness), dtype=float)
-        before, after = self.sign * ideal_output(self.deviation.subject, self.output, points)
+        before, after = self.sign * ideal_output(self.subject, self.output, points)
         return excess > -self.tolerance and float(before - after) > self.negligible
 
     @cached_property
     def slope_claim(self) -> Claim:
         """-sign (d ideal / d x_i) (the range of x_i) <= tolerance - 2 rounding, and <= `negligible`, on the box."""
-        subject, box, network = self.deviation.subject, self.deviation.box, self.deviation.network
+        subject, box, network = self.subject, self.box, self.subject.network
         claims = ClaimBuilder(subject.inputs.names, subject.element_type)
         direction = np.full(len(box), ZERO)
         direction[self.axis] = claims.builder.constant("slope", [1.0])[0]
@@ -90,4 +100,5 @@ class Monotonicity:
         fall = times(-self.sign * length * subject.outputs.stds[self.output], slope)
         left = self.tolerance - 2 * self.rounding
         too_steep = claims.exceeds(fall, left if self.negligible is None else min(left, self.negligible))
-        return claims.claim(all_of([claims.within(box), too_steep])).named(f"slope along {self.name}")
+        claim = claims.claim(all_of([claims.within(box), too_steep])).named(f"slope along {self.name}")
+        return claim.restricted(subject.inputs.codings.without(self.axis))

@@ -16,6 +16,7 @@ from analyses.claims.classifier import Classifier
 from analyses.claims.subject import STORED, Subject, Values
 from analyses.claims.terms import outside
 from encoders.network import ZERO, Floats, Network, Neurons
+from specs.codings import WHOLE_NUMBER, Codings
 from specs.errors import InputError
 from specs.formula import Formula, Linear, all_of, any_of
 from specs.query import Case, Query, Region, Row
@@ -23,6 +24,7 @@ from specs.query import Case, Query, Region, Row
 ROOM = 1 + 2.0**-50  # covers the float64 rounding of a radius
 AT_THE_END = 1e-3  # of a range's width: a value so little beyond an end is taken for that end, rounded
 SINGLE_ROUNDING = 2.0**-23  # data is often stored in float32
+MOST_REGIONS = 16  # for the values of whole numbers around one point
 NESTED = "nested neighbourhoods"
 
 _WIRINGS: WeakValueDictionary[tuple[tuple[int, ...], bytes], Neurons] = WeakValueDictionary()
@@ -106,6 +108,17 @@ class Neighbourhood:
     domain: Floats  # [2, n], endless where the plan gives no range
     goal: Goal
 
+    def __post_init__(self) -> None:
+        """A category and a missing value stay as they are."""
+        if self.goal.analysed.inputs.codings:
+            self.reach = np.where(np.isinf(self.goal.analysed.resolution(self.centre)), 0.0, self.reach)
+
+    @cached_property
+    def _whole(self) -> Codings:
+        """The inputs that move, by whole steps."""
+        codings = self.goal.analysed.inputs.codings
+        return Codings({index: WHOLE_NUMBER for index, each in codings.items() if each.whole and self.reach[index]})
+
     @cached_property
     def limits(self) -> tuple[Floats, Floats]:
         """An end of the domain does not hold back an input that has already passed it."""
@@ -127,6 +140,13 @@ class Neighbourhood:
         move = self.reach * float(size) * ROOM
         ends = (np.nextafter(self.centre + sign * move, sign * math.inf) for sign in (-1, 1))
         lower, upper = (_rational(np.where(move > 0, np.clip(end, *self.limits), self.centre)) for end in ends)
+        for index, coding in self.goal.analysed.inputs.codings.items():
+            lower[index], upper[index] = coding.inward(lower[index], upper[index])
+            if coding.missing and self.reach[index] and lower[index] < coding.missing.lowest:
+                name = self.goal.analysed.inputs.names[index]
+                raise InputError(
+                    f"'{name}' would move far beyond all its values in the data; give it a range in `domain`"
+                )
         return Region(tuple(lower), tuple(upper), self.goal.cases)
 
     def claim(self, size: Fraction) -> Claim:
@@ -134,7 +154,7 @@ class Neighbourhood:
         subject = self.goal.analysed
         query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
         network = subject.black_box(subject.run_to_tensor) if subject.opaque else subject.network
-        return Claim(network, query, self.goal.is_broken)
+        return Claim(network, query, self.goal.is_broken).restricted(self._whole, MOST_REGIONS)
 
     def argument(self, size: Fraction, name: str) -> Argument:
         return self.goal.by_rules(self.claim(size).named(name))
@@ -151,7 +171,9 @@ class Neighbourhood:
 
     def within(self, witness: Witness, size: float) -> Witness:
         """The nearest point at a smaller size."""
-        return _rational(np.clip(self.point(witness), self.centre - size * self.reach, self.centre + size * self.reach))
+        move, whole = size * self.reach, list(self._whole)
+        move[whole] = np.floor(move[whole])
+        return _rational(np.clip(self.point(witness), self.centre - move, self.centre + move))
 
     def moves(self, point: Floats) -> Floats:
         """Each input's change, as a multiple of its reach."""
@@ -179,9 +201,9 @@ class Brightness(Neighbourhood):
         def is_violation(shift: Witness) -> bool:
             return self.goal.is_broken(self.point(shift))
 
-        if (subject := self.goal.analysed).opaque:
-            if subject.onnx.takes_integers:
-                raise InputError(f"`brightness` needs floating-point inputs, but '{subject.name}' takes integers")
+        if (subject := self.goal.analysed).inputs.codings:
+            raise InputError(f"`brightness` needs floating-point inputs, but '{subject.name}' takes integers")
+        if subject.opaque:
             query = Query(1, len(subject.outputs), (Region((-size,), (size,), self.goal.cases_after(1)),))
             network = subject.black_box(lambda shifts: subject.run_to_tensor(self._shifted(shifts)))
             return Claim(replace(network, variant=self.centre.astype("<f8").tobytes()), query, is_violation)

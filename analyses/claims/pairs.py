@@ -1,7 +1,7 @@
 """Two runs whose outputs must stay close: of one model at two inputs, or of two models at one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
@@ -10,12 +10,13 @@ import numpy as np
 from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.claims.builder import ClaimBuilder
-from analyses.claims.slopes import difference, same_shape
+from analyses.claims.slopes import difference, jumps_along, same_shape
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import outward
 from encoders.network import Floats, Network
 from encoders.precision import coarsest
+from specs.codings import WHOLE_NUMBER, Codings
 from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met, renumbered, weighted_sum
 from specs.query import Query
 from specs.reduction import to_query
@@ -43,9 +44,19 @@ class Pair:
 
     def argument(self, lemmas: Argument | None = None) -> Argument:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
-        if self.subjects[0].opaque or not same_shape(*self._networks):
+        if not self.has_slopes:
             return self.copies
         return AnyOf((self.defined(lemmas or Rule(MEAN_VALUE, Lazy(lambda: self.difference))), self.copies))
+
+    @cached_property
+    def has_slopes(self) -> bool:
+        """Whether the change can be carried through the layers."""
+        if self.subjects[0].opaque or not same_shape(*self._networks):
+            return False
+        if self.subjects[0] is not self.subjects[1]:
+            return not any(network.jumps for network in self._networks)
+        moved = [index for index, term in enumerate(self.second) if term != term_of(1 + index)]
+        return not jumps_along(self._networks[0], moved)
 
     def defined(self, lemmas: Argument) -> Argument:
         """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""
@@ -57,32 +68,46 @@ class Pair:
         """No two runs meet `failure`. This is self-composition: one network that holds a copy for each run."""
 
         def replays(witness: Witness) -> bool:
-            return is_met(self.constraint, [0, *witness]) and is_violation(witness)
+            return is_met(self.constraint, [0, *witness]) and self._admits(witness) and is_violation(witness)
 
         claims = self._builder(len(self.box))
         admitted = [claims.within(self.box), self.constraint, self._within_limits()]
         if self.subjects[0].opaque:
-            return Claim(*self._black_box(admitted, failure), replays)
+            return Claim(*self._black_box(admitted, failure), replays).restricted(self.codings)
         runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
         one, other = (claims.apply(*run) for run in runs)
-        return claims.claim(all_of([*admitted, failure(one, self._matched(other))]), replays)
+        return claims.claim(all_of([*admitted, failure(one, self._matched(other))]), replays).restricted(self.codings)
+
+    @cached_property
+    def codings(self) -> Codings:
+        """Of the claim's inputs. A second value of an input has that input's, and a whole number's offset is whole."""
+        own = self.subjects[0].inputs.codings
+        found = dict(own)
+        for index, coding in own.items() if len(self.box) > self._count else ():
+            if (extra := max(self.second[index]) - 1) >= self._count:
+                if len(self.second[index]) == 1:
+                    found[extra] = coding
+                elif coding.whole:
+                    found[extra] = WHOLE_NUMBER
+        return Codings(found)
+
+    def _admits(self, witness: Witness) -> bool:
+        """Whether an offset leaves a value that the input takes: a missing one stays, and no other goes missing."""
+        first, second = self.points(witness)
+        moved = (index for index in self.subjects[0].inputs.codings if len(self.second[index]) > 1)
+        return all(
+            first[index] == second[index] or min(first[index], second[index]) >= missing.lowest
+            for index in moved
+            if (missing := self.codings[index].missing)
+        )
 
     def _black_box(self, admitted: list[Formula], failure: Failure) -> tuple[BlackBox, Query]:
-        """For models that can only be run, where each input of the second run is one of the claim's."""
-        (first, second), count, width = self.subjects, len(self.box), len(self.subjects[0].outputs)
+        """For models that can only be run."""
+        first, count, width = self.subjects[0], len(self.box), len(self.subjects[0].outputs)
         outputs = [term_of(1 + count + index) for index in range(2 * width)]
         violation = all_of([*admitted, failure(outputs[:width], outputs[width:])])
         query = to_query(renumbered(violation, range(-1, count + 2 * width)), count, 2 * width)
-        columns = [neuron - 1 for (neuron,) in self.second]
-
-        def with_whole_numbers(points: Floats) -> Floats:
-            whole = points.copy()
-            whole[:, : self._count] = first.onnx.with_whole_numbers(points[:, : self._count])
-            whole[:, columns] = second.onnx.with_whole_numbers(whole[:, columns])
-            return whole
-
-        box = first.black_box(lambda points: np.hstack(self.run(points)))
-        return replace(box, with_whole_numbers=with_whole_numbers), query
+        return first.black_box(lambda points: np.hstack(self.run(points))), query
 
     @cached_property
     def copies(self) -> Claim:
@@ -109,7 +134,8 @@ class Pair:
         moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
         end = [weighted_sum([(1, base), (std, term_of(move))]) for base, std, move in moves]
         too_far = any_of(claims.exceeds(*each) for each in self._changes(start, self._matched(end)))
-        return claims.claim(all_of([claims.within(self.box[: self._count]), too_far])).named("difference")
+        claim = claims.claim(all_of([claims.within(self.box[: self._count]), too_far])).named("difference")
+        return claim.restricted(self.subjects[0].inputs.codings)
 
     def finite_outputs(self) -> Claim:
         """Each model's limited outputs are finite numbers on the first run's box."""

@@ -10,6 +10,7 @@ from analyses.claims.subject import Subject
 from analyses.claims.terms import Box, outside
 from analyses.context import Context
 from specs.expressions.tree import Expression
+from specs.expressions.words import with_codes
 from specs.formula import all_of, any_of
 
 
@@ -19,6 +20,17 @@ class Property:
     context: Context
     given: Expression
     then: Expression
+    is_coded: bool = False  # whether the conditions compare codes, where they were written with categories
+
+    def __post_init__(self) -> None:
+        inputs = self.subject.inputs
+        codings = {inputs.names[index]: coding for index, coding in inputs.codings.items()}
+        if not self.is_coded:
+            with self.context.at("given"):
+                self.given = with_codes(self.given, codings)
+            with self.context.at("then"):
+                self.then = with_codes(self.then, codings)
+        self.is_coded = True
 
     def claim(self, *, with_outputs: bool = False, rounding: bool = False) -> Claim:
         """No x of the domain has `given(x, f(x)) and not then(x, f(x))`.
@@ -38,13 +50,15 @@ class Property:
         def is_violation(witness: Witness) -> bool:
             return fails(self.given, self.then, self.values(witness))
 
-        ranges = self.subject.inputs.ranges(self.context.domain)
+        ranges = self.subject.inputs.coded_ranges(self.context.domain)
         violation = all_of([builder.within([*ranges, *[None] * (len(builder.inputs) - len(ranges))]), met, failure])
         with self.context.at():
             if self.subject.opaque:
-                return builder.black_box_claim(self.subject, violation, is_violation)
-            outputs = [scope[name] for name in self.subject.outputs.names] if with_outputs else []
-            return builder.claim(violation, is_violation, outputs)
+                claim = builder.black_box_claim(self.subject, violation, is_violation)
+            else:
+                outputs = [scope[name] for name in self.subject.outputs.names] if with_outputs else []
+                claim = builder.claim(violation, is_violation, outputs)
+        return claim.restricted(self.subject.inputs.codings)
 
     def values(self, witness: Witness) -> dict[str, Fraction | float]:
         """The inputs, and the outputs that the runtime gives for them, by name."""

@@ -6,7 +6,7 @@ sound because one way to make all the choices gives the true change.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +16,27 @@ from analyses.claims.subject import STORED
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
 from encoders.functions import STAIRCASES
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Ensemble, Error, Floats, Layer, Network, Neurons, Product
+from encoders.network import (
+    EXACT,
+    ZERO,
+    Affine,
+    Elementwise,
+    Ensemble,
+    Error,
+    Floats,
+    Layer,
+    Network,
+    Neurons,
+    Product,
+    Staircase,
+    layer_errors,
+)
 from encoders.precision import worst_relative
 from encoders.spans import layer_spans
 from specs.errors import UnsupportedModel
 
 NAME = "slope"
+NO_SLOPE = "the model has a step or a rounding, so no slope bounds its change"
 ANY_UP_TO_TWICE = Error(relative=1.0)
 SLOPE_AT_MOST_ONE = ("relu", "sigmoid", "tanh", "softplus", "sin", "cos", "atan", "asinh")
 RISING = ("relu", "sigmoid", "tanh", "softplus", "erf", "exp", "log", "sqrt", "atan", "asinh", "asin")
@@ -59,11 +74,25 @@ def same_shape(first: Network, second: Network) -> bool:
     )
 
 
+def jumps_along(network: Network, inputs: Iterable[int]) -> bool:
+    """Whether a step or a rounding may read these inputs, or a value that has an error. If none does, each is constant
+    while those inputs move, and the same in a run as in the ideal network."""
+    if not network.jumps:
+        return False
+    moves = np.zeros(network.size, bool)
+    moves[network.inputs[list(inputs)]] = True
+    for layer, span in layer_spans(network):
+        if (reads := moves[layer.operands].any()) and isinstance(layer, Staircase):
+            return True
+        moves[span] = reads or any(error is not EXACT for error in layer_errors(layer, "model"))
+    return False
+
+
 def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
     """f'(z). At a ReLU's kink it may be anything from 0 to 1, as Clarke's generalised derivative is."""
 
     if function in STAIRCASES:
-        raise UnsupportedModel("the model has a step or a rounding, so no slope bounds its change")
+        raise UnsupportedModel(NO_SLOPE)
 
     def apply(name: str, operand: Neurons) -> Neurons:
         return builder.elementwise(NAME, name, operand)
@@ -194,16 +223,20 @@ def _effects(network: Network, output: int) -> Floats:
     return raises.astype(float) - lowers
 
 
-def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int]) -> list[Neurons]:
+def gradients(
+    builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int], along: Iterable[int]
+) -> list[Neurons]:
     """The gradient [inputs] of each of these outputs of the ideal network, by reverse-mode differentiation.
 
-    Going backward, an output's slopes along all inputs share one pass, in which their parts can cancel.
+    Only the slopes `along` these inputs hold. Going backward, they share one pass, in which their parts can cancel.
     """
+    if jumps_along(network, along):
+        raise UnsupportedModel(NO_SLOPE)
     values = embed_all(builder, ideal(network), inputs)
     factors = {
         layer: _derivative(builder, layer.function, values[layer.operands])
         for layer in network.layers
-        if isinstance(layer, Elementwise)
+        if isinstance(layer, Elementwise) and not isinstance(layer, Staircase)
     }
     found = []
     for output in outputs:
@@ -211,7 +244,7 @@ def gradients(builder: NetworkBuilder, network: Network, inputs: Neurons, output
         slopes[network.outputs[output]] = builder.constant(NAME, [1.0])[0]
         for layer, span in reversed(layer_spans(network)):
             incoming = slopes[span]
-            if not incoming.any():
+            if not incoming.any() or isinstance(layer, Staircase):
                 continue
             if isinstance(layer, Affine):
                 transposed = np.ascontiguousarray(layer.weights.swapaxes(1, 2))

@@ -43,9 +43,11 @@ def slope_claim(deviation: Deviation, reach: ByIndex, tolerances: ByIndex, round
     claims = ClaimBuilder(subject.inputs.names, subject.element_type)
     builder, weights = claims.builder, directed(list(reach.values()), np.inf)
     too_steep = []
-    for output, gradient in zip(limits, gradients(builder, deviation.network, builder.inputs, [*limits]), strict=True):
+    found = gradients(builder, deviation.network, builder.inputs, [*limits], reach)
+    for output, gradient in zip(limits, found, strict=True):
         slopes = gradient[list(reach)]
         operands = np.append(builder.elementwise("slope", "relu", slopes), slopes)
         (change,) = builder.affine("slope", [np.append(2 * weights, -weights)], operands)  # |s| = 2 relu(s) - s
         too_steep.append(claims.exceeds(times(subject.outputs.stds[output], term_of(change)), limits[output]))
-    return claims.claim(all_of([claims.within(deviation.box), any_of(too_steep)])).named("slopes")
+    claim = claims.claim(all_of([claims.within(deviation.box), any_of(too_steep)])).named("slopes")
+    return claim.restricted(subject.inputs.codings.without(*reach))

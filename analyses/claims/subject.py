@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from analyses.binding.codings import covering
 from analyses.binding.model import BoundModel
+from analyses.binding.ports import listed
 from analyses.claims.black_box import BlackBox, why_opaque
 from analyses.claims.terms import Box
 from analyses.context import Context
@@ -15,8 +18,12 @@ from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
 from encoders.model import Model
 from encoders.network import EXACT, ZERO, Elementwise, Error, Floats, Layer, Network
-from specs.errors import UnsupportedModel
+from specs.codings import Codings
+from specs.errors import InputError, UnsupportedModel
 from specs.formula import CONSTANT, Linear, weighted_sum
+
+if TYPE_CHECKING:
+    from specs.tables.table import DataTable
 
 # Rounding the value, the mean and the scale, subtracting, and multiplying by a rounded reciprocal, with room to spare.
 CALLER_ROUNDINGS = 8
@@ -34,18 +41,53 @@ class Subject(BoundModel):
     def _vet(onnx: Model) -> None:
         onnx.check_size(onnx.output_names)
 
-    def allow_black_box(self) -> None:
-        """Take a tree ensemble or a quantised model, which `network` refuses."""
+    @classmethod
+    def of_any(cls, context: Context, name: str | None, data: "DataTable | None" = None) -> Self:
+        """As `of`, for a check that honours `inputs.codings`, and takes a model without a network as a black box."""
+        subject = cls.of(context, name, data)
+        subject.recode_for_proofs(subject.inputs.codings)
+        return subject
+
+    def recode_for_proofs(self, codings: Codings) -> None:
+        """The network is then right only at the numbers that the codings allow."""
+        self.inputs = replace(self.inputs, codings=codings)
+        unscaled = (index for index in codings if not self.inputs.scales(index))
+        self.onnx = self.onnx.with_codings(Codings({index: codings[index] for index in unscaled}))
+        for cached in ("tensor_network", "network", "rounding_network"):
+            vars(self).pop(cached, None)
+        self._find_network()
+
+    def _find_network(self) -> None:
         try:
             self.onnx.network_for(self.tensors)
+            self.opaque = ""
         except UnsupportedModel as refusal:
-            if self.onnx.takes_integers and self.inputs.is_scaled:  # how the caller rounds is not declared
-                raise
+            if any(kind != "f" and self.inputs.scales(index) for index, kind in enumerate(self.onnx.input_kinds)):
+                raise  # how the caller rounds to an integer is not declared
             self.opaque = why_opaque(refusal, [self.onnx])
+
+    def admit(self, rows: Floats, error: Callable[[str, int, int], InputError]) -> Floats:
+        """Widen the codings to these rows, which come back with a code for each missing value."""
+        codings, gaps = {}, np.isnan(rows)
+        for coding, inputs in self.inputs.codings.groups.items():
+            own, (least, most) = rows[:, inputs], coding.limits
+            if coding.whole and (wrong := (own % 1 > 0) | (own < least) | (own > most)).any():
+                row, column = np.argwhere(wrong)[0]
+                within = f" from {least} to {most}" if most < 2**31 else ""
+                raise error(f"a whole number{within} is expected, not {own[row, column]:g}", row, inputs[column])
+            codings |= dict.fromkeys(inputs, covering(coding, rows[:, inputs]))
+        for index in np.flatnonzero(gaps.any(axis=0)).tolist():
+            if self.inputs.scales(index):
+                raise error("a value that is scaled cannot be missing", gaps[:, index].argmax(), index)
+            codings[index] = covering(self.inputs.codings.get(index), rows[:, index])
+        if not codings:
+            return rows
+        self.recode_for_proofs(Codings({index: coding for index, coding in codings.items() if coding}))
+        return self.inputs.codings.nearest(np.where(gaps, -np.inf, rows))
 
     def black_box(self, run: Callable[[Floats], Floats]) -> BlackBox:
         element_type = np.float64 if self.inputs.is_scaled else self.element_type
-        return BlackBox(run, element_type, self.onnx.with_whole_numbers, self.opaque)
+        return BlackBox(run, element_type, self.inputs.codings.nearest, self.opaque)
 
     @property
     def element_type(self) -> type[np.floating]:
@@ -74,6 +116,8 @@ class Subject(BoundModel):
         builder = NetworkBuilder(len(scaling), self.element_type, rounds_inputs=False)
         slack = STORED if self.inputs.is_scaled else EXACT
         tensor = builder.combine("caller", [(factors, builder.inputs)], shifts, rounding=rounding, slack=slack)
+        if exact := [index for each, inputs in self.onnx.codings.groups.items() if each.is_exact for index in inputs]:
+            tensor[exact] = builder.combine("caller", [(1.0, builder.inputs[exact])])
         return builder.build(builder.embed(self.tensor_network, tensor))
 
     def output_terms(self, neurons: Sequence[int]) -> list[Linear]:
@@ -90,16 +134,23 @@ class Subject(BoundModel):
         return self.outputs.exactly_from_tensor(tensor)
 
     def resolution(self, values: Floats) -> Floats:
-        """[..., inputs]: the least change of each value that rounding to the model's type does not undo."""
+        """[..., inputs]: a change of each value must be larger to count. A category and a missing value stay."""
         spacing = np.spacing(np.abs(self.inputs.to_tensor(values)).astype(self.element_type)).astype(np.float64)
-        return np.asarray(spacing / 2 * self.inputs.tensor_steps)
+        least = spacing / 2 * self.inputs.tensor_steps
+        for coding, inputs in self.inputs.codings.groups.items():
+            if coding.whole or coding.is_category:
+                least[..., inputs] = np.inf if coding.is_category else np.nextafter(1, 0)
+            if coding.missing:
+                least[..., inputs] = np.where(values[..., inputs] < coding.missing.cut, np.inf, least[..., inputs])
+        return np.asarray(least)
 
     def box(self, context: Context) -> Box:
         """The operating domain, which must bound every input. The import is compared with the runtime on it."""
-        ranges = self.inputs.ranges(context.domain)
+        ranges = self.inputs.coded_ranges(context.domain)
         if None in ranges:
-            name = self.inputs.names[ranges.index(None)]
-            raise context.error(f"input '{name}' has no range; add `{name}: [lowest, highest]` to `domain`")
+            name, known = self.inputs.names[ranges.index(None)], self.onnx.categories.get(ranges.index(None))
+            entry = f"{{values: [{listed(list(map(str, known)))}]}}" if known else "[lowest, highest]"
+            raise context.error(f"input '{name}' has no range; add `{name}: {entry}` to `domain`")
         box = [ends for ends in ranges if ends]
         self.check_import(box)
         return box

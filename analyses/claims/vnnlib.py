@@ -1,6 +1,7 @@
 """A VNN-LIB problem as an argument: no input of its region gives outputs that meet its assertions."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -8,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from analyses.claims.argument import FROZEN_NODES, Argument, Claim, Rule, Witness
-from analyses.claims.black_box import BlackBox, why_opaque
+from analyses.claims.black_box import BlackBox, opaque_kind, why_opaque
 from analyses.claims.terms import ANY_VALUE
 from encoders.network import Network, round_to
 from encoders.problem import Problem
 from encoders.whole import without_ties
-from specs.errors import UnsupportedModel
+from encoders.rewrites.refusal import RuntimeDiffers
+from specs.errors import InputError, UnsupportedModel
 from specs.formula import is_met
 from specs.query import Query, Region, Row
 
@@ -52,12 +54,13 @@ def state(problem: Problem, freeze: Callable[[Problem], Problem]) -> Statement:
     try:
         return state_exactly(problem)
     except UnsupportedModel as refusal:
-        try:
-            why = why_opaque(refusal, (part.model for part in assembly.parts))
-        except UnsupportedModel:
-            if not problem.query.regions:
-                raise
-            return replace(_statement(problem, *freeze(problem).checked_network()), is_frozen=True)
+        models = [part.model for part in assembly.parts]
+        if problem.query.regions and not (isinstance(refusal, RuntimeDiffers) or opaque_kind(models)):
+            with suppress(UnsupportedModel):
+                return replace(_statement(problem, *freeze(problem).checked_network()), is_frozen=True)
+        if any("O" in model.input_kinds for model in models):
+            raise InputError("VNN-LIB has no text; list the categories under `domain` in a YAML spec") from None
+        why = why_opaque(refusal, models)
     return _statement(problem, BlackBox(assembly.run, assembly.element_type, assembly.with_whole_numbers, why), None)
 
 

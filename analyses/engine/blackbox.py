@@ -28,7 +28,7 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
             if time.monotonic() > deadline:
                 return Decision("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
             points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
-            points = model.with_whole_numbers(round_to(np.clip(points, lower, upper), model.element_type))
+            points = round_to(model.with_whole_numbers(np.clip(points, lower, upper)), model.element_type)
             distances = _distances(region, np.hstack([points, model.run(points)]))
             distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
             tried += BATCH

@@ -8,10 +8,18 @@ from analyses.claims.subject import Subject, Values
 from analyses.evidence import Cell, Counterexample, Table, Units
 from analyses.formal.verdict import point_text
 from analyses.judging.finding import Finding
+from specs.codings import MISSING
 
 
 def with_unit(value: Fraction | float, unit: str = "") -> str:
     return f"{float(value):.6g} {unit}".rstrip()
+
+
+def value_text(quantities: Quantities, index: int, value: Fraction | float, *, unit: bool = False) -> str:
+    """A number, a category in quotes, or `missing`."""
+    if (word := quantities.word(index, value)) is None:
+        return with_unit(value, quantities.units[index] if unit else "")
+    return word if word == MISSING else f"'{word}'"
 
 
 def label(quantities: Quantities, index: int) -> str:
@@ -21,10 +29,10 @@ def label(quantities: Quantities, index: int) -> str:
 
 
 def named_point(inputs: Quantities, point: Values, first: Sequence[int] = ()) -> str:
-    def value_text(index: int) -> str:
-        return f"{inputs.names[index]} = {with_unit(point[index], inputs.units[index])}"
+    def equation(index: int) -> str:
+        return f"{inputs.names[index]} = {value_text(inputs, index, point[index], unit=True)}"
 
-    return point_text(len(inputs), value_text, first)
+    return point_text(len(inputs), equation, first)
 
 
 def points_table(subject: Subject, title: str, points: Mapping[str, Values], fixed: Collection[int] = ()) -> Table:
@@ -39,6 +47,8 @@ def points_table(subject: Subject, title: str, points: Mapping[str, Values], fix
     rows: list[list[Cell]] = [
         [*head, *map(float, values)] for head, values in zip(labels, zip(*columns, strict=True), strict=True)
     ]
+    for index in subject.inputs.codings:
+        rows[index][3:] = [subject.inputs.word(index, column[index]) or float(column[index]) for column in columns]
     if count > 40:  # cut short, the table still has the outputs, and the inputs that are free or differ
         order = sorted(range(count), key=lambda index: (index in fixed, len(set(rows[index][3:])) == 1))
         rows = rows[count:] + [rows[index] for index in order]

@@ -43,7 +43,7 @@ def property_premises(stated: Property, *, probabilities: Sequence[str] = ()) ->
     not_nan = {Operation("==", (Name(name), Name(name))) for name in outputs.names}
     if not not_nan.isdisjoint(conjuncts(stated.then)):  # `y == y` asks for a number, which a model may not give
         return examples
-    ranges = dict(zip(inputs.names, inputs.ranges(stated.context.domain), strict=True))
+    ranges = dict(zip(inputs.names, inputs.coded_ranges(stated.context.domain), strict=True))
     ranges |= dict.fromkeys(outputs.names, ANY_VALUE) | dict.fromkeys(probabilities, NEAR_PROBABILITY)
     if set(probabilities).isdisjoint(names(stated.then)):
         return [*examples, could_fail(stated.given, stated.then, ranges, "the model")]

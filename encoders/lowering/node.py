@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.builder import MAX_OPERANDS
+from encoders.lowering.discrete import DiscreteValues
 from encoders.lowering.rounding import RoundingBuilder
-from encoders.network import Neurons
+from encoders.network import Floats, Neurons
 from encoders.protobuf import attribute_value, messages, to_tensor
 from encoders.runtime import Session
 from encoders.whole import WholeNeurons
@@ -38,11 +39,16 @@ class LoweringState:
     opset: int
     math: RoundingBuilder
     mixed: bool  # whether float64 tensors occur in a network that is charged float32's errors
+    discrete: DiscreteValues
     steps: int = 0  # unrolled so far
 
     @cached_property
     def is_whole(self) -> WholeNeurons:
         return WholeNeurons(len(self.math.inputs), self.math.layers)
+
+    def missing_below(self, x: Neurons) -> Floats:
+        """For each neuron, the value below which it stands for NaN, or -inf."""
+        return self.discrete.missing_below(x)
 
 
 class Node:

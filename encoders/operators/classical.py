@@ -12,19 +12,24 @@ from specs.errors import UnsupportedModel
 NORMALISER_ROUNDINGS = 4
 
 
-def _features(node: Node, index: int = 0) -> Neurons:
+def features(node: Node, index: int = 0) -> Neurons:
     """[row, feature], rounded to float32 as these operators do."""
     x = node.math.rescale(node.neurons(index), roundings=int(node.state.mixed))
     return x.reshape(len(x) if x.ndim > 1 else 1, -1)
 
 
 def scaler(node: Node) -> Neurons:
-    centred = node.math.rescale(node.neurons(), shift=-np.array(node.attribute("offset", [0.0])))
-    return node.math.rescale(centred, node.attribute("scale", [1.0]), roundings=int(node.state.mixed))
+    x, offset, scale = node.neurons(), np.array(node.attribute("offset", [0.0])), node.attribute("scale", [1.0])
+    scaled = node.math.rescale(node.math.rescale(x, shift=-offset), scale, roundings=int(node.state.mixed))
+    if node.state.discrete.cuts and np.isfinite(cuts := node.state.missing_below(x)).any():
+        if min(scale) <= 0:
+            node.refuse("it reverses values that may be missing")
+        node.state.discrete.carry_missing(x, scaled, (cuts - offset) * scale)
+    return scaled
 
 
 def _linear_scores(node: Node) -> Neurons:
-    x = _features(node)
+    x = features(node)
     weights = np.reshape(node.attribute("coefficients"), (-1, x.shape[-1]))
     return node.math.rescale(node.math.matrix(weights, x), shift=node.attribute("intercepts") or 0.0)
 
@@ -48,7 +53,7 @@ def linear_classifier(node: Node) -> list[Result]:
 
 def normaliser(node: Node) -> Neurons:
     """No proof where the norm can be 0."""
-    math, x, norm = node.math, _features(node), node.require("norm", "MAX", "L1", "L2")
+    math, x, norm = node.math, features(node), node.require("norm", "MAX", "L1", "L2")
     size = math.maximum(node.name, x) if norm == "MAX" else REDUCERS[f"Reduce{norm}"](math, x)
     inverse = math.apply("reciprocal", size[:, None])
     shares = math.times(x, inverse)
@@ -67,17 +72,18 @@ def feature_extractor(node: Node) -> Neurons:
 
 
 def feature_vectoriser(node: Node) -> Neurons:
-    parts = [_features(node, index)[:, :width] for index, width in enumerate(node.attribute("inputdimensions"))]
+    parts = [features(node, index)[:, :width] for index, width in enumerate(node.attribute("inputdimensions"))]
     widths = zip(parts, node.attribute("inputdimensions"), strict=True)
     return np.hstack([np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=ZERO) for x, width in widths])
 
 
 def imputer(node: Node) -> Neurons:
-    """Of NaN only, which no input region holds."""
-    node.ignore("imputed_value_floats")
+    """Of NaN only, which an input is only where the domain says that it may be missing."""
+    values, x = np.array(node.attribute("imputed_value_floats", [np.nan])), node.neurons()
+    node.ignore("replaced_value_int64")
     if not np.isnan(replaced := node.attribute("replaced_value_float", 0.0)):
         node.refuse(f"replacing the value {replaced:g} is not continuous")
-    return node.neurons()
+    return node.state.discrete.imputed(node, x, np.broadcast_to(values, x.shape))
 
 
 def zip_map(node: Node) -> Result:

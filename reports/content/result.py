@@ -92,7 +92,7 @@ def _trace(record: Json, around: Surroundings) -> list[Span]:
 
 def _warnings(record: Json, around: Surroundings) -> list[str]:
     """What limits the verdict, and so cannot wait for the settings."""
-    usual = {name: [entry["low"], entry["high"]] for name, entry in around.domain.items()}
+    usual = {name: entry.get("declared", [entry["low"], entry["high"]]) for name, entry in around.domain.items()}
     own = {
         name: ends for name, ends in record.get("requirement", {}).get("domain", {}).items() if ends != usual.get(name)
     }

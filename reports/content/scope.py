@@ -109,12 +109,17 @@ def _scaling(evidence: Json) -> Grid:
 
 
 def _domain(evidence: Json) -> Grid:
-    rows = [
-        [name, entry["unit"] or "", describe(entry["low"]), describe(entry["high"])]
-        for name, entry in evidence["domain"].items()
-    ]
+    columns, entries = ["Quantity", "Unit", "From", "To"], evidence["domain"]
+    coded = any("declared" in entry for entry in entries.values())
+    rows = []
+    for name, entry in entries.items():
+        declared = entry.get("declared", {})
+        ends = ["", ""] if "values" in declared else [describe(entry["low"]), describe(entry["high"])]
+        words = [*map(describe, declared.get("values", [])), *(["whole numbers"] if "integer" in declared else [])]
+        words += ["or missing"] if "missing" in declared else []
+        rows.append([name, entry["unit"] or "", *ends, *([", ".join(words)] if coded else [])])
     note = "A proof says nothing about inputs outside the region that it names."
-    return Grid("Operating domain", ["Quantity", "Unit", "From", "To"], rows, note, [2, 3], len(rows))
+    return Grid("Operating domain", columns + ["Values"] * coded, rows, note, [2, 3], len(rows))
 
 
 def _data(evidence: Json) -> Grid:

@@ -1,12 +1,24 @@
 """How a plan declares its models and its operating domain, in the engineer's own names and units."""
 
+import math
 from collections import Counter
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
-from specs.plan.settings import BaseSettings, Exact, File, OneOrMore
+from specs.plan.settings import BaseSettings, Exact, File, OneOrMore, exact_number, written_number
 
 MOST_VARIABLES = 10_000_000
 
@@ -102,4 +114,113 @@ Range = Annotated[
     AfterValidator(_ordered),
     BeforeValidator(_ends, json_schema_input_type=Exact | tuple[Exact, Exact]),
 ]
-Domain = dict[str, Range]
+Ranges = dict[str, Range]
+
+
+def _category(value: Any) -> Any:
+    """A number stays one, and anything else is text. YAML reads `true` as a truth value."""
+    if isinstance(value, bool):
+        raise ValueError(f"write {int(value)} for a number, or put the word in quotes for text")
+    return value if isinstance(value, str) else exact_number(value)
+
+
+Category = Annotated[
+    str | Fraction,
+    PlainValidator(_category, json_schema_input_type=str | float),
+    PlainSerializer(lambda value: value if isinstance(value, str) else written_number(value)),
+]
+
+
+class DomainEntry(BaseSettings):
+    """An input that is a category or a whole number, or that may be missing."""
+
+    range: Range | None = None
+    """[lowest, highest]."""
+    values: list[Category] | None = Field(default=None, min_length=1, max_length=1024)
+    """For a category, in place of `range`: text or numbers."""
+    integer: bool = False
+    """Only the whole numbers of the range."""
+    missing: bool = False
+    """It may also be missing: NaN for a number, and empty for text."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.range is None) == (self.values is None):
+            raise ValueError("give either `range: [lowest, highest]` or `values`")
+        if self.integer and not (self.range and math.ceil(self.range[0]) <= self.range[1]):
+            raise ValueError("`integer` needs a `range` with a whole number in it")
+        if repeated := [word for word, count in Counter(map(category_text, self.values or ())).items() if count > 1]:
+            raise ValueError(f"the value '{repeated[0]}' is listed twice")
+        return self
+
+
+def category_text(value: str | Fraction) -> str:
+    return value if isinstance(value, str) else str(written_number(value))
+
+
+class Extent(tuple[Fraction, Fraction]):
+    """An input's lowest and highest value, with what else the domain says of it. Those of text are its codes."""
+
+    values: tuple[str | Fraction, ...] = ()
+    integer = missing = False
+
+    @classmethod
+    def of(cls, given: "tuple[Fraction, Fraction] | DomainEntry") -> "Extent":
+        if not isinstance(given, DomainEntry):
+            return given if isinstance(given, Extent) else cls(given)
+        values = tuple(given.values or ())
+        numbers = [each for each in values if isinstance(each, Fraction)]
+        last_code = len(values) - (not given.missing or "" in values)
+        ends = (min(numbers), max(numbers)) if len(numbers) == len(values) > 0 else (Fraction(), Fraction(last_code))
+        extent = cls(given.range or ends)
+        extent.values, extent.integer, extent.missing = values, given.integer, given.missing
+        return extent
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(each, str) for each in self.values)
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.values or self.integer or self.missing)
+
+    @property
+    def numbers(self) -> list[Fraction]:
+        return [each for each in self.values if isinstance(each, Fraction)]
+
+    @property
+    def labels(self) -> list[str]:
+        """The values as text, for a model that takes that."""
+        return list(dict.fromkeys([*map(category_text, self.values), *([""] if self.missing else [])]))
+
+    @property
+    def facts(self) -> tuple[object, ...]:
+        return *self, self.values, self.integer, self.missing
+
+    def written(self) -> Any:
+        """As a plan gives it."""
+        ends = [written_number(end) for end in self]
+        if self.is_plain:
+            return ends
+        values = [each if isinstance(each, str) else written_number(each) for each in self.values]
+        flags = {key: True for key in ("integer", "missing") if getattr(self, key)}
+        return ({"values": values} if values else {"range": ends}) | flags
+
+
+_RANGE: TypeAdapter[tuple[Fraction, Fraction]] = TypeAdapter(Range, config=ConfigDict(defer_build=True))
+
+
+def _extent(given: Any) -> Extent:
+    if isinstance(given, Extent):
+        return given
+    if isinstance(given, list | tuple) and all(isinstance(each, str) and each.isalpha() for each in given[:2]):
+        raise ValueError("expected two numbers, [lowest, highest]; for a category, write {values: [...]}")
+    return Extent.of(DomainEntry.model_validate(given) if isinstance(given, dict) else _RANGE.validate_python(given))
+
+
+_Extent = Annotated[
+    tuple[Fraction, Fraction],
+    PlainValidator(_extent, json_schema_input_type=Exact | tuple[Exact, Exact] | DomainEntry),
+    PlainSerializer(lambda extent: Extent.of(extent).written()),
+]
+Domain = dict[str, _Extent]  # once validated, each entry is an `Extent`

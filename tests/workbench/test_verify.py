@@ -89,11 +89,12 @@ def test_an_input_is_never_overwritten(tmp_path, capsys):
     assert Path(spec).read_text() == HOLDS
 
 
-def test_an_unsupported_node_is_refused_by_name(tmp_path, capsys):
+def test_an_unsupported_node_is_attacked_and_named(tmp_path, capsys):
     model = graph_model([helper.make_node("Det", ["x"], ["y"], "odd_one")], {"x": [1, 1, 1]})
-    status, _, err = run(capsys, "verify", *save_problem(tmp_path, model, FAILS))
-    assert status == 2
-    assert "odd_one" in err
+    assert run(capsys, "verify", *save_problem(tmp_path, model, FAILS))[0] == 1
+    record = workbench.verify(model, HOLDS)
+    assert record.outcome == "inconclusive"
+    assert "odd_one" in record.reason
 
 
 def test_a_quantised_model_is_falsified_but_never_proved():

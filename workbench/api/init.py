@@ -14,9 +14,11 @@ from analyses.binding.ports import PortNames, plain_name
 from analyses.binding.shapes import shapes_hint
 from encoders.model import Model, load_model
 from encoders.runtime import Port
+from encoders.spans import consecutive
 from specs.errors import InputError
 from specs.files import FilePath
 
+RANGE = "[LOWEST, HIGHEST]"
 MOST_LISTED = 16  # the elements of a larger tensor share one line
 
 _INPUTS = """\
@@ -38,6 +40,7 @@ models:
 {declaration}
 
 # The operating domain, in your units. A proof says nothing about inputs outside it.
+# For an input that may be missing, write {{range: [0, 100], missing: true}}.
 # domain:
 {domain}
 
@@ -103,7 +106,9 @@ def _starter(model: Model, path: Path, target: Path) -> str:
                 _listed(outputs),
                 *_port_order(model.outputs, outputs, "output"),
             ]
-    first, output = _first_element(inputs), _first_element(outputs)
+    extents = dict.fromkeys(inputs, RANGE) if axes else _extents(model, inputs)
+    numbers = {name: size for name, size in inputs.items() if "values" not in extents[name]}
+    first, output = _first_element(numbers or inputs), _first_element(outputs)
     text, condition = f"Over the operating domain, {output} stays between 0 and 1.", f"then: 0 <= {output} <= 1"
     if scores == "probabilities":  # which do so by their form, and with no margin for a proof
         text = f"From some value of {first} on, the first class is unlikely."
@@ -114,7 +119,7 @@ def _starter(model: Model, path: Path, target: Path) -> str:
         name=plain_name(stem) or "model",
         path=_quoted(Path(os.path.relpath(path.absolute(), target.parent.resolve())).as_posix()),
         declaration="\n".join(lines),
-        domain="\n".join(f"#   {name}: [LOWEST, HIGHEST]" for name in inputs),
+        domain="\n".join(f"#   {name}: {extent}" for name, extent in extents.items()),
         input=first,
         output=output,
         property_text=text,
@@ -124,11 +129,25 @@ def _starter(model: Model, path: Path, target: Path) -> str:
     )
 
 
+def _extents(model: Model, inputs: dict[str, int]) -> dict[str, str]:
+    """Each name's entry in the domain, with the categories that the file lists."""
+    entries, kinds = {}, model.input_kinds
+    for name, span in zip(inputs, consecutive(inputs.values()), strict=True):
+        known = model.categories.get(span.start) if inputs[name] == 1 else None
+        if known or kinds[span.start] == "O":
+            entries[name] = f"{{values: {json.dumps(known) if known else '[ONE, OTHER]'}}}"
+        else:
+            entries[name] = RANGE if kinds[span.start] == "f" else f"{{range: {RANGE}, integer: true}}"
+    return entries
+
+
 def _scores(model: Model) -> str:
     """What a classifier's outputs seem to be. The user reads this in the plan before anything depends on it."""
     if len(model.outputs) > 1:
         return ""
-    scores = model.run(np.random.default_rng(0).random((4, model.input_count)))
+    rows = np.random.default_rng(0).random((4, model.input_count))
+    rows[:, list(model.categories)] = model.example[:, list(model.categories)]
+    scores = model.run(rows)
     if model.output_count > 1 and (scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-3):
         return "probabilities"
     return "logits" if model.class_labels and model.outputs[0].dtype.kind == "f" else ""

@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from analyses.binding.codings import bind_codings
 from analyses.binding.declaration import DeclarationReader
 from analyses.binding.default_inputs import column_names
+from analyses.binding.ports import listed
+from analyses.binding.quantities import Quantities
 from analyses.binding.shapes import shapes_hint
 from analyses.evidence import Cell, Record, Table
 from encoders.axes import shape_text
@@ -12,7 +15,7 @@ from encoders.model import Model, ModelSource, load_model
 from encoders.network import Elementwise, Ensemble, Network, Product
 from encoders.protobuf import DEFAULT_DOMAINS
 from encoders.runtime import Port, RuntimeFailure
-from specs.errors import UnsupportedModel
+from specs.errors import InputError, UnsupportedModel
 
 CLAUSE = "7.2.3"
 PORT_COLUMNS = ["name", "type", "shape", "in a spec"]
@@ -25,7 +28,8 @@ def inspect(model: ModelSource) -> Record:
     record.values = {"inputs": loaded.input_count, "nodes": loaded.operators.total()}
     record.details = _origin(loaded)
     free = _free_lengths(loaded)
-    inputs = Table("Inputs", PORT_COLUMNS, _port_rows(loaded.inputs, "X", column_names(loaded.inputs)), free)
+    rows = _port_rows(loaded.inputs, "X", column_names(loaded.inputs))
+    inputs = Table("Inputs", PORT_COLUMNS, rows, free)
     operators = Table("Operators", ["operator", "nodes"], [[*counted] for counted in loaded.operators.most_common()])
     try:
         outputs = _outputs(loaded)
@@ -35,9 +39,10 @@ def inspect(model: ModelSource) -> Record:
         record.tables, record.reason = [inputs, operators], f"It does not run with its free axes of length 1. {free}"
         return record
     record.values["outputs"] = loaded.output_count
-    record.tables = [inputs, outputs, operators]
+    named = DeclarationReader.of_file(loaded).inputs((), None)
+    record.tables = [inputs, *_categories(loaded, named), outputs, operators]
     try:
-        network = loaded.network
+        network = loaded.with_codings(bind_codings(loaded, named, {}, lambda cause, _: InputError(cause))).network
     except UnsupportedModel as refusal:
         obstacle = ": ".join(part for part in (refusal.place, refusal.cause) if part)
         record.reason = f"Nothing can be proved ({obstacle}). Falsification and statistical checks still run."
@@ -66,6 +71,15 @@ def _free_lengths(model: Model) -> str:
         return ""
     free = f"Free length: {', '.join(map(str, axes))}. The counts here are for a length of 1"
     return f"{free}; a plan states its own with `{shapes_hint(model.inputs, axes)}`."
+
+
+def _categories(model: Model, inputs: Quantities) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [inputs.names[index], len(known), listed(list(map(str, known)))]
+        for index, known in sorted(model.categories.items())
+    ]
+    note = "A plan's domain lists those that it covers, as in `name: {values: [one, other]}`."
+    return [Table("Categories", ["input", "count", "values"], rows, note)] if rows else []
 
 
 def _outputs(model: Model) -> Table:

@@ -78,7 +78,8 @@ def feeds(ports: Mapping[str, Port], values: np.ndarray) -> dict[str, np.ndarray
     """Flat inputs as tensors by name, ready for onnxruntime."""
     pieces = np.split(values, np.cumsum([port.size for port in ports.values()])[:-1])
     named = zip(ports.items(), pieces, strict=True)
-    return {name: piece.reshape(port.shape).astype(port.dtype) for (name, port), piece in named}
+    tensors = {name: port.values(piece[None]).reshape(port.shape) for (name, port), piece in named}
+    return {name: tensor.astype(str) if tensor.dtype == object else tensor for name, tensor in tensors.items()}
 
 
 def write_tensors(tensors: dict[str, Any], path: FilePath) -> None:

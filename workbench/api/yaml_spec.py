@@ -177,8 +177,7 @@ def _report_overall(progress: Callable[[float], None], proved: int, total: int, 
 def _in_tensors(found: Counterexample, check: Check, context: Context) -> tuple[dict[str, np.ndarray], Counterexample]:
     if check.kind == "vnnlib":
         return input_tensors(import_module(KINDS["vnnlib"]).problem_of(check.settings, context), found), found
-    subject = Subject.of(context, getattr(check.settings, "model", None))
-    subject.allow_black_box()
+    subject = Subject.of_any(context, getattr(check.settings, "model", None))
     inputs = np.array(found.inputs)
     inputs = round_to(subject.inputs.to_tensor(inputs) if found.units == "plan" else inputs, subject.element_type)
     tensors = feeds({port.name: port for port in subject.onnx.inputs}, inputs)
@@ -231,5 +230,6 @@ def yaml_claim(
     context = spec.context(check, {"arithmetic": arithmetic} if arithmetic else {}, {})
     context.settings = check.settings
     stated = import_module(KINDS[check.kind]).requirement(check.settings, context)
+    stated.subject.onnx.network_for(stated.subject.tensors)  # refuses a black box
     claim = (replace(stated, then=NEVER) if premise_only else stated).claim(with_outputs=True)
     return claim, stated.subject, stated.subject.onnx.hashes | spec.hashes

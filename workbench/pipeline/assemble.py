@@ -10,6 +10,7 @@ from pathlib import Path
 
 from analyses.trusted import trusted_lines
 from specs.files import sha256
+from specs.plan.models import Extent
 from specs.plan.schema import Plan
 from specs.plan.settings import File
 from workbench.executors.installation import installation_hash, library_versions
@@ -140,8 +141,9 @@ def _domain(plan: Plan) -> Json:
     variables = [variable for model in plan.models.values() for variable in model.inputs or [] if variable.unit]
     units = {name: variable.unit for variable in variables for name in (variable.name, *variable.names)}
     return {
-        name: {"low": float(low), "high": float(high), "unit": units.get(name, "")}
-        for name, (low, high) in plan.domain.items()
+        name: {"low": float(ends[0]), "high": float(ends[1]), "unit": units.get(name, "")}
+        | ({"declared": written} if isinstance(written := Extent.of(ends).written(), dict) else {})
+        for name, ends in plan.domain.items()
     }
 
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from importlib import metadata
 
 from specs.files import sha256
-from specs.plan.models import Domain
-from specs.plan.settings import written_number
+from specs.plan.models import Domain, Extent
 from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.plan import Check
 
@@ -18,7 +17,7 @@ def canonical_hash(data: Json) -> str:
 
 
 def domain_json(domain: Domain) -> Json:
-    return {name: [written_number(end) for end in ends] for name, ends in domain.items()}
+    return {name: Extent.of(ends).written() for name, ends in domain.items()}
 
 
 def question(check: Check) -> Json:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from analyses import intervals
+from analyses.binding.codings import number_for
 from analyses.binding.labels import Codes
 from analyses.context import Context
 from analyses.evaluation.attributions import attribute
@@ -18,7 +19,7 @@ from analyses.evidence import Plot, Series, Table
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
-from specs.plan.settings import Exact
+from specs.plan.models import Category
 
 INPUTS_DRAWN = 15
 INPUTS_LISTED = 200
@@ -30,8 +31,8 @@ class Settings(ExplanationSettings):
     """Each input's share of a model's attributions. A classifier's predicted class is explained unless one is named."""
 
     method: AttributionMethod = "integrated_gradients"
-    baseline: Literal["mean"] | dict[str, Exact] = "mean"
-    """What stands for an absent input: its mean in the data, or a value by name."""
+    baseline: Literal["mean"] | dict[str, Category] = "mean"
+    """What stands for an absent input: its mean in the data, or its commonest category; or a value by name."""
 
 
 def assess(settings: Settings, context: Context) -> Finding:
@@ -43,9 +44,17 @@ def assess(settings: Settings, context: Context) -> Finding:
         targets = np.full(len(probe.rows), probe.output)
     else:
         targets = subject.model.decisions(probe.rows) if subject.model.label else subject.run(probe.rows).argmax(axis=1)
-    baseline = probe.data.mean(axis=0)
+    baseline, codings = np.nanmean(probe.data, axis=0), subject.inputs.codings
+    for index in (index for index, coding in codings.items() if coding.is_category):
+        levels, counts = np.unique(probe.data[:, index], return_counts=True)
+        baseline[index] = levels[counts.argmax()]
+    if settings.method != "shap" and (np.isnan(probe.data).any() or any(each.labels for each in codings.values())):
+        raise context.error("text and missing values have no slopes; use `method: shap`", "method")
     for name, value in ({} if settings.baseline == "mean" else settings.baseline).items():
-        baseline[subject.input_indices(name, "baseline")] = float(value)
+        for index in subject.input_indices(name, "baseline"):
+            with context.at("baseline"):
+                number = number_for(subject.inputs, index, value)
+            baseline[index] = np.nan if number is None else number
 
     to_tensor = subject.inputs.to_tensor
     values = attribute(subject.onnx, to_tensor(probe.rows), targets, settings.method, to_tensor(baseline), probe.seed)
@@ -70,7 +79,7 @@ def _add_shares(figures: Figures, sizes: Floats, probe: Probe) -> list[str]:
     """`share.NAME` is an input's part of all absolute attribution. Returns the figures from the largest down."""
     inputs, totals = probe.subject.inputs, sizes.sum(axis=1)
     parts = dict(zip(inputs.names, sizes.T, strict=True))
-    varying = dict(zip(inputs.names, np.ptp(probe.rows, axis=0) > 0, strict=True))
+    varying = dict(zip(inputs.names, np.ptp(np.nan_to_num(probe.rows), axis=0) > 0, strict=True))
     for group in set(inputs.groups) - set(inputs.names):
         members = np.array(inputs.groups) == group
         parts[group], varying[group] = sizes[:, members].sum(axis=1), np.ptp(probe.rows[:, members], axis=0).any()

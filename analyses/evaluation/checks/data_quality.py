@@ -1,13 +1,14 @@
 """The `data_quality` check: gaps and repeats in a data set, and how much of the operating domain it reaches."""
 
 import math
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from analyses.binding.codings import text_codes
 from analyses.binding.columns import category_names, column_type, label_column
 from analyses.binding.prediction_columns import PREDICTED
 from analyses.binding.units import names_units
@@ -21,7 +22,9 @@ from analyses.evidence import Cell, Plot, Series, Table
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
+from specs.codings import Coding
 from specs.errors import suggest
+from specs.plan.models import Extent, category_text
 from specs.plan.settings import OneOrMore, Stricter
 from specs.tables.names import fold
 from specs.tables.table import DataTable
@@ -53,7 +56,9 @@ def assess(settings: Settings, context: Context) -> Finding:
     names = [table.column(name) for name in settings.columns or [*described, *ranges]]
     _require_whole_domain(table, settings, context)
     label = None if label in ranges else label
-    columns = {name: _values(sample, name, name in ranges) for name in dict.fromkeys([*names, *filter(None, [label])])}
+    columns = {
+        name: _values(sample, name, ranges.get(name)) for name in dict.fromkeys([*names, *filter(None, [label])])
+    }
     context.bind(sample.role, label=label)
     if not columns.keys() - {label}:
         raise table.error("there is no column to examine; name some under `columns`")
@@ -75,12 +80,12 @@ def assess(settings: Settings, context: Context) -> Finding:
     return conclude(figures, settings, context, "7.4", "data quality and coverage", headline, "observed")
 
 
-def _ranges(table: DataTable, context: Context) -> dict[str, tuple[float, float]]:
+def _ranges(table: DataTable, context: Context) -> dict[str, Extent]:
     """The domain's range for each column that has one: by its own name, or as `pixel_3` by that of `pixel`."""
     stems = {fold(name): ends for name, ends in context.domain.items()}
     found = {name: stems[stem] for name in table.columns if (stem := fold(name.rstrip("0123456789"))) in stems}
     found |= {column: ends for name, ends in context.domain.items() if (column := table.find(name))}
-    return {name: (float(low), float(high)) for name, (low, high) in found.items()}
+    return {name: Extent.of(ends) for name, ends in found.items()}
 
 
 def _require_whole_domain(table: DataTable, settings: Settings, context: Context) -> None:
@@ -93,8 +98,11 @@ def _require_whole_domain(table: DataTable, settings: Settings, context: Context
         raise table.error(f"{cause}; {suggest(absent[0], table.columns)}")
 
 
-def _values(sample: Sample, name: str, bounded: bool) -> Floats:
-    """[rows, width], with NaN for what is missing. Text is numbered."""
+def _values(sample: Sample, name: str, bounded: Extent | None) -> Floats:
+    """[rows, width], with NaN for what is missing. Text is numbered, from the domain's own values on."""
+    if bounded and bounded.is_text:
+        codes, coding = text_codes(sample.table, name, Coding.of_text(bounded.labels))
+        return np.where(np.array(coding.labels)[codes.astype(int)] == "", np.nan, codes)[:, None]
     if bounded and sample.table.width(name) == 1:
         return sample.table.decimals(name, missing=True, infinite=True)[:, None]
     if bounded or _holds_numbers(sample, name):
@@ -141,20 +149,27 @@ def _add_repeats(figures: Figures, columns: dict[str, Floats], label: str | None
         figures.add("smallest_class", counts.min() / len(labels) if len(counts) > 1 else 0, "exact", (0, 0.5))
 
 
-def _add_domain(
-    figures: Figures, columns: dict[str, Floats], ranges: dict[str, tuple[float, float]], settings: Settings
-) -> None:
+def _add_domain(figures: Figures, columns: dict[str, Floats], ranges: dict[str, Extent], settings: Settings) -> None:
     names = [
         name if len(values.T) == 1 else f"{name}_{at}"
         for name, values in columns.items()
         for at in range(len(values.T))
     ]
-    low, high = np.array([ranges[name] for name, values in columns.items() for _ in values.T]).T
-    values = np.hstack(list(columns.values()))
+    extents = [ranges[name] for name, values in columns.items() for _ in values.T]
+    (low, high), values = np.array(extents, dtype=float).T, np.hstack(list(columns.values()))
+    for at, extent in enumerate(extents):
+        if extent.values:  # numbered, as text already is. Other values get the number after the last
+            known = range(len(extent.values)) if extent.is_text else np.array(extent.numbers, dtype=float)
+            matches = values[:, at, None] == known
+            numbers = np.where(matches.any(axis=1), matches.argmax(axis=1), len(known))
+            values[:, at], low[at], high[at] = np.where(np.isnan(values[:, at]), np.nan, numbers), 0, len(known) - 1
+        elif extent.integer:
+            values[values[:, at] % 1 > 0, at] = np.inf
     figures.add_share("outside_domain", ((values < low) | (values > high)).any(axis=1).mean(), "exact")
     values = values[((values >= low) & (values <= high)).all(axis=1)]
     free = np.flatnonzero(high > low).tolist()
     edges = {at: _edges(values[:, at], low[at], high[at], settings.cells) for at in free}
+    edges |= {at: np.arange(-0.5, high[at] + 1) for at in free if extents[at].values}
     cells = {at: np.searchsorted(edges[at][1:-1], values[:, at], side="right") for at in free}
 
     def counts(axes: tuple[int, ...]) -> np.ndarray:
@@ -173,7 +188,8 @@ def _add_domain(
     )
     axes = min(combinations(free, min(order, 2)), key=lambda axes: (counts(axes) >= settings.rows_per_cell).mean())
     spans: list[list[Cell]] = [
-        [f"{one:.4g} to {other:.4g}" for one, other in zip(edges[at], edges[at][1:], strict=False)] for at in axes
+        [*map(category_text, extents[at].values)] or [f"{one:.4g} to {other:.4g}" for one, other in pairwise(edges[at])]
+        for at in axes
     ]
     grid = counts(axes).T.tolist()
     series = (

@@ -44,8 +44,8 @@ def assess(settings: Settings, context: Context) -> Finding:
         raise context.error(f"choose at most {MOST_INPUTS} `inputs`")
     ranges = subject.inputs.ranges(context.domain)
     for at in chosen:
-        column, name = probe.data[:, at], subject.inputs.names[at]
-        low, high = map(float, ranges[at] or (column.min(), column.max()))
+        column, name, coding = probe.data[:, at], subject.inputs.names[at], subject.inputs.codings.get(at)
+        low, high = map(float, ranges[at] or (np.nanmin(column), np.nanmax(column)))
         if low == high:
             figures.add(f"rise.{name}", np.nan, None, ANY_NUMBER)
             figures.add(f"effect.{name}", np.nan, None, NOT_NEGATIVE)
@@ -53,15 +53,20 @@ def assess(settings: Settings, context: Context) -> Finding:
         seen = np.unique(column[(low <= column) & (column <= high)])
         discrete = 1 < len(seen) <= settings.points and (seen[0], seen[-1]) == (low, high)
         grid = seen if discrete else np.linspace(low, high, settings.points)
+        if coding and coding.is_category:
+            grid = np.array([level for level in coding.levels if low <= level <= high], dtype=float)
+        elif coding and coding.whole:
+            grid = np.unique(np.clip(np.rint(grid), np.ceil(low), np.floor(high)))
         curves = np.array([_outputs_at(probe, at, value)[:, output] for value in grid])
         _add_changes(figures, name, curves, probe)
         lows, highs = zip(*(intervals.mean(curve, probe.groups, figures.confidence) for curve in curves), strict=True)
-        band = Series("band", "mean", grid.tolist(), low=list(lows), high=list(highs))
-        line = Series("line", "mean", grid.tolist(), curves.mean(axis=1).tolist())
+        means = curves.mean(axis=1).tolist()
+        series = [Series("band", "mean", grid.tolist(), low=list(lows), high=list(highs))]
+        series.append(Series("line", "mean", grid.tolist(), means))
+        if coding and coding.labels:
+            series = [Series("bar", "mean", list(map(coding.word, grid)), means, low=list(lows), high=list(highs))]
         x_label = f"{name} ({unit})" if (unit := subject.inputs.units[at]) else name
-        figures.plots.append(
-            Plot(f"Partial dependence on {name}", [band, line], x_label, subject.outputs.names[output])
-        )
+        figures.plots.append(Plot(f"Partial dependence on {name}", series, x_label, subject.outputs.names[output]))
     figures.assumptions.append("Where inputs depend on each other, some of the swept rows do not occur in use.")
     effects = sorted(
         (name for name in figures.values if name.startswith("effect.")), key=lambda name: -figures.values[name]

@@ -102,7 +102,9 @@ def _rows(subject: Subject, table: DataTable | None, runs: int, context: Context
         return input_rows(table, subject.model, context, [table.find(*LABEL_NAMES)])[:runs]
     ranges = zip(subject.inputs.ranges(context.domain), subject.inputs.means, subject.inputs.stds, strict=True)
     low, high = np.array([ends or (mean, mean + std) for ends, mean, std in ranges], dtype=np.float64).T
-    return np.random.default_rng(context.options.seed).uniform(low, high, (ROWS, len(low)))
+    return subject.inputs.codings.nearest(
+        np.random.default_rng(context.options.seed).uniform(low, high, (ROWS, len(low)))
+    )
 
 
 KIND = Kind(Settings, assess, timed=True, measures_domain=True)

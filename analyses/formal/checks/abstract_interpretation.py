@@ -127,9 +127,18 @@ def _guarantee(subject: Subject, box: Box, ranges: list[list[str]], context: Con
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject = Subject.of(context, settings.model)
+    subject = Subject.of_any(context, settings.model)
     box = subject.box(context)
-    if ranges := context.recall("ranges", lambda: _as_decimals(*_bounds(subject, box))):
+    if subject.opaque:
+        finding, outputs = (
+            start_finding(context, prover, subject),
+            subject.run(samples(box, 1000, context.options.seed)),
+        )
+        seen = zip(subject.outputs.names, outputs.min(axis=0).tolist(), outputs.max(axis=0).tolist(), strict=True)
+        rows = [list[Cell](row) for row in seen]
+        finding.tables.append(Table("Outputs on 1,000 samples", ["Output", "Lowest seen", "Highest seen"], rows))
+        finding.grounds = [Open(f"The outputs were only sampled, since {subject.opaque}.")]
+    elif ranges := context.recall("ranges", lambda: _as_decimals(*_bounds(subject, box))):
         finding = _guarantee(subject, box, ranges, context, prover)
     else:
         finding = start_finding(context, prover, subject)

@@ -1,12 +1,14 @@
 """The nearest input with another decision, and a proof that none is much nearer."""
 
+import math
 from fractions import Fraction
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from analyses.binding.quantities import chosen
+from analyses.binding.codings import number_for
+from analyses.binding.quantities import chosen, positions
 from analyses.claims.argument import Witness
 from analyses.claims.neighbourhood import Neighbourhood, SameClass
 from analyses.claims.subject import Subject
@@ -25,6 +27,7 @@ from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from analyses.outward import bound_text
 from encoders.network import Floats
+from specs.plan.models import Category
 from specs.plan.settings import Exact, OneOrMore, Stricter
 
 EXPLAINABILITY = "Annex B"
@@ -33,8 +36,8 @@ SHOWN_INPUTS = 20
 
 
 class Settings(DecisionSettings):
-    point: dict[str, Exact] | list[Exact]
-    """The inputs' values, by name or in order."""
+    point: dict[str, Category] | list[Category]
+    """The inputs' values, by name or in order. A category is text or a number; `missing` is a missing value."""
     vary: OneOrMore[str] | None = None
     """The inputs that may change; by default all."""
     scale: Amounts | None = None
@@ -43,16 +46,22 @@ class Settings(DecisionSettings):
     """The distance within which the decision must stay. Without it, the check only explains."""
 
 
-def _centre(point: dict[str, Fraction] | list[Fraction], subject: Subject, context: Context) -> Witness:
-    names = subject.inputs.names
+def _centre(point: dict[str, str | Fraction] | list[str | Fraction], subject: Subject, context: Context) -> Witness:
+    """The point's numbers. The subject then takes them, even where they lie outside its domain."""
+    inputs, names = subject.inputs, subject.inputs.names
     if isinstance(point, list):
         if len(point) != len(names):
             raise context.error(f"the model has {len(names)} inputs, but the point has {len(point)} values", "point")
-        return point
-    values = amounts(subject.inputs, point, context, "point")
+        point = dict(zip(names, point, strict=True))
+    groups_first = sorted(point, key=lambda name: name in names)
+    values = {index: point[name] for name in groups_first for index in positions(inputs, name, context, "point")}
     if missing := [name for index, name in enumerate(names) if index not in values]:
         raise context.error(f"the point has no value for '{missing[0]}'", "point")
-    return [values[index] for index in range(len(names))]
+    with context.at("point"):
+        exact = [number_for(inputs, index, values[index]) for index in range(len(names))]
+    given = np.array([[math.nan if each is None else each for each in exact]], dtype=float)
+    (coded,) = subject.admit(given, lambda cause, _, index: context.error(f"{names[index]}: {cause}", "point"))
+    return [Fraction(code) if value is None else value for value, code in zip(exact, coded.tolist(), strict=True)]
 
 
 def _reach(settings: Settings, subject: Subject, box: Box, context: Context) -> list[Fraction]:
@@ -76,7 +85,10 @@ def _way_out(goal: SameClass, found: Bracket, point: Floats) -> str:
 
 
 def _show(finding: Finding, subject: Subject, around: Neighbourhood, point: Floats, *, violated: bool) -> None:
-    finding.details["counterfactual"] = dict(zip(subject.inputs.names, map(float, point), strict=True))
+    finding.details["counterfactual"] = {
+        name: subject.inputs.word(index, point[index]) or float(point[index])
+        for index, name in enumerate(subject.inputs.names)
+    }
     points, moved = {"Counterfactual": point, "Point": around.centre}, _most_moved(around, point)
     if violated:
         show_counterexample(finding, subject, points)
@@ -88,9 +100,13 @@ def _show(finding: Finding, subject: Subject, around: Neighbourhood, point: Floa
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    classifier = bind_classifier(settings, Subject.of(context, settings.model), context)
-    subject, box = classifier.subject, classifier.subject.box(context)
+    classifier = bind_classifier(settings, Subject.of_any(context, settings.model), context)
+    subject = classifier.subject
+    subject.box(context)
+    box = [ends for ends in subject.inputs.ranges(context.domain) if ends]
     centre, reach = _centre(settings.point, subject, context), _reach(settings, subject, box, context)
+    still = np.isinf(subject.resolution(np.array(centre, dtype=float)))
+    reach = [Fraction() if stays else scale for stays, scale in zip(still, reach, strict=True)]
     sides = zip(centre, reach, box, strict=True)
     furthest = max((max(value - low, high - value) / scale for value, scale, (low, high) in sides if scale), default=0)
     if not furthest:

@@ -30,6 +30,7 @@ from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.runtime import Port
+from specs.codings import Codings
 from specs.files import sha256
 from specs.plan.settings import Stricter
 from specs.tables.names import caseless
@@ -123,6 +124,20 @@ def _decide_differently(subject: Subject, reference: Subject) -> bool:
     return has_own_label(subject) or has_own_label(reference) or subject.label.threshold != reference.label.threshold
 
 
+def _share_codings(subject: Subject, reference: Subject, sources: list[int], context: Context) -> None:
+    """Both models get the same values, which the first one's names declare. If one is a black box, both are."""
+    own, kinds = subject.inputs.codings, subject.onnx.input_kinds
+    for index, (source, kind) in enumerate(zip(sources, reference.onnx.input_kinds, strict=True)):
+        name, is_whole = subject.inputs.names[source], source in own and own[source].whole
+        if (kind == "O") != (kinds[source] == "O"):
+            raise context.error(f"'{name}' is text in one model and a number in the other", "reference")
+        if kind != "f" and (not is_whole or own[source].missing):
+            cause = f"model '{reference.name}' takes '{reference.inputs.names[index]}' as an integer"
+            raise context.error(f"{cause}; give '{name}' `integer: true` in `domain`, and no `missing`", "reference")
+    reference.recode_for_proofs(Codings({index: own[source] for index, source in enumerate(sources) if source in own}))
+    subject.opaque = reference.opaque = subject.opaque or reference.opaque
+
+
 def _content(subject: Subject, inputs: Iterable[int], outputs: Iterable[int]) -> str:
     """A hash of the file and of how it is read, with its inputs and outputs in this order."""
     sides = (subject.inputs, inputs), (subject.outputs, outputs)
@@ -140,7 +155,7 @@ def _difference(pair: Pair, witness: Witness) -> str:
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject, reference = Subject.of(context, settings.model), Subject.of(context, settings.reference)
+    subject, reference = Subject.of_any(context, settings.model), Subject.of_any(context, settings.reference)
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
     barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances)]
     if _decide_differently(subject, reference):
@@ -150,6 +165,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     _require_same_units(reference.inputs, subject.inputs, sources, context)
     _require_same_units(subject.outputs, reference.outputs, counterpart, context)
     _require_same_classes(subject, reference, counterpart, context)
+    _share_codings(subject, reference, sources, context)
     box = subject.box(context)
     reference.check_import([box[index] for index in sources])
     pair = Pair(

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from analyses.binding.codings import number_for
 from analyses.binding.quantities import chosen, positions
 from analyses.claims.argument import NO_PATH, Argument, Premise, Witness
 from analyses.claims.classifier import Classifier
@@ -25,7 +26,7 @@ from analyses.formal.checks.pairs import (
     decide_after_sampling,
     worst_output,
 )
-from analyses.formal.display import label, named_point, show_counterexample, with_unit
+from analyses.formal.display import label, named_point, show_counterexample, value_text
 from analyses.formal.findings import proof_finding, vacuous
 from analyses.formal.kind import with_prover
 from analyses.formal.premises import no_lead
@@ -34,16 +35,18 @@ from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.network import Floats
-from specs.plan.settings import Exact, OneOrMore, Stricter
+from specs.plan.models import Category
+from specs.plan.settings import OneOrMore, Stricter
 
 SAMPLES = 2000
 NAMED_CHANGES = 3
+MOST_PAIRED = 8  # values, each two of which make a region of their own
 
 
 class Settings(DecisionSettings):
     input: OneOrMore[str]
     """The inputs that must not matter."""
-    values: Annotated[list[Exact], Field(min_length=2, max_length=50)] | None = None
+    values: Annotated[list[Category], Field(min_length=2, max_length=50)] | None = None
     """For one input that is a category: the values that it takes, in place of its range."""
     tolerance: Annotated[Amounts | None, Stricter.LOWER] = None
     """For regression: how far every output may move, or how far each named one may."""
@@ -55,7 +58,23 @@ def _sampled(pair: Pair, inputs: list[int], values: list[Fraction] | None, seed:
     points = samples(pair.box, SAMPLES * 20 // max(len(pair.box), 20), seed)
     if values:
         points[:, [inputs[0], -1]] = np.random.default_rng(seed).choice(np.array(values, dtype=float), (len(points), 2))
-    return points
+    return pair.codings.nearest(points)
+
+
+def _values(settings: Settings, subject: Subject, inputs: list[int], context: Context) -> list[Fraction]:
+    """Those that the check lists or, for one category, those of the domain, if they are few."""
+    coding = subject.inputs.codings.get(inputs[0])
+    if not settings.values:
+        few = len(inputs) == 1 and coding and not coding.missing and 1 < len(coding.levels) <= MOST_PAIRED
+        return list(coding.levels) if coding and few else []
+    if len(inputs) > 1:
+        raise context.error("`values` is for a single input", "values")
+    with context.at("values"):
+        numbers = [number_for(subject.inputs, inputs[0], value) for value in settings.values]
+    for value, number in zip(settings.values, numbers, strict=True):
+        if number is None or (coding and not coding.takes(number)):
+            raise context.error(f"'{value}' is not one of the values in `domain`; list them there", "values")
+    return [number for number in numbers if number is not None]
 
 
 def _flips(classifier: Classifier, one: Floats, other: Floats) -> np.ndarray:
@@ -73,8 +92,7 @@ def _decided(
         if classifier is None:
             decide_after_sampling(prover, argument := pair.argument(), pair.copies, suspects)
         else:
-            tried = () if classifier.subject.opaque else suspects  # a black box may take only whole numbers
-            prover.prove(argument := same_decision(pair, classifier, margin), suspects=tried)
+            prover.prove(argument := same_decision(pair, classifier, margin), suspects=suspects)
     return classifier.by_rules(argument) if classifier else argument
 
 
@@ -92,7 +110,7 @@ def _two_decisions(pair: Pair, classifier: Classifier, prover: Prover, seed: int
 def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witness: Witness) -> str:
     quantities, (first, second) = pair.subjects[0].inputs, pair.points(witness)
     moved = [index for index in inputs if first[index] != second[index]]
-    steps = [f"{quantities.names[index]} to {with_unit(second[index])}" for index in moved]
+    steps = [f"{quantities.names[index]} to {value_text(quantities, index, second[index])}" for index in moved]
     steps = steps if len(steps) <= NAMED_CHANGES else [*steps[:NAMED_CHANGES], "others of these inputs"]
     change = f"At {named_point(quantities, first, moved)}, moving only {' and '.join(steps)}"
     if classifier is None:
@@ -105,27 +123,24 @@ def _failure(pair: Pair, inputs: list[int], classifier: Classifier | None, witne
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject, classifier, margin = Subject.of(context, settings.model), None, settings.margin
+    subject, classifier, margin = Subject.of_any(context, settings.model), None, settings.margin
     if settings.tolerance is None or has_own_label(subject):
         classifier = replace(bind_classifier(settings, subject, context), through_softmax=True)
         subject = classifier.subject
-    if not isinstance(subject, LabelScores):
-        subject.allow_black_box()
-    elif margin:
+    if isinstance(subject, LabelScores) and margin:
         raise context.error(f"a margin is about scores, but {subject.opaque}; {BY_SCORES}", "margin")
     inputs, names = chosen(subject.inputs, settings.input, context, "input"), ", ".join(settings.input)
-    if settings.values and len(inputs) > 1:
-        raise context.error("`values` is for a single input", "values")
-    ends = {subject.inputs.names[inputs[0]]: (min(settings.values), max(settings.values))} if settings.values else {}
+    values = _values(settings, subject, inputs, context)
+    ends = {subject.inputs.names[inputs[0]]: (min(values), max(values))} if settings.values else {}
     box = subject.box(replace(context, domain=context.domain | ends))
     for name in settings.input:
         if all(box[index][0] == box[index][1] for index in positions(subject.inputs, name, context, "input")):
             return vacuous(context, prover, subject, f"The domain fixes {name}")
     tolerance = Fraction() if classifier or settings.tolerance is None else settings.tolerance
     pair = varying(subject, box, inputs, amounts(subject.outputs, tolerance, context, "tolerance"))
-    pair = among_values(pair, inputs[0], settings.values) if settings.values else pair
+    pair = among_values(pair, inputs[0], values) if values else pair
 
-    points = _sampled(pair, inputs, settings.values, context.options.seed)
+    points = _sampled(pair, inputs, values, context.options.seed)
     one, other = (outputs[:, list(pair.tolerances)] for outputs in pair.run(points))
     change = np.abs(other - one)
     flips = _flips(classifier, one, other) if classifier else np.zeros(len(points), bool)

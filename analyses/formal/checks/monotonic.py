@@ -16,13 +16,15 @@ from pydantic import model_validator
 from analyses.binding.quantities import chosen
 from analyses.claims.argument import AllOf, Witness
 from analyses.claims.deviation import Deviation
-from analyses.claims.monotonic import Monotonicity, ideal_output
+from analyses.claims.monotonic import Monotonicity, ideal_output, present_box
+from analyses.claims.slopes import jumps_along
 from analyses.claims.subject import Subject
 from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Plot, Series
 from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
+    NO_BOUND,
     SAMPLED_NUMBERS,
     Amount,
     reads_version_1,
@@ -31,7 +33,7 @@ from analyses.formal.checks.pairs import (
     worst_output,
 )
 from analyses.formal.checks.proof_map import add_map
-from analyses.formal.display import label, named_point, with_unit
+from analyses.formal.display import label, named_point, value_text, with_unit
 from analyses.formal.findings import proof_finding, vacuous
 from analyses.formal.kind import FormalSettings, with_prover
 from analyses.formal.prover import Prover
@@ -88,11 +90,12 @@ class Output:
         """[starts, stops]: the output on lines through the starts, at these values of one input."""
         points = np.repeat(starts[:, None], len(stops), axis=1)
         points[..., axis] = stops
-        return run(points.reshape(-1, len(self.box))).reshape(len(starts), -1)
+        return run(self.subject.inputs.codings.nearest(points.reshape(-1, len(self.box)))).reshape(len(starts), -1)
 
     def stops(self, axis: int) -> Floats:
-        low, high = self.box[axis]
-        return np.linspace(float(low), float(high), POINTS_ON_A_LINE)
+        low, high = present_box(self.subject, self.box, axis)[axis]
+        stops, coding = np.linspace(float(low), float(high), POINTS_ON_A_LINE), self.subject.inputs.codings.get(axis)
+        return coding.nearest(stops) if coding else stops
 
     def largest_reversals(self, stated: Monotonicity, starts: Floats, stops: Floats) -> Iterator[Floats]:
         """The pair of points on some lines that comes nearest to a violation: on the runtime, then ideally."""
@@ -149,6 +152,10 @@ def _directions(settings: Settings, subject: Subject, context: Context) -> list[
     return directions
 
 
+def _order(subject: Subject, axis: int) -> str:
+    return f"{subject.inputs.names[axis]}: {' < '.join(subject.inputs.codings[axis].labels)}"
+
+
 def _default_tolerance(output: Output, deviation: float, context: Context) -> Fraction:
     """A recheck takes the stored one, as samples round differently elsewhere, but not one far above its own."""
     derived = output.derived_tolerance(deviation)
@@ -162,14 +169,18 @@ def _statements(
 ) -> Iterator[Monotonicity]:
     version_1 = reads_version_1(prover)  # whose slopes used all that rounding left of the tolerance
     gated = not version_1 or "gated slopes" in context.searches
-    deviation = Deviation(output.subject, output.subject.network, output.box)
-    bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
+    subject, deviation, bound = output.subject, None, NO_BOUND
+    if not subject.opaque and not jumps_along(subject.network, ()):
+        deviation = Deviation(subject, subject.network, output.box)
+        bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
     tolerance = _default_tolerance(output, bound, context) if settings.tolerance is None else settings.tolerance
     least = 0 if version_1 else LEAST_ROUNDING_SHARE * tolerance
     rounding = min(max(Fraction(bound), Fraction(least)), ROUNDING_SHARE * tolerance)
     for axis, sign in directions:
-        lenient = Monotonicity(deviation, output.index, axis, sign, tolerance, rounding, gated=gated)
-        if settings.tolerance is not None:
+        box = present_box(subject, output.box, axis)
+        sloped = None if deviation is None or jumps_along(subject.network, [axis]) else deviation
+        lenient = Monotonicity(subject, box, output.index, axis, sign, tolerance, rounding, sloped, gated=gated)
+        if settings.tolerance is not None or sloped is None:
             yield lenient
             continue
         strict = replace(lenient, negligible=output.negligible(axis, tolerance))
@@ -178,13 +189,15 @@ def _statements(
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject = Subject.of(context, settings.model)
-    subject.outputs = subject.outputs.called({settings.output or ""})
+    subject = Subject.of_any(context, settings.model)
+    subject.outputs = subject.outputs.called([settings.output or ""])
     index, *others = chosen(subject.outputs, None if settings.output is None else [settings.output], context, "output")
     if others:
         raise context.error("the model has several outputs, so name one with `output`")
     output = Output(subject, index, subject.box(context), context.options.seed)
     directions = _directions(settings, subject, context)
+    if texts := [axis for axis, _ in directions if (coding := subject.inputs.codings.get(axis)) and coding.labels]:
+        context.bind(f"model {subject.name}", order=[_order(subject, axis) for axis in texts])
     if fixed := [axis for axis, _ in directions if output.box[axis][0] == output.box[axis][1]]:
         return vacuous(context, prover, subject, f"The domain fixes {subject.inputs.names[fixed[0]]}")
 
@@ -210,7 +223,10 @@ def _finding(output: Output, statements: list[Monotonicity], context: Context, p
     more = ", and so on" if len(moves) > NAMED_DIRECTIONS else ""
     holds, failure, advice = f"{name} never {' nor '.join(moves[:NAMED_DIRECTIONS])}{more}, to within {limit}.", "", ""
     if witness := standing.witness:
-        start, end = named_point(subject.inputs, witness, [worst.axis]), with_unit(witness[-1])
+        start, end = (
+            named_point(subject.inputs, witness, [worst.axis]),
+            value_text(subject.inputs, worst.axis, witness[-1]),
+        )
         values = worst_output(worst.pair, witness)[0]
         failure = f"From {start}, raising {worst.name} to {end} moves the output the wrong way: {values}."
     elif slope.answers[0].witness:
@@ -223,7 +239,7 @@ def _finding(output: Output, statements: list[Monotonicity], context: Context, p
     finding.plots.append(_plot(output, worst.axis, witness))
     if witness:
         show_pair(finding, worst.pair, witness, (f"Lower {worst.name}", f"Higher {worst.name}"))
-    if standing.status != "holds":
+    if standing.status != "holds" and worst.deviation:
         add_map(finding, context, worst.slope_claim, subject, None, witness, "The slope's sign", worst.pair)
     return finding
 

@@ -92,7 +92,7 @@ def rounding_bounds(deviation: Deviation, outputs: Sequence[int]) -> list[float]
 def worst_samples(pair: Pair, seed: int) -> tuple[Floats, float]:
     """The samples that come nearest to a violation, and the largest change seen."""
     points = samples(pair.box, max(SUSPECTS, SAMPLED_NUMBERS // max(len(pair.box), 10)), seed)
-    one, other = pair.run(points)
+    one, other = pair.run(points := pair.codings.nearest(points))
     changes = np.abs(other - one)[:, list(pair.tolerances)]
     excess = (changes - np.array(list(pair.tolerances.values()), dtype=float)).max(axis=1)
     return points[np.argsort(np.nan_to_num(-excess, nan=-np.inf))[:SUSPECTS]], float(changes.max())
@@ -100,8 +100,8 @@ def worst_samples(pair: Pair, seed: int) -> tuple[Floats, float]:
 
 def decide_after_sampling(prover: Prover, argument: Argument, copies: Claim, sampled: Floats) -> Standing:
     """Try some points on the argument's two copies, before any lemma takes time."""
-    if isinstance(copies.network, BlackBox):  # which has no lemmas, and may take only whole numbers
-        return prover.decide(argument)
+    if isinstance(copies.network, BlackBox):  # which has no lemmas
+        return prover.decide(argument, lambda: sampled)
     first = prover.prove(copies.named("samples"), suspects=sampled, seconds=0)
     return prover.standing(argument) if first.is_final else prover.decide(argument)
 

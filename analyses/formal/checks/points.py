@@ -44,7 +44,7 @@ def model_and_table(settings: DataSettings, context: Context) -> tuple[Subject, 
     from specs.tables.read import read_table
 
     table = read_table(context.source(settings.data), settings.data.name)
-    return Subject.of(context, settings.model, table), table
+    return Subject.of_any(context, settings.model, table), table
 
 
 def domain_ends(subject: Subject, context: Context) -> Floats:

@@ -110,6 +110,8 @@ def add_map(
         return
     if network.has_trees:  # whose interval bounds would leave nearly every box open
         return
+    if subject.inputs.codings:  # a volume is no share of categories
+        return
     classifier = cache(lambda: _Classifier(network, regions, subject))
 
     def classify(depth: int, lower: Floats, upper: Floats) -> NDArray[np.int_]:

@@ -36,7 +36,6 @@ class Settings(FormalSettings):
 
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
-    subject.allow_black_box()
     _refuse_percentages(stated)
     probabilities = [subject.outputs.names[index] for index in probability_outputs(subject)]
     claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
@@ -59,7 +58,7 @@ def decide(stated: Property, prover: Prover) -> Finding:
     finding.grounds += declaration_grounds(subject)
     if standing.witness:
         show_counterexample(finding, subject, {"Value": standing.witness})
-    ranges = subject.inputs.ranges(context.domain)
+    ranges = subject.inputs.coded_ranges(context.domain)
     domain = None if None in ranges else [ends for ends in ranges if ends]
     add_map(finding, context, claim, subject, domain, standing.witness)
     return finding
@@ -95,7 +94,7 @@ def premise(given: str | None, context: Context) -> Expression:
 
 def requirement(settings: Settings, context: Context) -> Property:
     given, then = premise(settings.given, context), read_condition(settings.then, context, "then")
-    subject = Subject.of(context, settings.model)
+    subject = Subject.of_any(context, settings.model)
     subject.outputs = subject.outputs.called({*names(given), *names(then)} - set(subject.inputs.names))
     return Property(subject, context, given, then)
 

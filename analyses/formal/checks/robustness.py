@@ -92,8 +92,6 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, table = model_and_table(settings, context)
     classifier = bind_classifier(settings, subject, context) if settings.tolerance is None else None
     subject = classifier.subject if classifier else subject
-    if not subject.opaque:
-        subject.allow_black_box()
     named = amounts(subject.inputs, settings.radius, context, "radius")
     radii = [named.get(index, Fraction()) for index in range(len(subject.inputs))]
     if not any(radii):

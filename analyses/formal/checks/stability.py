@@ -1,5 +1,6 @@
 """Anywhere in the domain, a small change of the inputs gives only a small change of the outputs."""
 
+import math
 from fractions import Fraction
 from typing import Annotated
 
@@ -53,19 +54,25 @@ def _rounding_for_slopes(deviation: Deviation, reach: ByIndex, tolerances: ByInd
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject = Subject.of(context, settings.model)
+    subject = Subject.of_any(context, settings.model)
     box = subject.box(context)
     radii = amounts(subject.inputs, settings.radius, context, "radius")
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
-    widths = [high - low for low, high in box]
-    reach = {index: min(radius, widths[index]) for index, radius in sorted(radii.items()) if radius and widths[index]}
-    coarsest = subject.resolution(np.array(float_box(box))).max(axis=0)
+    present = [ends for ends in subject.inputs.ranges(context.domain) if ends]
+    reach = {index: min(radius, present[index][1] - present[index][0]) for index, radius in sorted(radii.items())}
+    for index, coding in subject.inputs.codings.items():
+        if index in reach and (coding.is_category or coding.whole):
+            reach[index] = Fraction(0 if coding.is_category else math.floor(reach[index]))
+    reach = {index: distance for index, distance in reach.items() if distance}
+    coarsest = subject.resolution(np.array(float_box(present))).max(axis=0)
     movable = np.array([float(reach.get(index, 0)) for index in range(len(box))]) > coarsest
     if why := why_still(subject.inputs, moved_names(settings.radius), movable, context, "radius"):
         return vacuous(context, prover, subject, why)
 
-    pair, deviation = nearby(subject, box, reach, tolerances), Deviation(subject, subject.rounding_network, box)
-    rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
+    pair, rounding = nearby(subject, box, reach, tolerances), None
+    if pair.has_slopes:
+        deviation = Deviation(subject, subject.rounding_network, box)
+        rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
     argument = pair.argument(by_slopes(deviation, reach, tolerances, rounding) if rounding else None)
     sampled, largest = worst_samples(pair, context.options.seed)
     standing = decide_after_sampling(prover, argument, pair.copies, sampled)
@@ -79,7 +86,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     finding.values["largest_sampled_change"] = largest
     if witness:
         show_pair(finding, pair, witness, ("Input", "Moved input"))
-    if standing.status != "holds":
+    if standing.status != "holds" and pair.has_slopes:
         claim = slope_claim(deviation, reach, tolerances, rounding) if rounding else pair.difference
         add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It", pair)
     return finding

@@ -31,7 +31,7 @@ from analyses.kinds import Kind
 from analyses.plant import Plant, PlantSettings
 from specs.errors import suggest
 from specs.expressions.tree import ALWAYS, Expression, Number, Operation, negated, require_known, substitute
-from specs.plan.models import Domain
+from specs.plan.models import Ranges
 from specs.plan.settings import Stricter
 
 MOST_STEPS = 1000
@@ -43,7 +43,7 @@ SHOWN_RUNS = 12
 
 
 class Settings(FormalSettings, PlantSettings):
-    initial: Domain
+    initial: Ranges
     """Each state's range at step 0."""
     safe: Annotated[str, Stricter.NARROWER]
     """A condition on the states that must hold at every step, up to and including arrival at any goal."""

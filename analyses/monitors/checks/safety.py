@@ -35,6 +35,7 @@ from analyses.monitors.runs import Windows
 from encoders.network import Floats
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import NEVER, Expression, names
+from specs.plan.models import Extent
 from specs.plan.settings import Share, Stricter
 
 DOMAIN = "the operating domain"
@@ -102,6 +103,8 @@ def _whole_domain(study: Study) -> WindowSet:
         if (ends := domain.get(name, domain.get(groups.get(name, name)))) is None:
             advice = "or give a `fault` or `noise` for a proof around real windows"
             raise study.context.error(f"'{name}' has no range; add `{name}: [lowest, highest]` to `domain`, {advice}")
+        if Extent.of(ends).missing or Extent.of(ends).is_text:
+            raise study.context.error(f"a proof about a monitor takes only numbers, but '{name}' may be none")
         first = 0 if name in monitor.columns else monitor.window - 1
         ranges |= {(sample, column): ends for sample in range(first, monitor.window)}
     return WindowSet(DOMAIN, columns, np.zeros((monitor.window, len(columns)))).freed(ranges)

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import workbench
-from specs.errors import EvidenceError, UnsupportedModel
+from specs.errors import EvidenceError
 from tests.analyses.formal.checks.test_recheck import answered, edit_answer
 from tests.support.checks import checked, rechecked
 from tests.support.models import graph_model
@@ -109,6 +109,27 @@ def test_independence_is_falsified(settings, outcome):
     assert checked("independence", {"input": "x", **settings}, QUANTISED, DOMAIN).outcome == outcome
 
 
-def test_other_kinds_refuse():
-    with pytest.raises(UnsupportedModel):
-        checked("noise_tolerance", {"data": {"x": [0.5]}, "threshold": 1}, QUANTISED, DOMAIN)
+DETERMINANT = [helper.make_node("Reshape", ["x", "square"], ["m"]), helper.make_node("Det", ["m"], ["y"], "odd_one")]
+ODD = {"path": graph_model(DETERMINANT, {"x": [1, 4]}, constants={"square": [1, 2, 2]}), "inputs": list("abcd")}
+TWICE = ODD | {"outputs": [{"name": "Y_0", "std": 2}]}
+POINT = dict(zip("abcd", (0.9, 0.1, 0.1, 0.9), strict=True))
+ROW = {"data": {name: [value] for name, value in POINT.items()}, "threshold": 0.7, "noise": "independent"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "false", "true"),
+    [
+        ("range", {"at_most": 0.9}, {"at_most": 1.1}),
+        ("monotonic", {"increasing_in": "b"}, {"increasing_in": "a"}),
+        ("stability", {"radius": 0.1, "tolerance": 0.2}, {"radius": 0.1, "tolerance": 0.5}),
+        ("equivalence", {"reference": "twice", "tolerance": 0.5}, {"reference": "twice", "tolerance": 1.1}),
+        ("counterfactual", *({"point": POINT, "threshold": 0.7, "at_least": size} for size in (0.1, 0.01))),
+        ("noise_tolerance", ROW | {"at_least": 0.1}, ROW | {"at_least": 0.01}),
+    ],
+)
+def test_every_kind_attacks_whatever_onnxruntime_runs(kind, false, true):
+    models, domain = {"m": ODD, "twice": TWICE}, {name: [0, 1] for name in "abcd"}
+    assert checked(kind, {"model": "m", **false}, models, domain).outcome == "violated"
+    record = checked(kind, {"model": "m", **true}, models, domain, budget=20)
+    assert record.outcome == "inconclusive"
+    assert "odd_one" in record.reason

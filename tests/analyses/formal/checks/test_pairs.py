@@ -258,7 +258,7 @@ def test_gradients_match_finite_differences(function):
     network = convolution_with_a_skip(rng) if function == "convolution" else small_network(function, rng)
     count, outputs = network.input_count, range(len(network.outputs))
     builder, points = NetworkBuilder(count, np.float64), rng.uniform(-1, 1, (50, count))
-    slopes = builder.build(gradients(builder, network, builder.inputs, outputs))
+    slopes = builder.build(gradients(builder, network, builder.inputs, outputs, range(network.input_count)))
     steps = 1e-6 * np.eye(count)
     numeric = [output_values(network, points + step) - output_values(network, points - step) for step in steps]
     expected = np.stack(numeric, axis=-1).reshape(len(points), -1) / 2e-6
@@ -342,5 +342,5 @@ def test_the_slopes_claim_is_proved_with_room_and_never_for_less_than_the_steepe
     deviation, sign = Deviation(subject, subject.network, subject.box(context)), 1 if seed % 2 else -1
     fall = -2 * (sign * numeric_slopes(subject.network, samples(deviation.box, 50_000, 0), 0)).min()
     for factor, holds in ((1.5, True), (0.99, False)):
-        stated = Monotonicity(deviation, 0, 0, sign, Fraction(factor * fall), Fraction())
+        stated = Monotonicity(subject, deviation.box, 0, 0, sign, Fraction(factor * fall), Fraction(), deviation)
         assert (Prover(engine_options(context)).prove(stated.slope_claim).status == "holds") == holds

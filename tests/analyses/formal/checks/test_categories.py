@@ -1,0 +1,174 @@
+"""Categories, whole numbers and missing values. The oracle is onnxruntime, fed every cell as a caller would feed it."""
+
+from itertools import product
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper
+
+import workbench
+from specs.errors import InputError
+from tests.support.checks import checked
+from tests.support.models import dense_model, graph_model, random_layers
+
+HEALTH, PLANS, DOORS = ["good", "fair", "poor"], ["family", "single"], [2, 3, 4, 5]
+DOMAIN = {
+    "load": {"values": [0.5, 1, 4], "missing": True},
+    "doors": {"range": [2, 5], "integer": True},
+    "health": {"values": HEALTH},
+    "plan": {"values": PLANS},
+}
+TYPES = {"doors": TensorProto.INT64, "health": TensorProto.STRING, "plan": TensorProto.STRING}
+
+
+def ml(operator, source, result, **settings):
+    return helper.make_node(operator, [source], [result], domain="ai.onnx.ml", **settings)
+
+
+def pipeline(layers):
+    """A port for each column: an imputer, a scaler of integers, a one-hot and an ordinal encoder, and a perceptron."""
+    model = dense_model(layers)
+    nodes = [
+        ml("Imputer", "load", "known", imputed_value_floats=[2.0], replaced_value_float=np.nan),
+        ml("Scaler", "doors", "scaled", offset=[3.0], scale=[0.5]),
+        ml("OneHotEncoder", "health", "hot", cats_strings=sorted(HEALTH), zeros=0),
+        helper.make_node("Flatten", ["hot"], ["flat"]),
+        ml("LabelEncoder", "plan", "code", keys_strings=PLANS, values_int64s=[0, 1]),
+        helper.make_node("Cast", ["code"], ["ordinal"], to=TensorProto.FLOAT),
+        helper.make_node("Concat", ["known", "scaled", "flat", "ordinal"], ["x"], axis=1),
+    ]
+    ports = [helper.make_tensor_value_info(name, TYPES.get(name, TensorProto.FLOAT), ["rows", 1]) for name in DOMAIN]
+    graph = helper.make_graph([*nodes, *model.graph.node], "p", ports, model.graph.output, model.graph.initializer)
+    model.graph.CopyFrom(graph)
+    return {"path": model, "outputs": ["y"]}
+
+
+def every_cell(model):
+    """[load, doors, health, plan]; the last load is missing."""
+    columns = zip(*product([0.5, 1, 4, np.nan], DOORS, HEALTH, PLANS), strict=True)
+    types = (np.float32, np.int64, object, object)
+    feeds = {name: np.array(own, kind)[:, None] for name, own, kind in zip(DOMAIN, columns, types, strict=True)}
+    (outputs,) = onnxruntime.InferenceSession(model["path"].SerializeToString()).run(None, feeds)
+    return outputs.astype(float).reshape(4, 4, 3, 2)
+
+
+# y = load + (doors - 3) / 2 + 10 [health is poor] + 100 [plan is single], where a missing load is 2
+SUM = pipeline([([[1, 1, 0, 0, 10, 100]], [0])])
+RANGED = DOMAIN | {"load": {"range": [3, 8], "missing": True}}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_verdicts_are_those_of_running_every_cell(seed):
+    model = pipeline(random_layers(np.random.default_rng(seed), [6, 8, 8, 1]))
+    cells = every_cell(model)
+    given = 'health != "fair" and doors > 2 and (load == missing or load < 4)'
+    worst = [
+        ("range", {}, "at_most", cells.max()),
+        ("range", {"given": given}, "at_most", cells[[0, 1, 3], 1:][:, :, [0, 2]].max()),
+        ("independence", {"input": "health"}, "tolerance", np.ptp(cells, axis=2).max()),
+        ("stability", {"radius": {"doors": 1.5}}, "tolerance", np.abs(np.diff(cells, axis=1)).max()),
+        ("monotonic", {"increasing_in": "doors"}, "tolerance", (np.maximum.accumulate(cells, 1) - cells).max()),
+        ("monotonic", {"increasing_in": "load"}, "tolerance", (np.maximum.accumulate(cells[:3]) - cells[:3]).max()),
+    ]
+    for kind, settings, key, limit in worst:
+        assert checked(kind, settings | {key: limit + 1e-3}, model, DOMAIN).basis == "certified", (kind, settings)
+        if key == "at_most" or limit > 1e-3:
+            assert checked(kind, settings | {key: limit - 1e-3}, model, DOMAIN).outcome == "violated", (kind, settings)
+    beside = float(np.nextafter(np.float32(cells.max()), np.float32(-np.inf)))
+    assert checked("range", {"at_most": beside}, model, DOMAIN).outcome != "holds"
+    assert checked("range", {"at_most": cells.max() + 1e-6}, model, DOMAIN).outcome != "violated"
+
+
+def test_a_counterexample_speaks_of_categories_and_missing_values():
+    record = checked("property", {"given": 'health == "poor" and plan != single', "then": "y >= 12"}, SUM, RANGED)
+    assert "health = 'poor'" in record.reason
+    assert [row[3] for row in record.tables[0].rows] == ["missing", 2, "poor", "family", 11.5]
+
+
+@pytest.mark.parametrize(
+    ("given", "then", "outcome"),
+    [
+        ("load != missing", "y >= 2.4", "holds"),
+        ("load <= 4", "y >= 2.4", "holds"),  # a comparison with a missing value is false
+        ("not load > 4", "y >= 2.4", "violated"),
+        ("2 < doors < 3", "y < 0", "inconclusive"),
+        ('health == "good" and health == "poor"', "y < 0", "inconclusive"),
+    ],
+)
+def test_conditions(given, then, outcome):
+    assert checked("property", {"given": given, "then": then}, SUM, RANGED).outcome == outcome
+
+
+def test_many_whole_numbers_have_nothing_between_them():
+    nodes = [helper.make_node("Mul", ["x", "pi"], ["angle"]), helper.make_node("Sin", ["angle"], ["y"])]
+    model = {"path": graph_model(nodes, {"x": [1, 1]}, constants={"pi": np.pi})}
+    assert checked("range", {"at_most": 0.1}, model, {"X": [0, 200]}).outcome == "violated"
+    assert checked("range", {"at_most": 0.1}, model, {"X": {"range": [0, 200], "integer": True}}).basis == "certified"
+
+
+@pytest.mark.parametrize(
+    ("changes", "given", "words"),
+    [
+        ({}, 'health == "por"', "no value 'por'.*poor"),
+        ({}, "health > 1", "'health' is text"),
+        ({"health": [0, 2]}, None, r"values: \[fair, good, poor\]"),
+        ({"health": {"values": ["good", "Poor"]}}, None, "did you mean 'poor'"),
+        ({"load": {"values": ["low", "high"]}}, None, "takes numbers"),
+        ({"doors": {"values": [2.5]}}, None, "takes int64"),
+    ],
+)
+def test_mistakes_are_named(changes, given, words):
+    with pytest.raises(InputError, match=words):
+        checked("range", {"given": given, "at_most": 500}, SUM, DOMAIN | changes)
+
+
+def test_a_category_on_which_the_model_fails_is_never_proved():
+    with pytest.raises(InputError, match="Unknown Category"):
+        checked("range", {"at_most": 500}, SUM, DOMAIN | {"health": {"values": ["good", "unheard of"]}})
+
+
+ROWS = "plan,health,doors,load,truth\nsingle,poor,3,4,114\n family ,good,5,,3\nnew,fair,2,NA,0.5\n"
+
+
+@pytest.mark.parametrize(("radius", "outcome"), [(0.9, "holds"), (1, "violated")])
+def test_only_numbers_that_are_present_move_and_whole_ones_by_whole_steps(tmp_path, radius, outcome):
+    (tmp_path / "rows.csv").write_text(ROWS)
+    settings = {"data": str(tmp_path / "rows.csv"), "label": "truth", "radius": radius, "tolerance": 1}
+    assert checked("robustness", settings, SUM, RANGED).outcome == outcome
+
+
+def test_data_with_text_and_gaps_is_measured(tmp_path):
+    (tmp_path / "rows.csv").write_text(ROWS)
+    data = {"data": str(tmp_path / "rows.csv")}
+    assert checked("evaluation", data | {"label": "truth"}, SUM).values["rmse"] == 0
+    assert checked("partial_dependence", data | {"inputs": "health"}, SUM, DOMAIN).values["effect.health"] == 10
+    assert checked("data_quality", data, SUM, RANGED).values["outside_domain"] == pytest.approx(1 / 3)
+
+
+def test_a_counterfactual_starts_from_categories():
+    point = {"load": "missing", "doors": 2, "health": "good", "plan": "family"}
+    record = checked("counterfactual", {"point": point, "threshold": 2.2}, SUM, RANGED)
+    assert record.details["counterfactual"] == point | {"doors": 4}
+
+
+def test_init_and_inspect_list_the_categories(tmp_path):
+    onnx.save(SUM["path"], tmp_path / "m.onnx")
+    record = workbench.inspect(tmp_path / "m.onnx")
+    assert record.details["provable"]
+    assert record.tables[1].rows == [["health", 3, "fair, good, poor"], ["plan", 2, "family, single"]]
+    plan = workbench.init(tmp_path / "m.onnx", tmp_path / "plan.yaml")
+    assert 'health: {values: ["fair", "good", "poor"]}' in plan.read_text()
+
+
+@pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "SIGMOID", "RBF"])
+def test_a_support_vector_machine_is_proved_to_its_largest_value(kernel):
+    random = np.random.default_rng(0)
+    arrays = {"support_vectors": random.random(10), "coefficients": random.normal(size=5), "rho": [0.3]}
+    node = ml("SVMRegressor", "x", "y", kernel_type=kernel, kernel_params=[1.5, 0.5, 3.0], n_supports=5, **arrays)
+    model = graph_model([node], {"x": ["rows", 2]})
+    grid = np.array(list(product(np.linspace(0, 1, 101), repeat=2)), np.float32)
+    largest = float(onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": grid})[0].max())
+    assert checked("range", {"at_most": largest + 0.01}, {"path": model}, {"X": [0, 1]}).basis == "certified"
+    assert checked("range", {"at_most": largest - 0.01}, {"path": model}, {"X": [0, 1]}).outcome == "violated"
