@@ -72,6 +72,12 @@ class Coding:
         unit = Fraction(2) ** math.floor(math.log2(gap))
         return replace(self, missing=Missing(math.floor((lowest - gap) / unit) * unit, lowest))
 
+    @cached_property
+    def is_unbroken(self) -> bool:
+        """Whether it takes every whole number of its range, so that `Query.whole` says all there is."""
+        gapless = not self.levels or self.levels[-1] - self.levels[0] == len(self.levels) - 1
+        return self.whole and gapless and not self.missing
+
     @property
     def is_exact(self) -> bool:
         """Whether float16, and so any type, holds each level."""
@@ -170,8 +176,8 @@ class Codings(Mapping[int, Coding]):
     def restrict(self, query: Query, most_regions: int = MOST_REGIONS) -> Query:
         """A query with the same violations among the points that the inputs take, and with fewer other points.
 
-        Each range shrinks to the first and the last number taken. Then the inputs with the fewest pieces are split
-        into those, for as long as the regions stay few.
+        Each range shrinks to the first and the last number taken. Then inputs are split into their pieces, for as
+        long as the regions stay few: first those with gaps, and among them those with the fewest pieces.
         """
         share = max(most_regions // max(len(query.regions), 1), 1)
         regions = tuple(part for region in query.regions for part in self._split(region, share))
@@ -183,7 +189,7 @@ class Codings(Mapping[int, Coding]):
         if not all(choices.values()):
             return
         count = 1
-        for index in sorted(choices, key=lambda index: (len(choices[index]), index)):
+        for index in sorted(choices, key=lambda index: (self[index].is_unbroken, len(choices[index]), index)):
             if count * len(pieces := choices[index]) > most:
                 choices[index] = [(pieces[0][0], pieces[-1][1])]
             count *= len(choices[index])

@@ -13,8 +13,8 @@ from analyses.claims.black_box import BlackBox, opaque_kind, why_opaque
 from analyses.claims.terms import ANY_VALUE
 from encoders.network import Network, round_to
 from encoders.problem import Problem
-from encoders.whole import without_ties
 from encoders.rewrites.refusal import RuntimeDiffers
+from encoders.whole import without_ties
 from specs.errors import InputError, UnsupportedModel
 from specs.formula import is_met
 from specs.query import Query, Region, Row

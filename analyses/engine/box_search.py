@@ -169,6 +169,7 @@ class BoxSearch:
             free_count=free,
             depth_limit=DEPTH_PER_INPUT * (free + 1),
             free=target.free + 1,
+            is_whole=np.array([index in target.whole for index in target.free.tolist()], np.uint8),
             budget=np.zeros(1, np.int64),
             height=np.zeros(1, np.int64),
             bounds=bounds,

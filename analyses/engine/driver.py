@@ -146,7 +146,7 @@ class _Run:
         self, region: Region, arithmetic: Arithmetic, index: int | None = None
     ) -> Generator[bool, None, Search | None]:
         """The search that succeeded, if one does. Its progress counts as that of the region with this index."""
-        target = Target(self._network, region, arithmetic, self._confirm, self._crew)
+        target = Target(self._network, region, arithmetic, self._confirm, self._crew, self._query.whole)
         with closing(NeuronSearch(target, self._options.certify)) as neurons:
             return (yield from self._alternate(target, self._strategies(target, neurons), index))
 

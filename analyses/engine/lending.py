@@ -75,7 +75,7 @@ class Lender:
         seconds = min(max(LOAN_SHARE * (now - self._start), SHORTEST_LOAN), LONGEST_LOAN)
         while idle and (loan := search.lend(1 / (1 + len(idle)))):
             self._pickled = self._pickled or pickle.dumps(self._network)
-            task = pickle.dumps((loan.work, target.region, target.arithmetic, seconds))
+            task = pickle.dumps((loan.work, target.region, target.whole, target.arithmetic, seconds))
             pending = self._cluster.start(idle[-1], _borrow, self._pickled, task)
             self._outstanding[idle.pop()] = _Outstanding(loan, target, pending, now + 2 * seconds + GRACE_SECONDS)
 
@@ -103,7 +103,7 @@ def _network(pickled: bytes) -> Network:
 
 def _borrow(pickled_network: bytes, task: bytes, threads: int) -> bytes:
     """A borrower has no runtime, so it only collects the points that the owner should replay."""
-    work, region, arithmetic, seconds = pickle.loads(task)
+    work, region, whole, arithmetic, seconds = pickle.loads(task)
     candidates: list[Floats] = []
 
     def note(point: Floats) -> bool:
@@ -111,7 +111,7 @@ def _borrow(pickled_network: bytes, task: bytes, threads: int) -> bytes:
         return False
 
     with Crew(threads) as crew:
-        target = Target(_network(pickled_network), region, arithmetic, note, crew)
+        target = Target(_network(pickled_network), region, arithmetic, note, crew, whole)
         end = time.monotonic() + seconds
         result = work(target, lambda: time.monotonic() > end or len(candidates) >= MOST_CANDIDATES)
     return pickle.dumps((result, crew.subproblems, candidates))

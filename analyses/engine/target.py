@@ -24,7 +24,16 @@ class Violation(Exception):
 class Target:
     """`low` and `high` [inputs] bound the input neurons, and `free` lists the inputs that are not fixed."""
 
-    def __init__(self, network: Network, region: Region, arithmetic: Arithmetic, confirm: Confirm, crew: Crew) -> None:
+    def __init__(
+        self,
+        network: Network,
+        region: Region,
+        arithmetic: Arithmetic,
+        confirm: Confirm,
+        crew: Crew,
+        whole: frozenset[int] = frozenset(),
+    ) -> None:
+        self.whole = whole  # the inputs that take only whole numbers
         self.network, self.region, self.arithmetic, self.crew = network, region, arithmetic, crew
         self.packed = pack_network(network, arithmetic)
         self.rows = pack_cases(network, region.cases)

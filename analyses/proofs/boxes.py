@@ -1,6 +1,6 @@
 """Checks trees of boxes: input splitting, in which the checker derives each child from its parent."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -33,7 +33,9 @@ def _children(moves: np.ndarray) -> np.ndarray:
 class BoxTrees:
     """Small trees of different regions wait, so that their levels can share batches. Call `flush` last."""
 
-    def __init__(self, rules: Rules, share: Share) -> None:
+    def __init__(self, rules: Rules, share: Share, whole: Collection[int] = ()) -> None:
+        """`whole` are the inputs that take only whole numbers."""
+        self._whole = np.isin(np.arange(rules.network.input_count), list(whole))
         self._rules, self._share, self._width = rules, share, max(1, BATCH_NEURONS // rules.network.size)
         self._regions: dict[int, Region] = {}
         self._trees: list[list[Batch]] = []
@@ -80,7 +82,8 @@ class BoxTrees:
             low, high, region, is_open = stack.pop(len(moves))
             enclosure = Enclosure(rules, low, high)
             refresh(enclosure, roles)
-            _shrink(enclosure, cases, first_case[region], is_open, rules.network.inputs[self._free])
+            free, whole = rules.network.inputs[self._free], self._whole[self._free]
+            _shrink(enclosure, cases, first_case[region], is_open, free, whole)
             if (is_wrong := (moves == CLOSED) & is_open.any(axis=1)).any():
                 box = is_wrong.argmax()
                 cause = f"its bounds do not rule out case {is_open[box].argmax()}"
@@ -134,13 +137,18 @@ class _Stack:
         return [np.concatenate(parts[::-1]) for parts in zip(*taken, strict=True)]
 
 
-def _shrink(known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.ndarray, free: np.ndarray) -> None:
+def _shrink(
+    known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.ndarray, free: np.ndarray, whole: np.ndarray
+) -> None:
     """Close the cases that cannot be met, and shrink each box to where the others can."""
     hull_low, hull_high = np.full((2, len(is_open), len(free)), [[[np.inf]], [[-np.inf]]])
     step = max(1, SLOPES_AT_ONCE // ((len(free) + 8) * np.diff(cases.row_start).max(initial=1)))
     for part in spans(is_open.size, step):
         box, case = np.divmod(part.start + np.flatnonzero(is_open.ravel()[part]), is_open.shape[1])
         low, high, possible = _case_boxes(known, cases, box, first_case[box] + case, free)
+        if whole.any():  # rounding keeps a whole number whole, so its neuron is one too
+            low[:, whole], high[:, whole] = np.ceil(low[:, whole]), np.floor(high[:, whole])
+            possible &= ~(low[:, whole] > high[:, whole]).any(axis=1)
         is_open[box, case] = possible
         np.minimum.at(hull_low, box[possible], low[possible])
         np.maximum.at(hull_high, box[possible], high[possible])

@@ -34,7 +34,7 @@ def check(
 
         return check_trees(network, query, arithmetic, Reader(body), share, deadline)
     rules, reader = Rules(network, arithmetic, deadline), Reader(body)
-    trees = BoxTrees(rules, share)
+    trees = BoxTrees(rules, share, query.whole)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
     with np.errstate(all="ignore"):
         try:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from encoders.categories import ENCODERS
 from encoders.network import EXACT, ZERO, Error, Floats, Neurons
 from encoders.protobuf import names_read, type_name
 from encoders.runtime import Port, RuntimeFailure
@@ -32,7 +33,7 @@ READS_INTEGERS = {"Cast", "FeatureVectorizer", "LinearClassifier", "LinearRegres
 READS_MISSING = MOVES | {"Cast", "Imputer", "Scaler"}
 # Each difference of two results, and the slope of an imputer's ramp, is stored as the nearest float64.
 STORED = Error(relative=2.0**-50)
-HINT = "if the input is a category or a whole number, say so in `domain` with `values` or `integer`"
+NO_LEVELS = "it must read a category or a small whole number; declare that in `domain`, with `values` or `integer`"
 
 
 class Table(NamedTuple):
@@ -86,6 +87,8 @@ class DiscreteValues:
     ) -> "Result | Sequence[Result]":
         """The node as a table or, where its `usual` lowering is right for what it reads, that."""
         read = [name for name in names_read(node.proto) if name in self.types]
+        if not read and node.operator in ENCODERS and node.is_variable(0):
+            node.refuse(NO_LEVELS)
         if not read or node.operator in IGNORES_VALUES:
             return usual(node)
         variable = [index for index in range(len(node.operands)) if node.is_variable(index)]
@@ -95,8 +98,12 @@ class DiscreteValues:
         operator, is_direct = node.operator, set(read) <= set(node.proto.input)
         if "O" in kinds and operator not in MOVES:
             node.refuse("this operator is not supported on text")
-        if not is_direct or (kinds != {"f"} and operator not in MOVES | READS_INTEGERS):
-            node.refuse(f"this operator is not supported on integers of so many values; {HINT}")
+        if not is_direct and (kinds != {"f"} or self.cuts):
+            node.refuse("its subgraph reads text, integers or values that may be missing")
+        if operator in ENCODERS:
+            node.refuse(NO_LEVELS)
+        if operator not in MOVES | READS_INTEGERS:
+            self._mark_integers(node)
         absent = any(np.isfinite(self.missing_below(node.neurons(index))).any() for index in variable if self.cuts)
         if absent and operator not in READS_MISSING:
             node.refuse("a missing value reaches it")
@@ -109,6 +116,17 @@ class DiscreteValues:
         elif absent and operator == "Cast":
             node.refuse("a missing value reaches it")
         return results
+
+    def _mark_integers(self, node: "Node") -> None:
+        """Hand the operands over to the lowering of computed integers."""
+        from encoders.lowering.integers import integer_tensor
+
+        node.operands = [
+            integer_tensor(node, node.neurons(index), self.types[name])
+            if name in self.types and self.types[name].kind != "f"
+            else operand
+            for index, (name, operand) in enumerate(zip(node.proto.input, node.operands, strict=True))
+        ]
 
     def _keep_through_cast(self, node: "Node", result: object, target: np.dtype, absent: bool) -> None:
         assert isinstance(result, np.ndarray)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from analyses.engine.kernels.compiler import inline, kernel, larger, smaller, spread
 from analyses.engine.kernels.layout import AFFINE, CLOSED, LANES, RELU, SHRUNK, STUCK, TINY, BoxJob
 from analyses.engine.kernels.passes import add_row, backward, begin, forward, is_reached
@@ -73,6 +75,11 @@ def _shrink_case(job: BoxJob, case: int) -> bool:
                     box[count + index] = smaller(low + reach, high)
                 elif slope < 0.0:
                     box[index] = larger(high - reach, low)
+    for index in range(count):
+        if job.is_whole[index]:
+            box[index], box[count + index] = np.ceil(box[index]), np.floor(box[count + index])
+            if box[index] > box[count + index]:
+                return False
     return True
 
 

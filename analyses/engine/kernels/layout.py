@@ -233,6 +233,7 @@ class BoxJob(Shared):
     free_count: int
     depth_limit: int
     free: Ints  # the input neurons that can be split
+    is_whole: Bytes  # for each of those, whether it takes only whole numbers
     budget: Ints
     # The stack:
     height: Ints

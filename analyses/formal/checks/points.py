@@ -64,6 +64,8 @@ def unit_grounds(around: Sequence[Neighbourhood]) -> list[Open]:
     centres, width = np.array([each.centre for each in around]), high - low
     advice = "Give the points and `domain` in the same units, and the model's scaling with `mean` and `std`."
     far = (np.maximum(low - centres, centres - high) > width) & (width > 0)
+    for index, coding in around[0].goal.analysed.inputs.codings.items():  # a code is in no unit
+        far[:, index] &= [coding.word(each.centre[index]) is None for each in around]
     if far.any(axis=1).mean() > 1 / 2:
         point, index = np.argwhere(far)[0]
         place = f"At {around[point].name}, {names[index]} is {centres[point, index]:g}"

@@ -73,12 +73,18 @@ def test_verdicts_are_those_of_running_every_cell(seed):
         ("monotonic", {"increasing_in": "load"}, "tolerance", (np.maximum.accumulate(cells[:3]) - cells[:3]).max()),
     ]
     for kind, settings, key, limit in worst:
-        assert checked(kind, settings | {key: limit + 1e-3}, model, DOMAIN).basis == "certified", (kind, settings)
+        assert checked(kind, settings | {key: limit + 1e-3}, model, DOMAIN, timeout=5).basis == "certified", (
+            kind,
+            settings,
+        )
         if key == "at_most" or limit > 1e-3:
-            assert checked(kind, settings | {key: limit - 1e-3}, model, DOMAIN).outcome == "violated", (kind, settings)
+            assert checked(kind, settings | {key: limit - 1e-3}, model, DOMAIN, timeout=5).outcome == "violated", (
+                kind,
+                settings,
+            )
     beside = float(np.nextafter(np.float32(cells.max()), np.float32(-np.inf)))
-    assert checked("range", {"at_most": beside}, model, DOMAIN).outcome != "holds"
-    assert checked("range", {"at_most": cells.max() + 1e-6}, model, DOMAIN).outcome != "violated"
+    assert checked("range", {"at_most": beside}, model, DOMAIN, timeout=5).outcome != "holds"
+    assert checked("range", {"at_most": cells.max() + 1e-6}, model, DOMAIN, timeout=5).outcome != "violated"
 
 
 def test_a_counterexample_speaks_of_categories_and_missing_values():
@@ -129,14 +135,15 @@ def test_a_category_on_which_the_model_fails_is_never_proved():
         checked("range", {"at_most": 500}, SUM, DOMAIN | {"health": {"values": ["good", "unheard of"]}})
 
 
-ROWS = "plan,health,doors,load,truth\nsingle,poor,3,4,114\n family ,good,5,,3\nnew,fair,2,NA,0.5\n"
+ROWS = "plan,health,doors,load,truth\nsingle,poor,3,4,114\n family ,good,5,,3\nnew,fair,2,NA,-98.5\n"
 
 
 @pytest.mark.parametrize(("radius", "outcome"), [(0.9, "holds"), (1, "violated")])
 def test_only_numbers_that_are_present_move_and_whole_ones_by_whole_steps(tmp_path, radius, outcome):
     (tmp_path / "rows.csv").write_text(ROWS)
     settings = {"data": str(tmp_path / "rows.csv"), "label": "truth", "radius": radius, "tolerance": 1}
-    assert checked("robustness", settings, SUM, RANGED).outcome == outcome
+    record = checked("robustness", settings, SUM, RANGED)
+    assert record.outcome == outcome, record.reason
 
 
 def test_data_with_text_and_gaps_is_measured(tmp_path):
