@@ -27,11 +27,13 @@ def _matching(patterns: tuple[str, ...]) -> set[Path]:
 
 _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box", "digest", "vnnlib"))
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
-_MODEL_BINDING = ("declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
+_MODEL_BINDING = ("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
 PARTS = (
     TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact",)),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),
-    TrustedPart("VNN-LIB and queries", ("specs/vnnlib/*", "specs/formula", "specs/query", "specs/reduction")),
+    TrustedPart(
+        "VNN-LIB and queries", ("specs/vnnlib/*", "specs/codings", "specs/formula", "specs/query", "specs/reduction")
+    ),
     TrustedPart("Arguments and the judge", (*_ARGUMENTS, *_JUDGE)),
     TrustedPart("Plans and conditions", ("specs/plan/*", "specs/expressions/*", "analyses/plant"), only_in_plans=True),
     TrustedPart("Binding", tuple(f"analyses/binding/{name}" for name in _MODEL_BINDING), only_in_plans=True),

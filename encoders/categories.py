@@ -47,7 +47,7 @@ def file_categories(outline: "messages.ModelProto", whole: bytes, ports: Sequenc
     seen = feeds | dict(zip(computed, results, strict=True))
     found: dict[int, list[Category]] = {}
     for node in encoders:
-        known = next((attributes(node)[name] for name in LISTS if name in attributes(node)), [])
+        known: list[Category] = next((attributes(node)[name] for name in LISTS if name in attributes(node)), [])
         for value in seen[node.input[0]].ravel().tolist():
             if str(value).removesuffix(".0").isdecimal() and 0 <= (index := int(float(value)) - FIRST_MARK) < count:
                 found[index] = list(dict.fromkeys([*found.get(index, []), *(each for each in known if each == each)]))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.lowering.discrete import DiscreteValues
+from encoders.lowering.coded import DiscreteValues
+from encoders.lowering.discrete import lower_discrete
 from encoders.lowering.integers import lower_on_integers
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
@@ -191,7 +192,7 @@ def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
 def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
     node.math.name, first = node.name, node.math.size
     try:
-        lowered = node.state.discrete.lower(node, _dispatch)
+        lowered = lower_discrete(node, _dispatch)
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
         results = [_produced(node, x) for x in (lowered if isinstance(lowered, Sequence) else [lowered])]

@@ -56,15 +56,15 @@ class Coding:
 
     def with_levels(self, low: Fraction | float, high: Fraction | float) -> "Coding":
         """For a whole number that stays in this range."""
-        low, high = max(low, self.limits[0]), min(high, self.limits[1])
-        levels = range(math.ceil(low), math.floor(high) + 1) if high - low < MOST_LEVELS else ()
+        low, high = self.inward(Fraction(low), Fraction(high))
+        levels = range(int(low), int(high) + 1) if high - low < MOST_LEVELS else ()
         return replace(self, levels=tuple(map(Fraction, levels)))
 
     def inward(self, low: Fraction, high: Fraction) -> Piece:
         """The ends of a range, moved to whole numbers within the limits if the input is whole."""
         if not self.whole:
             return low, high
-        return Fraction(math.ceil(max(low, self.limits[0]))), Fraction(math.floor(min(high, self.limits[1])))
+        return Fraction(max(math.ceil(low), self.limits[0])), Fraction(min(math.floor(high), self.limits[1]))
 
     def or_missing(self, lowest: Fraction, gap: Fraction) -> "Coding":
         """With a code about `gap` below `lowest`, that float32 holds exactly and that is whole if the input is."""

@@ -126,7 +126,7 @@ class DeclarationReader:
     def _output_aliases(self) -> tuple[tuple[str, ...], ...]:
         """What the file calls outputs that the plan does not name: their classes, or else their ports."""
         if classes := self.onnx.class_labels:
-            names = [plain_name(str(label)) or str(label) for label in classes]
+            names: list[str | None] = [plain_name(str(label)) or str(label) for label in classes]
         else:
             ports = [self.onnx.port(name) for name in self.tensors]
             names = [plain_name(port.name) if port.size == 1 else None for port in ports for _ in range(port.size)]

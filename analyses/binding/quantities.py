@@ -26,7 +26,7 @@ class Quantities:
     groups: tuple[str, ...]  # the declared name that each element comes from: `pixel` for `pixel_3`
     aliases: tuple[tuple[str, ...], ...] = ()  # for each element, if there are any: other names that it goes by
     ports: tuple[str, ...] = ()  # for each of X_0, X_1, ...: the name of its port
-    codings: Codings = field(default_factory=Codings, compare=False)  # of categories, whole and missing numbers
+    codings: Codings = field(default_factory=Codings, compare=False, kw_only=True)
 
     @classmethod
     def of(cls, variables: list[Variable]) -> "Quantities":

@@ -18,7 +18,7 @@ from encoders.builder import NetworkBuilder
 from encoders.functions import FUNCTIONS
 from encoders.model import Model
 from encoders.network import EXACT, ZERO, Elementwise, Error, Floats, Layer, Network
-from specs.codings import Codings
+from specs.codings import Coding, Codings
 from specs.errors import InputError, UnsupportedModel
 from specs.formula import CONSTANT, Linear, weighted_sum
 
@@ -68,7 +68,7 @@ class Subject(BoundModel):
 
     def admit(self, rows: Floats, error: Callable[[str, int, int], InputError]) -> Floats:
         """Widen the codings to these rows, which come back with a code for each missing value."""
-        codings, gaps = {}, np.isnan(rows)
+        codings, gaps = dict[int, Coding | None](), np.isnan(rows)
         for coding, inputs in self.inputs.codings.groups.items():
             own, (least, most) = rows[:, inputs], coding.limits
             if coding.whole and (wrong := (own % 1 > 0) | (own < least) | (own > most)).any():
@@ -78,7 +78,7 @@ class Subject(BoundModel):
             codings |= dict.fromkeys(inputs, covering(coding, rows[:, inputs]))
         for index in np.flatnonzero(gaps.any(axis=0)).tolist():
             if self.inputs.scales(index):
-                raise error("a value that is scaled cannot be missing", gaps[:, index].argmax(), index)
+                raise error("a value that is scaled cannot be missing", int(gaps[:, index].argmax()), index)
             codings[index] = covering(self.inputs.codings.get(index), rows[:, index])
         if not codings:
             return rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -86,7 +86,7 @@ class Baseline:
     @cached_property
     def subject(self) -> Subject:
         """From the samples in the user's units to the tensors as they are."""
-        window = Quantities(*(each * self.samples for each in astuple(self.inputs)))
+        window = self.inputs.at([*range(len(self.inputs))] * self.samples)
         tensors = plain_quantities("tensor", sum(map(len, self.places.values())))
         return Subject("baseline", self.onnx, list(self.places), window, tensors, None, None, "model")
 

@@ -5,21 +5,18 @@ onnxruntime at each level, and its results are joined by steps: `v_0 + sum_k (v_
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encoders.categories import ENCODERS
+from encoders.lowering.coded import Table
+from encoders.lowering.integers import integer_tensor
+from encoders.lowering.node import Node, Result
 from encoders.network import EXACT, ZERO, Error, Floats, Neurons
 from encoders.protobuf import names_read, type_name
-from encoders.runtime import Port, RuntimeFailure
-from encoders.spans import consecutive
-from specs.codings import MOST_LEVELS, Missing
+from encoders.runtime import RuntimeFailure
 from specs.errors import UnsupportedModel
-
-if TYPE_CHECKING:
-    from encoders.lowering.node import Node, Result
 
 MOVES = {"ArrayFeatureExtractor", "Concat", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
 MOVES |= {"Expand", "Tile", "Transpose", "Unsqueeze"}
@@ -36,182 +33,138 @@ STORED = Error(relative=2.0**-50)
 NO_LEVELS = "it must read a category or a small whole number; declare that in `domain`, with `values` or `integer`"
 
 
-class Table(NamedTuple):
-    """A neuron that is a function of one input."""
-
-    source: int  # that input's neuron
-    values: NDArray  # at each of its levels
-
-
-class DiscreteValues:
-    """What is known of the neurons and tensors that come from coded inputs."""
-
-    def __init__(self, ports: Sequence[Port], neurons: Neurons) -> None:
-        self.types: dict[str, np.dtype] = {}  # of the tensors that hold such neurons
-        self.tables: dict[int, Table] = {}
-        self.missing: dict[int, Missing] = {}  # by an input's neuron
-        self.cuts: dict[int, float] = {}  # by any neuron that may be missing: it is, below this
-        self._levels: dict[int, Floats] = {}
-        for port, span in zip(ports, consecutive(port.size for port in ports), strict=True):
-            if port.dtype.kind != "f" and sum(coding.whole for coding in port.codings.values()) < port.size:
-                cause = f"this check proves nothing about {port.dtype.name.replace('object', 'text')} inputs"
-                raise UnsupportedModel(cause, place=f"input '{port.name}'")
-            if port.codings:
-                self._add_inputs(port, neurons[span])
-
-    def _add_inputs(self, port: Port, x: Neurons) -> None:
-        self.types[port.name] = port.dtype
-        for coding, elements in port.codings.groups.items():
-            sources, absent = x[elements].tolist(), [coding.missing.code] if coding.missing else []
-            if coding.missing:
-                self.missing |= dict.fromkeys(sources, coding.missing)
-                self.cuts |= dict.fromkeys(sources, coding.missing.cut)
-            if 0 < len(coding.levels) <= MOST_LEVELS + 1:
-                levels = np.array([*absent, *coding.levels], dtype=float)
-                values = np.array(coding.labels, object) if coding.labels else levels.astype(port.dtype)
-                if absent:
-                    values[0] = np.nan
-                self._levels |= dict.fromkeys(sources, levels)
-                self.tables |= {source: Table(source, values) for source in sources}
-
-    def missing_below(self, x: Neurons) -> Floats:
-        """For each neuron, the value below which it stands for NaN, or -inf."""
-        return np.array([self.cuts.get(neuron, -np.inf) for neuron in x.ravel().tolist()]).reshape(x.shape)
-
-    def check_output(self, port: Port, x: Neurons) -> None:
-        if port.name in self.types and (port.dtype == object or np.isfinite(self.missing_below(x)).any()):
-            raise UnsupportedModel("it is text, or an input that may be missing", place=f"tensor '{port.name}'")
-
-    def lower(
-        self, node: "Node", usual: Callable[["Node"], "Result | Sequence[Result]"]
-    ) -> "Result | Sequence[Result]":
-        """The node as a table or, where its `usual` lowering is right for what it reads, that."""
-        read = [name for name in names_read(node.proto) if name in self.types]
-        if not read and node.operator in ENCODERS and node.is_variable(0):
-            node.refuse(NO_LEVELS)
-        if not read or node.operator in IGNORES_VALUES:
-            return usual(node)
-        variable = [index for index in range(len(node.operands)) if node.is_variable(index)]
-        kinds = {self.types[name].kind for name in read}
-        if (found := self._tabulated(node, variable, kinds)) is not None:
-            return found
-        operator, is_direct = node.operator, set(read) <= set(node.proto.input)
-        if "O" in kinds and operator not in MOVES:
-            node.refuse("this operator is not supported on text")
-        if not is_direct and (kinds != {"f"} or self.cuts):
-            node.refuse("its subgraph reads text, integers or values that may be missing")
-        if operator in ENCODERS:
-            node.refuse(NO_LEVELS)
-        if operator not in MOVES | READS_INTEGERS:
-            self._mark_integers(node)
-        absent = any(np.isfinite(self.missing_below(node.neurons(index))).any() for index in variable if self.cuts)
-        if absent and operator not in READS_MISSING:
-            node.refuse("a missing value reaches it")
-        results = usual(node)
-        if operator in MOVES | {"Imputer"} or (absent and operator == "Scaler"):
-            dtype = np.dtype(np.float32) if operator == "Scaler" else self.types[read[0]]
-            self.types |= dict.fromkeys(node.proto.output, dtype)
-        elif operator == "Cast" and (target := np.dtype(type_name(node.attribute("to")))).kind == "f":
-            self._keep_through_cast(node, getattr(results, "array", results), target, absent)
-        elif absent and operator == "Cast":
-            node.refuse("a missing value reaches it")
-        return results
-
-    def _mark_integers(self, node: "Node") -> None:
-        """Hand the operands over to the lowering of computed integers."""
-        from encoders.lowering.integers import integer_tensor
-
-        node.operands = [
-            integer_tensor(node, node.neurons(index), self.types[name])
-            if name in self.types and self.types[name].kind != "f"
-            else operand
-            for index, (name, operand) in enumerate(zip(node.proto.input, node.operands, strict=True))
-        ]
-
-    def _keep_through_cast(self, node: "Node", result: object, target: np.dtype, absent: bool) -> None:
-        assert isinstance(result, np.ndarray)
-        self.types[node.proto.output[0]] = target
-        if absent:
-            self.carry_missing(node.neurons(), result, self.missing_below(node.neurons()))
-
-    def carry_missing(self, x: Neurons, result: Neurons, cuts: Floats) -> None:
-        """`result` is an increasing function of x, which is NaN where x is, and below `cuts` just there."""
-        absent = np.isfinite(self.missing_below(x))
-        self.cuts |= zip(result[absent].tolist(), cuts[absent].tolist(), strict=True)
-
-    def imputed(self, node: "Node", x: Neurons, values: Floats) -> Neurons:
-        """`x + relu(lowest - x) (value - code) / (lowest - code)`: the value at the code, and x from `lowest` on."""
-        result, math = x.copy(), node.math
-        for place in map(tuple, np.argwhere(np.isfinite(self.missing_below(x)))):
-            if (neuron := int(x[place])) not in self.missing:
-                node.refuse("it replaces missing values that have been scaled")
-            if table := self.tables.get(neuron):
-                result[place] = self._joined(node, neuron, np.append(values[place], table.values[1:])[None])[0]
-                continue
-            code, lowest = float(self.missing[neuron].code), self.missing[neuron].lowest
-            floor = np.float32(lowest)  # no present value is rounded below it
-            floor = float(np.nextafter(floor, -np.inf, dtype=np.float32) if float(floor) > lowest else floor)
-            shortfall = math.elementwise(node.name, "relu", math.combine(node.name, [(-1.0, x[place])], floor))
-            terms = [(1.0, x[place]), ((values[place] - code) / (floor - code), shortfall)]
-            result[place] = math.combine(node.name, terms, slack=STORED)
-        return result
-
-    def _tabulated(self, node: "Node", variable: list[int], kinds: set[str]) -> Neurons | None:
-        """None unless each entry of the node's result is a function of one input with few levels."""
-        operator, names = node.operator, node.proto.input
-        looks_up = operator == "Gather" and variable == [1] and not node.attribute("axis", 0)
-        one_hot = operator == "OneHot" and variable == [0] and node.attribute("axis", -1) == -1
-        on_integers = operator in INTEGER_ARITHMETIC and "f" not in kinds
-        if not (looks_up or one_hot or on_integers or operator in ELEMENTWISE | ADDS_AN_AXIS):
-            return None
-        if operator == "Cast" and "O" not in kinds and "float" in type_name(node.attribute("to")):
-            return None  # the same neurons serve
-        operands = [node.neurons(index) for index in variable]
-        if not all(names[index] in self.types for index in variable):
-            return None
-        if not all(neuron in self.tables for x in operands for neuron in x.ravel().tolist()):
-            return None
-        tables = [[self.tables[neuron] for neuron in x.ravel().tolist()] for x in operands]
-        sources = [np.reshape([each.source for each in own], x.shape) for own, x in zip(tables, operands, strict=True)]
-        source, *others = np.broadcast_arrays(*sources)
-        if any((other != source).any() for other in others):
-            return None
-        runs = []
-        for level in range(max(len(each.values) for each in tables[0])):
-            stand_ins = {}
-            for index, own, x in zip(variable, tables, operands, strict=True):
-                values = [each.values[min(level, len(each.values) - 1)] for each in own]
-                stand_ins[index] = np.array(values, self.types[names[index]]).reshape(x.shape)
-            runs.append(_run(node, stand_ins))
-            node.check_size((len(runs), runs[0].size))
-        results = np.stack(runs, axis=-1)
-        if looks_up or one_hot or operator in ADDS_AN_AXIS:
-            source = source.reshape(source.shape + (1,) * (runs[0].ndim - source.ndim))
-        source = np.broadcast_to(source, runs[0].shape)
-        neurons = np.full(source.shape, ZERO)
-        for each in np.unique(source).tolist():
-            neurons[source == each] = self._joined(node, each, results[source == each][:, : len(self._levels[each])])
-        self.types[node.proto.output[0]] = results.dtype
-        return neurons
-
-    def _joined(self, node: "Node", source: int, values: NDArray) -> Neurons:
-        """[C]: neurons with these values [C, levels] at an input's levels. For text, only their tables count."""
-        levels = self._levels[source]
-        numbers = np.zeros(values.shape) if values.dtype == object else values.astype(np.float64)
-        if not np.isfinite(numbers).all():
-            node.refuse("for some value of its input, its result is not a number")
-        rises = np.diff(numbers, axis=1)
-        used = rises.any(axis=0)
-        cuts = ((levels[1:] + levels[:-1]) / 2)[used]
-        steps = node.math.step(node.name, np.full(len(cuts), source), cuts) if used.any() else np.array([ZERO])
-        weights = rises[:, used] if used.any() else np.zeros((len(values), 1))
-        exact = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**24
-        neurons = node.math.affine(node.name, weights, steps, numbers[:, 0], slack=EXACT if exact else STORED)
-        self.tables |= {neuron: Table(source, own) for neuron, own in zip(neurons.tolist(), values, strict=True)}
-        return neurons
+def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]]) -> Result | Sequence[Result]:
+    """The node as a table or, where its `usual` lowering is right for what it reads, that."""
+    known = node.state.discrete
+    read = [name for name in names_read(node.proto) if name in known.types]
+    if not read and node.operator in ENCODERS and node.is_variable(0):
+        node.refuse(NO_LEVELS)
+    if not read or node.operator in IGNORES_VALUES:
+        return usual(node)
+    variable = [index for index in range(len(node.operands)) if node.is_variable(index)]
+    kinds: set[str] = {known.types[name].kind for name in read}
+    if (found := _tabulated(node, variable, kinds)) is not None:
+        return found
+    operator, is_direct = node.operator, set(read) <= set(node.proto.input)
+    if "O" in kinds and operator not in MOVES:
+        node.refuse("this operator is not supported on text")
+    if not is_direct and (kinds != {"f"} or known.cuts):
+        node.refuse("its subgraph reads text, integers or values that may be missing")
+    if operator in ENCODERS:
+        node.refuse(NO_LEVELS)
+    if operator not in MOVES | READS_INTEGERS:
+        _mark_integers(node)
+    absent = any(np.isfinite(known.missing_below(node.neurons(index))).any() for index in variable if known.cuts)
+    if absent and operator not in READS_MISSING:
+        node.refuse("a missing value reaches it")
+    results = usual(node)
+    if operator in MOVES | {"Imputer"} or (absent and operator == "Scaler"):
+        dtype = np.dtype(np.float32) if operator == "Scaler" else known.types[read[0]]
+        known.types |= dict.fromkeys(node.proto.output, dtype)
+    elif operator == "Cast" and (target := np.dtype(type_name(node.attribute("to")))).kind == "f":
+        _keep_through_cast(node, getattr(results, "array", results), target, absent)
+    elif absent and operator == "Cast":
+        node.refuse("a missing value reaches it")
+    return results
 
 
-def _run(node: "Node", stand_ins: dict[int, NDArray]) -> NDArray:
+def _mark_integers(node: Node) -> None:
+    """Hand the operands over to the lowering of computed integers."""
+    known = node.state.discrete
+    node.operands = [
+        integer_tensor(node, node.neurons(index), known.types[name])
+        if name in known.types and known.types[name].kind != "f"
+        else operand
+        for index, (name, operand) in enumerate(zip(node.proto.input, node.operands, strict=True))
+    ]
+
+
+def _keep_through_cast(node: Node, result: object, target: np.dtype, absent: bool) -> None:
+    known = node.state.discrete
+    assert isinstance(result, np.ndarray)
+    known.types[node.proto.output[0]] = target
+    if absent:
+        known.carry_missing(node.neurons(), result, known.missing_below(node.neurons()))
+
+
+def imputed(node: Node, x: Neurons, values: Floats) -> Neurons:
+    """`x + relu(lowest - x) (value - code) / (lowest - code)`: the value at the code, and x from `lowest` on."""
+    known = node.state.discrete
+    result, math = x.copy(), node.math
+    for place in map(tuple, np.argwhere(np.isfinite(known.missing_below(x)))):
+        if (neuron := int(x[place])) not in known.missing:
+            node.refuse("it replaces missing values that have been scaled")
+        if table := known.tables.get(neuron):
+            result[place] = _joined(node, neuron, np.append(values[place], table.values[1:])[None])[0]
+            continue
+        code, lowest = float(known.missing[neuron].code), known.missing[neuron].lowest
+        single = np.float32(lowest)  # no present value is rounded below it
+        floor = float(np.nextafter(single, np.float32(-np.inf)) if float(single) > lowest else single)
+        shortfall = math.elementwise(node.name, "relu", math.combine(node.name, [(-1.0, x[place])], floor))
+        terms = [(1.0, x[place]), ((values[place] - code) / (floor - code), shortfall)]
+        result[place] = math.combine(node.name, terms, slack=STORED)
+    return result
+
+
+def _tabulated(node: Node, variable: list[int], kinds: set[str]) -> Neurons | None:
+    """None unless each entry of the node's result is a function of one input with few levels."""
+    known = node.state.discrete
+    operator, names = node.operator, node.proto.input
+    looks_up = operator == "Gather" and variable == [1] and not node.attribute("axis", 0)
+    one_hot = operator == "OneHot" and variable == [0] and node.attribute("axis", -1) == -1
+    on_integers = operator in INTEGER_ARITHMETIC and "f" not in kinds
+    if not (looks_up or one_hot or on_integers or operator in ELEMENTWISE | ADDS_AN_AXIS):
+        return None
+    if operator == "Cast" and "O" not in kinds and "float" in type_name(node.attribute("to")):
+        return None  # the same neurons serve
+    operands = [node.neurons(index) for index in variable]
+    if not all(names[index] in known.types for index in variable):
+        return None
+    if not all(neuron in known.tables for x in operands for neuron in x.ravel().tolist()):
+        return None
+    tables = [[known.tables[neuron] for neuron in x.ravel().tolist()] for x in operands]
+    sources = [np.reshape([each.source for each in own], x.shape) for own, x in zip(tables, operands, strict=True)]
+    source, *others = np.broadcast_arrays(*sources)
+    if any((other != source).any() for other in others):
+        return None
+    runs = []
+    for level in range(max(len(each.values) for each in tables[0])):
+        stand_ins = {}
+        for index, own, x in zip(variable, tables, operands, strict=True):
+            values = [each.values[min(level, len(each.values) - 1)] for each in own]
+            stand_ins[index] = np.array(values, known.types[names[index]]).reshape(x.shape)
+        runs.append(_run(node, stand_ins))
+        node.check_size((len(runs), runs[0].size))
+    results = np.stack(runs, axis=-1)
+    if looks_up or one_hot or operator in ADDS_AN_AXIS:
+        source = source.reshape(source.shape + (1,) * (runs[0].ndim - source.ndim))
+    source = np.broadcast_to(source, runs[0].shape)
+    neurons = np.full(source.shape, ZERO)
+    for each in np.unique(source).tolist():
+        neurons[source == each] = _joined(node, each, results[source == each][:, : len(known.levels[each])])
+    known.types[node.proto.output[0]] = results.dtype
+    return neurons
+
+
+def _joined(node: Node, source: int, values: NDArray) -> Neurons:
+    """[C]: neurons with these values [C, levels] at an input's levels. For text, only their tables count."""
+    known = node.state.discrete
+    levels = known.levels[source]
+    numbers = np.zeros(values.shape) if values.dtype == object else values.astype(np.float64)
+    if not np.isfinite(numbers).all():
+        node.refuse("for some value of its input, its result is not a number")
+    rises = np.diff(numbers, axis=1)
+    used = rises.any(axis=0)
+    cuts = ((levels[1:] + levels[:-1]) / 2)[used]
+    steps = node.math.step(node.name, np.full(len(cuts), source), cuts) if used.any() else np.array([ZERO])
+    weights = rises[:, used] if used.any() else np.zeros((len(values), 1))
+    exact = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**24
+    neurons = node.math.affine(node.name, weights, steps, numbers[:, 0], slack=EXACT if exact else STORED)
+    known.tables |= {neuron: Table(source, own) for neuron, own in zip(neurons.tolist(), values, strict=True)}
+    return neurons
+
+
+def _run(node: Node, stand_ins: dict[int, NDArray]) -> NDArray:
     try:
         return node.execute(stand_ins)[0]
     except RuntimeFailure as failure:

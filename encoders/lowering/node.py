@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.builder import MAX_OPERANDS
-from encoders.lowering.discrete import DiscreteValues
+from encoders.lowering.coded import DiscreteValues
 from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Floats, Neurons
 from encoders.protobuf import attribute_value, messages, to_tensor

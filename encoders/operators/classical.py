@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from encoders.lowering.discrete import imputed
 from encoders.lowering.node import Lowering, Node, Result
 from encoders.network import ZERO, Error, Neurons
 from encoders.operators.reductions import REDUCERS
@@ -83,7 +84,7 @@ def imputer(node: Node) -> Neurons:
     node.ignore("replaced_value_int64")
     if not np.isnan(replaced := node.attribute("replaced_value_float", 0.0)):
         node.refuse(f"replacing the value {replaced:g} is not continuous")
-    return node.state.discrete.imputed(node, x, np.broadcast_to(values, x.shape))
+    return imputed(node, x, np.broadcast_to(values, x.shape))
 
 
 def zip_map(node: Node) -> Result:

@@ -101,8 +101,8 @@ def _require_whole_domain(table: DataTable, settings: Settings, context: Context
 def _values(sample: Sample, name: str, bounded: Extent | None) -> Floats:
     """[rows, width], with NaN for what is missing. Text is numbered, from the domain's own values on."""
     if bounded and bounded.is_text:
-        codes, coding = text_codes(sample.table, name, Coding.of_text(bounded.labels))
-        return np.where(np.array(coding.labels)[codes.astype(int)] == "", np.nan, codes)[:, None]
+        numbers, coding = text_codes(sample.table, name, Coding.of_text(bounded.labels))
+        return np.where(np.array(coding.labels)[numbers.astype(int)] == "", np.nan, numbers)[:, None]
     if bounded and sample.table.width(name) == 1:
         return sample.table.decimals(name, missing=True, infinite=True)[:, None]
     if bounded or _holds_numbers(sample, name):

@@ -58,7 +58,7 @@ def _ensemble(base: float, trees: Sequence[Any]) -> onnx.NodeProto:
     lists: dict[str, list[Any]] = defaultdict(list)
     for number, tree in enumerate(trees):
         for node, (left, right) in enumerate(zip(tree.children_left, tree.children_right, strict=True)):
-            entry = {
+            entry: dict[str, Any] = {
                 "nodes_treeids": number,
                 "nodes_nodeids": node,
                 "nodes_modes": "BRANCH_LEQ" if left > 0 else "LEAF",
