@@ -6,7 +6,7 @@ import numpy as np
 
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
-from encoders.functions import FUNCTIONS
+from encoders.functions import FUNCTIONS, STAIRCASES, WHOLE_THRESHOLDS
 from encoders.network import ZERO, Affine
 from specs.query import Query, Region, Row
 
@@ -26,6 +26,10 @@ def random_network(rng, inputs, operations=("relu", "relu"), width=8, outputs=2)
         z = dense(x, width)
         if operation == "product":
             x = builder.product(operation, z, dense(x, width))
+        elif operation in WHOLE_THRESHOLDS:
+            x = builder.whole(operation, z, operation)
+        elif operation in STAIRCASES:
+            x = builder.step(operation, z, strict=operation == "above")
         elif operation == "maximum":
             x = builder.maximum(operation, np.stack([z, dense(x, width), dense(x, width)], axis=-1))
         elif operation == "convolution":

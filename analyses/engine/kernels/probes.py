@@ -27,7 +27,7 @@ from analyses.engine.kernels.passes import (
     next_reached,
     row_value,
 )
-from analyses.engine.kernels.relaxations import function_slope
+from analyses.engine.kernels.relaxations import climbing_slope
 
 MOMENTUM = 0.7
 BLUR = 0.3  # the width of a step's stand-in slope, as a share of its layer's mean distance from the jumps
@@ -116,7 +116,7 @@ def _pull_back(work: Work, layer: int) -> None:
             slope = spread(1.0)
         else:
             for lane in range(LANES):
-                work.sums[2, lane] = function_slope(kind, work.value[first, lane])
+                work.sums[2, lane] = climbing_slope(kind, work.value[first, lane])
             slope = work.sums[2]
         add(work, first, amount * slope)
         neuron = next_reached(work, neuron + 1, end)

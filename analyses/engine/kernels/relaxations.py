@@ -12,6 +12,7 @@ from encoders import functions
 from encoders.functions import FUNCTIONS
 
 BISECTIONS = 10
+TAIL = 30.0  # where an exponential starts to count as saturated
 LARGEST_ANGLE = 1e6  # beyond it, float64 places the bends of a periodic function too coarsely
 
 overload(functions.erf)(lambda z: lambda z: math.erf(z))
@@ -47,6 +48,15 @@ def function_value(kind: int, z: float) -> float:
 @kernel
 def function_slope(kind: int, z: float) -> float:
     return _derivative(kind, z)
+
+
+@kernel
+def climbing_slope(kind: int, z: float) -> float:
+    """The slope, but an exponential tail is drawn in, so that a saturated Softmax still shows which way is down."""
+    slope = function_slope(kind, z)
+    if _NEVER_ZERO[kind] and slope < math.exp(-TAIL) and abs(z) > TAIL:
+        return function_slope(kind, math.copysign(TAIL * (1.0 + math.log(abs(z) / TAIL)), z))
+    return slope
 
 
 @inline

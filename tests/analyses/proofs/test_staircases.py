@@ -6,9 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from analyses.engine.crew import Crew
 from analyses.engine.decision import Options
 from analyses.engine.driver import decide
+from analyses.engine.falsify import Falsifier
+from analyses.engine.kernels import native
 from analyses.engine.solve import solve
+from analyses.engine.target import Target, Violation
 from analyses.proofs.lines import mixed
 from analyses.proofs.staircases import staircase_lines, staircase_range
 from encoders.builder import NetworkBuilder
@@ -16,7 +20,7 @@ from encoders.evaluate import output_values
 from encoders.functions import STAIRCASES, WHOLE_THRESHOLDS
 from encoders.network import Error
 from tests.support.networks import box_query, on_graph, row, samples
-from tests.support.proofs import doubles, listed, rejection, singles, unpacked
+from tests.support.proofs import doubles, listed, mutated, near_miss, proof_by_splits, rejection, singles, unpacked
 
 
 def staircase(builder, function, x, threshold=0.5):
@@ -139,3 +143,24 @@ def test_random_networks_are_certified_just_above_their_maximum_and_never_below(
     assert not certified(network, query, budget=300)
     for method in ("auto", "milp"):
         assert solve(network, query, on_graph(network, query), method, Options(timeout=20)).status == "violated"
+
+
+@pytest.mark.parametrize("function", STAIRCASES)
+def test_no_mutation_of_a_proof_with_jumps_proves_a_false_property(function):
+    rng = np.random.default_rng(1)
+    miss = near_miss(rng, ("relu", function), proof_by_splits, width=4)
+    assert rejection(miss.network, miss.true, miss.content) is None
+    assert rejection(miss.network, miss.false, miss.content)
+    assert all(rejection(miss.network, miss.false, mutated(rng, miss.content)) for _ in range(20))
+
+
+def test_gradient_steps_get_through_steps_and_a_saturated_sigmoid():
+    rng, builder = np.random.default_rng(0), NetworkBuilder(200)
+    signs = rng.choice([-1.0, 1.0], 200)
+    steps = builder.step("step", builder.combine("flip", [(signs, builder.inputs)]))
+    logit = builder.affine("count", np.full((1, 200), 100.0), steps, -19_000)
+    network = builder.build(builder.elementwise("sigmoid", "sigmoid", logit))
+    query = reaches(network, 0.5, -1, 1)
+    with Crew(1) as crew, pytest.raises(Violation):
+        native.load()
+        Falsifier(Target(network, query.regions[0], "model", on_graph(network, query), crew), 0).attempt()
