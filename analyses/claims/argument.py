@@ -3,6 +3,7 @@
 `analyses.judging.proof` says what an argument amounts to, given the answers to its claims.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -12,8 +13,9 @@ import numpy as np
 
 from analyses.claims.black_box import BlackBox
 from analyses.claims.digest import claim_digest
+from analyses.parallel import Map
 from encoders.evaluate import output_values
-from encoders.network import Floats, Network
+from encoders.network import Arithmetic, Floats, Network
 from specs.codings import MOST_REGIONS, Codings
 from specs.formula import is_met
 from specs.query import Query, Region
@@ -83,6 +85,34 @@ def _clamped(point: Sequence[Fraction], region: Region) -> Witness:
     return [min(max(value, low), high) for value, low, high in zip(point, region.lower, region.upper, strict=True)]
 
 
+class CustomClaim(ABC):
+    """A claim that is not a query on a network, and so brings its own checker from `analyses.proofs`.
+
+    The rest is as in `Claim`. Whatever breaks it refutes the whole argument.
+    """
+
+    name: str
+    is_violation = True
+
+    @cached_property
+    @abstractmethod
+    def digest(self) -> str:
+        """It covers all that `check` reads: see `data_digest`."""
+
+    @abstractmethod
+    def witness(self, point: Floats) -> Witness | None: ...
+
+    @abstractmethod
+    def is_broken_by(self, witness: Witness) -> bool: ...
+
+    @abstractmethod
+    def check(self, certificate: bytes, arithmetic: Arithmetic, deadline: float, spread: Map) -> None:
+        """Return only if the certificate proves the claim. Raise `EvidenceError`, or `TimeoutError` once late."""
+
+
+AnyClaim = Claim | CustomClaim
+
+
 @dataclass(frozen=True, eq=False)
 class AllOf:
     """Proved when every part is."""
@@ -126,7 +156,7 @@ class ClaimDigest:
     digest: str
 
 
-Argument = Claim | ClaimDigest | AllOf | AnyOf | Rule | Lazy
+Argument = AnyClaim | ClaimDigest | AllOf | AnyOf | Rule | Lazy
 
 NO_PROOF = AnyOf(())
 MEAN_VALUE = "mean value"

@@ -38,12 +38,17 @@ def _exact(numbers: Iterable[Fraction | int]) -> str:
 
 def _network_digest(network: Network) -> str:
     if network not in _NETWORKS:
-        digest = hashlib.sha256()
-        for piece in _pieces(network):
-            digest.update(len(piece).to_bytes(8, "little"))
-            digest.update(piece)
-        _NETWORKS[network] = digest.hexdigest()
+        _NETWORKS[network] = data_digest(network)
     return _NETWORKS[network]
+
+
+def data_digest(item: object) -> str:
+    """Of dataclasses, sequences, arrays, texts and exact numbers, nested in any way."""
+    digest = hashlib.sha256()
+    for piece in _pieces(item):
+        digest.update(len(piece).to_bytes(8, "little"))
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def _pieces(item: object) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Any, TypeVar
 
-from analyses.claims.argument import AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
+from analyses.claims.argument import AllOf, AnyClaim, AnyOf, Argument, Claim, CustomClaim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.engine.blackbox import falsify
 from analyses.engine.decision import Confirm, Decision, Options
@@ -41,6 +41,7 @@ NOTHING_TO_SEARCH = "exact reasoning on the inputs"
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Suspects = Callable[[], Iterable[Floats]]  # points to try before any search
+Finder = Callable[[Confirm, Options], Decision]  # the search for a `CustomClaim`
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Prover:
 
         The parts of an `AllOf` are taken in order, until one is not proved. Those of an `AnyOf` race.
         """
-        if isinstance(argument, Claim):
+        if isinstance(argument, AnyClaim):
             self.prove(argument, suspects=_on_demand(suspects) if argument.is_violation else (), **search)
         elif isinstance(argument, Lazy | Rule):
             self.decide(argument.force() if isinstance(argument, Lazy) else argument.basis, suspects, **search)
@@ -132,18 +133,18 @@ class Prover:
         seconds, share = FIRST_TURN_SECONDS * length, self.seconds / waiting
         return {"seconds": share if share < (TURN_GROWTH - 1) * seconds else seconds}
 
-    def prove(self, claim: Claim, **search: Any) -> Answer:
+    def prove(self, claim: AnyClaim, **search: Any) -> Answer:
         """Decide one claim, unless that is done, and enter the answer. The keywords are those of `explore`."""
         known = self.ledger.answer(claim)
         return known if known.is_final else self._settle(claim, search)
 
-    def find_example(self, denial: Claim, suspects: Iterable[Floats] = (), method: str = "auto") -> Answer:
+    def find_example(self, denial: AnyClaim, suspects: Iterable[Floats] = (), method: str = "auto") -> Answer:
         """Look for an input that meets a premise, as a violation of its denial. This search has its own time."""
         self.grant(EXAMPLE_SECONDS)
         self.examples.add(denial.digest)
         return self.prove(denial, suspects=suspects, method=method)
 
-    def _settle(self, claim: Claim, search: Mapping[str, Any]) -> Answer:
+    def _settle(self, claim: AnyClaim, search: Mapping[str, Any]) -> Answer:
         answer = self.explore(claim, certify=self.options.certify, **search)
         if answer.certificate:
             import_module("analyses.proofs.checker")  # outside the time limit, like the kernels
@@ -157,11 +158,12 @@ class Prover:
 
     def explore(
         self,
-        claim: Claim,
+        claim: AnyClaim,
         *,
         seconds: float = math.inf,
         suspects: Iterable[Floats] = (),
         method: str | None = None,
+        finder: Finder | None = None,
         **changes: Any,
     ) -> Answer:
         """Search without entering the answer, which is then no evidence. `changes` are to the engine's options."""
@@ -173,7 +175,7 @@ class Prover:
             return witness is not None
 
         granted, start = max(min(seconds, self.seconds), 0), time.monotonic()
-        if not claim.query.regions:
+        if isinstance(claim, Claim) and not claim.query.regions:
             decision = _without_regions(claim.network)
         elif any(map(confirm, suspects)):
             decision = Decision("violated", SAMPLING)
@@ -182,7 +184,10 @@ class Prover:
         else:
             options = replace(self.options, **{"timeout": granted, "certify": False, **changes})
             method = method or (self.method if claim.is_violation else ENGINE_ALONE)
-            decision = _search(claim, confirm, method, options)
+            if isinstance(claim, CustomClaim):
+                decision = finder(confirm, options) if finder else Decision("undecided")
+            else:
+                decision = _search(claim, confirm, method, options)
         # What lies beyond the grant is the one-off compilation of the kernels.
         self.spend(min(time.monotonic() - start, granted))
         answer = _as_answer(decision)
@@ -225,13 +230,13 @@ class StoredProver(Prover):
     def worth_more_time(self, standing: Standing, turn: int | None = None) -> bool:
         return False
 
-    def _settle(self, claim: Claim, search: Mapping[str, Any]) -> Answer:
+    def _settle(self, claim: AnyClaim, search: Mapping[str, Any]) -> Answer:
         answer = self.by_digest.get(claim.digest) or self.by_name.get(claim.name)
         if answer is None:  # an earlier release asked for fewer examples
             return super()._settle(claim, search) if claim.digest in self.examples else UNDECIDED
         entered = self.ledger.enter(claim, answer)
         if answer.status == "holds" and answer.certificate is None:
-            again = self.explore(claim, method=search.get("method"), budget=None)
+            again = self.explore(claim, method=search.get("method"), finder=search.get("finder"), budget=None)
             if again.witness is not None:
                 raise EvidenceError(f"'{claim.name}' is stored as proved, but a search finds it false")
             if again.status != "holds":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import BinaryIO, Literal
 
-from analyses.claims.argument import Claim, Witness
+from analyses.claims.argument import AnyClaim, Claim, CustomClaim, Witness
 from analyses.parallel import Map, chunks
 from encoders.network import Arithmetic, Network
 from specs.errors import EvidenceError
@@ -51,7 +51,7 @@ class Ledger:
     names: dict[str, str] = field(default_factory=dict, init=False)
     _postponed: list[Check] | None = field(default=None, init=False)
 
-    def answer(self, claim: Claim) -> Answer:
+    def answer(self, claim: AnyClaim) -> Answer:
         """Claims with one digest share a proof. They may differ in what a violation is, so each replays a witness."""
         answer = self.answers.get(claim.digest, UNDECIDED)
         if answer.witness is None:
@@ -60,11 +60,14 @@ class Ledger:
             return UNDECIDED
         return replace(answer, status="violated" if claim.is_violation else "undecided")
 
-    def enter(self, claim: Claim, answer: Answer, deadline: float = math.inf) -> Answer:
+    def enter(self, claim: AnyClaim, answer: Answer, deadline: float = math.inf) -> Answer:
         """Keep an answer, or raise `EvidenceError`. A check past the deadline, by `time.time()`, is `TimeoutError`."""
         if answer.status == "violated" and (answer.witness is None or not claim.is_broken_by(answer.witness)):
             raise EvidenceError(f"the counterexample to '{claim.name}' does not replay")
-        if answer.status == "holds":
+        if answer.status == "holds" and isinstance(claim, CustomClaim) and answer.certificate is not None:
+            with _naming(claim.name):
+                claim.check(answer.certificate, self.arithmetic, deadline, self.map)
+        if answer.status == "holds" and isinstance(claim, Claim):
             if not isinstance(claim.network, Network):
                 raise EvidenceError(f"'{claim.name}' is stored as proved, but {claim.network.why}")
             if answer.certificate is not None and claim.query.regions:
@@ -117,8 +120,14 @@ def _check(
     from analyses.proofs.checker import check_in_shares
 
     network = replace(network, rounds_inputs=True) if answer.always_rounds_inputs else network
-    try:
+    with _naming(name):
         check_in_shares(network, query, arithmetic, answer.certificate or b"", answer.check_shares, spread, deadline)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
     except EvidenceError as error:
         raise EvidenceError(f"the certificate of '{name}' failed its check: {error}") from error
 

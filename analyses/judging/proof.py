@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from analyses.claims.argument import AnyOf, Argument, Claim, ClaimDigest, Lazy, Premise, Rule, Witness
+from analyses.claims.argument import AnyClaim, AnyOf, Argument, ClaimDigest, Lazy, Premise, Rule, Witness
 from analyses.evidence import Basis
 from analyses.judging.finding import Ground, Verdict
 from analyses.judging.ledger import UNDECIDED, Answer, Ledger, Status
@@ -39,7 +39,7 @@ OPEN = Standing("undecided", (UNDECIDED,))
 
 def weigh(argument: Argument, ledger: Ledger) -> Standing:
     """Walk an argument. A replayed violation anywhere in it outranks any proof."""
-    if isinstance(argument, Claim):
+    if isinstance(argument, AnyClaim):
         answer = ledger.answer(argument)
         return Standing(answer.status, (answer,))
     if isinstance(argument, ClaimDigest):
