@@ -16,6 +16,7 @@ from analyses.claims.pairs import Pair
 from analyses.claims.property import Property
 from analyses.claims.terms import ANY_VALUE, Range
 from analyses.formal.antecedents import antecedents
+from analyses.plant import CONTROLLER
 from specs.expressions.tree import ALWAYS, NEVER, Expression, Name, Operation, conjuncts, names, substitute
 from specs.formula import all_of, any_of
 
@@ -79,12 +80,12 @@ def loop_premises(loop: ClosedLoop, steps: int | None) -> list[Premise]:
         impossible = f"Every initial state already meets the goal '{condition}'"
         unfound = f"No initial state was found outside the goal '{condition}'"
     found = [Premise(Lazy(partial(_model_free_claim, ALWAYS, condition, ranges)), impossible, unfound)]
-    steered = loop.plant.influenced(loop.controller.outputs.names, steps)
+    steered = loop.plant.influenced(CONTROLLER, steps)
     if steered.isdisjoint([*names(loop.safe), *names(condition)]):
         idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
         found.append(Premise(AllOf(()), idle, idle))
     for name, (low, high) in loop.plant.disturbances.items():
-        if low < high and not loop.plant.influenced([name]):
+        if low < high and not loop.plant.influenced(name):
             idle = f"The disturbance {name} reaches no state"
             found.append(Premise(AllOf(()), idle, idle))
     return found

@@ -77,13 +77,8 @@ class EquationBench:
     def _influences(self) -> set[str]:
         """The names on which the formula or a state depends. One that only an unused `let` reads is not among them."""
         plant = self._plant
-        used = {name for each in (self._formula, *plant.updates.values(), *self._initial) for name in names(each)}
-        for name in reversed(plant.order):
-            if name in plant.definitions:
-                used.update(names(plant.definitions[name]) if name in used else ())
-            elif plant.controller and not used.isdisjoint(plant.controller.outputs.names):
-                used.update(plant.controller.inputs.names)
-        return used
+        used = (name for each in (self._formula, *plant.updates.values(), *self._initial) for name in names(each))
+        return set(plant.sources(used))
 
     def refuse_stand_ins(self, context: Context) -> None:
         """A parameter that starts a state of another name is easily taken for that state."""
