@@ -66,6 +66,7 @@ def count_transitions(labels: Iterable[Label]) -> int:
 
 def step_network(loop: ClosedLoop) -> Network:
     """From a state and its disturbances to the next state, and then the state's two margins."""
+    assert loop.is_timeless
     builder, (state, following) = loop.unroll(1)
     return builder.network([*following, *loop.margins(builder, state)])
 

@@ -16,7 +16,7 @@ from analyses.claims.pairs import Pair
 from analyses.claims.property import Property
 from analyses.claims.terms import ANY_VALUE, Range
 from analyses.formal.antecedents import antecedents
-from analyses.plant import CONTROLLER
+from analyses.plant import CONTROLLER, TIME
 from specs.expressions.tree import ALWAYS, NEVER, Expression, Name, Operation, conjuncts, names, substitute
 from specs.formula import all_of, any_of
 
@@ -70,18 +70,21 @@ def could_fail(given: Expression, then: Expression, ranges: Ranges, source: str)
 
 
 def loop_premises(loop: ClosedLoop, steps: int | None) -> list[Premise]:
-    """Some path starts outside the goal or, without a goal, some state is unsafe; and the controller has a say."""
+    """Some path starts outside the goal or, without one, some state fails; and the controller has a say."""
+    plant, found = loop.plant, []
     if loop.goal is None:
-        condition, ranges = loop.safe, dict.fromkeys(loop.plant.states, ANY_VALUE)
-        impossible = f"'{condition}' is true of every state"
-        unfound = f"No state was found that breaks '{condition}'"
+        stated = [each for each in loop.conditions if each != ALWAYS] or [ALWAYS]
+        ranges, last = dict.fromkeys(plant.states, ANY_VALUE), plant.period * steps if steps else ANY_VALUE[1]
+        impossible, unfound = "'{}' is true of every state", "No state was found that breaks '{}'"
     else:
-        condition, ranges = loop.goal, dict(zip(loop.plant.states, loop.initial, strict=True))
-        impossible = f"Every initial state already meets the goal '{condition}'"
-        unfound = f"No initial state was found outside the goal '{condition}'"
-    found = [Premise(Lazy(partial(_model_free_claim, ALWAYS, condition, ranges)), impossible, unfound)]
-    steered = loop.plant.influenced(CONTROLLER, steps)
-    if steered.isdisjoint([*names(loop.safe), *names(condition)]):
+        stated, ranges, last = [loop.goal], dict(zip(plant.states, loop.initial, strict=True)), Fraction()
+        impossible = "Every initial state already meets the goal '{}'"
+        unfound = "No initial state was found outside the goal '{}'"
+    for condition in stated:
+        clock = {TIME: (last if condition is loop.at_end else Fraction(), last)} if plant.has_clock else {}
+        denial = Lazy(partial(_model_free_claim, ALWAYS, condition, ranges | clock))
+        found.append(Premise(denial, impossible.format(condition), unfound.format(condition)))
+    if plant.influenced(CONTROLLER, steps).isdisjoint(name for each in loop.conditions for name in names(each)):
         idle = "No state that the requirement names depends on the controller" + (" so soon" if steps else "")
         found.append(Premise(AllOf(()), idle, idle))
     for name, (low, high) in loop.plant.disturbances.items():

@@ -138,11 +138,13 @@ class Prover:
         known = self.ledger.answer(claim)
         return known if known.is_final else self._settle(claim, search)
 
-    def find_example(self, denial: AnyClaim, suspects: Iterable[Floats] = (), method: str = "auto") -> Answer:
+    def find_example(
+        self, denial: AnyClaim, suspects: Iterable[Floats] = (), method: str = "auto", **search: Any
+    ) -> Answer:
         """Look for an input that meets a premise, as a violation of its denial. This search has its own time."""
         self.grant(EXAMPLE_SECONDS)
         self.examples.add(denial.digest)
-        return self.prove(denial, suspects=suspects, method=method)
+        return self.prove(denial, suspects=suspects, method=method, **search)
 
     def _settle(self, claim: AnyClaim, search: Mapping[str, Any]) -> Answer:
         answer = self.explore(claim, certify=self.options.certify, **search)

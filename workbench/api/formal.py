@@ -1,7 +1,7 @@
 """The formal kinds of check, as functions. Each takes its settings, a model's declaration and a plan's options."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from analyses.evidence import Record
 from encoders.network import Arithmetic
@@ -311,16 +311,22 @@ def noise_tolerance(
 def closed_loop(
     model: ModelOrDeclaration,
     *,
-    next: Mapping[str, str],
     initial: Ranges,
-    safe: str,
+    next: Mapping[str, str] | None = None,
+    ode: Mapping[str, str] | None = None,
+    period: Number | None = None,
+    safe: str | None = None,
     steps: int | None = None,
     reach: str | None = None,
+    at_end: str | None = None,
     invariant: str | None = None,
     constants: Mapping[str, Number] | None = None,
     let: Mapping[str, str] | None = None,
     disturbances: Ranges | None = None,
-    using: Literal["auto", "unrolling", "induction", "abstraction"] = "auto",
+    parameters: Ranges | None = None,
+    actions: Mapping[str, Mapping[str, str | Number]] | None = None,
+    fallback: Mapping[str, Any] | None = None,
+    using: Literal["auto", "flowpipe", "unrolling", "induction", "abstraction"] = "auto",
     inputs: Variables | None = None,
     outputs: Variables | None = None,
     classes: Sequence[str | int] | None = None,

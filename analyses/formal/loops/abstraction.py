@@ -22,7 +22,7 @@ from analyses.claims.kripke import (
 from analyses.claims.loop import ClosedLoop
 from analyses.formal.loops.sampling import random_paths, state_array
 from analyses.formal.prover import Prover
-from encoders.network import Network
+from encoders.network import Floats, Network
 
 COARSEST_CELLS = 8  # across the simulated range of each state
 REFINEMENTS = 12
@@ -58,14 +58,18 @@ def _bears_out(new: Label, old: Label) -> bool:
     return new.safe and (new.goal if old.goal else within)
 
 
+@np.errstate(all="ignore")
+def first_widths(loop: ClosedLoop, horizon: int, seed: int) -> Floats:
+    """Powers of two, from runs of so many steps."""
+    spans = np.ptp(state_array(loop, random_paths(loop, horizon, 50, seed), horizon), axis=(0, 1))
+    return np.asarray(2.0 ** np.floor(np.log2(np.where(np.isfinite(spans) & (spans > 0), spans, 1.0) / COARSEST_CELLS)))
+
+
 def refine(
     loop: ClosedLoop, network: Network, steps: int | None, horizon: int, prover: Prover
 ) -> dict[str, Any] | None:
     """Halve the cells until the structure satisfies the requirement. Runs of `horizon` steps size the first grid."""
-    states = state_array(loop, random_paths(loop, horizon, 50, prover.options.seed), horizon)
-    with np.errstate(all="ignore"):
-        spans = np.ptp(states, axis=(0, 1))
-        widths = 2.0 ** np.floor(np.log2(np.where(np.isfinite(spans) & (spans > 0), spans, 1.0) / COARSEST_CELLS))
+    widths = first_widths(loop, horizon, prover.options.seed)
     labeller, start, note = Labeller(loop, network), time.monotonic(), None
     with suppress(TooLarge):
         for level in range(REFINEMENTS):

@@ -1,210 +1,242 @@
 """A controller keeps a plant safe, and perhaps brings it to a goal, for some steps or for ever."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
 
 import numpy as np
-from pydantic import Field
 
-from analyses.binding.readings import refuse_misreadings
-from analyses.claims.argument import AllOf, AnyOf, Premise, Witness
-from analyses.claims.kripke import Kripke
+from analyses.claims.argument import AllOf, AnyOf, Argument, Premise, Witness
 from analyses.claims.loop import ClosedLoop
-from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Counterexample, Plot, Table
 from analyses.formal.antecedents import antecedents
 from analyses.formal.display import with_unit
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
-from analyses.formal.kind import FormalSettings, read_condition, with_prover
+from analyses.formal.kind import read_condition, with_prover
 from analyses.formal.loops import display, proofs
-from analyses.formal.loops.proofs import Attempt
+from analyses.formal.loops.proofs import Attempt, Flowpipes
 from analyses.formal.loops.sampling import check_controller, random_paths, state_array
+from analyses.formal.loops.settings import MOST_UNROLLED_STEPS, Settings, loop_of, on_states, written_out
+from analyses.formal.loops.tube import reachable, spans_a_step
 from analyses.formal.premises import loop_premises
 from analyses.formal.prover import Prover
 from analyses.formal.verdict import MODEL_CHECKING, MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from analyses.plant import Plant, PlantSettings
-from specs.errors import suggest
-from specs.expressions.tree import ALWAYS, Expression, Number, Operation, negated, require_known, substitute
-from specs.plan.models import Ranges
-from specs.plan.settings import Stricter
+from analyses.proofs.flows.flowpipe import why_too_large
+from specs.expressions.tree import ALWAYS, Operation, negated
 
-MOST_STEPS = 1000
 SIMULATED_STEPS = 200  # where the requirement is for ever
 UNROLLED_STEPS = 20  # likewise, in a last search for a failing path
 LONG_HORIZON = 100  # past it, unrolling is tried last
-KEPT_BACK = {"unrolling": 0.3, "induction": 0.8, "abstraction": 0.3}  # the share of the time that each leaves over
+FIRST_PARTS = 500  # that a flowpipe may follow before the other proofs have their turn
+MOST_GRID_STATES = 4  # with more, `auto` leaves out flowpipes from cells
+KEPT_BACK = {"flowpipe": 0.3, "unrolling": 0.3, "induction": 0.8, "abstraction": 0.3}  # shares of the time
 SHOWN_RUNS = 12
+DISCRETE = "The plant follows its equations exactly, over the reals, at the sampling instants."
+CONTINUOUS = (
+    "The plant follows its differential equations exactly, over the reals. The controller reads its inputs once a "
+    "period, and its outputs take effect at once and hold until the next."
+)
+
+Way = tuple[str, Callable[[], Attempt]]  # its name under `using`
 
 
-class Settings(FormalSettings, PlantSettings):
-    initial: Ranges
-    """Each state's range at step 0."""
-    safe: Annotated[str, Stricter.NARROWER]
-    """A condition on the states that must hold at every step, up to and including arrival at any goal."""
-    reach: str | None = None
-    """A goal that every path must arrive at."""
-    steps: int | None = Field(None, ge=1, le=MOST_STEPS)
-    """Without it, the requirement is for ever."""
-    invariant: Annotated[str | None, Stricter.NEUTRAL] = None
-    """A further condition that k-induction proves along with `safe`. Together they must bound every state."""
-    using: Annotated[Literal["auto", "unrolling", "induction", "abstraction"], Stricter.NEUTRAL] = "auto"
+@dataclass
+class _Check:
+    settings: Settings
+    loop: ClosedLoop
+    context: Context
+    prover: Prover
 
+    @property
+    def horizon(self) -> int:
+        return self.settings.steps or SIMULATED_STEPS
 
-def _written_out(condition: Expression, plant: Plant) -> Expression:
-    """With the plant's definitions and constants in place of their names."""
-    for name in reversed(plant.order):
-        condition = substitute(condition, {name: plant.definitions[name]} if name in plant.definitions else {})
-    return substitute(condition, {name: Number(value) for name, value in plant.constants.items()})
+    @cached_property
+    def flows(self) -> Flowpipes:
+        return Flowpipes(self.loop, self.settings.steps, self.horizon, "flowpipe", self.prover)
 
+    @cached_property
+    def has_flowpipes(self) -> bool:
+        why = why_too_large(self.flows.claim.flow)
+        if why and (self.loop.plant.continuous or self.settings.using == "flowpipe"):
+            raise self.context.error(why)
+        return not why
 
-def _on_states(text: str, plant: Plant, context: Context, key: str) -> Expression:
-    condition = _written_out(read_condition(text, context, key), plant)
-    with context.at(key):
-        require_known(condition, plant.states, "state")
-    return condition
+    def ways(self) -> list[Way]:
+        """In the order in which they are tried. A flowpipe's second turn takes up its first."""
+        loop, steps, prover, flows = self.loop, self.settings.steps, self.prover, self.flows
+        splits = self.has_flowpipes and (steps is not None or loop.goal is not None)
+        first: list[Way] = [("flowpipe", partial(flows.split, FIRST_PARTS))] * splits
+        second: list[Way] = [("flowpipe", flows.split)] * splits
+        few = len(loop.initial) <= MOST_GRID_STATES or self.settings.using == "abstraction" or not splits
+        grid: list[Way] = [("abstraction", flows.grid)] * (self.has_flowpipes and few)
+        if loop.plant.continuous:
+            return [*first, *grid, *second] if loop.plant.commands and grid else [*second, *grid]
+        others = grid
+        if loop.is_timeless:
+            others = [("abstraction", partial(proofs.abstract, loop, steps, self.horizon, self.context, prover))]
+        if loop.is_timeless and loop.goal is None:
+            invariant, given = loop.safe, self.settings.invariant
+            if given is not None:
+                invariant = Operation("and", (invariant, on_states(given, loop.plant, self.context, "invariant")))
+            others.insert(0, ("induction", partial(proofs.induct, loop, invariant, prover)))
+        if steps is None or steps > MOST_UNROLLED_STEPS:
+            return [*first, *others, *second]
+        unrolling: Way = "unrolling", partial(proofs.unroll, loop, steps, prover)
+        return [*first, *others, *second, unrolling] if steps > LONG_HORIZON else [*first, unrolling, *others, *second]
 
+    def attempts(self) -> Iterator[Attempt]:
+        loop, steps, prover = self.loop, self.settings.steps, self.prover
+        chosen = [way for way in self.ways() if self.settings.using in ("auto", way[0])]
+        if loop.plant.continuous or self.horizon > MOST_UNROLLED_STEPS:
+            yield self.flows.simulate()
+        else:
+            yield proofs.simulate(loop, self.horizon, self.context, prover, arrive=steps is not None)
+        unrolls_last = steps is None and not loop.plant.continuous
+        for way in chosen:
+            with prover.keeping_back(0 if way is chosen[-1] and not unrolls_last else KEPT_BACK[way[0]]):
+                attempt = way[1]()
+            yield attempt
+        if unrolls_last:
+            yield proofs.unroll_start(loop, UNROLLED_STEPS, prover)
 
-def _loop(settings: Settings, context: Context) -> ClosedLoop:
-    controller = Subject.of(context, settings.model)
-    plant = Plant.of(settings, controller, context)
-    if unknown := [name for name in settings.initial if name not in plant.states]:
-        raise context.error(f"unknown state '{unknown[0]}'; {suggest(unknown[0], plant.states)}", "initial", unknown[0])
-    if missing := [name for name in plant.states if name not in settings.initial]:
-        raise context.error(f"state '{missing[0]}' has no initial range", "initial")
-    if settings.using == "unrolling" and settings.steps is None:
-        raise context.error("unrolling needs `steps`", "using")
-    if settings.using == "induction" and settings.reach is not None:
-        raise context.error("induction proves `safe` alone, not `reach`", "using")
-    goal = None if settings.reach is None else _on_states(settings.reach, plant, context, "reach")
-    initial = [settings.initial[name] for name in plant.states]
-    safe = _on_states(settings.safe, plant, context, "safe")
-    starts = dict(zip(plant.states, np.array(initial, float), strict=True))
-    with context.at():
-        for expression in (safe, goal or ALWAYS, *plant.definitions.values(), *plant.updates.values()):
-            refuse_misreadings(expression, starts)
-    return ClosedLoop(plant, controller, initial, safe, goal)
+    def decide(self) -> Attempt:
+        """The first attempt that decides, perhaps by a claim that it shares with a later one; or else all of them."""
+        tried: list[Attempt] = []
+        for attempt in self.attempts():
+            tried = [*(each for each in tried if each.argument is not attempt.argument), attempt]
+            if decisive := next((each for each in tried if self.prover.standing(each.argument).is_final), None):
+                return decisive
+        return Attempt(AnyOf([each.argument for each in tried]), "model checking", tried[-1].values)
 
+    def triggers(self) -> Iterator[Premise]:
+        """Some path meets each antecedent in `safe` and `at_end`. This looks for those paths too."""
+        for key, text in (("safe", self.settings.safe), ("at_end", self.settings.at_end)):
+            for condition in antecedents(ALWAYS, read_condition(text, self.context, key)) if text else ():
+                if condition == ALWAYS:
+                    continue
+                avoided = negated(written_out(condition, self.loop.plant))
+                safe, at_end = (avoided, None) if key == "safe" else (ALWAYS, avoided)
+                place = f"'{condition}'" + " at the end" * (key == "at_end")
+                name = f"path to {condition}" if key == "safe" else f"path that ends at {condition}"
+                denial = self._avoidance(replace(self.loop, safe=safe, at_end=at_end), name)
+                unfound = f"No path was found that meets {place}"
+                yield Premise(denial, f"No path meets {place}" if self.settings.steps else unfound, unfound)
 
-def _attempts(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Attempt]:
-    steps, horizon = settings.steps, settings.steps or SIMULATED_STEPS
-    yield proofs.simulate(loop, horizon, context, prover, arrive=steps is not None)
-    invariant = loop.safe
-    if settings.invariant is not None:
-        invariant = Operation("and", (invariant, _on_states(settings.invariant, loop.plant, context, "invariant")))
-    ways: dict[str, Callable[[], Attempt]] = {}
-    if steps is not None:
-        ways["unrolling"] = partial(proofs.unroll, loop, steps, prover)
-    if loop.goal is None:
-        ways["induction"] = partial(proofs.induct, loop, invariant, prover)
-    ways["abstraction"] = partial(proofs.abstract, loop, steps, horizon, context, prover)
-    if horizon > LONG_HORIZON and steps is not None:
-        ways["unrolling"] = ways.pop("unrolling")  # moves it to the end
-    chosen = [name for name in ways if settings.using in ("auto", name)]
-    for name in chosen:
-        with prover.keeping_back(0 if name == chosen[-1] and steps else KEPT_BACK[name]):
-            attempt = ways[name]()
-        yield attempt
-    if steps is None:
-        yield proofs.unroll_start(loop, UNROLLED_STEPS, prover)
-
-
-def _decide(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Attempt:
-    """The first attempt that decides, perhaps by a claim that it shares with a later one; or else all of them."""
-    tried: list[Attempt] = []
-    for attempt in _attempts(settings, loop, context, prover):
-        tried.append(attempt)
-        if decisive := next((each for each in tried if prover.standing(each.argument).is_final), None):
-            return decisive
-    return Attempt(AnyOf([each.argument for each in tried]), "model checking", tried[-1].values)
-
-
-def _triggers(settings: Settings, loop: ClosedLoop, context: Context, prover: Prover) -> Iterator[Premise]:
-    """Some path meets each antecedent in `safe`. This looks for those paths too."""
-    for condition in antecedents(ALWAYS, read_condition(settings.safe, context, "safe")):
-        if condition == ALWAYS:
-            continue
-        avoiding, name = replace(loop, safe=negated(_written_out(condition, loop.plant))), f"path to {condition}"
-        horizon = settings.steps or SIMULATED_STEPS
-        short, path, _ = proofs.simulated_claim(avoiding, horizon, context, name, arrive=False)
+    def _avoidance(self, avoiding: ClosedLoop, name: str) -> Argument:
+        prover, steps, at_end = self.prover, self.settings.steps, avoiding.at_end is not None
+        if avoiding.plant.continuous or self.horizon > MOST_UNROLLED_STEPS:
+            flows = Flowpipes(avoiding, None if avoiding.goal else steps, self.horizon, name, prover)
+            prover.find_example(flows.claim, flows.suspects(), finder=flows.splitter)
+            return flows.claim
+        short, path, _ = proofs.simulated_claim(avoiding, self.horizon, self.context, name, arrive=at_end)
         denial = [short]
         if prover.find_example(short, [path]).status != "violated":
-            denial.append(avoiding.bounded_claim(settings.steps or UNROLLED_STEPS, arrive=False).named(f"any {name}"))
+            denial.append(avoiding.bounded_claim(steps or UNROLLED_STEPS, arrive=at_end).named(f"any {name}"))
             prover.find_example(denial[-1])
-        unfound = f"No path was found that meets '{condition}'"
-        yield Premise(AllOf(denial), f"No path meets '{condition}'" if settings.steps else unfound, unfound)
+        return AllOf(denial)
 
+    def when(self, step: Fraction | int) -> str:
+        return f"time {with_unit(step * self.loop.plant.period)}" if self.loop.plant.continuous else f"step {step}"
 
-def _guarantee(settings: Settings) -> str:
-    if settings.reach is None:
-        span = "for ever" if settings.steps is None else f"for {settings.steps} steps"
-    else:
-        span = f"until '{settings.reach}', which it reaches"
-        span += "" if settings.steps is None else f" within {settings.steps} steps"
-    return f"Every path from the initial region keeps '{settings.safe}' {span}."
+    def guarantee(self) -> str:
+        settings, steps, promises = self.settings, self.settings.steps, []
+        instants = " at every instant" * self.loop.plant.continuous
+        if settings.reach is not None:
+            within = "" if steps is None else f" within {steps} steps"
+            until = f"keeps '{settings.safe}'{instants} until '{settings.reach}', which it reaches"
+            promises.append((f"reaches '{settings.reach}'" if settings.safe is None else until) + within)
+        elif settings.safe is not None:
+            span = "for ever" if steps is None else f"up to {self.when(steps)}" if instants else f"for {steps} steps"
+            promises.append(f"keeps '{settings.safe}'{instants} {span}")
+        if settings.at_end is not None:
+            promises.append(f"meets '{settings.at_end}' at {self.when(self.horizon)}")
+        return f"Every path from the initial region {', and '.join(promises)}."
 
+    def failure(self, path: Witness, steps: int) -> tuple[str, Table, list[float]]:
+        """What goes wrong on a path, the path until then, and its last state."""
+        loop, count = self.loop, len(self.loop.initial)
+        if loop.plant.continuous:
+            breach = self.flows.claim.breach(path)
+            assert breach  # or the path would be no witness
+            key, end = str(breach.requirement), breach.time / loop.plant.period
+            table = display.breach_table(loop, path, steps, breach, self.flows.simulator.substeps)
+        else:
+            step, unsafe = loop.failure(path, steps) or (steps, False)
+            key, end = "safe" if unsafe else "at_end" if loop.goal is None else "reach", Fraction(step)
+            table = display.path_table(loop, path, steps, step)
+        first, last = ([float(value or 0) for value in table.rows[row][1 : 1 + count]] for row in (0, -1))
 
-def _failure(settings: Settings, loop: ClosedLoop, path: Witness, steps: int) -> tuple[str, Table]:
-    """What goes wrong on a path, and the path until then."""
-    end, unsafe = loop.failure(path, steps) or (steps, False)
-    table = display.path_table(loop, path, steps, end)
+        def named(state: list[float]) -> str:
+            pairs = zip(loop.plant.states[:MOST_NAMED], state, strict=False)
+            return ", ".join(f"{name} = {with_unit(value)}" for name, value in pairs)
 
-    def state(step: int) -> str:
-        pairs = zip(loop.plant.states[:MOST_NAMED], table.rows[step][1:], strict=False)
-        return ", ".join(f"{name} = {with_unit(float(value or 0))}" for name, value in pairs)
+        what = f"is not reached in {end} steps" if key == "reach" else f"fails at {self.when(end)}"
+        return f"From {named(first)}, '{getattr(self.settings, key)}' {what}: {named(last)}.", table, last
 
-    what = f"'{settings.safe}' fails at step {end}" if unsafe else f"'{settings.reach}' is not reached in {end} steps"
-    return f"From {state(0)}, {what}: {state(end)}.", table
+    def plots(self, attempt: Attempt, path: Witness | None, steps: int) -> list[Plot]:
+        loop, context, flows = self.loop, self.context, self.flows
+        paths = random_paths(loop, steps, SHOWN_RUNS, context.options.seed)
+        paths = np.vstack([paths, np.array(path, dtype=float)]) if path else paths
 
+        def shown_runs() -> np.ndarray:
+            shown = spans_a_step(steps) if loop.plant.continuous else 1
+            substeps = max(shown, flows.simulator.substeps)
+            return state_array(loop, paths, steps, substeps)[:, :: substeps // shown]
 
-def _draw(loop: ClosedLoop, structure: Kripke | None, path: Witness | None, steps: int, context: Context) -> list[Plot]:
-    paths = random_paths(loop, steps, SHOWN_RUNS, context.options.seed)
-    paths = np.vstack([paths, np.array(path, dtype=float)]) if path else paths
-    runs = np.array(context.recall("shown runs", lambda: state_array(loop, paths, steps)), dtype=float)
-    bounds = None
-    if not (path or structure):
-        least, most = np.array(context.recall("reachable", lambda: display.reachable(loop, steps)), dtype=float)
-        bounds = least, most
-    plots = display.over_time(loop, runs, bounds, bool(path))
-    if len(loop.initial) > 1 and (sets := structure or bounds):
-        plots.insert(0, display.in_the_plane(loop, runs, sets, bool(path)))
-    return plots
+        def bounds() -> np.ndarray | None:
+            if flows.splitter.is_done and flows.splitter.tube:
+                return flows.splitter.tube.bounds
+            if flows.gridder.boxes is not None or not self.has_flowpipes:
+                return None
+            return reachable(replace(flows.claim.flow, steps=steps), loop.controller.arithmetic, runs)
+
+        def cells() -> np.ndarray | None:
+            return None if flows.gridder.boxes is None else display.covering(flows.gridder.boxes)
+
+        runs, tube, boxes = np.array(context.recall("shown runs", shown_runs), dtype=float), None, None
+        if attempt.structure:
+            boxes = display.cell_boxes(attempt.structure)
+        elif not path:
+            tube, boxes = context.recall("reachable", bounds), context.recall("reachable cells", cells)
+        arrays = (None if each is None else np.array(each, dtype=float) for each in (tube, boxes))
+        return display.plots(loop, runs, steps, *arrays, failing=bool(path))
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    loop = _loop(settings, context)
+    loop = loop_of(settings, context)
     check_controller(loop, context.options.seed)
-    attempt = _decide(settings, loop, context, prover)
+    check = _Check(settings, loop, context, prover)
+    attempt = check.decide()
     standing, needed = prover.standing(attempt.argument), loop_premises(loop, settings.steps)
     if standing.status in ("holds", "rounding") and find_examples(prover, needed):
-        needed += _triggers(settings, loop, context, prover)
+        needed += check.triggers()
     path, steps = standing.witness, attempt.steps or settings.steps or UNROLLED_STEPS
-    violated, table = _failure(settings, loop, path, steps) if path else ("", None)
+    violated, table, last = check.failure(path, steps) if path else ("", None, [])
     start = f"The first {UNROLLED_STEPS} steps are proved safe." if "safe_steps" in attempt.values else ""
     finding = proof_finding(
         context,
         prover,
         attempt.argument,
-        loop.controller,
-        holds=_guarantee(settings),
+        *loop.plant.models.values(),
+        holds=check.guarantee(),
         violated=violated,
         unsettled=start,
         premises=needed,
     )
     finding.clause, finding.method = MODEL_CHECKING, attempt.method
-    finding.assumptions.append("The plant follows its equations exactly, over the reals, at the sampling instants.")
+    finding.assumptions.append(CONTINUOUS if loop.plant.continuous else DISCRETE)
     finding.values |= attempt.values | ({"steps": settings.steps} if settings.steps else {})
     if path and table:
-        last = [float(value or 0) for value in table.rows[-1][1 : 1 + len(loop.initial)]]
         finding.counterexample = Counterexample(list(map(float, path)), last, "plan")
-        finding.values["failing_step"] = len(table.rows) - 1
+        finding.values["failing_time" if loop.plant.continuous else "failing_step"] = float(table.rows[-1][0] or 0)
         finding.tables.append(table)
-    finding.plots = _draw(loop, attempt.structure, path, steps, context)
+    finding.plots = check.plots(attempt, path, steps)
     return finding
 
 

@@ -1,6 +1,6 @@
 """Reachable sets and paths, as plots and tables."""
 
-import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,38 +8,15 @@ from analyses.claims.argument import Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
 from analyses.evidence import Cell, Plot, Series, Table
-from encoders.directed import directed
+from analyses.proofs.flows.breach import Breach
+from analyses.proofs.flows.cells import Cells, touched
 from encoders.network import Floats
+from specs.expressions.numeric import evaluate
+from specs.expressions.tree import COMPARISONS, Expression, Name, Operation, names, walk
 
-WORK = 2e9  # parts of the initial region times the square of the network's size
-MOST_PARTS = 1024
-STEPS_AT_ONCE = 64  # the time to bound a graph grows with the square of its steps
 MOST_PLOTS = 6
-
-
-def _initial_parts(loop: ClosedLoop, most: float) -> Floats:
-    """[2, parts, states]: a grid that covers the initial region."""
-    lower, upper = zip(*loop.initial, strict=True)
-    free = np.array([low != high for low, high in loop.initial])
-    side = max(1, int(most ** (1 / max(free.sum(), 1))))
-    edges = np.linspace(directed(lower, -np.inf), directed(upper, np.inf), side + 1)
-    parts = np.array(list(np.ndindex(*np.where(free, side, 1))))
-    return np.array([np.take_along_axis(edges, index, axis=0) for index in (parts, np.where(free, parts + 1, side))])
-
-
-def reachable(loop: ClosedLoop, steps: int) -> tuple[Floats, Floats]:
-    """Sound bounds [steps + 1, states] over all paths, from a grid on the initial region."""
-    from analyses.engine.bounds import Bounder
-
-    builder, states = loop.unroll(min(steps, STEPS_AT_ONCE), choose_noise=False)
-    network = builder.network([term for state in states[1:] for term in state])
-    bounder, stages = Bounder(network, loop.controller.arithmetic), math.ceil(steps / STEPS_AT_ONCE)
-    boxes = [_initial_parts(loop, min(MOST_PARTS, WORK / stages / network.size**2))[:, :, None]]
-    for _ in range(stages):
-        bounds = np.array(bounder.outputs(*boxes[-1][:, :, -1]))
-        boxes.append(bounds.reshape(*bounds.shape[:2], -1, len(loop.initial)))
-    least, most = np.concatenate(boxes, axis=2)[:, :, : steps + 1]
-    return least.min(axis=0), most.max(axis=0)
+SHOWN_CELLS = 64  # across each state
+REACHABLE = "reachable (guaranteed)"
 
 
 def _label(loop: ClosedLoop, state: int) -> str:
@@ -61,32 +38,66 @@ def _runs(x: Floats, y: Floats, failing: bool) -> list[Series]:
     return series
 
 
-def over_time(loop: ClosedLoop, runs: Floats, bounds: tuple[Floats, Floats] | None, failing: bool) -> list[Plot]:
-    """`runs` is [run, step, state]."""
-    steps, plots = np.arange(runs.shape[1]), []
-    for state in range(min(runs.shape[2], MOST_PLOTS)):
-        series = _runs(np.broadcast_to(steps, runs.shape[:2]), runs[..., state], failing)
-        if bounds:
-            low, high = (ends[:, state].tolist() for ends in bounds)
-            band = Series("band", "reachable (guaranteed)", list(range(len(steps))), low=low, high=high, tone="good")
-            series.insert(0, band)
-        plots.append(Plot(f"{loop.plant.states[state]} at each step", series, "step", _label(loop, state)))
-    return plots
-
-
-def in_the_plane(loop: ClosedLoop, runs: Floats, sets: tuple[Floats, Floats] | Kripke, failing: bool) -> Plot:
-    """The first two states. The sets are one box a step, or the cells of an abstraction."""
-    lower, upper = _cell_boxes(sets) if isinstance(sets, Kripke) else sets
-    boxes = np.column_stack([lower[:, 0], upper[:, 0], lower[:, 1], upper[:, 1]])
-    boxes = _columns(boxes) if isinstance(sets, Kripke) else boxes[np.isfinite(boxes).all(axis=1)]
-    series = [Series("boxes", "reachable (guaranteed)", cells=boxes.tolist(), tone="good")]
+def plots(
+    loop: ClosedLoop, runs: Floats, steps: int, tube: Floats | None, boxes: Floats | None, *, failing: bool
+) -> list[Plot]:
+    """`runs` is [run, instant, state], `tube` [2, spans, states] and `boxes` [boxes, 4], of the first two states."""
+    count, named = len(loop.initial), {name for each in loop.conditions for name in names(each)}
+    shown = sorted(sorted(range(count), key=lambda state: loop.plant.states[state] not in named)[:MOST_PLOTS])
+    found = [_over_time(loop, runs, steps, tube, state, failing) for state in shown]
+    if tube is not None and count > 1:
+        boxes = tube[..., :2].transpose(1, 2, 0).reshape(-1, 4)
+    if boxes is None or count == 1:
+        return found
+    series = [Series("boxes", REACHABLE, cells=boxes[np.isfinite(boxes).all(axis=1)].tolist(), tone="good")]
     series += _runs(runs[..., 0], runs[..., 1], failing)
-    return Plot("Reachable states", series, _label(loop, 0), _label(loop, 1))
+    return [Plot("Reachable states", series, _label(loop, 0), _label(loop, 1)), *found]
 
 
-def _cell_boxes(structure: Kripke) -> tuple[Floats, Floats]:
-    cells = np.array(list(structure.labels))
-    return cells * structure.widths, (cells + 1) * structure.widths
+def _over_time(loop: ClosedLoop, runs: Floats, steps: int, tube: Floats | None, state: int, failing: bool) -> Plot:
+    name, continuous, note = loop.plant.states[state], loop.plant.continuous, ""
+    instants = loop.plant.times(steps, (runs.shape[1] - 1) // steps) if continuous else np.arange(steps + 1)
+    series = _runs(np.broadcast_to(instants, runs.shape[:2]), runs[..., state], failing)
+    if tube is not None:
+        known = int(np.isfinite(tube[..., state]).all(axis=0).cumprod().sum())
+        low, high = tube[:, :known, state].repeat(1 + continuous, axis=1).tolist()
+        along = instants[: known + 1].repeat(2)[1:-1] if continuous else instants[:known]
+        series.insert(0, Series("band", REACHABLE, along.tolist(), low=low, high=high, tone="good"))
+        if known < tube.shape[1]:
+            note = "The band ends where every path has arrived, or where its bounds grow too wide to say anything."
+    for key, condition in (("safe", loop.safe), ("reach", loop.goal), ("at_end", loop.at_end)):
+        if condition is not None and (limits := sorted(set(_limits(condition, name)))):
+            series.append(Series("hline", f"limit in {key}", y=[*limits], tone="bad" if key == "safe" else "unknown"))
+    title, axis = (f"{name} over time", "time") if continuous else (f"{name} at each step", "step")
+    return Plot(title, series, axis, _label(loop, state), note)
+
+
+def _limits(condition: Expression, name: str) -> Iterator[float]:
+    """The numbers with which a state, or its size, is compared."""
+    for node in walk(condition):
+        if isinstance(node, Operation) and node.operator in COMPARISONS:
+            for side, other in (node.operands, node.operands[::-1]):
+                if side in (Name(name), Operation("abs", (Name(name),))) and not names(other):
+                    limit = float(evaluate(other, {}))
+                    yield from (limit,) if isinstance(side, Name) else (-limit, limit)
+
+
+def cell_boxes(structure: Kripke) -> Floats | None:
+    if len(structure.widths) == 1:
+        return None
+    return _boxes(np.array(list(structure.labels))[:, :2], np.array(structure.widths[:2]))
+
+
+def covering(boxes: Floats) -> Floats | None:
+    """A few boxes that cover the first two states of many [2, boxes, states]."""
+    if boxes.shape[2] == 1:
+        return None
+    widths = np.ptp(boxes[..., :2], axis=(0, 1)) / SHOWN_CELLS
+    return _boxes(touched(boxes[..., :2] / widths), widths)
+
+
+def _boxes(cells: Cells, widths: Floats) -> Floats:
+    return _columns(np.stack([cells * widths, (cells + 1) * widths], axis=2).reshape(-1, 4))
 
 
 def _columns(cells: Floats) -> Floats:
@@ -96,11 +107,31 @@ def _columns(cells: Floats) -> Floats:
     return np.column_stack([cells[starts, :3], cells[np.roll(starts, -1), 3]])
 
 
-def path_table(loop: ClosedLoop, path: Witness, steps: int, end: int) -> Table:
-    signals = loop.simulate([path], steps)
-    rows: list[list[Cell]] = [
-        [step, *(float(f"{values[0, step]:.7g}") if step < values.shape[1] else None for values in signals.values())]
+def _rows(signals: dict[str, Floats], end: int) -> list[list[Cell]]:
+    """Of the first run, up to and including a step."""
+    return [
+        [float(f"{values[0, step]:.7g}") if step < values.shape[1] else None for values in signals.values()]
         for step in range(end + 1)
     ]
+
+
+def path_table(loop: ClosedLoop, path: Witness, steps: int, end: int) -> Table:
+    signals = loop.simulate([path], steps)
+    rows: list[list[Cell]] = [[step, *row] for step, row in enumerate(_rows(signals, end))]
     note = "Replayed with the controller on onnxruntime and the plant in float64."
     return Table("Counterexample", ["Step", *signals], rows, note)
+
+
+def breach_table(loop: ClosedLoop, path: Witness, steps: int, breach: Breach, substeps: int) -> Table:
+    """The samples before the breach, and then its own state."""
+    signals, period = loop.simulate([path], steps, substeps), loop.plant.period
+    signals |= {name: signals[name][:, ::substeps] for name in loop.plant.states}
+    before = _rows(signals, -(-breach.time // period) - 1)
+    rows: list[list[Cell]] = [[float(step * period), *row] for step, row in enumerate(before)]
+    last = [float(f"{value:.7g}") for value in breach.state]
+    rows.append([float(breach.time), *last, *[None] * (len(signals) - len(last))])
+    note = (
+        "The samples are simulated, with the controller on onnxruntime. The last row is the middle of an enclosure from "
+        "validated integration, all of which breaks the requirement."
+    )
+    return Table("Counterexample", ["Time", *signals], rows, note)

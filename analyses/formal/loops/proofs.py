@@ -1,15 +1,20 @@
-"""The ways to decide a loop: simulation, unrolling, k-induction and a finite abstraction."""
+"""The ways to decide a loop: simulation, a flowpipe, unrolling, k-induction and a finite abstraction."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from analyses.claims.argument import KRIPKE_SEARCH, LINEAR_BOUNDS, NO_PROOF, Argument, Claim, Rule, only_refuting
+from analyses.claims.flow import FlowClaim
 from analyses.claims.kripke import Kripke, step_network
 from analyses.claims.loop import ClosedLoop
 from analyses.context import Context
 from analyses.formal.loops.abstraction import Labeller, refine
-from analyses.formal.loops.sampling import worst_path
+from analyses.formal.loops.gridding import Gridder
+from analyses.formal.loops.sampling import Simulator
+from analyses.formal.loops.splitting import Splitter
 from analyses.formal.prover import SAMPLING, Prover
 from encoders.network import Floats
 from specs.errors import InputError
@@ -37,7 +42,7 @@ def simulated_claim(
     """The worst path that simulation finds, cut where it fails: the claim on those steps, the path and their count."""
 
     def find() -> tuple[int, list[float]]:
-        path = worst_path(loop, horizon, context.options.seed, arrive=arrive).tolist()
+        path = Simulator(loop, horizon, context.options.seed, arrive=arrive).worst_path()[0].tolist()
         failure = loop.failure(path, horizon, arrive=arrive)
         steps = max(1, failure[0]) if failure else 1
         return steps, path[: len(loop.path_box(steps))]
@@ -54,6 +59,34 @@ def simulate(loop: ClosedLoop, horizon: int, context: Context, prover: Prover, *
         return Attempt(NO_PROOF, "simulation")
     # In a recheck, this may be the answer that unrolling found for the same claim.
     return Attempt(only_refuting(claim), "simulation" if answer.method == SAMPLING else UNROLLING, steps=steps)
+
+
+class Flowpipes:
+    """The claim that flowpipes prove, and the searches for it. Without `steps`, paths are followed for `horizon`."""
+
+    def __init__(self, loop: ClosedLoop, steps: int | None, horizon: int, name: str, prover: Prover) -> None:
+        self.claim, self.prover = FlowClaim.of(loop, horizon, name, for_ever=steps is None), prover
+        self.simulator = Simulator(loop, horizon, prover.options.seed, arrive=steps is not None)
+        self.splitter = Splitter(self.claim.flow, self.simulator.failing_from, prover.map)
+        self.gridder = Gridder(self.claim.flow, self.simulator)
+
+    def suspects(self) -> Iterator[Floats]:
+        path, margin = self.simulator.worst_path()
+        yield from [path] if margin < 0 else []
+
+    def simulate(self) -> Attempt:
+        return self._attempt(seconds=0, suspects=self.suspects() if self.prover.options.falsify else ())
+
+    def split(self, most_parts: int | None = None) -> Attempt:
+        limit = {"budget": self.prover.budget_within(most_parts)} if most_parts else {}
+        return self._attempt(finder=self.splitter, **limit)
+
+    def grid(self) -> Attempt:
+        return self._attempt(finder=self.gridder)
+
+    def _attempt(self, **search: Any) -> Attempt:
+        method = self.prover.prove(self.claim, **search).method
+        return Attempt(self.claim, "simulation" if method == SAMPLING else method, steps=self.claim.flow.steps)
 
 
 def unroll(loop: ClosedLoop, steps: int, prover: Prover) -> Attempt:

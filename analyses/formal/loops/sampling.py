@@ -1,10 +1,16 @@
 """Looks for a failing path by simulation, before any proof is tried."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
+from analyses.claims.flow import condition_of
 from analyses.claims.loop import ClosedLoop
 from analyses.claims.subject import float_box
 from analyses.formal.sampling import samples
+from analyses.plant import TIME
+from analyses.proofs.flows.flow import Condition, Joined, Test, Timing
 from encoders.evaluate import output_values
 from encoders.network import Floats
 
@@ -12,11 +18,12 @@ RUNS = 300
 ROUNDS = 4
 PARENTS = 10
 FIRST_STEPS = 5
+FEWEST_INSTANTS = 256  # at which a continuous run is judged
 
 
-def state_array(loop: ClosedLoop, paths: Floats, steps: int) -> Floats:
-    """[runs, steps + 1, states]"""
-    signals = loop.simulate(paths, steps)
+def state_array(loop: ClosedLoop, paths: Floats, steps: int, substeps: int = 0) -> Floats:
+    """[runs, instants, states], as in `Plant.simulate`."""
+    signals = loop.simulate(paths, steps, substeps)
     return np.stack([signals[name] for name in loop.plant.states], axis=-1)
 
 
@@ -27,33 +34,81 @@ def random_paths(loop: ClosedLoop, steps: int, count: int, seed: int) -> Floats:
     return paths
 
 
-def _margins(loop: ClosedLoop, states: Floats, arrive: bool) -> Floats:
-    """How near each run comes to failing; below 0 if it does."""
-    with np.errstate(all="ignore"):
-        values = output_values(loop.margin_network, states.reshape(-1, states.shape[-1]))
-    safe, there = np.nan_to_num(values, nan=-np.inf).T.reshape(2, len(states), -1)
-    arrived_before = np.cumsum(there >= 0, axis=1) - (there >= 0) > 0
-    nearest = np.where(arrived_before, np.inf, safe).min(axis=1)
-    return np.minimum(nearest, there.max(axis=1)) if arrive and loop.goal is not None else nearest
+class Simulator:
+    """With `arrive`, a path must also be at its goal, or meet `at_end`, by the last step."""
+
+    def __init__(self, loop: ClosedLoop, steps: int, seed: int, *, arrive: bool = True) -> None:
+        self.loop, self.steps, self.seed, self.arrive = loop, steps, seed, arrive
+        self._conditions = [condition_of(loop, each) for each in loop.conditions]
+
+    @cached_property
+    def substeps(self) -> int:
+        loop, count = self.loop, len(self.loop.initial)
+        if not loop.plant.continuous:
+            return 1
+        paths = random_paths(loop, self.steps, PARENTS, self.seed)
+        enough = loop.plant.enough_substeps(paths[:, :count], paths[:, count:].reshape(PARENTS, self.steps, -1))
+        return max(enough, 1 << (FEWEST_INSTANTS // 2 // self.steps).bit_length())
+
+    @np.errstate(all="ignore")
+    def margins(self, paths: Floats) -> Floats:
+        """How near each run comes to failing; below 0 if it does."""
+        states = state_array(self.loop, paths, self.steps, self.substeps)
+        times = np.broadcast_to(self.loop.plant.times(self.steps, self.substeps), states.shape[:2])
+        points = np.dstack([states, times])
+        safe = _margins(self._conditions[0], points)
+        if len(self._conditions) == 1:
+            return np.asarray(safe.min(axis=1))
+        there = _margins(self._conditions[1], points[:, :: self.substeps])
+        if self.loop.goal is None:
+            there[:, :-1] = -np.inf
+        arrival = np.where((there >= 0).any(axis=1), (there >= 0).argmax(axis=1), self.steps) * self.substeps
+        nearest = np.where(np.arange(safe.shape[1]) > arrival[:, None], np.inf, safe).min(axis=1)
+        return np.minimum(nearest, there.max(axis=1)) if self.arrive else nearest
+
+    def worst_path(self) -> tuple[Floats, float]:
+        """With its margin. Random paths come first, and then ever smaller changes to the worst of them."""
+        rng, (lower, upper) = np.random.default_rng(self.seed), float_box(self.loop.path_box(self.steps))
+        paths = random_paths(self.loop, self.steps, RUNS, self.seed)
+        for round_number in range(1, ROUNDS + 1):
+            margins = self.margins(paths)
+            parents = paths[np.argsort(margins)[:PARENTS]]
+            if margins.min() < 0:
+                break
+            moves = rng.normal(size=paths.shape) * (rng.random(paths.shape) < 0.5) * (upper - lower) / 2**round_number
+            paths = np.clip(np.resize(parents, paths.shape) + moves, lower, upper)
+            paths[:PARENTS] = parents
+        return parents[0], float(margins.min())
+
+    def failing_from(self, starts: Floats) -> Iterator[Floats]:
+        """The worst of some runs from these initial states [runs, states], if it fails."""
+        starts = starts[:: -(-len(starts) // RUNS)]
+        paths = random_paths(self.loop, self.steps, len(starts), self.seed)
+        paths[:, : starts.shape[1]] = starts
+        if (margins := self.margins(paths)).min() < 0:
+            yield paths[margins.argmin()]
 
 
-def worst_path(loop: ClosedLoop, steps: int, seed: int, *, arrive: bool) -> Floats:
-    """Random paths, and then ever smaller changes to the worst of them."""
-    rng, (lower, upper) = np.random.default_rng(seed), float_box(loop.path_box(steps))
-    paths = random_paths(loop, steps, RUNS, seed)
-    for round_number in range(1, ROUNDS + 1):
-        margins = _margins(loop, state_array(loop, paths, steps), arrive)
-        parents = paths[np.argsort(margins)[:PARENTS]]
-        if margins.min() < 0:
-            break
-        moves = rng.normal(size=paths.shape) * (rng.random(paths.shape) < 0.5) * (upper - lower) / 2**round_number
-        paths = np.clip(np.resize(parents, paths.shape) + moves, lower, upper)
-        paths[:PARENTS] = parents
-    return parents[0]
+def _margins(condition: Condition, points: Floats) -> Floats:
+    """From the states and the time [runs, instants, states + 1]."""
+    values = output_values(condition.network, points.reshape(-1, points.shape[-1])).reshape(*points.shape[:2], -1)
+
+    def margin(test: Test) -> Floats:
+        if isinstance(test, Joined):
+            parts = np.reshape(list(map(margin, test.parts)), (-1, *points.shape[:2]))
+            return parts.min(axis=0, initial=np.inf) if test.conjunction else parts.max(axis=0, initial=-np.inf)
+        if isinstance(test, Timing):
+            excess = np.sign(float(test.factor)) * (points[..., -1] - float(test.bound / test.factor))
+            return np.where(excess < 0 if test.strict else excess <= 0, np.inf, -np.inf)
+        return values[..., test]
+
+    return np.nan_to_num(margin(condition.test), nan=-np.inf)
 
 
 def check_controller(loop: ClosedLoop, seed: int) -> None:
     """Compare the import with the runtime, on what the controller reads in the first steps."""
     signals = {**loop.plant.constants, **loop.simulate(random_paths(loop, FIRST_STEPS, PARENTS, seed), FIRST_STEPS)}
-    read = (np.nan_to_num(np.array(signals[name], dtype=float)) for name in loop.controller.inputs.names)
-    loop.controller.check_import(np.array([(values.min(), values.max()) for values in read]))
+    signals = {TIME: loop.plant.times(FIRST_STEPS), **signals}
+    for place, model in loop.plant.models.items():
+        read = (np.nan_to_num(np.array(signals[name], dtype=float)) for name in loop.plant.inputs[place])
+        model.check_import(np.array([(values.min(), values.max()) for values in read]))

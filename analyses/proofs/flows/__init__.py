@@ -1,0 +1,1 @@
+"""Encloses every path of a closed loop, and checks the certificates that say how. See docs/certificates.md."""
