@@ -30,6 +30,8 @@ _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledg
 _MODEL_BINDING = ("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
 PARTS = (
     TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact",)),
+_LOOP_SEARCHES = ("display", "gridding", "sampling", "splitting", "tube")
+    TrustedPart("The checker of flowpipes", ("analyses/proofs/flows/*",), only_in_plans=True),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),
     TrustedPart(
         "VNN-LIB and queries", ("specs/vnnlib/*", "specs/codings", "specs/formula", "specs/query", "specs/reduction")
@@ -41,7 +43,7 @@ PARTS = (
     TrustedPart(
         "The kinds of check",
         ("analyses/formal/checks/*", "analyses/formal/loops/*", "analyses/monitors/checks/*"),
-        ("analyses/formal/checks/proof_map", "analyses/formal/loops/display", "analyses/formal/loops/sampling"),
+        ("analyses/formal/checks/proof_map", *(f"analyses/formal/loops/{name}" for name in _LOOP_SEARCHES)),
         only_in_plans=True,
     ),
 )

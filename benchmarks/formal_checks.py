@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -51,10 +52,14 @@ def classifiers() -> Iterator[Case]:
             yield name.replace("robustness", "noise tolerance"), noise
 
 
+def _braking_loop(plan: dict[str, Any]) -> dict[str, Any]:
+    return next(dict(each["closed_loop"]) for each in plan["requirements"] if each["id"] == "BRK-3")
+
+
 def loops() -> Iterator[Case]:
     for name in ("plan", "weakened"):
         plan = yaml.safe_load((BRAKING / f"{name}.yaml").read_text())
-        model, loop = plan["models"]["controller"], plan["requirements"][-1]["closed_loop"]
+        model, loop = plan["models"]["controller"], _braking_loop(plan)
         del loop["model"]
         yield (
             f"closed loop, 60 steps, {model['path']}",

@@ -19,7 +19,7 @@ from analyses.binding import labels
 from analyses.evaluation import slices
 from analyses.evaluation.checks import cross_validation, fairness
 from analyses.formal import archive
-from analyses.formal.loops import check as loops
+from analyses.formal.loops import settings as loops
 from analyses.monitors import manifest, storage, training
 from analyses.proofs import certificate
 from analyses.simulation import settings as simulation
@@ -332,7 +332,7 @@ CHECKS = {
     "simulation, varying values": Case(PLAN, "1 and 200", lambda: campaign(varying=simulation.MAX_DIMENSIONS + 1)),
     "simulation, runs": Case(PLAN, "to 1000000,", lambda: campaign(runs=simulation.MAX_SIMULATIONS + 1)),
     "simulation, steps": Case(PLAN, "to 100000,", lambda: campaign(steps=simulation.MAX_STEPS + 1)),
-    "closed loop": Case(PLAN, "to 1000,", lambda: closed_loop(loops.MOST_STEPS + 1)),
+    "closed loop": Case(PLAN, "to 10000,", lambda: closed_loop(loops.MOST_STEPS + 1)),
     "monitor, size": Case(MONITOR, "512 MiB", lambda: zipped(storage.MANIFEST, files.MAX_BYTES)),
     "monitor, detectors": Case(MONITOR, "at most 64", lambda: detectors(manifest.MOST_DETECTORS + 1)),
     "monitor, training": Case(

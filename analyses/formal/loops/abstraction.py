@@ -20,7 +20,7 @@ from analyses.claims.kripke import (
     count_transitions,
 )
 from analyses.claims.loop import ClosedLoop
-from analyses.formal.loops.sampling import random_paths, state_array
+from analyses.formal.loops.sampling import Simulator
 from analyses.formal.prover import Prover
 from encoders.network import Floats, Network
 
@@ -58,18 +58,16 @@ def _bears_out(new: Label, old: Label) -> bool:
     return new.safe and (new.goal if old.goal else within)
 
 
-@np.errstate(all="ignore")
-def first_widths(loop: ClosedLoop, horizon: int, seed: int) -> Floats:
-    """Powers of two, from runs of so many steps."""
-    spans = np.ptp(state_array(loop, random_paths(loop, horizon, 50, seed), horizon), axis=(0, 1))
-    return np.asarray(2.0 ** np.floor(np.log2(np.where(np.isfinite(spans) & (spans > 0), spans, 1.0) / COARSEST_CELLS)))
+def first_widths(simulator: Simulator) -> Floats:
+    """Powers of two."""
+    return np.asarray(2.0 ** np.floor(np.log2(simulator.spans / COARSEST_CELLS)))
 
 
 def refine(
     loop: ClosedLoop, network: Network, steps: int | None, horizon: int, prover: Prover
 ) -> dict[str, Any] | None:
     """Halve the cells until the structure satisfies the requirement. Runs of `horizon` steps size the first grid."""
-    widths = first_widths(loop, horizon, prover.options.seed)
+    widths = first_widths(Simulator(loop, horizon, prover.options.seed))
     labeller, start, note = Labeller(loop, network), time.monotonic(), None
     with suppress(TooLarge):
         for level in range(REFINEMENTS):

@@ -32,7 +32,7 @@ from specs.expressions.tree import ALWAYS, Operation, negated
 SIMULATED_STEPS = 200  # where the requirement is for ever
 UNROLLED_STEPS = 20  # likewise, in a last search for a failing path
 LONG_HORIZON = 100  # past it, unrolling is tried last
-FIRST_PARTS = 500  # that a flowpipe may follow before the other proofs have their turn
+FIRST_PARTS = {False: 500, True: 20}  # a flowpipe's first turn, by whether the commands switch
 MOST_GRID_STATES = 4  # with more, `auto` leaves out flowpipes from cells
 KEPT_BACK = {"flowpipe": 0.3, "unrolling": 0.3, "induction": 0.8, "abstraction": 0.3}  # shares of the time
 SHOWN_RUNS = 12
@@ -71,7 +71,7 @@ class _Check:
         """In the order in which they are tried. A flowpipe's second turn takes up its first."""
         loop, steps, prover, flows = self.loop, self.settings.steps, self.prover, self.flows
         splits = self.has_flowpipes and (steps is not None or loop.goal is not None)
-        first: list[Way] = [("flowpipe", partial(flows.split, FIRST_PARTS))] * splits
+        first: list[Way] = [("flowpipe", partial(flows.split, FIRST_PARTS[bool(loop.plant.commands)]))] * splits
         second: list[Way] = [("flowpipe", flows.split)] * splits
         few = len(loop.initial) <= MOST_GRID_STATES or self.settings.using == "abstraction" or not splits
         grid: list[Way] = [("abstraction", flows.grid)] * (self.has_flowpipes and few)
@@ -88,7 +88,9 @@ class _Check:
         if steps is None or steps > MOST_UNROLLED_STEPS:
             return [*first, *others, *second]
         unrolling: Way = "unrolling", partial(proofs.unroll, loop, steps, prover)
-        return [*first, *others, *second, unrolling] if steps > LONG_HORIZON else [*first, unrolling, *others, *second]
+        if steps > LONG_HORIZON or loop.plant.commands:
+            return [*first, *others, *second, unrolling]
+        return [*first, unrolling, *others, *second]
 
     def attempts(self) -> Iterator[Attempt]:
         loop, steps, prover = self.loop, self.settings.steps, self.prover
@@ -132,7 +134,7 @@ class _Check:
         prover, steps, at_end = self.prover, self.settings.steps, avoiding.at_end is not None
         if avoiding.plant.continuous or self.horizon > MOST_UNROLLED_STEPS:
             flows = Flowpipes(avoiding, None if avoiding.goal else steps, self.horizon, name, prover)
-            prover.find_example(flows.claim, flows.suspects(), finder=flows.splitter)
+            prover.find_example(flows.claim, flows.simulator.failing(), finder=flows.splitter)
             return flows.claim
         short, path, _ = proofs.simulated_claim(avoiding, self.horizon, self.context, name, arrive=at_end)
         denial = [short]

@@ -131,7 +131,7 @@ def breach_table(loop: ClosedLoop, path: Witness, steps: int, breach: Breach, su
     last = [float(f"{value:.7g}") for value in breach.state]
     rows.append([float(breach.time), *last, *[None] * (len(signals) - len(last))])
     note = (
-        "The samples are simulated, with the controller on onnxruntime. The last row is the middle of an enclosure from "
-        "validated integration, all of which breaks the requirement."
+        "The samples are simulated, with the controller on onnxruntime. The last row is the middle of an enclosure "
+        "from validated integration, all of which breaks the requirement."
     )
     return Table("Counterexample", ["Time", *signals], rows, note)

@@ -26,9 +26,9 @@ class Gridder:
     boxes: Floats | None = None  # [2, boxes, states]: once it is proved, they cover all that is reached
 
     def __call__(self, confirm: Confirm, options: Options) -> Decision:
-        flow, simulator, followed = self.flow, self.simulator, 0
+        flow, followed = self.flow, 0
         pipe = Flowpipe(flow, options.arithmetic, time.time() + options.timeout)
-        coarsest = np.log2(first_widths(simulator.loop, simulator.steps, simulator.seed)).astype(int)
+        coarsest = np.log2(first_widths(self.simulator)).astype(int)
         boxes: list[Floats] = []
 
         def watch(step: int, slices: list[Slice]) -> None:

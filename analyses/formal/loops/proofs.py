@@ -1,6 +1,5 @@
 """The ways to decide a loop: simulation, a flowpipe, unrolling, k-induction and a finite abstraction."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,7 +41,8 @@ def simulated_claim(
     """The worst path that simulation finds, cut where it fails: the claim on those steps, the path and their count."""
 
     def find() -> tuple[int, list[float]]:
-        path = Simulator(loop, horizon, context.options.seed, arrive=arrive).worst_path()[0].tolist()
+        paths, margins = Simulator(loop, horizon, context.options.seed, arrive=arrive).worst_paths()
+        path = paths[margins.argmin()].tolist()
         failure = loop.failure(path, horizon, arrive=arrive)
         steps = max(1, failure[0]) if failure else 1
         return steps, path[: len(loop.path_box(steps))]
@@ -67,15 +67,11 @@ class Flowpipes:
     def __init__(self, loop: ClosedLoop, steps: int | None, horizon: int, name: str, prover: Prover) -> None:
         self.claim, self.prover = FlowClaim.of(loop, horizon, name, for_ever=steps is None), prover
         self.simulator = Simulator(loop, horizon, prover.options.seed, arrive=steps is not None)
-        self.splitter = Splitter(self.claim.flow, self.simulator.failing_from, prover.map)
+        self.splitter = Splitter(self.claim.flow, self.simulator, prover.map)
         self.gridder = Gridder(self.claim.flow, self.simulator)
 
-    def suspects(self) -> Iterator[Floats]:
-        path, margin = self.simulator.worst_path()
-        yield from [path] if margin < 0 else []
-
     def simulate(self) -> Attempt:
-        return self._attempt(seconds=0, suspects=self.suspects() if self.prover.options.falsify else ())
+        return self._attempt(seconds=0, suspects=self.simulator.failing() if self.prover.options.falsify else ())
 
     def split(self, most_parts: int | None = None) -> Attempt:
         limit = {"budget": self.prover.budget_within(most_parts)} if most_parts else {}

@@ -39,6 +39,7 @@ class Simulator:
 
     def __init__(self, loop: ClosedLoop, steps: int, seed: int, *, arrive: bool = True) -> None:
         self.loop, self.steps, self.seed, self.arrive = loop, steps, seed, arrive
+        self._least_margin = 0.0
         self._conditions = [condition_of(loop, each) for each in loop.conditions]
 
     @cached_property
@@ -49,6 +50,14 @@ class Simulator:
         paths = random_paths(loop, self.steps, PARENTS, self.seed)
         enough = loop.plant.enough_substeps(paths[:, :count], paths[:, count:].reshape(PARENTS, self.steps, -1))
         return max(enough, 1 << (FEWEST_INSTANTS // 2 // self.steps).bit_length())
+
+    @cached_property
+    def spans(self) -> Floats:
+        """The range of each state over some runs, or 1 where that says nothing."""
+        states = state_array(self.loop, random_paths(self.loop, self.steps, 50, self.seed), self.steps, self.substeps)
+        with np.errstate(all="ignore"):
+            spans = np.ptp(states, axis=(0, 1))
+        return np.where(np.isfinite(spans) & (spans > 0), spans, 1.0)
 
     @np.errstate(all="ignore")
     def margins(self, paths: Floats) -> Floats:
@@ -66,26 +75,34 @@ class Simulator:
         nearest = np.where(np.arange(safe.shape[1]) > arrival[:, None], np.inf, safe).min(axis=1)
         return np.minimum(nearest, there.max(axis=1)) if self.arrive else nearest
 
-    def worst_path(self) -> tuple[Floats, float]:
-        """With its margin. Random paths come first, and then ever smaller changes to the worst of them."""
+    def worst_paths(self) -> tuple[Floats, Floats]:
+        """The last paths tried and their margins: random ones first, and then ever smaller changes to the worst."""
         rng, (lower, upper) = np.random.default_rng(self.seed), float_box(self.loop.path_box(self.steps))
         paths = random_paths(self.loop, self.steps, RUNS, self.seed)
         for round_number in range(1, ROUNDS + 1):
             margins = self.margins(paths)
             parents = paths[np.argsort(margins)[:PARENTS]]
-            if margins.min() < 0:
+            if margins.min() < 0 or round_number == ROUNDS:
                 break
             moves = rng.normal(size=paths.shape) * (rng.random(paths.shape) < 0.5) * (upper - lower) / 2**round_number
             paths = np.clip(np.resize(parents, paths.shape) + moves, lower, upper)
             paths[:PARENTS] = parents
-        return parents[0], float(margins.min())
+        return paths, margins
+
+    def failing(self) -> Iterator[Floats]:
+        """The worst path may rest on a tie or be undefined, and so defy confirmation. Two milder ones follow it."""
+        paths, margins = self.worst_paths()
+        order = np.argsort(margins)[: (margins < 0).sum()]
+        for index in dict.fromkeys(order[[0, len(order) // 3, 2 * len(order) // 3]]) if len(order) else ():
+            yield paths[index]
 
     def failing_from(self, starts: Floats) -> Iterator[Floats]:
-        """The worst of some runs from these initial states [runs, states], if it fails."""
+        """The worst of some runs from these initial states [runs, states], if it fails by far more than any before."""
         starts = starts[:: -(-len(starts) // RUNS)]
         paths = random_paths(self.loop, self.steps, len(starts), self.seed)
         paths[:, : starts.shape[1]] = starts
-        if (margins := self.margins(paths)).min() < 0:
+        if (margins := self.margins(paths)).min() < 2 * self._least_margin:
+            self._least_margin = margins.min()
             yield paths[margins.argmin()]
 
 

@@ -5,7 +5,6 @@ The enclosures are the checker's own. What is searched for is only where to halv
 
 import math
 import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.engine.decision import Confirm, Decision, Options
+from analyses.formal.loops.sampling import Simulator
 from analyses.formal.loops.tube import Tube
 from analyses.parallel import Map, spans
 from analyses.proofs.flows.certificate import LEAF, MAGIC, MOST_NODES, MOST_SUBSTEPS, halves
@@ -24,7 +24,11 @@ from analyses.proofs.flows.zonotope import total
 from encoders.network import Arithmetic, Floats
 
 METHOD = "flowpipe"
-PROBED_PARTS = 3
+WIDEST = 5  # times the range of the simulated runs
+MOST_PROBED = 3  # parts, and at most one in `PROBED_ONE_IN`
+PROBED_ONE_IN = 8
+MARGIN_WEIGHT = 0.4  # a margin says less than the errors do once an enclosure has burst
+BLIND_SUBSTEPS = {False: 16, True: 256}  # the most to try without a gain, by whether an enclosure was lost
 MOST_DEPTH = 60
 WORTHWHILE = 0.02  # the least gain that counts as one
 
@@ -46,15 +50,19 @@ class Outcome(NamedTuple):
         return np.maximum(np.isfinite(self.errors).sum(axis=1) - 1, 0)
 
 
-def follow(flow: Flow, arithmetic: Arithmetic, deadline: float, substeps: int, boxes: Floats) -> Outcome:
+def follow(
+    flow: Flow, arithmetic: Arithmetic, deadline: float, widest: Floats, substeps: int, boxes: Floats
+) -> Outcome:
+    """A part is given up once a state's radius passes `widest`."""
     count, (margins, errors) = len(flow.initial), np.full((2, len(boxes), flow.steps + 1), np.nan)
     tube = Tube.empty(flow, len(boxes))
 
-    def watch(step: int, parts: NDArray[np.intp], slices: list[Slice], margin: Floats) -> None:
+    def watch(step: int, parts: NDArray[np.intp], slices: list[Slice], margin: Floats) -> NDArray[np.bool_]:
         states = slices[-1].states.rows(slice(count))
         added = total(states.generators[..., count:]) + 1e-3 * states.radius + 1e-9 * states.radius.max(axis=1)[:, None]
         margins[parts, step], errors[parts, step] = margin, np.log(added).mean(axis=1)
         tube.add(step, parts, slices)
+        return np.asarray((states.radius > widest).any(axis=1))
 
     proved = Flowpipe(flow, arithmetic, deadline).proves(boxes, substeps, watch)
     return Outcome(proved, margins, errors, tube.hull(proved))
@@ -62,13 +70,10 @@ def follow(flow: Flow, arithmetic: Arithmetic, deadline: float, substeps: int, b
 
 @dataclass
 class Splitter:
-    """A breadth-first search, which a later call takes up where an earlier one stopped.
-
-    `suspects` gives the paths worth replaying, from initial states [parts, states].
-    """
+    """A breadth-first search, which a later call takes up where an earlier one stopped."""
 
     flow: Flow
-    suspects: Callable[[Floats], Iterable[Floats]]
+    simulator: Simulator
     spread: Map = map
     tube: Tube | None = None  # of the proved parts
     _nodes: dict[int, int] = field(default_factory=dict)  # the certificate's; the halves of node n are 2n and 2n + 1
@@ -78,7 +83,8 @@ class Splitter:
     _next_shortening: int = 0  # the round in which shorter steps are tried again
 
     def __call__(self, confirm: Confirm, options: Options) -> Decision:
-        self._run = partial(follow, self.flow, options.arithmetic, time.time() + options.timeout)
+        widest = WIDEST * np.maximum(self.simulator.spans, self.simulator.spans.max() / WIDEST**2)
+        self._run = partial(follow, self.flow, options.arithmetic, time.time() + options.timeout, widest)
         self._followed, self._budget = 0, math.inf if options.budget is None else options.budget
         if not self._nodes:
             self._open = {1: initial_box(self.flow)}
@@ -103,12 +109,13 @@ class Splitter:
             if not self._open:
                 return Decision("holds", certificate=self._certificate() if options.certify else None)
             failed = np.flatnonzero(~outcome.proved)
-            if options.falsify and any(map(confirm, self.suspects(boxes[failed].mean(axis=1)))):
+            if options.falsify and any(map(confirm, self.simulator.failing_from(boxes[failed].mean(axis=1)))):
                 return Decision("violated")
             if max(numbers).bit_length() > MOST_DEPTH or len(self._nodes) + 4 * len(failed) > MOST_NODES:
                 return Decision("undecided", note="the initial region cannot be split any further")
             worst_first = failed[np.argsort(outcome.ends[failed], kind="stable")]
-            probed = worst_first[np.unique(np.linspace(0, 0.7 * (len(failed) - 1), PROBED_PARTS).astype(int))]
+            count = min(MOST_PROBED, 1 + len(failed) // PROBED_ONE_IN)
+            probed = worst_first[np.unique(np.linspace(0, 0.7 * (len(failed) - 1), count).astype(int))]
             if not self._refine(boxes[probed], outcome.of(probed)):
                 return Decision("undecided", note=self._why_stuck(outcome.of(worst_first[:1])))
 
@@ -141,14 +148,8 @@ class Splitter:
             gains[-1] = _gains(before, self._follow(boxes, 2 * self._substeps)).mean(axis=0)
             scores = gains.sum(axis=1)
             self._next_shortening = self._rounds + (1 if scores[-1] > scores.max() / 2 else 3)
-        print(
-            len(self._open), self._substeps, before.ends, np.round(gains.T, 2).tolist(), round(time.process_time(), 1)
-        )  # DEBUG
         self._rounds += 1
-        if scores.max() < WORTHWHILE:
-            move = self._blind_move(free, bool(may_shorten), before)
-        else:
-            move = int(scores.argmax())
+        move = int(scores.argmax()) if scores.max() >= WORTHWHILE else self._blind_move(free, bool(may_shorten), before)
         if move is None:
             return False
         if move == len(free):
@@ -166,7 +167,7 @@ class Splitter:
         if len(free) and self._follow(centre, self._substeps).proved[0]:
             return int((np.diff(box, axis=0)[0, free] / np.diff(initial_box(self.flow), axis=0)[0, free]).argmax())
         was_lost = np.isnan(before.margins[np.arange(len(before.ends)), np.minimum(before.ends + 1, self.flow.steps)])
-        return len(free) if may_shorten and self._substeps < 256 and was_lost.any() else None
+        return len(free) if may_shorten and self._substeps < BLIND_SUBSTEPS[bool(was_lost.any())] else None
 
     def _why_stuck(self, worst: Outcome) -> str:
         step = int(worst.ends[0])
@@ -190,4 +191,4 @@ def _gains(before: Outcome, after: Outcome) -> Floats:
     margin = np.where(was <= 0, np.nan_to_num(1 - now / was), after.ends > ends).clip(0, 1)
     margin = np.where(after.proved, 1, margin)
     shrunk = np.nan_to_num(before.errors - after.errors)[:, 1:].clip(-1, 1)
-    return np.column_stack([margin, shrunk.sum(axis=1) / np.maximum(ends, 1)])
+    return np.column_stack([MARGIN_WEIGHT * margin, shrunk.sum(axis=1) / np.maximum(ends, 1)])

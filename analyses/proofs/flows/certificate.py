@@ -20,7 +20,7 @@ LARGEST_EXPONENT = 100
 MOST_NODES = 2**21
 
 
-def halves(box: Floats, state: int) -> tuple[Floats, Floats]:
+def halves(box: Floats, state: int | np.intp) -> tuple[Floats, Floats]:
     """Of boxes [..., 2, states]. They share a face, so they cover the box however its middle is rounded."""
     lower, upper = box.copy(), box.copy()
     lower[..., 1, state] = upper[..., 0, state] = box[..., state].mean(axis=-1)
@@ -49,7 +49,8 @@ def check_flow(
 ) -> None:
     """Return only if the certificate proves the requirement. `spread` is a `map`, perhaps over processes."""
     if certificate.startswith(GRID_MAGIC):
-        return _check_grid(Flowpipe(flow, arithmetic, deadline), certificate[len(GRID_MAGIC) :])
+        _check_grid(Flowpipe(flow, arithmetic, deadline), certificate[len(GRID_MAGIC) :])
+        return
     tasks = [
         (substeps, np.array(boxes[first : first + PARTS_AT_ONCE]))
         for substeps, boxes in leaves(flow, certificate).items()

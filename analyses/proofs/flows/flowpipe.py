@@ -32,7 +32,8 @@ class Slice(NamedTuple):
     after_sample: bool = False  # `start` is then left to the sample's own slice
 
 
-Watch = Callable[[int, NDArray[np.intp], list[Slice], Floats], None]  # a step, its parts, slices and least margins
+# Sees a step, its parts, their slices and their least margins. It says which parts to give up.
+Watch = Callable[[int, NDArray[np.intp], list[Slice], Floats], NDArray[np.bool_]]
 
 
 def why_too_large(flow: Flow) -> str:
@@ -106,10 +107,10 @@ class Flowpipe:
             done = self.meets(flow.goal, now) if flow.goal else np.full(len(parts), is_last and not flow.for_ever)
             if is_last and (last := flow.goal or flow.at_end):
                 margin = np.minimum(margin, self.margins(last, now)[0])
-            if watch:
-                watch(step, parts, slices, margin)
             proved[parts[done & (margin > 0)]] = True
             going = ~done & (margin > 0)
+            if watch:
+                going &= ~watch(step, parts, slices, margin)
             if is_last or not going.any():
                 break
             parts, slices = parts[going], list(self.period(now._replace(states=now.states.parts(going)), substeps))
@@ -120,7 +121,7 @@ def _margins(test: Test, bounds: Floats, during: Slice) -> Floats:
     if isinstance(test, Timing):
         instants = (during.start, int(during.after_sample)), (during.end, -int(during.start < during.end))
         excesses = [(test.factor * instant - test.bound, test.factor * side) for instant, side in instants]
-        met = [excess < (0, 0) or (excess == (0, 0) and not test.strict) for excess in excesses]
+        met = [(excess or side) < 0 or (excess == side == 0 and not test.strict) for excess, side in excesses]
         return np.where([[all(met)], [any(met)]], np.inf, -np.inf) + np.zeros(bounds.shape[:2])
     if isinstance(test, Joined):
         parts = np.reshape([_margins(part, bounds, during) for part in test.parts], (-1, *bounds.shape[:2]))

@@ -127,9 +127,9 @@ def test_a_goal_or_a_trigger_that_only_some_paths_need_still_passes(changes):
 
 def braking(plan):
     data = yaml.safe_load((BRAKING / plan).read_text())
-    (model,) = data["models"].values()
+    model = data["models"]["controller"]
     path = BRAKING / model["path"]
-    (settings,) = (each["closed_loop"] for each in data["requirements"] if "closed_loop" in each)
+    (settings,) = (each["closed_loop"] for each in data["requirements"] if each["id"] == "BRK-3")
     return checked("closed_loop", settings, {"controller": {**model, "path": path}}, certificates="off"), path
 
 
