@@ -28,10 +28,10 @@ def _matching(patterns: tuple[str, ...]) -> set[Path]:
 _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box", "digest", "vnnlib"))
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
 _MODEL_BINDING = ("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
-PARTS = (
-    TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact",)),
 _LOOP_SEARCHES = ("display", "gridding", "sampling", "splitting", "tube")
-    TrustedPart("The checker of flowpipes", ("analyses/proofs/flows/*",), only_in_plans=True),
+_FLOWS = ("analyses/proofs/flows/*",)
+PARTS = (
+    TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact", *_FLOWS)),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),
     TrustedPart(
         "VNN-LIB and queries", ("specs/vnnlib/*", "specs/codings", "specs/formula", "specs/query", "specs/reduction")
@@ -39,6 +39,7 @@ _LOOP_SEARCHES = ("display", "gridding", "sampling", "splitting", "tube")
     TrustedPart("Arguments and the judge", (*_ARGUMENTS, *_JUDGE)),
     TrustedPart("Plans and conditions", ("specs/plan/*", "specs/expressions/*", "analyses/plant"), only_in_plans=True),
     TrustedPart("Binding", tuple(f"analyses/binding/{name}" for name in _MODEL_BINDING), only_in_plans=True),
+    TrustedPart("Flowpipes", _FLOWS, only_in_plans=True),
     TrustedPart("Claims", ("analyses/claims/*",), _ARGUMENTS, only_in_plans=True),
     TrustedPart(
         "The kinds of check",

@@ -26,7 +26,7 @@ from analyses.formal.prover import Prover
 from analyses.formal.verdict import MODEL_CHECKING, MOST_NAMED
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
-from analyses.proofs.flows.flowpipe import why_too_large
+from analyses.proofs.flows.flowpipe import why_unsupported
 from specs.expressions.tree import ALWAYS, Operation, negated
 
 SIMULATED_STEPS = 200  # where the requirement is for ever
@@ -62,7 +62,7 @@ class _Check:
 
     @cached_property
     def has_flowpipes(self) -> bool:
-        why = why_too_large(self.flows.claim.flow)
+        why = why_unsupported(self.flows.claim.flow)
         if why and (self.loop.plant.continuous or self.settings.using == "flowpipe"):
             raise self.context.error(why)
         return not why
@@ -70,13 +70,14 @@ class _Check:
     def ways(self) -> list[Way]:
         """In the order in which they are tried. A flowpipe's second turn takes up its first."""
         loop, steps, prover, flows = self.loop, self.settings.steps, self.prover, self.flows
+        switches = bool(loop.plant.commands) or flows.claim.flow.sample.jumps
         splits = self.has_flowpipes and (steps is not None or loop.goal is not None)
-        first: list[Way] = [("flowpipe", partial(flows.split, FIRST_PARTS[bool(loop.plant.commands)]))] * splits
+        first: list[Way] = [("flowpipe", partial(flows.split, FIRST_PARTS[switches]))] * splits
         second: list[Way] = [("flowpipe", flows.split)] * splits
         few = len(loop.initial) <= MOST_GRID_STATES or self.settings.using == "abstraction" or not splits
         grid: list[Way] = [("abstraction", flows.grid)] * (self.has_flowpipes and few)
         if loop.plant.continuous:
-            return [*first, *grid, *second] if loop.plant.commands and grid else [*second, *grid]
+            return [*first, *grid, *second] if switches and grid else [*second, *grid]
         others = grid
         if loop.is_timeless:
             others = [("abstraction", partial(proofs.abstract, loop, steps, self.horizon, self.context, prover))]
@@ -88,7 +89,7 @@ class _Check:
         if steps is None or steps > MOST_UNROLLED_STEPS:
             return [*first, *others, *second]
         unrolling: Way = "unrolling", partial(proofs.unroll, loop, steps, prover)
-        if steps > LONG_HORIZON or loop.plant.commands:
+        if steps > LONG_HORIZON or switches:
             return [*first, *others, *second, unrolling]
         return [*first, unrolling, *others, *second]
 
@@ -101,7 +102,8 @@ class _Check:
             yield proofs.simulate(loop, self.horizon, self.context, prover, arrive=steps is not None)
         unrolls_last = steps is None and not loop.plant.continuous
         for way in chosen:
-            with prover.keeping_back(0 if way is chosen[-1] and not unrolls_last else KEPT_BACK[way[0]]):
+            takes_all = (way is chosen[-1] and not unrolls_last) or (loop.plant.continuous and way[0] == "flowpipe")
+            with prover.keeping_back(0 if takes_all else KEPT_BACK[way[0]]):
                 attempt = way[1]()
             yield attempt
         if unrolls_last:

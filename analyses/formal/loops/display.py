@@ -1,18 +1,16 @@
 """Reachable sets and paths, as plots and tables."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from analyses.claims.argument import Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
 from analyses.evidence import Cell, Plot, Series, Table
+from analyses.limits import limits
 from analyses.proofs.flows.breach import Breach
 from analyses.proofs.flows.cells import Cells, touched
 from encoders.network import Floats
-from specs.expressions.numeric import evaluate
-from specs.expressions.tree import COMPARISONS, Expression, Name, Operation, names, walk
+from specs.expressions.tree import names
 
 MOST_PLOTS = 6
 SHOWN_CELLS = 64  # across each state
@@ -66,20 +64,10 @@ def _over_time(loop: ClosedLoop, runs: Floats, steps: int, tube: Floats | None, 
         if known < tube.shape[1]:
             note = "The band ends where every path has arrived, or where its bounds grow too wide to say anything."
     for key, condition in (("safe", loop.safe), ("reach", loop.goal), ("at_end", loop.at_end)):
-        if condition is not None and (limits := sorted(set(_limits(condition, name)))):
-            series.append(Series("hline", f"limit in {key}", y=[*limits], tone="bad" if key == "safe" else "unknown"))
+        if condition is not None and (levels := sorted(set(limits(condition, name)))):
+            series.append(Series("hline", f"limit in {key}", y=[*levels], tone="bad" if key == "safe" else "unknown"))
     title, axis = (f"{name} over time", "time") if continuous else (f"{name} at each step", "step")
     return Plot(title, series, axis, _label(loop, state), note)
-
-
-def _limits(condition: Expression, name: str) -> Iterator[float]:
-    """The numbers with which a state, or its size, is compared."""
-    for node in walk(condition):
-        if isinstance(node, Operation) and node.operator in COMPARISONS:
-            for side, other in (node.operands, node.operands[::-1]):
-                if side in (Name(name), Operation("abs", (Name(name),))) and not names(other):
-                    limit = float(evaluate(other, {}))
-                    yield from (limit,) if isinstance(side, Name) else (-limit, limit)
 
 
 def cell_boxes(structure: Kripke) -> Floats | None:

@@ -78,6 +78,8 @@ class Flowpipes:
         return self._attempt(finder=self.splitter, **limit)
 
     def grid(self) -> Attempt:
+        if self.splitter.lost_solution:  # as cells would too
+            return Attempt(self.claim, "")
         return self._attempt(finder=self.gridder)
 
     def _attempt(self, **search: Any) -> Attempt:

@@ -65,10 +65,11 @@ class Simulator:
         states = state_array(self.loop, paths, self.steps, self.substeps)
         times = np.broadcast_to(self.loop.plant.times(self.steps, self.substeps), states.shape[:2])
         points = np.dstack([states, times])
-        safe = _margins(self._conditions[0], points)
+        undefined = np.inf if self.loop.plant.continuous else -np.inf  # which no integration could confirm
+        safe = _margins(self._conditions[0], points, undefined)
         if len(self._conditions) == 1:
             return np.asarray(safe.min(axis=1))
-        there = _margins(self._conditions[1], points[:, :: self.substeps])
+        there = _margins(self._conditions[1], points[:, :: self.substeps], undefined)
         if self.loop.goal is None:
             there[:, :-1] = -np.inf
         arrival = np.where((there >= 0).any(axis=1), (there >= 0).argmax(axis=1), self.steps) * self.substeps
@@ -90,7 +91,7 @@ class Simulator:
         return paths, margins
 
     def failing(self) -> Iterator[Floats]:
-        """The worst path may rest on a tie or be undefined, and so defy confirmation. Two milder ones follow it."""
+        """The worst path may rest on a tie, and so defy confirmation. Two milder ones follow it."""
         paths, margins = self.worst_paths()
         order = np.argsort(margins)[: (margins < 0).sum()]
         for index in dict.fromkeys(order[[0, len(order) // 3, 2 * len(order) // 3]]) if len(order) else ():
@@ -106,7 +107,7 @@ class Simulator:
             yield paths[margins.argmin()]
 
 
-def _margins(condition: Condition, points: Floats) -> Floats:
+def _margins(condition: Condition, points: Floats, undefined: float) -> Floats:
     """From the states and the time [runs, instants, states + 1]."""
     values = output_values(condition.network, points.reshape(-1, points.shape[-1])).reshape(*points.shape[:2], -1)
 
@@ -119,7 +120,7 @@ def _margins(condition: Condition, points: Floats) -> Floats:
             return np.where(excess < 0 if test.strict else excess <= 0, np.inf, -np.inf)
         return values[..., test]
 
-    return np.nan_to_num(margin(condition.test), nan=-np.inf)
+    return np.nan_to_num(margin(condition.test), nan=undefined)
 
 
 def check_controller(loop: ClosedLoop, seed: int) -> None:

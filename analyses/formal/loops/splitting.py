@@ -39,10 +39,15 @@ class Outcome(NamedTuple):
     proved: NDArray[np.bool_]
     margins: Floats  # [parts, steps + 1]
     errors: Floats  # likewise: the mean logarithm of what the enclosure adds to the linear image of the box
+    given_up: NDArray[np.bool_]
     tube: Tube  # of the proved parts
 
     def of(self, chosen: NDArray[np.intp]) -> "Outcome":
-        return Outcome(self.proved[chosen], self.margins[chosen], self.errors[chosen], self.tube)
+        return Outcome(self.proved[chosen], self.margins[chosen], self.errors[chosen], self.given_up[chosen], self.tube)
+
+    def is_lost(self, part: int) -> bool:
+        """Whether it has no enclosure, rather than one that reaches a limit."""
+        return not self.proved[part] and not self.given_up[part] and not self.margins[part, self.ends[part]] <= 0
 
     @property
     def ends(self) -> NDArray[np.intp]:
@@ -55,17 +60,18 @@ def follow(
 ) -> Outcome:
     """A part is given up once a state's radius passes `widest`."""
     count, (margins, errors) = len(flow.initial), np.full((2, len(boxes), flow.steps + 1), np.nan)
-    tube = Tube.empty(flow, len(boxes))
+    tube, given_up = Tube.empty(flow, len(boxes)), np.zeros(len(boxes), bool)
 
     def watch(step: int, parts: NDArray[np.intp], slices: list[Slice], margin: Floats) -> NDArray[np.bool_]:
         states = slices[-1].states.rows(slice(count))
         added = total(states.generators[..., count:]) + 1e-3 * states.radius + 1e-9 * states.radius.max(axis=1)[:, None]
         margins[parts, step], errors[parts, step] = margin, np.log(added).mean(axis=1)
         tube.add(step, parts, slices)
-        return np.asarray((states.radius > widest).any(axis=1))
+        given_up[parts] = (states.radius > widest).any(axis=1)
+        return given_up[parts]
 
     proved = Flowpipe(flow, arithmetic, deadline).proves(boxes, substeps, watch)
-    return Outcome(proved, margins, errors, tube.hull(proved))
+    return Outcome(proved, margins, errors, given_up, tube.hull(proved))
 
 
 @dataclass
@@ -76,6 +82,7 @@ class Splitter:
     simulator: Simulator
     spread: Map = map
     tube: Tube | None = None  # of the proved parts
+    lost_solution: bool = False  # it gave up because a solution may end
     _nodes: dict[int, int] = field(default_factory=dict)  # the certificate's; the halves of node n are 2n and 2n + 1
     _open: dict[int, Floats] = field(default_factory=dict)
     _substeps: int = 1
@@ -128,8 +135,8 @@ class Splitter:
         tube = done[0].tube
         for each in done[1:]:
             tube = tube.joined(each.tube)
-        proved, margins, errors = (np.concatenate([each[index] for each in done]) for index in range(3))
-        return Outcome(proved, margins, errors, tube)
+        proved, margins, errors, given_up = (np.concatenate([each[index] for each in done]) for index in range(4))
+        return Outcome(proved, margins, errors, given_up, tube)
 
     def _refine(self, boxes: Floats, before: Outcome) -> bool:
         """Try each move on these failed parts, and make the best on all. Whether any gains."""
@@ -166,12 +173,12 @@ class Splitter:
         centre = box.mean(axis=0, keepdims=True).repeat(2, axis=0)[None]
         if len(free) and self._follow(centre, self._substeps).proved[0]:
             return int((np.diff(box, axis=0)[0, free] / np.diff(initial_box(self.flow), axis=0)[0, free]).argmax())
-        was_lost = np.isnan(before.margins[np.arange(len(before.ends)), np.minimum(before.ends + 1, self.flow.steps)])
-        return len(free) if may_shorten and self._substeps < BLIND_SUBSTEPS[bool(was_lost.any())] else None
+        return len(free) if may_shorten and self._substeps < BLIND_SUBSTEPS[before.is_lost(0)] else None
 
     def _why_stuck(self, worst: Outcome) -> str:
         step = int(worst.ends[0])
-        if worst.margins[0, step] > 0:
+        self.lost_solution = worst.is_lost(0)
+        if self.lost_solution:
             return f"after step {step}, a solution may not exist or may leave the domain of a function"
         return f"at step {step}, the enclosure reaches a limit however finely it is computed"
 

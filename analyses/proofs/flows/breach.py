@@ -35,11 +35,11 @@ def find_breach(flow: Flow, path: Sequence[Fraction]) -> Breach | None:
 
 
 def _follow(pipe: Flowpipe, path: Sequence[Fraction], substeps: int) -> tuple[Breach | None, float]:
-    """Also the doubt that is left: 0 if the path is known not to fail, and else the size of its last enclosure."""
+    """Also the doubt that is left: 0 if the path is known not to fail, and else the size of its largest enclosure."""
     flow, count = pipe.flow, len(pipe.flow.initial)
     ends = np.array(outward(path, path))
     noise = ends[:, count:].reshape(2, flow.steps, len(flow.noise))
-    now, is_safe = pipe.start(*ends[:, None, :count]), True
+    now, is_safe, doubt = pipe.start(*ends[:, None, :count]), True, 0.0
 
     def breach(requirement: Literal["safe", "reach", "at_end"], during: Slice) -> tuple[Breach, float]:
         return Breach(requirement, (during.start + during.end) / 2, during.states.centre[0, :count].tolist()), 0
@@ -51,10 +51,10 @@ def _follow(pipe: Flowpipe, path: Sequence[Fraction], substeps: int) -> tuple[Br
                 return None, np.nan
             if most < 0:
                 return breach("safe", now)
-            is_safe &= bool(least > 0)
+            is_safe, doubt = is_safe and bool(least > 0), max(doubt, now.states.radius.sum())
         if flow.goal and not (there := pipe.margins(flow.goal, now)[:, 0])[1] < 0:
-            return None, 0 if is_safe and there[0] > 0 else now.states.radius.sum()
+            return None, 0 if is_safe and there[0] > 0 else doubt
     if flow.goal and not flow.for_ever:
         return breach("reach", now)
     least, most = pipe.margins(flow.at_end, now)[:, 0] if flow.at_end else (1, 1)
-    return breach("at_end", now) if most < 0 else (None, 0 if is_safe and least > 0 else now.states.radius.sum())
+    return breach("at_end", now) if most < 0 else (None, 0 if is_safe and least > 0 else doubt)

@@ -36,10 +36,12 @@ class Slice(NamedTuple):
 Watch = Callable[[int, NDArray[np.intp], list[Slice], Floats], NDArray[np.bool_]]
 
 
-def why_too_large(flow: Flow) -> str:
+def why_unsupported(flow: Flow) -> str:
     """Nothing if it fits. Within these limits no sum has more than `MOST_TERMS` terms."""
     if (flow.rates or flow.sample).input_count > MOST_ROWS:
         return f"a flowpipe takes at most {MOST_ROWS - 1} states, commands and disturbances"
+    if flow.sample.has_trees:
+        return "a flowpipe takes no tree ensemble, so write the plant with `next`"
     conditions = (each.network for each in (flow.safe, flow.goal, flow.at_end) if each)
     for network in (flow.sample, flow.rates or flow.sample, *conditions):
         if (size := max([network.size, *(layer.operands.shape[-1] for layer in network.layers)])) > MOST_NEURONS:
@@ -52,7 +54,7 @@ class Flowpipe:
 
     def __init__(self, flow: Flow, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
         self.flow, self.deadline, self._count = flow, deadline, len(flow.initial) + 1
-        if why := why_too_large(flow):
+        if why := why_unsupported(flow):
             raise UnsupportedModel(why)
         self._sample, self._rates = stages(flow.sample, arithmetic), flow.rates and stages(flow.rates, arithmetic)
         self._stages = {each: stages(each.network, arithmetic) for each in (flow.safe, flow.goal, flow.at_end) if each}

@@ -12,7 +12,7 @@ import numpy as np
 from analyses.proofs.flows.stages import AFFINE, PRODUCT, Stage
 from analyses.proofs.flows.zonotope import LARGEST, ROUNDOFF, Zonotope, boxed, diagonal, times, total, up
 from analyses.proofs.lines import LARGEST_ANGLE, TINY, function_range
-from encoders.functions import FUNCTIONS, Function
+from encoders.functions import FUNCTIONS, STAIRCASES, WHOLE_THRESHOLDS, Function
 from encoders.network import Floats
 
 CELLS = np.linspace(0, 1, 4)[:, None, None]  # on each side of a function's bend
@@ -123,8 +123,11 @@ def _curve(stage: Stage, forms: _Forms, ends: Floats) -> tuple[_Forms, Floats, F
     if stage.kind == PRODUCT:
         new, least, most = _product(forms, low, high)
     else:
-        least, most = _range(FUNCTIONS[stage.kind], low, high)
-        slope, below, above = _lines(stage.kind, low, high)
+        if stage.kind in STAIRCASES:
+            least, most, slope, below, above = _staircase(stage, low, high)
+        else:
+            least, most = _range(FUNCTIONS[stage.kind], low, high)
+            slope, below, above = _lines(stage.kind, low, high)
         # A line that leaves nearly as much open as no line does, or that has no value, gives way to the interval.
         flat = ~(above - below < 0.9 * (most - least))
         slope, below, above = np.where(flat, 0, slope), np.where(flat, least, below), np.where(flat, most, above)
@@ -135,6 +138,13 @@ def _curve(stage: Stage, forms: _Forms, ends: Floats) -> tuple[_Forms, Floats, F
     error = up(new.error + relative * magnitude + stage.absolute, new.size)
     least, most = least - relative * abs(least) - stage.absolute, most + relative * abs(most) + stage.absolute
     return _Forms(new.value, new.terms, error, up(new.size + error)), least, most, magnitude
+
+
+def _staircase(stage: Stage, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Its range, since it never falls, and its lines: a rounding that jumps at t has `-t <= f(z) - z <= 1 - t`."""
+    least, most = (STAIRCASES[stage.kind](end, stage.thresholds) + 0 * end for end in (low, high))
+    threshold = WHOLE_THRESHOLDS.get(stage.kind, np.nan) + 0 * low
+    return least, most, np.ones(low.shape), -threshold, 1 - threshold
 
 
 def _range(function: Function, low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 from analyses.proofs.flows.zonotope import LARGEST, MOST_TERMS
 from analyses.proofs.lines import TINY
 from analyses.proofs.rules import INFLATION
-from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network, Neurons, layer_errors
+from encoders.network import (
+    EXACT,
+    Affine,
+    Arithmetic,
+    Elementwise,
+    Floats,
+    Layer,
+    Network,
+    Neurons,
+    Staircase,
+    layer_errors,
+)
 from encoders.precision import overflow_limit
 from encoders.spans import layer_spans
 
@@ -34,6 +45,7 @@ class Stage:
     sizes: Floats  # [sources, operands]: the sum of the sizes of the weights
     counts: Floats  # likewise, their number
     bias: Floats
+    thresholds: Floats  # of a staircase
     relative: Floats  # these three as in `Error`
     absolute: Floats
     per_term: Floats
@@ -43,6 +55,7 @@ class Stage:
 def stages(network: Network, arithmetic: Arithmetic) -> list[Stage]:
     """The last stage holds the outputs."""
     assert not network.rounds_inputs  # each model has its own layer for that
+    assert not network.has_trees
     depth, groups = np.zeros(network.size, int), defaultdict[tuple[int, str], list[Placed]](list)
     for layer, span in layer_spans(network):
         depth[span] = 1 + depth[layer.operands].max()
@@ -95,9 +108,10 @@ def _stage(
             copies = number if kind != AFFINE and np.array_equal(operands, neurons) else copies
     errors = np.concatenate([_errors(layer, arithmetic, limit) for layer, _ in layers], axis=1)
     errors[1] += TINY * weights[abs(weights) < TINY].any()  # only then can a weight times a bound underflow
+    offsets = bias, np.concatenate([[], *(layer.thresholds for layer, _ in layers if isinstance(layer, Staircase))])
     signed = np.block([[positive, negative], [negative, positive]])
     neurons, counts = np.concatenate([neurons for _, neurons in layers]), matrix(np.ones(len(weights)))
-    return Stage(kind, neurons, sources, columns, reads, copies, signed, positive - negative, counts, bias, *errors)
+    return Stage(kind, neurons, sources, columns, reads, copies, signed, positive - negative, counts, *offsets, *errors)
 
 
 def _errors(layer: Layer, arithmetic: Arithmetic, limit: float) -> Floats:

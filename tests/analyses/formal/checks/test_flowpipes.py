@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import helper
 from scipy.integrate import solve_ivp
 
 from analyses.claims.flow import flow_of
@@ -14,7 +15,7 @@ from analyses.proofs.flows.flowpipe import Flowpipe
 from encoders.model import load_model
 from specs.errors import EvidenceError, InputError
 from tests.support.checks import checked, prepared
-from tests.support.models import dense_model, random_layers
+from tests.support.models import dense_model, graph_model, random_layers
 
 HALVING = {"path": dense_model([([[1.0], [-1.0]], [0, 0]), ([[-0.5, 0.5]], [0.0])]), "inputs": "x", "outputs": "u"}
 # The held command takes x to 3/4 of itself in each period.
@@ -163,7 +164,7 @@ def test_a_disturbance_may_swing_within_a_period():
     """A constant w leaves x at 0 at each sample, and w = sign(sin) takes it to 4 / pi."""
     loop = {"ode": {"x": "w*sin(6.283185*time) + u/1e6"}, "period": 1, "steps": 2, "initial": {"x": 0}}
     loop |= {"disturbances": {"w": [-1, 1]}, "using": "flowpipe"}
-    assert checked("closed_loop", loop | {"at_end": "x < 1.27"}, HALVING, budget=12).outcome == "inconclusive"
+    assert checked("closed_loop", loop | {"at_end": "x < 1.27"}, HALVING, budget=6).outcome == "inconclusive"
     assert checked("closed_loop", loop | {"at_end": "x < 1.5"}, HALVING).outcome == "holds"
 
 
@@ -173,7 +174,7 @@ def test_the_largest_output_chooses_the_action():
     loop = {"ode": {"x": "push + w"}, "period": 0.1, "initial": {"x": [-0.1, 0.1]}, "disturbances": {"w": [-0.5, 0.5]}}
     loop |= {"actions": {"push": {"up": 1, "stay": 0, "down": -1}}}
     assert checked("closed_loop", loop | {"safe": "abs(x) < 0.4"}, chooser).basis == "certified"
-    assert checked("closed_loop", loop | {"safe": "abs(x) < 0.22"}, chooser).outcome == "violated"
+    assert checked("closed_loop", loop | {"safe": "abs(x) < 0.22", "steps": 6}, chooser).outcome == "violated"
 
 
 @pytest.mark.parametrize("plant", [{"ode": {"x": "1 + u"}}, {"next": {"x": "x + (1 + u) / 10"}}])
@@ -186,6 +187,16 @@ def test_a_fallback_takes_over(plant, watch):
     assert checked("closed_loop", loop, models).outcome == "violated"
     assert checked("closed_loop", loop | {"fallback": watch | {"use": {"u": -2}}}, models).basis == "certified"
     assert checked("closed_loop", loop | {"fallback": watch | {"use": {"u": -0.8}}}, models).outcome == "violated"
+
+
+@pytest.mark.parametrize(("operator", "end"), [("Floor", 1.4), ("Round", 0.9), ("Ceil", 0.9), ("Sign", 1.4)])
+def test_a_controller_that_jumps(operator, end):
+    """It reads 1.6 to 1.9 once, and its output is taken from x for half a unit of time."""
+    model = graph_model([helper.make_node(operator, ["x"], ["y"])], {"x": ["batch", 1]})
+    declared = {"path": model, "inputs": "x", "outputs": "u"}
+    loop = {"ode": {"x": "-u"}, "period": 0.5, "steps": 1, "initial": {"x": [1.6, 1.9]}}
+    assert checked("closed_loop", loop | {"at_end": f"x < {end + 0.001}"}, declared).basis == "certified"
+    assert checked("closed_loop", loop | {"at_end": f"x < {end - 0.001}"}, declared).outcome == "violated"
 
 
 def test_the_plots_show_the_tube_the_limit_and_the_runs():
