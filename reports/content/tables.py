@@ -12,7 +12,8 @@ from reports.text import cell_text, shorten, value_text
 
 MOST_ROWS, MOST_COLUMNS = 1000, 40
 _FLOAT32_DIGITS = 9  # they tell any two float32 numbers apart
-_TELLING_ZEROS = ("robustness", "first_violation", "first_alarm", "failing_step")  # they do not mean "none"
+# Their zeros do not mean "none".
+_TELLING_ZEROS = ("robustness", "first_violation", "first_alarm", "failing_step", "failing_time")
 
 
 def measures(record: Json) -> Measures:

@@ -1,8 +1,10 @@
 """The settings of `closed_loop`, and the loop that they state."""
 
+from collections import defaultdict
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from analyses.binding.readings import refuse_misreadings
@@ -67,7 +69,7 @@ def loop_of(settings: Settings, context: Context) -> ClosedLoop:
     initial = [{**settings.initial, **settings.parameters}[name] for name in plant.states]
     loop = ClosedLoop(plant, controller, initial, safe or ALWAYS, goal, at_end)
     _refuse_mismatches(settings, loop, context)
-    starts = dict(zip(plant.states, np.array(initial, float), strict=True))
+    starts = defaultdict[str, ArrayLike](tuple, zip(plant.states, np.array(initial, float), strict=True))
     with context.at():
         for expression in (*loop.conditions, *plant.definitions.values(), *plant.updates.values()):
             refuse_misreadings(expression, starts)

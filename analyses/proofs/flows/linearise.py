@@ -16,7 +16,9 @@ from encoders.functions import FUNCTIONS, STAIRCASES, WHOLE_THRESHOLDS, Function
 from encoders.network import Floats
 
 CELLS = np.linspace(0, 1, 4)[:, None, None]  # on each side of a function's bend
-SMOOTH = ("sigmoid", "tanh", "erf", "softplus", "exp", "log", "sqrt", "square", "reciprocal", "sin", "cos")
+# Those that bend only where their records say. Any other function gets its interval and no line.
+SMOOTH = {"sigmoid", "tanh", "erf", "softplus", "exp", "log", "sqrt", "square", "reciprocal"}
+SMOOTH |= {"sin", "cos", "atan", "asinh", "asin"}
 
 
 @dataclass(frozen=True)
