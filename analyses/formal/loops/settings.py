@@ -15,7 +15,7 @@ from analyses.formal.kind import FormalSettings, read_condition
 from analyses.plant import TIME, LoopSettings, Plant
 from specs.errors import suggest
 from specs.expressions.tree import ALWAYS, Expression, Number, require_known, substitute
-from specs.plan.models import Domain
+from specs.plan.models import Ranges
 from specs.plan.settings import Stricter
 
 MOST_STEPS = 10_000
@@ -23,9 +23,9 @@ MOST_UNROLLED_STEPS = 1000
 
 
 class Settings(FormalSettings, LoopSettings):
-    initial: Domain
+    initial: Ranges
     """Each state's range at step 0."""
-    parameters: Domain = {}
+    parameters: Ranges = {}
     """Each has one unknown value in its range, throughout a path."""
     safe: Annotated[str | None, Stricter.NARROWER] = None
     """A condition on the states for every step or, with `ode`, every instant, up to and including any arrival."""
