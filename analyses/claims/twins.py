@@ -35,7 +35,8 @@ def kept_order(network: Network, runs: tuple[Neurons, Neurons], axis: int) -> Fo
     A scaling, a shift, a ReLU and a staircase each keep or reverse the order of two numbers, also when they round.
     """
     signs = np.zeros(network.size)  # 1 for a neuron that is no lower in the second run, -1 for one that is no higher
-    signs[1 + axis], features = 1.0, set()
+    signs[1 + axis] = 1.0
+    features: set[int] = set()
     for layer, span in layer_spans(network):
         signs[span] = _signs(layer, signs)
         features.update(layer.operands.tolist() if isinstance(layer, Ensemble) else ())

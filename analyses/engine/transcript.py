@@ -3,7 +3,7 @@
 import zlib
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from analyses.engine.kernels.layout import SHRUNK, Bytes, Ints, Reals, Singles
 
@@ -96,7 +96,7 @@ class Transcript:
         self._section("F")
         self._list(rows)
 
-    def cells(self, moves: Ints, weights: Singles, counts: Ints, nodes: Ints, multipliers: Singles) -> None:
+    def cells(self, moves: NDArray, weights: Singles, counts: NDArray, nodes: NDArray, multipliers: Singles) -> None:
         self._list(moves)
         self._write("<f4", weights)
         self._list(counts)

@@ -29,7 +29,8 @@ def run(job: Shared) -> int:
     """Run the kernel that takes this type of job, and return its result."""
     # numba's calling convention: places for the result and for an exception come first, and a status is returned.
     result, exception = ctypes.c_int64(), ctypes.c_void_p()
-    if _entry(type(job))(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):
+    entry = _entry(type(job).__module__, type(job).__name__)
+    if entry(ctypes.byref(result), ctypes.byref(exception), job.table.ctypes.data):
         raise WorkbenchError(f"a kernel failed on a {type(job).__name__}")
     return result.value
 
@@ -45,8 +46,8 @@ def load_for(network: Network) -> None:
 
 
 @cache
-def _entry(job: type[Shared]) -> Callable[..., int]:
-    address = load(job.__module__.rpartition(".")[0]).get_function_address(job.__name__)
+def _entry(module: str, name: str) -> Callable[..., int]:
+    address = load(module.rpartition(".")[0]).get_function_address(name)
     return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(address)
 
 

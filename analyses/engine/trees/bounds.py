@@ -12,7 +12,8 @@ def interval_bounds(network: Network, arithmetic: Arithmetic, lower: Floats, upp
     """`low <= neuron <= high` [neurons] for all real inputs of a box; infinite if any may be undefined or overflow."""
     low, high = network.input_layer(arithmetic).bounds(lower, upper)
     known = enclose(network, arithmetic, low[:, None], high[:, None]).of_box(0)
-    return (known.low, known.high) if known.is_defined else tuple(np.outer([-np.inf, np.inf], np.ones(network.size)))
+    endless = np.full(network.size, np.inf)
+    return (known.low, known.high) if known.is_defined else (-endless, endless)
 
 
 def rounding_estimates(network: Network, arithmetic: Arithmetic, lower: Floats, upper: Floats) -> Floats:

@@ -9,6 +9,7 @@ from analyses.engine.transcript import Transcript
 from analyses.proofs.trees.checker import roundoff
 from analyses.proofs.trees.forest import Forest
 
+ROUNDOFFS = 3  # the kernel's own, the checker's, and as much to spare
 MOVES_AT_ONCE = 1024
 ENTRIES_AT_ONCE = 1 << 18
 SAVED_BOXES = 16  # room for the multipliers of so many whole forests
@@ -20,17 +21,18 @@ def _pack(forest: Forest) -> PackedForest:
     firsts = np.flatnonzero(np.diff(forest.tree[forest.leaves], prepend=-1))
     spread = (np.maximum.reduceat(forest.values, firsts) - np.minimum.reduceat(forest.values, firsts)).sum(axis=0)
     on_multipliers, on_values = roundoff(forest)
-    nodes = forest.parent, forest.feature, forest.low, forest.high, leaf, forest.cells.owner
     return PackedForest(
-        len(leaf),
-        len(forest.level),
-        len(forest.cells.first),
-        *(np.ascontiguousarray(each, np.int32) for each in nodes),
-        np.ascontiguousarray(forest.values),
-        forest.level,
-        np.clip(np.maximum(spread, 1e-6 * forest.magnitude), 1e-30, 1e30),
-        3 * on_values * forest.magnitude,  # the kernel's own, the checker's, and as much to spare
-        3 * on_multipliers,
+        size=len(leaf),
+        rows=len(forest.level),
+        features=len(forest.cells.first),
+        **{name: getattr(forest, name).astype(np.int32) for name in ("parent", "feature", "low", "high")},
+        leaf=leaf.astype(np.int32),
+        owner=forest.cells.owner.astype(np.int32),
+        values=np.ascontiguousarray(forest.values),
+        level=forest.level,
+        spread=np.clip(np.maximum(spread, 1e-6 * forest.magnitude), 1e-30, 1e30),
+        value_roundoff=ROUNDOFFS * on_values * forest.magnitude,
+        multiplier_roundoff=ROUNDOFFS * on_multipliers,
     )
 
 

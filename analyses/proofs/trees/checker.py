@@ -112,7 +112,9 @@ def _check_forest(forest: Forest, reader: Reader, share: Share, deadline: float)
                 require((excess < 0).all(), "a bound does not rule out a violation")
 
 
-def upper_bounds(forest: Forest, ends: Ints, weights: Floats, box: Ints, nodes: Ints, multipliers: Floats) -> Floats:
+def upper_bounds(
+    forest: Forest, ends: np.ndarray, weights: Floats, box: Ints, nodes: Ints, multipliers: Floats
+) -> Floats:
     """For each box of `ends` [2, feature, box], a bound on `weights . (the sum of the values reached - level)`.
 
     A leaf pays the multiplier of each node on its path, and a cell earns that of each node whose test it meets. An

@@ -47,7 +47,7 @@ class Nodes:
                 np.maximum.at(largest, layer.tree, sizes)
                 self.magnitude += largest.sum(axis=0) * (1 + layer.size)
                 self.error += scene.known.error[span] @ abs(weights)
-                matters = largest.any(axis=1)
+                matters = np.asarray(largest.any(axis=1))
                 tested = np.where(matters[layer.tree], np.append(layer.operands, LEAF)[layer.feature], LEAF)
                 parts.append((tested, layer.threshold, layer.children + count, layer.values @ weights))
                 layers.append((layer, count, matters))
@@ -85,7 +85,9 @@ class Forest:
     """
 
     def __init__(self, scene: Scene, case: Case, rows: Sequence[Inequality]) -> None:
-        self._rows, self._nodes, self._leaves, self._count = rows, [], [], 0
+        self._rows, self._count = rows, 0
+        self._nodes: list[tuple[Ints, ...]] = []
+        self._leaves: list[tuple[Ints, Floats]] = []
         nodes, categories = Nodes(scene, rows), Categories(scene)
         is_test = nodes.neuron != LEAF
         neurons, thresholds = nodes.neuron[is_test], nodes.threshold[is_test]

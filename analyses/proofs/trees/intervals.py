@@ -66,10 +66,10 @@ def enclose(
     low, high, error = np.zeros((3, network.size, lower.shape[1]))
     limit = LARGEST if arithmetic == "real" else min(overflow_limit(network.element_type), LARGEST)
     floor, ceiling = np.full((network.size, 1), -np.inf), np.full((network.size, 1), np.inf)
-    for neuron, (least, most) in limits:
-        floor[neuron], ceiling[neuron] = max(floor[neuron, 0], least), min(ceiling[neuron, 0], most)
+    for neuron, ends in limits:
+        floor[neuron], ceiling[neuron] = max(floor[neuron, 0], ends[0]), min(ceiling[neuron, 0], ends[1])
 
-    def store(span: slice, least: Floats, most: Floats, is_finite: Floats) -> None:
+    def store(span: slice, least: Floats, most: Floats, is_finite: np.ndarray) -> None:
         low[span] = np.where(is_finite, np.maximum(least, floor[span]), np.nan)
         high[span] = np.where(is_finite, np.minimum(most, ceiling[span]), np.nan)
 
@@ -119,7 +119,7 @@ def _formula_range(layer: Layer, low: Floats, high: Floats) -> tuple[Floats, Flo
 def _affine_range(layer: Affine, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """`W+ low + W- high + b <= z <= W+ high + W- low + b`. Copies, and small whole numbers, stay exact."""
 
-    def sums(weights: Floats, values: Floats) -> Floats:
+    def sums(weights: np.ndarray, values: Floats) -> Floats:
         return weighted_sums(weights, layer.operands, values)
 
     def is_off_grid(values: Floats) -> Floats:

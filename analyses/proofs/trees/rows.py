@@ -24,7 +24,7 @@ from encoders.spans import layer_spans
 from specs.formula import weighted_sum
 from specs.query import Case, Region, Row
 
-Term = dict[int, Fraction]
+Term = Mapping[int, Fraction]
 Limits = Mapping[int, tuple[float, float]]  # the range to which some neurons are confined
 
 ANYWHERE = -math.inf, math.inf
@@ -152,7 +152,7 @@ class Scene:
 
     def on_neurons(self, row: Row) -> tuple[Term, Fraction]:
         """A row as `term <= bound`. Its input variables are real numbers, which differ from the input neurons."""
-        term: Term = {}
+        term: dict[int, Fraction] = {}
         bound, error, variables = row.bound, self.network.input_layer(self.arithmetic).error, self.network.variables
         for variable, factor in row.terms:
             neuron = int(variables[variable])
