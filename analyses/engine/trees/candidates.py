@@ -38,6 +38,7 @@ def inputs_in(scene: Scene, cells: Cells, picked: Ints, rows: list[Inequality], 
     slabs = []
     for index in np.flatnonzero(~is_input & (cells.first < cells.last)).tolist():
         atoms, centre = _through_rounding(scene, {int(neurons[index]): Fraction(1)})
+        atoms = {n: a for n, a in atoms.items() if scene.function(n)[0] != "relu"}  # an imputer's, for one
         if len(atoms) == 1 and (neuron := max(atoms)) <= count:
             ends = sorted((end - centre) / float(atoms[neuron]) for end in (bottom[index], top[index]))
             if neuron not in scene.whole or np.ceil(ends[0]) <= ends[1]:

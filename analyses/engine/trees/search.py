@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -170,10 +171,20 @@ class _CaseSearch:
             (transcript := Transcript()).begin_alternatives()
             yield transcript, [[row] for row in alternatives]
         on_trees = [index for index, row in enumerate(rows) if max(row.atoms) > scene.network.input_count]
-        every = (on_trees + [index for index in range(len(rows)) if index not in on_trees])[:MOST_ROWS]
+        known = self._on_features
+        every = (on_trees + [at for at, row in enumerate(rows) if at not in on_trees and row not in known])[:MOST_ROWS]
         for chosen in filter(None, [on_trees[:1] if every[1:] and not scene.limits else [], every]):
             (transcript := Transcript()).begin_forest(np.array(chosen))
             yield transcript, [[rows[index] for index in chosen]]
+
+    @cached_property
+    def _on_features(self) -> list[Inequality]:
+        """The inequalities that come from rows on neurons before the trees. Cells and links say as much."""
+        network, first = self._whole.network, self._whole.first_sum
+        rows = (
+            row for row in self.case if all(network.input_count < network.variables[v] < first for v, _ in row.terms)
+        )
+        return self._whole.inequalities(tuple(rows))
 
     def _refute(
         self, scene: Scene, rows: list[Inequality], transcript: Transcript, share: float

@@ -26,6 +26,15 @@ class TooLarge(Exception):
     """The forest has more than `MOST_NODES`."""
 
 
+def _scaled_alike(scene: Scene, *layers: Ensemble) -> Ints:
+    """[pair, 2]: the features of two ensembles that have the same formula, and differ by their errors."""
+    one, other = (
+        {frozenset(scene.expand({neuron: Fraction(1)}).atoms.items()): neuron for neuron in own.tolist()}
+        for own in (np.setdiff1d(a.operands, b.operands) for a, b in (layers, layers[::-1]))
+    )
+    return np.array([(one[key], other[key]) for key in one if key in other], np.int64).reshape(-1, 2)
+
+
 class Nodes:
     """The nodes of all ensembles that matter, in one numbering. Node 0 is a leaf without value.
 
@@ -65,6 +74,8 @@ class Nodes:
                 self.twin[own], self.twin[copy], self.rank[copy] = copy, own, own
                 roots[start][:, 1] = roots.pop(twin_start)[:, 0]
                 twins.append(np.column_stack([one.operands, other.operands]))
+            else:
+                twins.append(_scaled_alike(scene, one, other))
         self.roots, self.twin_operands = np.concatenate([np.empty((0, 2), np.int64), *roots.values()]), np.vstack(twins)
 
     def cancels(self) -> np.ndarray:

@@ -128,14 +128,15 @@ def _affine_range(layer: Affine, low: Floats, high: Floats) -> tuple[Floats, Flo
     positive, negative, bias = np.maximum(layer.weights, 0), np.minimum(layer.weights, 0), layer.bias[:, None]
     reach = np.maximum(abs(low), abs(high))
     size = sums(positive - negative, reach) + abs(bias)
-    inexact = sums(positive - negative > 0, is_off_grid(low) + is_off_grid(high)) + is_off_grid(bias)
-    inexact += sums(is_off_grid(layer.weights), np.ones((len(low), 1))) + (size >= GRID_REACH)
     ones = np.ones((len(low), 1))
-    is_copy = (sums(layer.weights != 0, ones) == 1) & (sums(positive - negative, ones) == 1) & (bias == 0)
-    inexact *= ~is_copy
-    roundoff = (inexact > 0) * (layer.weights.shape[2] + 4) * ROUNDOFF
+    inexact = sums(layer.weights != 0, is_off_grid(low) + is_off_grid(high)) + is_off_grid(bias)
+    inexact += sums(is_off_grid(layer.weights), ones) + (size >= GRID_REACH)
     least, most = sums(positive, low) + sums(negative, high) + bias, sums(positive, high) + sums(negative, low) + bias
-    return least, most, size + TINY * (inexact > 0), roundoff
+    # One operand, or its negative, plus a constant: that rounds once, by a share of the result.
+    is_shift = (sums(layer.weights != 0, ones) == 1) & (sums(positive - negative, ones) == 1)
+    shifting = 2 * ROUNDOFF * (is_shift & (inexact > 0) & (bias != 0))
+    roundoff = (layer.weights.shape[2] + 4) * ROUNDOFF * (~is_shift & (inexact > 0))
+    return least - shifting * abs(least), most + shifting * abs(most), size + TINY * (roundoff > 0), roundoff
 
 
 def _ensemble_range(layer: Ensemble, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -92,13 +92,17 @@ class Scene:
         limits = [*self.given.items(), *self.limits.items()]
         return enclose(self.network, self.arithmetic, self.lower[:, None], self.upper[:, None], limits).of_box(0)
 
+    @property
+    def first_sum(self) -> int:
+        """The first neuron of an ensemble."""
+        return next(span.start for layer, span in layer_spans(self.network) if isinstance(layer, Ensemble))
+
     def within(self, case: Case) -> "Scene":
         """Each row on a single neuron before the trees confines that neuron."""
         given: dict[int, tuple[float, float]] = {}
-        first_sum = next(span.start for layer, span in layer_spans(self.network) if isinstance(layer, Ensemble))
         for term, bound in (self.on_neurons(row) for row in case if len(row.terms) == 1):
             ((neuron, factor),) = term.items()
-            if neuron < first_sum and factor:
+            if neuron < self.first_sum and factor:
                 end, (low, high) = rounded(bound / factor, 1 if factor > 0 else -1), given.get(neuron, ANYWHERE)
                 end = (math.floor(end) if factor > 0 else math.ceil(end)) if neuron in self.whole else end
                 given[neuron] = (low, min(high, end)) if factor > 0 else (max(low, end), high)
