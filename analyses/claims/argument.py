@@ -48,7 +48,11 @@ class Claim:
         network = self.network
         if isinstance(network, BlackBox):
             network = replace(network, with_whole_numbers=codings.nearest)
-        return replace(self, network=network, query=codings.restrict(self.query, most_regions), codings=codings)
+        query = self.query
+        if isinstance(network, Network) and network.has_trees:  # whose own cells serve, where a range has no gaps
+            with_gaps = codings.without(*(index for index, coding in codings.items() if coding.is_unbroken))
+            query, most_regions = with_gaps.restrict(query, min(most_regions, MOST_TREE_REGIONS)), 1
+        return replace(self, network=network, query=codings.restrict(query, most_regions), codings=codings)
 
     @cached_property
     def digest(self) -> str:
@@ -159,6 +163,7 @@ class ClaimDigest:
 Argument = AnyClaim | ClaimDigest | AllOf | AnyOf | Rule | Lazy
 
 NO_PROOF = AnyOf(())
+MOST_TREE_REGIONS = 16
 MEAN_VALUE = "mean value"
 INDUCTION = "induction"
 KRIPKE_SEARCH = "Kripke search"

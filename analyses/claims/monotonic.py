@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from analyses.claims.argument import MEAN_VALUE, AnyOf, Argument, Claim, Lazy, Rule, Witness, only_refuting
+from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness, only_refuting
 from analyses.claims.builder import ClaimBuilder
 from analyses.claims.deviation import Deviation
 from analyses.claims.pairs import Pair, varying
@@ -50,9 +50,10 @@ class Monotonicity:
         """By the mean value theorem, sign d ideal / d x_i >= -r / (the range of x_i) gives a reversal of at most r.
 
         Two copies do not tell rounding from a reversal of the ideal network, so with `negligible` they only refute.
+        Where there is no slope, two copies of the ideal network do.
         """
         if self.deviation is None:
-            return self.copies
+            return self.copies if self.negligible is None else AllOf((self.copies, self.ideal_copies))
         by_slope = self.deviation.chained(Rule(MEAN_VALUE, self.slope), {self.output: self.rounding})
         defined = self.pair.defined(by_slope)
         return AnyOf((defined, self.copies if self.negligible is None else only_refuting(self.copies)))
@@ -65,11 +66,17 @@ class Monotonicity:
     def pair(self) -> Pair:
         pair = varying(self.subject, self.box, [self.axis], {self.output: self.tolerance})
         rises = compare("<=", term_of(1 + self.axis), pair.second[self.axis])
-        return replace(pair, constraint=rises, signs=(-self.sign,))
+        return replace(pair, constraint=rises, signs=(-self.sign,), rising=self.axis)
 
     @cached_property
     def copies(self) -> Claim:
         return replace(self.pair.copies, is_violation=self._is_violation, name=f"two copies along {self.name}")
+
+    @cached_property
+    def ideal_copies(self) -> Claim:
+        """The ideal network reverses by no more than `negligible`."""
+        pair = replace(self.pair, tolerances={self.output: self.negligible or Fraction()}, is_ideal=True)
+        return replace(pair.copies, is_violation=self._is_violation, name=f"ideal copies along {self.name}")
 
     @cached_property
     def slope(self) -> Lazy:

@@ -10,7 +10,7 @@ import numpy as np
 from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.claims.builder import ClaimBuilder
-from analyses.claims.slopes import difference, jumps_along, same_shape
+from analyses.claims.slopes import difference, ideal, jumps_along, same_shape
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import outward
@@ -41,6 +41,8 @@ class Pair:
     limits: Box | None = None  # of the second run's inputs, where those are computed
     signs: tuple[int, ...] = (1, -1)
     counterpart: Sequence[int] | None = None  # the second run's output for each of the first's, if in another order
+    rising: int | None = None  # an input that `constraint` keeps from falling, if it is the only one that differs
+    is_ideal: bool = False  # whether the networks are taken without their errors
 
     def argument(self, lemmas: Argument | None = None) -> Argument:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
@@ -71,12 +73,32 @@ class Pair:
             return is_met(self.constraint, [0, *witness]) and self._admits(witness) and is_violation(witness)
 
         claims = self._builder(len(self.box))
-        admitted = [claims.within(self.box), self.constraint, self._within_limits()]
+        admitted = [claims.within(self.box), self.constraint]
         if self.subjects[0].opaque:
-            return Claim(*self._black_box(admitted, failure), replays).restricted(self.codings)
-        runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
-        one, other = (claims.apply(*run) for run in runs)
-        return claims.claim(all_of([*admitted, failure(one, self._matched(other))]), replays).restricted(self.codings)
+            return Claim(*self._black_box([*admitted, self._within_limits()], failure), replays).restricted(
+                self.codings
+            )
+        if self.subjects[0] is self.subjects[1] and self._networks[0].has_trees:
+            one, other, known = self._twins(claims)
+        else:
+            runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
+            one, other = (claims.apply(*run) for run in runs)
+            known = self._within_limits()
+        violation = all_of([*admitted, known, failure(one, self._matched(other))])
+        return claims.claim(violation, replays).restricted(self.codings)
+
+    def _twins(self, claims: ClaimBuilder) -> tuple[list[Linear], list[Linear], Formula]:
+        """The outputs of two runs of a model with trees, and what is known of the values before those."""
+        from analyses.claims.twins import embed_twice, kept_order
+
+        network, second = self._networks[0], claims.neurons(self.second)
+        runs = embed_twice(claims.builder, network, claims.builder.inputs[: self._count], second)
+        limited = zip(second.tolist(), self.limits or (), strict=False)
+        known = [inside(term_of(neuron), *ends) for neuron, ends in limited if neuron > len(self.box)]
+        if self.rising is not None:
+            known.append(kept_order(network, runs, self.rising, self.box[: self._count]))
+        one, other = (self.subjects[0].output_terms(run[network.outputs].tolist()) for run in runs)
+        return one, other, all_of(known)
 
     @cached_property
     def codings(self) -> Codings:
@@ -181,9 +203,11 @@ class Pair:
         """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
         first, second = self.subjects
         copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
-        if copied and not (first.inputs.is_scaled or second.inputs.is_scaled):
-            return first.network, second.network
-        return first.rounding_network, second.rounding_network
+        if copied and (first.network.has_trees or second.network.has_trees):  # they compare float64 inputs unrounded
+            copied = first.onnx.element_type == second.onnx.element_type
+        direct = copied and not (first.inputs.is_scaled or second.inputs.is_scaled)
+        one, other = (each.network if direct else each.rounding_network for each in self.subjects)
+        return (ideal(one), ideal(other)) if self.is_ideal else (one, other)
 
     def _builder(self, input_count: int) -> ClaimBuilder:
         return ClaimBuilder([""] * input_count, coarsest(subject.element_type for subject in self.subjects))

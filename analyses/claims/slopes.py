@@ -59,13 +59,14 @@ def _without_error(layer: Layer) -> Layer:
 
 
 def same_shape(first: Network, second: Network) -> bool:
-    """Whether two networks differ in their weights and errors at most."""
+    """Whether two networks without trees differ in their weights and errors at most."""
 
     def shape(layer: Layer) -> object:
         return type(layer), getattr(layer, "function", None), np.shape(getattr(layer, "weights", 0))
 
     return (
-        len(first.layers) == len(second.layers)
+        not first.has_trees
+        and len(first.layers) == len(second.layers)
         and np.array_equal(first.variables, second.variables)
         and all(
             shape(one) == shape(other) and np.array_equal(one.operands, other.operands)
@@ -79,6 +80,8 @@ def jumps_along(network: Network, inputs: Iterable[int]) -> bool:
     while those inputs move, and the same in a run as in the ideal network."""
     if not network.jumps:
         return False
+    if network.has_trees:
+        return True
     moves = np.zeros(network.size, bool)
     moves[network.inputs[list(inputs)]] = True
     for layer, span in layer_spans(network):
@@ -151,8 +154,10 @@ def derivative(
             if gates is not None and gates[span].any():
                 gated = gates[span] != 0
                 slopes[span][gated] = _gate(builder, factor[gated], incoming[gated], gates[span][gated])
-        else:
+        elif isinstance(layer, Product):
             slopes[span] = _product_rule(builder, layer, slopes, values, values)
+        else:
+            raise UnsupportedModel(NO_SLOPE)
     return slopes[network.outputs]
 
 
@@ -318,6 +323,8 @@ def _exact_change(
         return []
     if isinstance(layer, Product):
         return [_product_rule(builder, layer, change, one, other)]
+    if isinstance(layer, Ensemble):
+        raise UnsupportedModel(NO_SLOPE)
     # By the mean value theorem, the change is the derivative at some point between, times the operand's change.
     part_way = builder.combine(NAME, [(0.5, change[layer.operands])], slack=ANY_UP_TO_TWICE)
     between = builder.combine(NAME, [(1.0, one[layer.operands]), (1.0, part_way)])

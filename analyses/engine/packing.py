@@ -22,7 +22,7 @@ from analyses.engine.kernels.layout import (
     Rows,
 )
 from encoders.functions import FUNCTIONS, STAIRCASES
-from encoders.network import EXACT, Affine, Arithmetic, Layer, Network, Product, Staircase, layer_errors
+from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Layer, Network, Product, Staircase, layer_errors
 from encoders.precision import overflow_limit
 from specs.query import Case
 
@@ -46,7 +46,7 @@ def kind_of(layer: Layer) -> int:
         return AFFINE
     if isinstance(layer, Staircase):
         return STAIRCASE + list(STAIRCASES).index(layer.function)
-    return PRODUCT if isinstance(layer, Product) else list(FUNCTIONS).index(layer.function)
+    return list(FUNCTIONS).index(layer.function) if isinstance(layer, Elementwise) else PRODUCT
 
 
 def _has_tiny_weights(layer: Affine) -> bool:

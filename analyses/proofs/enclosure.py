@@ -6,7 +6,7 @@ from analyses.proofs.lines import TINY, curve_lines, function_range, product_pla
 from analyses.proofs.rules import LARGEST, Rules, Step, is_relu
 from analyses.proofs.staircases import staircase_lines, staircase_range
 from encoders.functions import FUNCTIONS, LARGEST_WHOLE
-from encoders.network import Affine, Floats, Product, Staircase
+from encoders.network import Affine, Elementwise, Floats, Product, Staircase
 
 
 def _widen(low: Floats, high: Floats, relative: Floats | float) -> tuple[Floats, Floats]:
@@ -100,7 +100,7 @@ class Enclosure:
             least, most = corners.min(axis=0), corners.max(axis=0)
             self.lines[index] = live * product_planes(low[:, 0], high[:, 0], low[:, 1], high[:, 1], 0.5)
         else:
-            assert not isinstance(layer, Affine)
+            assert isinstance(layer, Elementwise)
             function, live = FUNCTIONS[layer.function], np.ones(low.shape, bool)
             least, most = function_range(function, low, high)
             most = np.maximum(most, TINY) if function.never_zero else most

@@ -27,7 +27,7 @@ ADDS_AN_AXIS = {"OneHotEncoder"}
 TREES = {"TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor"}
 # These convert integers to floating point before they compute.
 READS_INTEGERS = {"Cast", "FeatureVectorizer", "LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", *TREES}
-READS_MISSING = MOVES | {"Cast", "Imputer", "Scaler"}
+READS_MISSING = MOVES | TREES | {"Cast", "Imputer", "Scaler"}
 # Each difference of two results, and the slope of an imputer's ramp, is stored as the nearest float64.
 STORED = Error(relative=2.0**-50)
 NO_LEVELS = "it must read a category or a small whole number; declare that in `domain`, with `values` or `integer`"

@@ -220,7 +220,7 @@ def _ensemble(node: Node, table: Table, x: Neurons, missing_below: Floats, base:
 def _sums(node: Node, table: Table, base: Floats) -> Neurons:
     """[row, output]."""
     x = np.atleast_2d(node.neurons())
-    cuts = np.full(x.shape, -np.inf)
+    cuts = node.state.missing_below(x)
     if node.state.mixed or node.math.element_type is not np.float32:
         # Two trees that read inputs directly are taken to see them rounded alike, which float64 inputs are not.
         x = node.math.combine(node.name, [(1.0, x)])

@@ -15,7 +15,6 @@ from encoders.network import (
     InputLayer,
     Layer,
     Network,
-    Product,
     Staircase,
     layer_errors,
 )
@@ -150,7 +149,7 @@ class _Description:
         elif isinstance(layer, Elementwise) and layer.function == "relu" and not error:
             self._add_relu(neuron, int(layer.operands[index]))
         else:
-            function = None if isinstance(layer, Product) else layer.function
+            function = layer.function if isinstance(layer, Elementwise) else None
             arguments = tuple(map(self._present, np.atleast_1d(layer.operands[index]).tolist()))
             variable = self._declare(neuron, *(() if error else RANGES.get(function, ())))
             self._envelopes.add(Curve(function, variable, arguments, error), self.condition)

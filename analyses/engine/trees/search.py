@@ -94,7 +94,7 @@ class _Run:
         return transcript.take()
 
     def _scene(self, region: Region, arithmetic: Arithmetic) -> Scene:
-        return Scene.of(self.network, arithmetic, region, getattr(self.query, "whole", frozenset()))
+        return Scene.of(self.network, arithmetic, region, self.query.whole)
 
     def _start_cases(self) -> Iterator["_CaseSearch"]:
         for region in self.query.regions:
@@ -179,7 +179,7 @@ class _CaseSearch:
 
     @cached_property
     def _on_features(self) -> list[Inequality]:
-        """The inequalities that come from rows on neurons before the trees. Cells and links say as much."""
+        """The inequalities from rows on neurons before the trees. Cells and links say as much."""
         network, first = self._whole.network, self._whole.first_sum
         rows = (
             row for row in self.case if all(network.input_count < network.variables[v] < first for v, _ in row.terms)

@@ -18,7 +18,7 @@ from analyses.claims.argument import AllOf, Witness
 from analyses.claims.deviation import Deviation
 from analyses.claims.monotonic import Monotonicity, ideal_output, present_box
 from analyses.claims.slopes import jumps_along
-from analyses.claims.subject import Subject
+from analyses.claims.subject import Subject, float_box
 from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Plot, Series
@@ -83,6 +83,18 @@ class Output:
     def run(self, points: Floats) -> Floats:
         return self.subject.run(points)[:, self.index]
 
+    @property
+    def has_trees(self) -> bool:
+        return not self.subject.opaque and self.subject.network.has_trees
+
+    def rounding_of_sums(self) -> float:
+        """For trees, whose leaves may be added in any order."""
+        from analyses.engine.trees.bounds import rounding_estimates
+
+        subject = self.subject
+        errors = rounding_estimates(subject.network, subject.arithmetic, *float_box(self.box))
+        return float(errors[self.index] * abs(subject.outputs.stds[self.index]))
+
     def ideal(self, points: Floats) -> Floats:
         return ideal_output(self.subject, self.index, points)
 
@@ -133,6 +145,8 @@ class Output:
         size = float(np.abs(values - float(mean)).max() or std)
         unit = float(np.finfo(self.subject.element_type).eps)
         most = max(LARGEST_SHARE_OF_SPREAD * float(np.ptp(values)), 64 * unit * size)
+        if self.has_trees:  # the bound on a long sum can be larger, and the ideal trees have a claim of their own
+            most = max(most, 2.5 * self.rounding_of_sums())
         return _one_digit(max(min(max(2.5 * deviation, 1e-8 * size), most), 1e-30))
 
 
@@ -173,6 +187,8 @@ def _statements(
     if not subject.opaque and not jumps_along(subject.network, ()):
         deviation = Deviation(subject, subject.network, output.box)
         bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
+    elif output.has_trees:
+        bound = context.recall("rounding bound", output.rounding_of_sums)
     tolerance = _default_tolerance(output, bound, context) if settings.tolerance is None else settings.tolerance
     least = 0 if version_1 else LEAST_ROUNDING_SHARE * tolerance
     rounding = min(max(Fraction(bound), Fraction(least)), ROUNDING_SHARE * tolerance)
@@ -180,7 +196,7 @@ def _statements(
         box = present_box(subject, output.box, axis)
         sloped = None if deviation is None or jumps_along(subject.network, [axis]) else deviation
         lenient = Monotonicity(subject, box, output.index, axis, sign, tolerance, rounding, sloped, gated=gated)
-        if settings.tolerance is not None or sloped is None:
+        if settings.tolerance is not None or not (sloped or output.has_trees):
             yield lenient
             continue
         strict = replace(lenient, negligible=output.negligible(axis, tolerance))
