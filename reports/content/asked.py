@@ -19,7 +19,7 @@ _SENTENCES = {
                   ", by more than {tolerance}"),
     "equivalence": ("it agrees with {reference}", " to within {tolerance}"),
     "robustness": ("the answer stays the same", " to within {tolerance}", " when inputs move by up to {radius}",
-                   ", at {share} of the points"),
+                   ", for {share} of the points"),
     "noise_tolerance": ("how much noise the decisions tolerate", ", which must be at least {at_least}"),
     "counterfactual": ("how far from {point} the decision changes", ", which must be at least {at_least}"),
     "independence": ("{input} does not change the answer", " by more than {tolerance}"),

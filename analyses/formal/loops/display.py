@@ -6,7 +6,7 @@ from analyses.claims.argument import Witness
 from analyses.claims.kripke import Kripke
 from analyses.claims.loop import ClosedLoop
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.limits import limits
+from analyses.limits import limit_lines, limits
 from analyses.proofs.flows.breach import Breach
 from analyses.proofs.flows.cells import Cells, touched
 from encoders.network import Floats
@@ -49,6 +49,7 @@ def plots(
         return found
     series = [Series("boxes", REACHABLE, cells=boxes[np.isfinite(boxes).all(axis=1)].tolist(), tone="good")]
     series += _runs(runs[..., 0], runs[..., 1], failing)
+    series += limit_lines(loop.safe, loop.plant.states[0], "vline") + limit_lines(loop.safe, loop.plant.states[1])
     return [Plot("Reachable states", series, _label(loop, 0), _label(loop, 1)), *found]
 
 
