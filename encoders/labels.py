@@ -23,6 +23,7 @@ class LabelOutput:
     tensor: str
     follows_scores: bool  # the graph shows it to be the class with the highest output, or a single output's side
     threshold: Fraction | None = None  # for a single output that it follows: above this, it is the second class
+    sign: int = 1  # -1 where it follows the lowest output
 
 
 class ClassifierGraph:
@@ -55,6 +56,9 @@ class ClassifierGraph:
         if np.prod(shape(scores)) == 1:
             threshold = self._threshold(chooser, scores)
             return LabelOutput(label, threshold is not None, threshold)
+        if chooser.op_type == "SVMClassifier":
+            follows = _picks_lowest(chooser) and chooser.output[1] in self._in_same_order(scores, shape)
+            return LabelOutput(label, follows, sign=-1)
         if chooser.op_type == "ArgMax":
             ranked = self._source(chooser.input[0], ("float64",))
         else:
@@ -168,6 +172,13 @@ class ClassifierGraph:
 
 def _relays(node: "messages.NodeProto", casts: tuple[str, ...]) -> bool:
     return node.op_type in _RELAYS or (node.op_type == "Cast" and type_name(attributes(node)["to"]) in casts)
+
+
+def _picks_lowest(node: "messages.NodeProto") -> bool:
+    """For two classes, onnxruntime's support vector machine gives the scores (-s, s), and the first class if s > 0."""
+    given = attributes(node)
+    plain = given.get("post_transform", "NONE") == "NONE" and not given.get("prob_a")
+    return plain and len(given.get("vectors_per_class", ())) == 2
 
 
 def _picks_highest(node: "messages.NodeProto") -> bool:

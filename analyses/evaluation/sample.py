@@ -292,7 +292,7 @@ class LabelledSample(Sample):
             classes = listed
         decide = None if model.label is None else lambda _: model.decisions(rows)
         found = self.truth.beside_scores(outputs, model.scores == "logits", classes, classes is not None, decide)
-        if model.label and not model.label.follows_scores and found.scores_oppose_predictions:
+        if model.label and (not model.label.follows_scores or model.label.sign < 0) and found.scores_oppose_predictions:
             found = replace(found, probabilities=None, confidence=None)
             self.notes.append(f"The scores are not used: they speak against the label output '{model.label.tensor}'.")
         if not listed:

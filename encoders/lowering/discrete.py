@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.categories import ENCODERS
 from encoders.lowering.coded import Table
 from encoders.lowering.integers import integer_tensor
 from encoders.lowering.node import Node, Result
@@ -30,15 +29,12 @@ READS_INTEGERS = {"Cast", "FeatureVectorizer", "LinearClassifier", "LinearRegres
 READS_MISSING = MOVES | TREES | {"Cast", "Imputer", "Scaler"}
 # Each difference of two results, and the slope of an imputer's ramp, is stored as the nearest float64.
 STORED = Error(relative=2.0**-50)
-NO_LEVELS = "it must read a category or a small whole number; declare that in `domain`, with `values` or `integer`"
 
 
 def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]]) -> Result | Sequence[Result]:
     """The node as a table or, where its `usual` lowering is right for what it reads, that."""
     known = node.state.discrete
     read = [name for name in names_read(node.proto) if name in known.types]
-    if not read and node.operator in ENCODERS and node.is_variable(0):
-        node.refuse(NO_LEVELS)
     if not read or node.operator in IGNORES_VALUES:
         return usual(node)
     variable = [index for index in range(len(node.operands)) if node.is_variable(index)]
@@ -50,8 +46,6 @@ def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]
         node.refuse("this operator is not supported on text")
     if not is_direct and (kinds != {"f"} or known.cuts):
         node.refuse("its subgraph reads text, integers or values that may be missing")
-    if operator in ENCODERS:
-        node.refuse(NO_LEVELS)
     if operator not in MOVES | READS_INTEGERS:
         _mark_integers(node)
     absent = any(np.isfinite(known.missing_below(node.neurons(index))).any() for index in variable if known.cuts)
@@ -88,7 +82,7 @@ def _keep_through_cast(node: Node, result: object, target: np.dtype, absent: boo
 
 
 def imputed(node: Node, x: Neurons, values: Floats) -> Neurons:
-    """`x + relu(lowest - x) (value - code) / (lowest - code)`: the value at the code, and x from `lowest` on."""
+    """`x + relu(floor - x) (value - code) / (floor - code)`: the value at the code, and x wherever it is present."""
     known = node.state.discrete
     result, math = x.copy(), node.math
     for place in map(tuple, np.argwhere(np.isfinite(known.missing_below(x)))):
@@ -97,9 +91,8 @@ def imputed(node: Node, x: Neurons, values: Floats) -> Neurons:
         if table := known.tables.get(neuron):
             result[place] = _joined(node, neuron, np.append(values[place], table.values[1:])[None])[0]
             continue
-        code, lowest = float(known.missing[neuron].code), known.missing[neuron].lowest
-        single = np.float32(lowest)  # no present value is rounded below it
-        floor = float(np.nextafter(single, np.float32(-np.inf)) if float(single) > lowest else single)
+        code, lowest = float(known.missing[neuron].code), float(known.missing[neuron].lowest)
+        floor = lowest - (lowest - code) / 1024  # so far below that no present value is rounded to the kink
         shortfall = math.elementwise(node.name, "relu", math.combine(node.name, [(-1.0, x[place])], floor))
         terms = [(1.0, x[place]), ((values[place] - code) / (floor - code), shortfall)]
         result[place] = math.combine(node.name, terms, slack=STORED)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from encoders.lowering.discrete import imputed
+from encoders.lowering.integers import require_within
 from encoders.lowering.node import Lowering, Node, Result
 from encoders.network import ZERO, Error, Neurons
 from encoders.operators.reductions import REDUCERS
@@ -87,6 +88,31 @@ def imputer(node: Node) -> Neurons:
     return imputed(node, x, np.broadcast_to(values, x.shape))
 
 
+def encoder(node: Node) -> Neurons:
+    """Of text, or of an input that the domain makes a category or a whole number with few values."""
+    # Such a node has become a table before it gets here.
+    node.refuse("it must read a category or a small whole number; declare that in `domain`, with `values` or `integer`")
+
+
+def one_hot_encoder(node: Node) -> Neurons:
+    """Of a category, or of a whole number that the model computes, such as a bin."""
+    x, listed = node.neurons(), np.array(node.attribute("cats_int64s", []), dtype=float)
+    if not len(listed) or not (node.tensor(0).integer or node.state.is_whole(x)):
+        return encoder(node)
+    if not node.attribute("zeros", 1):  # onnxruntime then fails on any other value
+        if np.ptp(listed) >= len(listed):
+            return encoder(node)
+        require_within(node, x, listed.min(), listed.max())
+    reached, passed = (node.math.step(node.name, x[..., None], listed + half) for half in (-0.5, 0.5))
+    return node.math.combine(node.name, [(1.0, reached), (-1.0, passed)])
+
+
+def binariser(node: Node) -> Neurons:
+    if node.attribute("threshold") is None:
+        node.refuse("runtimes differ in their default threshold")
+    return node.math.step(node.name, node.neurons(), node.attribute("threshold"))
+
+
 def zip_map(node: Node) -> Result:
     """Read as its tensor of scores."""
     node.ignore("classlabels_int64s", "classlabels_strings")
@@ -95,11 +121,15 @@ def zip_map(node: Node) -> Result:
 
 OPERATORS: dict[str, Lowering] = {
     "ArrayFeatureExtractor": feature_extractor,
+    "Binarizer": binariser,
+    "CategoryMapper": encoder,
     "FeatureVectorizer": feature_vectoriser,
     "Imputer": imputer,
+    "LabelEncoder": encoder,
     "LinearClassifier": linear_classifier,
     "LinearRegressor": linear_regressor,
     "Normalizer": normaliser,
+    "OneHotEncoder": one_hot_encoder,
     "Scaler": scaler,
     "ZipMap": zip_map,
 }

@@ -44,4 +44,4 @@ FAMILIES: dict[str, dict[str, Lowering]] = {
 
 OPERATORS = {name: lowering for family in FAMILIES.values() for name, lowering in family.items()}
 # These read tensors of integers by themselves.
-TYPED = FAMILIES["Discrete"].keys()
+TYPED = FAMILIES["Discrete"].keys() | {"CategoryMapper", "LabelEncoder", "OneHotEncoder"}

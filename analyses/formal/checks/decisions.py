@@ -86,10 +86,10 @@ def bind_classifier(settings: DecisionSettings, subject: Subject, context: Conte
     if subject.label:
         own = subject.label.threshold
         moved = own is not None and threshold is not None and not math.isclose(own, threshold, rel_tol=1e-6)
-        if moved or settings.winner == "lowest":
+        if moved or settings.winner == ("lowest" if subject.label.sign > 0 else "highest"):
             cause = f"model '{subject.name}' decides in another way, in its output '{subject.label.tensor}'"
             raise context.error(f"{cause}; {BY_SCORES}", "threshold" if moved else "winner")
-        return Classifier(subject, 1, own)
+        return Classifier(subject, subject.label.sign, own)
     if not several and threshold is None:
         threshold = USUAL_THRESHOLDS.get(subject.scores or "")
     if several and not (subject.scores or subject.classes or settings.winner) and (node := last_node(subject)):

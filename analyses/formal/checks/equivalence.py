@@ -121,7 +121,8 @@ def _decide_differently(subject: Subject, reference: Subject) -> bool:
     """Whether both have a label output, and equal scores need not give equal labels."""
     if not (subject.label and reference.label):
         return False
-    return has_own_label(subject) or has_own_label(reference) or subject.label.threshold != reference.label.threshold
+    rules = [(each.threshold, each.sign) for each in (subject.label, reference.label)]
+    return has_own_label(subject) or has_own_label(reference) or rules[0] != rules[1]
 
 
 def _share_codings(subject: Subject, reference: Subject, sources: list[int], context: Context) -> None:

@@ -1,5 +1,8 @@
 """Categories, whole numbers and missing values. The oracle is onnxruntime, fed every cell as a caller would feed it."""
 
+import io
+from dataclasses import replace
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -9,7 +12,12 @@ import pytest
 from onnx import TensorProto, helper
 
 import workbench
-from specs.errors import InputError
+from analyses.engine.decision import Options
+from analyses.engine.driver import decide
+from analyses.proofs.checker import check
+from encoders.builder import NetworkBuilder
+from specs.errors import EvidenceError, InputError
+from specs.query import Query, Region, Row
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model, random_layers
 
@@ -179,3 +187,32 @@ def test_a_support_vector_machine_is_proved_to_its_largest_value(kernel):
     largest = float(onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": grid})[0].max())
     assert checked("range", {"at_most": largest + 0.01}, {"path": model}, {"X": [0, 1]}).basis == "certified"
     assert checked("range", {"at_most": largest - 0.01}, {"path": model}, {"X": [0, 1]}).outcome == "violated"
+
+
+def test_the_label_of_a_support_vector_machine_is_proved_by_its_lowest_score():
+    settings = {"vectors_per_class": [1, 1], "support_vectors": [0.0, 1.0], "coefficients": [1.0, -1.0], "rho": [0.0]}
+    settings |= {"kernel_type": "RBF", "kernel_params": [1.0, 0.0, 3.0], "classlabels_ints": [7, 9]}
+    node = helper.make_node("SVMClassifier", ["x"], ["label", "y"], domain="ai.onnx.ml", **settings)
+    model = graph_model([node], {"x": ["rows", 1]}, ("label", "y"))
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    rows = np.float32([[0.2], [0.8]])
+    labels = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": rows})[0]
+    asked = {"data": {"x": rows[:, 0], "label": labels}, "label": "label"}
+    assert checked("robustness", asked | {"radius": 0.29}, {"path": model}).basis == "certified"
+    assert checked("robustness", asked | {"radius": 0.31}, {"path": model}).outcome == "violated"
+
+
+def test_monotonicity_along_an_input_leaves_out_its_missing_value():
+    assert checked("monotonic", {"increasing_in": ["load", "doors"]}, SUM, RANGED).basis == "certified"
+    assert checked("monotonic", {"decreasing_in": "load"}, SUM, RANGED).outcome == "violated"
+
+
+def test_the_checker_takes_only_a_whole_input_for_whole():
+    builder = NetworkBuilder(1)
+    network = builder.build(builder.elementwise("wave", "sin", builder.combine("angle", [(np.pi, builder.inputs)])))
+    query = Query(1, 1, (Region((Fraction(0),), (Fraction(5),), ((Row(((1, Fraction(-1)),), Fraction(-1, 2)),),)),))
+    whole = replace(query, whole=frozenset([0]))
+    certificate = decide(network, whole, lambda _: False, Options(certify=True, timeout=10)).certificate
+    check(network, whole, "model", io.BytesIO(certificate))
+    with pytest.raises(EvidenceError):
+        check(network, query, "model", io.BytesIO(certificate))
