@@ -1,6 +1,7 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -42,11 +43,32 @@ class Subject(BoundModel):
         onnx.check_size(onnx.output_names)
 
     @classmethod
-    def of_any(cls, context: Context, name: str | None, data: "DataTable | None" = None) -> Self:
-        """As `of`, for a check that honours `inputs.codings`, and takes a model without a network as a black box."""
+    def of_any(
+        cls, context: Context, name: str | None, data: "DataTable | None" = None, *, about: Collection[str] = ()
+    ) -> Self:
+        """As `of`, for a check that honours `inputs.codings`, and takes a model without a network as a black box.
+
+        `about` has the names that the check reads. Outputs beside those are left out if they would prevent a proof.
+        """
         subject = cls.of(context, name, data)
+        if about and len(subject.tensors) > 1 and not subject.classes:
+            subject._choose_outputs(about, context)
         subject.recode_for_proofs(subject.inputs.codings)
         return subject
+
+    def _choose_outputs(self, names: Collection[str], context: Context) -> None:
+        with suppress(UnsupportedModel):
+            self.recode_for_proofs(self.inputs.codings)
+            if not self.opaque:
+                return
+        owners = np.repeat(self.tensors, [self.onnx.port(tensor).size for tensor in self.tensors]).tolist()
+        read = {owner for index, owner in enumerate(owners) if not set(self.outputs.spellings(index)).isdisjoint(names)}
+        if read and len(read) < len(self.tensors):
+            kept, aliases = [index for index, owner in enumerate(owners) if owner in read], self.outputs.aliases
+            self.outputs = replace(self.outputs.at(kept), aliases=tuple(aliases[index] for index in kept if aliases))
+            self.tensors = [tensor for tensor in self.tensors if tensor in read]
+            self.onnx = self.onnx.with_outputs(self.tensors)
+            context.bind(f"model {self.name}", **self.facts())
 
     def recode_for_proofs(self, codings: Codings) -> None:
         """The network is then right only at the numbers that the codings allow."""

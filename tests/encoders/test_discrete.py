@@ -12,6 +12,7 @@ from analyses.engine.bounds import neuron_bounds
 from encoders.evaluate import output_values
 from encoders.model import load_model
 from specs.errors import UnsupportedModel
+from tests.support.checks import checked
 from tests.support.models import graph_model
 from tests.support.onnx_checks import assert_encloses_runtime
 from tests.support.vnnlib import spec_text
@@ -141,3 +142,25 @@ def test_a_random_output_blocks_only_a_vnnlib_spec_that_reads_it():
     assert workbench.verify(with_a_sampled_output(), spec_text(box, 4, "(>= Y_3 2.2)")).outcome == "violated"
     with pytest.raises(UnsupportedModel, match="RandomNormalLike"):
         workbench.verify(with_a_sampled_output(), spec_text(box, 4, "(>= Y_3 2.3)", "(>= Y_2 0)"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "outcome"),
+    [
+        ("property", {"then": "y <= 2.3"}, "holds"),
+        ("property", {"then": "y <= 2.2"}, "violated"),
+        ("range", {"output": "y", "at_most": 2.3}, "holds"),
+        ("monotonic", {"output": "y", "increasing_in": "X_0"}, "holds"),
+        ("stability", {"radius": 0.1, "tolerance": {"y": 0.4}}, "holds"),
+    ],
+)
+def test_a_random_output_does_not_block_a_check_of_another(kind, settings, outcome):
+    model = {"path": with_a_sampled_output(), "outputs": ["s0", "s1", "s2", "y"]}
+    assert checked(kind, settings, model, domain={"X": [-1, 1]}).outcome == outcome
+
+
+def test_a_check_of_every_output_does_not_leave_out_a_random_one():
+    with pytest.raises(UnsupportedModel, match="RandomNormalLike"):
+        checked(
+            "range", {"at_most": 100, "given": "Y_3 >= 0"}, {"path": with_a_sampled_output()}, domain={"X": [-1, 1]}
+        )

@@ -64,6 +64,8 @@ from analyses.engine.kernels.tuning import (
 )
 
 CHOICE_RATE, WEIGHT_RATE = 0.4, 0.3
+LEAST_STEP_SCORE = 1e-3  # the rows of `action == 1` cancel, and leave no coefficient to go by
+HINT = 1e-6
 
 
 @kernel
@@ -221,13 +223,30 @@ def _score(work: Work) -> None:
                 tuning.score[pivot] += gap
                 tuning.score[other] += gap
         elif slots.kind[slot] >= STAIRCASE:
-            tuning.score[pivot] += where(_is_flat(work, slot), 0.0, 0.5 * abs(amount) + TINY)
+            least = LEAST_STEP_SCORE if slots.kind[slot] <= STAIRCASE + 1 else TINY
+            tuning.score[pivot] += where(_is_flat(work, slot), 0.0, 0.5 * abs(amount) + least)
         else:
             below = slot_line(tuning, slot, spread(0.5), spread(0.0) >= 0.0)
             above = slot_line(tuning, slot, spread(0.5), spread(0.0) > 0.0)
             middle = 0.5 * (low + high)
             gap = above[2] - below[2] + (above[0] - below[0]) * middle
             tuning.score[pivot] += where((low < middle) & (middle < high), abs(amount) * gap, 0.0)
+
+
+@kernel
+def _hint_at_cut_steps(job: SplitJob, first: int, count: int) -> None:
+    """Behind settled steps the objective is a constant. Small multipliers show what could refute their cuts."""
+    tuning, domain, hinted = job.work.tuning, job.work.domain, False
+    for lane in range(count):
+        item = first + lane
+        for step in range(item * job.path_width, item * job.path_width + job.depth[item]):
+            pivot = job.path_pivot[step] >> 2
+            if tuning.slots.pivot_role[pivot] & FEEDS_STAIRCASE:
+                neuron, hinted = tuning.slots.pivot_neuron[pivot], True
+                size = HINT / (domain.high[neuron] - domain.low[neuron] + 1e-30)
+                tuning.multiplier[STATE * pivot, lane] += -size if job.path_pivot[step] & 1 else size
+    if hinted:
+        _bound(job, first, count)
 
 
 @kernel
@@ -272,6 +291,7 @@ def splits_entry(job: SplitJob) -> int:
             for neuron in range(1, work.packed.input_count + 1):
                 reached = is_reached(work, neuron)
                 job.worst_input[neuron - 1] = work.value[neuron, 0] if reached else work.domain.low[neuron]
+        _hint_at_cut_steps(job, first, count)
         pivots = _best_pivots(work)
         for lane in range(count):
             item, pivot = first + lane, int(pivots[lane])

@@ -5,12 +5,23 @@ of beta-CROWN (Wang et al., NeurIPS 2021).
 """
 
 from analyses.engine.kernels.compiler import Lanes, inline, kernel, larger, root, single, smaller, spread, where
-from analyses.engine.kernels.layout import CURVE_TERMS, FEEDS_CURVE, RELU, STAIRCASE, STATE, TINY, LaneArray, Work
+from analyses.engine.kernels.layout import (
+    CURVE_TERMS,
+    FEEDS_CURVE,
+    FEEDS_STAIRCASE,
+    RELU,
+    STAIRCASE,
+    STATE,
+    TINY,
+    LaneArray,
+    Work,
+)
 from analyses.engine.kernels.passes import add, is_reached, operand_value, slot_line
 from analyses.engine.kernels.relaxations import curve_lines, relu_choice
 from analyses.engine.kernels.staircases import staircase_lines, staircase_range
 
 FIRST_DECAY, SECOND_DECAY = 0.7, 0.95
+GROWTH = 0.5  # of the multiplier of a staircase's operand, in one step
 
 
 @inline
@@ -153,6 +164,10 @@ def step_multipliers(work: Work, rate: Lanes, scale: Lanes) -> None:
         nearer_ceiling = has_ceiling & prefers_ceiling
         at_ceiling = (multiplier > 0.0) | ((multiplier >= 0.0) & nearer_ceiling)
         size = rate * (0.3 * scale + 0.5 * tuning.score[pivot])
+        if slots.pivot_role[pivot] & FEEDS_STAIRCASE:
+            # A jump is as high over a narrow range as over a wide one, and refuting a part takes a multiplier to match.
+            width = smaller(work.domain.high[neuron] - work.domain.low[neuron], 1.0)
+            size = size / larger(width, 1e-6) + rate * GROWTH * abs(multiplier)
         moved = single(ascend(tuning.multiplier, pivot, value - where(at_ceiling, high, low), size))
         moved = where(at_ceiling, larger(moved, 0.0), where(has_floor, smaller(moved, 0.0), 0.0))
         tuning.multiplier[STATE * pivot] = moved

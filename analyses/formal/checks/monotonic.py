@@ -205,7 +205,7 @@ def _statements(
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject = Subject.of_any(context, settings.model)
+    subject = Subject.of_any(context, settings.model, about=[settings.output] if settings.output else ())
     subject.outputs = subject.outputs.called([settings.output or ""])
     index, *others = chosen(subject.outputs, None if settings.output is None else [settings.output], context, "output")
     if others:

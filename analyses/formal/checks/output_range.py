@@ -53,7 +53,10 @@ def limits(name: str, low: Fraction | None, high: Fraction | None, percent: bool
 
 
 def requirement(settings: Settings, context: Context) -> Property:
-    subject, given = Subject.of_any(context, settings.model), premise(settings.given, context)
+    given = premise(settings.given, context)
+    subject = Subject.of_any(
+        context, settings.model, about={*names(given), *settings.output} if settings.output else ()
+    )
     subject.outputs = subject.outputs.called({*names(given), *(settings.output or ())} - set(subject.inputs.names))
     low, high = settings.within or (settings.at_least, settings.at_most)
     outputs = chosen(subject.outputs, settings.output, context, "output")

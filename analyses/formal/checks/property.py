@@ -94,7 +94,7 @@ def premise(given: str | None, context: Context) -> Expression:
 
 def requirement(settings: Settings, context: Context) -> Property:
     given, then = premise(settings.given, context), read_condition(settings.then, context, "then")
-    subject = Subject.of_any(context, settings.model)
+    subject = Subject.of_any(context, settings.model, about={*names(given), *names(then)})
     subject.outputs = subject.outputs.called({*names(given), *names(then)} - set(subject.inputs.names))
     return Property(subject, context, given, then)
 

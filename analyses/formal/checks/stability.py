@@ -54,7 +54,8 @@ def _rounding_for_slopes(deviation: Deviation, reach: ByIndex, tolerances: ByInd
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject = Subject.of_any(context, settings.model)
+    limited = settings.tolerance if isinstance(settings.tolerance, dict) else ()
+    subject = Subject.of_any(context, settings.model, about=limited)
     box = subject.box(context)
     radii = amounts(subject.inputs, settings.radius, context, "radius")
     tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
