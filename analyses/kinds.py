@@ -26,6 +26,7 @@ KINDS = {
     "stability": "analyses.formal.checks.stability",
     "monotonic": "analyses.formal.checks.monotonic",
     "equivalence": "analyses.formal.checks.equivalence",
+    "target": "analyses.formal.checks.target",
     "abstract_interpretation": "analyses.formal.checks.abstract_interpretation",
     "noise_tolerance": "analyses.formal.checks.noise_tolerance",
     "counterfactual": "analyses.formal.checks.counterfactual",

@@ -37,7 +37,7 @@ def write_plan(tour: Path, size: int) -> Path:
                     "then": "brake >= 0.8",
                 }
             },
-            {"equivalence": {"model": "compressed", "reference": "controller", "tolerance": 0.02 + share}},
+            {"equivalence": {"model": "compressed", "reference": "controller", "tolerance": 0.15 + share}},
             {"robustness": {"model": "detector", "data": "sample.csv", "radius": 0.005 + share / 100, "at_least": 0.8}},
             {
                 "evaluation": {

@@ -49,7 +49,7 @@ class CheckedImport:
     ) -> None:
         self._name, self._runtime, self._inputs = name, runtime, inputs
         lowered = lower(outline, weights, inputs, runtime.ports)  # onnxruntime vets the model first
-        self.network = lowered.network
+        self.network, self.assumptions = lowered.network, lowered.assumptions
         try:
             if lowered.cuts and (pieces := Pieces(lowered, weights, inputs, runtime.example)).cuts:
                 self._compare_pieces(pieces, {tensor: cut.place for tensor, cut in lowered.cuts.items()})

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from encoders import narrow_types
 from encoders.lowering.coded import DiscreteValues
 from encoders.lowering.discrete import lower_discrete
 from encoders.lowering.integers import lower_on_integers
 from encoders.lowering.node import LoweringState, Node, Result, Tensor
 from encoders.lowering.rounding import MAX_WEIGHTS, RoundingBuilder, check_weights
 from encoders.network import Network, Neurons
-from encoders.operators import classical, kernels, shapes, trees
+from encoders.operators import classical, dynamic, kernels, quantised, shapes, trees
 from encoders.operators.constants import FOLDED, fold
-from encoders.operators.table import OPERATORS, TYPED
+from encoders.operators.table import FAMILIES, OPERATORS, TYPED
 from encoders.protobuf import DEFAULT_DOMAINS, STANDARD_DOMAINS, all_nodes, messages, names_read, subgraphs, to_array
 from encoders.rewrites.refusal import RuntimeDiffers
 from encoders.rewrites.table import cover_rewrites
@@ -56,6 +57,7 @@ class Lowered(NamedTuple):
     nodes: list["messages.NodeProto"]  # those that `outputs` depend on
     outputs: list[str]
     mixed: bool  # as in `LoweringState`
+    assumptions: tuple[str, ...]
 
 
 def lower(
@@ -75,6 +77,10 @@ def lower(
     scope.update({name: Tensor(array) for name, array in weights.items()})
     scope.update({port.name: Tensor(x.reshape(port.shape), True) for port, x in zip(inputs, parts, strict=True)})
     names, math = [port.name for port in outputs], state.math
+    for port, x in zip(inputs, parts, strict=True):
+        if port.dtype == np.float16:
+            math.name, state.assumptions[narrow_types.ASSUMPTION] = port.name, None
+            scope[port.name] = Tensor(math.narrowed(x.reshape(port.shape)), True, element=narrow_types.HALF)
     with np.errstate(all="ignore"):
         results = lower_graph(model.graph, scope, names, state)
         for port, result in zip(outputs, results, strict=True):
@@ -89,7 +95,7 @@ def lower(
     plain = (node for node in nodes if node.output[0] not in state.discrete.types)  # others take only some values
     cuts = {node.output[0]: cut for node in plain if (cut := _as_cut(node, scope))}
     scope.clear()  # its tensors lead back to it through their nodes, and a cycle would keep every layer in memory
-    return Lowered(network, unpruned, cuts, model, nodes, names, state.mixed)
+    return Lowered(network, unpruned, cuts, model, nodes, names, state.mixed, tuple(state.assumptions))
 
 
 def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:
@@ -97,10 +103,10 @@ def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:
     if len(proto.output) > 1 or not isinstance(tensor, Tensor) or not tensor.variable or not tensor.array.size:
         return None
     node, x = tensor.producer, tensor.array
-    if not node or subgraphs(proto) or x.min() < node.made.start:
+    if not node or tensor.element or subgraphs(proto) or x.min() < node.made.start:
         return None
-    if node.state.is_whole(x).all():  # its readers rely on that, and a cut would give them any number
-        return None
+    if node.state.is_whole(x).all() or quantised.dequantiser(tensor, quantised.SELECTING):
+        return None  # its readers rely on its grid, and a cut would give them any number
     return None if node.math.is_bypassed(x) or node.math.is_masked(x).any() else Cut(node.place, x, node.made)
 
 
@@ -127,6 +133,8 @@ def lower_graph(
         results = lower_graph(body, ChainMap(bound, _initializers(body), scope), outputs, state)
         if any(result.integer is not None for result in results):
             raise UnsupportedModel("its body gives integers or truth values that depend on the inputs")
+        if element := next(filter(None, map(narrow_types.narrow_type, results)), None):
+            raise UnsupportedModel(f"{element} is not supported in control flow")
         return results
 
     nodes = _needed(graph.node, wanted)
@@ -150,9 +158,6 @@ def lower_graph(
 
 
 def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> LoweringState:
-    for port in inputs:
-        if port.dtype.kind == "f" and port.dtype not in (np.float32, np.float64):
-            raise UnsupportedModel(f"proofs need float32 or float64, not {port.dtype}", place=f"input '{port.name}'")
     opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
     if opset < OLDEST_OPSET:
         raise UnsupportedModel(
@@ -160,8 +165,9 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
         )
     nodes = all_nodes(model.graph)
     casts = {item.i for node in nodes if node.op_type == "Cast" for item in node.attribute if item.name == "to"}
-    single = messages.TensorProto.FLOAT in casts or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
-    single = single or any(port.dtype == np.float32 for port in inputs)
+    single = not casts.isdisjoint((messages.TensorProto.FLOAT, messages.TensorProto.FLOAT16))
+    single = single or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
+    single = single or any(port.dtype in (np.float16, np.float32) for port in inputs)
     double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
     math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64)
     return LoweringState(model, opset, math, single and double, DiscreteValues(inputs, math.inputs))
@@ -190,8 +196,9 @@ def _look_up(scope: Scope, name: str) -> Tensor | UnsupportedModel:
 
 
 def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
-    node.math.name, first = node.name, node.math.size
+    node.math.name, first, first_layer = node.name, node.math.size, len(node.math.layers)
     try:
+        element = narrow_types.operand_type(node)
         lowered = lower_discrete(node, _dispatch)
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
@@ -200,6 +207,9 @@ def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
             node.result = results[0]
             if node.result.variable and node.result.array.size:
                 results[0] = node.result = replace(node.result, array=cover_rewrites(node))
+        results = [
+            narrow_types.with_type(node, x, element, first_layer) if isinstance(x, Tensor) else x for x in results
+        ]
     except RuntimeDiffers:
         raise
     except (UnsupportedModel, RuntimeFailure) as refusal:
@@ -220,12 +230,18 @@ def _produced(node: Node, result: Result) -> Tensor | UnsupportedModel:
 
 
 def _dispatch(node: Node) -> Result | Sequence[Result]:
-    operator, standard = node.operator, node.proto.domain in STANDARD_DOMAINS
+    operator, domain = node.operator, node.proto.domain
+    standard = domain in STANDARD_DOMAINS or (domain == "com.microsoft" and operator in FAMILIES["Quantisation"])
     constant = not subgraphs(node.proto) and all(isinstance(x, Tensor) and not x.variable for x in node.operands if x)
     if constant and not (standard and operator in FOLDED):
         return fold(node)
     if not standard or operator not in OPERATORS:
         node.refuse("this operator is not supported in proofs")
+    if narrow_types.operand_type(node) == dynamic.PENDING:
+        return dynamic.continue_pending(node)
+    if cast := narrow_types.cast(node):
+        return cast
     if operator not in TYPED and any(isinstance(x, Tensor) and x.integer is not None for x in node.operands):
-        return lower_on_integers(node, OPERATORS[operator], operator in shapes.OPERATORS or operator in READ_ONLY_SHAPE)
+        only_moves = operator in shapes.OPERATORS or operator in READ_ONLY_SHAPE
+        return lower_on_integers(node, OPERATORS[operator], only_moves)
     return OPERATORS[operator](node)

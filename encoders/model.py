@@ -236,6 +236,10 @@ class Model:
         """The network whose outputs are these tensors, once it has matched onnxruntime on sample inputs."""
         return self._import(tensors).network
 
+    def assumptions_for(self, tensors: Sequence[str] | None = None) -> tuple[str, ...]:
+        """What the network takes for granted about the kernels of quantised and float16 layers."""
+        return self._import(tensors).assumptions
+
     def compare(self, lower: ArrayLike, upper: ArrayLike, tensors: Sequence[str] | None = None) -> float:
         """The largest gap between the network and onnxruntime on points of a box. Too large a gap is refused."""
         return self._import(tensors).compare(lower, upper)

@@ -10,6 +10,7 @@ from encoders.network import EXACT, Error, Floats
 
 # Fusing layers hides the values between them. Proofs stop this far short of overflow, so that those stay finite too.
 HEADROOM = 2.0**28
+HALF_UNIT = 2.0**-11  # float16's unit roundoff
 
 # The stated accuracy of each function as (relative, absolute), in unit roundoffs: at least twice
 # the worst seen in onnxruntime.

@@ -6,6 +6,7 @@ python -m scripts.make_tour_models
 from pathlib import Path
 
 import numpy as np
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 from scipy.optimize import nnls
 from sklearn.neural_network import MLPClassifier
 
@@ -45,11 +46,26 @@ def save_monitor(random: np.random.Generator) -> None:
     workbench.calibrate_monitor(path, tour.approaches(200, baseline, random), alpha=0.01, span=5)
 
 
+class Corners(CalibrationDataReader):
+    """The domain's corners. Each of the controller's values is monotone, so none saturates between them."""
+
+    def __init__(self) -> None:
+        states = (np.array([[0, 0], [0, 40], [200, 0], [200, 40]]) - tour.STATE_MEAN) / tour.STATE_STD
+        self._batches = iter([{"input": states.astype(np.float32)}])
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._batches, None)
+
+
+def save_quantised() -> None:
+    """Unsigned weights, since onnxruntime's kernels for signed ones can saturate on some processors."""
+    types = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}
+    quantize_static(FOLDER / "controller.onnx", FOLDER / "compressed.onnx", Corners(), per_channel=True, **types)
+
+
 def main() -> None:
-    braking = controller(np.random.default_rng(0))
-    rounded: Layers = [(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in braking]
-    save_perceptron(FOLDER / "controller.onnx", braking, "Clip")
-    save_perceptron(FOLDER / "compressed.onnx", rounded, "Clip")
+    save_perceptron(FOLDER / "controller.onnx", controller(np.random.default_rng(0)), "Clip")
+    save_quantised()
     save_perceptron(FOLDER / "detector.onnx", detector(), "Softmax")
     save_monitor(np.random.default_rng(2))
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # for editors; `x as x` marks a name as exported
     from workbench.api.evaluation import resources as resources
     from workbench.api.evaluation import token_calibration as token_calibration
     from workbench.api.formal import abstract_interpretation as abstract_interpretation
+    from workbench.api.formal import check_target as check_target
     from workbench.api.formal import closed_loop as closed_loop
     from workbench.api.formal import counterfactual as counterfactual
     from workbench.api.formal import equivalence as equivalence
@@ -45,6 +46,7 @@ if TYPE_CHECKING:  # for editors; `x as x` marks a name as exported
     from workbench.api.formal import prove as prove
     from workbench.api.formal import robustness as robustness
     from workbench.api.formal import stability as stability
+    from workbench.api.formal import target_vectors as target_vectors
     from workbench.api.init import init as init
     from workbench.api.inspect import inspect as inspect
     from workbench.api.monitors import assess_monitor as assess_monitor
@@ -72,6 +74,7 @@ _NAMES_BY_MODULE = {
     "workbench.api.formal": (
         *("prove", "output_range", "abstract_interpretation", "monotonic", "stability", "equivalence"),
         *("independence", "counterfactual", "robustness", "noise_tolerance", "closed_loop"),
+        *("target_vectors", "check_target"),
     ),
     "workbench.api.evaluation": (
         *("evaluate", "cross_validation", "fairness", "comparison", "token_calibration", "drift"),

@@ -81,6 +81,8 @@ class Classifier:
         node, producers = last_node(subject), subject.onnx.classifier_graph.producers
         if not (node and node.op_type == "Softmax" and node.input[0] in producers):
             return subject
+        if subject.onnx.port(node.input[0]).dtype == np.float16:  # whose rounding makes ties of far wider gaps
+            return subject
         along_classes = all(each.i in (1, -1) for each in node.attribute if each.name == "axis")
         if not along_classes or subject.onnx.port(node.input[0]).shape != (1, len(subject.outputs)):
             return subject
@@ -99,12 +101,12 @@ class Classifier:
         """Some other class scores at least as high. `outputs` are those of `analysed`."""
         rounded = self.analysed is not self.subject and self.subject.arithmetic == "model"
         margin = constant(SOFTMAX_ROUNDINGS * float(np.finfo(self.subject.element_type).eps) / 2 if rounded else 0)
-        return any_of(compare("<=", lead, margin) for lead in self._leads(outputs, decision))
+        return any_of(compare("<=", lead, margin) for lead in self.leads_of(outputs, decision))
 
     def leads(self, outputs: Sequence[Linear], decision: int, margin: Fraction) -> Formula:
         """The class scores at least `margin` above every other."""
-        return all_of(compare(">=", lead, constant(margin)) for lead in self._leads(outputs, decision))
+        return all_of(compare(">=", lead, constant(margin)) for lead in self.leads_of(outputs, decision))
 
-    def _leads(self, outputs: Sequence[Linear], decision: int) -> list[Linear]:
+    def leads_of(self, outputs: Sequence[Linear], decision: int) -> list[Linear]:
         scores = outputs if self.threshold is None else [constant(self.threshold), *outputs]
         return [times(self.sign, minus(scores[decision], score)) for key, score in enumerate(scores) if key != decision]

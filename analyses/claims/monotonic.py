@@ -13,7 +13,7 @@ from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, 
 from analyses.claims.builder import ClaimBuilder
 from analyses.claims.deviation import Deviation
 from analyses.claims.pairs import Pair, varying
-from analyses.claims.slopes import derivative, gate_sizes
+from analyses.claims.slopes import derivative, gate_sizes, sloped
 from analyses.claims.subject import Subject
 from analyses.claims.terms import Box, term_of, times
 from encoders.evaluate import output_values
@@ -23,7 +23,7 @@ from specs.formula import all_of, compare
 
 def ideal_output(subject: Subject, output: int, points: Floats) -> Floats:
     """[rows, inputs] -> [rows]: the ideal network's output in float64, without its declared mean."""
-    return output_values(subject.network, points)[:, output] * float(subject.outputs.stds[output])
+    return output_values(sloped(subject, subject.network), points)[:, output] * float(subject.outputs.stds[output])
 
 
 def present_box(subject: Subject, box: Box, axis: int) -> Box:
@@ -96,7 +96,7 @@ class Monotonicity:
     @cached_property
     def slope_claim(self) -> Claim:
         """-sign (d ideal / d x_i) (the range of x_i) <= tolerance - 2 rounding, and <= `negligible`, on the box."""
-        subject, box, network = self.subject, self.box, self.subject.network
+        subject, box, network = self.subject, self.box, sloped(self.subject, self.subject.network)
         claims = ClaimBuilder(subject.inputs.names, subject.element_type)
         direction = np.full(len(box), ZERO)
         direction[self.axis] = claims.builder.constant("slope", [1.0])[0]

@@ -10,7 +10,8 @@ import numpy as np
 from analyses.claims.argument import MEAN_VALUE, AllOf, AnyOf, Argument, Claim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.claims.builder import ClaimBuilder
-from analyses.claims.slopes import difference, ideal, jumps_along, same_shape
+from analyses.claims.parent import Match, beside
+from analyses.claims.slopes import difference, ideal, jumps_along, same_shape, sloped
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import outward
@@ -43,26 +44,34 @@ class Pair:
     counterpart: Sequence[int] | None = None  # the second run's output for each of the first's, if in another order
     rising: int | None = None  # an input that `constraint` keeps from falling, if it is the only one that differs
     is_ideal: bool = False  # whether the networks are taken without their errors
+    matches: Sequence[Match] = ()  # where the first model is a compressed twin of the second
 
     def argument(self, lemmas: Argument | None = None) -> Argument:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
+        if self.matches:
+            return AnyOf((Rule(MEAN_VALUE, Lazy(lambda: self.beside_parent)), self.copies))
         if not self.has_slopes:
             return self.copies
         return AnyOf((self.defined(lemmas or Rule(MEAN_VALUE, Lazy(lambda: self.difference))), self.copies))
 
+    @property
+    def tightest(self) -> Claim:
+        """The first claim of the default argument."""
+        return self.beside_parent if self.matches else self.difference if self.has_slopes else self.copies
+
     @cached_property
     def has_slopes(self) -> bool:
         """Whether the change can be carried through the layers."""
-        if self.subjects[0].opaque or not same_shape(*self._networks):
+        if self.subjects[0].opaque or not same_shape(*self.networks):
             return False
         if self.subjects[0] is not self.subjects[1]:
-            return not any(network.jumps for network in self._networks)
+            return not any(network.jumps for network in self._sloped)
         moved = [index for index, term in enumerate(self.second) if term != term_of(1 + index)]
-        return not jumps_along(self._networks[0], moved)
+        return not jumps_along(self._sloped[0], moved)
 
     def defined(self, lemmas: Argument) -> Argument:
         """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""
-        if self.subjects[0].arithmetic == "real" and any(may_be_undefined(each.layers) for each in self._networks):
+        if self.subjects[0].arithmetic == "real" and any(may_be_undefined(each.layers) for each in self.networks):
             return AllOf((self.finite_outputs().named("defined outputs"), lemmas))
         return lemmas
 
@@ -78,10 +87,10 @@ class Pair:
             return Claim(*self._black_box([*admitted, self._within_limits()], failure), replays).restricted(
                 self.codings
             )
-        if self.subjects[0] is self.subjects[1] and self._networks[0].has_trees:
+        if self.subjects[0] is self.subjects[1] and self.networks[0].has_trees:
             one, other, known = self._twins(claims)
         else:
-            runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self._networks, strict=True)
+            runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self.networks, strict=True)
             one, other = (claims.apply(*run) for run in runs)
             known = self._within_limits()
         violation = all_of([*admitted, known, failure(one, self._matched(other))])
@@ -91,7 +100,7 @@ class Pair:
         """The outputs of two runs of a model with trees, and what is known of the values before those."""
         from analyses.claims.twins import embed_twice, kept_order
 
-        network, second = self._networks[0], claims.neurons(self.second)
+        network, second = self.networks[0], claims.neurons(self.second)
         runs = embed_twice(claims.builder, network, claims.builder.inputs[: self._count], second)
         limited = zip(second.tolist(), self.limits or (), strict=False)
         known = [inside(term_of(neuron), *ends) for neuron, ends in limited if neuron > len(self.box)]
@@ -134,11 +143,25 @@ class Pair:
     @cached_property
     def copies(self) -> Claim:
         """Complete, but it closes only where the tolerance is wide compared with what the bounds lose."""
+        claim = self.side_by_side(self._too_far, lambda witness: max(self.excess(witness).values()) > 0)
+        return claim.named("two copies")
 
-        def too_far(one: list[Linear], other: list[Linear]) -> Formula:
-            return any_of(compare(">", change, constant(limit)) for change, limit in self._changes(one, other))
+    @cached_property
+    def beside_parent(self) -> Claim:
+        """A lemma for a model and its parent, whose layers differ but whose activations match."""
+        return self.matched_runs(self._too_far)
 
-        return self.side_by_side(too_far, lambda witness: max(self.excess(witness).values()) > 0).named("two copies")
+    def matched_runs(self, failure: Failure) -> Claim:
+        """As `side_by_side`, with the first run's matched activations written as the second's plus their change."""
+        claims, (twin, parent) = self._builder(self._count), self.networks
+        inputs = claims.neurons(self.second), claims.builder.inputs
+        runs = beside(claims.builder, (parent, twin), inputs, self.matches)[::-1]
+        one, other = (subject.output_terms(run.tolist()) for subject, run in zip(self.subjects, runs, strict=True))
+        violation = all_of([claims.within(self.box), failure(one, self._matched(other))])
+        return claims.claim(violation).named("beside its parent").restricted(self.codings)
+
+    def _too_far(self, one: list[Linear], other: list[Linear]) -> Formula:
+        return any_of(compare(">", change, constant(limit)) for change, limit in self._changes(one, other))
 
     @cached_property
     def difference(self) -> Claim:
@@ -150,7 +173,7 @@ class Pair:
         ]
         inputs = claims.builder.inputs, claims.neurons(second)
         offsets = claims.neurons(list(map(minus, second, claims.inputs)))
-        one, other = map(Subject.at_arithmetic, self.subjects, self._networks)
+        one, other = map(Subject.at_arithmetic, self.subjects, self._sloped)
         before, change = difference(claims.builder, (one, other), inputs, offsets)
         start, unmoved = (subject.output_terms(before.tolist()) for subject in self.subjects)
         moves = zip(unmoved, self.subjects[1].outputs.stds, change, strict=True)
@@ -189,17 +212,20 @@ class Pair:
 
     def run(self, points: Floats) -> tuple[Floats, Floats]:
         """[rows, the claim's inputs] -> [rows, outputs] of each run, on onnxruntime."""
-        second = [sum(float(factor) * points[:, neuron - 1] for neuron, factor in term.items()) for term in self.second]
-        moved = np.clip(np.column_stack(second), *float_box(self.limits)) if self.limits else np.column_stack(second)
-        other = np.column_stack(self._matched(list(self.subjects[1].run(moved).T)))
+        other = np.column_stack(self._matched(list(self.subjects[1].run(self.second_points(points)).T)))
         return self.subjects[0].run(points[:, : self._count]), other
+
+    def second_points(self, points: Floats) -> Floats:
+        """[rows, the claim's inputs] -> [rows, the second run's inputs]."""
+        second = [sum(float(factor) * points[:, neuron - 1] for neuron, factor in term.items()) for term in self.second]
+        return np.clip(np.column_stack(second), *float_box(self.limits)) if self.limits else np.column_stack(second)
 
     @property
     def _count(self) -> int:
         return len(self.subjects[0].inputs)
 
     @cached_property
-    def _networks(self) -> tuple[Network, Network]:
+    def networks(self) -> tuple[Network, Network]:
         """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
         first, second = self.subjects
         copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
@@ -209,12 +235,16 @@ class Pair:
         one, other = (each.network if direct else each.rounding_network for each in self.subjects)
         return (ideal(one), ideal(other)) if self.is_ideal else (one, other)
 
+    @cached_property
+    def _sloped(self) -> list[Network]:
+        return list(map(sloped, self.subjects, self.networks))
+
     def _builder(self, input_count: int) -> ClaimBuilder:
         return ClaimBuilder([""] * input_count, coarsest(subject.element_type for subject in self.subjects))
 
     def _as_run(self, box: Box) -> Box:
         """The ranges after the second network's input layer, for terms that stand in for its inputs."""
-        network = self._networks[1]
+        network = self.networks[1]
         if not box or not network.rounds_inputs:
             return box
         ends = network.input_layer(self.subjects[1].arithmetic).bounds(*outward(*zip(*box, strict=True)))

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from analyses.claims.builder import step
-from analyses.claims.subject import STORED
+from analyses.claims.subject import STORED, Subject
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
 from encoders.functions import STAIRCASES
@@ -56,6 +56,23 @@ def ideal(network: Network) -> Network:
 
 def _without_error(layer: Layer) -> Layer:
     return replace(layer, rounding=EXACT, slack=EXACT) if isinstance(layer, Affine) else replace(layer, rounding=EXACT)
+
+
+def with_bounded_rounding(network: Network) -> Network:
+    """Each rounding to the nearest whole number becomes its operand, give or take a half. The rest has slopes."""
+
+    def bounded(layer: Layer) -> Layer:
+        if not isinstance(layer, Staircase) or layer.function != "round":
+            return layer
+        ones = np.ones((layer.size, 1, 1))
+        return Affine(layer.name, ones, layer.operands[:, None], np.zeros(layer.size), slack=Error(absolute=0.5))
+
+    return replace(network, layers=tuple(map(bounded, network.layers)))
+
+
+def sloped(subject: Subject, network: Network) -> Network:
+    """One of the subject's networks, as arguments from slopes take it: quantising is then one more error of a run."""
+    return with_bounded_rounding(network) if network.jumps and subject.kernel_assumptions() else network
 
 
 def same_shape(first: Network, second: Network) -> bool:
@@ -325,10 +342,17 @@ def _exact_change(
         return [_product_rule(builder, layer, change, one, other)]
     if isinstance(layer, Ensemble):
         raise UnsupportedModel(NO_SLOPE)
-    # By the mean value theorem, the change is the derivative at some point between, times the operand's change.
-    part_way = builder.combine(NAME, [(0.5, change[layer.operands])], slack=ANY_UP_TO_TWICE)
-    between = builder.combine(NAME, [(1.0, one[layer.operands]), (1.0, part_way)])
-    return [builder.product(NAME, _derivative(builder, layer.function, between), change[layer.operands])]
+    return [change_of_function(builder, layer.function, (1.0, one[layer.operands]), change[layer.operands])]
+
+
+def change_of_function(builder: NetworkBuilder, function: str, start: tuple[float, Neurons], gap: Neurons) -> Neurons:
+    """f(z + gap) - f(z), where z is `start`'s factor times its neurons.
+
+    By the mean value theorem, it is the derivative at some point between, times the gap.
+    """
+    part_way = builder.combine(NAME, [(0.5, gap)], slack=ANY_UP_TO_TWICE)
+    between = builder.combine(NAME, [start, (1.0, part_way)])
+    return builder.product(NAME, _derivative(builder, function, between), gap)
 
 
 def _error_size(layer: Layer) -> tuple[float | np.ndarray, float | np.ndarray]:

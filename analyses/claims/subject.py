@@ -189,6 +189,10 @@ class Subject(BoundModel):
             return network
         return replace(network, layers=tuple(replace(layer, rounding=EXACT) for layer in network.layers))
 
+    def kernel_assumptions(self) -> tuple[str, ...]:
+        """About its quantised and float16 layers; none for a model without any."""
+        return () if self.opaque else self.onnx.assumptions_for(self.tensors)
+
     def assumptions(self) -> list[str]:
         if not self.inputs.is_scaled:
             return []

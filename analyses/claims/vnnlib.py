@@ -35,6 +35,10 @@ class Statement:
     def element_type(self) -> type[np.floating]:
         return self.problem.assembly.element_type
 
+    def kernel_assumptions(self) -> tuple[str, ...]:
+        parts = () if self.is_frozen or self.runtime_gap is None else self.problem.assembly.parts
+        return tuple(each for part in parts for each in part.model.assumptions_for(part.tensors))
+
     def assumptions(self) -> list[str]:
         return [f"As the spec's size implies, {length}." for length in self.problem.free_lengths]
 

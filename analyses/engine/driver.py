@@ -13,6 +13,7 @@ from analyses.engine.box_search import BoxSearch
 from analyses.engine.crew import Crew, Stopped
 from analyses.engine.decision import Confirm, Decision, Options, Status
 from analyses.engine.falsify import Falsifier
+from analyses.engine.grid_search import GridSearch, grid_search
 from analyses.engine.kernels import native
 from analyses.engine.lending import Lender
 from analyses.engine.neuron_search import NeuronSearch
@@ -23,7 +24,7 @@ from analyses.proofs.certificate import MOST_SHARES
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query, Region
 
-Search = BoxSearch | NeuronSearch
+Search = BoxSearch | GridSearch | NeuronSearch
 
 MOSTLY_BOXES = 5  # up to this many free inputs
 BOXES_FIRST = 16
@@ -135,6 +136,8 @@ class _Run:
         options, free = self._options, len(target.free)
         if free > ONLY_NEURONS:
             return {neurons: 1.0}
+        if options.branch and (grid := grid_search(target, options.certify)):
+            return {neurons: 0.1, grid: 1.0}
         boxes = BoxSearch(target, options.certify, options.seed)
         if (
             free <= MOSTLY_BOXES and not self._network.jumps

@@ -103,6 +103,13 @@ class Transcript:
         self._list(nodes)
         self._write("<f4", multipliers)
 
+    def grid(self, layer: int, ends: Reals, batches: list[Ints]) -> None:
+        self._section("G")
+        self._list(np.array([layer]))
+        self._write("<i4", ends)
+        for moves in batches:
+            self._list(moves)
+
     def boxes(self, moves: Ints, network_size: int) -> None:
         """Write a tree of boxes, given in the order of a depth-first search, in the batches that the checker takes."""
         self._section("B")

@@ -28,6 +28,8 @@ class Modelled(Protocol):
     @property
     def runtime_gap(self) -> float | None: ...
 
+    def kernel_assumptions(self) -> tuple[str, ...]: ...
+
     def assumptions(self) -> list[str]: ...
 
 
@@ -45,6 +47,7 @@ def start_finding(
         finding.details["runtime_gap"] = memory.recall("runtime gap", lambda: max(gaps))
     if proofs is not None:
         finding.assumptions = proof_assumptions(arithmetic, element_type)
+        finding.assumptions += dict.fromkeys(each for subject in subjects for each in subject.kernel_assumptions())
         finding.assumptions += dict.fromkeys(each for proof in proofs for each in proof.assumptions)
     finding.assumptions += [sentence for subject in subjects for sentence in subject.assumptions()]
     return finding

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -76,6 +77,14 @@ class Objectives:
         usable = (abs(bound) < 1e300) & known.sound[self._span][self._boxes]
         slopes[~usable] = 0.0
         return np.where(usable, bound - TINY, -np.inf), (neurons, slopes)
+
+    def least_by_intervals(self) -> Floats:
+        """Bounds [lane] from the intervals of the waiting terms, which know that a rounding's value is whole."""
+        known, bound = self._enclosure, self.constant.copy()
+        for neurons, slopes in chain.from_iterable(self._waiting.values()):
+            low, high, error = (self._by_lane(each, neurons) for each in (known.low, known.high, known.error))
+            bound += _dot(np.maximum(slopes, 0), low - error) + _dot(np.minimum(slopes, 0), high + error)
+        return np.where((abs(bound) < 1e300) & known.sound[self._span][self._boxes], bound - TINY, -np.inf)
 
     def _by_lane(self, values: Floats, columns: Neurons) -> Floats:
         """From [..., box, column] to [..., lane, column], or to one row that all lanes share."""

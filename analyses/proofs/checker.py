@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from analyses.proofs.boxes import BoxTrees
+from analyses.proofs.grid import GridProof
 from analyses.proofs.reader import Reader, require
 from analyses.proofs.rules import WHOLE, Rules, Share
 from analyses.proofs.splits import RegionProof
@@ -75,9 +76,12 @@ def _check_share(
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:
     is_open, proof = np.ones(len(region.cases), bool), None
     while (letter := reader.take(1)) != b"E":
-        require(letter in b"BTLN", f"there is no section {letter!r}")
-        if letter == b"B":
-            trees.check(number, region, reader)
+        require(letter in b"BGTLN", f"there is no section {letter!r}")
+        if letter in b"BG":
+            if letter == b"B":
+                trees.check(number, region, reader)
+            else:
+                GridProof(rules, number, region, reader).check(share)
             is_open[:] = False
             continue
         proof = proof or RegionProof(rules, number, region, reader, share)

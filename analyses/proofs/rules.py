@@ -53,7 +53,7 @@ class Rules:
 
     def __init__(self, network: Network, arithmetic: Arithmetic, deadline: float = math.inf) -> None:
         self.deadline = deadline
-        self.network, self._arithmetic, self.starts = network, arithmetic, np.array(network.starts)
+        self.network, self.arithmetic, self.starts = network, arithmetic, np.array(network.starts)
         self.variables, self.input_layer = network.variables, network.input_layer(arithmetic)
         operands = [layer.operands for layer in network.layers if isinstance(layer, Affine)]
         named = np.bincount(np.concatenate([[0], *(each.ravel() for each in operands)]))[1:].max(initial=0)
@@ -67,7 +67,7 @@ class Rules:
         self.lanes = int(np.clip((1 << 24) // max([2 * network.size, *(each.size for each in operands)]), 8, 1024)) & ~1
 
     def _step(self, layer: Layer, start: int) -> Step:
-        rounding, slack = layer_errors(layer, self._arithmetic)
+        rounding, slack = layer_errors(layer, self.arithmetic)
         absolute, signed = INFLATION * (rounding.absolute + slack.absolute), []
         if isinstance(layer, Affine):
             signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]

@@ -29,6 +29,7 @@ class Tensor:
     variable: bool = False
     producer: "Node | None" = field(default=None, compare=False, repr=False)
     integer: np.dtype | None = field(default=None, kw_only=True)  # its type, if neurons hold integers or truth values
+    element: str = ""  # of a variable tensor whose type is float16 or a quantised integer
 
 
 @dataclass
@@ -41,6 +42,7 @@ class LoweringState:
     mixed: bool  # whether float64 tensors occur in a network that is charged float32's errors
     discrete: DiscreteValues
     steps: int = 0  # unrolled so far
+    assumptions: dict[str, None] = field(default_factory=dict)  # about the runtime, in order and each once
 
     @cached_property
     def is_whole(self) -> WholeNeurons:

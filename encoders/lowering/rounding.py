@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from encoders.builder import NetworkBuilder
 from encoders.lowering.fusion import fuse
 from encoders.network import EXACT, ZERO, Affine, Error, Floats, Layer, Network, Neurons
-from encoders.precision import Precision, compound, is_power_of_two, stored, worst_relative
+from encoders.precision import HALF_UNIT, Precision, compound, is_power_of_two, stored, worst_relative
 from encoders.prune import GUARD
 from specs.errors import UnsupportedModel
 
@@ -72,10 +72,12 @@ class RoundingBuilder(NetworkBuilder):
         source = self._source(x)
         return None if source is None else (self.layers[source], x - self._starts[source])
 
-    def charge(self, x: Neurons, error: Error) -> None:
+    def charge(self, x: Neurons, error: Error, *, slack: bool = False) -> None:
         """Add an error to the layers that hold `x`. Call it before a later step is fused into them."""
-        for owner in np.unique(self._owners(x[x > len(self.inputs)])):
-            self.layers[owner] = replace(self.layers[owner], rounding=compound(self.layers[owner].rounding, error))
+        part = "slack" if slack else "rounding"
+        for owner in np.flatnonzero(np.bincount(self._owners(x[x > len(self.inputs)]))):
+            layer = self.layers[owner]
+            self.layers[owner] = replace(layer, **{part: compound(getattr(layer, part), error)})  # type: ignore[arg-type]
 
     def keep(self, x: Neurons) -> None:
         """Keep neurons that no layer reads, but that would spoil the result if they overflowed: 0 * inf is NaN."""
@@ -180,6 +182,29 @@ class RoundingBuilder(NetworkBuilder):
         rounding = self._share_roundings([x], rounding)
         return self.combine(self.name, [(scale, x)], shift, rounding=rounding, slack=stored(computed))
 
+    def rescale_whole(self, q: Neurons, scale: Floats, zero: Floats) -> Neurons:
+        """`(q - zero) * scale` for whole numbers of 16 bits: float64 holds it, and a runtime rounds it once."""
+        terms, bias = [(scale, q)], -zero * scale
+        layer, index = self.only_layer_of(q) or (None, q)
+        if isinstance(layer, Affine) and layer.rounding is layer.slack is EXACT and layer.weights.shape[1:] == (1, 2):
+            # One layer less where q is the difference that a clip ends with.
+            weights, offset = layer.weights[index % len(layer.weights), 0], layer.bias[index]
+            if (np.abs(weights) == 1).all() and (offset % 1 == 0).all() and np.abs(offset).max() <= 2**16:
+                self.bypass(q)
+                terms = [(scale * weights[..., term], layer.operands[index, term]) for term in (0, 1)]
+                bias = (offset - zero) * scale
+        return self.combine(self.name, terms, bias, rounding=self.precision.error(1))
+
+    def narrowed(self, x: Neurons) -> Neurons:
+        """`x`, perhaps rounded to float16 or flushed to zero. No proof covers a region where that can overflow."""
+        half, result, present = np.finfo(np.float16), x.copy(), (x != ZERO) & ~self.is_masked(x)
+        rounding = Error(HALF_UNIT * (1 + 2.0**-10), float(half.tiny))  # also by way of float32
+        result[present] = self.combine(self.name, [(1.0, x[present])], rounding=rounding)
+        self.share(result[present])  # a shift that is fused in would be charged as if it were rounded too
+        gain = self.precision.limit / float(half.max)
+        self.keep(self.combine(self.name, [(gain, x[present])], rounding=self.precision.error(1)))
+        return result
+
     def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
         """Division by a constant, or multiplication by its rounded reciprocal."""
         inexact = int(not is_power_of_two(divisor).all())
@@ -207,13 +232,14 @@ class RoundingBuilder(NetworkBuilder):
             x = self.apply("relu", x)  # its error bound reaches below zero, though its value never does
         return self.elementwise(self.name, function, x, rounding=rounding or self.precision.of_function(function))
 
-    def noise(self, size: Neurons, share: float) -> Neurons:
-        """Zero over the reals, and in floating point anything within `share * |size|` of it.
+    def noise(self, size: Neurons, share: float, *, in_reals: bool = False) -> Neurons:
+        """Anything within `share * |size|` of zero. Over the reals it is zero, unless it is there `in_reals` too.
 
         It is two terms that cancel, in a layer whose error is relative to the terms' magnitudes.
         """
         terms = [(sign * share / 2 / NOISE_GAIN, size) for sign in (1, -1)]
-        return self.combine(self.name, terms, rounding=Error(NOISE_GAIN))
+        rounding, slack = (EXACT, Error(NOISE_GAIN)) if in_reals else (Error(NOISE_GAIN), EXACT)
+        return self.combine(self.name, terms, rounding=rounding, slack=slack)
 
     def biases(self, x: Neurons) -> Floats:
         """The constant that its own layer adds to each neuron, such as a mask."""

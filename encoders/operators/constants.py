@@ -22,8 +22,6 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 def fold(node: Node) -> list[Tensor]:
     if node.operator.startswith(_RANDOM):
         node.refuse("its result is random")
-    if node.operator == "DequantizeLinear":
-        node.refuse("with quantised weights, a runtime may quantise the activations too")
     if ufunc := _UFUNCS.get(node.operator):
         arrays = [node.constant(index) for index in range(len(node.operands))]
         node.check_size(np.broadcast(*arrays).shape)
@@ -74,4 +72,4 @@ OPERATORS: dict[str, Lowering] = {
 }
 
 # These take constant operands themselves.
-FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys() | {"Cast", "CastLike", "Gather", "Where"}
+FOLDED = OPERATORS.keys() | shapes.OPERATORS.keys() | {"Cast", "CastLike", "DequantizeLinear", "Gather", "Where"}

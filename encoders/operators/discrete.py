@@ -141,7 +141,7 @@ def _winners(node: Node, x: Neurons, first_wins: bool) -> Neurons:
 def _ranked(node: Node, axis: int) -> Neurons:
     """The operand or, for the largest of a Softmax, its logits: they have the same order, but for rounding."""
     x, source = node.neurons(), node.tensor(0).producer
-    if node.operator == "ArgMin" or not source or source.operator != "Softmax":
+    if node.operator == "ArgMin" or node.tensor(0).element or not source or source.operator != "Softmax":
         return x
     along = source.attribute("axis", -1 if node.opset >= 13 else 1) % x.ndim
     if along != axis or (node.opset < 13 and axis != x.ndim - 1) or node.math.is_masked(source.neurons()).any():

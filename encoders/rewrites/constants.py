@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from encoders.lowering.matching import constant_step
 from encoders.lowering.node import Node
 from encoders.network import Error, Neurons
 from encoders.precision import MATCHING
-from encoders.rewrites.matching import constant_step
 
 
 def cover_dropped_addend(node: Node, result: Neurons) -> Neurons:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from encoders.lowering.matching import constant_step, made_by, operand_made_by
 from encoders.lowering.node import Node, Tensor
 from encoders.network import Neurons
 from encoders.operators.algebra import add_tensors, multiply_tensors
 from encoders.operators.normalisation import DEFAULT_EPSILON, one_pass_variance
-from encoders.rewrites.matching import constant_step, made_by, operand_made_by
 
 
 class RootMeanSquare(NamedTuple):

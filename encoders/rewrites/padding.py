@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from encoders.lowering.matching import before_moves
 from encoders.lowering.node import Node
 from encoders.network import ZERO, Neurons
 from encoders.operators.pooling import window_maxima
 from encoders.operators.windows import OUTSIDE, gather_windows, read_geometry, window_coordinates
-from encoders.rewrites.matching import before_moves
 
 
 def cover_folded_pad(node: Node, result: Neurons) -> Neurons:

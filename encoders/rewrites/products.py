@@ -4,11 +4,7 @@ from math import inf, prod
 
 import numpy as np
 
-from encoders.lowering.node import Node, Tensor
-from encoders.network import Error, Floats, Neurons
-from encoders.operators.normalisation import batch_scale
-from encoders.precision import HEADROOM
-from encoders.rewrites.matching import (
+from encoders.lowering.matching import (
     before_moves,
     before_no_ops,
     constant_step,
@@ -16,6 +12,10 @@ from encoders.rewrites.matching import (
     moves_behind,
     operand_made_by,
 )
+from encoders.lowering.node import Node, Tensor
+from encoders.network import Error, Floats, Neurons
+from encoders.operators.normalisation import batch_scale
+from encoders.precision import HEADROOM
 
 LONGEST_CHAIN = 64  # onnxruntime makes ten rounds, each of which folds a few nodes of a chain at most
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from encoders.lowering.node import Node
 from encoders.network import Neurons
-from encoders.rewrites import constants, normalisation, padding, products
+from encoders.rewrites import constants, normalisation, padding, products, quantisation
 from encoders.rewrites.refusal import RuntimeDiffers
 from specs.errors import UnsupportedModel
 
@@ -125,6 +125,31 @@ REWRITES = (
         "Refused where the mask depends on the inputs.",
         ("Softmax",),
         products.refuse_variable_attention_mask,
+    ),
+    Rewrite(
+        "quantised products on integer kernels",
+        "QDQSelectorActionTransformer, QDQS8ToU8Transformer, MatMulIntegerToFloatFusion, DynamicQuantizeMatMulFusion",
+        "Dequantised operands are multiplied as integers, and an int32 bias is added whatever its own scale. Where "
+        "only the weights are quantised, MatMulNBits quantises the activations too.",
+        "Both roundings of a near-tie are covered, both readings of the bias, and half a step of each activation.",
+        ("Conv", "ConvTranspose", "Gemm", "MatMul"),
+        quantisation.cover_integer_kernel,
+    ),
+    Rewrite(
+        "float biases quantised",
+        "WeightBiasQuantization",
+        "The float bias of a quantised product is rounded to int32.",
+        "Half a step of it is charged as rounding.",
+        ("Add",),
+        quantisation.cover_added_bias,
+    ),
+    Rewrite(
+        "quantisation added or merged",
+        "WeightBiasQuantization, DoubleQDQPairsRemover, QDQPropagationTransformer, ClipQuantFusion, ReluQuantFusion",
+        "Float weights between quantised tensors are quantised. Two quantisations in a row become one.",
+        "Those two forms are refused. The others keep the values.",
+        ("QuantizeLinear",),
+        quantisation.refuse_requantised,
     ),
     Rewrite(
         "reciprocals turned into divisions",

@@ -9,7 +9,7 @@ from reports.content.asked import asked
 from reports.content.blocks import Block, Brief, Content, Figures, Grid, Notes, Paragraph, Result, Span, filled
 from reports.content.counterexample import is_counterexample, replay_command, with_units
 from reports.content.figures import figure_rows
-from reports.content.links import anchor, anchor_of, bundled, input_link
+from reports.content.links import anchor, anchor_of, bundled, by_outcome, input_link
 from reports.content.surroundings import Surroundings
 from reports.content.tables import grid, measures
 from reports.status import Json, Status, basis_text, status_of, waiver_text
@@ -97,8 +97,11 @@ def _warnings(record: Json, around: Surroundings) -> list[str]:
         name: ends for name, ends in record.get("requirement", {}).get("domain", {}).items() if ends != usual.get(name)
     }
     is_real = record["outcome"] == "holds" and record["details"].get("arithmetic") == "real"
+    tied = () if "target_of" in record["details"] else around.ties.get(record["id"], ())
+    left = ", ".join(target["id"] for target in tied if target["outcome"] == "violated")
     texts = [
         waiver_text(record),
+        f"The proof does not cover the target of {left}, which leaves the envelope that it assumes." if left else "",
         f"Own domain {describe(own, 1000)}." if own else "",
         "The proof is over the real numbers only; rounding is not covered." if is_real else "",
     ]
@@ -118,6 +121,8 @@ def _assumptions(record: Json, around: Surroundings) -> Iterator[_Row]:
     shared = [around.assumptions[text] for text in record["assumptions"] if text in around.assumptions]
     yield "Assumptions", " ".join(text for text in record["assumptions"] if text not in around.assumptions)
     yield "Shared assumptions", [Span(name, link=anchor("a", name)) for name in shared]
+    label = "Proofs that rest on it" if "target_of" in record["details"] else "Checked on the target"
+    yield label, by_outcome(around.ties.get(record["id"], ()))
     yield "Rules that no checker saw", "; ".join(record.get("rules", []))
 
 

@@ -7,9 +7,11 @@ import yaml
 from onnx import TensorProto, helper
 
 from analyses.monitors import storage
+from encoders.model import load_model
 from tests.support.conformance import SPRING, as_csv, spring_run, stacked
 from tests.support.models import graph_model
 from tests.support.monitors import SMOOTHER, deviation_monitor, level_runs
+from workbench import target_vectors
 
 CLASSES = ["clear", "alarm"]
 MODELS = {
@@ -29,6 +31,7 @@ REQUIREMENTS = {
     "stability": SENSOR | {"radius": 0.01, "tolerance": 0.1},
     "monotonic": SENSOR | {"increasing_in": "a"},
     "equivalence": SENSOR | {"reference": "earlier", "tolerance": 0.1},
+    "target": {"model": "earlier", "results": "target.csv", "vectors": 20},
     "closed_loop": LOOP | {"initial": {"a": [0.5, 1], "b": [0, 1]}, "safe": "a >= 0.2", "steps": 2},
     "abstract_interpretation": SENSOR,
     "robustness": LABELLED | {"radius": 0.01, "sample": 40, "at_least": 0.85, "search_up_to": 0},
@@ -79,11 +82,19 @@ class System:
         threshold = storage.load(deviation_monitor(folder / "monitor.zip")).detectors[0].high
         for name, table in (self._samples() | self._logs(threshold)).items():
             (folder / f"{name}.csv").write_text(as_csv(self._as_saved(table)))
+        self._run_target(folder)
         (folder / "spec.vnnlib").write_text(SPEC)
         requirements = [{"id": kind, "text": "It works.", kind: settings} for kind, settings in REQUIREMENTS.items()]
         plan = {"models": MODELS, "domain": {"a": [0, 1], "b": [0, 1]}, "requirements": requirements}
         (folder / "plan.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
         return folder / "plan.yaml"
+
+    def _run_target(self, folder):
+        """The fault is a target that loses digits."""
+        declared = MODELS["earlier"] | {"path": folder / "earlier.onnx"}
+        vectors = target_vectors(declared, domain={"a": [0, 1], "b": [0, 1]}, vectors=20)
+        outputs = load_model(declared["path"]).run(vectors)[:, 0].astype(np.float16 if self.faulty else np.float32)
+        (folder / "target.csv").write_text(as_csv(self._as_saved({"y": outputs.astype(float)})))
 
     def _model(self, nodes, outputs, constants=None):
         ports = {name: ["rows", 1] for name in ("ba" if self.other_port_order else "ab")}

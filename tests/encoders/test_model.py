@@ -184,7 +184,6 @@ def test_a_truncated_model_is_an_input_error_wherever_it_is_cut():
         (single_node("Imagined", [1, 2]), "onnxruntime cannot load .*Imagined"),
         (single_node("Relu", None), "input 'x': it must be a tensor with a declared shape"),
         (single_node("Relu", [1 << 20, 1 << 20]), "from 1 to 5,000,000 input values"),
-        (single_node("Identity", [1, 2], dtype=np.float16), "input 'x': proofs need float32 or float64"),
         (single_node("RNN", [2001, 1, 1], np.ones((1, 1, 1)), np.ones((1, 1, 1)), hidden_size=1), "2,000 steps"),
         (single_node("Conv", [1, 1, 2500], np.ones((2500, 1, 1))), r"\(Conv\): .* limit of 5,000,000 neurons"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),

@@ -162,17 +162,6 @@ def test_zero_padding_before_max_pool_counts():
     assert output_values(network, np.array([[-1.0, -2.0, -3.0, 4.0]])).tolist() == [[0, 0, 0, 0, 4, 4, 0, 4, 4]]
 
 
-def test_quantised_models_run_but_are_not_lowered():
-    constants = {"q": np.array([[3]], np.int8), "scale": 0.5}
-    values = [node("QuantizeLinear", ["x", "scale"], ["n"], "q"), node("DequantizeLinear", ["n", "scale"], ["y"])]
-    weights = [node("DequantizeLinear", ["q", "scale"], ["w"], "q"), node("MatMul", ["x", "w"], ["y"])]
-    for nodes, expected in ((values, 1.0), (weights, 1.8)):
-        model = load_model(graph_model(nodes, {"x": [1, 1]}, constants=constants))
-        assert model.replay([1.2]) == pytest.approx([expected], abs=0.02)
-        with pytest.raises(UnsupportedModel, match="node 'q'"):
-            _ = model.network
-
-
 def test_padding_with_minus_infinity_before_max_pool_never_wins():
     nodes = [node("Pad", ["x", "pads", "fill"], ["t"]), node("MaxPool", ["t"], ["y"], kernel_shape=[2, 2])]
     assert_encloses_runtime(

@@ -56,6 +56,13 @@ class Case:
         return values[0, network.outputs], deviations(network, values)[0, network.outputs]
 
 
+QUANTISED = Case(
+    "W = DequantizeLinear(w, s, z); q = QuantizeLinear(x, s, z); a = DequantizeLinear(q, s, z); c = Gemm(a, W, b); "
+    "r = QuantizeLinear(c, t, z); y = DequantizeLinear(r, t, z)",
+    SQUARE,
+    {"w": (20 * SQUARE).astype(np.int8), "real": SQUARE, "b": SHIFT, "whole": np.arange(4, dtype=np.int32)}
+    | {"s": 0.1, "t": 0.13, "z": np.int8(0)},
+)
 RMS = Case(
     "q = Pow(x, p); v = ReduceMean<axes=[-1]>(q); u = Add(v, e); s = Sqrt(u); z = Div(x, s); y = Mul(z, g)",
     SQUARE,
@@ -190,6 +197,16 @@ CASES = {
         Case("a = Neg(x); h = Mul(a, c); y = Neg(h)", [1.0], {"c": 1 + 1e-9}, dtype=np.float64),
     ],
     "attention masks rounded": [BERT],
+    "quantised products on integer kernels": [
+        QUANTISED.changed("a, W, b", "x, W, b"),
+        QUANTISED.changed("c = Gemm(a, W, b)", "B = DequantizeLinear(whole, t); c = Gemm(a, W, B)"),
+        QUANTISED.changed("c = Gemm(a, W, b)", "f = Flatten(a); c = MatMul(f, W)"),
+    ],
+    "float biases quantised": [QUANTISED, QUANTISED.changed("c = Gemm(a, W, b)", "m = MatMul(a, W); c = Add(m, b)")],
+    "quantisation added or merged": [
+        QUANTISED.changed("a, W, b", "a, real, b", refusal="quantises the float weights"),
+        QUANTISED.changed("Gemm(a, W, b)", "Identity(a)", refusal="merges it with the quantisation"),
+    ],
     "reciprocals turned into divisions": [
         Case("r = Div(one, x); y = Mul(r, c)", 10 ** np.linspace(-25, 29, 200), {"one": 1.0, "c": 3.3})
     ],

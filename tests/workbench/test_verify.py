@@ -97,16 +97,14 @@ def test_an_unsupported_node_is_attacked_and_named(tmp_path, capsys):
     assert "odd_one" in record.reason
 
 
-def test_a_quantised_model_is_falsified_but_never_proved():
+def test_a_quantised_model_is_falsified_and_proved():
     nodes = [
         helper.make_node("QuantizeLinear", ["x", "scale"], ["q"]),
         helper.make_node("DequantizeLinear", ["q", "scale"], ["y"]),
     ]
     model = graph_model(nodes, {"x": ["batch", 1]}, constants={"scale": 0.01})
     assert workbench.verify(model, spec_text([(0, 2)], 1, "(<= 1.229 Y_0 1.231)")).outcome == "violated"
-    record = workbench.verify(model, HOLDS)
-    assert record.outcome == "inconclusive"
-    assert "nothing can be proved about a quantised model" in record.reason
+    assert workbench.verify(model, spec_text([(0, 2)], 1, "(<= 1.231 Y_0 1.239)")).outcome == "holds"
 
 
 def test_bounds_enclose_the_true_range_tightly(tmp_path, capsys):

@@ -42,6 +42,17 @@ def check(
     options = {
         name: value for name, value in chosen_arguments(check, locals()).items() if name in RunOptions.model_fields
     }
+    return _answered(kind, settings, models, domain, options, allow_code)[0]
+
+
+def _answered(
+    kind: str,
+    settings: Mapping[str, Any],
+    models: Mapping[str, Any] | None,
+    domain: Mapping[str, Any] | None,
+    options: Mapping[str, Any],
+    allow_code: bool,
+) -> tuple[Record, Context]:
     named = kind_named(kind)
     parts = {"models": dict(models or {}), "domain": dict(domain or {}), "options": options}
     plan = validate(_Surroundings, parts, Places())
@@ -53,10 +64,16 @@ def check(
         plan.domain, plan.models.values(), [asked], lambda file: default_inputs(file.content or file.name)
     ):
         raise Places().error(cause, "domain", name)
-    return with_files(named.answer(asked, context), context)
+    return with_files(named.answer(asked, context), context), context
 
 
 def check_from_call(function: Callable[..., Record], arguments: Mapping[str, Any], kind: str | None = None) -> Record:
+    return answer_call(function, arguments, kind)[0]
+
+
+def answer_call(
+    function: Callable[..., Any], arguments: Mapping[str, Any], kind: str | None = None
+) -> tuple[Record, Context]:
     """Sort a call's `locals()` into the parts of a plan. `kind` is needed where the function takes several."""
     kind, keywords = kind or TAKES[function].sources[0], chosen_arguments(function, arguments)
     fields = kind_named(kind).settings.model_fields
@@ -72,7 +89,8 @@ def check_from_call(function: Callable[..., Record], arguments: Mapping[str, Any
         for name, source in sources.items()
     }
     names = {name: name for name in models} if len(models) > 1 else {}
-    return check(kind, keywords | names, models=models, domain=domain, **options)
+    allow_code = keywords.pop("allow_code", False)
+    return _answered(kind, keywords | names, models, domain, options, allow_code)
 
 
 def with_files(record: Record, *contexts: Context) -> Record:

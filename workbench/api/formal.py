@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from analyses.evidence import Record
-from encoders.network import Arithmetic
+from encoders.network import Arithmetic, Floats
 from specs.tables.read import TableSource
-from workbench.api.check import check_from_call
+from workbench.api.check import answer_call, check_from_call
 from workbench.api.keywords import (
     Amounts,
     Certificates,
@@ -14,6 +16,7 @@ from workbench.api.keywords import (
     ModelOrDeclaration,
     Names,
     Number,
+    Paths,
     Ranges,
     Variables,
     takes,
@@ -157,9 +160,12 @@ def stability(
 def equivalence(
     model: ModelOrDeclaration,
     reference: ModelOrDeclaration,
-    tolerance: Amounts,
+    tolerance: Amounts | None = None,
     *,
     domain: Ranges,
+    margin: Number | None = None,
+    winner: Literal["highest", "lowest"] | None = None,
+    threshold: Number | None = None,
     inputs: Variables | None = None,
     outputs: Variables | None = None,
     classes: Sequence[str | int] | None = None,
@@ -175,8 +181,55 @@ def equivalence(
     certificates: Certificates = "store",
     seed: int = 0,
 ) -> Record:
-    """Prove that two models' outputs differ by at most `tolerance` on the whole domain."""
+    """Prove that two models' outputs differ by at most `tolerance` on the whole domain, or find a bound without it.
+
+    With `margin`, prove instead that they give the same class wherever the reference is that confident.
+    """
     return check_from_call(equivalence, locals())
+
+
+@takes()
+def target_vectors(
+    model: ModelOrDeclaration,
+    *,
+    domain: Ranges,
+    vectors: int = 1000,
+    data: TableSource | None = None,
+    counterexamples: Paths = (),
+    inputs: Variables | None = None,
+    outputs: Variables | None = None,
+    classes: Sequence[str | int] | None = None,
+    input_ports: Names | None = None,
+    output_ports: Names | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    description: str = "",
+    seed: int = 0,
+) -> Floats:
+    """The inputs [vectors, values] to run on a target, as the model's flattened tensors hold them."""
+    written = answer_call(target_vectors, locals(), "target")[1].attachments["vectors.csv"]
+    return np.loadtxt(written.decode().splitlines(), delimiter=",", skiprows=1, ndmin=2)
+
+
+@takes("target")
+def check_target(
+    model: ModelOrDeclaration,
+    results: TableSource,
+    *,
+    domain: Ranges,
+    vectors: int = 1000,
+    data: TableSource | None = None,
+    counterexamples: Paths = (),
+    inputs: Variables | None = None,
+    outputs: Variables | None = None,
+    classes: Sequence[str | int] | None = None,
+    input_ports: Names | None = None,
+    output_ports: Names | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    description: str = "",
+    seed: int = 0,
+) -> Record:
+    """Check that a target's outputs for `target_vectors`, given the same keywords, lie within the proofs' envelope."""
+    return check_from_call(check_target, locals())
 
 
 @takes("independence")

@@ -1,20 +1,26 @@
-"""Two models give the same outputs within a tolerance, on the whole domain."""
+"""Two models give the same outputs within a tolerance, or the same class, on the whole domain."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Self
+
+from pydantic import model_validator
 
 from analyses.binding.default_inputs import column_names
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
-from analyses.claims.argument import Witness
+from analyses.claims.argument import NO_PROOF, Argument, Premise, Witness
 from analyses.claims.labels import LabelScores, has_own_label
 from analyses.claims.pairs import Pair
+from analyses.claims.parent import Match
+from analyses.claims.same_class import SameClassIfConfident
 from analyses.claims.subject import Subject
 from analyses.claims.terms import term_of
 from analyses.context import Context
-from analyses.formal.checks.decisions import tolerance_grounds
+from analyses.formal.checks.decisions import BY_SCORES, DecisionSettings, bind_classifier, tolerance_grounds
 from analyses.formal.checks.pairs import (
+    Amount,
     Amounts,
     amounts,
     decide_after_sampling,
@@ -23,11 +29,13 @@ from analyses.formal.checks.pairs import (
     worst_samples,
 )
 from analyses.formal.checks.proof_map import add_map
+from analyses.formal.compression import find_matches, least_bound, saturation, saturation_table
 from analyses.formal.display import named_point
 from analyses.formal.findings import proof_finding
-from analyses.formal.kind import FormalSettings, with_prover
+from analyses.formal.kind import with_prover
 from analyses.formal.prover import Prover
-from analyses.judging.finding import Finding
+from analyses.formal.sampling import samples
+from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from encoders.runtime import Port
 from specs.codings import Codings
@@ -35,13 +43,29 @@ from specs.files import sha256
 from specs.plan.settings import Stricter
 from specs.tables.names import caseless
 
+CONFIDENT_SAMPLES = 16
+BOUND_BUDGET = 1000  # subproblems for each try at a bound on the difference
+SIDE_BUDGET = 100  # where that bound only stands beside a tolerance that was not proved
 
-class Settings(FormalSettings):
+
+class Settings(DecisionSettings):
     model: str
     reference: str
     """The model to compare with. Inputs and outputs are matched by name if both use the same names, else in order."""
-    tolerance: Annotated[Amounts, Stricter.LOWER]
-    """How far every output may differ, or how far each named one may."""
+    tolerance: Annotated[Amounts | None, Stricter.LOWER] = None
+    """How far every output may differ, or how far each named one may. With neither this nor `margin`, it measures."""
+    margin: Annotated[Amount | None, Stricter.LOWER] = None
+    """For classifiers: the class must be the same wherever the reference's best score leads all others by this much."""
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if {"tolerance", "margin"} & self.model_fields_set and self.tolerance is None and self.margin is None:
+            raise ValueError("`tolerance` or `margin` is blank; give a number or, only to measure, leave the key out")
+        if self.margin is not None and (self.tolerance is not None or not self.margin):
+            raise ValueError("`margin` must be above 0, and takes the place of `tolerance`")
+        if self.margin is None and (self.winner or self.threshold is not None):
+            raise ValueError("`winner` and `threshold` go with `margin`")
+        return self
 
 
 def _places(names: Sequence[str], among: Sequence[str], what: str, context: Context) -> list[int]:
@@ -155,11 +179,13 @@ def _difference(pair: Pair, witness: Witness) -> str:
     return f"their labels are '{one}' and '{other}'"
 
 
-def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+def _pair(settings: Settings, context: Context) -> tuple[Pair, list[Open], dict[str, str]]:
+    """The two runs, what bars a pass, and a hash of each side's content."""
     subject, reference = Subject.of_any(context, settings.model), Subject.of_any(context, settings.reference)
-    tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
+    tolerance = Fraction() if settings.tolerance is None else settings.tolerance
+    tolerances = amounts(subject.outputs, tolerance, context, "tolerance")
     barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances)]
-    if _decide_differently(subject, reference):
+    if settings.tolerance is not None and _decide_differently(subject, reference):
         subject, reference = LabelScores.from_label(subject), LabelScores.from_label(reference)
         tolerances = dict.fromkeys(range(len(subject.outputs)), Fraction())
     sources, counterpart = _input_places(reference, subject, context), _output_places(subject, reference, context)
@@ -172,24 +198,129 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     pair = Pair(
         (subject, reference), box, [term_of(1 + index) for index in sources], tolerances, counterpart=counterpart
     )
-
-    argument, (sampled, largest) = pair.argument(), worst_samples(pair, context.options.seed)
-    standing = decide_after_sampling(prover, argument, pair.copies, sampled)
-    both, failure = f"'{subject.name}' and '{reference.name}'", ""
-    if witness := standing.witness:
-        failure = f"{both} differ at {named_point(subject.inputs, witness)}: {_difference(pair, witness)}."
-    holds = f"{both} agree within the tolerance on the whole domain."
-    finding = proof_finding(context, prover, argument, subject, reference, holds=holds, violated=failure)
-    finding.grounds += barred
-    finding.compared = {
+    if _is_compressed(pair):
+        found = context.recall("matches", lambda: find_matches(pair, context.options.seed))
+        pair = replace(pair, matches=[Match(int(parent), int(twin), float(factor)) for parent, twin, factor in found])
+    compared = {
         f"Model '{subject.name}'": _content(subject, sources, range(len(counterpart))),
         f"reference '{reference.name}'": _content(reference, range(len(sources)), counterpart),
     }
-    finding.values["largest_sampled_difference"] = largest
+    return pair, barred, compared
+
+
+def _is_compressed(pair: Pair) -> bool:
+    return not any(each.opaque for each in pair.subjects) and any(each.kernel_assumptions() for each in pair.subjects)
+
+
+def _both(pair: Pair) -> str:
+    return " and ".join(f"'{subject.name}'" for subject in pair.subjects)
+
+
+def _within_tolerance(pair: Pair, context: Context, prover: Prover) -> Finding:
+    (subject, reference), argument = pair.subjects, pair.argument()
+    sampled, largest = worst_samples(pair, context.options.seed)
+    standing, failure = decide_after_sampling(prover, argument, pair.copies, sampled), ""
+    if witness := standing.witness:
+        failure = f"{_both(pair)} differ at {named_point(subject.inputs, witness)}: {_difference(pair, witness)}."
+    bound = None
+    if _is_compressed(pair) and not isinstance(subject, LabelScores):
+        is_proved = standing.status == "holds"
+        bound = (
+            max(pair.tolerances.values())
+            if is_proved
+            else _proved_bound(pair, largest, SIDE_BUDGET, context, prover)[1]
+        )
+    holds = f"{_both(pair)} agree within the tolerance on the whole domain."
+    finding = proof_finding(context, prover, argument, subject, reference, holds=holds, violated=failure)
+    _add_differences(finding, largest, bound)
     if witness:
         show_pair(finding, pair, witness, (subject.name, reference.name))
     if standing.status != "holds":
-        add_map(finding, context, pair.copies if argument is pair.copies else pair.difference, subject, None, witness)
+        add_map(finding, context, pair.tightest, subject, None, witness)
+    return finding
+
+
+def _proved_bound(
+    pair: Pair, largest: float, budget: int, context: Context, prover: Prover
+) -> tuple[Argument, Fraction | None]:
+    """The argument that no limited output differs by more than a bound, and that bound if it is proved."""
+
+    def within(bound: Fraction) -> Pair:
+        return replace(pair, tolerances=dict.fromkeys(pair.tolerances, bound))
+
+    if any(each.opaque for each in pair.subjects):
+        return NO_PROOF, None
+    text = context.recall("bound", lambda: least_bound(lambda bound: within(bound).tightest, largest, prover, budget))
+    if text is None:
+        return NO_PROOF, None
+    argument = within(bound := Fraction(text)).argument()
+    standing = prover.decide(argument, budget=prover.budget_within(2 * budget))
+    return argument, bound if standing.status == "holds" else None
+
+
+def _add_differences(finding: Finding, largest: float, bound: Fraction | None) -> None:
+    finding.values["largest_sampled_difference"] = largest
+    if bound is not None:
+        finding.values["proved_difference"], finding.bounds["proved_difference"] = float(bound), "upper"
+
+
+def _measured(pair: Pair, context: Context, prover: Prover) -> Finding:
+    largest = worst_samples(pair, context.options.seed)[1]
+    argument, bound = _proved_bound(pair, largest, BOUND_BUDGET, context, prover)
+    seen = f"The largest difference on samples is {largest:.4g}."
+    holds = f"{_both(pair)} differ by at most {float(bound or 0):g} on the whole domain. {seen}"
+    finding = proof_finding(context, prover, argument, *pair.subjects, holds=holds, unsettled=seen)
+    _add_differences(finding, largest, bound)
+    finding.required = False
+    return finding
+
+
+def _same_class(settings: Settings, margin: Fraction, pair: Pair, context: Context, prover: Prover) -> Finding:
+    subject, reference = pair.subjects
+    one, other = (replace(bind_classifier(settings, each, context), through_softmax=True) for each in pair.subjects)
+    if (one.subject, other.subject) != pair.subjects:
+        raise context.error(f"a label output need not follow the scores; {BY_SCORES}", "margin")
+    stated = SameClassIfConfident(pair, (one, other), margin)
+    sampled, largest = worst_samples(pair, context.options.seed)
+    standing, failure = decide_after_sampling(prover, stated.argument, stated.copies, sampled), ""
+    leading = f"'{reference.name}' prefers a class by {float(margin):g} or more"
+    premise = Premise(stated.never_confident(), f"Nowhere {leading}", f"No input was found at which {leading}")
+    if witness := standing.witness:
+        name = one.classes[stated.confident_class(witness) or 0]
+        place = named_point(subject.inputs, witness)
+        failure = f"At {place}, '{reference.name}' is confident of '{name}', but '{subject.name}' does not choose it."
+    elif standing.status == "holds":
+        prover.find_example(stated.never_confident(), samples(pair.box, CONFIDENT_SAMPLES, context.options.seed))
+    holds = f"'{subject.name}' gives the same class wherever {leading}."
+    argument = one.by_rules(stated.argument)
+    finding = proof_finding(
+        context, prover, argument, subject, reference, holds=holds, violated=failure, premises=[premise]
+    )
+    _add_differences(finding, largest, None)
+    if witness:
+        show_pair(finding, pair, witness, (subject.name, reference.name))
+    return finding
+
+
+def _add_saturation(finding: Finding, pair: Pair, context: Context) -> None:
+    subject = pair.subjects[0]
+    if rows := context.recall("saturation", lambda: saturation(subject, pair.box, context.options.seed)):
+        finding.tables.append(saturation_table(subject.name, rows))
+        finding.details["saturating_nodes"] = list(dict.fromkeys(name for name, _, share, _ in rows if share))
+
+
+def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
+    pair, barred, compared = _pair(settings, context)
+    if settings.margin is not None:
+        finding = _same_class(settings, settings.margin, pair, context, prover)
+    elif settings.tolerance is None:
+        finding = _measured(pair, context, prover)
+    else:
+        finding = _within_tolerance(pair, context, prover)
+    finding.grounds += barred
+    finding.compared = compared
+    if _is_compressed(pair):
+        _add_saturation(finding, pair, context)
     return finding
 
 

@@ -17,7 +17,7 @@ from analyses.binding.quantities import chosen
 from analyses.claims.argument import AllOf, Witness
 from analyses.claims.deviation import Deviation
 from analyses.claims.monotonic import Monotonicity, ideal_output, present_box
-from analyses.claims.slopes import jumps_along
+from analyses.claims.slopes import jumps_along, sloped
 from analyses.claims.subject import Subject, float_box
 from analyses.claims.terms import Box
 from analyses.context import Context
@@ -184,8 +184,8 @@ def _statements(
     version_1 = reads_version_1(prover)  # whose slopes used all that rounding left of the tolerance
     gated = not version_1 or "gated slopes" in context.searches
     subject, deviation, bound = output.subject, None, NO_BOUND
-    if not subject.opaque and not jumps_along(subject.network, ()):
-        deviation = Deviation(subject, subject.network, output.box)
+    if not subject.opaque and not jumps_along(network := sloped(subject, subject.network), ()):
+        deviation = Deviation(subject, network, output.box)
         bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
     elif output.has_trees:
         bound = context.recall("rounding bound", output.rounding_of_sums)
@@ -194,9 +194,9 @@ def _statements(
     rounding = min(max(Fraction(bound), Fraction(least)), ROUNDING_SHARE * tolerance)
     for axis, sign in directions:
         box = present_box(subject, output.box, axis)
-        sloped = None if deviation is None or jumps_along(subject.network, [axis]) else deviation
-        lenient = Monotonicity(subject, box, output.index, axis, sign, tolerance, rounding, sloped, gated=gated)
-        if settings.tolerance is not None or not (sloped or output.has_trees):
+        along = None if deviation is None or jumps_along(deviation.network, [axis]) else deviation
+        lenient = Monotonicity(subject, box, output.index, axis, sign, tolerance, rounding, along, gated=gated)
+        if settings.tolerance is not None or not (along or output.has_trees):
             yield lenient
             continue
         strict = replace(lenient, negligible=output.negligible(axis, tolerance))

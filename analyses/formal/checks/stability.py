@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from analyses.claims.deviation import Deviation
+from analyses.claims.slopes import sloped
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
 from analyses.claims.subject import Subject, float_box
 from analyses.context import Context
@@ -72,7 +73,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
 
     pair, rounding = nearby(subject, box, reach, tolerances), None
     if pair.has_slopes:
-        deviation = Deviation(subject, subject.rounding_network, box)
+        deviation = Deviation(subject, sloped(subject, subject.rounding_network), box)
         rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
     argument = pair.argument(by_slopes(deviation, reach, tolerances, rounding) if rounding else None)
     sampled, largest = worst_samples(pair, context.options.seed)

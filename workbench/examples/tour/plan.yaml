@@ -18,7 +18,7 @@ models:
   compressed:
     <<: *controller
     path: compressed.onnx
-    description: The controller with its weights rounded to 16 bits.
+    description: The controller as it ships, quantised to 8 bits by onnxruntime.
   detector:
     path: detector.onnx
     description: Classifies a radar return.
@@ -67,9 +67,9 @@ requirements:
     stability: {model: controller, radius: {gap_m: 0.5}, tolerance: 0.06}
 
   - id: SR-5
-    text: Compressing the controller changes the braking by at most 2%.
+    text: Quantising the controller changes the braking by at most 15%.
     hazard: [H-1, H-2]
-    equivalence: {model: compressed, reference: controller, tolerance: 0.02}
+    equivalence: {model: compressed, reference: controller, tolerance: 0.15}
 
   - id: SR-6
     text: Sensor noise rarely changes a detection.

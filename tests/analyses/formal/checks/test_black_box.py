@@ -14,8 +14,11 @@ from tests.support.trees import LARGEST_LEAF
 from tests.support.vnnlib import spec_text
 
 BACK = helper.make_node("DequantizeLinear", ["q", "scale"], ["y"])
+UNSUPPORTED = helper.make_node("Mod", ["x", "far"], ["same"], fmod=1)
 HUNDREDTHS = graph_model(
-    [helper.make_node("QuantizeLinear", ["x", "scale"], ["q"]), BACK], {"x": ["batch", 1]}, constants={"scale": 0.01}
+    [UNSUPPORTED, helper.make_node("QuantizeLinear", ["same", "scale"], ["q"]), BACK],
+    {"x": ["batch", 1]},
+    constants={"scale": 0.01, "far": 1e6},
 )
 QUANTISED, DOMAIN = {"path": HUNDREDTHS, "inputs": "x", "outputs": "y"}, {"x": [0, 2]}
 
@@ -67,7 +70,7 @@ def test_scaling_applies():
 def test_nothing_holds(settings):
     record = checked("property", settings, QUANTISED, DOMAIN)
     assert record.outcome == "inconclusive"
-    assert "nothing can be proved about a quantised model" in record.reason
+    assert "nothing can be proved about this quantised model" in record.reason
 
 
 def test_a_stored_proof_is_rejected():

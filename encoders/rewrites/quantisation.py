@@ -1,0 +1,105 @@
+"""Rewrites of QuantizeLinear and DequantizeLinear, and of the nodes between them."""
+
+import numpy as np
+
+from encoders.lowering.matching import before_moves, before_no_ops, constant_step, made_by, moves_behind
+from encoders.lowering.node import Node, Tensor
+from encoders.network import Error, Neurons
+from encoders.operators.dynamic import on_symmetric_range, unpacking_product
+from encoders.operators.quantised import (
+    BYTES,
+    KERNEL_ROUNDINGS,
+    LARGEST_SUM,
+    SELECTING,
+    WEIGHTED,
+    channel_axis,
+    dequantiser,
+    linear_grid,
+    note_accumulators,
+)
+
+PROPAGATING = (*SELECTING, "Gather", "Split")  # onnxruntime may move a pair of Q and DQ across these
+
+
+def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:
+    """A product of dequantised operands may run on their integers, and one with dequantised weights on MatMulNBits."""
+    if not (source := dequantiser(node.tensor(1))):
+        return result
+    if _may_be_packed(node, source):
+        result = _cover_packed_weights(node, source)
+    if dequantiser(node.tensor(0), PROPAGATING):
+        node.math.charge(result, node.math.precision.error(KERNEL_ROUNDINGS))
+        if not source.is_variable(0):
+            weights = source.constant(0)
+            channels = channel_axis(node, node.operator) if weights.shape == node.constant(1).shape else 0
+            note_accumulators(node, weights, linear_grid(source).zero, channels)
+        if node.has(2) and not node.is_variable(2):
+            _cover_bias(node, node.tensor(2), result)
+    return result
+
+
+def _may_be_packed(node: Node, source: Node) -> bool:
+    """It is not where both operands come straight from 8 bits, or where a Gemm is left to transpose one."""
+    if node.operator not in ("Gemm", "MatMul") or source.is_variable(0) or not node.is_variable(0):
+        return False
+    transposed = [node.tensor(index) for index, flag in enumerate(("transA", "transB")) if node.attribute(flag, 0)]
+    if any(each.producer and each.producer.operator == "Transpose" for x in transposed for each in moves_behind(x)):
+        node.refuse("onnxruntime may cancel its transposition with a Transpose, and quantise its activations")
+    maker = node.tensor(0).producer
+    is_narrow = maker and maker.operator == "DequantizeLinear" and maker.tensor(0).element in BYTES
+    on_bytes = is_narrow and source.constant(0).dtype.name in BYTES and not source.attribute("block_size", 0)
+    return not (transposed or on_bytes)
+
+
+def _cover_packed_weights(node: Node, source: Node) -> Neurons:
+    operands = [on_symmetric_range(node, node.neurons()), node.tensor(1), node.tensor(2) if node.has(2) else None]
+    span = float(linear_grid(source).scale.max()) * 2**8
+    return unpacking_product(node, node.operator, operands, span)
+
+
+def cover_added_bias(node: Node, result: Neurons) -> Neurons:
+    """An Add after a product may become its bias."""
+    step = constant_step(node, "Add")
+    if step and (product := before_moves(step[0]).producer) and product.operator in WEIGHTED:
+        _cover_bias(product, step[1], result)
+    return result
+
+
+def _cover_bias(product: Node, bias: Tensor, result: Neurons) -> None:
+    """A kernel adds the bias's integers to its sum, whatever their own scale. A float bias is rounded to such."""
+    sources = [dequantiser(product.tensor(index), PROPAGATING) for index in (0, 1)]
+    if not (sources[0] and sources[1]):
+        return
+    unit = (linear_grid(sources[0]).scale.max() * linear_grid(sources[1]).scale).ravel()
+    values, alpha = bias.array.astype(np.float64).ravel(), product.attribute("alpha", 1.0)
+    if unit.size > 1 and values.size not in (1, unit.size):
+        unit = unit.max(keepdims=True)
+    if (stored := dequantiser(bias)) and stored.constant(0).dtype == np.int32:
+        gap = np.abs(stored.floats(0).ravel() * unit * alpha - values)
+    elif (np.abs(values) < LARGEST_SUM * unit).all():
+        gap = (unit / 2 + np.abs(values) * product.math.precision.gamma(3)) * abs(alpha) + np.abs(values * (alpha - 1))
+    else:
+        product.refuse("onnxruntime may round its bias to int32, which cannot hold it")
+    product.math.charge(result, Error(absolute=float(gap.max()) * (1 + 2.0**-20)))
+
+
+def refuse_requantised(node: Node, result: Neurons) -> Neurons:
+    x = node.tensor(0)
+    earlier = made_by(x, "DequantizeLinear")
+    if earlier and made_by(earlier.tensor(0), "QuantizeLinear") and linear_grid(earlier).scale.size == 1:
+        before, after = linear_grid(earlier), linear_grid(node)
+        if before.element == after.element and after.scale.size == 1 and not before.same_as(after):
+            node.refuse("onnxruntime merges it with the quantisation just before it, on a third scale: keep only one")
+    source = before_moves(x).producer
+    while source and (source.operator in (*PROPAGATING, "Clip") or constant_step(source, "Add")):
+        step = constant_step(source, "Add")
+        source = before_moves(step[0] if step else source.tensor(0)).producer
+    has_bias = before_no_ops(x).producer is not source
+    if source and source.operator in WEIGHTED and (source.operator != "MatMul" or has_bias):
+        is_float = not source.is_variable(1) and not dequantiser(source.tensor(1))
+        if is_float and dequantiser(source.tensor(0), PROPAGATING):
+            node.refuse(
+                f"onnxruntime quantises the float weights of {source.place}, since it lies between quantised tensors: "
+                "quantise them in the file"
+            )
+    return result

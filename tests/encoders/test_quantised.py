@@ -1,0 +1,146 @@
+"""Quantised and float16 models: their bounds enclose what onnxruntime computes, with its optimisers on and off."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from analyses.engine.bounds import Bounder
+from encoders.model import load_model
+from encoders.operators.quantised import PAIR_SUMS
+from specs.errors import UnsupportedModel
+from tests.support.models import graph_model
+from tests.support.quantised import FORMS, compressed, perceptron, residual_network, runs
+
+node = helper.make_node
+RANDOM = np.random.default_rng(0)
+CONSTANTS = {
+    "w": RANDOM.integers(-64, 65, (32, 8)).astype(np.int8),
+    "wide": np.full((32, 8), 127, np.int8),
+    "b": RANDOM.normal(size=8),
+    "whole": np.arange(8, dtype=np.int32) * 50,
+    "s": 0.01,
+    "t": 0.023,
+    "z": np.int8(0),
+    "lowest": np.int8(-128),
+}
+WEIGHTS = node("DequantizeLinear", ["w", "s", "z"], ["W"])
+
+
+def pair(source, result, scale="s", zero="z"):
+    return [
+        node("QuantizeLinear", [source, scale, zero], [f"{result} as integers"]),
+        node("DequantizeLinear", [f"{result} as integers", scale, zero], [result]),
+    ]
+
+
+def made(nodes, **constants):
+    model = graph_model(nodes, {"x": [1, 32]}, constants=CONSTANTS | constants)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model
+
+
+def assert_encloses(model, count=40):
+    """Of single points, some beyond the calibrated range, and of boxes around them. Returns the points' widths."""
+    network, random = load_model(model).network, np.random.default_rng(1)
+    points = random.uniform(-1.3, 1.3, (count, network.input_count)).astype(np.float32).astype(float)
+    actual, bounder, reach = runs(model, points), Bounder(network), random.uniform(0, 0.02, (2, *points.shape))
+    for low, high in (bounder.outputs(points - reach[0], points + reach[1]), bounder.outputs(points, points)):
+        assert (low <= actual).all() and (actual <= high).all()
+    return np.median(high - low) / actual.std()
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("parent", [perceptron(0, [12, 32, 32, 4]), residual_network(0)], ids=["dense", "residual"])
+def test_bounds_enclose_every_run_and_are_narrow(parent, form):
+    assert assert_encloses(compressed(parent, form)) < (1.5 if "dynamic" in form else 0.25)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [WEIGHTS, node("MatMul", ["x", "W"], ["y"])],  # which onnxruntime runs with activations in int8
+        [WEIGHTS, node("Gemm", ["x", "W", "b"], ["y"])],
+        [WEIGHTS, *pair("x", "a"), node("MatMul", ["a", "W"], ["y"])],
+        [WEIGHTS, *pair("x", "a"), node("Gemm", ["a", "W", "b"], ["c"]), *pair("c", "y", "t")],
+        [
+            WEIGHTS,
+            *pair("x", "a"),
+            node("MatMul", ["a", "W"], ["c"]),
+            node("Add", ["c", "b"], ["d"]),
+            *pair("d", "y", "t"),
+        ],
+        [  # an integer kernel ignores the bias's own scale
+            WEIGHTS,
+            *pair("x", "a"),
+            node("DequantizeLinear", ["whole", "t"], ["B"]),
+            node("Gemm", ["a", "W", "B"], ["c"]),
+            *pair("c", "y", "t"),
+        ],
+        [*pair("x", "a"), node("Relu", ["a"], ["c"]), *pair("c", "y", "t", "lowest")],
+        [*pair("x", "a"), *pair("a", "y")],
+        [WEIGHTS, *pair("x", "a"), node("Relu", ["a"], ["c"]), node("MatMul", ["c", "W"], ["y"])],
+        [
+            node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
+            node("DequantizeLinear", ["q", "scale", "zero"], ["y"]),
+        ],
+        [node("DynamicQuantizeMatMul", ["x", "w", "s", "z", "b"], ["y"], domain="com.microsoft")],
+    ],
+)
+def test_bounds_enclose_what_the_optimisers_make_of_a_pattern(nodes):
+    assert_encloses(made(nodes), 200)
+
+
+@pytest.mark.parametrize(("bits", "level", "zeros"), [(4, 0, False), (4, 4, True), (8, 4, False), (2, 0, True)])
+def test_packed_weights(bits, level, zeros):
+    settings = {"K": 32, "N": 8, "bits": bits, "block_size": 16, "accuracy_level": level, "domain": "com.microsoft"}
+    packed, points = (RANDOM.integers(256, size=shape).astype(np.uint8) for shape in ((8, 2, 2 * bits), (8, 1)))
+    product = node("MatMulNBits", ["x", "packed", "scales", *["points"] * zeros], ["y"], **settings)
+    model = made([product], packed=packed, points=points, scales=RANDOM.uniform(0.01, 0.1, (8, 2)))
+    assert assert_encloses(model) < (0.1 if level else 1e-3)
+
+
+def test_both_roundings_of_a_tie_are_covered_and_nothing_else():
+    bounder = Bounder(load_model(made(pair("x", "y", "quarter"), quarter=0.25)).network)
+    points = np.resize([0.125, 0.13, 100, -100], (1, 32))
+    low, high = (ends[0, :4] for ends in bounder.outputs(points, points))
+    assert low == pytest.approx([0, 0.25, 31.75, -32], abs=1e-4)
+    assert high == pytest.approx([0.25, 0.25, 31.75, -32], abs=1e-4)
+
+
+def test_float16_is_not_bounded_where_it_can_overflow():
+    casts = [node("Cast", ["x"], ["h"], to=TensorProto.FLOAT16), node("Cast", ["h"], ["y"], to=TensorProto.FLOAT)]
+    points = np.array([[60_000.0], [66_000.0]]).repeat(32, axis=1)
+    high = Bounder(load_model(made(casts)).network).outputs(points, points)[1]
+    assert np.isfinite(high[:, 0]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("weights", "stated"), [("w", False), ("wide", True)])
+def test_sums_of_pairs_that_can_saturate_are_stated(weights, stated):
+    nodes = [node("DequantizeLinear", [weights, "s", "z"], ["W"]), *pair("x", "a", "one", "lowest")]
+    model = load_model(made([*nodes, node("MatMul", ["a", "W"], ["y"])], one=1.0))
+    assert (PAIR_SUMS in model.assumptions_for()) is stated
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        (
+            [
+                node("QuantizeLinear", ["x", "s", "z"], ["q"]),
+                node("Add", ["q", "q"], ["wraps"]),
+                node("DequantizeLinear", ["wraps", "s", "z"], ["y"]),
+            ],
+            "arithmetic on int8",
+        ),
+        (
+            [
+                node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
+                node("DequantizeLinear", ["q", "s", "zero"], ["y"]),
+            ],
+            "dynamically quantised",
+        ),
+    ],
+)
+def test_what_cannot_be_covered_is_refused(nodes, cause):
+    with pytest.raises(UnsupportedModel, match=cause):
+        load_model(made(nodes)).network_for(["y"])
