@@ -40,8 +40,8 @@ def negate(node: Node) -> Neurons:
 def multiply_tensors(math: RoundingBuilder, left: Tensor, right: Tensor) -> Neurons:
     """`left * right`, where at least one is variable."""
     if left.variable and right.variable:
-        factor = math.only_layer_of(right.array)
-        if factor and isinstance(factor[0], Staircase):  # the search settles a product by a step that comes first
+        source = math.only_layer_of(right.array)
+        if source and isinstance(source[0], Staircase):  # the search settles a product by a step that comes first
             left, right = right, left
         return math.times(left.array, right.array)
     x, factor = (left.array, right.array) if left.variable else (right.array, left.array)

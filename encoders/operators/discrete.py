@@ -133,7 +133,7 @@ def _winners(node: Node, x: Neurons, first_wins: bool) -> Neurons:
     duel = np.zeros((count, count), np.int64)
     duel[earlier, later] = duel[later, earlier] = np.arange(len(later))
     others = ~np.eye(count, dtype=bool)
-    duels, signs = (each[others].reshape(count, -1) for each in (duel, 2.0 * np.tri(count) - 1))
+    duels, signs = duel[others].reshape(count, -1), (2.0 * np.tri(count) - 1)[others].reshape(count, -1)
     terms = [(signs[:, rival], later_wins[..., duels[:, rival]]) for rival in range(count - 1)]
     return math.step(node.name, math.combine(node.name, terms, np.arange(count)[::-1]), count - 1.5)
 
