@@ -1,4 +1,7 @@
-"""Replaces discontinuous nodes by constants where they provably cannot switch on the input region."""
+"""Replaces discontinuous nodes by constants where they provably cannot switch on the input region.
+
+Steps prove such nodes directly. This is for a result that no layer can take, such as the start of a Slice.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -117,6 +117,12 @@ def test_a_policy_is_certified_to_take_exactly_one_action(tmp_path, policy):
     assert verified(tmp_path, program(policy), "y == 1", "b >= a - 0.001 and b >= c + 0.001") == "counterexample"
 
 
+def test_a_policy_is_certified_never_to_take_an_action_between_two_others(tmp_path):
+    policy = program("a=ArgMax x axis:1")
+    assert verified(tmp_path, policy, "y != 1", "2 * b <= a + c - 0.01") == "certified"
+    assert verified(tmp_path, policy, "y != 1", "2 * b <= a + c + 0.01") == "counterexample"
+
+
 def test_the_huber_loss_is_bounded_tightly(tmp_path):
     huber = "a=Abs x; t=Less a half; s=Mul x x; l=Sub a half; m=Mul half half; k=Add l m; h=Where t s k; r=ReduceSum h"
     assert verified(tmp_path, program(huber), "y <= 2.251") == "certified"

@@ -4,7 +4,6 @@ from onnx import TensorProto, helper
 
 import workbench
 from encoders.model import load_model
-from specs.errors import UnsupportedModel
 from tests.support.models import graph_model
 from tests.support.vnnlib import spec_text
 
@@ -17,8 +16,10 @@ STEPS = {
 
 
 def stepping(name):
-    nodes = [STEPS[name], helper.make_node("Cast", ["s"], ["y"], to=TensorProto.FLOAT)]
-    return load_model(graph_model(nodes, {"x": [1]}, constants={"one": [1.0]}))
+    """Mod has no network, so only a constant step leaves a model that can be proved."""
+    unsupported = helper.make_node("Mod", ["t", "large"], ["y"], fmod=1)
+    nodes = [STEPS[name], helper.make_node("Cast", ["s"], ["t"], to=TensorProto.FLOAT), unsupported]
+    return load_model(graph_model(nodes, {"x": [1]}, constants={"one": [1.0], "large": [100.0]}))
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -31,6 +32,5 @@ def test_a_step_that_cannot_switch_is_the_constant_that_the_runtime_gives(name, 
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_that_may_switch_is_refused(name):
-    with pytest.raises(UnsupportedModel, match="node 'step'"):
-        workbench.verify(stepping(name), spec_text([(-2, 2)], 1, "(>= Y_0 9)"))
+def test_a_step_that_may_switch_stays(name):
+    assert workbench.verify(stepping(name), spec_text([(-2, 2)], 1, "(>= Y_0 9)"), budget=2).outcome == "inconclusive"
