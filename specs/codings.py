@@ -18,6 +18,7 @@ from specs.query import Case, Query, Region, Row
 
 MOST_LEVELS = 1024  # of a category, and of a whole number that a model may look up in a table
 MOST_REGIONS = 64  # into which a query is split by the values of its inputs
+MOST_WORTH_FIXING = 8  # whole inputs: among more, fixing a few of them only repeats the work
 MISSING = "missing"
 
 Floats = NDArray[np.float64]
@@ -188,9 +189,9 @@ class Codings(Mapping[int, Coding]):
         choices = {index: self._pieces(region, index) for index in self}
         if not all(choices.values()):
             return
-        count = 1
+        count, few = 1, sum(len(pieces) > 1 for pieces in choices.values()) <= MOST_WORTH_FIXING
         for index in sorted(choices, key=lambda index: (self[index].is_unbroken, len(choices[index]), index)):
-            if count * len(pieces := choices[index]) > most:
+            if count * len(pieces := choices[index]) > most or (self[index].is_unbroken and not few):
                 choices[index] = [(pieces[0][0], pieces[-1][1])]
             count *= len(choices[index])
         for picked in product(*choices.values()):

@@ -50,24 +50,23 @@ class Pair:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
         if self.matches:
             return AnyOf((Rule(MEAN_VALUE, Lazy(lambda: self.beside_parent)), self.copies))
-        if not self.has_slopes:
+        if not self.has_difference:
             return self.copies
         return AnyOf((self.defined(lemmas or Rule(MEAN_VALUE, Lazy(lambda: self.difference))), self.copies))
 
     @property
     def tightest(self) -> Claim:
         """The first claim of the default argument."""
-        return self.beside_parent if self.matches else self.difference if self.has_slopes else self.copies
+        return self.beside_parent if self.matches else self.difference if self.has_difference else self.copies
 
     @cached_property
-    def has_slopes(self) -> bool:
-        """Whether the change can be carried through the layers."""
+    def has_difference(self) -> bool:
+        """Whether the change is worth carrying through the layers: any steps read only the inputs."""
         if self.subjects[0].opaque or not same_shape(*self.networks):
             return False
         if self.subjects[0] is not self.subjects[1]:
             return not any(network.jumps for network in self._sloped)
-        moved = [index for index, term in enumerate(self.second) if term != term_of(1 + index)]
-        return not jumps_along(self._sloped[0], moved)
+        return not jumps_along(self._sloped[0], ())
 
     def defined(self, lemmas: Argument) -> Argument:
         """A lemma leaves out what both runs share. Over the reals no rounding term keeps that in, yet it may be NaN."""

@@ -309,7 +309,10 @@ def difference(
     change = np.full(first.size, ZERO)
     change[first.inputs] = offset
     for (layer, span), twin in zip(layer_spans(first), second.layers, strict=True):
-        parts = _exact_change(builder, layer, twin, change, one, other)
+        if isinstance(layer, Staircase) and change[layer.operands].any():  # which has no mean value
+            parts = [builder.combine(NAME, [(1.0, other[span]), (-1.0, one[span])])]
+        else:
+            parts = _exact_change(builder, layer, twin, change, one, other)
         terms: list[tuple[float | np.ndarray, Neurons]] = [(1.0, part) for part in parts]
         floor: float | np.ndarray = 0.0
         for source, values in ((layer, one), (twin, other)):

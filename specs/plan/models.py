@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from specs.errors import suggest
 from specs.plan.settings import BaseSettings, Exact, File, OneOrMore, exact_number, written_number
 
 MOST_VARIABLES = 10_000_000
@@ -215,6 +216,9 @@ def _extent(given: Any) -> Extent:
         return given
     if isinstance(given, list | tuple) and all(isinstance(each, str) and each.isalpha() for each in given[:2]):
         raise ValueError("expected two numbers, [lowest, highest]; for a category, write {values: [...]}")
+    for key in given if isinstance(given, dict) else ():
+        if key not in DomainEntry.model_fields:
+            raise ValueError(f"unknown key '{key}'; {suggest(str(key), DomainEntry.model_fields)}")
     return Extent.of(DomainEntry.model_validate(given) if isinstance(given, dict) else _RANGE.validate_python(given))
 
 

@@ -47,13 +47,18 @@ class _File(_Copy):
     bytes: int
 
 
+class _DomainEntry(BaseModel):
+    range: tuple[float | str, float | str] | None = None
+    values: list[float | str] | None = None
+
+
 class _Requirement(BaseModel):
     text: str
     hazards: list[str]
     kind: str
     settings: Json
     models: list[str]
-    domain: dict[str, tuple[float | str, float | str]]
+    domain: dict[str, tuple[float | str, float | str] | _DomainEntry]
     options: Json
 
 

@@ -16,7 +16,7 @@ from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Series
 from analyses.formal.checks.decisions import DecisionSettings, bind_classifier
-from analyses.formal.checks.pairs import Amounts, amounts, why_still
+from analyses.formal.checks.pairs import Amounts, amounts, how_inputs_move, why_still
 from analyses.formal.checks.points import domain_ends, unit_grounds
 from analyses.formal.checks.size_search import Bracket, SizeSearch
 from analyses.formal.display import points_table, show_counterexample
@@ -137,6 +137,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if subject.opaque and required is None:
         finding.grounds = [Open(f"No distance is proved, since {subject.opaque}.{way_out}")]
     finding.grounds += unit_grounds([around])
+    finding.assumptions += how_inputs_move(subject.inputs)
     finding.clause, finding.required = EXPLAINABILITY, required is not None
     finding.values["distance_lower_bound"] = found.safe
     finding.bounds = {"distance_lower_bound": "lower", "distance": "upper"}

@@ -13,7 +13,7 @@ from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.decisions import bind_classifier
-from analyses.formal.checks.pairs import no_percentage
+from analyses.formal.checks.pairs import how_inputs_move, no_percentage
 from analyses.formal.checks.points import DataSettings, Points, model_and_table, unit_grounds
 from analyses.formal.checks.robustness import add_radii, show_nearest
 from analyses.formal.checks.share import share_finding
@@ -141,6 +141,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         finding = share_finding(context, prover, subject, arguments, groups, 1.0, what, names=names, remark=found)
         show_nearest(finding, subject, brackets)
     finding.grounds += _too_few_right(right, classes) + unit_grounds(around)
+    finding.assumptions += how_inputs_move(subject.inputs)
     finding.clause = MODEL_CHECKING
     finding.values |= {"noise_tolerance": float(tolerance.min()), "misclassified": int((~right).sum())}
     finding.bounds |= {"noise_tolerance": "lower", "Least tolerance": "lower", "Median tolerance": "lower"}

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
 
+from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities, positions
 from analyses.claims.argument import Argument, Claim, Witness
 from analyses.claims.black_box import BlackBox
@@ -65,6 +66,20 @@ def why_still(inputs: Quantities, names: Iterable[str], movable: np.ndarray, con
         return "No input can move within the radius and the domain"
     still = [name for name in names if not movable[positions(inputs, name, context, key)].any()]
     return f"The domain or the model's precision keeps {still[0]} from moving" if still else ""
+
+
+def how_inputs_move(inputs: Quantities) -> list[str]:
+    """For a record: the inputs that a small change leaves alone, or moves only by whole steps."""
+    rules = {
+        "Categories stay as they are": lambda coding: coding.is_category,
+        "Whole numbers move by whole steps only": lambda coding: coding.whole and not coding.is_category,
+        "A missing value stays missing, and no other goes missing": lambda coding: coding.missing,
+    }
+    concerned = {
+        words: list(dict.fromkeys(inputs.names[index] for index, coding in inputs.codings.items() if applies(coding)))
+        for words, applies in rules.items()
+    }
+    return [f"{words}: {listed(names)}." for words, names in concerned.items() if names]
 
 
 def moved_names(radius: Amounts) -> list[str]:

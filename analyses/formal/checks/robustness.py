@@ -14,7 +14,15 @@ from analyses.context import Context
 from analyses.engine import blackbox
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.formal.checks.decisions import bind_classifier, tolerance_grounds
-from analyses.formal.checks.pairs import Amounts, NotNegative, amounts, moved_names, no_percentage, why_still
+from analyses.formal.checks.pairs import (
+    Amounts,
+    NotNegative,
+    amounts,
+    how_inputs_move,
+    moved_names,
+    no_percentage,
+    why_still,
+)
 from analyses.formal.checks.points import DataSettings, Points, model_and_table, unit_grounds
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
@@ -136,6 +144,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     )
     finding.grounds += barred + unit_grounds(around)
     finding.method = blackbox.METHOD if subject.opaque else finding.method
+    finding.assumptions += how_inputs_move(subject.inputs)
     show_nearest(finding, subject, brackets)
     add_radii(finding, prover, arguments, brackets, unit, label)
     finding.plots[-1].series.append(Series("hline", "required", y=[float(settings.at_least)], tone="reference"))

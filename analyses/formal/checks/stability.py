@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from analyses.claims.deviation import Deviation
-from analyses.claims.slopes import sloped
+from analyses.claims.slopes import jumps_along, sloped
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
 from analyses.claims.subject import Subject, float_box
 from analyses.context import Context
@@ -16,6 +16,7 @@ from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
     decide_after_sampling,
+    how_inputs_move,
     moved_names,
     rounding_bounds,
     show_pair,
@@ -72,8 +73,8 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         return vacuous(context, prover, subject, why)
 
     pair, rounding = nearby(subject, box, reach, tolerances), None
-    if pair.has_slopes:
-        deviation = Deviation(subject, sloped(subject, subject.rounding_network), box)
+    if pair.has_difference and not jumps_along(network := sloped(subject, subject.rounding_network), reach):
+        deviation = Deviation(subject, network, box)
         rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
     argument = pair.argument(by_slopes(deviation, reach, tolerances, rounding) if rounding else None)
     sampled, largest = worst_samples(pair, context.options.seed)
@@ -85,10 +86,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     holds = "Anywhere in the domain, inputs within the radius of each other give outputs within the tolerance."
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure)
     finding.grounds += tolerance_grounds(subject, tolerances)
+    finding.assumptions += how_inputs_move(subject.inputs)
     finding.values["largest_sampled_change"] = largest
     if witness:
         show_pair(finding, pair, witness, ("Input", "Moved input"))
-    if standing.status != "holds" and pair.has_slopes:
+    if standing.status != "holds" and pair.has_difference:
         claim = slope_claim(deviation, reach, tolerances, rounding) if rounding else pair.difference
         add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It", pair)
     return finding
