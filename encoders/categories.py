@@ -28,12 +28,11 @@ def file_categories(outline: "messages.ModelProto", whole: bytes, ports: Sequenc
     reached, nodes, encoders = set(feeds) | {tensor.name for tensor in model.graph.initializer}, [], []
     for node in outline.graph.node:
         if reached.issuperset(filter(None, names_read(node))):
-            if node.op_type in ENCODERS:
+            if node.op_type in ENCODERS and not _imputes_text(node):
                 encoders.append(node)
-            if node.op_type not in ENCODERS or _finds_missing_text(node):
+            else:
                 nodes.append(node)
                 reached.update(node.output)
-    encoders = [node for node in encoders if not _finds_missing_text(node)]
     wanted = list(dict.fromkeys(node.input[0] for node in encoders))
     graph = messages.GraphProto(name="categories", node=_leading_to(nodes, wanted), input=model.graph.input)
     graph.initializer.extend(model.graph.initializer)
@@ -54,9 +53,9 @@ def file_categories(outline: "messages.ModelProto", whole: bytes, ports: Sequenc
     return {index: known for index, known in found.items() if known}
 
 
-def _finds_missing_text(node: "messages.NodeProto") -> bool:
-    """skl2onnx writes an imputer of text as a LabelEncoder with one key, and a Where."""
-    return node.op_type == "LabelEncoder" and len(attributes(node).get("keys_strings", ())) == 1
+def _imputes_text(node: "messages.NodeProto") -> bool:
+    """skl2onnx writes an imputer of text as a Where, and two LabelEncoders with one key each."""
+    return node.op_type == "LabelEncoder" and sum(len(attributes(node).get(name, ())) for name in LISTS) == 1
 
 
 def _leading_to(nodes: Sequence["messages.NodeProto"], tensors: Sequence[str]) -> list["messages.NodeProto"]:

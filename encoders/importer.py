@@ -169,6 +169,9 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
     single = single or any(node.op_type in ALWAYS_FLOAT32 for node in nodes)
     single = single or any(port.dtype in (np.float16, np.float32) for port in inputs)
     double = messages.TensorProto.DOUBLE in casts or any(port.dtype == np.float64 for port in inputs)
+    if any(port.dtype.kind != "f" for port in inputs):  # what they look up may be of either type
+        single = True
+        double = double or any(tensor.data_type == messages.TensorProto.DOUBLE for tensor in model.graph.initializer)
     math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64)
     return LoweringState(model, opset, math, single and double, DiscreteValues(inputs, math.inputs))
 

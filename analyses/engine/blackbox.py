@@ -29,12 +29,16 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
                 return Decision("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
             points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
             points = round_to(model.with_whole_numbers(np.clip(points, lower, upper)), model.element_type)
-            distances = _distances(region, np.hstack([points, model.run(points)]))
+            outputs = model.run(points)
+            distances = _distances(region, np.hstack([points, outputs]))
             distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
             tried += BATCH
             for index in np.argsort(distances)[:4]:
                 if distances[index] <= 0 and confirm(points[index]):
                     return Decision("violated", METHOD, points[index])
+            for point in points[np.isnan(outputs).any(axis=1)][:1]:  # which has no distance, and fails a comparison
+                if confirm(point):
+                    return Decision("violated", METHOD, point)
             if distances.min() <= least:  # equal too: these models are flat nearly everywhere
                 best, least = points[distances.argmin()], distances.min()
     return Decision("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")

@@ -7,8 +7,9 @@ import numpy as np
 
 from analyses.binding.model import BoundModel
 from analyses.binding.model_inputs import input_columns
-from analyses.binding.quantities import positions
+from analyses.binding.quantities import Quantities, positions
 from analyses.context import Context
+from encoders.model import Model
 from encoders.network import Floats
 from specs.errors import InputError, suggest
 from specs.tables.table import DataTable
@@ -18,7 +19,16 @@ class Subject:
     def __init__(self, context: Context, name: str | None, data: DataTable | None = None) -> None:
         self._context = context
         model = self.model = BoundModel.of(context, name, data)
-        self.onnx, self.inputs, self.outputs, self.classes = model.onnx, model.inputs, model.outputs, model.classes
+        self.outputs, self.classes = model.outputs, model.classes
+
+    @property
+    def onnx(self) -> Model:
+        """Like `inputs`, it changes when data brings new categories."""
+        return self.model.onnx
+
+    @property
+    def inputs(self) -> Quantities:
+        return self.model.inputs
 
     def run(self, rows: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs], on onnxruntime. An output that is not finite is refused."""

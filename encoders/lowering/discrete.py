@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encoders.lowering.coded import Table
-from encoders.lowering.integers import integer_tensor
-from encoders.lowering.node import Node, Result
+from encoders.lowering.integers import TRUTH, integer_tensor
+from encoders.lowering.node import Node, Result, Tensor
 from encoders.network import EXACT, ZERO, Error, Floats, Neurons
 from encoders.protobuf import names_read, type_name
 from encoders.runtime import RuntimeFailure
@@ -49,7 +49,9 @@ def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]
     if operator not in MOVES | READS_INTEGERS:
         _mark_integers(node)
     absent = any(np.isfinite(known.missing_below(node.neurons(index))).any() for index in variable if known.cuts)
-    if absent and operator not in READS_MISSING:
+    if absent and operator == "IsNaN":
+        return _is_missing(node)
+    if absent and operator not in READS_MISSING and not _replaces_missing(node):
         node.refuse("a missing value reaches it")
     results = usual(node)
     if operator in MOVES | {"Imputer"} or (absent and operator == "Scaler"):
@@ -60,6 +62,23 @@ def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]
     elif absent and operator == "Cast":
         node.refuse("a missing value reaches it")
     return results
+
+
+def _is_missing(node: Node) -> Tensor:
+    x, known = node.neurons(), node.state.discrete
+    cuts, flags = known.missing_below(x), np.full(x.shape, ZERO)
+    node.math.keep(x)  # the others are taken for numbers
+    present = node.math.step(node.name, x[np.isfinite(cuts)], cuts[np.isfinite(cuts)], strict=False)
+    flags[np.isfinite(cuts)] = node.math.combine(node.name, [(-1.0, present)], 1.0)
+    return Tensor(flags, True, integer=TRUTH)
+
+
+def _replaces_missing(node: Node) -> bool:
+    """Whether it is `where(isnan(x), constant, x)`, in which the code for a missing value is never chosen."""
+    test = node.tensor(0).producer if node.operator == "Where" else None
+    return bool(
+        test and test.operator == "IsNaN" and test.proto.input[0] == node.proto.input[2] and not node.is_variable(1)
+    )
 
 
 def _mark_integers(node: Node) -> None:
@@ -129,6 +148,8 @@ def _tabulated(node: Node, variable: list[int], kinds: set[str]) -> Neurons | No
         runs.append(_run(node, stand_ins))
         node.check_size((len(runs), runs[0].size))
     results = np.stack(runs, axis=-1)
+    if results.dtype.kind == "f" and results.dtype != node.math.element_type and not node.state.mixed:
+        node.refuse(f"it gives {results.dtype}, which the rest of the model does not use")
     if looks_up or one_hot or operator in ADDS_AN_AXIS:
         source = source.reshape(source.shape + (1,) * (runs[0].ndim - source.ndim))
     source = np.broadcast_to(source, runs[0].shape)

@@ -216,3 +216,23 @@ def test_the_checker_takes_only_a_whole_input_for_whole():
     check(network, whole, "model", io.BytesIO(certificate))
     with pytest.raises(EvidenceError):
         check(network, query, "model", io.BytesIO(certificate))
+
+
+def test_an_embedding_is_charged_the_rounding_of_its_table():
+    table = np.random.default_rng(0).normal(size=(10, 3))
+    nodes = [helper.make_node("Gather", ["table", "x"], ["rows"]), helper.make_node("ReduceSum", ["rows"], ["y"])]
+    model = graph_model(nodes, {"x": [1, 3]}, constants={"table": table})
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT64
+    record = checked("range", {"at_most": 3 * table.sum(axis=1).max() + 1e-3}, {"path": model}, {"X": [0, 9]})
+    assert (record.basis, record.details["element_type"]) == ("certified", "float32")
+
+
+def test_a_missing_value_that_nothing_replaces_is_a_counterexample():
+    domain, test = {"X": {"range": [0, 1], "missing": True}}, helper.make_node("IsNaN", ["x"], ["absent"])
+    replaced = graph_model(
+        [test, helper.make_node("Where", ["absent", "c", "x"], ["y"])], {"x": [1, 1]}, constants={"c": 7.0}
+    )
+    assert checked("range", {"within": [-0.1, 7.1]}, {"path": replaced}, domain).basis == "certified"
+    assert checked("range", {"at_most": 6.9}, {"path": replaced}, domain).outcome == "violated"
+    passed_on = graph_model([helper.make_node("Neg", ["x"], ["y"])], {"x": [1, 1]})
+    assert "X_0 = missing" in checked("range", {"at_most": 99}, {"path": passed_on}, domain).reason
