@@ -27,9 +27,12 @@ def _matching(patterns: tuple[str, ...]) -> set[Path]:
 
 _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box", "digest", "vnnlib"))
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
-_MODEL_BINDING = ("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes")
 _LOOP_SEARCHES = ("display", "gridding", "sampling", "splitting", "tube")
 _FLOWS = ("analyses/proofs/flows/*",)
+_MODEL_BINDING = (
+    *("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes"),
+    *("data", "image_input"),
+)
 PARTS = (
     TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact", *_FLOWS)),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),

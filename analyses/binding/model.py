@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from analyses.binding.codings import bind_codings, coding_facts
 from analyses.binding.declaration import DeclarationReader
+from analyses.binding.image_input import ImageInput, image_shapes
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
 from analyses.binding.shapes import with_lengths
@@ -45,6 +46,7 @@ class BoundModel:
     arithmetic: Arithmetic
     label: LabelOutput | None = None
     reordered: bool = False  # whether the plan lists the inputs in another order than the file
+    image: ImageInput | None = None
 
     @classmethod
     def of(cls, context: Context, name: str | None, data: "DataTable | None" = None) -> Self:
@@ -55,6 +57,8 @@ class BoundModel:
         declared, error = context.models[name], partial(context.model_error, name)
         onnx = load_model(context.source(declared.path))
         cls._vet(onnx)
+        if declared.image and not declared.shapes:
+            declared = declared.model_copy(update={"shapes": image_shapes(declared.image, onnx.inputs)})
         reader = DeclarationReader(name, declared, with_lengths(onnx, declared, data, error), error)
         taken = {variable.name for other in context.models.values() for variable in other.inputs or ()}
         model = cls(
@@ -68,6 +72,9 @@ class BoundModel:
             context.options.arithmetic,
             reader.label(),
         )
+        if declared.image:
+            model.image = ImageInput.of(declared.image, model.onnx.inputs, error)
+            model.inputs = model.image.quantities()
         listed_names = [variable.name for variable in declared.inputs or ()]
         model.reordered = listed_names not in ([], list(dict.fromkeys(model.inputs.groups)))
         model.recode(bind_codings(model.onnx, model.inputs, context.domain, context.domain_error))
@@ -90,6 +97,8 @@ class BoundModel:
             "inputs": _by_port(self.onnx.inputs, self.inputs),
             "outputs": _by_port([self.onnx.port(name) for name in self.tensors], self.outputs),
         }
+        if self.image:
+            facts["image"] = self.image.describe()
         if self.onnx.shapes:
             facts["free_lengths"] = self.onnx.lengths()
         if self.onnx.upgraded:
@@ -122,7 +131,11 @@ class BoundModel:
     def decisions(self, rows: Floats) -> NDArray[np.int64]:
         """What the label output says for each row: a position in `classes`, or without classes the label itself."""
         assert self.label is not None
-        values = self.onnx.run(self.inputs.to_tensor(rows), [self.label.tensor])[:, 0]
+        return self.decided(self.onnx.run(self.inputs.to_tensor(rows), [self.label.tensor])[:, 0])
+
+    def decided(self, values: Floats) -> NDArray[np.int64]:
+        """The same from the values of the label output."""
+        assert self.label is not None
         is_text = self.onnx.port(self.label.tensor).dtype.kind == "O"  # which the run has already made a position
         labels, codes = np.unique(values, return_inverse=True)
         known = self._label_values(labels.tolist(), is_text)

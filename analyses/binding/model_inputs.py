@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from analyses.binding.codings import text_codes
+from analyses.binding.data import image_rows
 from analyses.binding.model import BoundModel
 from analyses.binding.ports import Contradiction, PortNames, listed
 from analyses.binding.shapes import axis_order, significant
@@ -17,6 +18,7 @@ from encoders.network import Floats
 from encoders.runtime import Port
 from encoders.spans import consecutive
 from specs.codings import Codings
+from specs.tables.images import ImageTable
 from specs.tables.table import DataTable
 
 ARRAY_NAMES = ("x", "inputs", "input", "features", "images", "data")
@@ -27,6 +29,8 @@ def input_columns(table: DataTable, model: BoundModel, others: Collection[str | 
 
     They are found by the plan's names, or else by the ports'. Position counts only where one side has no names.
     """
+    if isinstance(table, ImageTable) and model.image:
+        return [table.image_column]
     inputs = model.inputs
     groups = [group for group, _ in groupby(inputs.groups)]  # those that take turns fit no array of their own
     ports = PortNames({port.name: port.size for port in model.onnx.inputs})
@@ -84,7 +88,12 @@ def _in_order_of_numbers(columns: list[str]) -> list[str]:
 
 def input_rows(table: DataTable, model: BoundModel, context: Context, others: Collection[str | None] = ()) -> Floats:
     """[rows, inputs] in the engineer's units."""
+    if isinstance(table, ImageTable):
+        return image_rows(table, model, context)
     columns = input_columns(table, model, others)
+    if model.image and not model.image.is_unit_of(stored := table.matrix(columns)):
+        cause = f"the pixels run from {stored.min():g} to {stored.max():g}, but `max_pixel` is {model.image.range[1]}"
+        raise table.error(f"{cause}; save the values in that unit, before `mean` and `std`")
     owners, count = [column for column in columns for _ in range(table.width(column))], len(model.inputs)
     if len(owners) != count:
         raise table.error(f"the model has {count} inputs, but their columns hold {len(owners)} values a row")

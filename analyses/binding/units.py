@@ -14,6 +14,7 @@ from analyses.binding.copies import Content, original_rows
 from analyses.binding.time import COARSE_TIME_NAMES, Floats, clock_columns
 from analyses.context import Context
 from specs.errors import InputError
+from specs.tables.images import ImageTable
 from specs.tables.names import fold
 from specs.tables.table import DataTable
 
@@ -215,6 +216,8 @@ def find_units(
         column, groups = table.column(named), _numbered(table.labels(named))
     else:
         column, groups = _grouping(table, {table.find(name) for name in apart if name}, key)
+    if isinstance(table, ImageTable):
+        return _with_equal_files(table, column, groups)
     content = content_of(table, [column])
     if groups is None:
         rows = original_rows(content)
@@ -224,6 +227,19 @@ def find_units(
     if not named and column in map(table.find, _LAST_RESORT) and len(rows) == len(members):
         return Units(rows, None, None, len(table) - len(rows))
     return Units(rows, _numbered(groups[rows]), column, len(table) - len(rows))
+
+
+def _with_equal_files(table: ImageTable, column: str | None, groups: Indices | None) -> Units:
+    """Rows with one picture, under whatever names, are one unit. So are groups that share a picture."""
+    rows, files = np.arange(len(table)), _numbered(table.digests)
+    if files.max() + 1 == len(table):
+        return Units(rows, groups, column, 0)
+    if groups is None:
+        return Units(rows, files, table.image_column, 0)
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(rows)), (groups, len(rows) + files)), shape=(2 * len(rows),) * 2)
+    return Units(rows, _numbered(csgraph.connected_components(links, directed=False)[1][groups]), column, 0)
 
 
 def bind_units(

@@ -12,6 +12,7 @@ from analyses.binding.units import names_units
 from analyses.evaluation.figures import Figures
 from analyses.evaluation.sample import LabelledSample, measured_columns
 from encoders.network import Floats
+from specs.tables.images import ImageTable
 from specs.tables.table import DataTable
 
 FEWEST_DECIMALS, MOST_DECIMALS = 2, 6  # rounding to fewer would make different rows equal
@@ -60,7 +61,11 @@ def add_overlap(figures: Figures, sample: LabelledSample, training: DataTable) -
         shared = np.isin(category_names(test, group), category_names(training, group))
         figures.add_count("rows_of_training_groups", (shared & sample.kept).sum(), sample.kept.sum())
         seen |= shared
-    if sample.subject is not None:
+    if isinstance(test, ImageTable) and isinstance(training, ImageTable):
+        codes = np.unique(np.concatenate([test.digests, training.digests]), return_inverse=True)[1][:, None]
+        inputs = codes[: len(test)].astype(float), codes[len(test) :].astype(float)
+        figures.assumptions.append("An image counts as trained on only if its file is the same, byte for byte.")
+    elif sample.subject is not None:
         inputs = sample.inputs(test), sample.inputs(training)
     else:
         taken = sample.columns_taken()

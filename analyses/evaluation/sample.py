@@ -22,6 +22,7 @@ from analyses.binding.columns import (
     usual_column,
 )
 from analyses.binding.conditions import rows_meeting
+from analyses.binding.data import load_table, require_named_classes
 from analyses.binding.labels import Codes, positive_class
 from analyses.binding.model import BoundModel
 from analyses.binding.model_inputs import input_columns, input_rows
@@ -38,16 +39,12 @@ from encoders.network import Floats
 from specs.errors import suggest
 from specs.plan.settings import File
 from specs.tables.cells import CellError
-from specs.tables.read import read_table
-from specs.tables.table import DataTable
+from specs.tables.images import ImageTable
+from specs.tables.table import DataTable, category_name
 
 UNREAD_LISTED = 12
 SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "phase", "source")
 TRAINING_FLAGS = {"is_train": "1", "is_training": "1", "in_sample": "1", "is_test": "0", "is_holdout": "0"}
-
-
-def load_table(context: Context, file: File, sheet: str | None = None) -> DataTable:
-    return read_table(context.source(file), file.name, sheet=sheet)
 
 
 class Sample:
@@ -63,8 +60,11 @@ class Sample:
         apart: Sequence[str] = (),
         labels: File | None = None,
         role: str = "data",
+        images: File | None = None,
     ) -> None:
-        self.table = table = load_table(context, settings.data, settings.sheet)
+        self.table = table = load_table(context, settings.data, settings.sheet, images)
+        if labels is not None and isinstance(table, ImageTable):
+            raise context.error("the labels of images are their folders, or a column beside their paths", "labels")
         self.labels = table if labels is None else load_table(context, labels)
         if len(self.labels) != len(table):
             raise self.labels.error(f"there are {len(self.labels)} labels for {len(table)} rows of data")
@@ -129,7 +129,7 @@ class LabelledSample(Sample):
         role: str = "data",
         needs_truth: bool = True,
     ) -> None:
-        super().__init__(settings, context, apart, settings.labels, role)
+        super().__init__(settings, context, apart, settings.labels, role, settings.images)
         self.settings, table = settings, self.table
         self._baseline = baseline
         self._used = list(filter(None, [*self.identifiers, *map(table.find, [*others, *baseline])]))
@@ -142,6 +142,8 @@ class LabelledSample(Sample):
         self.subject = self._subject(list(filter(None, claimed)))
         truth = self._truth(needs_truth)
         self.truth = truth if settings.task == "regression" else truth.without_one_hot()
+        if settings.ignore:
+            self._leave_out(settings.ignore)
         if truth.known:
             self.taken["label"] = truth.columns
             self._used += truth.columns if truth.table is table else []
@@ -160,6 +162,8 @@ class LabelledSample(Sample):
     def predictions(self) -> Predictions:
         """Those of the rows that `where` keeps."""
         try:
+            if self.subject is None and self.settings.output:
+                raise self.context.error("this names a model's output; name saved ones with `predicted`", "output")
             if self.subject is None:
                 found = Saved(self.table, self.truth, self.settings, self._predicted, self._used, self.taken).read()
             else:
@@ -181,6 +185,16 @@ class LabelledSample(Sample):
         """A column's different values among the kept rows, and which of them each of those has."""
         labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
         return labels.tolist(), codes
+
+    def _leave_out(self, labels: list[str]) -> None:
+        if not self.truth.known or self.truth.width > 1:
+            raise self.context.error("this needs one column of true labels", "ignore")
+        ignored = np.isin(category_names(self.truth.table, self.truth.columns[0]), list(map(category_name, labels)))
+        if ignored.all():
+            raise self.context.error("every row has a label that is ignored", "ignore")
+        self.kept &= ~ignored
+        self.truth = self.truth.filled(ignored)
+        self.notes.append(f"{ignored.sum():,} rows do not count, since their label is {' or '.join(labels)}.")
 
     def _refuse_training_rows(self) -> None:
         """Rows that the table marks as trained on do not count beside others, unless the check names the column."""
@@ -248,7 +262,7 @@ class LabelledSample(Sample):
             saved = [*self._predicted, *(settings.probabilities or settings.logits or ()), *self._baseline]
             label = label_column(table, apart=list(map(table.find, saved)) if table is self.table else ())
             return [label] if label else []
-        inputs, outputs = set(map(table.find, set(subject.inputs.groups))), subject.outputs.names
+        inputs, outputs = set(map(table.find, set(subject.inputs.groups))), settings.output or subject.outputs.names
         if subject.model.scores or not all(map(table.find, outputs)):
             return [label] if (label := label_column(table, apart=inputs)) else []
         other = label_column(table, apart=inputs.union(map(table.find, outputs)))
@@ -268,19 +282,23 @@ class LabelledSample(Sample):
         return Truth(table, [table.column(name) for name in named or table.columns], settings.positive)
 
     def _run(self, subject: Subject) -> Predictions:
-        model, truth, rows = subject.model, self.truth, self.inputs(self.table)
-        outputs, self.taken["model"] = subject.run(rows), model.name
+        model, truth, names = subject.model, self.truth, self.settings.output or list(subject.outputs.names)
+        if model.scores and self.settings.output:
+            raise self.context.error("choose a classifier's output with its declaration's `output_ports`", "output")
         if model.scores:
-            return self._classified(model, rows, outputs)
-        if self.settings.task != "classification" and truth.width == outputs.shape[1]:
-            values = truth.table.matrix(truth.columns)
-            return Regressed(truth=values, predicted=outputs, outputs=list(subject.outputs.names))
+            require_named_classes(self.table, model.classes or self.settings.classes)
+        chosen = list(map(subject.output_index, self.settings.output or ())) or slice(None)
+        (outputs, decisions), self.taken["model"] = subject.answers(self.table, self.inputs), model.name
+        if model.scores:
+            return self._classified(model, outputs, decisions)
+        if self.settings.task != "classification" and truth.width == len(names):
+            return Regressed(truth=truth.table.matrix(truth.columns), predicted=outputs[:, chosen], outputs=names)
         cause = "to be evaluated as a classifier, the model needs `outputs: probabilities` or `outputs: logits`"
         raise self.context.model_error(
-            model.name, f"{cause}; for regression, `label` needs a column for each output", "outputs"
+            model.name, f"{cause}; for regression, `label` needs a column for each `output`", "outputs"
         )
 
-    def _classified(self, model: BoundModel, rows: Floats, outputs: Floats) -> Classified:
+    def _classified(self, model: BoundModel, outputs: Floats, decisions: Codes | None) -> Classified:
         """The classes are in the user's order, if one is given. The model's label output outranks its top score."""
         listed = self.settings.classes or self.context.models[model.name].classes
         classes = model.classes or listed
@@ -290,7 +308,7 @@ class LabelledSample(Sample):
                     f"the classes of model '{model.name}' are {', '.join(classes[:12])}", "classes"
                 )
             classes = listed
-        decide = None if model.label is None else lambda _: model.decisions(rows)
+        decide = None if decisions is None else lambda _: decisions
         found = self.truth.beside_scores(outputs, model.scores == "logits", classes, classes is not None, decide)
         if model.label and (not model.label.follows_scores or model.label.sign < 0) and found.scores_oppose_predictions:
             found = replace(found, probabilities=None, confidence=None)

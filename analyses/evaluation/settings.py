@@ -48,8 +48,14 @@ class PredictionSettings(DataSettings):
 
     model: str | None = None
     """The model to run on the data. It may be left out if the data has either saved predictions or a model's inputs."""
+    images: File | None = None
+    """The folder of the image files that a column of `data` names. `data` may also be a folder for each class."""
+    output: OneOrMore[str] | None = None
+    """Of a regression model's outputs, those that are measured."""
     label: OneOrMore[str] | None = None
     """The column of true classes, or those of true values."""
+    ignore: OneOrMore[str] | None = None
+    """True labels whose rows do not count, such as -1 or `unlabelled`."""
     labels: File | None = None
     """A file of its own that has the labels, row for row."""
     predicted: OneOrMore[str] | None = None

@@ -1,10 +1,12 @@
 """The model that a statistical check is about."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 
+from analyses.binding.data import run_on_images
+from analyses.binding.labels import Codes
 from analyses.binding.model import BoundModel
 from analyses.binding.model_inputs import input_columns
 from analyses.binding.quantities import Quantities, positions
@@ -12,6 +14,7 @@ from analyses.context import Context
 from encoders.model import Model
 from encoders.network import Floats
 from specs.errors import InputError, suggest
+from specs.tables.images import ImageTable
 from specs.tables.table import DataTable
 
 
@@ -38,6 +41,16 @@ class Subject:
             shown = ", ".join(f"{name} = {value:g}" for name, value in zip(self.inputs.names[:8], row, strict=False))
             raise self._context.error(f"model '{self.model.name}' gives NaN or infinity for {shown}", "model")
         return outputs
+
+    def answers(self, table: DataTable, inputs: Callable[[DataTable], Floats]) -> tuple[Floats, Codes | None]:
+        """Each row's outputs and, if a classifier has a label output, its decision. Images are read in batches."""
+        model = self.model
+        label = [model.label.tensor] if model.label and model.scores else []
+        if not isinstance(table, ImageTable):
+            rows = inputs(table)
+            return self.run(rows), model.decisions(rows) if label else None
+        values = run_on_images(table, model, self._context, list(dict.fromkeys([*model.tensors, *label])))
+        return self.outputs.from_tensor(values[:, : len(self.outputs)]), model.decided(values[:, -1]) if label else None
 
     def output_index(self, name: str) -> int:
         if name not in self.outputs.names:

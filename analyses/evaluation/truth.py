@@ -1,10 +1,11 @@
 """The true labels or values that predictions are measured against."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analyses.binding.columns import has_fractions
 from analyses.binding.labels import Codes, class_codes, classes_in, positive_class
@@ -38,6 +39,11 @@ class Truth:
         return Truth(
             DataTable(self.table.source, self.columns[:1], [values.argmax(axis=1)]), self.columns[:1], self.positive
         )
+
+    def filled(self, ignored: NDArray[np.bool_]) -> "Truth":
+        """With another row's label in the rows that are ignored, so that theirs is no class."""
+        rows = np.where(ignored, np.argmin(ignored), np.arange(len(ignored)))
+        return replace(self, table=self.table.column_at(self.columns[0], rows))
 
     @property
     def width(self) -> int:

@@ -31,6 +31,7 @@ _TRUSTED = {
     "statistical": "The reading of the data and its labels, the runtime, and the code of the statistics.",
     "observed": "The reading of the data, the source that produced it, and the code that evaluates the requirement.",
 }
+_FILES_OF_A_FOLDER = 20
 
 
 def changes_section(evidence: Json) -> Section:
@@ -157,13 +158,17 @@ def recheck_section(evidence: Json, digest: str) -> Section:
         ("Signing key", Span(signer["keyid"], "hash") if signer else "none: hashes show damage, but not who made this"),
     ]
     files = {evidence["plan"]["name"]: evidence["plan"], **evidence["files"]}
+    unlisted = {name for names in evidence["patterns"].values() for name in names[_FILES_OF_A_FOLDER:]}
     rows: list[list[Content]] = [
         [
             input_link(f"{name} (confidential)" if "confidential" in file else name, file),
             Span(file["sha256"] or "not read", "hash"),
         ]
         for name, file in files.items()
+        if name not in unlisted
     ]
+    if unlisted:
+        rows.append([f"and {len(unlisted):,} more from folders", "listed in evidence.json"])
     rows.append([bundled("evidence.json", "evidence.json"), Span(digest, "hash")])
     introduction = Paragraph(
         "This report is a view of evidence.json, which is attached to the PDF. The command below checks the hashes, "

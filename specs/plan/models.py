@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from specs.errors import suggest
+from specs.plan.image import ImageDeclaration
 from specs.plan.settings import BaseSettings, Exact, File, OneOrMore, exact_number, written_number
 
 MOST_VARIABLES = 10_000_000
@@ -73,6 +74,8 @@ class ModelDeclaration(BaseSettings):
     """The file's output that is a classifier's decision, if several could be. With `none`, the scores decide."""
     shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
     """The shape in one run, such as [1, 50, 3], of each input port that has a free axis besides the batch."""
+    image: ImageDeclaration | None = None
+    """How an image file becomes the input: resizing, cropping, channels and normalisation."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,6 +89,8 @@ class ModelDeclaration(BaseSettings):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
+        if self.image and self.inputs:
+            raise ValueError("with `image`, the inputs are its pixels; leave out `inputs`")
         variables = [*(self.inputs or []), *(self.outputs if isinstance(self.outputs, list) else [])]
         if sum(variable.size for variable in variables) > MOST_VARIABLES:
             raise ValueError(f"more than {MOST_VARIABLES:,} inputs and outputs")

@@ -75,6 +75,12 @@ class DataTable:
         columns = [*self._columns, *other._columns]
         return DataTable(self.source, names, columns, self._place, self.headed, self._semicolons)
 
+    def column_at(self, name: str, rows: NDArray[np.intp]) -> "DataTable":
+        """One column alone, with these rows in place of its own."""
+        column = self._get_single(name)
+        cells = TextColumn(np.array(column.cells())[rows].tolist()) if isinstance(column, TextColumn) else column[rows]
+        return DataTable(self.source, [self.column(name)], [cells], self._place, self.headed, self._semicolons)
+
     def find(self, *names: str) -> str | None:
         """The first of these names that is a column, as the table spells it."""
         index = self._header.find(*names)
@@ -101,6 +107,9 @@ class DataTable:
     def error(self, cause: str, row: int | None = None, column: str | None = None) -> InputError:
         places = ([] if row is None else [self._place(int(row))]) + ([] if column is None else [f"column '{column}'"])
         return InputError(cause, self.source, ", ".join(places) or None)
+
+    def row_name(self, row: int) -> str:
+        return f"row {row + 1}"
 
     def is_numeric(self, name: str) -> bool:
         return self._kind(name) == "number"

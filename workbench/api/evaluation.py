@@ -12,6 +12,7 @@ from analyses.evaluation.settings import AttributionMethod
 from analyses.evidence import Record
 from encoders.network import Floats
 from specs.errors import InputError, suggest
+from specs.files import FilePath
 from specs.tables.cells import CellError
 from specs.tables.read import TableSource
 from workbench.api.check import check_from_call
@@ -35,6 +36,9 @@ def evaluate(
     types: ColumnTypes | None = None,
     label: Names | None = None,
     labels: TableSource | None = None,
+    ignore: str | int | Sequence[str | int] | None = None,
+    images: FilePath | None = None,
+    output: Names | None = None,
     predicted: Names | None = None,
     probabilities: Names | None = None,
     logits: Names | None = None,
@@ -66,6 +70,9 @@ def cross_validation(
     types: ColumnTypes | None = None,
     label: Names | None = None,
     labels: TableSource | None = None,
+    ignore: str | int | Sequence[str | int] | None = None,
+    images: FilePath | None = None,
+    output: Names | None = None,
     predicted: Names | None = None,
     probabilities: Names | None = None,
     logits: Names | None = None,
@@ -95,6 +102,9 @@ def fairness(
     types: ColumnTypes | None = None,
     label: Names | None = None,
     labels: TableSource | None = None,
+    ignore: str | int | Sequence[str | int] | None = None,
+    images: FilePath | None = None,
+    output: Names | None = None,
     predicted: Names | None = None,
     probabilities: Names | None = None,
     logits: Names | None = None,
@@ -121,6 +131,9 @@ def comparison(
     types: ColumnTypes | None = None,
     label: Names | None = None,
     labels: TableSource | None = None,
+    ignore: str | int | Sequence[str | int] | None = None,
+    images: FilePath | None = None,
+    output: Names | None = None,
     predicted: Names | None = None,
     probabilities: Names | None = None,
     logits: Names | None = None,

@@ -9,6 +9,7 @@ from workbench.cli.output import show
 ONE = {
     "require": ("CONDITION", "judged on the intervals, such as 'ece <= 0.05 and accuracy >= 90%%'"),
     "labels": ("FILE", "a file of its own with the true labels, row for row"),
+    "images": ("FOLDER", "where the image files are that a column names"),
     "score": ("COLUMN", "the probability of the predicted class"),
     "positive": ("CLASS", "which of two classes is the event"),
     "task": ("TASK", "classification or regression; by default, fractions mean regression"),
@@ -27,6 +28,7 @@ SEVERAL = {
     "probabilities": ("COLUMN", "one for each class, or one for the positive class of two"),
     "logits": ("COLUMN", "as --probabilities, before the softmax or the sigmoid"),
     "classes": ("CLASS", "the classes, in their order"),
+    "ignore": ("LABEL", "true labels whose rows do not count"),
     "within": ("K", "also give the accuracy within K adjacent classes"),
     "slices": ("SLICE", "columns or conditions whose parts get figures of their own"),
 }

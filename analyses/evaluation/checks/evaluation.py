@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from analyses.binding.data import load_table
 from analyses.context import Context
 from analyses.evaluation import calibration
 from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, figures_named, parsed
 from analyses.evaluation.measures import headline, measure, require_available
 from analyses.evaluation.overlap import add_overlap
-from analyses.evaluation.sample import LabelledSample, load_table
+from analyses.evaluation.pictures import worst_mistakes
+from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import MeasureSettings, Requirement
 from analyses.evaluation.slices import add_slices, divide
 from analyses.judging.finding import Finding, Open
@@ -43,7 +45,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     data = sample.predictions()
     figures = measure(sample.figures(len(data), data.groups), data, settings, settings.require_in_slices)
     if settings.training is not None:
-        add_overlap(figures, sample, load_table(context, settings.training))
+        add_overlap(figures, sample, load_table(context, settings.training, images=settings.images))
 
     def measured(rows: NDArray[np.intp], confidence: float) -> Figures:
         part = data.take(rows)
@@ -61,6 +63,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     calibrated = any(name.startswith(calibration.MEASURES) for name in named or figures.values)
     clause, method = ("Annex A", "calibration and accuracy") if calibrated else ("7.4", "accuracy and errors")
     finding = conclude(figures, settings, context, clause, f"{method} on test data", headline(figures))
+    finding.images = worst_mistakes(sample, data)
     if in_slices is not None:
         finding.grounds = [*finding.grounds, in_slices] if finding.required else [in_slices]
         finding.required = True

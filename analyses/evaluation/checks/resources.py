@@ -9,11 +9,11 @@ from pydantic import Field
 
 from analyses import intervals
 from analyses.binding.columns import LABEL_NAMES
+from analyses.binding.data import load_table
 from analyses.binding.model_inputs import input_rows
 from analyses.context import SEARCHES_FILE, Context
 from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, figures_named, parsed
-from analyses.evaluation.sample import load_table
 from analyses.evaluation.settings import JudgedSettings
 from analyses.evaluation.subject import Subject
 from analyses.evaluation.timing import time_apart

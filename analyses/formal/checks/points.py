@@ -22,6 +22,7 @@ from encoders.network import Floats, Neurons
 from specs.plan.settings import File
 
 if TYPE_CHECKING:
+    from specs.tables.images import ImageTable
     from specs.tables.table import DataTable
 
 MANY_INPUTS = 16
@@ -32,6 +33,8 @@ FAR = 1e6  # times the largest value: stands for the end of an input without a r
 class DataSettings(DecisionSettings):
     data: File
     """One row for each point, in the engineer's units."""
+    images: File | None = None
+    """The folder of the image files that a column of `data` names. `data` may also be a folder for each class."""
     label: str | None = None
     """The column of true classes or values. With it, a point that the model gets wrong is not robust."""
     group: str | None = None
@@ -41,15 +44,16 @@ class DataSettings(DecisionSettings):
 
 
 def model_and_table(settings: DataSettings, context: Context) -> tuple[Subject, "DataTable"]:
-    from specs.tables.read import read_table
+    from analyses.binding.data import load_table
 
-    table = read_table(context.source(settings.data), settings.data.name)
+    table = load_table(context, settings.data, images=settings.images)
     return Subject.of_any(context, settings.model, table), table
 
 
 def domain_ends(subject: Subject, context: Context) -> Floats:
-    """[2, inputs]: each input's range, rounded outward; endless where the domain gives none."""
-    lower, upper = zip(*(ends or (-math.inf, math.inf) for ends in subject.inputs.ranges(context.domain)), strict=True)
+    """[2, inputs]: each input's range, rounded outward; where the domain gives none, that of a pixel or none."""
+    otherwise = subject.image.range if subject.image else (-math.inf, math.inf)
+    lower, upper = zip(*(ends or otherwise for ends in subject.inputs.ranges(context.domain)), strict=True)
     return np.array([directed(lower, -math.inf), directed(upper, math.inf)])
 
 
@@ -101,6 +105,12 @@ def _constant_decision(around: Sequence[Neighbourhood]) -> list[Open]:
     return []
 
 
+def _drawn(rows: Neurons, settings: DataSettings, context: Context) -> Neurons:
+    if settings.sample is None or settings.sample >= len(rows):
+        return rows
+    return np.sort(np.random.default_rng(context.options.seed).choice(rows, settings.sample, replace=False))
+
+
 @dataclass
 class Points:
     table: "DataTable"
@@ -118,7 +128,10 @@ class Points:
         from analyses.binding.copies import FEWEST_ROWS
         from analyses.binding.model_inputs import input_rows
         from analyses.binding.units import bind_units
+        from specs.tables.images import ImageTable
 
+        if isinstance(table, ImageTable):
+            return cls._of_images(settings, table, subject, context)
         label = None if settings.label is None else table.column(settings.label)
         surplus = sum(map(table.width, table.columns)) - len(subject.inputs)
         spare = table.find(*LABEL_NAMES) if surplus > 0 else None
@@ -133,11 +146,24 @@ class Points:
             # So few different rows are not taken for copies, but they are no more than so many claims.
             distinct, codes = np.unique(values, axis=0, return_inverse=True)
             groups, grouped = codes.ravel(), len(distinct) < min(FEWEST_ROWS, len(values))
-        rows = np.arange(len(values)) if reads_version_1(prover) else units.rows
-        if settings.sample is not None and settings.sample < len(rows):
-            rows = np.sort(np.random.default_rng(context.options.seed).choice(rows, settings.sample, replace=False))
+        rows = _drawn(np.arange(len(values)) if reads_version_1(prover) else units.rows, settings, context)
         subject.check_import(np.column_stack([values.min(axis=0), values.max(axis=0)]))
         return cls(table, rows, values[rows], label, groups[rows] if grouped else None, np.isin(rows, units.rows))
+
+    @classmethod
+    def _of_images(cls, settings: DataSettings, table: "ImageTable", subject: Subject, context: Context) -> "Points":
+        """Only the files that are drawn are decoded. A folder's name is its images' true class."""
+        from analyses.binding.data import image_rows, require_named_classes
+        from analyses.binding.units import bind_units
+
+        label = table.column(settings.label) if settings.label else "label" if table.by_class else None
+        require_named_classes(table, subject.classes)
+        units = bind_units(context, f"data {table.source}", table, settings.group, [label])
+        rows = _drawn(units.rows, settings, context)
+        values = image_rows(table, subject, context, rows)
+        subject.check_import(np.column_stack([values.min(axis=0), values.max(axis=0)]))
+        groups = None if units.groups is None else units.groups[rows]
+        return cls(table, rows, values, label, groups, np.ones(len(rows), bool))
 
     def neighbourhoods(
         self, goals: Sequence[Goal], radii: Sequence[Fraction], perturbation: str, context: Context
@@ -145,7 +171,9 @@ class Points:
         kind = Brightness if perturbation == "brightness" else Neighbourhood
         domain, reach = domain_ends(goals[0].analysed, context), np.array(radii, dtype=float)
         return [
-            kind(f"row {row + 1}", at, reach * np.abs(at) if perturbation == "relative" else reach, domain, goal)
+            kind(
+                self.table.row_name(row), at, reach * np.abs(at) if perturbation == "relative" else reach, domain, goal
+            )
             for row, at, goal in zip(self.rows, self.values, goals, strict=True)
         ]
 

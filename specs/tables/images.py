@@ -1,0 +1,156 @@
+"""Image files as the rows of a table: a folder for each class, or a column of paths."""
+
+import glob
+import posixpath
+import unicodedata
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specs.errors import InputError
+from specs.files import file_sha256
+from specs.tables.columns import TextColumn
+from specs.tables.table import DataTable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
+# Those of the second line cannot be read, and are listed so that they are refused and not passed over.
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
+    *(".gif", ".heic", ".heif", ".avif", ".dcm", ".jp2", ".exr"),
+)
+PATH_NAMES = ("image", "image_path", "file_name", "file", "path", "file_path", "img", "img_path", "image_id")
+MAX_PIXELS = 80_000_000
+
+
+class ImageTable(DataTable):
+    """Each row has a file, which `image_column` names. No pixels are held."""
+
+    def __init__(self, table: DataTable, image_column: str, files: Sequence[Path], by_class: bool = False) -> None:
+        super().__init__(table.source, table.columns, table._columns, table._place, table.headed, table._semicolons)
+        self.image_column, self.files = image_column, list(files)
+        self.by_class = by_class  # whether the column `label` holds the names of folders
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.texts(self.image_column)
+
+    def row_name(self, row: int) -> str:
+        return self.names[row]
+
+    @cached_property
+    def digests(self) -> NDArray[np.str_]:
+        return np.array([file_sha256(path) for path in self.files])
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def images_below(pattern: str, files: Mapping[str, Path]) -> dict[str, Path]:
+    """The images among the files that a folder or pattern stands for, by their paths from where it starts."""
+    parts = PurePosixPath(pattern).parts
+    is_literal = all(PurePosixPath(name).parts[: len(parts)] == parts for name in files)
+    start = len(parts if is_literal else list(takewhile(lambda part: not glob.has_magic(part), parts)))
+    names = {name: PurePosixPath(name).parts for name in files if is_image(name)}
+    return {"/".join(parts[start:] or parts[-1:]): files[name] for name, parts in names.items()}
+
+
+def read_folder(source: str, images: Mapping[str, Path]) -> ImageTable:
+    """The columns are `image` and, if each file lies in a folder of its class, `label`."""
+    names = list(images)
+    depths = {name.count("/"): name for name in reversed(names)}
+    if len(depths) > 1 or max(depths) > 1:
+        odd = depths[max(depths)] if max(depths) > 1 else depths[0]
+        remedy = "name the folder that holds one folder for each class, or list the files in a table"
+        raise InputError(f"the class of '{odd}' is not clear; {remedy}", source)
+    columns = {"image": names} | ({"label": [name.partition("/")[0] for name in names]} if 1 in depths else {})
+    table = DataTable(source, list(columns), list(map(TextColumn, columns.values())), lambda row: names[row])
+    return ImageTable(table, "image", list(images.values()), by_class=1 in depths)
+
+
+class FileIndex:
+    """Finds a file by the end of its path, as tables and annotations give it: from any folder, or without a suffix."""
+
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self._by_stem: dict[str, list[tuple[list[str], Path]]] = defaultdict(list)
+        for name, path in files.items():
+            self._by_stem[stem(name)].append((_parts(name), path))
+
+    def matches(self, name: str) -> list[Path]:
+        """Those that share the most folders with it. A folder that both have must be the same."""
+        wanted, found = _parts(name), defaultdict(list)
+        for parts, path in self._by_stem.get(stem(name), ()):
+            ours = parts if is_image(name) else [*parts[:-1], stem(parts[-1])]
+            shared = min(len(ours), len(wanted))
+            if ours[-shared:] == wanted[-shared:]:
+                found[shared, len(ours) == len(wanted)].append(path)
+        return found[max(found)] if found else []
+
+
+def _parts(name: str) -> list[str]:
+    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/")).split("/")
+
+
+def stem(name: str) -> str:
+    """A file's name without its folders and an image's suffix."""
+    last = _parts(name)[-1]
+    return last.rpartition(".")[0] if is_image(last) else last
+
+
+def path_column(table: DataTable, index: FileIndex, apart: Collection[str | None] = ()) -> str:
+    """The one column that names these files."""
+    single = [name for name in table.columns if table.width(name) == 1 and name not in apart]
+    fitting = [name for name in single if index.matches(table.texts(name)[0])]
+    usual = [column for name in PATH_NAMES if (column := table.find(name)) in single and column]
+    with_suffix = [name for name in fitting if is_image(table.texts(name)[0])]
+    candidates = with_suffix or [name for name in usual if name in fitting] or usual[:1] or fitting
+    if not candidates:
+        raise table.error("no column names the image files; call it `image` or `file_name`")
+    if any(table.texts(other) != table.texts(candidates[0]) for other in candidates[1:]):
+        preferred = [name for name in candidates if name in usual]
+        if len(preferred) != 1:
+            raise table.error(f"both '{candidates[0]}' and '{candidates[1]}' name files; call only one `image`")
+        return preferred[0]
+    return candidates[0]
+
+
+def with_files(table: DataTable, folder: str, images: Mapping[str, Path]) -> ImageTable:
+    """For a table with a column of paths."""
+    index = FileIndex(images)
+    column, files = path_column(table, index), []
+    for row, name in enumerate(table.texts(column)):
+        if len(found := index.matches(name)) != 1:
+            cause = f"'{name}' fits {len(found)} files" if found else f"there is no image '{name}'"
+            raise table.error(f"{cause} in '{folder}'", row, column)
+        files.append(found[0])
+    return ImageTable(table, column, files)
+
+
+def open_image(path: Path) -> "Image":
+    """Decoded, as it is stored."""
+    from PIL import Image, UnidentifiedImageError
+
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
+    too_large = InputError(f"the image is past the limit of {MAX_PIXELS:,} pixels", path)
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            image.load()
+            return image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise InputError(f"this is no image of a format that is read: {', '.join(FORMATS)}", path) from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"the image cannot be read: {error}", path) from error
