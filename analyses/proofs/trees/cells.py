@@ -94,6 +94,14 @@ class Links:
                 self._fill(cells, one, other, least, most)
                 self._fill(cells, other, one, -most, -least)
 
+    def narrowed(self, ends: np.ndarray) -> np.ndarray:
+        """The first and last cells [2, feature, box], within what each partner's allow."""
+        linked, ends = np.flatnonzero(self.partner >= 0), ends.copy()
+        lowest, highest = ends[:, self.partner[linked]]
+        ends[0, linked] = np.maximum(ends[0, linked], self.near[lowest])
+        ends[1, linked] = np.minimum(ends[1, linked], self.far[highest])
+        return ends
+
     def _fill(self, cells: Cells, one: int, other: int, least: float, most: float) -> None:
         """For `least <= other - one <= most`."""
         own, last = cells.span(one), cells.span(other)[-1]

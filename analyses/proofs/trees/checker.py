@@ -121,7 +121,7 @@ def upper_bounds(
     input earns at least what its leaves pay, so each tree and each feature may then take its best on its own. This is
     the Lagrangian dual of the linear relaxation in Misic, Optimization of Tree Ensembles (2020).
     """
-    cells, count, (lowest, highest) = forest.cells, len(weights), ends
+    cells, count, (lowest, highest) = forest.cells, len(weights), forest.links.narrowed(ends)
     low, high = forest.low[:, None].astype(np.int32), forest.high[:, None].astype(np.int32)
     paid = np.where((low <= highest[forest.feature]) & (high >= lowest[forest.feature]), 0.0, np.inf)
     np.add.at(paid.reshape(-1), nodes * count + box, multipliers)

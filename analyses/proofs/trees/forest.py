@@ -108,7 +108,7 @@ class Forest:
         cut = [(n, value) for n in sources for value in categories.values(n).tolist()] + [(n, np.inf) for n in inputs]
         more = np.array(cut).reshape(-1, 2)
         self.cells = Cells(scene, np.append(neurons, more[:, 0].astype(np.int64)), np.append(thresholds, more[:, 1]))
-        links = Links(scene, case, self.cells, nodes.twin_operands)
+        self.links = links = Links(scene, case, self.cells, nodes.twin_operands)
         self.magnitude = nodes.magnitude + nodes.error + [abs(float(row.bound)) for row in rows] + TINY
         self._unfold(nodes, links)
         for one, other in links.pairs:

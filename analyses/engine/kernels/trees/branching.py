@@ -41,8 +41,12 @@ def gather(job: ForestJob) -> int:
     """List the live nodes of the present box, and return their number."""
     forest, live, count = job.forest, job.live, 0
     for feature in range(forest.features):
-        live.is_open[feature] = 0
-        job.pick[feature] = min(max(job.pick[feature], job.lowest[feature]), job.highest[feature])
+        lowest, highest, partner = job.cut_low[feature], job.cut_high[feature], forest.partner[feature]
+        if partner >= 0:
+            lowest = max(lowest, forest.near[job.cut_low[partner]])
+            highest = min(highest, forest.far[job.cut_high[partner]])
+        job.lowest[feature], job.highest[feature], live.is_open[feature] = lowest, highest, 0
+        job.pick[feature] = min(max(job.pick[feature], lowest), highest)
     for node in range(forest.size):
         parent, feature = forest.parent[node], forest.feature[node]
         slot = live.slot[parent] if parent >= 0 else -1
@@ -208,11 +212,13 @@ def best_change(job: ForestJob, count: int) -> float:
             live.earned[live.high[failed] + 1] -= change
     for feature in range(job.forest.features):
         if live.is_open[feature]:
-            total = 0.0
+            total, first, last, partner = 0.0, job.lowest[feature], job.highest[feature], job.forest.partner[feature]
+            if partner >= 0:
+                first, last = job.forest.near[job.pick[partner]], min(last, job.forest.far[job.pick[partner]])
             for cell in range(job.lowest[feature], job.highest[feature] + 2):
                 total += live.earned[cell + feature]
                 live.earned[cell + feature] = 0.0
-                if total > gain and cell <= job.highest[feature]:
+                if total > gain and first <= cell <= last:
                     gain, moved, target = total, feature, cell
     job.pick[moved] = target
     return gain
@@ -221,12 +227,18 @@ def best_change(job: ForestJob, count: int) -> float:
 @kernel
 def climb(job: ForestJob, count: int) -> bool:
     """Local search from the picked cells, one feature at a time. Whether it reaches a candidate."""
+    forest = job.forest
+    for feature in range(forest.features):
+        if forest.partner[feature] >= 0:
+            other = job.pick[forest.partner[feature]]
+            pick = min(max(job.pick[feature], forest.near[other]), forest.far[other])
+            job.pick[feature] = min(max(pick, job.lowest[feature]), job.highest[feature])
     for _ in range(MOST_CHANGES):
-        if job.figures[MARGIN] == NEVER or best_change(job, count) < LEAST_CHANGE:
-            break
         compare(job, count)
         if job.figures[MARGIN] >= job.figures[ENOUGH]:
             return True
+        if job.figures[MARGIN] == NEVER or best_change(job, count) < LEAST_CHANGE:
+            break
     return False
 
 
@@ -303,9 +315,9 @@ def enter_half(job: ForestJob, depth: int, is_upper: bool) -> None:
     cut = job.move[depth] >> 1
     feature = job.forest.owner[cut]
     if is_upper:
-        job.replaced[depth], job.lowest[feature] = job.lowest[feature], cut + 1
+        job.replaced[depth], job.cut_low[feature] = job.cut_low[feature], cut + 1
     else:
-        job.replaced[depth], job.highest[feature] = job.highest[feature], cut
+        job.replaced[depth], job.cut_high[feature] = job.cut_high[feature], cut
 
 
 @kernel
@@ -331,9 +343,9 @@ def backtrack(job: ForestJob) -> bool:
     for depth in range(job.counts[DEPTH] - 1, -1, -1):
         feature, was_upper = forest.owner[job.move[depth] >> 1], (job.move[depth] & 1) != job.is_second[depth]
         if was_upper:
-            job.lowest[feature] = job.replaced[depth]
+            job.cut_low[feature] = job.replaced[depth]
         else:
-            job.highest[feature] = job.replaced[depth]
+            job.cut_high[feature] = job.replaced[depth]
         if not job.is_second[depth]:
             job.is_second[depth], job.counts[DEPTH] = 1, depth + 1
             enter_half(job, depth, not was_upper)

@@ -29,6 +29,9 @@ class PackedForest(Shared):
     high: Indices
     leaf: Indices  # each node's position in `values`, or -1
     owner: Indices  # each cell's feature
+    partner: Indices
+    near: Indices
+    far: Indices
     values: Reals
     level: Reals
     spread: Reals  # of each row's sum, roughly
@@ -67,7 +70,9 @@ class ForestJob(Shared):
     live: Live
     counts: Ints
     figures: Reals
-    lowest: Indices  # the present box
+    cut_low: Indices  # the present box, as its cuts leave it
+    cut_high: Indices
+    lowest: Indices  # and as links narrow it further
     highest: Indices
     pick: Indices  # a cell for each feature
     multiplier: Singles  # for each node
