@@ -185,6 +185,16 @@ class Codings(Mapping[int, Coding]):
         whole = frozenset(index for index, coding in self.items() if coding.whole)
         return replace(query, regions=regions, whole=query.whole | whole)
 
+    def with_pieces(self, query: Query) -> Query:
+        """As `restrict`, but no region is split: the query lists the pieces of each input that has gaps."""
+        query = self.restrict(query, 1)
+        pieces = []
+        for index, coding in self.items() if query.regions else ():
+            if not coding.is_unbroken:
+                ends = [end[index] for region in query.regions for end in (region.lower, region.upper)]
+                pieces.append((index, tuple(coding.pieces(min(ends), max(ends)))))
+        return replace(query, pieces=tuple(pieces))
+
     def _split(self, region: Region, most: int) -> Iterator[Region]:
         choices = {index: self._pieces(region, index) for index in self}
         if not all(choices.values()):

@@ -37,6 +37,8 @@ class Query:
     output_count: int
     regions: tuple[Region, ...]
     whole: frozenset[int] = frozenset()  # the inputs that take only whole numbers: other points are no violations
+    # Some inputs, each with the closed ranges that hold all its values: points between those are no violations either.
+    pieces: tuple[tuple[int, tuple[tuple[Fraction, Fraction], ...]], ...] = ()
 
     def free_inputs(self) -> set[int]:
         """Those that the regions do not fix at one value."""

@@ -48,11 +48,9 @@ class Claim:
         network = self.network
         if isinstance(network, BlackBox):
             network = replace(network, with_whole_numbers=codings.nearest)
-        query = self.query
-        if isinstance(network, Network) and network.has_trees:  # whose own cells serve, where a range has no gaps
-            with_gaps = codings.without(*(index for index, coding in codings.items() if coding.is_unbroken))
-            query, most_regions = with_gaps.restrict(query, min(most_regions, MOST_TREE_REGIONS)), 1
-        return replace(self, network=network, query=codings.restrict(query, most_regions), codings=codings)
+        has_cells = isinstance(network, Network) and network.has_trees  # which serve better than many regions
+        query = codings.with_pieces(self.query) if has_cells else codings.restrict(self.query, most_regions)
+        return replace(self, network=network, query=query, codings=codings)
 
     @cached_property
     def digest(self) -> str:
@@ -163,7 +161,6 @@ class ClaimDigest:
 Argument = AnyClaim | ClaimDigest | AllOf | AnyOf | Rule | Lazy
 
 NO_PROOF = AnyOf(())
-MOST_TREE_REGIONS = 16
 MEAN_VALUE = "mean value"
 INDUCTION = "induction"
 KRIPKE_SEARCH = "Kripke search"

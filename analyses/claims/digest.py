@@ -22,6 +22,8 @@ def claim_digest(network: Network | BlackBox, query: Query) -> str:
     digest.update(f" {query.input_count} {query.output_count}".encode())
     if query.whole:
         digest.update(f"\nwhole {_exact(sorted(query.whole))}".encode())
+    for index, pieces in query.pieces:
+        digest.update(f"\npieces of {index}: {_exact(end for piece in pieces for end in piece)}".encode())
     for region in query.regions:
         digest.update(f"\nregion {_exact(region.lower)} to {_exact(region.upper)}".encode())
         for case in region.cases:

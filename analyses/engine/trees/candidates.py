@@ -35,7 +35,7 @@ def inputs_in(scene: Scene, cells: Cells, picked: Ints, rows: list[Inequality], 
     neurons, (bottom, top) = cells.neuron[picked], cell_ends(cells, picked)
     is_input = neurons <= count
     low[neurons[is_input]], high[neurons[is_input]] = bottom[is_input], top[is_input]
-    slabs = []
+    slabs: list[tuple[Term, float]] = []
     for index in np.flatnonzero(~is_input & (cells.first < cells.last)).tolist():
         atoms, centre = _through_rounding(scene, {int(neurons[index]): Fraction(1)})
         atoms = {n: a for n, a in atoms.items() if scene.function(n)[0] != "relu"}  # an imputer's, for one

@@ -94,7 +94,7 @@ class _Run:
         return transcript.take()
 
     def _scene(self, region: Region, arithmetic: Arithmetic) -> Scene:
-        return Scene.of(self.network, arithmetic, region, self.query.whole)
+        return Scene.of(self.network, arithmetic, self.query, region)
 
     def _start_cases(self) -> Iterator["_CaseSearch"]:
         for region in self.query.regions:

@@ -123,20 +123,28 @@ def _orders(scene: Scene, case: Case) -> Iterator[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class Categories:
-    """The whole inputs with few values, and the neurons that depend on one of them alone, such as its one-hot code."""
+    """The inputs that have few values or gaps, and the neurons that depend on one alone, such as its one-hot code."""
 
     scene: Scene
 
     @cached_property
-    def inputs(self) -> Neurons:
-        whole, known = np.array(sorted(self.scene.whole), np.int64), self.scene.known
-        return whole[(known.low[whole] < known.high[whole]) & (known.high[whole] - known.low[whole] < MOST_VALUES)]
+    def pieces(self) -> dict[int, Floats]:
+        """For each such input that is not fixed, ranges [2, k] that hold all its values."""
+        low, high = self.scene.known.low, self.scene.known.high
+        found = dict(self.scene.pieces)
+        for neuron in self.scene.whole:
+            if high[neuron] - low[neuron] < MOST_VALUES:
+                values = np.arange(low[neuron], high[neuron] + 1)
+                starts, ends = found.get(neuron, np.array([[-np.inf], [np.inf]]))[:, :, None]
+                if len(values := values[((starts <= values) & (values <= ends)).any(axis=0)]):
+                    found[neuron] = np.array([values, values])
+        return {neuron: own for neuron, own in found.items() if low[neuron] < high[neuron]}
 
     @cached_property
     def source(self) -> Neurons:
-        """For each neuron that is computed from such an input alone, that input; else 0. Any choice would be sound."""
+        """For each neuron that depends on such an input alone, that input; else 0. Any choice would be sound."""
         network, known = self.scene.network, self.scene.known
-        if not len(self.inputs):
+        if not self.pieces:
             return np.zeros(network.size, np.int64)
         least, most = np.full(network.size, network.size), np.zeros(network.size, np.int64)
         free = network.inputs[known.low[network.inputs] < known.high[network.inputs]]
@@ -149,19 +157,16 @@ class Categories:
             if isinstance(layer, Affine):
                 operands = operands * np.tile(layer.weights != 0, (len(operands) // len(layer.weights), 1, 1))
             least[span], most[span] = least[operands].min(axis=2).ravel(), most[operands].max(axis=2).ravel()
-        least[network.inputs] = 0
-        return np.where((least == most) & np.isin(most, self.inputs), most, 0)
-
-    def values(self, neuron: int) -> Floats:
-        return np.arange(self.scene.known.low[neuron], self.scene.known.high[neuron] + 1)
+        return np.where((least == most) & np.isin(most, list(self.pieces)), most, 0)
 
     @cached_property
     def ranges(self) -> tuple[Floats, Floats]:
-        """The bounds [neuron, k] where each of these inputs has its k-th value."""
+        """The bounds [neuron, k] where each of these inputs is in its k-th piece, or as near to it as it can be."""
         scene, known, inputs = self.scene, self.scene.known, self.scene.network.inputs
-        steps = np.arange((known.high - known.low)[self.inputs].max() + 1)
-        lower, upper = (np.repeat(ends[inputs, None], len(steps), axis=1) for ends in (known.low, known.high))
-        values = np.minimum(known.low[self.inputs, None] + steps, known.high[self.inputs, None])
-        lower[self.inputs - 1] = upper[self.inputs - 1] = values
+        count = max(own.shape[1] for own in self.pieces.values())
+        lower, upper = (np.repeat(ends[inputs, None], count, axis=1) for ends in (known.low, known.high))
+        for neuron, own in self.pieces.items():
+            at = neuron - 1, slice(own.shape[1])
+            lower[at], upper[at] = np.clip(own, known.low[neuron], known.high[neuron])
         found = enclose(scene.network, scene.arithmetic, lower, upper)
         return found.low, found.high

@@ -28,7 +28,7 @@ def check_trees(
     for number, region in enumerate(query.regions):
         try:
             with np.errstate(all="ignore"):
-                scene = Scene.of(network, arithmetic, region, query.whole)
+                scene = Scene.of(network, arithmetic, query, region)
                 require(not region.cases or scene.known.is_defined, "a value may be undefined or overflow")
                 for case in region.cases:
                     _check_case(scene.within(case), case, reader, share, deadline)

@@ -105,7 +105,10 @@ class Forest:
         tested = np.flatnonzero(np.bincount(neurons, minlength=1))
         sources = sorted(set(categories.source[tested].tolist()) - {0})
         inputs = sorted({n for row in rows for n in row.atoms if n <= scene.network.input_count})
-        cut = [(n, value) for n in sources for value in categories.values(n).tolist()] + [(n, np.inf) for n in inputs]
+        cut = [(n, np.inf) for n in inputs]
+        for neuron in sources:
+            low, high = categories.pieces[neuron]
+            cut += [(neuron, end) for end in np.append(np.nextafter(low, -np.inf), high).tolist()]
         more = np.array(cut).reshape(-1, 2)
         self.cells = Cells(scene, np.append(neurons, more[:, 0].astype(np.int64)), np.append(thresholds, more[:, 1]))
         self.links = links = Links(scene, case, self.cells, nodes.twin_operands)
@@ -115,7 +118,7 @@ class Forest:
             own = self.cells.span(one)
             self._chains([(one, own, own), (other, links.near[own], links.far[own])])
         for neuron in sources:
-            self._category(categories, neuron, tested[categories.source[tested] == neuron])
+            self._category(scene, categories, neuron, tested[categories.source[tested] == neuron])
         for neuron in inputs:
             self._input_term(scene, neuron, tested)
         self.parent, self.tree, self.feature, self.low, self.high = map(np.concatenate, zip(*self._nodes, strict=True))
@@ -175,19 +178,21 @@ class Forest:
             depth[new] += 1
 
     def _chains(self, tests: Sequence[tuple[int, Ints, Ints]], values: Floats | None = None) -> None:
-        """A tree with one path for each cell of the first test's neuron, along which the further tests follow."""
+        """A tree with one path for each of the first test's ranges, along which the further tests follow."""
         count = len(tests[0][1])
         made = tree = self._add_roots(1).repeat(count)
         for neuron, low, high in tests:
             made = self._add(made, tree, self.cells.feature(neuron), low, high)
         self._leaves.append((made, np.zeros((count, len(self._rows))) if values is None else values))
 
-    def _category(self, categories: Categories, neuron: int, derived: Ints) -> None:
-        cells, own = self.cells, self.cells.span(neuron)
-        tests = [(neuron, own, own)]
-        for other in derived.tolist():
-            low, high = (cells.holding(other, ends[other, : len(own)]) for ends in categories.ranges)
-            tests.append((other, low, np.minimum(high, cells.span(other)[-1])))
+    def _category(self, scene: Scene, categories: Categories, neuron: int, dependent: Ints) -> None:
+        """A path for each piece of the input, with the cells that it leaves to the features that depend on it."""
+        cells, (lower, upper), tests = self.cells, categories.pieces[neuron], []
+        is_outside = (upper < scene.known.low[neuron]) | (lower > scene.known.high[neuron])
+        for other in dict.fromkeys([neuron, *dependent.tolist()]):
+            low, high = (cells.holding(other, ends[other, : len(lower)]) for ends in categories.ranges)
+            last = cells.span(other)[-1]
+            tests.append((other, np.where(is_outside, last + 1, low), np.minimum(high, last)))
         self._chains(tests)
 
     def _input_term(self, scene: Scene, neuron: int, tested: Ints) -> None:

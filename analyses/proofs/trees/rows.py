@@ -5,7 +5,7 @@ Sums are exact. A term is `{neuron: coefficient}`, and an atom is a neuron that 
 
 import heapq
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -22,7 +22,7 @@ from encoders.network import ZERO, Affine, Arithmetic, Elementwise, Ensemble, Fl
 from encoders.prune import narrow
 from encoders.spans import layer_spans
 from specs.formula import weighted_sum
-from specs.query import Case, Region, Row
+from specs.query import Case, Query, Region, Row
 
 Term = Mapping[int, Fraction]
 Limits = Mapping[int, tuple[float, float]]  # the range to which some neurons are confined
@@ -77,15 +77,22 @@ class Scene:
     lower: Floats  # of the input neurons
     upper: Floats
     whole: frozenset[int]  # the input neurons that take only whole numbers
+    pieces: Mapping[int, Floats]  # [2, k] for some input neurons: ranges that hold all their values
     limits: Limits  # from splits
     given: Limits = field(default_factory=dict)  # from a case's rows
 
     @staticmethod
-    def of(network: Network, arithmetic: Arithmetic, region: Region, whole: frozenset[int]) -> "Scene":
-        ends = np.array([[rounded(end, -1) for end in region.lower], [rounded(end, 1) for end in region.upper]])
-        ends[0, list(whole)], ends[1, list(whole)] = np.ceil(ends[0, list(whole)]), np.floor(ends[1, list(whole)])
-        lower, upper = network.input_layer(arithmetic).bounds(ends[0], ends[1])
-        return Scene(network, arithmetic, lower, upper, frozenset(index + 1 for index in whole), {})
+    def of(network: Network, arithmetic: Arithmetic, query: Query, region: Region) -> "Scene":
+        def as_neurons(lower: Iterable[Fraction], upper: Iterable[Fraction]) -> Floats:
+            ends = (np.array([rounded(end, side) for end in ends]) for ends, side in ((lower, -1), (upper, 1)))
+            return np.array(network.input_layer(arithmetic).bounds(*ends))
+
+        lower, upper = list(region.lower), list(region.upper)
+        for index in query.whole:
+            lower[index], upper[index] = Fraction(math.ceil(lower[index])), Fraction(math.floor(upper[index]))
+        pieces = {index + 1: as_neurons(*zip(*own, strict=True)) for index, own in query.pieces if own}
+        box, whole = as_neurons(lower, upper), frozenset(index + 1 for index in query.whole)
+        return Scene(network, arithmetic, box[0], box[1], whole, pieces, {})
 
     @cached_property
     def known(self) -> Intervals:

@@ -33,6 +33,10 @@ def region_of(count, *rows):
     return Region((Fraction(0),) * count, (Fraction(1),) * count, (rows,))
 
 
+def scene_of(network, region):
+    return Scene.of(network, "model", Query(network.input_count, len(network.outputs), (region,)), region)
+
+
 def reaching(level):
     return Query(FEATURES, 1, (region_of(FEATURES, Row(((FEATURES, Fraction(-1)),), -Fraction(level))),))
 
@@ -121,7 +125,7 @@ def test_no_input_beats_its_inequalities_or_their_bound(seed):
         terms = ((first, Fraction(1)), (second, Fraction(-1)), (0, Fraction(1, 8)))[: rng.integers(1, 4)]
         row = Row(terms, sum(factor * variables[variable] for variable, factor in terms))
         assert is_met(row, variables)
-        scene = Scene.of(network, "model", region_of(4, row), frozenset())
+        scene = scene_of(network, region_of(4, row))
         rows = scene.inequalities((row,))
         assert all(meets(values, each) for each in rows)
         if rows:
@@ -142,7 +146,7 @@ def test_a_change_of_a_probability_needs_a_change_of_the_sums(classes, transform
     trees = random_trees(rng, 5, 3, 3, outputs=1 if classes == 2 else classes)
     node = first_generation(trees, "class", classlabels_int64s=range(classes), post_transform=transform)
     network, seen = two_copies(tree_model(node, 3), 3), 0
-    scene = Scene.of(network, "model", region_of(4), frozenset())
+    scene = scene_of(network, region_of(4))
     for values in neuron_values(network, rng.random((120, 4))):
         if abs(change := values[network.outputs[classes + 1]] - values[network.outputs[1]]) > 1e-3:
             sign, seen = Fraction(int(np.sign(change))), seen + 1
@@ -153,6 +157,6 @@ def test_a_change_of_a_probability_needs_a_change_of_the_sums(classes, transform
 
 
 def test_a_limit_outside_the_intervals_is_impossible():
-    scene = Scene.of(NETWORK, "model", region_of(FEATURES), frozenset())
+    scene = scene_of(NETWORK, region_of(FEATURES))
     with pytest.raises(Impossible):
         replace(scene, limits={int(NETWORK.outputs[0]): (100.0, np.inf)}).inequalities(())

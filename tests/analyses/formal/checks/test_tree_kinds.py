@@ -87,8 +87,12 @@ def test_constrained_trees_are_monotone_through_a_scaler_and_one_small_reversal_
 def test_missing_values_and_categories(seed):
     content = regression(random_trees(np.random.default_rng(seed), 8, 3, 3, MODES[:6]))
     levels = [0, 0.5, 1]
-    domain = {"a": {"range": [0, 1], "missing": True}, "b": {"values": levels}, "c": {"range": [0, 1], "integer": True}}
-    outputs = grid(content, [[*cell_values(), np.nan], levels, [0, 1]])
+    domain = {
+        "a": {"range": [0.4, 1], "missing": True},
+        "b": {"values": levels},
+        "c": {"range": [0, 1], "integer": True},
+    }
+    outputs = grid(content, [[*cell_values(0.4), 0.4, np.nan], levels, [0, 1]])
     for limit, outcome in ((outputs.max() + 1e-3, "holds"), (outputs.max() - 1e-3, "violated")):
         assert verdict("range", {"at_most": float(limit)}, declared(content), domain) == outcome
     for axis, name in enumerate(NAMES):
