@@ -242,6 +242,8 @@ def _dispatch(node: Node) -> Result | Sequence[Result]:
         node.refuse("this operator is not supported in proofs")
     if narrow_types.operand_type(node) == dynamic.PENDING:
         return dynamic.continue_pending(node)
+    if operator in quantised.OPERATORS:
+        node.operands = [quantised.as_quantised(x) if isinstance(x, Tensor) else x for x in node.operands]
     if cast := narrow_types.cast(node):
         return cast
     if operator not in TYPED and any(isinstance(x, Tensor) and x.integer is not None for x in node.operands):

@@ -46,7 +46,11 @@ def beside(
     builder.embed(replace(twin, layers=(), outputs=twin.inputs), inputs[1])  # for its input layer
     for index, (layer, span) in enumerate(layer_spans(twin)):
         operands, match = renamed[layer.operands], by_layer.get(index)
-        if match is None or not can_match(source := parent.layers[match.parent], layer, match.factor):
+        if (
+            match is None
+            or match.parent < 0
+            or not can_match(source := parent.layers[match.parent], layer, match.factor)
+        ):
             renamed[span] = builder.add(replace(layer, operands=operands))
             continue
         assert isinstance(layer, Elementwise)

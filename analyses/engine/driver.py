@@ -136,9 +136,9 @@ class _Run:
         options, free = self._options, len(target.free)
         if free > ONLY_NEURONS:
             return {neurons: 1.0}
-        if options.branch and (grid := grid_search(target, options.certify)):
-            return {neurons: 0.1, grid: 1.0}
         boxes = BoxSearch(target, options.certify, options.seed)
+        if options.branch and (grid := grid_search(target, options.certify)):
+            return {neurons: 0.1, grid: 1.0, boxes: 0.1}
         if (
             free <= MOSTLY_BOXES and not self._network.jumps
         ):  # neuron splitting still weighs rows against each other, which boxes cannot

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import BinaryIO
 
@@ -16,6 +17,8 @@ from analyses.proofs.splits import RegionProof
 from encoders.network import Arithmetic, Network
 from specs.errors import EvidenceError
 from specs.query import Query, Region
+
+SMALL_NETWORK, LONG_BODY = 8192, 1024  # neurons, and bytes
 
 
 def check(
@@ -69,8 +72,19 @@ def check_in_shares(
 def _check_share(
     network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, deadline: float, number: int
 ) -> int:
-    check(network, query, arithmetic, io.BytesIO(body), Share(number, count), deadline)
+    with _blas_for(network, body):
+        check(network, query, arithmetic, io.BytesIO(body), Share(number, count), deadline)
     return number
+
+
+def _blas_for(network: Network, body: bytes) -> AbstractContextManager[object]:
+    """One thread for many small products: on a busy machine, several wait for each other and are far slower."""
+    if network.size > SMALL_NETWORK or len(body) < LONG_BODY:
+        return nullcontext()
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(1)
+    return limits
 
 
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:

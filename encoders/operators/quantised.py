@@ -4,7 +4,7 @@ An integer kernel is lowered as its float simulation: dequantise, the float oper
 enough for both, so where the two can round a near-tie differently, either result is covered.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +25,7 @@ INTEGERS = (*BYTES, "int16", "uint16")
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # Between values on one grid, these give values on that grid.
 SELECTING = ("GlobalMaxPool", "MaxPool", "Relu")
+PROPAGATING = (*SELECTING, "Gather", "Split")  # onnxruntime may move a pair of Q and DQ across these
 # Their integer kernels interpolate integers or look values up, and may be a whole step from the simulation.
 COARSE = ("QLinearSoftmax", "Resize", "Softmax")
 KERNEL_ROUNDINGS = 6  # of a kernel's multiplier, of its sum's conversion to float, and of dequantised operands
@@ -77,10 +78,18 @@ def linear_grid(node: Node) -> Grid:
     return grid_of(node, 1, source.array.shape, element, node.attribute("axis", 1))
 
 
+def _chain(tensor: Tensor, through: Sequence[str]) -> Iterator[Tensor]:
+    """The tensor, then each earlier one that it is made from by moves and by these operators."""
+    while True:
+        yield from (behind := list(moves_behind(tensor)))
+        if not (node := behind[-1].producer) or node.operator not in through:
+            return
+        tensor = node.tensor(0)
+
+
 def dequantiser(tensor: Tensor, through: Sequence[str] = ()) -> Node | None:
     """The DequantizeLinear whose values the tensor holds, perhaps moved about or passed `through` these operators."""
-    while (node := [*moves_behind(tensor)][-1].producer) and node.operator in through:
-        tensor = node.tensor(0)
+    node = [*_chain(tensor, through)][-1].producer
     return node if node and node.operator == "DequantizeLinear" else None
 
 
@@ -123,21 +132,20 @@ def quantize_linear(node: Node) -> Tensor:
     node.ignore("saturate")  # it concerns float8
     node.require("precision", 0)
     x, grid, math = node.tensor(0), linear_grid(node), node.math
-    if (source := dequantiser(x, SELECTING)) and linear_grid(source).same_as(grid):  # nothing is left to round
+    behind = list(_chain(x, SELECTING))
+    is_intact = not any(each.element or each.integer is not None for each in behind)  # no cast has moved it
+    if is_intact and (source := dequantiser(x, SELECTING)) and linear_grid(source).same_as(grid):
         whole = math.combine(node.name, [(1 / grid.scale, x.array)], grid.zero, slack=stored(1))
         return Tensor(whole, True, element=grid.element)
-    producer, slop = x.producer, 0.0
-    while producer and producer.operator in ("Clip", "Relu", "Cast", "Identity"):
-        if producer.operator == "Clip":  # onnxruntime drops one whose limits are within epsilon of the grid's
-            slop = 4 * math.precision.unit / float(grid.scale.min())
-        producer = producer.tensor(0).producer
+    *between, producer = (each.producer for each in _chain(x, (*PROPAGATING, "Clip")))
+    # onnxruntime drops a Clip whose limits are within epsilon of the grid's.
+    clips = sum(each.operator == "Clip" for each in between if each)
+    slop = clips * 4 * math.precision.unit / float(grid.scale.min())
     if producer and producer.operator not in WEIGHTED:
-        sources = (dequantiser(each) for each in producer.operands if isinstance(each, Tensor))
+        sources = (dequantiser(each, PROPAGATING) for each in producer.operands if isinstance(each, Tensor))
         grids = [_with_type(linear_grid(each), each.tensor(0)) for each in sources if each]
         slop += _kernel_slop(math, producer.operator, [each for each in grids if each.element in INTEGERS], grid)
-    if x.element == "float16":  # the quotient may be one too
-        return quantised(node, math.narrowed(x.array), grid, slop)
-    return quantised(node, x.array, grid, slop)
+    return quantised(node, math.narrowed(x.array) if x.element else x.array, grid, slop)  # a quotient in float16
 
 
 def _with_type(grid: Grid, q: Tensor) -> Grid:
@@ -154,6 +162,13 @@ def dequantize_linear(node: Node) -> Tensor:
     if not q.variable:
         return Tensor(np.asarray(values.array, element))
     return replace(values, element="float16" if element == "float16" else "")
+
+
+def as_quantised(operand: Tensor) -> Tensor:
+    """Integers of 8 or 16 bits from elsewhere, such as a model's input, as a quantised operator reads them."""
+    if operand.integer is None or operand.integer.name not in INTEGERS:
+        return operand
+    return Tensor(operand.array, True, operand.producer, operand.integer.name)
 
 
 def with_operands(node: Node, operands: Sequence[Tensor | None], operator: str = "") -> Node:

@@ -10,15 +10,13 @@ from encoders.operators.quantised import (
     BYTES,
     KERNEL_ROUNDINGS,
     LARGEST_SUM,
-    SELECTING,
+    PROPAGATING,
     WEIGHTED,
     channel_axis,
     dequantiser,
     linear_grid,
     note_accumulators,
 )
-
-PROPAGATING = (*SELECTING, "Gather", "Split")  # onnxruntime may move a pair of Q and DQ across these
 
 
 def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:

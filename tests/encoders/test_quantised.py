@@ -9,6 +9,7 @@ from encoders.model import load_model
 from encoders.operators.quantised import PAIR_SUMS
 from specs.errors import UnsupportedModel
 from tests.support.models import graph_model
+from tests.support.onnx_checks import EXPORTS
 from tests.support.quantised import FORMS, compressed, perceptron, residual_network, runs
 
 node = helper.make_node
@@ -20,6 +21,9 @@ CONSTANTS = {
     "whole": np.arange(8, dtype=np.int32) * 50,
     "s": 0.01,
     "t": 0.023,
+    "fine": 0.0009,
+    "share": 1 / 1200.9,
+    "wide zero": np.int16(0),
     "z": np.int8(0),
     "lowest": np.int8(-128),
 }
@@ -34,7 +38,7 @@ def pair(source, result, scale="s", zero="z"):
 
 
 def made(nodes, **constants):
-    model = graph_model(nodes, {"x": [1, 32]}, constants=CONSTANTS | constants)
+    model = graph_model(nodes, {"x": [1, 32]}, constants=CONSTANTS | constants, opset=21)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model
 
@@ -78,6 +82,18 @@ def test_bounds_enclose_every_run_and_are_narrow(parent, form):
         ],
         [*pair("x", "a"), node("Relu", ["a"], ["c"]), *pair("c", "y", "t", "lowest")],
         [*pair("x", "a"), *pair("a", "y")],
+        [
+            *pair("x", "a", "fine", "wide zero"),
+            node("Cast", ["a"], ["half"], to=TensorProto.FLOAT16),
+            node("Cast", ["half"], ["single"], to=TensorProto.FLOAT),
+            *pair("single", "y", "fine", "wide zero"),
+        ],
+        [
+            *pair("x", "a", "t"),
+            node("Softmax", ["a"], ["p"]),
+            node("Transpose", ["p"], ["c"]),
+            *pair("c", "y", "share"),
+        ],
         [WEIGHTS, *pair("x", "a"), node("Relu", ["a"], ["c"]), node("MatMul", ["c", "W"], ["y"])],
         [
             node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
@@ -97,6 +113,11 @@ def test_packed_weights(bits, level, zeros):
     product = node("MatMulNBits", ["x", "packed", "scales", *["points"] * zeros], ["y"], **settings)
     model = made([product], packed=packed, points=points, scales=RANDOM.uniform(0.01, 0.1, (8, 2)))
     assert assert_encloses(model) < (0.1 if level else 1e-3)
+
+
+@pytest.mark.parametrize("path", sorted(EXPORTS.glob("compressed/*.onnx.gz")), ids=lambda path: path.name)
+def test_bounds_enclose_the_runs_of_pytorchs_exports(path):
+    assert assert_encloses(load_model(path).proto) < 0.05
 
 
 def test_both_roundings_of_a_tie_are_covered_and_nothing_else():

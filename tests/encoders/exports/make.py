@@ -1,6 +1,6 @@
-"""Writes the tiny untrained models beside this file with the real exporters: `python make.py torch|keras|sklearn`.
+"""Writes the tiny untrained models beside this file with the real exporters: `python make.py KIND`.
 
-Needs torch and onnxscript; tensorflow and tf2onnx; or skl2onnx.
+The kinds torch and compressed, keras, and sklearn need torch and onnxscript; tensorflow and tf2onnx; or skl2onnx.
 """
 
 import gzip
@@ -72,6 +72,44 @@ def export_torch():
                 save(f"torch_{exporter}_{name}", onnx.load(path))
 
 
+def export_compressed():
+    import torch
+    from torch import nn
+    from torch.ao import quantization
+
+    class Residual(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first = nn.Sequential(quantization.QuantStub(), nn.Conv2d(1, 4, 3, padding=1), nn.ReLU())
+            self.second, self.skip = nn.Conv2d(4, 4, 3, padding=1), nn.quantized.FloatFunctional()
+            self.pool = nn.Sequential(nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+            self.head = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3), quantization.DeQuantStub())
+
+        def forward(self, x):
+            x = self.first(x)
+            return self.head(self.pool(self.skip.add(self.second(x), x)))
+
+    def export(name, model, x, dynamo=False):
+        with tempfile.TemporaryDirectory() as folder:
+            torch.onnx.export(model.eval(), (x,), path := Path(folder, "model.onnx"), dynamo=dynamo)
+            save(f"compressed/torch_{name}", onnx.load(path))
+
+    torch.manual_seed(0)
+    images = torch.rand(64, 1, 4, 4) * 2 - 1
+    static, trained = Residual().eval(), Residual()
+    static.qconfig = quantization.get_default_qconfig("x86")
+    static = quantization.prepare(static)
+    static(images)
+    export("static", quantization.convert(static), images[:1])
+    trained.qconfig = quantization.get_default_qat_qconfig("qnnpack", 0)
+    trained = quantization.prepare_qat(trained)
+    trained(images)
+    export("fake_quantised", trained.apply(quantization.disable_observer), images[:1])
+    stack = [nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 8), nn.LayerNorm(8)]
+    half = nn.Sequential(*stack, nn.GELU(), nn.Linear(8, 3), nn.Softmax(-1)).half()
+    export("half", half, images[:1].half(), dynamo=True)
+
+
 def export_keras():
     import keras
     import tensorflow as tf
@@ -127,4 +165,6 @@ def export_sklearn():
 
 
 if __name__ == "__main__":
-    {"torch": export_torch, "keras": export_keras, "sklearn": export_sklearn}[sys.argv[1]]()
+    {"torch": export_torch, "compressed": export_compressed, "keras": export_keras, "sklearn": export_sklearn}[
+        sys.argv[1]
+    ]()

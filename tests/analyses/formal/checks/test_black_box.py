@@ -96,7 +96,7 @@ def test_robustness_breaks_points_and_proves_none(perturbation):
     assert (record.outcome, record.values["certified"]) == ("inconclusive", 0)
 
 
-@pytest.mark.parametrize(("limit", "outcome"), [(0.005, "inconclusive"), (0.015, "violated")])
+@pytest.mark.parametrize(("limit", "outcome"), [(0.005, "holds"), (0.015, "violated")])
 def test_an_integer_input_is_neither_truncated_nor_wrapped_around(limit, outcome):
     model = graph_model([BACK], {"q": ["batch", 1]}, constants={"scale": 0.01})
     model.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
