@@ -302,7 +302,8 @@ class Plant(Generic[Controller]):
         substeps, coarse = 1, sampled(1)
         while substeps < MOST_SUBSTEPS and substeps * disturbances.shape[1] < MOST_SUBSTEPS * 8:
             fine = sampled(2 * substeps)
-            agree = abs(fine - coarse) <= TOLERANCE * abs(fine).max(axis=2, keepdims=True)
+            sizes = abs(fine).max(axis=2, keepdims=True)
+            agree = abs(fine - coarse) <= TOLERANCE * np.maximum(sizes, sizes.max(axis=0) / 1000)
             if agree.all(axis=(0, 2)).mean() > 0.5:
                 break
             substeps, coarse = 2 * substeps, fine

@@ -1,5 +1,8 @@
 """Reachable sets and paths, as plots and tables."""
 
+from fractions import Fraction
+from operator import eq
+
 import numpy as np
 
 from analyses.claims.argument import Witness
@@ -10,7 +13,7 @@ from analyses.limits import limit_lines, limits
 from analyses.proofs.flows.breach import Breach
 from analyses.proofs.flows.cells import Cells, touched
 from encoders.network import Floats
-from specs.expressions.tree import names
+from specs.expressions.tree import Name, Number, names
 
 MOST_PLOTS = 6
 SHOWN_CELLS = 64  # across each state
@@ -41,7 +44,9 @@ def plots(
 ) -> list[Plot]:
     """`runs` is [run, instant, state], `tube` [2, spans, states] and `boxes` [boxes, 4], of the first two states."""
     count, named = len(loop.initial), {name for each in loop.conditions for name in names(each)}
-    shown = sorted(sorted(range(count), key=lambda state: loop.plant.states[state] not in named)[:MOST_PLOTS])
+    steady = (Number(Fraction()),) * count if loop.plant.continuous else map(Name, loop.plant.states)
+    moving = [state for state, same in enumerate(map(eq, loop.plant.updates.values(), steady)) if not same]
+    shown = sorted(sorted(moving, key=lambda state: loop.plant.states[state] not in named)[:MOST_PLOTS])
     found = [_over_time(loop, runs, steps, tube, state, failing) for state in shown]
     if tube is not None and count > 1:
         boxes = tube[..., :2].transpose(1, 2, 0).reshape(-1, 4)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.engine.decision import Confirm, Decision, Options
-from analyses.formal.loops.sampling import Simulator
+from analyses.formal.loops.sampling import RUNS, Simulator
 from analyses.formal.loops.tube import Tube
 from analyses.parallel import Map, spans
 from analyses.proofs.flows.certificate import LEAF, MAGIC, MOST_NODES, MOST_SUBSTEPS, halves
@@ -29,6 +29,7 @@ MOST_PROBED = 3  # parts, and at most one in `PROBED_ONE_IN`
 PROBED_ONE_IN = 8
 MARGIN_WEIGHT = 0.4  # a margin says less than the errors do once an enclosure has burst
 BLIND_SUBSTEPS = {False: 16, True: 256}  # the most to try without a gain, by whether an enclosure was lost
+NARROWED = 0.3  # the share of the box left open, below which its parts say where to look for a failing path
 MOST_DEPTH = 60
 WORTHWHILE = 0.02  # the least gain that counts as one
 
@@ -98,8 +99,11 @@ class Splitter:
         decision = Decision("timeout")
         with suppress(TimeoutError):
             decision = self._search(confirm, options)
-        left = sum(2.0 ** (1 - node.bit_length()) for node in self._open)
-        return replace(decision, method=METHOD, subproblems=self._followed, proved_share=1 - left)
+        return replace(decision, method=METHOD, subproblems=self._followed, proved_share=1 - self._open_share)
+
+    @property
+    def _open_share(self) -> float:
+        return sum(2.0 ** (1 - node.bit_length()) for node in self._open)
 
     @property
     def is_done(self) -> bool:
@@ -116,7 +120,12 @@ class Splitter:
             if not self._open:
                 return Decision("holds", certificate=self._certificate() if options.certify else None)
             failed = np.flatnonzero(~outcome.proved)
-            if options.falsify and any(map(confirm, self.simulator.failing_from(boxes[failed].mean(axis=1)))):
+            is_narrowed = self._open_share < NARROWED or len(failed) > RUNS
+            if (
+                options.falsify
+                and is_narrowed
+                and any(map(confirm, self.simulator.failing_from(boxes[failed].mean(axis=1))))
+            ):
                 return Decision("violated")
             if max(numbers).bit_length() > MOST_DEPTH or len(self._nodes) + 4 * len(failed) > MOST_NODES:
                 return Decision("undecided", note="the initial region cannot be split any further")
