@@ -23,6 +23,7 @@ class Gridder:
 
     flow: Flow
     simulator: Simulator
+    note: str = "no grid of a workable size is fine enough"  # where it fails
     boxes: Floats | None = None  # [2, boxes, states]: once it is proved, they cover all that is reached
 
     def __call__(self, confirm: Confirm, options: Options) -> Decision:
@@ -53,4 +54,4 @@ class Gridder:
             return Decision("timeout", METHOD, subproblems=followed)
         except TooManyCells:
             pass
-        return Decision("undecided", METHOD, subproblems=followed, note="no grid of a workable size is fine enough")
+        return Decision("undecided", METHOD, subproblems=followed, note=self.note)

@@ -78,8 +78,9 @@ class Flowpipes:
         return self._attempt(finder=self.splitter, **limit)
 
     def grid(self) -> Attempt:
-        if self.splitter.lost_solution:  # as cells would too
+        if self.splitter.lost_solution or self.splitter.is_done:  # cells would do no better
             return Attempt(self.claim, "")
+        self.gridder.note = self.splitter.note or self.gridder.note
         return self._attempt(finder=self.gridder)
 
     def _attempt(self, **search: Any) -> Attempt:

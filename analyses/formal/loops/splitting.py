@@ -18,9 +18,9 @@ from analyses.formal.loops.sampling import RUNS, Simulator
 from analyses.formal.loops.tube import Tube
 from analyses.parallel import Map, spans
 from analyses.proofs.flows.certificate import LEAF, MAGIC, MOST_NODES, MOST_SUBSTEPS, halves
-from analyses.proofs.flows.flow import Flow, initial_box
+from analyses.proofs.flows.flow import Condition, Flow, initial_box
 from analyses.proofs.flows.flowpipe import PARTS_AT_ONCE, Flowpipe, Slice
-from analyses.proofs.flows.zonotope import total
+from analyses.proofs.flows.zonotope import Zonotope, total
 from encoders.network import Arithmetic, Floats
 
 METHOD = "flowpipe"
@@ -30,6 +30,7 @@ PROBED_ONE_IN = 8
 MARGIN_WEIGHT = 0.4  # a margin says less than the errors do once an enclosure has burst
 BLIND_SUBSTEPS = {False: 16, True: 256}  # the most to try without a gain, by whether an enclosure was lost
 NARROWED = 0.3  # the share of the box left open, below which its parts say where to look for a failing path
+CAUTION = 1e-3
 MOST_DEPTH = 60
 WORTHWHILE = 0.02  # the least gain that counts as one
 
@@ -56,6 +57,15 @@ class Outcome(NamedTuple):
         return np.maximum(np.isfinite(self.errors).sum(axis=1) - 1, 0)
 
 
+class _CautiousFlowpipe(Flowpipe):
+    """It demands a little more than the checker, whose errors may come out a little larger on another processor."""
+
+    def margins(self, condition: Condition, during: Slice) -> Floats:
+        generators = during.states.generators.copy()
+        generators[..., len(self.flow.initial) :] *= 1 + CAUTION
+        return super().margins(condition, during._replace(states=Zonotope(during.states.centre, generators)))
+
+
 def follow(
     flow: Flow, arithmetic: Arithmetic, deadline: float, widest: Floats, substeps: int, boxes: Floats
 ) -> Outcome:
@@ -71,7 +81,7 @@ def follow(
         given_up[parts] = (states.radius > widest).any(axis=1)
         return given_up[parts]
 
-    proved = Flowpipe(flow, arithmetic, deadline).proves(boxes, substeps, watch)
+    proved = _CautiousFlowpipe(flow, arithmetic, deadline).proves(boxes, substeps, watch)
     return Outcome(proved, margins, errors, given_up, tube.hull(proved))
 
 
@@ -83,6 +93,7 @@ class Splitter:
     simulator: Simulator
     spread: Map = map
     tube: Tube | None = None  # of the proved parts
+    note: str = ""  # why it gave up
     lost_solution: bool = False  # it gave up because a solution may end
     _nodes: dict[int, int] = field(default_factory=dict)  # the certificate's; the halves of node n are 2n and 2n + 1
     _open: dict[int, Floats] = field(default_factory=dict)
@@ -110,7 +121,7 @@ class Splitter:
         return bool(self._nodes) and not self._open
 
     def _search(self, confirm: Confirm, options: Options) -> Decision:
-        while True:
+        while self._open:
             numbers, boxes = list(self._open), np.array(list(self._open.values()))
             outcome = self._follow(boxes, self._substeps)
             self.tube = outcome.tube.joined(self.tube)
@@ -118,7 +129,7 @@ class Splitter:
                 self._nodes[numbers[index]] = LEAF + self._substeps.bit_length() - 1
                 del self._open[numbers[index]]
             if not self._open:
-                return Decision("holds", certificate=self._certificate() if options.certify else None)
+                break
             failed = np.flatnonzero(~outcome.proved)
             is_narrowed = self._open_share < NARROWED or len(failed) > RUNS
             if (
@@ -133,7 +144,9 @@ class Splitter:
             count = min(MOST_PROBED, 1 + len(failed) // PROBED_ONE_IN)
             probed = worst_first[np.unique(np.linspace(0, 0.7 * (len(failed) - 1), count).astype(int))]
             if not self._refine(boxes[probed], outcome.of(probed)):
-                return Decision("undecided", note=self._why_stuck(outcome.of(worst_first[:1])))
+                self.note = self._why_stuck(outcome.of(worst_first[:1]))
+                return Decision("undecided", note=self.note)
+        return Decision("holds", certificate=self._certificate() if options.certify else None)
 
     def _follow(self, boxes: Floats, substeps: int) -> Outcome:
         if self._followed + len(boxes) > self._budget:

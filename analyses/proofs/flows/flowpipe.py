@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from analyses.proofs.flows.flow import Condition, Flow, Joined, Test, Timing, initial_box
 from analyses.proofs.flows.integrate import integrate
-from analyses.proofs.flows.linearise import linearise
+from analyses.proofs.flows.linearise import image, linearise
 from analyses.proofs.flows.stages import MOST_NEURONS, stages
 from analyses.proofs.flows.zonotope import Zonotope
 from encoders.directed import outward
@@ -73,7 +73,7 @@ class Flowpipe:
         ends = (self._noise if noise is None else noise)[:, None].repeat(len(states.centre), axis=1)
         disturbances, kept = Zonotope.box(*ends), min(SYMBOLS_A_STATE * count, 512)
         read = states.above(disturbances, shared=False)
-        sampled = linearise(self._sample, read).image(read)
+        sampled = image(self._sample, read)
         if self._rates:
             states, field = states.above(sampled, shared=True), None
             for step in range(substeps):

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from analyses.parallel import spans
 from analyses.proofs.flows.stages import AFFINE, PRODUCT, Stage
 from analyses.proofs.flows.zonotope import LARGEST, ROUNDOFF, Zonotope, boxed, diagonal, times, total, up
 from analyses.proofs.lines import LARGEST_ANGLE, TINY, function_range
 from encoders.functions import FUNCTIONS, STAIRCASES, WHOLE_THRESHOLDS, Function
 from encoders.network import Floats
 
+TERMS_AT_ONCE = 2**21
 CELLS = np.linspace(0, 1, 4)[:, None, None]  # on each side of a function's bend
 # Those that bend only where their records say. Any other function gets its interval and no line.
 SMOOTH = {"sigmoid", "tanh", "erf", "softplus", "exp", "log", "sqrt", "square", "reciprocal"}
@@ -75,6 +77,15 @@ def linearise(stages: Sequence[Stage], inputs: Zonotope) -> Linearisation:
     return Linearisation(
         inputs.centre, new.value + spoilt, new.terms[..., :count], errors, least + spoilt, most + spoilt
     )
+
+
+def image(stages: Sequence[Stage], inputs: Zonotope) -> Zonotope:
+    """As `Linearisation.image`. A wide network takes a few parts at a time, so that its forms stay in the cache."""
+    widths = [len(stage.neurons) for stage in stages]
+    symbols = sum(width for width, stage in zip(widths, stages, strict=True) if stage.kind != AFFINE)
+    chunks = map(inputs.parts, spans(len(inputs.centre), TERMS_AT_ONCE // (max(widths) * (symbols + 1))))
+    images = [linearise(stages, chunk).image(chunk) for chunk in chunks]
+    return Zonotope(np.vstack([each.centre for each in images]), np.vstack([each.generators for each in images]))
 
 
 def _snapped(low: Floats, high: Floats) -> tuple[Floats, Floats]:
