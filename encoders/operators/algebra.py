@@ -52,6 +52,17 @@ def multiply(node: Node) -> Neurons:
     return multiply_tensors(node.math, node.tensor(0), node.tensor(1))
 
 
+def multiply_or_clear(node: Node) -> Neurons | Tensor:
+    """A product with zeros is a constant."""
+    for own, other in ((0, 1), (1, 0)):
+        # skl2onnx makes constants so, and then chooses a bin by an exact tie with them.
+        factor = node.tensor(other)
+        if not factor.variable and factor.array.dtype in (np.float32, np.float64) and not factor.array.any():
+            node.math.keep(x := node.neurons(own))
+            return Tensor(np.zeros(np.broadcast(x, factor.array).shape, factor.array.dtype))
+    return multiply(node)
+
+
 def divide(node: Node) -> Neurons:
     """No proof where the divisor can be 0."""
     if not node.is_variable(1):
@@ -111,7 +122,7 @@ OPERATORS: dict[str, Lowering] = {
     "Add": add,
     "Div": divide,
     "Mean": mean,
-    "Mul": multiply,
+    "Mul": multiply_or_clear,
     "Neg": negate,
     "Pow": power,
     "Sub": subtract,

@@ -236,3 +236,19 @@ def test_a_missing_value_that_nothing_replaces_is_a_counterexample():
     assert checked("range", {"at_most": 6.9}, {"path": replaced}, domain).outcome == "violated"
     passed_on = graph_model([helper.make_node("Neg", ["x"], ["y"])], {"x": [1, 1]})
     assert "X_0 = missing" in checked("range", {"at_most": 99}, {"path": passed_on}, domain).reason
+
+
+def test_bins_are_proved_as_skl2onnx_writes_them():
+    steps = [("Less", "x", "edges", "below"), ("Mul", "x", "zero", "none"), ("Add", "none", "one", "last")]
+    nodes = [helper.make_node(operator, operands, [result]) for operator, *operands, result in steps]
+    nodes += [
+        helper.make_node("Cast", ["below"], ["flags"], to=TensorProto.FLOAT),
+        helper.make_node("Concat", ["flags", "last"], ["row"], axis=1),
+        helper.make_node("ArgMax", ["row"], ["bin"], axis=1),
+        ml("OneHotEncoder", "bin", "hot", cats_int64s=[0, 1, 2]),
+        helper.make_node("MatMul", ["hot", "points"], ["y"]),
+    ]
+    constants = {"edges": [0.25, 0.5], "zero": [0.0], "one": [1.0], "points": [[1.0], [2.0], [4.0]]}
+    model = {"path": graph_model(nodes, {"x": [1, 1]}, constants=constants)}
+    assert checked("range", {"at_most": 2.1}, model, {"X": [0, 0.49]}).basis == "certified"
+    assert checked("range", {"at_most": 2.1}, model, {"X": [0, 0.5]}).outcome == "violated"
