@@ -11,7 +11,7 @@ from onnx.helper import make_node as node
 
 import workbench
 from analyses.engine import ranges
-from specs.errors import InputError, UnsupportedModel
+from specs.errors import InputError
 from tests.support.checks import checked
 from tests.support.models import dense_model, graph_model, random_layers
 from tests.support.random_graphs import RandomGraph
@@ -163,8 +163,8 @@ def test_a_usage_error_leaves_no_earlier_verdict_and_spares_other_files(tmp_path
 
 def test_a_cast_to_a_small_float_is_not_taken_for_a_cast_to_an_integer():
     nodes = [node("Cast", ["x"], ["a"], to=TensorProto.FLOAT8E4M3FN), node("Cast", ["a"], ["y"], to=TensorProto.FLOAT)]
-    with pytest.raises(UnsupportedModel):
-        workbench.verify(graph_model(nodes, {"x": [1]}), spec([0.5], [0.9], 1, "(>= Y_0 0.4)"))
+    record = workbench.verify(graph_model(nodes, {"x": [1]}), spec([0.5], [0.9], 1, "(>= Y_0 0.4)"))
+    assert record.outcome == "violated"
 
 
 def test_float32_overflow_inside_a_float64_model_blocks_a_query_with_a_product():
