@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # The operators that mark the usual kinds of such a model, and what to call it.
 OPAQUE = {
-    "a tree ensemble": ("TreeEnsemble",),
+    "this form of tree ensemble": ("TreeEnsemble",),
     "this quantised model": ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "MatMulNBits"),
 }
 RANDOM = ("Random", "Bernoulli", "Multinomial")

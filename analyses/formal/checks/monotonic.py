@@ -110,8 +110,11 @@ class Output:
         return coding.nearest(stops) if coding else stops
 
     def largest_reversals(self, stated: Monotonicity, starts: Floats, stops: Floats) -> Iterator[Floats]:
-        """The pair of points on some lines that comes nearest to a violation: on the runtime, then ideally."""
-        for run in (self.run,) if stated.negligible is None else (self.run, self.ideal):
+        """The pair of points on some lines that comes nearest to a violation: on the runtime, then ideally.
+
+        Ideal trees are left to their claim, which is quicker than sampling them.
+        """
+        for run in (self.run,) if stated.negligible is None or self.has_trees else (self.run, self.ideal):
             values = stated.sign * self.along(stated.axis, starts, stops, run)
             drops = np.nan_to_num(np.maximum.accumulate(values, axis=1) - values, nan=np.inf)
             line, end = np.unravel_index(drops.argmax(), drops.shape)
