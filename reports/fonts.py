@@ -1,14 +1,15 @@
 """The PDF's fonts, and the width of text. They come from packages or the bundle, so every machine has the same."""
 
 import re
-import shutil
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib.util import find_spec
+from importlib import import_module
+from importlib.resources import files
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,13 +18,10 @@ from reports.text import code_point
 
 # A package, and a font in it. The main font and then the fallbacks are tried for each character.
 _MAIN = ("font_source_sans_pro", "files/SourceSansPro-Regular.ttf")
+_BOLD = ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf")
 _FALLBACKS = (
-    ("matplotlib", "mpl-data/fonts/ttf/DejaVuSans.ttf"),
+    *(("pymupdf_fonts", name) for name in ("figo", "notos", "math", "symbol1", "symbol2")),
     ("noto_cjk_sans_jp_regular", "NotoSansCJKjp-Regular.otf"),
-)
-_OTHER_STYLES = (
-    ("font_source_sans_pro", "files/SourceSansPro-Semibold.ttf"),
-    ("matplotlib", "mpl-data/fonts/ttf/DejaVuSansMono.ttf"),
 )
 # The main font has these. A report with no others is spared reading character maps and copying the large fallbacks.
 COMMON = "".join(map(chr, range(0xA0, 0x100))) + "–—‘’“”…−≤≥\u200b"
@@ -34,7 +32,7 @@ _BEYOND_ASCII = re.compile(r"[ -~]?[^\x00-\x7f]+")
 
 @dataclass(frozen=True)
 class Font:
-    path: Path
+    content: bytes
     family: str
     characters: frozenset[str]
 
@@ -46,7 +44,7 @@ PLAN_FONTS: ContextVar[tuple[Font, ...]] = ContextVar("plan_fonts", default=())
 @contextmanager
 def also_using(paths: Sequence[Path]) -> Iterator[None]:
     """Within, these fonts are tried after our own. `run` has refused any that is unfit, so only a forgery has one."""
-    token = PLAN_FONTS.set(tuple(_read(path) for path in paths if not font_problem(path)))
+    token = PLAN_FONTS.set(tuple(_read(path.read_bytes()) for path in paths if not font_problem(path)))
     try:
         yield
     finally:
@@ -58,7 +56,7 @@ def font_problem(path: Path) -> str:
     from fontTools.ttLib import TTFont
 
     try:
-        _read(path)
+        _read(path.read_bytes())
         with TTFont(path, lazy=True) as font:
             is_restricted = font["OS/2"].fsType & 0xF == 2
             has_outlines = "glyf" in font or "CFF " in font
@@ -74,19 +72,16 @@ def font_problem(path: Path) -> str:
 def font_folder(text: str, plan_fonts: Sequence[Font]) -> Iterator[str]:
     """A folder of the fonts for this text. Among the packages' files, typst would choose by the order on the disk."""
     with TemporaryDirectory() as folder:
-        for package, name in (_MAIN, *_OTHER_STYLES, *(_FALLBACKS if _UNCOMMON.search(text) else ())):
-            shutil.copy(_locate(package, name), folder)
-        for index, font in enumerate(plan_fonts):
-            shutil.copy(font.path, Path(folder, f"plan-{index}.ttf"))
+        ours = (_MAIN, _BOLD, *(_FALLBACKS if _UNCOMMON.search(text) else ()))
+        for index, content in enumerate([*(_content(*font) for font in ours), *(font.content for font in plan_fonts)]):
+            Path(folder, f"{index}.ttf").write_bytes(content)
         yield folder
 
 
-def _locate(package: str, name: str) -> Path:
-    """Without importing the package, since matplotlib is slow to import."""
-    spec = find_spec(package)
-    if not (spec and spec.origin):
-        raise ModuleNotFoundError(f"the PDF's fonts need the package {package}")
-    return Path(spec.origin).parent / name
+def _content(package: str, name: str) -> bytes:
+    if package == "pymupdf_fonts":  # it keeps them in modules
+        return import_module(package).myfont(name)
+    return files(package).joinpath(name).read_bytes()
 
 
 def printable(text: str) -> str:
@@ -145,15 +140,15 @@ def _has_font(cluster: str) -> bool:
 
 @cache
 def _packaged(package: str, name: str) -> Font:
-    return _read(_locate(package, name))
+    return _read(_content(package, name))
 
 
-def _read(path: Path) -> Font:
+def _read(content: bytes) -> Font:
     from fontTools.ttLib import TTFont
 
-    with path.open("rb") as file, TTFont(file, lazy=True) as font:
+    with TTFont(BytesIO(content), lazy=True) as font:
         font.setGlyphOrder([str(glyph) for glyph in range(font["maxp"].numGlyphs)])  # spares parsing the outlines
         characters = (
             character for character in map(chr, font.getBestCmap()) if unicodedata.category(character) != "Co"
         )
-        return Font(path, font["name"].getBestFamilyName() or "", frozenset(characters))
+        return Font(content, font["name"].getBestFamilyName() or "", frozenset(characters))

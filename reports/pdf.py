@@ -42,7 +42,7 @@ def typeset(manuscript: Manuscript, record: bytes) -> bytes:
     with font_folder(manuscript.content, manuscript.fonts) as folder:
         return typst.compile(
             TEMPLATE,
-            font_paths=typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=[Path(folder)]),
+            font_paths=typst.Fonts(include_system_fonts=False, font_paths=[Path(folder)]),
             sys_inputs={
                 "document": manuscript.content,
                 "colours": json.dumps(COLOURS),

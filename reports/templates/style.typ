@@ -6,7 +6,16 @@
 #let muted = rgb("#5b6675")
 #let rule = rgb("#cfd5dd")
 #let wash = rgb("#f1f4f8")
-#let fallbacks = ("Source Sans Pro", "DejaVu Sans", "Noto Sans CJK JP", ..json(bytes(sys.inputs.fonts)))
+#let fallbacks = (
+  "Source Sans Pro",
+  "FiraGO",
+  "Noto Sans",
+  "Noto Sans Math",
+  "Noto Sans Symbols",
+  "Noto Sans Symbols2",
+  "Noto Sans CJK JP",
+  ..json(bytes(sys.inputs.fonts)),
+)
 
 #let caption(body, fill: muted) = text(size: 7.5pt, weight: 600, tracking: 0.5pt, fill: fill, upper(body))
 #let subtitle(body) = block(above: 11pt, below: 5pt, sticky: true, text(weight: 600, fill: navy, body))

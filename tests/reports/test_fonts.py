@@ -5,7 +5,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 
 import workbench
 
-NAME = "ब्रेक " * 8 + "เบรก"
+NAME = "ব্রেক " * 8 + "արգելակ"
 
 
 def write_font(path, embedding=0):
@@ -44,11 +44,11 @@ def run(tmp_path, monkeypatch):
 def test_a_font_that_the_plan_names_prints_letters_and_travels_with_the_bundle(run, tmp_path):
     write_font(tmp_path / "letters.ttf")
     cover = run(fonts="letters.ttf")
-    assert "เบรก" in cover
+    assert "արգելակ" in cover
     assert "[U+" not in cover
     (tmp_path / "letters.ttf").unlink()
     assert workbench.recheck("out", jobs=1).exit_status == 0
-    assert "[U+092C]" in run()
+    assert "[U+09AC]" in run()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from reports.render import REPORT_FILES
 from reports.text import shorten
 from tests.support.evidence import WAIVER, entry, sample_evidence, sample_records, write_bundle
 
-NAMES = "制動距離 Тормоз φρένο فرامل בלם 제동 Nguyễn"
+NAMES = "制動距離 Тормоз φρένο فرامل בלם 제동 Nguyễn गति เบรก ∀⇒✓"
 LONG_WORD = "Wunbroken" * 40
 LONG_TEXT = "The aircraft shall keep its separation from all traffic in every phase of flight. " * 120
 

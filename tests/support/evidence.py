@@ -149,6 +149,7 @@ def sample_evidence(records=None, count=7, points=600):
         "decision": {"outcome": outcome, "exit_status": status},
         "plan": {"name": "plan.yaml", "uri": "safety case/plan.yaml", "sha256": digest("plan.yaml")},
         "files": {name: {"sha256": digest(name), "bytes": 1} for name in [*files, "runs.csv"]},
+        "patterns": {},
         "models": {"controller": {**model, "files": files, "inputs": [quantity], "outputs": None}},
         "domain": {"gap_m": {"low": 0, "high": 200, "unit": "m"}},
         "hazards": {"H-1": "Collision with the car ahead", "H-2": "Needless braking"},
