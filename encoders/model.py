@@ -228,6 +228,10 @@ class Model:
         """One input run alone: this is what decides whether a counterexample is real."""
         return self._runtime(tensors).replay(self._rows(np.reshape(point, (1, -1)))[0])
 
+    def tensors(self, point: ArrayLike, tensors: Sequence[str]) -> list[np.ndarray]:
+        """Of one run, each in its own shape and type, for outputs whose size depends on the input."""
+        return self._sessions.run(tensors, self._rows(np.reshape(point, (1, -1))))
+
     @property
     def network(self) -> Network:
         return self.network_for(self.output_names)

@@ -60,7 +60,7 @@ _KINDS = {
     "7.2.3.2": ("abstract_interpretation",),
     "7.2.3.4": ("closed_loop", "noise_tolerance"),
     "7.3": ("simulation", "stl"),
-    "Annex A": ("token_calibration",),
+    "Annex A": ("token_calibration", "coverage"),
     "Annex B": ("attribution", "counterfactual", "partial_dependence"),
     "Annex C": ("comparison", "resources"),
 }

@@ -54,6 +54,10 @@ if TYPE_CHECKING:  # for editors; `x as x` marks a name as exported
     from workbench.api.monitors import monitor as monitor
     from workbench.api.monitors import train_monitor as train_monitor
     from workbench.api.monitors import verify_monitor as verify_monitor
+    from workbench.api.perception import coverage as coverage
+    from workbench.api.perception import detection as detection
+    from workbench.api.perception import out_of_distribution as out_of_distribution
+    from workbench.api.perception import segmentation as segmentation
     from workbench.api.queries import bounds as bounds
     from workbench.api.queries import encode as encode
     from workbench.api.recheck import recheck as recheck
@@ -80,6 +84,7 @@ _NAMES_BY_MODULE = {
         *("evaluate", "cross_validation", "fairness", "comparison", "token_calibration", "drift"),
         *("data_quality", "attribution", "partial_dependence", "resources", "attribute", "calibration_error"),
     ),
+    "workbench.api.perception": ("detection", "segmentation", "coverage", "out_of_distribution"),
     "workbench.api.traces": ("stl", "conformance", "simulate"),
     "workbench.api.monitors": ("train_monitor", "calibrate_monitor", "assess_monitor", "verify_monitor", "monitor"),
     "workbench.api.init": ("init",),

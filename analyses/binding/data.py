@@ -15,6 +15,7 @@ from analyses.context import Context
 from analyses.parallel import core_count
 from encoders.network import Floats
 from encoders.runtime import BATCH_VALUES
+from specs.errors import InputError
 from specs.plan.settings import File
 from specs.tables.images import ImageTable, images_below, is_image, read_folder, with_files
 from specs.tables.read import read_table
@@ -54,10 +55,14 @@ def image_files(context: Context, folder: File, key: str) -> dict[str, Path]:
 
 def image_input(model: BoundModel, context: Context) -> ImageInput:
     if model.image is None:
-        example = "`image: {resize: 256, crop: 224, max_pixel: 1, mean: 0.5, std: 0.5}`"
-        cause = f"the data are image files, so say how one becomes the input of model '{model.name}', as in {example}"
-        raise context.model_error(model.name, cause, "path")
+        raise undeclared_image(model.name, context)
     return model.image
+
+
+def undeclared_image(model: str, context: Context) -> InputError:
+    example = "`image: {resize: 256, crop: 224, max_pixel: 1, mean: 0.5, std: 0.5}`"
+    cause = f"the data are image files, so say how one becomes the input of model '{model}', as in {example}"
+    return context.model_error(model, cause, "path")
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], context: Context) -> Iterator[Result]:

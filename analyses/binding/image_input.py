@@ -96,6 +96,8 @@ class ImageInput:
             parts.append(f"shorter side resized to {steps.resize} ({steps.interpolation})")
         elif steps.resize:
             parts.append(f"resized to {steps.resize[0]} x {steps.resize[1]} ({steps.interpolation})")
+        if steps.letterbox is not None:
+            parts.append(f"proportions kept by a border of grey {steps.letterbox}")
         parts.append(f"{'middle ' * bool(steps.crop)}{self.height} x {self.width} pixels")
         parts.append(f"{self.channels} as {self.axes}, from 0 to {steps.max_pixel}")
         for name, values in (("mean", steps.mean), ("std", steps.std)):
@@ -122,8 +124,12 @@ class ImageInput:
     def window(self, width: int, height: int) -> tuple[int, int, int, int]:
         """For an image of this size: its width and height once resized, and the left and top of the part kept.
 
-        Both are rounded as torchvision rounds them.
+        Both are rounded as torchvision rounds them. With a letterbox, that part starts outside the image.
         """
+        if self.steps.letterbox is not None:
+            scale = min(self.width / width, self.height / height)
+            width, height = max(1, round(width * scale)), max(1, round(height * scale))
+            return width, height, -((self.width - width) // 2), -((self.height - height) // 2)
         if isinstance(side := self.steps.resize, int):
             width, height = (
                 (side, int(side * height / width)) if width <= height else (int(side * width / height), side)
@@ -133,19 +139,21 @@ class ImageInput:
         return width, height, round((width - self.width) / 2), round((height - self.height) / 2)
 
     def fitted(self, image: "Image", path: Path) -> Pixels:
-        """Resized and cropped."""
-        from PIL.Image import Resampling
+        """Resized, and cropped or filled."""
+        from PIL.Image import Resampling, new
 
         from specs.tables.images import MAX_PIXELS
 
         width, height, left, top = self.window(*image.size)
-        fits = width >= self.width and height >= self.height and width * height <= MAX_PIXELS
-        if not fits or (self.steps.crop is None and (width, height) != (self.width, self.height)):
+        covers = width >= self.width and height >= self.height and width * height <= MAX_PIXELS
+        fits = covers if self.steps.crop else (width, height) == (self.width, self.height)
+        if not fits and self.steps.letterbox is None:
             size = f"the image is {height} high and {width} wide{' once resized' * bool(self.steps.resize)}"
             remedy = "state `resize` and `crop` under the model's `image`"
             raise InputError(f"{size}, but the model takes {self.height} by {self.width}; {remedy}", path)
         resized = image.resize((width, height), Resampling[self.steps.interpolation.upper()])
-        kept = resized.crop((left, top, left + self.width, top + self.height))
+        kept = new(image.mode, (self.width, self.height), (self.steps.letterbox or 0,) * self.depth)
+        kept.paste(resized, (-left, -top))
         return np.asarray(kept).reshape(self.height, self.width, self.depth)
 
     def pixels(self, path: Path) -> Pixels:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from encoders.network import Floats
 
 LEAST_EXPECTED = 5  # rows in a cell of the chi-squared test
+MOST_LEARNED, MOST_SCORED = 5000, 50_000  # rows of each sample
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 KOLMOGOROV_MEAN = 0.87  # the mean of sqrt(n) sup |empirical - true| is below this
 
 
@@ -62,6 +64,22 @@ def categorical_shift(reference: NDArray[Any], current: NDArray[Any]) -> Shift:
     return Shift(
         "Fisher" if exact else "chi-squared", np.abs(shares[0] - shares[1]).sum() / 2, float(p_value), bias, sizes
     )
+
+
+def separating_scores(reference: Floats, current: Floats, *, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The classifier two-sample test (Lopez-Paz and Oquab): one column in which two samples of [rows, columns] differ.
+
+    A forest learns on half of each sample and scores the other half, so a test on the scores keeps its level.
+    """
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    sides = [rng.permutation(side).clip(-FLOAT32_MAX, FLOAT32_MAX) for side in (reference, current)]
+    if not (size := min(min(map(len, sides)) // 2, MOST_LEARNED)):
+        return np.empty(0), np.empty(0)
+    forest = ExtraTreesClassifier(min_samples_leaf=5, random_state=int(rng.integers(2**31)))
+    forest.fit(np.vstack([side[:size] for side in sides]), np.repeat([0, 1], size))
+    before, after = (forest.predict_proba(side[size : size + MOST_SCORED])[:, 1] for side in sides)
+    return before, after
 
 
 def holm(p_values: Floats) -> Floats:

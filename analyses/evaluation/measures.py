@@ -20,6 +20,7 @@ NEEDS = {
     ("ece", "mce"): "probabilities, logits or a confidence",
     ("sce", "ace", "brier", "log_loss", "roc_auc", "average_precision"): "a probability or a logit for every class",
     ("specificity", "ece_positive", "mce_positive"): "two classes, one of them `positive`",
+    ("worst_slice_accuracy", "worst_slice_mae"): "`search_slices`; the first is for classes, the second for values",
     ("overlap",): "the `training` data",
 }
 

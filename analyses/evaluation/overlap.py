@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.binding.columns import category_names
-from analyses.binding.units import names_units
+from analyses.binding.units import names_runs, names_units
 from analyses.evaluation.figures import Figures
-from analyses.evaluation.sample import LabelledSample, measured_columns
+from analyses.evaluation.sample import LabelledSample, Sample, measured_columns
+from analyses.judging.finding import Open
 from encoders.network import Floats
 from specs.tables.images import ImageTable
 from specs.tables.table import DataTable
@@ -35,6 +36,25 @@ def is_excerpt(part: Sequence[NDArray[Any]], whole: Sequence[NDArray[Any]]) -> b
     """Whether all rows of some columns occur in others, whose rows are too varied for that to be chance."""
     known = np.unique(row_keys(np.column_stack(whole)))
     return len(known) >= 0.9 * len(whole[0]) and bool(np.isin(row_keys(np.column_stack(part)), known).all())
+
+
+def shared_rows(test: Sample, other: Sample, tested: Sequence[Floats], known: Sequence[Floats]) -> list[Open]:
+    """Bars a pass on data that a threshold was calibrated on. `tested` and `known` are columns of the rows that count.
+
+    Rows are recognised by their file or their group, or by values that are too varied to recur by chance.
+    """
+    ours, theirs = (row_keys(np.column_stack(columns)) for columns in (tested, known))
+    distinct, counts = np.unique(theirs, return_counts=True)
+    # A new row is as likely to equal a known one as those are to equal each other (Good and Turing).
+    by_chance, shared = counts[counts > 1].sum() / len(theirs), float(np.isin(ours, distinct).mean())
+    is_shared = shared > by_chance + 4 * (by_chance * (1 / len(ours) + 2 / len(theirs))) ** 0.5 + 0.02
+    is_shared |= rows_digest(tested) == rows_digest(known)
+    if isinstance(test.table, ImageTable) and isinstance(other.table, ImageTable):
+        is_shared |= np.isin(test.table.digests[test.kept], other.table.digests[other.kept]).any()
+    if test.group and test.group == other.group and names_units(test.group) and not names_runs(test.group):
+        owners = [category_names(each.table, test.group)[each.kept] for each in (test, other)]
+        is_shared |= np.isin(owners[0], owners[1]).any()
+    return [Open("The test data shares rows or groups with the calibration data, so it is no test.")] * bool(is_shared)
 
 
 def _rounded_alike(one: Floats, other: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Reads a check's data, and gets its predictions from the saved columns or from the model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -103,6 +103,31 @@ class Sample:
         self.context.bind(self.role, **{f"type of {self.table.column(column)}": found})
         return found
 
+    def categories(self, column: str) -> tuple[list[Any], NDArray[Any]]:
+        """A column's different values among the kept rows, and which of them each of those has."""
+        labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
+        return labels.tolist(), codes
+
+    def keep_where(self, condition: str | None) -> None:
+        if condition is not None:
+            self.kept &= self.meeting(condition, "where")
+        if not self.kept.any():
+            raise self.context.error("no row of the data meets this condition", "where")
+
+    def independent_rows(self, rng: np.random.Generator) -> NDArray[np.intp]:
+        """The rows that count, or one drawn from each group."""
+        rows = np.flatnonzero(self.kept)
+        if self.groups is None:
+            return rows
+        order = rng.permutation(rows)
+        return order[np.unique(self.groups[order], return_index=True)[1]]
+
+    def inputs_for(self, subject: Subject) -> Callable[[DataTable], Floats]:
+        """Reads a model's inputs from a table of this form, whose labels do not matter."""
+        return lambda table: input_rows(
+            table, subject.model, self.context, [table.find(*LABEL_NAMES), *self.identifiers]
+        )
+
     def columns_taken(self) -> set[str]:
         return {name for names in self.taken.values() for name in ([names] if isinstance(names, str) else names)}
 
@@ -147,11 +172,8 @@ class LabelledSample(Sample):
         if truth.known:
             self.taken["label"] = truth.columns
             self._used += truth.columns if truth.table is table else []
-        if settings.where is not None:
-            self.kept &= self.meeting(settings.where, "where")
-        if not self.kept.any():
-            raise context.error("no row of the data meets this condition", "where")
-        if role == "data":  # a baseline is measured on the same rows
+        self.keep_where(settings.where)
+        if role != "baseline":  # which is measured on the same rows
             self._refuse_training_rows()
 
     def inputs(self, table: DataTable) -> Floats:
@@ -180,11 +202,6 @@ class LabelledSample(Sample):
         roles = {role: abridged(names) for role, names in self.taken.items() if role != "group"}
         self.context.bind(self.role, rows=len(found), units=units, **roles)
         return found
-
-    def categories(self, column: str) -> tuple[list[Any], NDArray[Any]]:
-        """A column's different values among the kept rows, and which of them each of those has."""
-        labels, codes = np.unique(self.table.labels(column)[self.kept], return_inverse=True)
-        return labels.tolist(), codes
 
     def _leave_out(self, labels: list[str]) -> None:
         if not self.truth.known or self.truth.width > 1:

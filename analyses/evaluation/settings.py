@@ -1,8 +1,8 @@
 """What the plans of the statistical checks have in common."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from analyses.binding.columns import DeclaredType
 from specs.plan.settings import BaseSettings, File, OneOrMore, Share, Stricter
@@ -31,6 +31,19 @@ class JudgedSettings(BaseSettings):
     """A condition on the figures, judged on their intervals. Without one, the check only measures."""
     confidence: Annotated[Confidence, Stricter.HIGHER] = 0.95
     """The level of the intervals."""
+
+
+class SliceSettings(JudgedSettings):
+    slices: OneOrMore[str] | None = None
+    """Columns or conditions that divide the rows; each part gets figures of its own."""
+    require_in_slices: Requirement = None
+    """A condition on the figures that every slice must meet."""
+
+    @model_validator(mode="after")
+    def _has_slices(self) -> Self:
+        if self.require_in_slices and not self.slices:
+            raise ValueError("`require_in_slices` needs `slices`")
+        return self
 
 
 class DataSettings(JudgedSettings):

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.binding.columns import FEW_VALUES
+from analyses.evaluation.conclusion import conclude
 from analyses.evaluation.figures import Figures, estimates, figures_named
-from analyses.evaluation.measures import headline
 from analyses.evaluation.predictions import partition
-from analyses.evaluation.sample import LabelledSample
+from analyses.evaluation.sample import Sample
+from analyses.evaluation.settings import SliceSettings
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.intervals import jointly
-from analyses.judging.finding import Ground, Open
+from analyses.judging.finding import Finding, Ground, Open
 from analyses.judging.statistic import InEach, Statistic
 from specs.errors import InputError
 
@@ -31,7 +32,7 @@ class Division:
     as_codes: dict[str, Slices] = field(default_factory=dict)
 
 
-def divide(sample: LabelledSample, entries: Sequence[str], key: str = "slices") -> Division:
+def divide(sample: Sample, entries: Sequence[str], key: str = "slices") -> Division:
     """A column gives a slice for each category, or for each quarter of its numbers. A condition gives one."""
     table, division = sample.table, Division()
     declared = set(map(table.column, sample.types or ()))
@@ -81,10 +82,45 @@ def two_readings(column: str, failure: str) -> InputError:
     )
 
 
-def add_slices(figures: Figures, division: Division, measured: Measure, require: str | None) -> Ground | None:
+def crossed(one: Slices, other: Slices) -> Slices:
+    """The rows that each slice of one column shares with each of another, where there are any."""
+    found: Slices = {}
+    for title, rows in one.items():
+        inside = np.zeros(1 + max(each.max(initial=0) for each in (rows, *other.values())), bool)
+        inside[rows] = True
+        found |= {f"{title} and {second}": members[inside[members]] for second, members in other.items()}
+    return {title: rows for title, rows in found.items() if len(rows)}
+
+
+def conclude_with_slices(
+    figures: Figures,
+    settings: SliceSettings,
+    sample: Sample,
+    measured: Measure,
+    clause: str,
+    method: str,
+    headline: Sequence[str],
+) -> Finding:
+    """`conclude`, with `require_in_slices` as a further ground."""
+    in_slices, require = None, settings.require_in_slices
+    if settings.slices:
+        with sample.context.at("require_in_slices"):
+            if require:
+                figures.statistic(require)  # refuses an unknown figure
+            shown = figures_named(require) or headline
+            in_slices = _add_slices(figures, divide(sample, settings.slices), measured, require, shown)
+    finding = conclude(figures, settings, sample.context, clause, method, headline)
+    if in_slices is not None:
+        finding.grounds = [*finding.grounds, in_slices] if finding.required else [in_slices]
+        finding.required = True
+    return finding
+
+
+def _add_slices(
+    figures: Figures, division: Division, measured: Measure, require: str | None, shown: Sequence[str]
+) -> Ground | None:
     """Tabulate and plot the slices. The ground is that `require` is met in each."""
     slices, level = division.slices, figures.confidence
-    shown = figures_named(require) if require else headline(figures)
     found = {title: measured(rows, level) if len(rows) else Figures() for title, rows in slices.items()}
     grounds = {title: _ground(title, slices, found[title], measured, require) for title in slices} if require else {}
 

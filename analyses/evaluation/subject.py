@@ -52,6 +52,22 @@ class Subject:
         values = run_on_images(table, model, self._context, list(dict.fromkeys([*model.tensors, *label])))
         return self.outputs.from_tensor(values[:, : len(self.outputs)]), model.decided(values[:, -1]) if label else None
 
+    def features(self, table: DataTable, layer: str, inputs: Callable[[DataTable], Floats]) -> Floats:
+        """[rows, features] of a hidden tensor. A convolution's is averaged over its positions."""
+        model = self.model
+        with self._context.at("layer"):
+            shape = model.onnx.port(layer).shape
+
+        def pooled(values: Floats) -> Floats:
+            return values.reshape(len(values), shape[1], -1).mean(axis=2) if len(shape) == 4 else values
+
+        if isinstance(table, ImageTable):
+            return run_on_images(table, model, self._context, [layer], pooled)
+        values = model.onnx.run(self.inputs.to_tensor(inputs(table)), [layer])
+        if not (finite := np.isfinite(values).all(axis=1)).all():
+            raise table.error(f"model '{model.name}' gives NaN or infinity in '{layer}'", int(np.argmin(finite)))
+        return pooled(values)
+
     def output_index(self, name: str) -> int:
         if name not in self.outputs.names:
             raise self._context.error(f"unknown output '{name}'; {suggest(name, self.outputs.names)}", "output")

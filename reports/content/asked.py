@@ -7,6 +7,7 @@ from reports.status import Json
 from reports.text import describe
 
 _SHARE_OF_WINDOWS = ", in {share} of the windows"
+_IN_SLICES = "; in every slice, {require_in_slices}"
 # The parts of each sentence. One is left out if a setting that it names is not given.
 _SENTENCES = {
     "property": ("{then}", " wherever {given}"),
@@ -28,6 +29,9 @@ _SENTENCES = {
     "abstract_interpretation": ("guaranteed ranges over the domain",),
     "closed_loop": ("every path from {initial}", " keeps {safe}", " reaches {reach}", " ends with {at_end}",
                     ", over {steps} steps"),
+    "detection": ("{require}", _IN_SLICES, "; a box is found at an IoU of {iou}", " and a score from {min_score}"),
+    "coverage": ("{require}", _IN_SLICES, "; calibrated on {calibration} for a coverage of {level}"),
+    "out_of_distribution": ("{require}", "; {unfamiliar} should raise the alarm"),
     "simulation": ("Simulated runs satisfy {formula}", ", and fail with a probability of at most {failure_at_most}"),
     "stl": ("{formula}", ", in {share} of the runs"),
     "conformance": ("the runs follow the physical model", ", with {formula}", ", with {require}"),
@@ -35,7 +39,7 @@ _SENTENCES = {
     "monitor_detection": ("every fault from {size}", " to {up_to}", " raises an alarm", _SHARE_OF_WINDOWS),
     "monitor_safety": ("{then} whenever the monitor is silent", " and {given}", _SHARE_OF_WINDOWS),
 }  # fmt: skip
-_OTHERS = ("{require}", "{formula}", "; in every slice, {require_in_slices}")
+_OTHERS = ("{require}", "{formula}", _IN_SLICES)
 # These alternatives can be given together, and then need an "and".
 _JOINED = {
     " at most {at_most}": (("at_least",), " is"),

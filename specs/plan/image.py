@@ -18,6 +18,8 @@ class ImageDeclaration(BaseSettings):
     """The value of white before `mean` and `std` apply. Radii, ranges and `mean` and `std` are in this unit."""
     resize: Size | None = None
     """The length of the shorter side, which keeps the proportions; or [height, width], which stretches."""
+    letterbox: Annotated[int, Field(ge=0, le=255)] | None = None
+    """In place of stretching, keep the proportions and fill the rest of `resize` with this grey, from 0 to 255."""
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box"] = "bilinear"
     """Pillow's filter, which smooths as it reduces."""
     crop: Size | None = None
@@ -40,6 +42,12 @@ class ImageDeclaration(BaseSettings):
         if in_bytes if self.max_pixel == 1 else in_shares:
             other = 255 if in_bytes else 1
             raise ValueError(f"`mean` and `std` are for pixels up to {other}, but `max_pixel` is {self.max_pixel}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_frame(self) -> Self:
+        if self.letterbox is not None and (self.crop is not None or not isinstance(self.resize, tuple)):
+            raise ValueError("`letterbox` needs `resize: [height, width]`, and no `crop`")
         return self
 
     @property

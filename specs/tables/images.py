@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -107,9 +107,9 @@ def stem(name: str) -> str:
     return last.rpartition(".")[0] if is_image(last) else last
 
 
-def path_column(table: DataTable, index: FileIndex, apart: Collection[str | None] = ()) -> str:
+def path_column(table: DataTable, index: FileIndex) -> str:
     """The one column that names these files."""
-    single = [name for name in table.columns if table.width(name) == 1 and name not in apart]
+    single = [name for name in table.columns if table.width(name) == 1]
     fitting = [name for name in single if index.matches(table.texts(name)[0])]
     usual = [column for name in PATH_NAMES if (column := table.find(name)) in single and column]
     with_suffix = [name for name in fitting if is_image(table.texts(name)[0])]
@@ -124,10 +124,10 @@ def path_column(table: DataTable, index: FileIndex, apart: Collection[str | None
     return candidates[0]
 
 
-def with_files(table: DataTable, folder: str, images: Mapping[str, Path]) -> ImageTable:
-    """For a table with a column of paths."""
+def with_files(table: DataTable, folder: str, images: Mapping[str, Path], column: str | None = None) -> ImageTable:
+    """For a table with a column of paths, which is found unless it is given."""
     index = FileIndex(images)
-    column, files = path_column(table, index), []
+    column, files = column or path_column(table, index), []
     for row, name in enumerate(table.texts(column)):
         if len(found := index.matches(name)) != 1:
             cause = f"'{name}' fits {len(found)} files" if found else f"there is no image '{name}'"

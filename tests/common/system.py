@@ -1,5 +1,6 @@
 """A small simulated system with one requirement of every kind, each of which it meets until faults are planted."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from onnx import TensorProto, helper
 from analyses.monitors import storage
 from encoders.model import load_model
 from tests.support.conformance import SPRING, as_csv, spring_run, stacked
+from tests.support.images import save
 from tests.support.models import graph_model
 from tests.support.monitors import SMOOTHER, deviation_monitor, level_runs
 from workbench import target_vectors
@@ -47,6 +49,11 @@ REQUIREMENTS = {
     "drift": {"reference": "rows.csv", "data": "field.csv", "columns": ["b"], "tolerance": 0.3}
     | {"require": "drifted_columns == 0"},
     "data_quality": {"data": "field.csv", "columns": ["a", "b"], "require": "outside_domain == 0"},
+    "detection": {"data": "boxes.json", "detections": "detections.json", "require": "map >= 0.7 and recall >= 0.8"},
+    "segmentation": {"data": "masks", "predicted": "said", "classes": ["road", "car"], "require": "mean_iou >= 0.7"},
+    "coverage": {"data": "scored.csv", "calibration": "held_out.csv", "level": 0.95, "require": "coverage >= 0.8"},
+    "out_of_distribution": {"data": "scored.csv", "calibration": "held_out.csv", "unfamiliar": "strange.csv"}
+    | {"score": "novelty", "require": "detection_rate >= 0.8"},
     "cross_validation": {"data": "saved.csv", "require": "accuracy >= 0.8"},
     "token_calibration": {"data": "saved.csv", "score": "confidence", "require": "accuracy >= 0.8"},
     "stl": {"formula": "always (level <= 12)", "traces": "levels.csv", "at_least": 0.9},
@@ -80,9 +87,10 @@ class System:
         for name, model in (models | {"smoother": SMOOTHER}).items():
             (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
         threshold = storage.load(deviation_monitor(folder / "monitor.zip")).detectors[0].high
-        for name, table in (self._samples() | self._logs(threshold)).items():
+        for name, table in (self._samples() | self._uncertain() | self._logs(threshold)).items():
             (folder / f"{name}.csv").write_text(as_csv(self._as_saved(table)))
         self._run_target(folder)
+        self._write_scenes(folder)
         (folder / "spec.vnnlib").write_text(SPEC)
         requirements = [{"id": kind, "text": "It works.", kind: settings} for kind, settings in REQUIREMENTS.items()]
         plan = {"models": MODELS, "domain": {"a": [0, 1], "b": [0, 1]}, "requirements": requirements}
@@ -143,6 +151,26 @@ class System:
             "field": {"a": a[::-1], "b": b + random.normal(0, 0.001, count) + 0.5 * self.faulty},
             "saved": saved | {"fold": np.arange(count) // 20, "sequence": np.arange(count) // 2},
         }
+
+    def _uncertain(self):
+        """The faults: errors that have grown since the calibration, and strange rows that look familiar."""
+        truth, errors, novelty = np.random.default_rng(1).normal(size=(3, 3, 100))
+        errors[0] *= 1 + 9 * self.faulty
+        novelty[2] += 10 * (not self.faulty)
+        rows = zip(("scored", "held_out", "strange"), truth, errors, novelty, strict=True)
+        return {name: {"label": y, "predicted": y + error, "novelty": score} for name, y, error, score in rows}
+
+    def _write_scenes(self, folder):
+        """Each image has a car. The fault is to miss half of them."""
+        images, seen = range(40), range(0, 40, 1 + self.faulty)
+        boxes = [{"image_id": at, "category_id": 1, "bbox": [at, 5, 20, 10]} for at in images]
+        coco = {"images": [{"id": at} for at in images], "categories": [{"id": 1, "name": "car"}], "annotations": boxes}
+        (folder / "boxes.json").write_text(json.dumps(coco))
+        (folder / "detections.json").write_text(json.dumps([boxes[at] | {"score": 0.9} for at in seen]))
+        for at in images[:20]:
+            mask = np.roll(np.tri(6, 20, 6), at, axis=1)
+            save(folder / f"masks/{at}.png", mask)
+            save(folder / f"said/{at}.png", mask if at in seen else 1 - mask)
 
     def _logs(self, threshold):
         """The faults: a sensor that jumps and reads high, a window on the threshold, and a stiffer spring."""

@@ -1,5 +1,6 @@
 """One check of a plan's kind, without a plan."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -83,12 +84,13 @@ def answer_call(
 
     options, domain = taken(RunOptions.model_fields), keywords.pop("domain", None)
     declaration = taken(name for name in ModelDeclaration.model_fields if name not in fields)
-    sources = taken(["model", "reference"] if "model" in keywords else [])
+    sources = taken(["model", *["reference"] * (kind == "equivalence")] if "model" in keywords else [])
     models = {
         name: declaration | (dict(source) if isinstance(source, Mapping) else {"path": source})
         for name, source in sources.items()
     }
-    names = {name: name for name in models} if len(models) > 1 else {}
+    is_optional = "model" in models and inspect.signature(function).parameters["model"].default is None
+    names = {name: name for name in models} if len(models) > 1 or is_optional else {}
     allow_code = keywords.pop("allow_code", False)
     return _answered(kind, keywords | names, models, domain, options, allow_code)
 

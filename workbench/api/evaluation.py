@@ -53,6 +53,8 @@ def evaluate(
     slices: Names | None = None,
     require_in_slices: str | None = None,
     training: TableSource | None = None,
+    search_slices: Names | None = None,
+    smallest_slice: int = 100,
 ) -> Record:
     """Measure a table of labels and predictions, and judge `require` on the intervals of its figures."""
     return check_from_call(evaluate, locals())
@@ -92,7 +94,7 @@ def cross_validation(
 @takes("fairness", table="data")
 def fairness(
     table: TableSource,
-    protected: str,
+    protected: Names,
     *,
     favourable: str | int | None = None,
     require: str | None = None,
@@ -114,7 +116,7 @@ def fairness(
     task: Task | None = None,
     where: str | None = None,
 ) -> Record:
-    """Compare the groups of the column `protected`."""
+    """Compare the groups of the `protected` column, or of several combined."""
     return check_from_call(fairness, locals())
 
 
@@ -174,6 +176,11 @@ def drift(
     *,
     columns: Names | None = None,
     tolerance: float = 0.1,
+    jointly: bool = False,
+    model: ModelOrDeclaration | None = None,
+    layer: str | None = None,
+    images: FilePath | None = None,
+    seed: int = 0,
     require: str | None = None,
     confidence: Number = 0.95,
     sheet: str | None = None,

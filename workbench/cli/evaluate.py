@@ -17,6 +17,7 @@ ONE = {
     "where": ("CONDITION", "count only the rows that meet it"),
     "require_in_slices": ("CONDITION", "what every slice must meet"),
     "training": ("FILE", "the training data, to find test rows that occur in it"),
+    "smallest_slice": ("ROWS", "the fewest rows of a slice that is searched (default: 100)"),
     "tolerance": ("ERROR", "for regression, also give the share of rows within this error"),
     "bins": ("COUNT", "for the calibration errors (default: 15)"),
     "confidence": ("SHARE", "of the intervals (default: 95%%)"),
@@ -30,6 +31,7 @@ SEVERAL = {
     "classes": ("CLASS", "the classes, in their order"),
     "ignore": ("LABEL", "true labels whose rows do not count"),
     "within": ("K", "also give the accuracy within K adjacent classes"),
+    "search_slices": ("COLUMN", "search the parts of these, alone and in pairs, for the worst slice"),
     "slices": ("SLICE", "columns or conditions whose parts get figures of their own"),
 }
 
@@ -37,7 +39,7 @@ SEVERAL = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="CSV, Parquet, xlsx, npy or npz; usual column names are found")
     for name, (metavar, text) in SEVERAL.items():
-        parser.add_argument(f"--{name}", metavar=metavar, help=text, nargs="+", action="extend")
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text, nargs="+", action="extend")
     for name, (metavar, text) in ONE.items():
         parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
     parser.add_argument(
@@ -67,7 +69,7 @@ def _print_details(record: Record) -> None:
     for name, variant in record.details.items():
         if name.endswith("_variant"):
             print(f"{name.removesuffix('_variant')}: {variant}")
-    for table in (table for table in record.tables if table.title == "Slices"):
+    for table in (table for table in record.tables if table.title in ("Slices", "Weakest slices")):
         for title, *cells in table.rows:
             pairs = zip(table.columns[1:], cells, strict=True)
             print(f"{title}:", ", ".join(f"{name} {_shown(cell, name)}" for name, cell in pairs))

@@ -39,7 +39,8 @@ def question(check: Check) -> Json:
 
 def optional_libraries(check: Check) -> dict[str, list[str]]:
     """The installed versions of those that the check needs, which the installation's hash does not cover."""
-    needed = (name for name in _OPTIONAL_LIBRARIES if name == getattr(check.settings, "method", None))
+    needed = [name for name in _OPTIONAL_LIBRARIES if name == getattr(check.settings, "method", None)]
+    needed = ["pycocotools"] if check.kind == "detection" else needed
     return {name: [found.version for found in metadata.distributions(name=name)] for name in needed}
 
 

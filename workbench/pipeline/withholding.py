@@ -14,10 +14,14 @@ FEWEST_AVERAGED = 30  # the mean of a few rows says too much about each
 _COUNTS_AND_SHARES = {
     *("n", "groups", "samples", "runs", "runs_violated", "runs_undecided", "satisfaction_rate"),
     *("accuracy", "balanced_accuracy", "macro_f1", "pcc", "rows_in_training", "overlap"),
+    *("map", "map50", "map75", "recall", "precision", "mean_iou", "pixel_accuracy", "coverage"),
     *("certified", "broken", "undecided", "certified_share"),
     *("detection_rate", "false_alarm_rate", "simulations", "failures", "crashes", "failure_probability"),
 }
-_AVERAGES = {"ece", "ace", "sce", "brier", "log_loss", "roc_auc", "average_precision", "mae", "rmse", "r2"}
+_AVERAGES = {
+    *("ece", "ace", "sce", "brier", "log_loss", "roc_auc", "average_precision", "mae", "rmse", "r2"),
+    *("false_alarms_per_image", "width", "set_size"),
+}
 _DETAILS = {"arithmetic": ("model", "real"), "proofs": ("certified", "proved")}
 _BOUND_COUNTS = ("rows", "units")
 _FINDINGS = {

@@ -1,28 +1,32 @@
-"""The `drift` check: whether operating data still looks like the reference data, column by column."""
+"""The `drift` check: whether operating data still looks like the reference data."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from analyses import intervals
 from analyses.binding.columns import category_names, column_type
 from analyses.binding.time import clock_columns
 from analyses.context import Context
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift
+from analyses.evaluation.drift import Shift, categorical_shift, category_counts, holm, numeric_shift, separating_scores
 from analyses.evaluation.figures import Figures, estimates
 from analyses.evaluation.overlap import is_excerpt, rows_digest
 from analyses.evaluation.predictions import among
 from analyses.evaluation.sample import Sample, abridged, measured_columns
 from analyses.evaluation.settings import Confidence, DataSettings
+from analyses.evaluation.subject import Subject
 from analyses.evidence import Cell, Plot, Series, Table
 from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
 from specs.plan.settings import File, OneOrMore, Share, Stricter
+from specs.tables.images import ImageTable
 from specs.tables.table import DataTable
 
+JOINT = "jointly"
 COLUMNS_DRAWN = 15
 COLUMNS_LISTED = 200
 Pair = tuple[NDArray[Any], NDArray[Any]]
@@ -37,20 +41,43 @@ class Settings(DataSettings):
     """By default all that the reference has, but for times, row numbers and the group."""
     tolerance: Annotated[Share, Stricter.LOWER] = 0.1
     """A column counts as free of drift only if its distance is shown to be at most this."""
+    jointly: bool = False
+    """Also test all columns together, by whether a classifier can tell the two data sets apart."""
+    layer: str | None = None
+    """Test a model's hidden tensor on the two data sets, jointly, in place of the columns."""
+    model: str | None = None
+    images: File | None = None
+    """The folder of the image files that a column of the tables names."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.columns if self.layer else self.model:
+            raise ValueError("give either `columns`, or a `model` with its `layer`")
+        return self
 
 
 def assess(settings: Settings, context: Context) -> Finding:
-    reference = Sample(settings.model_copy(update={"data": settings.reference}), context, role="reference")
-    current = Sample(settings, context)
+    reference = Sample(
+        settings.model_copy(update={"data": settings.reference}), context, role="reference", images=settings.images
+    )
+    current = Sample(settings, context, images=settings.images)
     names = settings.columns or [*measured_columns(reference), *_duration_columns(reference)]
-    columns = dict(_pairs(reference, current, names))
+    if isinstance(reference.table, ImageTable) and not (settings.layer or settings.columns):
+        raise context.error("images are compared in a model's features; name its hidden tensor as `layer`")
+    columns = _features(settings, reference, current) if settings.layer else dict(_pairs(reference, current, names))
     categories = sorted(name for name, pair in columns.items() if pair[0].dtype.kind == "U")
     context.bind(current.role, categories=abridged(categories))
     rng = np.random.default_rng(context.options.seed)
-    rows = [_independent_rows(sample, rng) for sample in (reference, current)]
+    rows = [sample.independent_rows(rng) for sample in (reference, current)]
     pairs = {name: (_present(one[rows[0]]), _present(other[rows[1]])) for name, (one, other) in columns.items()}
     if not pairs:
         raise reference.table.error("there is no column to compare; name some under `columns`")
+    if settings.jointly or settings.layer:
+        sides = (
+            np.column_stack(side)[at]
+            for side, at in zip(zip(*map(_numbered, columns.values()), strict=True), rows, strict=True)
+        )
+        pairs = ({} if settings.layer else pairs) | {JOINT: separating_scores(*sides, rng=rng)}
     shifts = {
         name: (numeric_shift if pair[0].dtype.kind == "f" else categorical_shift)(*pair) for name, pair in pairs.items()
     }
@@ -58,7 +85,11 @@ def assess(settings: Settings, context: Context) -> Finding:
     figures.add_count("reference_n", reference.kept.sum(), least=1)
     ranked = _add_shifts(figures, shifts, settings.tolerance)
     figures.plots += [_distributions(name, pairs[name]) for name in ranked[:2]]
-    figures.assumptions.append("Columns are tested one by one, so a change only in how they go together is not seen.")
+    figures.assumptions.append(
+        f"'{JOINT}' compares a forest's scores on held-out rows. A change that the forest did not learn is not seen."
+        if JOINT in pairs
+        else "Columns are tested one by one, so a change only in how they go together is not seen."
+    )
     if current.group or reference.group:
         figures.assumptions.append("One row is drawn from each group, since the tests need independent rows.")
     finding = conclude(figures, settings, context, "7.4", "drift tests", ["drifted_columns", "distance"])
@@ -84,12 +115,12 @@ def _numbers(table: DataTable, name: str) -> NDArray[np.float64]:
     return table.matrix([name], missing=True).T if durations is None else durations[None]
 
 
-def _independent_rows(sample: Sample, rng: np.random.Generator) -> NDArray[np.intp]:
-    rows = np.flatnonzero(sample.kept)
-    if sample.groups is None:
-        return rows
-    order = rng.permutation(rows)
-    return order[np.unique(sample.groups[order], return_index=True)[1]]
+def _features(settings: Settings, reference: Sample, current: Sample) -> dict[str, Pair]:
+    assert settings.layer is not None
+    subject = Subject(current.context, settings.model, reference.table)
+    sides = [subject.features(each.table, settings.layer, each.inputs_for(subject)) for each in (reference, current)]
+    current.context.bind(current.role, layer=settings.layer)
+    return {f"{settings.layer}_{at}": pair for at, pair in enumerate(zip(sides[0].T, sides[1].T, strict=True))}
 
 
 def _present(values: NDArray[Any]) -> NDArray[Any]:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from analyses import intervals
 from analyses.context import Context
@@ -15,7 +17,7 @@ from analyses.evaluation.figures import Estimate, Figures, estimates, figures_na
 from analyses.evaluation.predictions import Classified, Predictions, among
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
-from analyses.evaluation.slices import Slices, divide, two_readings
+from analyses.evaluation.slices import Slices, crossed, divide, two_readings
 from analyses.evidence import Cell, Plot, Table
 from analyses.judging.finding import Finding
 from analyses.judging.statistic import NOT_NEGATIVE, SHARE
@@ -41,8 +43,8 @@ Rate = Callable[[float], Estimate]  # of one group, at a confidence
 class Settings(PredictionSettings):
     """The largest differences between groups in how often they are selected and in how often the model errs."""
 
-    protected: str
-    """The column that divides the rows. A quantity, such as age, is divided into quarters; see `types`."""
+    protected: str | Annotated[list[str], Field(min_length=1)]
+    """The column that divides the rows, or several, whose combinations do. A quantity is divided into quarters."""
     favourable: str | None = None
     """The class that counts as being selected. By default the positive class of two."""
 
@@ -50,16 +52,14 @@ class Settings(PredictionSettings):
 def assess(settings: Settings, context: Context) -> Finding:
     with context.at("require"):
         needs_truth = not FIGURES_WITHOUT_TRUTH.issuperset(figures_named(settings.require))
-    sample = LabelledSample(
-        settings, context, [settings.protected], apart=[settings.protected], needs_truth=needs_truth
-    )
+    protected = [settings.protected] if isinstance(settings.protected, str) else settings.protected
+    sample = LabelledSample(settings, context, protected, apart=protected, needs_truth=needs_truth)
     data = sample.predictions()
-    division = divide(sample, [sample.table.column(settings.protected)], "protected")
-    parts = division.slices
+    divisions = {name: divide(sample, [name], "protected") for name in map(sample.table.column, protected)}
+    by_column = {name: division.slices for name, division in divisions.items()}
+    parts = reduce(crossed, by_column.values())
     if not 2 <= len(parts) <= MOST_GROUPS:
-        raise context.error(
-            f"this column has {len(parts)} groups, but from 2 to {MOST_GROUPS} are compared", "protected"
-        )
+        raise context.error(f"this gives {len(parts)} groups, but from 2 to {MOST_GROUPS} are compared", "protected")
     favourable = _favourable(data, settings, context)
 
     def measured(groups: Slices) -> Figures:
@@ -77,7 +77,8 @@ def assess(settings: Settings, context: Context) -> Finding:
     headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
     headline += [] if sample.truth.known else ["mean_prediction_difference"]
     finding = conclude(measured(parts), settings, context, "7.4", "group fairness", headline)
-    for column, values in division.as_codes.items():
+    for column, codes in (entry for division in divisions.values() for entry in division.as_codes.items()):
+        values = reduce(crossed, (by_column | {column: codes}).values())
         if settings.require and len(values) > 1 and finding.grounds[0].verdict().outcome == "holds":
             verdict = measured(values).statistic(settings.require).verdict()
             if verdict.outcome == "violated":

@@ -1,0 +1,1 @@
+"""Figures of detectors and of segmentation, with intervals over images."""

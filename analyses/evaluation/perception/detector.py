@@ -1,0 +1,84 @@
+"""Runs a detector on image files, and puts its boxes back on each image as it is stored."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyses.binding.data import in_threads
+from analyses.binding.image_input import ImageInput
+from analyses.binding.image_model import ImageModel
+from analyses.context import Context
+from encoders.axes import shape_text
+from encoders.network import Floats
+from specs.coco import Annotations, Boxes
+from specs.errors import InputError, suggest
+from specs.plan.settings import BaseSettings
+
+
+class DetectorOutputs(BaseSettings):
+    """The outputs of a model that ends with its final boxes, after any suppression of duplicates."""
+
+    boxes: str = "boxes"
+    scores: str = "scores"
+    labels: str = "labels"
+    """Positions in the model's `classes` or, if it declares none, the annotations' category IDs."""
+    rows: str | None = None
+    """In place of those three, one output with six numbers a box: its coordinates, its score and its label."""
+    format: Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+    relative: bool = False
+    """Whether coordinates are shares of the input's width and height, and not its pixels."""
+
+
+def detect(
+    model: ImageModel, outputs: DetectorOutputs, files: list[Path], annotations: Annotations, context: Context
+) -> Boxes:
+    tensors = [outputs.rows] if outputs.rows else [outputs.boxes, outputs.scores, outputs.labels]
+    with context.at("detector"):
+        model.require_outputs(tensors)
+    known = _class_of_label(model, annotations, context)
+
+    def run(path: Path) -> tuple[list[int], Floats, NDArray[Any]]:
+        size, given = model.run(path, tensors)
+        boxes, scores, labels = np.split(np.atleast_1d(given[0]), [4, 5], axis=-1) if outputs.rows else given
+        if boxes.shape[-1:] != (4,) or not boxes.size == 4 * scores.size == 4 * labels.size:
+            shapes = ", ".join(shape_text(each.shape) for each in given)
+            raise context.error(f"expected 4 coordinates, a score and a label for each box, not {shapes}", "detector")
+        if ((scores < 0) | (scores > 1)).any():
+            raise InputError(f"model '{model.name}' gives a score outside 0 to 1 for this image", path)
+        real = scores.ravel() > 0  # outputs of a fixed length are padded with zeros
+        names = [f"{label:g}" for label in labels.ravel()[real].tolist()]
+        if unknown := sorted(set(names) - known.keys()):
+            cause = f"model '{model.name}' gives the label {unknown[0]}, which is no class of the annotations"
+            raise InputError(f"{cause}; list the model's `classes` in the order of its labels", path)
+        placed = _on_the_file(boxes.reshape(-1, 4)[real].astype(float), outputs, model.image, size)
+        if (placed[:, 2:] < 0).any():
+            raise InputError(f"as {outputs.format}, a box of model '{model.name}' has a negative size", path)
+        return [known[name] for name in names], placed, scores.ravel()[real]
+
+    categories, boxes, scores = zip(*in_threads(run, files, context), strict=True)
+    images = np.repeat(np.arange(len(files)), list(map(len, scores)))
+    found = Boxes.detected(images, np.concatenate(categories), np.concatenate(boxes), np.concatenate(scores))
+    return found.take(found.category >= 0)
+
+
+def _class_of_label(model: ImageModel, annotations: Annotations, context: Context) -> dict[str, int]:
+    """A class of the model's that is not annotated gets -1, and is not measured."""
+    if (classes := model.declared.classes) is None:
+        return annotations.class_at
+    for name in (annotations.classes[at] for at in np.unique(annotations.truth.category)):
+        if name not in classes:
+            raise context.model_error(model.name, f"the annotations have '{name}'; {suggest(name, classes)}", "classes")
+    positions = {annotations.classes[at]: at for at in [*range(len(annotations.classes)), *annotations.truth.category]}
+    return {str(label): positions.get(name, -1) for label, name in enumerate(classes)}
+
+
+def _on_the_file(boxes: Floats, outputs: DetectorOutputs, image: ImageInput, size: tuple[int, int]) -> Floats:
+    """Left, top, width and height, with the crop, the letterbox and the resizing undone."""
+    first, second = (boxes[:, [1, 0]], boxes[:, [3, 2]]) if outputs.format == "yxyx" else (boxes[:, :2], boxes[:, 2:])
+    extent = second if outputs.format.endswith("wh") else second - first
+    corner = first - extent / 2 if outputs.format == "cxcywh" else first
+    unit = (image.width, image.height) if outputs.relative else (1, 1)
+    width, height, left, top = image.window(*size)
+    return np.hstack([corner * unit + (left, top), extent * unit]) * np.tile(np.divide(size, (width, height)), 2)

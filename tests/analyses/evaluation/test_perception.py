@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from sklearn.metrics import jaccard_score
+
+import workbench
+from specs.errors import InputError
+from tests.support.images import save, simulated_detections, write_coco
+from tests.support.models import graph_model
+
+FIGURES = ["map", "map50", "map75", "map_small", "map_medium", "map_large"]
+
+
+def by_pycocotools(files, images=None):
+    truth = COCO(files["data"])
+    evaluation = COCOeval(truth, truth.loadRes(str(files["detections"])), "bbox")
+    evaluation.params.imgIds = images or evaluation.params.imgIds
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return evaluation.stats[:6]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_map_is_that_of_pycocotools_also_with_ties_crowds_and_many_boxes(tmp_path, seed):
+    annotations, found = simulated_detections(np.random.default_rng(seed), 40, classes=2 + seed)
+    annotations["images"].reverse()
+    files = write_coco(tmp_path, annotations, found + [found[0] | {"bbox": [1, 1, 3, 3], "score": 0.99}] * 120)
+    record = workbench.detection(**files, slices="weather", iou=0.3)
+    assert [record.values[name] for name in FIGURES] == pytest.approx(by_pycocotools(files), abs=1e-9)
+    fog = next(table for table in record.tables if table.title == "Slices").rows[0]
+    assert fog[:3] == ["weather = fog", 20, pytest.approx(by_pycocotools(files, list(range(1, 40, 2)))[0], abs=1e-9)]
+    assert record.values["false_alarms_per_image"] >= 120 / 40
+
+
+def scene(**changes):
+    boxes = [[0, 0, 10, 10], [20, 0, 10, 10], [40, 0, 10, 10]]
+    truth = [{"id": at, "image_id": 1, "category_id": 7, "bbox": box} for at, box in enumerate(boxes)]
+    images = [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}]
+    said = [(boxes[0], 0.9), (boxes[0], 0.8), ([24, 0, 10, 10], 0.7), (boxes[2], 0.2)]
+    found = [{"image_id": 1, "category_id": 7, "bbox": box, "score": score} | changes for box, score in said]
+    return {"images": images, "categories": [{"id": 7, "name": "car"}], "annotations": truth}, found
+
+
+@pytest.mark.parametrize(
+    ("settings", "recall", "false"), [({}, 1 / 3, 1), ({"iou": 0.4}, 2 / 3, 0.5), ({"min_score": 0.2}, 2 / 3, 1)]
+)
+def test_recall_and_false_alarms_are_at_the_stated_overlap_and_confidence(tmp_path, settings, recall, false):
+    values = workbench.detection(**write_coco(tmp_path, *scene()), **settings).values
+    assert (values["recall"], values["false_alarms_per_image"]) == pytest.approx((recall, false))
+
+
+def test_the_worst_images_are_shown_with_their_boxes_and_conditions_are_joined(tmp_path):
+    for at, name in enumerate("ab"):
+        save(tmp_path / f"images/{name}.png", np.full((20, 60), at))
+    conditions = {"file": ["b", "a"], "light": ["day", "night"]}
+    files = write_coco(tmp_path, *scene()) | {"images": tmp_path / "images", "conditions": conditions}
+    record = workbench.detection(**files, where="light == night")
+    (image,) = record.images
+    assert record.values["n"] == 1 and image.caption == "a.png: 2 missed, 2 false"
+    assert [frame.tone for frame in image.frames] == ["bad", "bad", "reference", "reference", "good"]
+
+
+def test_a_detector_that_says_nothing_does_not_pass_on_false_alarms(tmp_path):
+    annotations, _ = simulated_detections(np.random.default_rng(0), 40)
+    record = workbench.detection(**write_coco(tmp_path, annotations, []), require="false_alarms_per_image <= 1")
+    assert (record.outcome, record.values["map"]) == ("inconclusive", 0) and "vacuous" in record.reason
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"category_id": 0}, "list no category_id 0"),
+        ({"image_id": 9}, "list no image_id 9"),
+        ({"score": 90}, r"\[0\].score"),
+        ({"bbox": [0, 0, -1, 5]}, r"\[0\].bbox\[2\]"),
+    ],
+)
+def test_detections_that_do_not_fit_are_refused(tmp_path, change, cause):
+    with pytest.raises(InputError, match=cause):
+        workbench.detection(**write_coco(tmp_path, *scene(**change)))
+
+
+@pytest.mark.parametrize(
+    ("box", "reading"),
+    [([6, 0, 11, 5], {"format": "xyxy"}), ([0.425, 0.25, 0.25, 0.5], {"format": "cxcywh", "relative": True})],
+)
+def test_a_models_boxes_are_put_back_on_the_file(tmp_path, box, reading):
+    """A 60 x 20 image is halved and loses 4 columns on each side, so the box is the second car."""
+    for at, name in enumerate("ab"):
+        save(tmp_path / f"images/{name}.png", np.full((20, 56), 255 * (1 - at)))
+    nodes = [
+        helper.make_node("ReduceMax", ["x"], ["scores"], keepdims=0),
+        helper.make_node("Identity", ["box"], ["boxes"]),
+        helper.make_node("Identity", ["label"], ["labels"]),
+    ]
+    model = graph_model(
+        nodes, {"x": [1, 1, 10, 20]}, ["boxes", "scores", "labels"], {"box": 1.0 * np.array([box]), "label": [1]}
+    )
+    model.graph.output[2].type.tensor_type.elem_type = TensorProto.INT64
+    declared = {"path": model, "classes": ["none", "car"], "image": {"resize": 10, "crop": [10, 20], "max_pixel": 1}}
+    data = write_coco(tmp_path, *scene())["data"]
+    values = workbench.detection(data, model=declared, images=tmp_path / "images", detector=reading, iou=0.99).values
+    assert (values["recall"], values["precision"]) == (pytest.approx(1 / 3), 1)
+
+
+@pytest.fixture
+def masks(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.choice([0, 1, 2, 255], (12, 8, 10), p=[0.5, 0.3, 0.1, 0.1])
+    said = np.where((rng.random(truth.shape) < 0.8) & (truth < 3), truth, rng.integers(3, size=truth.shape))
+    for at in range(12):
+        save(tmp_path / f"truth/{at}.png", truth[at])
+        save(tmp_path / f"said/{at}.png", said[at])
+        save(tmp_path / f"photos/{at}.bmp", 200 * np.eye(3)[said[at]])
+    return jaccard_score(truth[truth < 3], said[truth < 3], average="macro")
+
+
+@pytest.mark.parametrize("steps", [{"resize": [16, 20]}, {"resize": [23, 20], "letterbox": 0}])
+def test_mean_iou_is_that_of_scikit_learn_from_saved_masks_and_from_a_model(tmp_path, masks, steps):
+    settings = {"classes": ["road", "car", "person"], "ignore": 255}
+    saved = workbench.segmentation(tmp_path / "truth", tmp_path / "said", **settings)
+    model = graph_model([helper.make_node("Identity", ["x"], ["y"])], {"x": [1, 3, "h", "w"]})
+    declared = {"path": model, "image": {"max_pixel": 1, "interpolation": "nearest"} | steps}
+    run = workbench.segmentation(tmp_path / "truth", model=declared, images=tmp_path / "photos", **settings)
+    assert [saved.values["mean_iou"], run.values["mean_iou"]] == pytest.approx([masks, masks])
+    assert len(run.images) == 8 and run.intervals == saved.intervals
+
+
+def test_masks_are_not_guessed_at(tmp_path, masks):
+    truth, classes = tmp_path / "truth", ["road", "car", "person"]
+    with pytest.raises(InputError, match="a pixel is 255, which is in neither"):
+        workbench.segmentation(truth, tmp_path / "said", classes=classes)
+    with pytest.raises(InputError, match="not colours"):
+        workbench.segmentation(truth, tmp_path / "photos", classes=classes, ignore=255)
+    with pytest.raises(InputError, match="compared with themselves"):
+        workbench.segmentation(truth, truth, classes=classes, ignore=255)
+    (tmp_path / "said/3.png").unlink()
+    with pytest.raises(InputError, match="there is no image '3'"):
+        workbench.segmentation(truth, tmp_path / "said", classes=classes, ignore=255)
+
+
+def test_a_letterbox_is_undone_for_rows_of_boxes(tmp_path):
+    """A 60 x 20 image is halved, and lies 10 rows down in a frame of 30 x 30. The second row is padding."""
+    for at, name in enumerate("ab"):
+        save(tmp_path / f"images/{name}.png", np.full((20, 60), at))
+    rows = np.array([[[10, 10, 15, 15, 0.9, 7], [0] * 6]])
+    model = graph_model([helper.make_node("Identity", ["rows"], ["y"])], {"x": [1, 1, 30, 30]}, ["y"], {"rows": rows})
+    declared = {"path": model, "image": {"resize": [30, 30], "letterbox": 114, "max_pixel": 1}}
+    settings = {"images": tmp_path / "images", "detector": {"format": "xyxy", "rows": "y"}, "iou": 0.99}
+    values = workbench.detection(write_coco(tmp_path, *scene())["data"], model=declared, **settings).values
+    assert (values["recall"], values["precision"]) == (pytest.approx(1 / 3), 0.5)
+
+
+def test_frames_of_one_video_count_as_one(tmp_path):
+    annotations, found = simulated_detections(np.random.default_rng(0), 60)
+    alone = workbench.detection(**write_coco(tmp_path, annotations, found))
+    for image in annotations["images"]:
+        image["video_id"] = image["id"] // 20
+    tied = workbench.detection(**write_coco(tmp_path, annotations, found))
+    assert tied.values["groups"] == 3 and tied.values["map"] == alone.values["map"]
+    assert all(tied.intervals[name][0] < alone.intervals[name][0] - 0.05 for name in ("map", "recall"))
