@@ -36,6 +36,8 @@ class Context:
     folder: Path = Path()
     locate: Callable[[str], Mapping[str, Path]] | None = None  # finds a name's files, where they are not in `folder`
     settings: BaseSettings | None = None  # the check's own, once it is being answered
+    text: str = ""  # the requirement in words, for a kind that `reads_text`
+    doubt: str = ""  # why the check may no longer answer its requirement, which bars a pass
     places: Places = field(default_factory=Places)
     keys: tuple[Key, ...] = ()  # those that lead from the top of the plan to the check's settings
     attachments: dict[str, bytes] = field(default_factory=dict)

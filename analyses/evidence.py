@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 Outcome = Literal["holds", "violated", "inconclusive", "error"]
-Basis = Literal["certified", "proved", "counterexample", "statistical", "observed", "none"]
+Basis = Literal["certified", "proved", "counterexample", "statistical", "observed", "reviewed", "aggregated", "none"]
 Side = Literal["lower", "upper"]
 Units = Literal["tensor", "plan"]
 Cell = str | int | float | bool | None

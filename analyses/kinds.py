@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from analyses.context import Context
 from analyses.evidence import Record
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.judging.judge import judge
 from specs.errors import InputError, suggest
 from specs.plan.settings import BaseSettings
@@ -53,6 +53,7 @@ KINDS = {
     "monitor_safety": "analyses.monitors.checks.safety",
     "simulation": "analyses.simulation.check",
     "stl": "analyses.traces.stl.check",
+    "review": "analyses.review",
 }
 
 
@@ -64,6 +65,7 @@ class Kind(Generic[Settings]):
     assess: Callable[[Settings, Context], Finding]
     timed: bool = False  # it measures the machine, so it runs last, alone and locally, and is never cached
     measures_domain: bool = False  # its figures depend on the domain, so a wider one need not ask more
+    reads_text: bool = False  # its answer depends on the wording of the requirement
 
     def answer(self, settings: Settings, context: Context) -> Record:
         """The road that `run`, `verify`, the Python functions and `recheck` all take."""
@@ -71,6 +73,8 @@ class Kind(Generic[Settings]):
         with context.at():
             _refuse_blank_requirements(settings, context)
             finding = self.assess(settings, context)
+            if context.doubt and finding.required:
+                finding.grounds = [*finding.grounds, Open(context.doubt)]
             record = judge(finding, require_certificate=context.options.certificates == "require")
         record.bound = context.bound
         context.attach_searches()

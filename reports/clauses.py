@@ -24,14 +24,14 @@ class Clause:
 
 
 _FORMAL = ("7.2.3",)
-_EVALUATION = ("6.3", "7.4", "Annex A", "Annex B", "Annex C")
+_EVALUATION = ("7.4", "Annex A", "Annex B", "Annex C")
 _SIMULATION = ("6.2", "7.3")
 CLAUSES = {
     "5.1": Clause("Analysis by formal methods, simulation or evaluation", ("6", "7", "Annex")),
     "5.2": Clause("Place in the life cycle", stated="stage"),
     "6.1": Clause("Formal methods as an approach", _FORMAL),
     "6.2": Clause("Simulation as an approach", _SIMULATION),
-    "6.3": Clause("Evaluation as an approach", _EVALUATION),
+    "6.3": Clause("Evaluation as an approach", ("6.3", *_EVALUATION)),
     "7.1": Clause("Scope, set before the analysis", stated="scope"),
     "7.2.1": Clause("Formal specification, model and verification", _FORMAL),
     "7.2.1 d": Clause("Monitoring in operation", ("7.2.1 d",)),
@@ -53,9 +53,11 @@ CHAPTERS = {
     "Simulation and traces": _SIMULATION,
     "Evaluation and calibration": _EVALUATION,
     "Run-time monitors and conformance": ("7.2.1 d",),
+    "Reviews and user tests": ("6.3",),
 }
 # Where the result of each kind of check is usually filed, for a check that erred before it could say.
 _KINDS = {
+    "6.3": ("review",),
     "7.2.1 d": ("conformance", "monitor", "monitor_run"),
     "7.2.3.2": ("abstract_interpretation",),
     "7.2.3.4": ("closed_loop", "noise_tolerance"),

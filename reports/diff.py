@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import chain, islice, product
 
 from reports.named_files import judged_files, reference_models
-from reports.status import Json, status_of
+from reports.status import Json, is_goal, rests_on_review, status_of
 from reports.strength import Edit, edits
 from specs.plan.settings import texts_in
 
@@ -38,7 +38,8 @@ def changes(old: Json, new: Json) -> list[Change]:
         if name not in after:
             found.append(Change(name, "removed", True, f"It is no longer in the plan: {_text(before[name])}"))
         elif name not in before:
-            found.append(Change(name, "added", False, f"It is new, and {status_of(after[name])}: {_text(after[name])}"))
+            status = status_of(after[name]) + " by review" * rests_on_review(after[name])
+            found.append(Change(name, "added", False, f"It is new, and {status}: {_text(after[name])}"))
             found += _waiver_changes({"waiver": None}, after[name])
         else:
             pair = before[name], after[name]
@@ -85,7 +86,7 @@ def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
     was, now = (record["outcome"] if status_of(record) != "measured" else "measured" for record in (old, new))
     detail = f"The outcome was {was} and is now {now}: {new['reason']}"
     if was == now == "holds" and _basis(old) != _basis(new):
-        certified = "certified" in (new["basis"], new["details"].get("proofs"))
+        certified = "certified" in (new["basis"], *map(new["details"].get, ("proofs", "weakest_basis")))
         detail = f"The basis was {_basis(old)} and is now {_basis(new)}."
         yield Change(new["id"], "improved" if certified else "regressed", not certified, detail)
     elif was == now:
@@ -104,7 +105,7 @@ def _outcome_changes(old: Json, new: Json) -> Iterator[Change]:
 
 def _is_unexplained(old: Json, new: Json) -> bool:
     """With the same files nothing was repaired, whatever the edit looks like. Only effort closes an open result."""
-    if not old["required"] or new["outcome"] == "error":
+    if is_goal(old) or not old["required"] or new["outcome"] == "error":
         return False
     is_edited = any(edits(old["requirement"], new["requirement"]))
     return old["outcome"] == "violated" or ((old["outcome"], new["outcome"]) == ("inconclusive", "holds") and is_edited)
@@ -112,6 +113,8 @@ def _is_unexplained(old: Json, new: Json) -> bool:
 
 def _basis(record: Json) -> str:
     """A statistic of proofs also rests on the basis of those proofs."""
+    if weakest := record["details"].get("weakest_basis"):
+        return f"{record['basis']} ({weakest} at the weakest)"
     proofs = record["details"].get("proofs")
     return f"{record['basis']} on {proofs} points" if proofs else str(record["basis"])
 
@@ -129,7 +132,12 @@ def _requirement_changes(old_evidence: Json, new_evidence: Json, old: Json, new:
             asks = "less" if edit.direction == "weakened" else "more"
             yield Change(new["id"], edit.direction, asks == "less", f"It asks {asks}: {edit}.")
     seeds = [record["requirement"]["options"].get("seed") for record in (old, new)]
-    if seeds[0] != seeds[1] and new.get("seed") is not None and new["basis"] in ("statistical", "observed"):
+    if (
+        None not in seeds
+        and seeds[0] != seeds[1]
+        and new.get("seed") is not None
+        and new["basis"] in ("statistical", "observed")
+    ):
         yield Change(new["id"], "changed", True, f"It rests on other samples: seed {seeds[1]} instead of {seeds[0]}.")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from reports.status import Json, Status, explanation, status_of
+from reports.status import Json, Status, explanation, rests_on_review, status_of
 from reports.text import one_line, shorten, value_text, visible
 
 _ELEMENTS: dict[Status, str] = {
@@ -37,6 +37,7 @@ def _case(record: Json, plan: Json) -> Element:
     requirement, status = record["requirement"], status_of(record)
     # The ID keeps names distinct: GitLab drops cases of the same name.
     name = ": ".join(filter(None, [visible(record["id"]), shorten(one_line(requirement["text"]), 160)]))
+    name += " (by review, not by proof)" if rests_on_review(record) else ""
     case = Element("testcase", name=name, classname=requirement["kind"], time=f"{record['seconds']:.3f}")
     case.set("file", visible(plan["uri"]))
     if requirement["line"]:

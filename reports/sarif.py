@@ -4,7 +4,7 @@ import json
 from pathlib import PurePath
 from urllib.parse import quote
 
-from reports.status import Json, Status, explanation, flagged_changes, status_of
+from reports.status import Json, Status, explanation, flagged_changes, rests_on_review, status_of
 from reports.text import one_line, shorten
 
 # GitHub ignores `suppressions`, so a waiver also lowers the level and is named in the message.
@@ -16,6 +16,9 @@ def render_sarif(evidence: Json) -> bytes:
     records, plan = evidence["records"], evidence["plan"]
     rules = [_rule(record["id"], record["requirement"]["text"]) for record in records]
     results = [_finding(record, plan) for record in records if status_of(record) in _LEVELS]
+    for record in filter(rests_on_review, records):  # silence would look the same as after a proof
+        text = f"{record['id']} holds by review, not by proof: {record['reason']}"
+        results.append(_result(one_line(record["id"]), "note", text, plan, record["requirement"]["line"]))
     if changes := flagged_changes(evidence):
         lines = {record["id"]: record["requirement"]["line"] for record in records}
         rules.append(_rule(_CHANGE_RULE, "A change since the baseline needs review."))

@@ -30,6 +30,24 @@ HEADLINES: dict[Status, str] = {
 }
 
 
+# In place of a kind of check, for a requirement that has several checks or children, and for one that has neither.
+AGGREGATE, UNCHECKED = "aggregate", "unchecked"
+
+
+def is_goal(record: Json) -> bool:
+    """Whether it follows from other records, or from the lack of any, and not from a check."""
+    return record.get("requirement", {}).get("kind") in (AGGREGATE, UNCHECKED)
+
+
+def requirements_in(evidence: Json) -> list[Json]:
+    """One record for each requirement: without those of checks that are only a part of one."""
+    return [record for record in evidence["records"] if "check_of" not in record.get("requirement", {})]
+
+
+def rests_on_review(record: Json) -> bool:
+    return record["outcome"] == "holds" and "reviewed" in (record["basis"], record["details"].get("weakest_basis"))
+
+
 def status_of(record: Json) -> Status:
     outcome: Status = record["outcome"]
     if outcome != "holds" and (record.get("waiver") or {}).get("valid"):
@@ -38,12 +56,12 @@ def status_of(record: Json) -> Status:
 
 
 def count_statuses(evidence: Json) -> Counter[Status]:
-    return Counter(map(status_of, evidence["records"]))
+    return Counter(map(status_of, requirements_in(evidence)))
 
 
 def overall_status(evidence: Json) -> Status:
     """The worst of the run's decision and of its records, so that neither can hide the other."""
-    present = {*count_statuses(evidence), *({evidence["decision"]["outcome"]} - {"holds"})}
+    present = {*map(status_of, evidence["records"]), *({evidence["decision"]["outcome"]} - {"holds"})}
     return min(present, key=WORST_FIRST.index, default="measured")
 
 
@@ -71,7 +89,18 @@ def headline(evidence: Json) -> str:
 def tally(evidence: Json) -> str:
     counts = count_statuses(evidence)
     parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-    return f"{counted(counts.total(), 'requirement')}: {parts or 'none'}."
+    remarks = "".join(f" {remark}." for remark in caveats(evidence))
+    return f"{counted(counts.total(), 'requirement')}: {parts or 'none'}.{remarks}"
+
+
+def caveats(evidence: Json) -> list[str]:
+    """What the counts of outcomes would hide."""
+    records = requirements_in(evidence)
+    counts = {
+        "resting on review, not on proof": sum(map(rests_on_review, records)),
+        "without a check": sum(record["requirement"]["kind"] == UNCHECKED for record in records),
+    }
+    return [f"{count:,} {words}" for words, count in counts.items() if count]
 
 
 def basis_text(record: Json) -> str:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from analyses.kinds import is_kind, kind_named
-from reports.status import Json
+from reports.status import UNCHECKED, Json
 from specs.errors import InputError
 from specs.expressions.implication import implies
 from specs.expressions.parser import parse
@@ -46,8 +46,17 @@ def edits(old: Json, new: Json) -> Iterator[Edit]:
     """The differences between the `requirement` of two records."""
     if old["text"].split() != new["text"].split():
         yield Edit("the text", old["text"], new["text"], "changed")
-    if (before := set(old["hazards"])) != (after := set(new["hazards"])):
-        yield Edit("hazard", old["hazards"], new["hazards"], _direction(before <= after, after <= before))
+    for key, name in (("hazards", "hazard"), ("parents", "parent"), ("parts", "what it rests on")):
+        if (before := set(old.get(key, ()))) != (after := set(new.get(key, ()))):
+            yield Edit(name, old.get(key), new.get(key), _direction(before <= after, after <= before))
+    if old.get("level") != new.get("level"):
+        yield Edit("the level", old.get("level"), new.get("level"), "changed" if "level" in old else "strengthened")
+    if old.get("attributes") != new.get("attributes"):
+        yield Edit("attributes", old.get("attributes"), new.get("attributes"), "reworded")
+    if UNCHECKED in (kinds := (old["kind"], new["kind"])):
+        if len(set(kinds)) > 1:
+            yield Edit("the check", *kinds, "strengthened" if old["kind"] == UNCHECKED else "weakened")
+        return
     kind = kind_named(new["kind"]) if is_kind(new["kind"]) else None
     if old["kind"] != new["kind"]:
         yield Edit("the kind of check", old["kind"], new["kind"], "changed")

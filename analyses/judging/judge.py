@@ -8,7 +8,7 @@ from analyses.evidence import Basis, Outcome, Record
 from analyses.judging.finding import Finding, Verdict
 
 WORST_FIRST: tuple[Outcome, ...] = ("error", "violated", "inconclusive", "holds")
-WEAKEST_FIRST: tuple[Basis, ...] = ("none", "observed", "statistical", "proved", "certified")
+WEAKEST_FIRST: tuple[Basis, ...] = ("none", "reviewed", "observed", "statistical", "proved", "certified")
 _COPIED = {each.name for each in fields(Finding)} & {each.name for each in fields(Record)}
 
 

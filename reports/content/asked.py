@@ -33,6 +33,7 @@ _SENTENCES = {
     "coverage": ("{require}", _IN_SLICES, "; calibrated on {calibration} for a coverage of {level}"),
     "out_of_distribution": ("{require}", "; {unfamiliar} should raise the alarm"),
     "simulation": ("Simulated runs satisfy {formula}", ", and fail with a probability of at most {failure_at_most}"),
+    "review": ("Judged in {method} by {by}, recorded in {document}",),
     "stl": ("{formula}", ", in {share} of the runs"),
     "conformance": ("the runs follow the physical model", ", with {formula}", ", with {require}"),
     "monitor_stability": ("noise of up to {noise} does not change the monitor's decision", _SHARE_OF_WINDOWS),

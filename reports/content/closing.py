@@ -30,6 +30,8 @@ _TRUSTED = {
     "counterexample": "The reading of the requirement, and the runtime that replayed the case. Not the search.",
     "statistical": "The reading of the data and its labels, the runtime, and the code of the statistics.",
     "observed": "The reading of the data, the source that produced it, and the code that evaluates the requirement.",
+    "reviewed": "The reviewers, and whoever entered their result in the plan.",
+    "aggregated": "All that its checks and children trust, and the breakdown of the requirement into them.",
 }
 _FILES_OF_A_FOLDER = 20
 

@@ -13,11 +13,13 @@ from reports.status import (
     WORST_FIRST,
     Json,
     Status,
+    caveats,
     count_statuses,
     findings,
     flagged_changes,
     headline,
     overall_status,
+    requirements_in,
     reuse_text,
     status_of,
 )
@@ -103,10 +105,11 @@ def _summary(evidence: Json) -> str:
     flagged = len(flagged_changes(evidence))
     real = sum(status_of(record) == "holds" and record["details"].get("arithmetic") == "real" for record in records)
     failed = sum(test["outcome"] != "holds" for test in evidence["tool"]["selftest"] or [])
-    counts, total = count_statuses(evidence), counted(len(records), "requirement")
+    counts, total = count_statuses(evidence), counted(len(requirements_in(evidence)), "requirement")
     remarks = [
         f"{counts['violated']:,} of {total} violated" if counts["violated"] else total,
         f"{counted(counts['error'], 'check')} could not run" if counts["error"] else "",
+        *caveats(evidence),
         f"exit status {evidence['decision']['exit_status']}",
         reuse_text(evidence),
         f"{gaps} of {len(CLAUSES)} clauses not covered" if gaps else "",

@@ -10,11 +10,11 @@ from reports.content.cover import Cover, make_cover, more_signatories, signatori
 from reports.content.links import badge, link_to
 from reports.content.result import show_briefly, show_result
 from reports.content.surroundings import Surroundings
-from reports.status import OPEN, Json, findings, severity, status_of
+from reports.status import OPEN, Json, findings, is_goal, severity, status_of
 from reports.text import counted, shorten
 
 MOST_IN_FULL = 100  # results: each takes most of a page and a megabyte of memory, so a longer PDF is abridged
-_UNFILED = "Other results"
+_GOALS, _UNFILED = "Aggregated and unchecked requirements", "Other results"
 
 
 @dataclass
@@ -75,10 +75,10 @@ def _brief_section(count: int) -> Section:
 
 
 def _chapters(records: list[Json], results: list[Result | Brief]) -> Iterator[Section]:
-    filed: dict[str, list[tuple[str, Result | Brief]]] = {title: [] for title in (*CHAPTERS, _UNFILED)}
+    filed: dict[str, list[tuple[str, Result | Brief]]] = {title: [] for title in (_GOALS, *CHAPTERS, _UNFILED)}
     for record, result in zip(records, results, strict=True):
         title = next((title for title, clauses in CHAPTERS.items() if is_under(record["clause"], clauses)), _UNFILED)
-        filed[title].append((record["clause"], result))
+        filed[_GOALS if is_goal(record) else title].append((record["clause"], result))
     for title, entries in filed.items():
         if entries:
             numbers = sorted({clause for clause, _ in entries if clause})

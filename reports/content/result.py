@@ -12,7 +12,7 @@ from reports.content.figures import figure_rows
 from reports.content.links import anchor, anchor_of, bundled, by_outcome, input_link
 from reports.content.surroundings import Surroundings
 from reports.content.tables import grid, measures
-from reports.status import Json, Status, basis_text, status_of, waiver_text
+from reports.status import Json, Status, basis_text, is_goal, status_of, waiver_text
 from reports.text import counted, describe, time_text
 
 ARITHMETIC = {
@@ -84,6 +84,12 @@ def _trace(record: Json, around: Surroundings) -> list[Span]:
     if not around.in_bundle:
         return []
     spans = [Span(f"hazard {name}", link=anchor("h", name)) for name in record["requirement"]["hazards"]]
+    requirement = record["requirement"]
+    spans += [Span(f"parent {name}", link=anchor("r", name)) for name in requirement.get("parents", ())]
+    if whole := requirement.get("check_of"):
+        spans.append(Span(f"requirement {whole}", link=anchor("r", whole)))
+    if level := requirement.get("level"):
+        spans.append(Span(f"level {level}"))
     if clause := record["clause"]:
         listed = listed_clause(clause)
         spans.append(Span(clause_name(clause), link=anchor("c", listed) if listed else ""))
@@ -101,6 +107,7 @@ def _warnings(record: Json, around: Surroundings) -> list[str]:
     left = ", ".join(target["id"] for target in tied if target["outcome"] == "violated")
     texts = [
         waiver_text(record),
+        f"Its text was: {earlier}" if (earlier := record.get("requirement", {}).get("previous_text")) else "",
         f"The proof does not cover the target of {left}, which leaves the envelope that it assumes." if left else "",
         f"Own domain {describe(own, 1000)}." if own else "",
         "The proof is over the real numbers only; rounding is not covered." if is_real else "",
@@ -113,7 +120,7 @@ def _replay(record: Json, around: Surroundings, tables: list[Grid]) -> Iterator[
         units = _UNITS.get(counterexample.get("units") or "", "")
         for side in ("inputs", "outputs"):
             yield f"Replayed {side}", describe(counterexample[side], 200, digits=9) + units
-    if around.in_bundle:
+    if around.in_bundle and not is_goal(record) and record["basis"] != "reviewed":
         yield "To replay it, in the evidence folder", Span(replay_command(record), "command")
 
 
@@ -141,6 +148,8 @@ def _settings(record: Json, around: Surroundings) -> Iterator[_Row]:
         f"{record['seconds']:.2f} s" if "seconds" in record else "",
         f"reused from the run of {time_text(record['reused'])}" if record.get("reused") else "",
     ]
+    yield "Rests on", [Span(name, link=anchor("r", name)) for name in requirement.get("parts", ())]
+    yield "Attributes", describe(requirement.get("attributes", {}), 4000)
     yield "Method", "; ".join(filter(None, [record["method"], *_arithmetic(details)]))
     yield "Settings", "; ".join(f"{name}: {describe(value, 4000)}" for name, value in settings.items())
     yield "Read as", "; ".join(f"{role} ({describe(facts)})" for role, facts in record.get("bound", {}).items())

@@ -41,6 +41,16 @@ _BASES = {
         "True of those traces or points.",
         "Says nothing of other runs or inputs.",
     ),
+    "reviewed": (
+        "A person's judgement in a review or a user test, recorded in a hashed document. Not a proof.",
+        "As sound as that judgement. The tool does not read the document.",
+        "Lapses when the requirement's text or the document changes.",
+    ),
+    "aggregated": (
+        "Follows from the results of the requirement's checks and children. Not a proof of its own text.",
+        "No stronger than the weakest of them, and only if together they cover the text.",
+        "One that is open leaves the requirement open.",
+    ),
     "none": ("No verdict was reached.", "Nothing is claimed.", "Never counts as a pass."),
 }
 
@@ -143,7 +153,7 @@ def matrix_section(evidence: Json, unlinked: Container[str]) -> Section:
     rows: list[list[Content]] = [
         [
             Span(record["id"], "strong") if record["id"] in unlinked else link_to(record),
-            shorten(record["requirement"]["text"], 220),
+            _placing(record["requirement"]) + shorten(record["requirement"]["text"], 220),
             badge(record),
             basis_text(record),
             shorten(record["method"] or record["requirement"]["kind"], 100),
@@ -153,6 +163,12 @@ def matrix_section(evidence: Json, unlinked: Container[str]) -> Section:
     ]
     columns = ["ID", "Requirement", "Outcome", "Basis", "Method", "Evidence"]
     return Section("Traceability matrix", "Clause 7.2.1", [Grid("", columns, rows)])
+
+
+def _placing(requirement: Json) -> str:
+    parents = requirement.get("parents", [])
+    facts = [requirement.get("level"), f"under {', '.join(parents)}" if parents else ""]
+    return f"[{shorten('; '.join(filter(None, facts)), 80)}] " if any(facts) else ""
 
 
 def hazard_sections(evidence: Json) -> Iterator[Section]:

@@ -36,10 +36,22 @@ def _date(value: Any) -> Any:
 
 
 Text = Annotated[str, AfterValidator(_filled)]
+Day = Annotated[date, BeforeValidator(_date)]
+
+
+class CheckEntry(RunOptions):
+    """One of a requirement's checks, under the name of its kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Annotated[Text, Field(max_length=100)] | None = None
+    """Its result has the ID REQUIREMENT/NAME. By default the name is its kind."""
+    domain: Domain = {}
+    """Ranges that replace the requirement's, for this check alone."""
 
 
 class Requirement(RunOptions):
-    """A requirement and, under the name of its kind, the one check that answers it."""
+    """A requirement and, each under the name of its kind, the checks that answer it. Without any, it is open."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -49,6 +61,18 @@ class Requirement(RunOptions):
     """The hazards that it mitigates."""
     domain: Domain = {}
     """Ranges that replace the plan's, for this requirement alone."""
+    parent: OneOrMore[Text] | None = None
+    """The requirements that hold only if this one does."""
+    level: Text | None = None
+    """Its integrity level, such as ASIL B or DAL C."""
+    attributes: dict[str, str] | None = None
+    """Any other facts about it, for the reports."""
+    checks: list[CheckEntry] = []
+    """Further checks, such as two of one kind."""
+    previous_text: Text | None = None
+    """Left by an import that changed the text. Until it is deleted, the requirement cannot hold."""
+    imported: str | None = None
+    """Hashes of the values last imported, by which the next import tells your edits from the source's."""
 
 
 class Waiver(BaseSettings):
@@ -57,7 +81,7 @@ class Waiver(BaseSettings):
     requirement: Text
     reason: Text
     approver: Text
-    expires: Annotated[date, BeforeValidator(_date)]
+    expires: Day
     """The last day on which it applies, in UTC."""
     hashes: OneOrMore[Annotated[str, AfterValidator(_digest)]]
     """The record's fingerprint, which `run` prints under a failure. Any one of several will do."""

@@ -65,6 +65,8 @@ REQUIREMENTS = {
     "monitor_stability": WATCHED | {"runs": "window.csv", "noise": 0.01},
     "monitor_detection": WATCHED | {"runs": "window.csv", "size": 0.35, "up_to": 2},
     "monitor_safety": WATCHED | {"then": "abs(smooth - truth) <= 0.5", "fault": 5, "windows": 2},
+    "review": {"document": "minutes.txt", "by": "Safety board", "date": "2026-05-04", "result": "accepted"}
+    | {"covers": "003f10a47325280f"},
 }
 ONLY_MEASURES = {"abstract_interpretation"}
 SPEC = """(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 Real)
@@ -73,7 +75,7 @@ SPEC = """(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 R
 
 @dataclass(frozen=True)
 class System:
-    """The plan is the same for all. The other flags change how the files are written, and not what they say."""
+    """Of the plan, only a review's result varies. The other flags change how files are written, not what they say."""
 
     faulty: bool = False
     other_column_order: bool = False
@@ -92,7 +94,9 @@ class System:
         self._run_target(folder)
         self._write_scenes(folder)
         (folder / "spec.vnnlib").write_text(SPEC)
-        requirements = [{"id": kind, "text": "It works.", kind: settings} for kind, settings in REQUIREMENTS.items()]
+        (folder / "minutes.txt").write_text("Agreed.")
+        checks = REQUIREMENTS | {"review": REQUIREMENTS["review"] | ({"result": "rejected"} if self.faulty else {})}
+        requirements = [{"id": kind, "text": "It works.", kind: settings} for kind, settings in checks.items()]
         plan = {"models": MODELS, "domain": {"a": [0, 1], "b": [0, 1]}, "requirements": requirements}
         (folder / "plan.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
         return folder / "plan.yaml"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from analyses.evidence import Outcome, Record
 from reports.attestation import load_public_key
-from reports.status import headline, tally
+from reports.status import headline, is_goal, tally
 from specs.errors import InputError, WorkbenchError, suggest
 from specs.files import FilePath
 from specs.locate import STALE_FILE
@@ -110,6 +110,8 @@ def _requirement(record: Json, replayed: Replayed | WorkerLost) -> Record:
 def _alone(name: str, evidence: Json, stored: list[Stored], answers: dict[int, Replayed | WorkerLost]) -> list[Record]:
     if name not in (names := [record["id"] for record in evidence["records"]]):
         raise InputError(f"the evidence has no requirement '{name}'; {suggest(name, names)}")
+    if is_goal(record := evidence["records"][names.index(name)]):
+        raise InputError(f"'{name}' has no result of its own to replay. {record['reason']}")
     if not stored:
         raise InputError(f"the check of '{name}' could not run, so there is nothing to replay")
     line = _requirement(stored[0].result.record, answers[0])

@@ -90,7 +90,9 @@ def run(
             destination.draft.add({f"{folder}/{name}": content for name, content in result.attachments.items()})
         _add_verdicts(evidence, destination.draft, private_key)
         destination.publish()
-    return Run(evidence, Path(out), [result.record["reason"] for result in whole], sorted(inputs.left_out))
+    in_full = {check.id: result.record["reason"] for check, result in zip(loaded.checks, whole, strict=True)}
+    reasons = [in_full.get(record["id"], record["reason"]) for record in evidence["records"]]
+    return Run(evidence, Path(out), reasons, sorted(inputs.left_out))
 
 
 def _copy_inputs(loaded: LoadedPlan, destination: Destination) -> tuple[Inputs, Draft]:

@@ -33,7 +33,7 @@ from specs.plan.schema import Plan
 from specs.plan.settings import File
 from workbench.api.result_files import Verified, feeds, input_tensors
 from workbench.executors.choice import local_map
-from workbench.pipeline.plan import Check, check_of, require_numbered_inputs
+from workbench.pipeline.plan import Check, checks_of, require_numbered_inputs
 
 MODEL = "model"  # the name of the model that the caller gives
 
@@ -64,7 +64,13 @@ class YamlSpec:
         _expand(data, places)
         _bind(data, models, places)
         plan = validate(Plan, data, places)
-        checks = [check_of(plan, each, places, ("requirements", index)) for index, each in enumerate(plan.requirements)]
+        checks = []
+        for index, requirement in enumerate(plan.requirements):
+            own = checks_of(plan, requirement, places, keys := ("requirements", index))
+            if len(own) != 1 or requirement.parent or requirement.previous_text:
+                cause = f"in a spec, {requirement.id} needs exactly one check, no `parent` and no `previous_text`"
+                raise places.error(f"{cause}; use `workbench run`", *keys)
+            checks += own
         for check in checks:
             if not isinstance(check.settings, FormalSettings):
                 raise places.error(f"`{check.kind}` is not a formal check; use `workbench run`", *check.keys)

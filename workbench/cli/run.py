@@ -72,7 +72,7 @@ def show_run(outcome: "Run", *, as_json: bool) -> int:
         print(f"{record['id']:<{width}}  {status:<12}  {basis:<14}  {reason}")
         if record["waiver"]:
             print(f"{'':<{width}}  {waiver_text(record)}")
-        if status in ("violated", "inconclusive"):
+        if status in ("violated", "inconclusive") and record["fingerprint"]:
             print(f"{'':<{width}}  fingerprint, for a waiver: {record['fingerprint']}")
     for change in (outcome.evidence["baseline"] or {}).get("changes", []):
         if change["flagged"]:

@@ -4,22 +4,24 @@ import os
 import platform
 import re
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from analyses.judging.aggregate import aggregate
 from analyses.trusted import trusted_lines
+from reports.status import AGGREGATE, UNCHECKED
 from specs.files import sha256
 from specs.plan.models import Extent
-from specs.plan.schema import Plan
+from specs.plan.schema import Plan, Requirement
 from specs.plan.settings import File
 from workbench.executors.installation import installation_hash, library_versions
-from workbench.pipeline.decision import decide, waiver_for
+from workbench.pipeline.decision import decide, inherited_waiver, waiver_for
 from workbench.pipeline.evidence_file import FORMAT, VERSION, Json
 from workbench.pipeline.identity import domain_json, fingerprint, version_1_fingerprint
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result
-from workbench.pipeline.plan import Check, LoadedPlan
+from workbench.pipeline.plan import Check, Goal, LoadedPlan, doubt_about
 from workbench.version import NAME, __version__
 
 _FRONT_MATTER = {
@@ -38,7 +40,8 @@ _FRONT_MATTER = {
 
 def attachment_folder(check: Check) -> str:
     """The requirement's position keeps IDs apart that differ only in case or punctuation."""
-    return f"attachments/{int(check.keys[-1]) + 1}-{re.sub(r'[^A-Za-z0-9-]+', '_', check.id)[:60]}"
+    position = f"{int(check.keys[1]) + 1}" + (f".{check.part}" if check.part else "")
+    return f"attachments/{position}-{re.sub(r'[^A-Za-z0-9-]+', '_', check.id)[:60]}"
 
 
 def assemble(
@@ -52,6 +55,10 @@ def assemble(
         record["fingerprint"] = earlier if version == 1 else fingerprint(check, record["outcome"], record["hashes"])
         fingerprints = {earlier, record["fingerprint"]}
         record["waiver"] = waiver_for(record, fingerprints, loaded.plan.waivers, today, by_files=version == 1)
+    by_id = {record["id"]: record for record in records}
+    for goal in loaded.goals:
+        by_id[goal.requirement.id] = _goal_record(goal, by_id, loaded, today)
+    records = [by_id[name] for name in loaded.ids()]
     plan = {"name": loaded.path.name, "uri": _uri(loaded.path), "sha256": sha256(loaded.content)}
     return _evidence(loaded.plan, {**plan, "copy": inputs.plan_copy}, inputs, records, created) | {
         "data": _data(loaded, inputs)
@@ -115,12 +122,45 @@ def _record(check: Check, result: Result, loaded: LoadedPlan, inputs: Inputs) ->
         "options": check.options.model_dump(mode="json"),
         "line": loaded.places.line(*check.keys),
     }
+    written = loaded.plan.requirements[int(check.keys[1])]
+    requirement |= {"check_of": written.id} if check.part else _particulars(written)
     return _result_json(result) | {
         "id": check.id,
         "hashes": hashes,
         "requirement": requirement,
         "attachments": [f"{attachment_folder(check)}/{name}" for name in result.attachments],
     }
+
+
+def _particulars(requirement: Requirement) -> Json:
+    """Only those that are given, so that the records of a plan without them stay as they were."""
+    given = requirement.model_dump(include={"level", "attributes", "previous_text"}) | {"parents": requirement.parent}
+    return {name: value for name, value in given.items() if value}
+
+
+def _goal_record(goal: Goal, by_id: dict[str, Json], loaded: LoadedPlan, today: date) -> Json:
+    written, doubt = goal.requirement, doubt_about(goal.requirement)
+    checks, children = ({name: by_id[name] for name in names} for names in (goal.checks, goal.children))
+    record = _result_json(Result(aggregate(checks, children, doubt).to_json()))
+    if record["outcome"] == "error":
+        is_internal = any(part["error"] == "internal" for part in (checks | children).values())
+        record["error"] = "internal" if is_internal else "input"
+    record |= {"id": written.id, "attachments": [], "fingerprint": ""}
+    record["requirement"] = {
+        "text": written.text,
+        "hazards": written.hazard or [],
+        "kind": AGGREGATE if checks or children else UNCHECKED,
+        "settings": {},
+        "models": [],
+        "domain": {},
+        "options": {},
+        "line": loaded.places.line("requirements", goal.index),
+        "parts": [*checks, *children],
+        **_particulars(written),
+    }
+    deciding = {name: part for name, part in checks.items() if part["required"] or part["error"]} | children
+    inherited = None if doubt else inherited_waiver(deciding)
+    return record | {"waiver": inherited or waiver_for(record, set(), loaded.plan.waivers, today)}
 
 
 def _uri(path: Path) -> str:

@@ -71,11 +71,11 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
         if sums.get(entry["copy"]) != (None if is_withheld else entry["sha256"]):
             raise EvidenceError(f"{entry['copy']} is not the file that the record is about", EVIDENCE_FILE)
     loaded = load_plan(folder / evidence["plan"]["copy"])
-    if [check.id for check in loaded.checks] != [record["id"] for record in evidence["records"]]:
+    if loaded.ids() != [record["id"] for record in evidence["records"]]:
         raise EvidenceError("its requirements are not those of the plan", EVIDENCE_FILE)
     inputs = Inputs.of(evidence)
     _check_inputs(folder, loaded, inputs, evidence)
-    results = [_result(folder, record, sums) for record in evidence["records"]]
+    results = [_result(folder, record, sums) for record in _of_checks(loaded, evidence)]
     assembled = assemble(loaded, inputs, results, evidence["created"], version=evidence["version"])
     derived = json.loads(as_json(assembled))
     if not is_of_this_installation(evidence):
@@ -90,6 +90,12 @@ def check_record(folder: Path, sums: dict[str, str], evidence: Json) -> tuple[Lo
     return loaded, results
 
 
+def _of_checks(loaded: LoadedPlan, evidence: Json) -> list[Json]:
+    """The records that checks gave. The others follow from these."""
+    by_id = {record["id"]: record for record in evidence["records"]}
+    return [by_id[check.id] for check in loaded.checks]
+
+
 def is_of_this_installation(evidence: Json) -> bool:
     tool = evidence.get("tool")
     return isinstance(tool, dict) and tool.get("installation") == installation_hash()
@@ -98,7 +104,8 @@ def is_of_this_installation(evidence: Json) -> bool:
 def _allow_for_later_settings(loaded: LoadedPlan, derived: Json, evidence: Json) -> None:
     for key in ("options", "models", "signatories"):
         _drop_unstated(getattr(loaded.plan, key), derived[key], evidence.get(key))
-    for check, expected, record in zip(loaded.checks, derived["records"], evidence["records"], strict=True):
+    pairs = zip(_of_checks(loaded, derived), _of_checks(loaded, evidence), strict=True)
+    for check, (expected, record) in zip(loaded.checks, pairs, strict=True):
         for key in ("settings", "options"):
             _drop_unstated(getattr(check, key), expected["requirement"][key], record["requirement"][key])
 
@@ -128,7 +135,7 @@ def _require_equal(expected: object, recorded: object, place: str) -> None:
 
 def _check_inputs(folder: Path, loaded: LoadedPlan, inputs: Inputs, evidence: Json) -> None:
     """Everything that a recorded result can have read is in the bundle, the weights beside a model too."""
-    pairs = zip(loaded.checks, evidence["records"], strict=True)
+    pairs = zip(loaded.checks, _of_checks(loaded, evidence), strict=True)
     needed = {file.name for check, record in pairs if not record["error"] for _, file in check.files(with_models=False)}
     names = inputs.with_side_files(inputs.names(inputs.patterns))
     named = {name for record in evidence["records"] for name in record["hashes"]}

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from analyses.context import is_attachment_name
+from analyses.kinds import kind_named
 from specs.errors import EvidenceError
 from specs.files import FilePath
 from workbench.executors.installation import installation_hash
@@ -44,6 +45,7 @@ class Cache:
             "libraries": optional_libraries(check),
             "reliance": reliance,
             "question": question(replace(check, models={}) if reliance is Reliance.NOTHING else check),
+            "wording": [check.doubt, check.text if kind_named(check.kind).reads_text else ""],
             "options": check.options.model_dump(mode="json"),
             "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},
             "files": self.inputs.hashes(self.inputs.names(patterns)),

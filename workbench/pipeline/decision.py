@@ -1,9 +1,9 @@
 """Waivers, and the decision that a pipeline gates on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 
-from reports.status import OPEN, STATUSES, status_of
+from reports.status import OPEN, STATUSES, UNCHECKED, count_statuses, is_goal, status_of
 from specs.plan.schema import Waiver
 from workbench.pipeline.evidence_file import Json
 
@@ -24,11 +24,31 @@ def waiver_for(
     return max(reversed(judged), key=lambda waiver: waiver["valid"], default=None)
 
 
+def inherited_waiver(parts: Mapping[str, Json]) -> Json | None:
+    """A requirement is waived as long as all of its checks and children that do not hold are."""
+    failing = {name: part for name, part in parts.items() if status_of(part) != "holds"}
+    if not failing or any(status_of(part) != "waived" for part in failing.values()):
+        return None
+    waivers = [part["waiver"] for part in failing.values()]
+    return {
+        "reason": f"See {', '.join(failing)}.",
+        "approver": ", ".join(dict.fromkeys(waiver["approver"] for waiver in waivers)),
+        "expires": min(waiver["expires"] for waiver in waivers),
+        "hashes": list(dict.fromkeys(digest for waiver in waivers for digest in waiver["hashes"])),
+        "valid": True,
+        "problem": "",
+    }
+
+
 def _problem(waiver: Waiver, record: Json, fingerprints: set[str], today: date, by_files: bool) -> str:
     if record["outcome"] == "error":
         return "a check that could not run cannot be waived"
     if record["outcome"] == "holds" or not record["required"]:
         return "it is no longer needed"
+    if record["requirement"]["kind"] == UNCHECKED:
+        return "a requirement without a check cannot be waived"
+    if is_goal(record):
+        return "it names the whole requirement: waive the check or the child that fails"
     if waiver.expires < today:
         return f"it expired on {waiver.expires}"
     if fingerprints.intersection(waiver.hashes):
@@ -50,4 +70,5 @@ def decide(records: Sequence[Json]) -> Json:
     outcome = next((worst for worst in OPEN if worst in statuses), "holds")
     only_input = all(record["error"] == "input" for record in records if record["outcome"] == "error")
     status = {"error": 2 if only_input else 4, "violated": 1, "inconclusive": 3, "holds": 0}[outcome]
-    return {"outcome": outcome, "exit_status": status, "counts": {name: statuses.count(name) for name in STATUSES}}
+    counts = count_statuses({"records": records})
+    return {"outcome": outcome, "exit_status": status, "counts": {name: counts[name] for name in STATUSES}}

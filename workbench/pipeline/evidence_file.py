@@ -60,6 +60,11 @@ class _Requirement(BaseModel):
     models: list[str]
     domain: dict[str, tuple[float | str, float | str] | _DomainEntry]
     options: Json
+    parents: list[str] = []
+    parts: list[str] = []
+    check_of: str = ""
+    level: str = ""
+    attributes: dict[str, str] = {}
 
 
 class _Record(BaseModel):

@@ -47,6 +47,7 @@ def optional_libraries(check: Check) -> dict[str, list[str]]:
 def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:
     """One hash for this outcome of this requirement on these files: what a waiver quotes."""
     wording = {"text": check.text.split(), "hazards": sorted(check.hazards)}
+    wording |= {"level": check.level.split()} if check.level else {}
     return canonical_hash({"result": version_1_fingerprint(check, outcome, hashes), **wording})
 
 

@@ -74,6 +74,8 @@ class Job:
             cluster=place.cluster,
             folder=place.root / self.folder,
             locate=partial(_locate, self.located, place.root),
+            text=check.text,
+            doubt=check.doubt,
             places=self.places,
             keys=(*check.keys, check.kind),
             stored=stored,

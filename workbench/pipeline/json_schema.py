@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from analyses.kinds import kind_named, kind_names
-from specs.plan.schema import Plan, Requirement
+from specs.plan.schema import CheckEntry, Plan, Requirement
 from workbench.pipeline.evidence_file import Json
 
 
@@ -29,11 +29,14 @@ class _Generator(GenerateJsonSchema):
 
 def plan_schema() -> Json:
     kinds: dict[str, Any] = {kind: (kind_named(kind).settings, None) for kind in kind_names()}
+    entry: Any = create_model("CheckEntry", __base__=CheckEntry, __doc__=CheckEntry.__doc__, **kinds)
+    kinds["checks"] = list[entry], Field([], description=Requirement.model_fields["checks"].description)
     requirement: Any = create_model("Requirement", __base__=Requirement, __doc__=Requirement.__doc__, **kinds)
     requirements = list[requirement], Field(min_length=1)
     schema = create_model("Plan", __base__=Plan, __doc__=Plan.__doc__, requirements=requirements).model_json_schema(
         schema_generator=_Generator
     )
     one_kind = [{"required": [kind]} for kind in kind_names()]
-    schema["$defs"]["Requirement"] |= {"additionalProperties": False, "oneOf": one_kind}
+    schema["$defs"]["CheckEntry"] |= {"additionalProperties": False, "oneOf": one_kind}
+    schema["$defs"]["Requirement"] |= {"additionalProperties": False}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {"^x-": {}}}

@@ -1,8 +1,9 @@
 """Loads a plan, and gives each requirement its check, models, domain and options."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from specs.errors import InputError, suggest
 from specs.files import FilePath, read_bytes
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
 from specs.plan.domain import requirement_domain, stray_ranges, stray_ranges_by_files
+from specs.plan.hierarchy import children_first
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
-from specs.plan.schema import Plan, Requirement
+from specs.plan.schema import CheckEntry, Plan, Requirement
 from specs.plan.settings import BaseSettings, File, files_in, texts_in
 
 PlanSource = FilePath | Mapping[str, Any]
@@ -23,7 +25,7 @@ PlanSource = FilePath | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Check:
-    """One requirement, with all that its answer depends on."""
+    """One check of a requirement, with all that its answer depends on."""
 
     id: str
     text: str
@@ -34,10 +36,23 @@ class Check:
     domain: Domain
     options: RunOptions
     keys: tuple[Key, ...]  # those that lead to the requirement in the plan
+    level: str | None = None
+    doubt: str = ""  # why it may no longer answer the requirement
+    part: int = 0  # its number, if it does not answer the requirement alone
 
     def files(self, *, with_models: bool = True) -> list[tuple[tuple[Key, ...], File]]:
         own = files_in(self.settings, (*self.keys, self.kind))
         return [*own, *files_in(dict(self.models) if with_models else {}, ("models",))]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A requirement that no single check answers. Its record follows from those of its checks and children."""
+
+    requirement: Requirement
+    index: int  # in the plan
+    checks: list[str]
+    children: list[str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,12 @@ class LoadedPlan:
     path: Path
     content: bytes
     supplied: Mapping[str, bytes] = field(default_factory=dict)  # files that a Python caller gave as objects
+    goals: Sequence[Goal] = ()  # each before its parents
+
+    def ids(self) -> list[str]:
+        """Of the records: in the plan's order, each requirement before its checks."""
+        places: list[tuple[int, int, str]] = [(int(check.keys[1]), check.part, check.id) for check in self.checks]
+        return [name for *_, name in sorted(places + [(goal.index, 0, goal.requirement.id) for goal in self.goals])]
 
     def source(self, file: File) -> bytes | Path:
         return self.supplied.get(file.name) or self.path.parent / file.name
@@ -66,15 +87,21 @@ def load_plan(source: PlanSource) -> LoadedPlan:
     plan = validate(Plan, _without_empty_sections(data), places)
     if not plan.requirements:
         raise places.error("the plan has no requirements", "requirements")
+    children = defaultdict(list)
+    for requirement in plan.requirements:
+        for parent in dict.fromkeys(requirement.parent or ()):
+            children[parent].append(requirement.id)
     checks, errors = [], list(_cross_reference_errors(plan, places))
     for index, requirement in enumerate(plan.requirements):
         with _collected(errors):
-            checks.append(check_of(plan, requirement, places, ("requirements", index)))
+            keys = ("requirements", index)
+            checks += checks_of(plan, requirement, places, keys, has_children=requirement.id in children)
+    errors = errors or list(_name_errors(plan, checks, places))
     if errors := errors or list(
         stray_ranges(plan.domain, plan.models.values(), [check.settings for check in checks], places)
     ):
         raise combined(errors)
-    return LoadedPlan(plan, checks, places, path, content, supplied)
+    return LoadedPlan(plan, checks, places, path, content, supplied, _goals(plan, checks, children, places))
 
 
 def require_numbered_inputs(plan: Plan, checks: Sequence[Check], places: Places, source: Callable[[File], Any]) -> None:
@@ -106,35 +133,102 @@ def _collected(errors: list[InputError]) -> Iterator[None]:
         errors.append(error)
 
 
-def check_of(plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> Check:
-    kind, given = _kind_of(requirement, places, keys)
-    settings = validate(kind_named(kind).settings, given, places, *keys, kind)
+def checks_of(
+    plan: Plan, requirement: Requirement, places: Places, keys: tuple[Key, ...], *, has_children: bool = False
+) -> list[Check]:
+    """A check that answers the requirement alone has its ID. Any other has the ID REQUIREMENT/NAME."""
+    entries: list[tuple[str, Requirement | CheckEntry, tuple[Key, ...]]]
+    entries = [(kind, requirement, keys) for kind in _kinds_in(requirement, places, keys)]
+    for index, listed in enumerate(requirement.checks):
+        if len(kinds := _kinds_in(listed, places, place := (*keys, "checks", index))) != 1:
+            raise places.error(f"each entry of `checks` has exactly one of: {', '.join(kind_names())}", *place)
+        entries.append((kinds[0], listed, place))
+    checks = [_check(plan, requirement, kind, entry, places, place) for kind, entry, place in entries]
+    if len(checks) == 1 and not has_children:
+        return checks
+    seen: Counter[str] = Counter()
+    for index, (kind, entry, _) in enumerate(entries):
+        seen[name := getattr(entry, "name", None) or kind] += 1
+        suffix = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        checks[index] = replace(checks[index], id=f"{requirement.id}/{suffix}", part=index + 1)
+    return checks
+
+
+def _check(
+    plan: Plan,
+    requirement: Requirement,
+    kind: str,
+    entry: Requirement | CheckEntry,
+    places: Places,
+    keys: tuple[Key, ...],
+) -> Check:
+    settings = validate(kind_named(kind).settings, (entry.model_extra or {})[kind], places, *keys, kind)
     name = getattr(settings, "model", None)
     if isinstance(name, str) and name not in plan.models:
         raise places.error(f"unknown model '{name}'; {suggest(name, plan.models)}", *keys, kind, "model")
-    models = _models_for(settings, plan)
-    own_options = requirement.model_fields_set & RunOptions.model_fields.keys()
-    options = plan.options.model_copy(update={name: getattr(requirement, name) for name in own_options})
-    domain = requirement_domain(plan.domain, requirement.domain, models.values(), places, (*keys, "domain"))
+    models, options, domain = _models_for(settings, plan), plan.options, plan.domain
+    for own in [requirement] if entry is requirement else [requirement, entry]:
+        own_options = own.model_fields_set & RunOptions.model_fields.keys()
+        options = options.model_copy(update={name: getattr(own, name) for name in own_options})
+        domain = requirement_domain(domain, own.domain, models.values(), places, (*keys, "domain"))
+    hazards, doubt = requirement.hazard or [], doubt_about(requirement)
     return Check(
-        requirement.id, requirement.text, requirement.hazard or [], kind, settings, models, domain, options, keys
+        requirement.id,
+        requirement.text,
+        hazards,
+        kind,
+        settings,
+        models,
+        domain,
+        options,
+        keys,
+        requirement.level,
+        doubt,
     )
 
 
-def _kind_of(requirement: Requirement, places: Places, keys: tuple[Key, ...]) -> tuple[str, Any]:
-    given = requirement.model_extra or {}
+def doubt_about(requirement: Requirement) -> str:
+    changed = "An import changed the text. If what answers it still fits, delete `previous_text` from the plan."
+    return changed if requirement.previous_text else ""
+
+
+def _kinds_in(entry: Requirement | CheckEntry, places: Places, keys: tuple[Key, ...]) -> list[str]:
+    given = entry.model_extra or {}
     for key in given:
         if not is_kind(key):
             hint = "; inside {...}, put text that has a comma in quotes" if given[key] is None else ""
             raise places.error(
-                f"unknown key '{key}'; {suggest(key, [*kind_names(), *Requirement.model_fields])}{hint}", *keys, key
+                f"unknown key '{key}'; {suggest(key, [*kind_names(), *type(entry).model_fields])}{hint}", *keys, key
             )
-    if not given:
-        raise places.error(f"{requirement.id} has no check; give one of: {', '.join(kind_names())}", *keys)
-    if len(given) > 1:
-        cause = f"{requirement.id} has several checks ({', '.join(given)}); give each a requirement of its own"
-        raise places.error(cause, *keys)
-    return next(iter(given.items()))
+    return list(given)
+
+
+def _goals(plan: Plan, checks: Sequence[Check], children: Mapping[str, list[str]], places: Places) -> list[Goal]:
+    indices = {requirement.id: index for index, requirement in enumerate(plan.requirements)}
+    own: dict[Key, list[str]] = defaultdict(list)
+    for check in checks:
+        own[check.keys[1]].append(check.id)
+    order = children_first(
+        {requirement.id: requirement.parent or [] for requirement in plan.requirements},
+        lambda cause, name: places.error(cause, "requirements", indices[name], "parent"),
+    )
+    return [
+        Goal(plan.requirements[index], index, own[index], children.get(name, []))
+        for name in order
+        if own[index := indices[name]] != [name]
+    ]
+
+
+def _name_errors(plan: Plan, checks: Sequence[Check], places: Places) -> Iterator[InputError]:
+    ids = {requirement.id for requirement in plan.requirements}
+    for check in (check for check in checks if check.part):
+        if check.id in ids:
+            yield places.error(f"this check's ID, '{check.id}', is used twice; give it another `name`", *check.keys)
+        ids.add(check.id)
+    for index, waiver in enumerate(plan.waivers):
+        if waiver.requirement not in ids:
+            cause = f"unknown requirement '{waiver.requirement}'; {suggest(waiver.requirement, sorted(ids))}"
+            yield places.error(cause, "waivers", index, "requirement")
 
 
 def _models_for(settings: BaseSettings, plan: Plan) -> dict[str, ModelDeclaration]:
@@ -160,7 +254,6 @@ def _cross_reference_errors(plan: Plan, places: Places) -> Iterator[InputError]:
     for clause in plan.not_applicable:
         if clause not in CLAUSES:
             yield places.error(f"unknown clause '{clause}'; {suggest(clause, CLAUSES)}", "not_applicable", clause)
-    for index, waiver in enumerate(plan.waivers):
-        if waiver.requirement not in ids:
-            cause = f"unknown requirement '{waiver.requirement}'; {suggest(waiver.requirement, ids)}"
-            yield places.error(cause, "waivers", index, "requirement")
+    for index, requirement in enumerate(plan.requirements):
+        for parent in (parent for parent in requirement.parent or () if parent not in ids):
+            yield places.error(f"unknown parent '{parent}'; {suggest(parent, ids)}", "requirements", index, "parent")
