@@ -61,6 +61,8 @@ if TYPE_CHECKING:  # for editors; `x as x` marks a name as exported
     from workbench.api.queries import bounds as bounds
     from workbench.api.queries import encode as encode
     from workbench.api.recheck import recheck as recheck
+    from workbench.api.requirements import export as export
+    from workbench.api.requirements import import_requirements as import_requirements
     from workbench.api.run import run as run
     from workbench.api.tool import selftest as selftest
     from workbench.api.tool import supports as supports
@@ -88,6 +90,7 @@ _NAMES_BY_MODULE = {
     "workbench.api.traces": ("stl", "conformance", "simulate"),
     "workbench.api.monitors": ("train_monitor", "calibrate_monitor", "assess_monitor", "verify_monitor", "monitor"),
     "workbench.api.init": ("init",),
+    "workbench.api.requirements": ("import_requirements", "export"),
     "workbench.api.inspect": ("inspect",),
     "workbench.api.run": ("run",),
     "workbench.api.recheck": ("recheck",),

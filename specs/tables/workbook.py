@@ -11,9 +11,21 @@ from specs.tables.delimited import NumberedRow, from_rows
 from specs.tables.layout import is_blank
 from specs.tables.table import DataTable, check_size
 
+Grid = list[list[Any]]
+
 
 def read_workbook(content: bytes, source: str, sheet: str | None, header: bool) -> DataTable:
     """Without a sheet's name, the only visible sheet that has rows of numbers."""
+    grids = read_sheets(content, source, sheet)
+    filled = [name for name, grid in grids.items() if grid]
+    tables = [name for name in filled if sum(float in map(type, row) for row in grids[name][:100]) > 1] or filled
+    if len(tables) > 1:
+        raise InputError(f"several sheets hold a table ({', '.join(tables)}); name one, or save it alone", source)
+    return from_rows([row for name in tables for row in sheet_rows(grids[name])], source, header, "row")
+
+
+def read_sheets(content: bytes, source: str, sheet: str | None, *, fill_merged: bool = False) -> dict[str, Grid]:
+    """That sheet, or else all that are visible. `fill_merged` repeats a cell in each row that it is merged over."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     _check_extent(content, source)
@@ -23,20 +35,21 @@ def read_workbook(content: bytes, source: str, sheet: str | None, header: bool) 
             names = [entry.name for entry in book.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
         elif not (names := [name for name in book.sheet_names if name.casefold() == sheet.casefold()]):
             raise InputError(f"there is no sheet '{sheet}'; {suggest(sheet, book.sheet_names)}", source)
-        grids = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in names
-        }
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=fill_merged) for name in names}
+        grids = {name: each.to_python(skip_empty_area=False) for name, each in sheets.items()}
     except CalamineError as error:
         raise InputError(f"the workbook cannot be read: {error}", source) from error
-    filled = [name for name, grid in grids.items() if grid]
-    tables = [name for name in filled if sum(float in map(type, row) for row in grids[name][:100]) > 1] or filled
-    if len(tables) > 1:
-        raise InputError(f"several sheets hold a table ({', '.join(tables)}); name one, or save it alone", source)
-    rows: list[NumberedRow] = [
-        (number, [_text(value) for value in row]) for name in tables for number, row in enumerate(grids[name], 1)
-    ]
-    return from_rows([row for row in rows if not is_blank(row[1])], source, header, "row")
+    for name, grid in grids.items() if fill_merged else ():
+        for (top, left), (bottom, _) in sheets[name].merged_cell_ranges or ():
+            for row in (row for row in grid[top + 1 : bottom + 1] if left < len(row)):
+                row[left] = grid[top][left]
+    return grids
+
+
+def sheet_rows(grid: Grid) -> list[NumberedRow]:
+    """Those that are not blank, as text."""
+    rows = ((number, [_text(value) for value in row]) for number, row in enumerate(grid, 1))
+    return [row for row in rows if not is_blank(row[1])]
 
 
 def _check_extent(content: bytes, source: str) -> None:

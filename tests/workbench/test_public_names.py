@@ -32,7 +32,7 @@ def test_editors_see_the_names_that_are_loaded():
     assert {alias.asname: n.module for n in imports for alias in n.names if alias.asname} == workbench._MODULES
 
 
-@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"vnnlib"}))  # whose function is `verify`
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"vnnlib", "review"}))  # `verify`, and only in plans
 def test_a_function_takes_the_settings_of_its_kind(kind):
     (function,) = [function for function in FUNCTIONS if function in TAKES and kind in TAKES[function].sources]
     takes, fields = TAKES[function], kind_named(kind).settings.model_fields

@@ -16,7 +16,7 @@ from workbench.version import NAME, __version__
 
 COMMANDS = {
     "demo": "run a bundled example plan to an evidence PDF",
-    "init": "write a starter plan from a model's signature",
+    "init": "write a starter plan from a model's signature, or import requirements into one",
     "inspect": "show a model's inputs, outputs and operators, and what can be verified",
     "verify": "prove or refute a spec on a model",
     "batch": "verify every instance of a VNN-COMP instance list",
@@ -31,6 +31,7 @@ COMMANDS = {
     "run": "check a plan of requirements and write the evidence",
     "recheck": "verify an evidence folder: hashes, signature, certificates, counterexamples",
     "diff": "compare two evidence folders",
+    "export": "write an evidence folder's traceability matrix as a spreadsheet",
     "selftest": "run known-answer cases on this machine",
 }
 INTERRUPTED = 130

@@ -1,0 +1,161 @@
+"""Merges a source's requirements into the text of a plan, three ways.
+
+Each requirement's `imported` key has a hash of every value that the last import gave it. A value whose hash is there
+is the source's, and any other is the user's.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from specs.errors import InputError
+from specs.files import sha256
+from specs.plan.document import Places, parse_yaml, validate
+from specs.plan.hierarchy import children_first
+from specs.plan.schema import Plan, Requirement
+from specs.requirements.editing import Editor, value_of, written
+from specs.requirements.fields import Entry, Source
+
+OUTSIDE_PARENT = "Parent outside the plan"
+Field = tuple[str, ...]  # the keys that lead to a value in a requirement
+
+
+@dataclass
+class Imported:
+    """What an import did. The lists hold IDs, but for the last two."""
+
+    columns: dict[str, str]  # the source's name for each role
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    reworded: list[str] = field(default_factory=list)  # these got `previous_text`
+    absent: list[str] = field(default_factory=list)  # imported earlier, and not in this source; they are kept
+    outside_parents: list[str] = field(default_factory=list)  # their parent is in neither the source nor the plan
+    conflicts: list[str] = field(default_factory=list)  # values that both the source and the plan changed
+    skipped: list[str] = field(default_factory=list)  # the rows or objects that are no requirements
+
+
+def merge(text: str, file: str, source: Source, source_file: str) -> tuple[str, Imported]:
+    data, places = parse_yaml(text, file)
+    if not isinstance(data, dict):
+        raise InputError("this is not a plan", file)
+    expected = json.loads(json.dumps(data))  # a copy that parts what an alias joined
+    items = expected["requirements"] = expected.get("requirements") or []
+    present = validate(Plan, {"requirements": items}, places).requirements
+    indices = {requirement.id: index for index, requirement in enumerate(present)}
+    report, editor = Imported(source.columns, skipped=source.skipped), Editor(text)
+    ids, new = {entry.id for entry in source.entries}, []
+    parents = {parent for requirement in present for parent in requirement.parent or ()}
+    for entry in source.entries:
+        if outside := [name for name in entry.parent if name not in ids and name not in indices]:
+            entry.parent = [name for name in entry.parent if name not in outside]
+            entry.attributes[OUTSIDE_PARENT] = ", ".join(outside)
+            report.outside_parents.append(entry.id)
+        if (index := indices.get(entry.id)) is None:
+            new.append(_new_item(entry))
+            report.added.append(entry.id)
+            continue
+        node = value_of(editor.root, "requirements").value[index]
+        changes, remarks = _changes(present[index], entry, entry.id in parents, report)
+        for remark in remarks:
+            editor.comment(node, remark)
+        _apply(changes, items[index], node, editor)
+    if new:
+        editor.append("requirements", new)
+        items += new
+    report.absent = [each.id for each in present if each.imported and each.id not in ids]
+    return _confirmed(editor.edited(), expected, file, source_file), report
+
+
+def _fields(item: Entry | Requirement) -> dict[Field, Any]:
+    own: dict[Field, Any] = {(name,): getattr(item, name) for name in ("text", "parent", "hazard", "level")}
+    values = own | {("attributes", name): value for name, value in (item.attributes or {}).items()}
+    return {keys: value for keys, value in values.items() if value}
+
+
+def _digest(keys: Field, value: Any) -> str:
+    words = sorted(value) if isinstance(value, list) else (value or "").split()
+    return sha256(json.dumps([keys, words]).encode())[:8]
+
+
+def _stamp(entry: Entry) -> str:
+    return " ".join(sorted(_digest(*pair) for pair in _fields(entry).items()))
+
+
+def _short(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _new_item(entry: Entry) -> dict[str, Any]:
+    own = {keys[0]: _short(value) for keys, value in _fields(entry).items() if len(keys) == 1}
+    attributes = {"attributes": entry.attributes} if entry.attributes else {}
+    return {"id": entry.id, **own, **attributes, "imported": _stamp(entry)}
+
+
+def _changes(
+    requirement: Requirement, entry: Entry, has_children: bool, report: Imported
+) -> tuple[dict[Field, Any], list[str]]:
+    """The values to set, or with `None` to remove, and comments on those that had to give way."""
+    base, ours, theirs = (requirement.imported or "").split(), _fields(requirement), _fields(entry)
+    changes: dict[Field, Any] = {}
+    remarks = []
+    for keys in ours | theirs:
+        old, new = ours.get(keys), theirs.get(keys)
+        is_edited = old is not None and _digest(keys, old) not in base
+        if _digest(keys, old) == _digest(keys, new) or _digest(keys, new) in base or (new is None and is_edited):
+            continue
+        if keys == ("text",):
+            changes[keys] = new
+            is_answered = requirement.model_extra or requirement.checks or has_children
+            if is_answered or is_edited or requirement.previous_text:
+                report.reworded.append(entry.id)
+                if not requirement.previous_text:
+                    changes[("previous_text",)] = old
+                elif is_edited:
+                    remarks.append(f"Before an import, its text was {written(old)}")
+        elif is_edited:
+            report.conflicts.append(f"{entry.id}: {keys[-1]} stays {written(old)}; the source has {written(new)}")
+            remarks.append(f"The source has {written(keys[-1])}: {written(new)}")
+        else:
+            changes[keys] = _short(new)
+    if changes and entry.id not in report.reworded[-1:]:
+        report.updated.append(entry.id)
+    if requirement.imported != _stamp(entry):
+        changes[("imported",)] = _stamp(entry)
+    return changes, remarks
+
+
+def _apply(changes: dict[Field, Any], item: dict[str, Any], node: Any, editor: Editor) -> None:
+    """To the data and to the text alike."""
+    own = {keys[0]: value for keys, value in changes.items() if len(keys) == 1}
+    if attributes := {keys[1]: value for keys, value in changes.items() if len(keys) == 2}:
+        merged = {name: value for name, value in ((item.get("attributes") or {}) | attributes).items() if value}
+        if merged and item.get("attributes") and (mapping := value_of(node, "attributes")):
+            item["attributes"] = merged
+            for name, value in attributes.items():
+                editor.change(node, mapping, name, value)
+        else:
+            own["attributes"] = merged or None
+    for key, value in own.items():
+        if value is not None or value_of(node, key):
+            editor.change(node, node, key, value)
+        item[key] = value
+        if value is None:
+            del item[key]
+
+
+def _confirmed(text: str, expected: Any, file: str, source_file: str) -> str:
+    """The edited text must say exactly what was meant, and nothing else may have changed with it."""
+    try:
+        found = parse_yaml(text, file)[0]
+    except InputError as error:
+        if error.cause.startswith(("more than", "larger than")):
+            raise InputError(f"with these requirements it would be too large: {error.cause}", file) from None
+        found = None
+    if found != expected:
+        cause = "it is left alone, since it cannot be edited in place: write `requirements` as a list of `- id: ...`"
+        raise InputError(f"{cause}, without anchors or aliases in the imported keys", file)
+    requirements = validate(Plan, {"requirements": found["requirements"]}, Places(source_file)).requirements
+    children_first(
+        {each.id: each.parent or [] for each in requirements}, lambda cause, _: InputError(cause, source_file)
+    )
+    return text
