@@ -73,8 +73,8 @@ class Kind(Generic[Settings]):
         with context.at():
             _refuse_blank_requirements(settings, context)
             finding = self.assess(settings, context)
-            if context.doubt and finding.required:
-                finding.grounds = [*finding.grounds, Open(context.doubt)]
+            if context.doubt:  # even a check that only measures must then stop the gate
+                finding.grounds, finding.required = [Open(context.doubt), *finding.grounds], True
             record = judge(finding, require_certificate=context.options.certificates == "require")
         record.bound = context.bound
         context.attach_searches()

@@ -12,8 +12,18 @@ from reports.text import shorten, visible
 
 _LONGEST_CELL = 32_000  # Excel's limit is 32,767
 _COLUMNS = {
-    "ID": 16, "Text": 60, "Parent": 14, "Integrity level": 12, "Hazards": 12, "Outcome": 13, "Basis": 14,
-    "Check": 16, "Clause": 10, "Result": 60, "Waiver": 30, "Evidence": 40,
+    "ID": 16,
+    "Text": 60,
+    "Parent": 14,
+    "Integrity level": 12,
+    "Hazards": 12,
+    "Outcome": 13,
+    "Basis": 14,
+    "Check": 16,
+    "Clause": 10,
+    "Result": 60,
+    "Waiver": 30,
+    "Evidence": 40,
 }
 
 

@@ -24,6 +24,15 @@ def figures_named(require: str | None) -> list[str]:
     return [] if require is None else list(names(parsed(require)))
 
 
+def limits_on(require: str | None) -> dict[str, list[float]]:
+    """The numbers with which each figure is compared."""
+    if require is None:
+        return {}
+    from analyses.limits import limits
+
+    return {name: sorted(set(limits(parsed(require), name))) for name in figures_named(require)}
+
+
 @dataclass
 class Figures:
     confidence: float = CONFIDENCE

@@ -21,14 +21,14 @@ def aggregate(checks: Parts, children: Parts, doubt: str = "") -> Record:
         return Record("inconclusive", "none", "", UNCHECKED)
     parts = {name: part for name, part in checks.items() if part["required"] or part["outcome"] == "error"}
     parts |= children
-    if not parts:
+    if not parts and not doubt:
         return Record("inconclusive", "none", "", "Its checks only measure.", required=False)
     outcomes = {name: part["outcome"] for name, part in parts.items()}
     outcomes |= {name: "inconclusive" for name in parts if not parts[name]["required"] and outcomes[name] != "error"}
     failing = {outcome: [name for name in parts if outcomes[name] == outcome] for outcome in _FAILINGS}
     reasons = [f"{_FAILINGS[outcome]}: {_listed(names)}." for outcome, names in failing.items() if names]
     if reasons or doubt:
-        worst = next((outcome for outcome in _FAILINGS if failing[outcome]), "inconclusive")
+        worst: Outcome = next((outcome for outcome in _FAILINGS if failing[outcome]), "inconclusive")
         return Record(worst, "aggregated" if worst == "violated" else "none", "", " ".join([*reasons, doubt]).strip())
     weakest = min((part["details"].get("weakest_basis", part["basis"]) for part in parts.values()), key=_strength)
     return Record(

@@ -1,6 +1,6 @@
 """Measures a monitor by injecting faults into healthy runs that it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from analyses.monitors.runs import Run, whole_spans
 from encoders.network import Floats
 from specs.errors import InputError
 
+Limits = Mapping[str, Sequence[float]]  # by figure
 MULTIPLES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 MOST_VALUES = 100_000_000  # in the windows of one fault's trials
 SIMULATED = "The faults are simulated: they are injected into the logged columns, and the system does not react."
@@ -51,7 +52,9 @@ class Response:
         return np.where(self.detected, first - times[:, onset], np.inf)
 
 
-def measure(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], positions: int, seed: int) -> Figures:
+def measure(
+    monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], positions: int, seed: int, limits: Limits
+) -> Figures:
     monitor.require_independent(runs, calibration=True)
     figures, random = Figures(units=len(runs)), np.random.default_rng(seed)
     longest = max(span_of(fault, monitor.window) for fault in faults)
@@ -70,7 +73,7 @@ def measure(monitor: Monitor, runs: Sequence[Run], faults: Sequence[Fault], posi
     figures.add_count("groups", len(runs))
     figures.tables.append(_table(figures, responses, monitor.window, runs[0].timed))
     add_description(figures, monitor)
-    _add_sizes(figures, monitor, responses)
+    _add_sizes(figures, monitor, responses, limits)
     figures.plots += [response_plot(monitor, response.trials, runs) for response in responses]
     first = {"healthy": responses[0].trials.windows(responses[0].trials.clean, monitor.window)[:, 0]}
     for trials in (response.trials for response in responses):
@@ -126,7 +129,7 @@ def _table(figures: Figures, responses: Sequence[Response], window: int, timed: 
     return Table("Injected faults", [*columns, f"Delay ({'s' if timed else 'rows'})", "By score"], rows, note)
 
 
-def _add_sizes(figures: Figures, monitor: Monitor, responses: Sequence[Response]) -> None:
+def _add_sizes(figures: Figures, monitor: Monitor, responses: Sequence[Response], limits: Limits) -> None:
     series = []
     for trials in (response.trials for response in responses if response.trials.fault.kind in SIZED):
         rates = [
@@ -136,5 +139,8 @@ def _add_sizes(figures: Figures, monitor: Monitor, responses: Sequence[Response]
         label = trials.fault.label
         series += [Series("band", label, list(MULTIPLES), low=low, high=high)]
         series += [Series("line", label, list(MULTIPLES), [rate for rate, _ in rates])]
+    for name in ("detection_rate", *(f"detection_rate.{label}" for label in dict.fromkeys(s.label for s in series))):
+        if series and (found := limits.get(name)):  # a mark, since the limit is on the faults at their own size
+            series.append(Series("scatter", f"limit on {name}", [1.0] * len(found), [*found], tone="unknown"))
     if series:
         figures.plots.append(Plot("Detection against size", series, "multiple of the fault's size", "share detected"))

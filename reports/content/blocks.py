@@ -84,6 +84,14 @@ class Figures:
 
 
 @dataclass
+class Diagram:
+    """One tall picture in strips, each with what it shows in words."""
+
+    strips: list[tuple[Picture, str]]
+    kind: str = "diagram"
+
+
+@dataclass
 class Result:
     anchor: str
     id: str
@@ -112,7 +120,7 @@ class Brief:
     kind: str = "brief"
 
 
-Block = Paragraph | Bullets | Facts | Notes | Measures | Grid | Figures | Result | Brief
+Block = Paragraph | Bullets | Facts | Notes | Measures | Grid | Figures | Diagram | Result | Brief
 
 
 @dataclass

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from reports.clauses import CHAPTERS, clause_name, is_under
 from reports.content import closing, scope
+from reports.content.argument import argument_sections
 from reports.content.blocks import Brief, Paragraph, Result, Section, Span
 from reports.content.cover import Cover, make_cover, more_signatories, signatories
 from reports.content.links import badge, link_to
@@ -39,6 +40,7 @@ def compose(evidence: Json, digest: str, *, abridged: bool = False) -> Document:
         scope.matrix_section(evidence, brief),
         *scope.hazard_sections(evidence),
         scope.methods_section(evidence, around.assumptions),
+        *argument_sections(evidence, around.assumptions, abridged=abridged),
         *([_brief_section(len(brief))] if brief else []),
         *_chapters(records, results),
         closing.changes_section(evidence),

@@ -143,6 +143,7 @@
   measures: measures,
   grid: data-table,
   figures: figures,
+  diagram: item => block(above: 9pt, item.strips.map(strip => picture(..strip)).join()),
 )
 
 #let show-blocks(items) = for (index, item) in items.enumerate() {

@@ -10,6 +10,7 @@ from specs.errors import InputError, suggest
 from specs.requirements.fields import (
     Entry,
     Source,
+    candidates,
     entry_of,
     find_columns,
     is_marked_as_other,
@@ -154,7 +155,9 @@ class _Export:
         for each in self.content.spec_objects or ():
             kind = self.types.get(each.spec_object_type)
             values = self._defaults(kind) | self._values(each.attributes) | {OWN_ID: each.identifier}
-            unplaced[each.identifier] = _Object(values, is_other_type(getattr(kind, "long_name", None) or ""))
+            name = getattr(kind, "long_name", None) or ""
+            is_prose = plain(name) == "text" and not any(values[key] for key in candidates("id", values, {}))
+            unplaced[each.identifier] = _Object(values, is_prose or is_other_type(name))
         placed: dict[str, _Object] = {}
         for specification in self.content.specifications or ():
             values = self._values(specification.values)

@@ -14,7 +14,7 @@ import workbench
 from specs.errors import InputError
 from specs.plan.document import parse_yaml
 from specs.requirements.editing import written
-from tests.support.requirements import BRAKES, workbook
+from tests.support.requirements import BRAKES, reqif, workbook
 from workbench.cli import main
 from workbench.pipeline.plan import load_plan
 
@@ -58,6 +58,12 @@ def test_reqif_gives_text_hierarchy_relations_and_enumerations(plan, packed):
         ),
         ("BRK-4", "The gap stays > 2 m.", ["BRK-2"], None, None),
     ]
+
+
+def test_an_object_of_the_type_text_is_a_requirement_only_with_an_id(plan):
+    content = reqif({1: {"ReqIF.Text": "Stops."}, 2: {"ReqIF.Text": "Prose.", "ReqIF.ForeignID": ""}}, {1: {}, 2: {}})
+    done = take(plan, content.replace('LONG-NAME="Object"', 'LONG-NAME="TEXT"'))
+    assert (done.added, done.skipped) == (["BRK-1"], ["object o2: Prose."])
 
 
 @pytest.mark.parametrize("name", ["brakes.reqif", "brakes.xlsx"])

@@ -47,6 +47,8 @@ def _problem(waiver: Waiver, record: Json, fingerprints: set[str], today: date, 
         return "it is no longer needed"
     if record["requirement"]["kind"] == UNCHECKED:
         return "a requirement without a check cannot be waived"
+    if "previous_text" in record["requirement"]:
+        return "an import changed the text: confirm it first, by deleting `previous_text`"
     if is_goal(record):
         return "it names the whole requirement: waive the check or the child that fails"
     if waiver.expires < today:

@@ -64,6 +64,7 @@ class _Requirement(BaseModel):
     parts: list[str] = []
     check_of: str = ""
     level: str = ""
+    previous_text: str = ""
     attributes: dict[str, str] = {}
 
 

@@ -12,7 +12,7 @@ from analyses.context import Context
 from analyses.evaluation.attributions import attribute
 from analyses.evaluation.classification import share
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.figures import Figures, estimates
+from analyses.evaluation.figures import Figures, estimates, limits_on
 from analyses.evaluation.probe import Probe
 from analyses.evaluation.settings import AttributionMethod, ExplanationSettings
 from analyses.evidence import Plot, Series, Table
@@ -64,7 +64,9 @@ def assess(settings: Settings, context: Context) -> Finding:
     if not np.isfinite(values).all():
         raise context.error("the attributions are undefined on some rows; choose another `baseline` or `method`")
     sizes = np.abs(values)
-    ranked = _add_shares(figures, sizes, probe)
+    with context.at("require"):
+        limits = limits_on(settings.require)
+    ranked = _add_shares(figures, sizes, probe, limits)
     _add_faithfulness(figures, sizes, targets, baseline, probe)
     figures.plots += _maps(values, probe)
     figures.details["explained"] = (
@@ -75,7 +77,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     return finding
 
 
-def _add_shares(figures: Figures, sizes: Floats, probe: Probe) -> list[str]:
+def _add_shares(figures: Figures, sizes: Floats, probe: Probe, limits: dict[str, list[float]]) -> list[str]:
     """`share.NAME` is an input's part of all absolute attribution. Returns the figures from the largest down."""
     inputs, totals = probe.subject.inputs, sizes.sum(axis=1)
     parts = dict(zip(inputs.names, sizes.T, strict=True))
@@ -96,8 +98,12 @@ def _add_shares(figures: Figures, sizes: Floats, probe: Probe) -> list[str]:
     figures.tables.append(
         Table("Share of attribution", ["input", "share", "low", "high"], [[name, *rows[name]] for name in ranked])
     )
-    bars = estimates("", {name: rows[name] for name in ranked[:INPUTS_DRAWN]}, "bar")
-    figures.plots.append(Plot("Share of attribution", [bars], "input", "share"))
+    marks = [(name, limit) for name in parts for limit in limits.get(f"share.{name}", ())]
+    drawn = [*ranked[:INPUTS_DRAWN], *(name for name, _ in marks)]
+    series = [estimates("", {name: figures.row(f"share.{name}") for name in drawn}, "bar")]
+    if marks:  # not a line, which would seem to limit the other inputs too
+        series.append(Series("scatter", "limit", [x for x, _ in marks], [y for _, y in marks], tone="unknown"))
+    figures.plots.append(Plot("Share of attribution", series, "input", "share"))
     return [f"share.{name}" for name in ranked]
 
 

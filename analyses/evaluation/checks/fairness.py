@@ -1,7 +1,7 @@
 """The `fairness` check: whether a model treats the groups of a protected attribute alike."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import permutations
 from typing import Annotated
@@ -13,12 +13,12 @@ from analyses import intervals
 from analyses.context import Context
 from analyses.evaluation.classification import share
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.figures import Estimate, Figures, estimates, figures_named
+from analyses.evaluation.figures import Estimate, Figures, estimates, figures_named, limits_on
 from analyses.evaluation.predictions import Classified, Predictions, among
 from analyses.evaluation.sample import LabelledSample
 from analyses.evaluation.settings import PredictionSettings
 from analyses.evaluation.slices import Slices, crossed, divide, two_readings
-from analyses.evidence import Cell, Plot, Table
+from analyses.evidence import Cell, Plot, Series, Table
 from analyses.judging.finding import Finding
 from analyses.judging.statistic import NOT_NEGATIVE, SHARE
 from analyses.kinds import Kind
@@ -71,7 +71,7 @@ def assess(settings: Settings, context: Context) -> Finding:
                 for title, rates in by_group.items()
             }
         _add_gaps(figures, list(by_group.values()), independent=data.groups is None)
-        _show(figures, by_group, [len(rows) for rows in groups.values()])
+        _show(figures, by_group, [len(rows) for rows in groups.values()], limits_on(settings.require))
         return figures
 
     headline = ["demographic_parity_difference", "equalized_odds_difference", "mae_difference"]
@@ -161,7 +161,9 @@ def _difference(one: Estimate, other: Estimate, independent: bool) -> intervals.
     )
 
 
-def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[int]) -> None:
+def _show(
+    figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[int], limits: dict[str, list[float]]
+) -> None:
     found = {
         title: {name: rate(figures.confidence) for name, rate in rates.items()} for title, rates in by_group.items()
     }
@@ -173,9 +175,20 @@ def _show(figures: Figures, by_group: dict[str, dict[str, Rate]], sizes: list[in
     figures.tables.append(Table("Groups", ["group", "n", *(name.replace("_", " ") for name in names)], rows))
     for name in names:
         points = estimates("", {title: (rates[name][0], *rates[name][1]) for title, rates in found.items()})
-        figures.plots.append(
-            Plot(f"{name.replace('_', ' ').capitalize()} by group", [points], "", name.replace("_", " "))
-        )
+        lines, words = _limit_lines(name, [rates[name][0] for rates in found.values()], limits), name.replace("_", " ")
+        figures.plots.append(Plot(f"{words.capitalize()} by group", [points, *lines], "", words))
+
+
+def _limit_lines(rate: str, values: list[float], limits: dict[str, list[float]]) -> Iterator[Series]:
+    """A limit on a gap or a ratio, as the two levels between which all groups would lie."""
+    if np.isnan(values).any():
+        return
+    gaps = [GAPS.get(rate, f"{rate}_difference"), *["equalized_odds_difference"] * rate.endswith("positive_rate")]
+    lowest, highest = min(values), max(values)
+    for limit in sorted({limit for gap in gaps for limit in limits.get(gap, ()) if limit >= 0}):
+        yield Series("hline", f"limit: a gap of {limit:g}", y=[lowest, lowest + limit], tone="reference")
+    for limit in limits.get("disparate_impact_ratio", ()) if rate == "selection_rate" else ():
+        yield Series("hline", f"limit: a ratio of {limit:g}", y=[highest * limit, highest], tone="unknown")
 
 
 KIND = Kind(Settings, assess)

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from analyses.context import Context
 from analyses.evaluation.conclusion import conclude
-from analyses.evaluation.figures import Figures, parsed
+from analyses.evaluation.figures import Figures, limits_on, parsed
 from analyses.evaluation.settings import JudgedSettings
 from analyses.judging.finding import Finding, Open
 from analyses.kinds import Kind
@@ -58,8 +58,10 @@ def assess(settings: Settings, context: Context) -> Finding:
     with context.at("faults"):
         sizes = [name for fault in settings.faults for name in fault.size_columns]
     runs = load_runs(settings, context, [*monitor.columns, *truth, *sizes])
+    with context.at("require"):
+        limits = limits_on(settings.require)
     with context.at("faults"):
-        figures = measure(monitor, runs, settings.faults, settings.positions, context.options.seed)
+        figures = measure(monitor, runs, settings.faults, settings.positions, context.options.seed, limits)
     finding = conclude(figures, JudgedSettings(require=settings.require), context, CLAUSE, "fault injection", HEADLINE)
     if settings.require:
         finding.grounds += _met_without_faults(settings.require, figures)

@@ -30,6 +30,9 @@ def test_fairness_figures():
     }
     assert {name: record.values[name] for name in expected} == pytest.approx(expected)
     assert record.outcome == "inconclusive"
+    assert [series.y for series in record.plots[0].series[1:]] == [[0.8, 1]]
+    plots = workbench.fairness(data, "Sex", require="equalized_odds_difference <= 0.25").plots
+    assert [[series.y for series in plot.series[1:]] for plot in plots] == [[], [[0.5, 0.75]], [[0, 0.25]], [], []]
 
 
 @pytest.mark.parametrize(("recalls", "gap", "ratio"), [((0.9, 0.6), 0.3, 0.4 / 0.55), ((0.8, 0.8), 0, 1)])

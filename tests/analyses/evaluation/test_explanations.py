@@ -63,6 +63,8 @@ def test_a_requirement_gates_on_an_inputs_share(method):
     assert outcome("share.z <= 5% and share.a >= 60% and faithfulness >= 90%") == "holds"
     assert outcome("share.b <= 5%") == "violated"
     assert outcome("share.b <= 5%", b=np.zeros(200)) == "inconclusive"
+    marks = workbench.attribution(model, data, method=method, require="share.b <= 5%").plots[0].series[-1]
+    assert (marks.label, marks.x, marks.y) == ("limit", ["b"], [0.05])
 
 
 def test_an_image_gets_maps():

@@ -46,6 +46,8 @@ def test_rates_and_delays(deviation):
     assert (values["median_delay.outlier"], values["median_delay.stuck"]) == (0, PERIOD)
     assert values["detection_rate"] == values["detection_rate.bias"] < 0.1
     assert record.outcome == "violated"
+    mark = next(plot for plot in record.plots if plot.title == "Detection against size").series[-1]
+    assert (mark.label, mark.x, mark.y) == ("limit on detection_rate", [1], [0.9])
     alarms = np.array([deviations(run) > threshold for run in UNSEEN])
     assert values["false_alarm_rate.zero"] == pytest.approx(alarms[:, :57].reshape(-1, 3).any(axis=1).mean())
     assert values["run_alarm_rate"] == pytest.approx(alarms.any(axis=1).mean())

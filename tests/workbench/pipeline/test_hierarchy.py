@@ -118,6 +118,18 @@ def test_a_changed_text_bars_a_pass_even_from_the_cache(project):
     assert run(project, {"A": {"previous_text": "It runs."}, "B": {"parent": "A", **check("holds")}})[0] == 3
 
 
+def test_a_changed_text_passes_neither_by_a_waiver_nor_by_only_measuring(project):
+    changed = {"previous_text": "It runs."}
+    for checks in (check("holds"), {"checks": [check("holds")] * 2}):
+        run(project, {"A": changed | checks})
+        waivers = [waiver(record["id"], record["fingerprint"] or "0" * 64) for record in project.records]
+        assert run(project, {"A": changed | checks}, waivers=waivers)[0] == project.recheck() == 3
+    project.write("x.csv", "time,x\n0,1\n1,2\n")
+    measuring = {"data_quality": {"data": "x.csv"}}
+    assert [run(project, {"A": own | measuring})[0] for own in ({}, changed)] == [0, 3]
+    assert "changed the text" in project.records[0]["reason"]
+
+
 @pytest.fixture
 def review(project):
     project.write("minutes.txt", "Agreed in private.")
