@@ -215,9 +215,11 @@ def test_a_row_of_fixed_height_is_one_line(word, tmp_path):
     record.tables = [
         Table("Rows", ["a", "b"], [[word * count + "Z", "wide " * 40 * (count == 1)] for count in range(1, 50)])
     ]
+    evidence = sample_evidence([entry(record, "SR-1")]) | {"hazards": {}}
+    evidence["records"][0]["requirement"]["hazards"] = []  # so that no argument is drawn, whose labels are staggered
     tops = sorted(
         box[3] - 1000 * number
-        for number, page in enumerate(open_pdf(sample_evidence([entry(record, "SR-1")]), tmp_path))
+        for number, page in enumerate(open_pdf(evidence, tmp_path))
         for text in [page.get_textpage()]
         for at in range(text.count_chars())
         if text.get_text_range(at, 1) == word[0] and (box := text.get_charbox(at))

@@ -55,7 +55,7 @@ def test_the_schema_accepts_the_examples_and_refuses_mistakes():
         validator.validate(yaml.safe_load(path.read_text()))
     requirement = {"id": "a", "text": "b", "property": {"then": "y > 0"}}
     assert validator.is_valid({"models": {"m": "m.onnx"}, "requirements": [requirement]})
-    for wrong in ({"id": "a", "text": "b"}, {**requirement, "hazzard": "c"}, {**requirement, "property": {}}):
+    for wrong in ({**requirement, "checks": [{}]}, {**requirement, "hazzard": "c"}, {**requirement, "property": {}}):
         assert not validator.is_valid({"requirements": [wrong]})
 
 
