@@ -29,6 +29,7 @@ class Context:
     domain: Domain = field(default_factory=dict)  # in the engineer's units
     options: RunOptions = field(default_factory=RunOptions)
     allow_code: bool = False  # see `admit_code`
+    second_opinion: bool = False  # whether stock rtamt checks temporal formulas unasked, as it does in `run`
     threads: int | None = None  # the cores that this check may use; all by default
     map: Map = map  # spreads parts of the check over cores or machines
     cluster: Cluster | None = None

@@ -65,6 +65,10 @@ class Trace:
     stamp: Callable[[int], str] | None = None  # a sample's time as its file spells it, where that is a date
     origin: Origin | None = field(default=None, compare=False)
 
+    @property
+    def usual_period(self) -> float:
+        return median_period(self.time)
+
     def __getitem__(self, samples: slice) -> "Trace":
         signals = {name: values[samples] for name, values in self.signals.items()}
         return Trace(self.time[samples], signals, self.name, self.unit)

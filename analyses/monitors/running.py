@@ -164,7 +164,7 @@ def _before_first_window(run: Run, window: int) -> Trace:
     return Trace(early.time, signals | {"alarm": np.zeros(len(early))}, run.name)
 
 
-def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None) -> Finding:
+def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None, context: Context) -> Finding:
     tally, traces, worst = Tally(monitor), [], None
     temporal = None if formula is None else parse_formula(formula)
     if temporal is None or set(names(temporal)).intersection(_score_signals(monitor)):
@@ -185,12 +185,10 @@ def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None = None
         tally.end_run(run.name, len(run))
     if temporal is not None and traces:
         from analyses.traces.stl.finding import formula_finding
+        from analyses.traces.stl.second_opinion import SecondOpinion
 
-        return tally.with_formula(
-            formula_finding(
-                temporal, traces, _options(monitor, any(run.timed for run in runs)), ranges=_ranges(monitor)
-            )
-        )
+        options, second = _options(monitor, any(run.timed for run in runs)), SecondOpinion.by_default(context)
+        return tally.with_formula(formula_finding(temporal, traces, options, ranges=_ranges(monitor), second=second))
     finding = tally.silence()
     finding.plots += [] if worst is None else [run_plot(monitor, *worst[1:])]
     return finding

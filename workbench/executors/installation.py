@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 from analyses.kinds import plugins
@@ -18,12 +19,13 @@ SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".typ")
 
 @cache
 def library_versions() -> dict[str, str]:
-    versions = {}
+    """Of the required libraries that are there: not every Python has rtamt."""
+    versions: dict[str, str] = {}
     with suppress(metadata.PackageNotFoundError):  # a checkout that was never installed
         for requirement in metadata.requires(DISTRIBUTION) or []:
             if "extra ==" not in requirement:
                 name = re.split(r"[^\w.-]", requirement)[0]
-                versions[name] = metadata.version(name)
+                versions |= {name: found.version for found in islice(metadata.distributions(name=name), 1)}
     return versions
 
 

@@ -25,6 +25,7 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
         "robustness:certified_share",  # copies of a row, and points that cannot move, no longer count
         "noise_tolerance:certified_share",
         "stl:satisfaction_rate",
+        "stl:samples_cross_checked",
         "monitor:latency_ms",  # a timing, which version 1 did not keep among the searches
         *(
             f"{kind}:*{mean}*"  # their intervals allow for heavier tails

@@ -69,6 +69,7 @@ class Job:
             domain=check.domain,
             options=check.options,
             allow_code=self.allow_code,
+            second_opinion=True,
             threads=place.threads,
             map=place.map,
             cluster=place.cluster,

@@ -20,7 +20,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     with context.at("formula"):
         needs = needs_of(monitor, settings.formula)
         runs = load_runs(settings, context, needs.signals, needs)
-        return check_runs(monitor, runs, settings.formula)
+        return check_runs(monitor, runs, settings.formula, context)
 
 
 KIND = Kind(Settings, assess)

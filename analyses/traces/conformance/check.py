@@ -114,7 +114,9 @@ def examined(settings: Settings, calibration: "Calibration", context: Context) -
         with context.at("require"):
             return assessment_finding(checked, settings.require)
     with context.at("formula"):
-        return runs_finding(checked) if settings.formula is None else coefficient_finding(checked, settings.formula)
+        if settings.formula is None:
+            return runs_finding(checked)
+        return coefficient_finding(checked, settings.formula, context)
 
 
 def _runs(key: str, physics: Physics, settings: Settings, context: Context, fault: str | None = None) -> list["Run"]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analyses.binding.logs import Trace
+from analyses.context import Context
 from analyses.judging.finding import Finding, Open
 from analyses.judging.judge import WORST_FIRST
 from analyses.judging.observation import Observation
@@ -112,9 +113,10 @@ def runs_finding(checked: Sequence[Checked]) -> Finding:
     return finding
 
 
-def coefficient_finding(checked: Sequence[Checked], text: str) -> Finding:
+def coefficient_finding(checked: Sequence[Checked], text: str, context: Context) -> Finding:
     """The formula decides, in place of the thresholds."""
     from analyses.traces.stl.finding import formula_finding
+    from analyses.traces.stl.second_opinion import SecondOpinion
 
     summaries = [each.summary for each in checked]
     calibration = summaries[0].calibration
@@ -127,7 +129,8 @@ def coefficient_finding(checked: Sequence[Checked], text: str) -> Finding:
     ]
     if not traces:
         return alarm_finding(summaries)
-    finding = formula_finding(formula, traces, options, ranges=signal_ranges(calibration))
+    second = SecondOpinion.by_default(context)
+    finding = formula_finding(formula, traces, options, ranges=signal_ranges(calibration), second=second)
     return temporal_finding(formula, finding, summaries)
 
 

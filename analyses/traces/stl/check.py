@@ -34,7 +34,7 @@ class Settings(BaseSettings):
     at_least: Annotated[Share | None, Stricter.HIGHER] = None
     """The share of runs that must satisfy the formula, judged on its interval. By default, every run given."""
     cross_check: Annotated[bool, Stricter.NEUTRAL] = False
-    """Whether stock rtamt also evaluates the formula, on the evenly sampled part of each trace."""
+    """Whether stock rtamt's second opinion covers a long stretch of every run, not a short one of the worst."""
 
 
 def assess(settings: Settings, context: Context, on_alarm: "Callable[[Alarm], None] | None" = None) -> Finding:

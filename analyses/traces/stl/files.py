@@ -1,6 +1,6 @@
 """Judges tables and live streams of rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from io import BufferedIOBase, BufferedReader, RawIOBase, TextIOWrapper
 from typing import Any
 
@@ -13,9 +13,8 @@ from analyses.judging.finding import Finding
 from analyses.traces.stl.finding import formula_finding
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.online import Alarm, Monitor
-from analyses.traces.stl.stock import cross_check
+from analyses.traces.stl.second_opinion import SecondOpinion
 from analyses.traces.stl.trace import Options
-from specs.errors import InputError
 from specs.expressions.tree import Expression, names
 from specs.tables.read import TableSource
 
@@ -29,30 +28,14 @@ def assess_tables(
     layout: Layout,
     options: Options,
     at_least: float | None = None,
-    with_stock: bool = False,
+    cross_check: bool = False,
 ) -> Finding:
-    if with_stock and options.dense:
-        raise InputError("the cross-check with stock rtamt needs discrete time")
-    confirmed = []
-
     def fails(trace: Trace) -> bool:
         return judge(formula, trace, options).low < 0
 
-    def traces() -> Iterator[Trace]:
-        for trace in bind_logs(context, "traces", tables, Needs.of(formula), layout, matters=fails):
-            if with_stock:
-                confirmed.append(cross_check(formula, trace))
-            yield trace
-
-    finding = formula_finding(formula, traces(), options, at_least)
-    if with_stock:
-        finding.values["samples_cross_checked"] = sum(confirmed)
-        finding.details["cross_check"] = (
-            "Stock rtamt agrees on every sub-formula."
-            if any(confirmed)
-            else "Not done: stock rtamt needs evenly spaced samples, and windows that hold one."
-        )
-    return finding
+    traces = bind_logs(context, "traces", tables, Needs.of(formula), layout, matters=fails)
+    second = SecondOpinion(context, thorough=True) if cross_check else SecondOpinion.by_default(context)
+    return formula_finding(formula, traces, options, at_least, second=second)
 
 
 class _Pausing(RawIOBase):

@@ -20,6 +20,7 @@ from analyses.traces.stl.grounds import UNLIMITED
 from analyses.traces.stl.judgement import Satisfaction
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.promises import Fired, fired_in_any, trigger_of
+from analyses.traces.stl.second_opinion import SecondOpinion
 from analyses.traces.stl.tautology import Ranges
 from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import robustness
@@ -145,6 +146,7 @@ def formula_finding(
     options: Options | None = None,
     at_least: float | None = None,
     ranges: Ranges = UNLIMITED,
+    second: SecondOpinion | None = None,
 ) -> Finding:
     """Every run must satisfy the formula or, with `at_least`, that share of the runs that put it to the test.
 
@@ -158,11 +160,18 @@ def formula_finding(
         runs.append(_Run.of(trace, found))
         if worst is None or runs[-1].rank < worst[0].rank:
             worst = runs[-1], trace, found
+        if second and second.thorough:
+            second.ask(formula, trace, found, worst=worst[1] is trace)
     if worst is None:
         raise InputError("there is no trace to judge")
     _, trace, found = worst
     finding, words = _explained(formula, found, trace, options), grounds.sentence(formula, found, trace)
     finding.values["samples"] = sum(run.samples for run in runs)
+    if second:
+        if not second.thorough:
+            second.ask(formula, trace, found, worst=True)
+        confirmed, finding.details["second_opinion"] = second.recorded()
+        finding.values |= {"samples_cross_checked": confirmed} if second.thorough else {}
     fired = fired_in_any(run.fired for run in runs)
     if len(runs) > 1 or at_least is not None:
         rate = _weakest_rate(runs, at_least or 0.0)

@@ -1,4 +1,4 @@
-"""The vectorised visitor that rtamt's interpreter runs.
+"""Evaluates a formula's nodes on all cells of a timeline at once.
 
 A visit gives one bound of a node's robustness at every cell: the lowest (side -1) or the highest (side 1) that any
 values for what was not seen would give. The sign is the verdict, because a margin of 0 is moved just to the side
@@ -7,11 +7,9 @@ negative, and otherwise unknown.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from rtamt.semantics.abstract_discrete_time_offline_interpreter import discrete_time_offline_interpreter_factory
-from rtamt.syntax.ast.visitor.stl.ast_visitor import StlAstVisitor
 
 from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
@@ -48,25 +46,34 @@ def margins(atom: Operation, signals: Mapping[str, Floats], out: Floats) -> None
         np.copyto(out, np.where(FUNCTIONS[atom.operator](left, right), BARELY, -BARELY), where=ties)
 
 
-class _Visitor(StlAstVisitor):
-    trace: Trace
-    timeline: Timeline
-    history: History  # what an earlier part of the trace, since dropped, has settled
-    operands: History
-    results: dict[tuple[Node, int], Floats]
-    complete: bool  # whether nothing was unknown so far but the time after the trace
-    hopeful: bool  # whether the time after the trace is taken to turn out well, so that only missing data is unknown
-    ended: bool  # whether there is taken to be no time after the trace, so that what is still awaited is false
+class Evaluation:
+    """A formula on one stretch of a trace. `visit(node, side)` gives a bound at every cell."""
+
+    def __init__(
+        self, trace: Trace, timeline: Timeline, history: History, *, hopeful: bool = False, ended: bool = False
+    ) -> None:
+        """`history` is what an earlier part of the trace, since dropped, has settled.
+
+        `hopeful`: the time after the trace is taken to turn out well, so that only missing data is unknown.
+        `ended`: there is taken to be no time after the trace, so that what is still awaited is false.
+        """
+        self.trace, self.timeline, self.history = trace, timeline, history
+        self.hopeful, self.ended = hopeful, ended
+        self.operands: History = {}
+        self.results: dict[tuple[Node, int], Floats] = {}
+        # Whether nothing was unknown so far but the time after the trace.
+        self.complete = len(timeline.unseen) == 1 and not history
 
     def visit(self, node: Node, side: int) -> Floats:
         if (node, side) not in self.results:
-            bound = self.results[node, side] = super().visit(node, side)
+            rule = _RULES[node.source.operator] if node.children else Evaluation._comparison
+            bound = self.results[node, side] = rule(self, node, side)
             bound[-1 if self.timeline.dense else self.timeline.unseen] = side * math.inf
             if self.hopeful:
                 bound[-1] = -side * math.inf
         return self.results[node, side]
 
-    def visitVariable(self, node: Node, side: int) -> Floats:
+    def _comparison(self, node: Node, side: int) -> Floats:
         bound = np.zeros(len(self.trace.time) + 1)
         margins(node.source, self.trace.signals, bound[:-1])
         if math.isnan(bound.min()):
@@ -76,17 +83,17 @@ class _Visitor(StlAstVisitor):
         bound[self.timeline.unseen] = side * math.inf
         return bound
 
-    def visitNot(self, node: Node, side: int) -> Floats:
+    def _not(self, node: Node, side: int) -> Floats:
         return -self.visit(node.children[0], -side)
 
-    def visitAnd(self, node: Node, side: int) -> Floats:
+    def _and(self, node: Node, side: int) -> Floats:
         return np.minimum(*(self.visit(child, side) for child in node.children))
 
-    def visitOr(self, node: Node, side: int) -> Floats:
+    def _or(self, node: Node, side: int) -> Floats:
         return np.maximum(*(self.visit(child, side) for child in node.children))
 
-    def visitImplies(self, node: Node, side: int) -> Floats:
-        bound = self.visitNot(node, side)
+    def _implies(self, node: Node, side: int) -> Floats:
+        bound = self._not(node, side)
         return np.maximum(bound, self.visit(node.children[1], side), out=bound)
 
     def _step(self, node: Node, side: int) -> Floats:
@@ -98,23 +105,15 @@ class _Visitor(StlAstVisitor):
             bound[-2] = math.inf if operator == "next" else -math.inf
         return bound
 
-    visitNext = visitStrongNext = visitPrevious = visitStrongPrevious = _step
-
     def _throughout(self, node: Node, side: int) -> Floats:
         bound = self._reach(node, -side, None, -self.visit(node.children[0], side))
         return np.negative(bound, out=bound)
 
-    visitAlways = visitTimedAlways = visitHistorically = visitTimedHistorically = _throughout
-
     def _sometime(self, node: Node, side: int) -> Floats:
         return self._reach(node, side, None, self.visit(node.children[0], side))
 
-    visitEventually = visitTimedEventually = visitOnce = visitTimedOnce = _sometime
-
     def _until(self, node: Node, side: int) -> Floats:
         return self._reach(node, side, self.visit(node.children[0], side), self.visit(node.children[1], side))
-
-    visitUntil = visitTimedUntil = visitSince = visitTimedSince = _until
 
     def _reach(self, node: Node, side: int, held: Floats | None, goal: Floats) -> Floats:
         """`held until goal`, or `since`. Without `held`, it is `eventually goal` or `once goal`."""
@@ -150,20 +149,6 @@ class _Visitor(StlAstVisitor):
         self.operands[node, side] = left, right
         return left, right
 
-
-class Evaluation(discrete_time_offline_interpreter_factory(_Visitor)):  # type: ignore[misc]
-    """rtamt's interpreter on one stretch of a trace. `visit(node, side)` gives a bound at every cell."""
-
-    def __init__(
-        self, trace: Trace, timeline: Timeline, history: History, *, hopeful: bool = False, ended: bool = False
-    ) -> None:
-        super().__init__()
-        self.trace, self.timeline, self.history = trace, timeline, history
-        self.hopeful, self.ended = hopeful, ended
-        self.operands: History = {}
-        self.results: dict[tuple[Node, int], Floats] = {}
-        self.complete = len(timeline.unseen) == 1 and not history
-
     def summary(self, node: Node, cells: slice) -> History:
         """What an endless past operator must remember, if the trace is cut before `cells` and they are settled."""
         history: History = {}
@@ -175,3 +160,15 @@ class Evaluation(discrete_time_offline_interpreter_factory(_Visitor)):  # type: 
             folded = until(*earlier, np.array([0]), np.array([cells.start + 1]))
             history[node, side] = left[cells].copy(), np.append(folded, right[cells][1:])
         return history
+
+
+_RULES: dict[str, Callable[[Evaluation, Node, int], Floats]] = {
+    "not": Evaluation._not,
+    "and": Evaluation._and,
+    "or": Evaluation._or,
+    "implies": Evaluation._implies,
+    **dict.fromkeys(STEPS, Evaluation._step),
+    **dict.fromkeys(("always", "historically"), Evaluation._throughout),
+    **dict.fromkeys(("eventually", "once"), Evaluation._sometime),
+    **dict.fromkeys(("until", "since"), Evaluation._until),
+}

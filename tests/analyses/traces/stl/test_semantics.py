@@ -3,7 +3,6 @@ import random
 
 import numpy as np
 import pytest
-import rtamt
 
 from analyses.binding.logs import Trace
 from analyses.traces.stl import kernels
@@ -45,6 +44,7 @@ def test_agrees_with_the_definition_on_uneven_traces_with_holes(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_agrees_with_stock_rtamt(seed):
+    rtamt = pytest.importorskip("rtamt")
     rng = random.Random(seed)
     for _ in range(15):
         text = random_formula(rng, 3, (*TIMED[:-1], *STEPPED, "not", "and", "or", "->"))

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import workbench
-from analyses.traces.stl import visitor
-from specs.errors import EvidenceError, InputError
+from specs.errors import InputError
 from workbench.cli import main
 
 NAN = float("nan")
@@ -141,15 +140,6 @@ def test_bad_time_is_refused(data, message):
 
 def test_a_period_stands_in_for_time():
     assert workbench.stl("always[0,1s](x > 0)", {"x": [1, 1, -1]}, period="500ms").outcome == "violated"
-
-
-def test_the_cross_check_confirms_and_can_fail(monkeypatch):
-    formula, data = "always(x > 0 until[1,3] once[0,2](y > 1))", trace(np.sin(np.arange(50)), np.arange(50) % 3)
-    assert workbench.stl(formula, data, cross_check=True).values["samples_cross_checked"] == 50
-    right = visitor.until
-    monkeypatch.setattr(visitor, "until", lambda *arguments: right(*arguments) + 1)
-    with pytest.raises(EvidenceError, match="disagrees"):
-        workbench.stl(formula, data, cross_check=True)
 
 
 def test_an_alarm_does_not_wait_for_the_next_row():
