@@ -1,26 +1,26 @@
-"""The one reader of logs: turns tables into runs, each with its time in a known unit.
-
-A format with its own clocks, or with signals at several rates, needs only to give `Trace`s to `bind_logs`.
-"""
+"""The one reader of logs: turns tables into runs, each with its time in a known unit."""
 
 import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache, partial
 
 import numpy as np
 
 from analyses.binding.columns import refuse_percentage
+from analyses.binding.sampling import Holding, Samples, held, sparse_cells, with_events, without_copied_rows
+from analyses.binding.states import read_states, text_signals
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
     NAME_THE_TIME,
+    ROS_TIME,
     TIME_NAMES,
-    UNITS,
     Floats,
     clock_columns,
+    is_in_seconds,
     median_period,
     read_duration,
     refuse_unnamed_clock,
@@ -30,10 +30,14 @@ from analyses.binding.time import (
 from analyses.binding.units import Indices, content_of, find_runs, owners, refuse_interleaved
 from analyses.context import Context
 from specs.errors import InputError
-from specs.expressions.tree import SECONDS, Expression, Operation, Window, names, percent_limits, walk
+from specs.expressions.states import equations, only_equated, state_in
+from specs.expressions.tree import SECONDS, Expression, Name, Operation, Window, changes, names, percent_limits, walk
 from specs.tables.names import fold, split_unit
 from specs.tables.read import TableSource, read_table
-from specs.tables.table import DataTable, may_be_serial_dates
+from specs.tables.recordings.channels import Recording, Wanted
+from specs.tables.recordings.formats import with_whole_bags
+from specs.tables.table import DataTable, Flags, may_be_serial_dates
+from specs.tables.times import UNITS
 
 LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
@@ -52,6 +56,8 @@ class Origin:
     owner: str  # what it may share with other runs, such as `patient = 7`; or empty
     digest: Callable[[], bytes]  # of all that the run says, and not only of the signals that were asked for
     has_only_flags: Callable[[], bool]  # whether all but its time is 0 or 1, so that runs are equal by nature
+    units: tuple[str, ...] = ()  # a recording's signals that have one, such as `speed (km/h)`
+    held: tuple[str, ...] = ()  # the signals that have no sample of their own in some rows
 
 
 @dataclass(frozen=True)
@@ -64,18 +70,24 @@ class Trace:
     unit: str = "s"
     stamp: Callable[[int], str] | None = None  # a sample's time as its file spells it, where that is a date
     origin: Origin | None = field(default=None, compare=False)
+    sampled: Mapping[str, Flags] = field(default_factory=dict)  # where a signal with a clock of its own is not held
+    period: float | None = None  # of the fastest signal, where that is not the median time between samples
+    states: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # the signals of text, and their codes
 
     @property
     def usual_period(self) -> float:
-        return median_period(self.time)
+        return self.period or median_period(self.time)
 
     def __getitem__(self, samples: slice) -> "Trace":
         signals = {name: values[samples] for name, values in self.signals.items()}
-        return Trace(self.time[samples], signals, self.name, self.unit)
+        sampled = {name: flags[samples] for name, flags in self.sampled.items()}
+        return Trace(self.time[samples], signals, self.name, self.unit, sampled=sampled, states=self.states)
 
     def followed_by(self, later: "Trace") -> "Trace":
         signals = {name: np.concatenate((values, later.signals[name])) for name, values in self.signals.items()}
-        return Trace(np.concatenate((self.time, later.time)), signals, self.name, self.unit)
+        sampled = {name: np.concatenate((flags, later.sampled[name])) for name, flags in self.sampled.items()}
+        time = np.concatenate((self.time, later.time))
+        return Trace(time, signals, self.name, self.unit, sampled=sampled, states=later.states)
 
     def sample_at(self, time: float) -> int:
         """The last sample that is not later than `time`."""
@@ -93,12 +105,37 @@ class Needs:
     finite: bool = False  # whether an infinite value is refused
     complete: tuple[str, ...] = ()  # the signals that may have no missing value
     percentages: tuple[tuple[str, Fraction], ...] = ()  # the signals that are compared with one, and its value
+    equations: tuple[tuple[Name, Name], ...] = ()  # of which one side may be a state, and so no signal
+    texts: frozenset[str] = frozenset()  # the names that are in nothing but those
+    changing: tuple[str, ...] = ()  # the signals under `prev` or `rate`
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
         windows = tuple(node.window for node in walk(formula) if isinstance(node, Operation) and node.window)
         unit, percentages = any(window.unit for window in windows), tuple(percent_limits(formula).items())
-        return cls(names(formula), bool(windows), unit, windows, percentages=percentages)
+        rates = any(change.operator == "rate" for change in changes(formula))
+        return cls(
+            names(formula),
+            bool(windows) or rates,
+            unit or rates,
+            windows,
+            percentages=percentages,
+            equations=equations(formula),
+            texts=only_equated(formula),
+            changing=tuple(names(change)[0] for change in changes(formula)),
+        )
+
+    @property
+    def wanted(self) -> Wanted:
+        """Of `"a" == "b"`, the left side is taken to be a signal."""
+        sure = {left.name if right.quoted else right.name for left, right in self.equations}
+        words = {side.name for pair in self.equations for side in pair if side.quoted} - sure
+        return Wanted(self.signals, self.texts, words & self.texts)
+
+    def given_texts(self, texts: list[str]) -> "Needs":
+        """Without the names that are states, now that these signals are known to be text."""
+        signals = {side.name for pair in self.equations for side in pair if side is not state_in(pair, texts)}
+        return replace(self, signals=tuple(name for name in self.signals if name in signals or name not in self.texts))
 
 
 @dataclass(frozen=True)
@@ -126,6 +163,8 @@ class Layout:
         """The time between rows, for want of a column, and the unit of time."""
         if column is not None:
             named = unit_in_name(column)
+            if column == ROS_TIME and any(window.high and not window.unit for window in needs.windows):
+                raise InputError(f"'{column}' counts nanoseconds; give each window a unit, as in [0,2s]", source)
             if named and self.time_unit and named != UNITS[self.time_unit]:
                 raise InputError(f"`time_unit` is {self.time_unit}, but the name of '{column}' says {named}", source)
             return 1.0, named or UNITS[self.time_unit or "s"]
@@ -191,7 +230,7 @@ def _refuse_other_period(table: DataTable, period: float, unit: str) -> None:
         time = table.times(column)
     except InputError:
         return
-    own = "s" if table.is_dated(column) else unit_in_name(column)
+    own = "s" if is_in_seconds(table, column) else unit_in_name(column)
     if len(time) > 1 and (np.diff(time) > 0).mean() > 0.9:
         ratios = [
             median_period(time) * float(SECONDS[each] / SECONDS[unit]) / period
@@ -214,30 +253,63 @@ def _midnights(table: DataTable, column: str, runs: Iterable[Indices | slice]) -
     return 0.0 if (midnights % float(SECONDS["d"])).any() else midnights
 
 
-def _check_order(table: DataTable, column: str | None, time: Floats, rows: Indices | slice) -> None:
-    if (wrong := time[1:] <= time[:-1]).any():
-        at = int(wrong.argmax())
-        fault = "repeats" if time[at] == time[at + 1] else "runs backwards"
-        advice = "sort the rows by time or, if the file has several runs, name their column with `run` (--run)"
-        raise table.error(f"time {fault}; {advice}", np.arange(len(table))[rows][at + 1], column)
+def _row_at(table: DataTable, rows: Indices | slice, times: Floats, time: float) -> int:
+    """The last of a run's rows at this time, or else the first after it."""
+    index = max(np.searchsorted(times, time), np.searchsorted(times, time, "right") - 1)
+    return int(np.arange(len(table))[rows][min(index, len(times) - 1)])
 
 
-def _stamp(table: DataTable, column: str, rows: Indices | slice, sample: int) -> str:
-    return table.texts(column)[np.arange(len(table))[rows][sample]]
+def _stamp(table: DataTable, column: str, rows: Indices | slice, times: Floats, kept: Floats, sample: int) -> str:
+    return table.texts(column)[_row_at(table, rows, times, kept[sample])]
 
 
-def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) -> Iterator[Trace]:
-    """The runs of one table."""
-    table = read_table(source, name)
+def _in_order(
+    table: DataTable,
+    column: str | None,
+    rows: Indices | slice,
+    given: Samples,
+    hold: Callable[[Samples], Samples],
+    one_run: bool,
+) -> Samples:
+    """With a strictly increasing time. Where most times repeat, the rows may be those of runs that take turns."""
+    several = "if the file has several runs, name their column with `run` (--run)"
+    if (backwards := given.time[1:] < given.time[:-1]).any():
+        row = np.arange(len(table))[rows][backwards.argmax() + 1]
+        raise table.error(f"time runs backwards; sort the rows by time or, {several}", row, column)
+    samples = hold(given) if given.sampled else given
+    if not (again := samples.time[1:] == samples.time[:-1]).any():
+        return samples
+    repeated, distinct = np.unique(samples.time[1:][again]), len(samples.time) - again.sum()
+    if distinct > 1 and (one_run or 2 * len(repeated) < distinct):
+        samples = with_events(without_copied_rows(samples))
+        if (np.diff(samples.time) > 0).all():
+            return samples
+    advice = f"{several}; if these are the values before and after events, give `run: none`"
+    raise table.error(f"time repeats; {advice}", _row_at(table, rows, given.time, repeated[0]), column)
+
+
+def read_traces(
+    source: TableSource, name: str, needs: Needs, layout: Layout, holding: Holding | None = None
+) -> Iterator[Trace]:
+    """The runs of one table. Without `holding`, every empty cell is a missing value."""
+    table = read_table(source, name, wanted=needs.wanted)
+    recorded = isinstance(table, Recording)
+    texts = {text: read_states(table, text) for text in text_signals(table, needs.equations, needs.texts)}
+    needs, states = needs.given_texts(list(texts)), {text: found for text, (_, found) in texts.items()}
     signals = {
-        signal: table.numbers(signal, signal not in needs.complete, not needs.finite) for signal in needs.signals
+        signal: texts[signal][0] if signal in texts else table.numbers(signal, True, not needs.finite)
+        for signal in needs.signals
     }
+    if recorded:
+        if layout.time or layout.period is not None or layout.run not in (None, "none"):
+            raise table.error("a recording is one run with its own clocks; leave out `time`, `period` and `run`")
+        layout = replace(layout, time=table.columns[0], run="none")
     for signal, limit in needs.percentages:
         if signal in signals:
             refuse_percentage(table.column(signal), limit, signals[signal], table.source)
     used = set(map(table.find, needs.signals))
     column = layout.time_column(table, needs)
-    dated = column is not None and table.is_dated(column)
+    dated = column is not None and is_in_seconds(table, column)
     period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
     time = table.times(column) if column else None
     runs, runs_by = find_runs(table, time, layout.run, used)
@@ -254,8 +326,14 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
     seconds = float(SECONDS[unit])
     owner_of = owners(table, used if layout.run is None else table.columns)
     content = cache(lambda: content_of(table, [*runs_by, None if dated else column]))
+    sampled: dict[str, Flags] = {}
+    if recorded and not all(table.sampled(signal).all() for signal in signals):
+        sampled = {signal: table.sampled(signal) for signal in signals}
+    elif holding and column and not recorded:
+        sampled = sparse_cells(table, signals, [column, *runs_by])
+    hold = partial(held, holding=holding or Holding(), unit=unit, certain=recorded)
 
-    def origin(rows: Indices | slice) -> Origin:
+    def origin(rows: Indices | slice, found: Samples) -> Origin:
         return Origin(
             column,
             dated,
@@ -263,17 +341,30 @@ def read_traces(source: TableSource, name: str, needs: Needs, layout: Layout) ->
             owner_of(rows),
             digest=lambda: content().digest(rows, None if time is None or dated else time[rows] * seconds),
             has_only_flags=lambda: content().has_only_flags(rows),
+            units=tuple(table.column(signal) for signal in signals if recorded and table.unit(signal)),
+            held=tuple(signal for signal in sampled if not found.sampled[signal].all()),
         )
 
     for number, (label, rows) in enumerate(runs.items()):
         count = len(table) if isinstance(rows, slice) else len(rows)
         own = period * np.arange(count, dtype=float) if time is None else time[rows]
-        _check_order(table, column, own, rows)
+        given = Samples(
+            own, {each: signals[each][rows] for each in signals}, {each: sampled[each][rows] for each in sampled}
+        )
+        found = _in_order(table, column, rows, given, hold, one_run=layout.run == "none")
+        for signal in needs.complete:
+            if (missing := np.isnan(found.signals[signal])).any():
+                row = _row_at(table, rows, own, found.time[missing.argmax()])
+                raise table.error("the value is missing or NaN", row, table.column(signal))
+        if holding and holding.even and any(not found.sampled.get(each, np.True_).all() for each in needs.changing):
+            raise table.error("here `prev(...)` and `rate(...)` need a signal with a sample in every row; use `stl`")
         if column and not dated and number == 0:
             layout.refuse_doubtful_unit(column, own, own[-1] - own[0], needs, table.source)
-        stamp = partial(_stamp, table, column, rows) if column and dated else None
+        stamp = partial(_stamp, table, column, rows, own, found.time) if column and dated else None
         shown = f"{name}, {label}" if len(runs) > 1 else name
-        yield Trace(own, {signal: values[rows] for signal, values in signals.items()}, shown, unit, stamp, origin(rows))
+        yield Trace(
+            found.time, found.signals, shown, unit, stamp, origin(rows, found), found.sampled, found.period, states
+        )
 
 
 def _digest(trace: Trace, precision: str) -> bytes:
@@ -310,16 +401,17 @@ def bind_logs(
     sources: Mapping[str, TableSource],
     needs: Needs,
     layout: Layout,
+    holding: Holding,
     matters: Callable[[Trace], bool] = lambda trace: False,
 ) -> Iterator[Trace]:
     """The runs of some logs, one file at a time and without copies. The record shows them once all have been read.
 
     A run that equals an earlier one only after rounding is kept if it `matters`, as one that fails does.
     """
-    repeats, rows, units = _Repeats(matters), 0, 0
+    sources, repeats, rows, units = with_whole_bags(sources), _Repeats(matters), 0, 0
     facts: dict[str, dict[str, None]] = defaultdict(dict)
     for name, source in sources.items():
-        traces = list(read_traces(source, name, needs, layout))
+        traces = list(read_traces(source, name, needs, layout, holding))
         for trace in traces:
             if (len(sources) > 1 or len(traces) > 1) and repeats.is_copy(trace, name):
                 facts["repeated_runs"]["counted once"] = None
@@ -329,6 +421,8 @@ def bind_logs(
             facts["time"][trace.origin.time or ROW_ORDER] = None
             facts["time_unit"] |= dict.fromkeys([trace.unit] if trace.origin.time or layout.period else [])
             facts["runs_by"] |= dict.fromkeys(trace.origin.runs_by)
+            facts["signal_units"] |= dict.fromkeys(trace.origin.units)
+            facts["held"] |= dict.fromkeys(trace.origin.held)
             yield trace
     if sources:
         shown = {fact: ", ".join(list(found)[:MOST_LISTED]) for fact, found in facts.items() if found}

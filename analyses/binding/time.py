@@ -10,20 +10,12 @@ from specs.errors import InputError
 from specs.expressions.tree import SECONDS
 from specs.tables.names import fold, split_unit
 from specs.tables.table import DataTable
+from specs.tables.times import UNITS
 
 Floats = NDArray[np.float64]
 
-_UNIT_WORDS = {
-    "s": "sec secs second seconds",
-    "ms": "msec millis millisecond milliseconds",
-    "us": "μs usec micros microseconds",
-    "ns": "nsec nanos nanoseconds",
-    "min": "mins minute minutes",
-    "h": "hr hrs hour hours",
-    "d": "day days",
-}
-UNITS = {word: unit for unit in SECONDS for word in (unit, *_UNIT_WORDS.get(unit, "").split())}
-_CLOCKS = ("time", "timestamp", "datetime", "t", "elapsed")
+ROS_TIME = "%time"  # as `rostopic echo -p` writes it, in nanoseconds
+_CLOCKS = ("time", "timestamp", "datetime", "t", "elapsed", ROS_TIME)
 TIME_NAMES = (*_CLOCKS, *(f"{clock}_{word}" for clock in ("time", "timestamp") for word in UNITS), "t_s", "t_ms")
 COARSE_TIME_NAMES = ("date", "step", "timestep")  # taken only where no column is a clock
 _CLOCK_LIKE = re.compile(r"(time|stamp|clock|elapsed|^ts|^t|^utc)(utc|local)?$|^(timestamp|timesince|elapsed)")
@@ -57,7 +49,7 @@ def _last_word(name: str) -> str:
 def unit_in_name(column: str) -> str | None:
     """The unit of time that ends a name such as `time (ms)`, `time_ms`, `t/ms` or `elapsedMs`."""
     name, bracketed = split_unit(column)
-    return UNITS.get((bracketed or _last_word(name)).casefold())
+    return "ns" if column == ROS_TIME else UNITS.get((bracketed or _last_word(name)).casefold())
 
 
 def _is_named_like_a_clock(column: str) -> bool:
@@ -81,10 +73,15 @@ def sole_clock(candidates: Sequence[str], source: str) -> str | None:
     return candidates[0] if candidates else None
 
 
+def is_in_seconds(table: DataTable, column: str) -> bool:
+    """Whether the cells say their own unit, as dates do."""
+    return table.is_dated(column) or table.has_time_units(column)
+
+
 def _steps(table: DataTable, column: str) -> Floats:
     """Between the rows that have a value. There are none for a column that cannot be a time."""
     try:
-        values = table.times(column) if table.is_dated(column) else table.numbers(column, missing=True)
+        values = table.times(column) if is_in_seconds(table, column) else table.numbers(column, missing=True)
     except InputError:
         return np.empty(0)
     return np.diff(values[~np.isnan(values)])

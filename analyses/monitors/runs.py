@@ -8,11 +8,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from analyses.binding.logs import Layout, Needs, bind_logs
+from analyses.binding.sampling import Holding
 from analyses.context import Context
 from analyses.parallel import spans
 from encoders.network import Floats
 from specs.expressions.tree import SECONDS
 from specs.tables.read import TableSource, read_table
+from specs.tables.recordings.formats import with_whole_bags
 from specs.tables.table import DataTable
 
 BLOCK_VALUES = 1 << 20
@@ -82,7 +84,8 @@ class Windows:
 
 def read_runs(context: Context, sources: Mapping[str, TableSource], needs: Needs, layout: Layout) -> list[Run]:
     """Their columns are `needs.signals`."""
-    tables = {name: read_table(source, name) for name, source in sources.items()}
+    needs = replace(needs, equations=(), texts=frozenset())  # a run has numbers only
+    tables = {name: read_table(source, name, wanted=needs.wanted) for name, source in with_whole_bags(sources).items()}
     for table in tables.values():
         _require_distinct(table, needs.signals)
     return [
@@ -93,7 +96,7 @@ def read_runs(context: Context, sources: Mapping[str, TableSource], needs: Needs
             needs.signals,
             timed=layout.period is not None or bool(trace.origin and trace.origin.time),
         )
-        for trace in bind_logs(context, "runs", tables, needs, layout)
+        for trace in bind_logs(context, "runs", tables, needs, layout, Holding(even=True))
     ]
 
 

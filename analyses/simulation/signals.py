@@ -64,7 +64,7 @@ class TraceReader:
 
     def __init__(self, formula: Expression, parameters: Collection[str], layout: Layout) -> None:
         self._formula, self._parameters, self._layout = formula, frozenset(parameters), layout
-        needs = Needs.of(formula)
+        needs = replace(Needs.of(formula), equations=(), texts=frozenset())  # a stored trial has numbers only
         self.needs = replace(needs, signals=tuple(name for name in needs.signals if name not in explicit(parameters)))
         self._explicit = set(needs.signals) - set(self.needs.signals)
         refuse_idle_demands(formula, self._explicit)
@@ -77,7 +77,7 @@ class TraceReader:
         trace, *others = read_traces(table, table.source, needs, self._layout)
         if others:
             raise InputError("a simulation gives one run, but the table has several", table.source)
-        return replace(trace, stamp=None, origin=None)
+        return replace(trace, stamp=None, origin=None, sampled={}, period=None)  # as it is stored
 
     def _refuse_stand_ins(self, table: DataTable, absent: list[str], signals: Collection[str]) -> None:
         known = {self._layout.time_column(table, self.needs), *map(table.find, signals), *self._parameters, "seed"}

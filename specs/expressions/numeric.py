@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from specs.errors import InputError, suggest
-from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation
+from specs.expressions.tree import CHANGES, COMPARISONS, Expression, Name, Number, Operation
 
 Values = Mapping[str, Any]
 
@@ -63,6 +63,8 @@ def _closure(expression: Expression) -> Callable[[Values], Any]:
         return lambda values: constant
     if isinstance(expression, Name):
         return lambda values: _look_up(expression.name, values)
+    if expression.operator in CHANGES:  # given among the values, since it takes a whole trace to compute
+        return _closure(Name(str(expression)))
     if expression.operator == "if":
         return _applied(_chosen, _truth(expression.operands[0]), *map(_closure, expression.operands[1:]))
     return _applied(FUNCTIONS[expression.operator], *map(_closure, expression.operands))

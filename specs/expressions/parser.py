@@ -11,6 +11,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput
 
 from specs.errors import InputError, suggest
 from specs.expressions.tree import (
+    CHANGES,
     COMPARISONS,
     FUTURE,
     LETTER,
@@ -34,6 +35,7 @@ MAX_DIGITS = 400
 _END = rf"(?!{LETTER}|\.)"
 # rtamt's one-letter operators are operators only before an operand or a window, so `G > 0` and `X[3]` are signals.
 _OPERAND_FOLLOWS = r"(?=\s*[(~¬]|\s*!(?!=)|\s*\[[^\]]*[,:]|\s+[\w\x22`])"
+_SIGNAL = rf"{PLAIN_NAME}|\x22[^\x22]+\x22|`[^`]+`|'[^']+'"
 GRAMMAR = rf"""
 ?start: xor ";"?
 ?xor: iff | xor XOR iff -> infix
@@ -49,7 +51,7 @@ GRAMMAR = rf"""
 ?signed: power | SIGN signed -> sign
 ?power: atom | atom POWER signed -> infix
 ?atom: NUMBER [PERCENT] -> number | NAME -> name | QUOTED -> quoted | TRUTH -> truth
-    | NAME "(" xor ("," xor)* ")" -> call | "(" xor ")"
+    | PREVIOUS "(" xor ")" -> previous | NAME "(" xor ("," xor)* ")" -> call | "(" xor ")"
 window: "[" duration ("," | ":") duration "]"
 duration: NUMBER [NAME] | NAME -> endless
 
@@ -61,6 +63,7 @@ _AND.2: /(?i:and){_END}|&&?|∧/
 UNTIL.2: /((?i:until|unless|since)|[UWS]){_END}/
 TIMED.2: /(?i:always|eventually|historically|once){_END}|[GFHO]{_OPERAND_FOLLOWS}/
 UNTIMED.2: /(?i:not|next|prev|s_next|s_prev){_END}|!(?!=)|[~¬]|s?[XY]{_OPERAND_FOLLOWS}/
+PREVIOUS.3: /(?i:prev)(?=\s*\(\s*(?:{_SIGNAL}|(?i:prev|rate)\s*\(\s*(?:{_SIGNAL})\s*\))\s*\))/
 TRUTH.2: /(?i:true|false){_END}/
 COMPARE.2: /<=|>=|!==?|==?|[<>≤≥≠]/
 POWER.2: /\^|\*\*/
@@ -90,7 +93,7 @@ _ALIASES = {
 _SPELLINGS = {alias: operator for operator, aliases in _ALIASES.items() for alias in aliases.split()}
 _UNARY = ("abs", "sqrt", "exp", "log", "ln", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
 _ARITY = {
-    **dict.fromkeys((*_UNARY, "sigmoid", "relu", "sign", "floor", "ceil", "rise", "fall"), 1),
+    **dict.fromkeys((*_UNARY, "sigmoid", "relu", "sign", "floor", "ceil", "rise", "fall", "rate"), 1),
     "pow": 2,
     "atan2": 2,
     "min": 2,
@@ -126,7 +129,7 @@ class _Builder(Transformer):
         return Name(str(token))
 
     def quoted(self, token: Token) -> Expression:
-        return Name(token[1:-1])
+        return Name(token[1:-1], quoted=True)
 
     def truth(self, token: Token) -> Expression:
         return Operation(token.lower())
@@ -141,6 +144,9 @@ class _Builder(Transformer):
             wanted = "1 argument" if arity == 1 else f"{count} arguments"
             raise _Misread(f"{function} takes {wanted}, not {len(operands)}", token)
         return Operation(_operator(token), operands)
+
+    def previous(self, token: Token, operand: Expression) -> Expression:
+        return Operation("previous", (operand,))
 
     def sign(self, token: Token, operand: Expression) -> Expression:
         return operand if token == "+" else negative(operand)
@@ -257,17 +263,30 @@ def _read(text: str, place: str | None) -> Expression:
 def _flag_test(expression: Expression) -> Expression | None:
     """`flag == false` as `not flag`, and the like."""
     match expression:
-        case Operation("==" | "!=" as operator, (Name() as flag, Operation("true" | "false" as truth))):
+        case Operation(
+            "==" | "!=" as operator, (Name() | Operation("previous") as flag, Operation("true" | "false" as truth))
+        ):
             return flag if (operator == "==") == (truth == "true") else Operation("not", (flag,))
     return None
 
 
-def _typed(expression: Expression, condition: bool, temporal: bool) -> Expression:
-    """Check that numbers and conditions stand where each belongs. In temporal logic a bare signal means `> 0`."""
+def _typed(expression: Expression, condition: bool, temporal: bool, traced: bool) -> Expression:
+    """Check that numbers and conditions stand where each belongs. In temporal logic a bare signal means `> 0`.
+
+    `traced`: whether the names are signals, which have earlier samples.
+    """
+    if isinstance(expression, Operation) and expression.operator in CHANGES:
+        (operand,) = expression.operands
+        if condition and expression.operator == "previous":
+            return _typed(Operation("prev", (operand,)), condition, temporal, traced)
+        if not traced:
+            raise _Misread(f"'{expression}' needs a trace, and has no meaning here")
+        if not isinstance(operand, Name) and getattr(operand, "operator", "") not in CHANGES:
+            raise _Misread(f"rate takes one signal, as in rate(a) - rate(b), and not '{operand}'")
     if condition and temporal and isinstance(expression, Name):
         return Operation(">", (expression, Number(Fraction(0), implied=True)))
     if condition and temporal and (flag := _flag_test(expression)):
-        return _typed(flag, condition, temporal)
+        return _typed(flag, condition, temporal, traced)
     if is_condition(expression) != condition:
         if condition:
             raise _Misread(f"'{expression}' is a number where a condition is needed; compare it, as in x >= 0")
@@ -279,7 +298,7 @@ def _typed(expression: Expression, condition: bool, temporal: bool) -> Expressio
         raise _Misread(f"the temporal operator '{operator}' has no meaning here")
     logical = condition and operator not in COMPARISONS
     operands = tuple(
-        _typed(operand, logical or (operator == "if" and index == 0), temporal and logical)
+        _typed(operand, logical or (operator == "if" and index == 0), temporal and logical, traced)
         for index, operand in enumerate(expression.operands)
     )
     return Operation(operator, operands, expression.window)
@@ -288,7 +307,9 @@ def _typed(expression: Expression, condition: bool, temporal: bool) -> Expressio
 def _parse(text: str, *, condition: bool | None, temporal: bool, place: str | None = None) -> Expression:
     expression = _read(text, place)
     try:
-        return _typed(expression, is_condition(expression) if condition is None else condition, temporal)
+        if condition is None:
+            condition = is_condition(expression) or getattr(expression, "operator", "") == "previous"
+        return _typed(expression, condition, temporal, traced=temporal)
     except _Misread as error:
         raise InputError(error.args[0], place=place) from None
 

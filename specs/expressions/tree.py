@@ -13,6 +13,7 @@ CONNECTIVES = ("not", "and", "or", "implies", "iff", "xor", "true", "false")
 FUTURE = ("always", "eventually", "until", "unless", "next", "s_next")
 PAST = ("historically", "once", "since", "prev", "s_prev", "rise", "fall")
 TEMPORAL = FUTURE + PAST
+CHANGES = ("previous", "rate")  # numbers that read a signal's sample before; the first is written `prev`
 
 SECONDS = {
     "ps": Fraction(1, 10**12),
@@ -30,6 +31,7 @@ LETTER = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0fff\u1000-\u109f\
 _RESERVED = "|".join(word for word in CONNECTIVES + TEMPORAL if word not in ("rise", "fall"))
 PLAIN_NAME = rf"(?!(?i:{_RESERVED})(?!{LETTER}|\.))[^\W\d]{LETTER}*(?:\.{LETTER}+|\[[0-9]+\])*"
 
+_WRITTEN = {"implies": "->", "previous": "prev"}
 _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = 8, 9, 10, 11, 12
 _BINDING = {
     "xor": 0,
@@ -60,6 +62,7 @@ class Number:
 @dataclass(frozen=True)
 class Name:
     name: str
+    quoted: bool = field(default=False, compare=False, repr=False)  # if so, it may turn out to be a state's
 
     def __str__(self) -> str:
         if re.fullmatch(PLAIN_NAME, self.name):
@@ -89,7 +92,7 @@ class Operation:
     window: Window | None = None
 
     def __str__(self) -> str:
-        word = f"{'->' if self.operator == 'implies' else self.operator}{self.window or ''}"
+        word = f"{_WRITTEN.get(self.operator, self.operator)}{self.window or ''}"
         if not self.operands:
             return word
         if self.operator not in _BINDING:
@@ -166,6 +169,12 @@ def walk(expression: Expression) -> Iterator[Expression]:
 def names(expression: Expression) -> tuple[str, ...]:
     """The names used, in order of first appearance."""
     return tuple(dict.fromkeys(node.name for node in walk(expression) if isinstance(node, Name)))
+
+
+def changes(expression: Expression) -> list[Operation]:
+    """Each `prev(y)` and `rate(y)`, those with more inside them first."""
+    found = (node for node in walk(expression) if isinstance(node, Operation) and node.operator in CHANGES)
+    return sorted(dict.fromkeys(found), key=lambda change: -len(list(walk(change))))
 
 
 def percent_limits(expression: Expression) -> dict[str, Fraction]:

@@ -19,13 +19,13 @@ def from_array(array: np.ndarray, source: str) -> DataTable:
     flat = array.reshape(len(array), -1)
     check_size(flat.shape[1], flat.size, source)
     names = [str(position) for position in range(flat.shape[1])]
-    columns = [_column(values, name, source) for name, values in zip(names, flat.T, strict=True)]
+    columns = [as_column(values, name, source) for name, values in zip(names, flat.T, strict=True)]
     return DataTable(source, names, columns, headed=False)
 
 
 def from_mapping(entries: Mapping[Any, Any], source: str) -> DataTable:
     names = [str(name) for name in entries]
-    return DataTable(source, names, [_column(values, str(name), source) for name, values in entries.items()])
+    return DataTable(source, names, [as_column(values, str(name), source) for name, values in entries.items()])
 
 
 def from_frame(frame: Any, source: str) -> DataTable:
@@ -40,7 +40,7 @@ def from_frame(frame: Any, source: str) -> DataTable:
         if getattr(series.dtype, "tz", None):
             series = series.dt.tz_convert(None)
         names.append(str(name))
-        columns.append(_column(series.to_numpy(), str(name), source))
+        columns.append(as_column(series.to_numpy(), str(name), source))
     return DataTable(source, names, columns)
 
 
@@ -55,7 +55,7 @@ def from_arrow(table: Any, source: str) -> DataTable:
             values = values.cast(values.type.value_type)
         textual = values.type in (arrow.string(), arrow.large_string())
         names.append("time" if name.startswith("__index_level_") else name)
-        columns.append(ArrowColumn(values.fill_null("")) if textual else _column(values.to_numpy(), name, source))
+        columns.append(ArrowColumn(values.fill_null("")) if textual else as_column(values.to_numpy(), name, source))
     return DataTable(source, names, columns)
 
 
@@ -67,7 +67,7 @@ def unmasked(values: "np.ma.MaskedArray") -> np.ndarray:
     return np.ma.filled(values.astype(float) if values.dtype.kind in "biu" else values, missing)
 
 
-def _column(values: Any, name: str, source: str) -> Column:
+def as_column(values: Any, name: str, source: str) -> Column:
     try:
         array = unmasked(values) if hasattr(values, "filled") else np.asarray(values)
         if array.dtype == object and array.size and isinstance(array.flat[0], list | tuple | np.ndarray):

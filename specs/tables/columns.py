@@ -1,5 +1,6 @@
 """A column of text cells. Long ones stay in Arrow's memory, where the common conversions are compiled."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,10 @@ class TextColumn:
         seen: dict[str, int] = {}
         codes = [seen.setdefault(cell, len(seen)) for cell in self._cells]
         return list(seen), np.array(codes, dtype=np.int64)
+
+    def is_one_of(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        cells, codes = self.distinct()
+        return np.array([cell in texts for cell in cells])[codes]
 
     def plain_numbers(self, mark: str) -> NDArray[np.float64] | None:
         """The numbers, if each has this decimal mark and nothing else that needs interpreting."""
@@ -59,6 +64,12 @@ class ArrowColumn(TextColumn):
     def distinct(self) -> tuple[Sequence[str], NDArray[np.int64]]:
         encoded = self._array.dictionary_encode().combine_chunks()
         return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices).astype(np.int64)
+
+    def is_one_of(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        import pyarrow.compute as compute
+
+        found = compute.match_substring_regex(self._array, f"^({'|'.join(map(re.escape, texts))})$")
+        return _as_numpy(found.cast("uint8")).astype(bool)
 
     def plain_numbers(self, mark: str) -> NDArray[np.float64] | None:
         import pyarrow as arrow

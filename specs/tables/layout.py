@@ -14,6 +14,7 @@ Cells = Sequence[str]
 HEAD_ROWS = 100
 SEPARATORS = "\t;|,"
 TOTALS = frozenset({"total", "totals", "grand total"})
+_DASHES = re.compile(r"[-–—]+|[(\[]-[)\]]")
 UNITS = re.compile(
     r"[(\[].*[)\]]|[mμun]?s|sec|min|[hd]|[kcm]?m|ft|(k?m|deg|rad|u)(/(s|s2|s\^2|h|min))?|mph|k[tn]|°c?|%|k?g|nm?|k?pa|bar"
     r"|m?[va]|k?w|hz|rpm|mg/dl|mmol/l|units?"
@@ -77,13 +78,19 @@ def is_fence(cells: Cells) -> bool:
     return len(cells) == 1 and cells[0].startswith("```")
 
 
+def is_dashes(cells: Cells) -> bool:
+    """Below a header they say that no column has a unit, or underline it."""
+    return len(cells) > 1 and all(_DASHES.fullmatch(cell.strip()) for cell in cells)
+
+
 def is_units(cells: Cells) -> bool:
-    filled = [text for text in map(tidy, cells) if text not in MISSING]
+    filled = [text for text in map(tidy, cells) if text not in MISSING and not _DASHES.fullmatch(text)]
     return bool(filled) and all(map(UNITS.fullmatch, filled))
 
 
 def with_units(names: Cells, units: Cells) -> list[str]:
     bare = [unit.strip().strip("[]()") for unit in units] + [""] * len(names)
+    bare = ["" if _DASHES.fullmatch(unit) else unit for unit in bare]
     return [name if tidy(unit) in MISSING else f"{name} ({unit})" for name, unit in zip(names, bare, strict=False)]
 
 
@@ -118,7 +125,8 @@ def find_layout(rows: Sequence[Cells], header: bool = True) -> Layout:
     if names[1:] and not names[0] and valued.get(0) == "time" and "index" not in names:
         names[0] = "index"  # pandas writes its dates without a name
     below = rows[at + 1] if at + 1 < first else []
-    if is_units(below) and any(position in valued and kind(cell) == "text" for position, cell in enumerate(below)):
+    worded = any(position in valued and kind(cell) == "text" for position, cell in enumerate(below))
+    if is_dashes(below) or (is_units(below) and worded):
         return Layout(with_units(names, below), at + 2, headed=True)
     return Layout(names, at + 1, headed=True)
 
@@ -166,4 +174,4 @@ def _counts_classes(row: Cells) -> bool:
 def _may_name(row: Cells, valued: dict[int, str]) -> bool:
     """A lone title names no table of several columns, but pandas leaves the index of a series unnamed."""
     is_series = len(row) == 2 and not row[0]
-    return sum(kind(cell) != "missing" for cell in row) > (len(valued) > 1 and not is_series)
+    return not is_dashes(row) and sum(kind(cell) != "missing" for cell in row) > (len(valued) > 1 and not is_series)

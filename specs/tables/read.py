@@ -14,6 +14,9 @@ from specs.errors import InputError
 from specs.files import FilePath, read_bytes
 from specs.tables.arrays import from_array, from_arrow, from_frame, from_mapping
 from specs.tables.delimited import read_delimited
+from specs.tables.json_lines import is_json_lines, read_json_lines
+from specs.tables.recordings.channels import Wanted
+from specs.tables.recordings.formats import read_recording
 from specs.tables.table import MAX_BYTES, DataTable, check_size
 from specs.tables.workbook import read_workbook
 
@@ -30,12 +33,22 @@ class Frame(Protocol):
 TableSource = FilePath | DataTable | Frame | Mapping[str, Any] | np.ndarray
 
 
-def read_table(source: TableSource, name: str = "table", *, sheet: str | None = None, header: bool = True) -> DataTable:
-    """`name` stands for in-memory data in messages. With `header=False`, no row of a file is taken for names."""
+def read_table(
+    source: TableSource,
+    name: str = "table",
+    *,
+    sheet: str | None = None,
+    header: bool = True,
+    wanted: Wanted | None = None,
+) -> DataTable:
+    """`name` stands for in-memory data in messages. With `header=False`, no row of a file is taken for names.
+
+    Of a recording, such as an MDF file, only the `wanted` signals are read.
+    """
     if isinstance(source, DataTable):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read_file(os.fspath(source), sheet, header)
+        return read_recording(os.fspath(source), wanted) or _read_file(os.fspath(source), sheet, header)
     if isinstance(source, Mapping):
         return from_mapping(source, name)
     if isinstance(source, np.ndarray):
@@ -56,6 +69,8 @@ def _read_file(path: str, sheet: str | None, header: bool) -> DataTable:
         return _read_parquet(content, path)
     if content.startswith(OLD_EXCEL):
         return read_workbook(content, path, sheet, header)
+    if is_json_lines(content):
+        return read_json_lines(content, path)
     if not content.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return read_delimited(content, path, header)
     try:

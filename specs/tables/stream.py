@@ -15,6 +15,7 @@ from specs.tables.layout import (
     Cells,
     header_names,
     is_blank,
+    is_dashes,
     is_fence,
     is_remark,
     is_total,
@@ -24,7 +25,7 @@ from specs.tables.layout import (
     with_units,
 )
 from specs.tables.names import Header
-from specs.tables.times import Stopwatch
+from specs.tables.times import Stopwatch, parse_lengths, seconds_in
 
 Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
 Lines = Iterator[tuple[int, str]]
@@ -60,14 +61,17 @@ def read_rows(
     if not opening:
         raise InputError("the table is empty", name)
     pick = _json_cells if opening[-1][1].lstrip().startswith("{") else _csv_cells
-    numbers, watch, dated = _Numbers(), Stopwatch(), None
+    numbers, dated = _Numbers(), None
+    seconds: Callable[[str], float] = Stopwatch().seconds
     for number, cells, clock, label, named in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
+            if timed and seconds_in(cells[-1]) is not None:
+                dated, seconds = True, lambda cell: parse_lengths([cell])[0]
         try:
             values = numbers.read(cells[:-1] if dated else cells)
-            moment = watch.seconds(cells[-1]) if dated else values.pop() if timed else None
+            moment = seconds(cells[-1]) if dated else values.pop() if timed else None
             if moment is not None and math.isnan(moment):
                 raise CellError("the time is missing")
         except CellError as error:
@@ -150,7 +154,7 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, na
             wanted = [cells[position] for position in positions]
             if date is not None:
                 wanted[-1] = _with_date(wanted[-1], cells[date])
-            if count or not is_units(wanted):
+            if count or not (is_units(wanted) or is_dashes(cells)):
                 named = {} if clock else {key: cell for key, cell in zip(header.names, cells, strict=False) if key}
                 yield number, wanted, clock, "" if label is None else cells[label].strip(), named
             elif clock:

@@ -15,9 +15,10 @@ from specs.tables.cells import NO_LABEL, CellError, decimal_marks, parse_numbers
 from specs.tables.columns import TextColumn
 from specs.tables.layout import kind
 from specs.tables.names import Header, caseless, split_unit
-from specs.tables.times import NANO, parse_times
+from specs.tables.times import NANO, parse_lengths, parse_times, seconds_in
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 Column = TextColumn | NDArray[Any]  # an array has numbers, datetimes or timedeltas, and rows along its first axis
 
 MAX_BYTES = 1 << 30
@@ -117,6 +118,22 @@ class DataTable:
     def is_dated(self, name: str) -> bool:
         return self._kind(name) == "time"
 
+    def has_words(self, name: str) -> bool:
+        """Whether some cell is neither a number nor missing."""
+        return isinstance(self._get(name), TextColumn) and not all(map(readings, self.distinct(name)[0]))
+
+    def has_time_units(self, name: str) -> bool:
+        """Whether the cells are such as `0.1 sec`."""
+        column = self._get(name)
+        return isinstance(column, TextColumn) and seconds_in(column.cells(1)[0]) is not None
+
+    def sampled(self, name: str) -> Flags:
+        """The rows whose cell is not empty. One that is written as NaN was sampled, and has no value."""
+        column = self._get_single(name)
+        if not isinstance(column, TextColumn):
+            return np.asarray(~np.isnan(column))
+        return ~column.is_one_of(("", " ", "NA", "null", "NULL", "\\N"))
+
     def numbers(self, name: str, missing: bool = False, infinite: bool = False) -> Floats:
         """True and false are 1 and 0. A missing value is NaN where `missing` allows it."""
         self._get_single(name)
@@ -176,8 +193,11 @@ class DataTable:
         return [cell.strip() for cell in column.cells()] if isinstance(column, TextColumn) else list(map(str, column))
 
     def times(self, name: str) -> Floats:
-        """Numbers as they are. Dates, clock times and durations as seconds since the first row."""
+        """Numbers as they are, or in seconds if each has a unit. Dates and clock times as seconds since the first."""
         column = self._get_single(name)
+        if self.has_time_units(name):
+            with self._placing(name):
+                return np.array(parse_lengths(self.texts(name)))
         if not self.is_dated(name):
             return self.decimals(name)
         if not isinstance(column, TextColumn):

@@ -3,17 +3,31 @@
 import datetime
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import lru_cache
 
+from specs.expressions.tree import SECONDS
 from specs.tables.cells import CellError, quoted, tidy
 
 NANO = 10**9
+_UNIT_WORDS = {
+    "s": "sec secs second seconds",
+    "ms": "msec millis millisecond milliseconds",
+    "us": "μs usec micros microseconds",
+    "ns": "nsec nanos nanoseconds",
+    "min": "mins minute minutes",
+    "h": "hr hrs hour hours",
+    "d": "day days",
+}
+UNITS = {word: unit for unit in SECONDS for word in (unit, *_UNIT_WORDS.get(unit, "").split())}
+# A comma before three digits may group thousands.
+_LENGTH = re.compile(rf"([+-]?(?:\d+(?:\.\d*|,(?!\d{{3}}\D)\d+)?|0,\d+|\.\d+)(?:e[+-]?\d\d?)?) ?({'|'.join(UNITS)})")
 _CLOCK = re.compile(
     r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?\s*(?P<half>[ap]m)?\s*"
     r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
 )
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.年] ?(\d{1,2})[-/.月] ?(\d{1,4})日?")
-_DAYS = re.compile(r"(\d{1,6}) days?,? ")  # before the clock of a duration, as pandas and Python write it
+_DAYS = re.compile(r"(-?\d{1,6}) days?,? \+?")  # before the clock of a duration, as pandas and Python write it
 _SHORT_DATE = re.compile(r"\s*(\d\d[-/.]\d\d[-/.])(\d\d)(?!\d)")
 _YEAR_LAST = re.compile(r" (\d\d?:\d\d:\d\d(?:\.\d+)?(?: utc| gmt)?)( \d{4})$")  # as C's ctime writes it
 _NAMED_MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d|\d\d.*\d [a-z]{3,9}$")
@@ -71,6 +85,24 @@ def _instant(cell: str, day_first: bool) -> tuple[str, int] | None:
         return None
     form = "a date with a time zone" if clock and clock["zone"] else "a date without a time zone"
     return form, day * 86400 * NANO + (_nanoseconds(clock) if clock else 0)
+
+
+def seconds_in(cell: str) -> float | None:
+    """Of a length of time such as `0.1 sec`, which is how MATLAB writes a timetable."""
+    if not (found := _LENGTH.fullmatch(tidy(cell)[:80])):
+        return None
+    unit = SECONDS[UNITS[found[2]]]
+    return float(Decimal(found[1].replace(",", ".")) * unit.numerator / unit.denominator)
+
+
+def parse_lengths(cells: Sequence[str]) -> list[float]:
+    lengths = []
+    for row, cell in enumerate(cells):
+        if (seconds := seconds_in(cell)) is None:
+            cause = f"{quoted(cell)} is not a time with a unit, such as 0.1 sec" if cell else "the time is missing"
+            raise CellError(cause, row)
+        lengths.append(seconds)
+    return lengths
 
 
 def is_time(cell: str) -> bool:

@@ -25,7 +25,7 @@ def library_versions() -> dict[str, str]:
         for requirement in metadata.requires(DISTRIBUTION) or []:
             if "extra ==" not in requirement:
                 name = re.split(r"[^\w.-]", requirement)[0]
-                versions |= {name: found.version for found in islice(metadata.distributions(name=name), 1)}
+                versions.update((name, found.version) for found in islice(metadata.distributions(name=name), 1))
     return versions
 
 

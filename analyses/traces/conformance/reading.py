@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from analyses.binding.logs import Layout, Needs, bind_logs
+from analyses.binding.sampling import Holding
 from analyses.binding.time import unit_in_name
 from analyses.context import Context
 from analyses.traces.conformance.mining import Run
@@ -32,8 +33,9 @@ def read_runs(
 ) -> list[Run]:
     """`fault` names a column that is 0 while a run is healthy."""
     needs = Needs((*physics.signals, *filter(None, [fault])), finite=True, complete=tuple(filter(None, [fault])))
+    holding = Holding(never=physics.observed)  # a held output would be a measurement that nobody made
     runs = []
-    for trace in bind_logs(context, role, tables, needs, layout):
+    for trace in bind_logs(context, role, tables, needs, layout, holding):
         assert trace.origin and trace.origin.time
         times = trace.time * time_scale(physics, trace.origin.time, trace.origin.dated, trace.name)
         signals = np.column_stack([trace.signals[signal] for signal in physics.signals])

@@ -9,7 +9,7 @@ from analyses.traces.stl.reach import shifts
 from analyses.traces.stl.tree import STEPS, is_atom
 from analyses.traces.stl.visitor import HIGH, LOW, robustness
 from analyses.traces.stl.watch import Moment
-from specs.expressions.tree import names
+from specs.expressions.tree import changes, names
 
 MAX_CAUSES = 12
 FALSE, UNKNOWN, TRUE = -1, 0, 1
@@ -21,7 +21,7 @@ class Cause:
     time: float
     truth: int
     robustness: float
-    signals: dict[str, float]
+    signals: dict[str, float | str]
     lack: str  # for what is unknown: why
 
 
@@ -64,16 +64,23 @@ def _cause(moment: Moment, last: bool) -> Cause:
     trace, timeline, formula = moment.evaluation.trace, moment.evaluation.timeline, moment.node.written
     truths, bounds = _truths(moment, slice(moment.cell, moment.cell + 1))
     seen, sample = moment.cell not in timeline.unseen, timeline.sample(moment.cell)
-    used = names(formula) if is_atom(formula) and seen else ()
-    signals = {name: float(trace.signals[name][sample]) for name in used}
+    used = (*names(formula), *map(str, changes(formula))) if is_atom(formula) and seen else ()
+    values = {name: float(trace.signals[name][sample]) for name in used}
+    signals: dict[str, float | str] = {
+        name: trace.states.get(name, {}).get(value, value) for name, value in values.items()
+    }
     lack = ""
     if last and truths[0] == UNKNOWN:
         if moment.cell == len(timeline) - 1:
             lack = "a window reaches past the end of the trace"
         elif not seen:
             lack = f"the samples have a gap of {trace.time[sample + 1] - trace.time[sample]:.6g} {trace.unit}"
-        elif missing := [name for name, value in signals.items() if math.isnan(value)]:
+        elif missing := [name for name, value in values.items() if math.isnan(value)]:
             lack = f"'{missing[0]}' is missing"
+            if (own := trace.sampled.get(missing[0])) is not None and not own[sample]:
+                begun = not np.isnan(trace.signals[missing[0]][:sample]).all()
+                late = "; if it only starts late, write the like of always[1s,inf](...)"
+                lack += ", in a gap between its samples" if begun else late
         else:
             lack = f"'{formula}' is undefined" if is_atom(formula) else f"the window of '{formula}' has no sample"
     time = moment.time if seen else float(trace.time[sample])

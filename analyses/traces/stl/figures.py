@@ -17,8 +17,10 @@ from specs.expressions.tree import Expression, names
 MAX_SIGNALS = 4
 
 
-def values_text(signals: dict[str, float]) -> str:
-    return ", ".join(f"{name} = {value:.10g}" for name, value in signals.items())
+def values_text(signals: dict[str, float | str]) -> str:
+    return ", ".join(
+        f'{name} = "{value}"' if isinstance(value, str) else f"{name} = {value:.10g}" for name, value in signals.items()
+    )
 
 
 def cause_table(causes: Sequence[Cause], unit: str) -> Table:
@@ -50,10 +52,10 @@ def _marks(found: Satisfaction, trace: Trace, longest_period: float) -> list[Ser
 def signal_plots(
     formula: Expression, trace: Trace, found: Satisfaction, causes: Sequence[Cause], longest_period: float
 ) -> list[Plot]:
-    """One plot for each signal, those at fault first."""
+    """One plot for each signal of numbers, those at fault first."""
     shown = list(dict.fromkeys([*(name for cause in causes for name in cause.signals), *names(formula)]))
     marks, plots = _marks(found, trace, longest_period), []
-    for name in shown[:MAX_SIGNALS]:
+    for name in [name for name in shown if name in names(formula) and name not in trace.states][:MAX_SIGNALS]:
         series = [line(name, trace.time, trace.signals[name]), *marks, *limit_lines(formula, name)]
         plots.append(Plot(f"{name} in {trace.name or 'the trace'}", series, f"time ({trace.unit})", name))
     return plots

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from analyses.binding.logs import Layout, Needs, Trace, bind_logs
+from analyses.binding.sampling import Holding
 from analyses.binding.streams import STREAM, bind_stream
 from analyses.context import Context
 from analyses.judging.finding import Finding
@@ -33,7 +34,8 @@ def assess_tables(
     def fails(trace: Trace) -> bool:
         return judge(formula, trace, options).low < 0
 
-    traces = bind_logs(context, "traces", tables, Needs.of(formula), layout, matters=fails)
+    holding = Holding(options.max_gap, options.gap_unit, options.dense)
+    traces = bind_logs(context, "traces", tables, Needs.of(formula), layout, holding, matters=fails)
     second = SecondOpinion(context, thorough=True) if cross_check else SecondOpinion.by_default(context)
     return formula_finding(formula, traces, options, at_least, second=second)
 

@@ -25,7 +25,8 @@ from analyses.traces.stl.tautology import Ranges
 from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import robustness
 from specs.errors import InputError
-from specs.expressions.tree import Expression
+from specs.expressions.states import State, with_states
+from specs.expressions.tree import Expression, walk
 
 CLAUSE = "7.3"
 CONFIDENCE = 0.95
@@ -132,8 +133,13 @@ def run_figures(formula: Expression, found: Satisfaction, unit: str, options: Op
 
 
 def _explained(formula: Expression, found: Satisfaction, trace: Trace, options: Options) -> Finding:
-    longest, moment = options.longest_period(trace.time, trace.unit), grounds.telling_moment(found)
+    longest, moment = options.longest_period(trace.usual_period, trace.unit), grounds.telling_moment(found)
     finding = run_figures(formula, found, trace.unit, options, longest)
+    if held := trace.origin and trace.origin.held:
+        finding.assumptions.append(
+            f"At the samples of other signals, each of {', '.join(held)} keeps its last value unless it has a gap. "
+            "Its first value also stands for up to one of its periods before it."
+        )
     finding.plots = figures.signal_plots(formula, trace, found, causes(moment) if moment else [], longest)
     if moment and found.time is not None:
         finding.plots.append(figures.robustness_plot(moment))
@@ -155,7 +161,12 @@ def formula_finding(
     options = options or Options()
     runs: list[_Run] = []
     worst: tuple[_Run, Trace, Satisfaction] | None = None
+    written, seen = formula, set[float]()
     for trace in traces:
+        formula = with_states(written, trace.states)
+        if worst and trace.states.keys() != worst[1].states.keys():
+            raise InputError("a signal is text in one log and numbers in another", trace.name)
+        seen.update(*trace.states.values())
         found = judge(formula, trace, options)
         runs.append(_Run.of(trace, found))
         if worst is None or runs[-1].rank < worst[0].rank:
@@ -167,6 +178,10 @@ def formula_finding(
     _, trace, found = worst
     finding, words = _explained(formula, found, trace, options), grounds.sentence(formula, found, trace)
     finding.values["samples"] = sum(run.samples for run in runs)
+    absent = (str(node) for node in walk(formula) if isinstance(node, State) and float(node.value) not in seen)
+    finding.assumptions += [
+        f"The state {state} is spelt as it would be logged; no run has it." for state in dict.fromkeys(absent)
+    ]
     if second:
         if not second.thorough:
             second.ask(formula, trace, found, worst=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from analyses.binding.logs import Trace
 from analyses.binding.readings import refuse_misreadings, refuse_rounded_integers
 from analyses.evidence import Outcome
+from analyses.traces.stl.changes import Changes
 from analyses.traces.stl.promises import Literal, fired_in_any, has_operator, promises, trigger_of
 from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import reduced
@@ -158,6 +159,7 @@ def _windows_throughout(formula: Expression, positive: bool | None = True) -> It
 class Judgement:
     def __init__(self, formula: Expression, unit: str, dense: bool) -> None:
         self._formula, self._unit, self._dense = formula, unit, dense
+        self._changes = Changes(formula)
         self.top = _part(formula, unit, dense, asserted=True)
         self.watches = [part.watch for part in self.top.walk() if part.watch]
         # A part that is judged at the first sample may have been meant for all. It passes only if both readings do.
@@ -172,6 +174,7 @@ class Judgement:
         self._fed += [part.watch for part in self._strict.walk() if part.watch] if self._strict else []
 
     def feed(self, block: Trace, longest_period: float, settle: bool = True) -> None:
+        block = self._changes.added_to(block)
         refuse_misreadings(self._formula, block.signals, block.name)
         refuse_rounded_integers(self._formula, block.signals, block.name)
         for watch in self._fed:

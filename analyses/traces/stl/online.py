@@ -35,7 +35,7 @@ class Alarm:
     detected: float  # the time of the latest sample when the violation became certain
     robustness: float
     formula: str  # the comparison at fault
-    signals: dict[str, float]
+    signals: dict[str, float | str]
 
     def to_json(self) -> dict[str, Any]:
         return {"event": "alarm", **plain(self)}
@@ -63,7 +63,7 @@ class Monitor:
             raise InputError(f"the formula needs more than {MAX_KEPT:,} samples at once; give each operator a window")
         if self.samples <= PERIODS_FOR_MEDIAN:
             self._early = np.append(self._early, time[: PERIODS_FOR_MEDIAN + 1])
-            self.longest_period = self.options.longest_period(self._early, self.unit)
+            self.longest_period = self.options.longest_period(median_period(self._early), self.unit)
         self.samples, self._latest = self.samples + len(time), float(time[-1])
         sure_of_gaps = self.options.max_gap is not None or self.samples > PERIODS_FOR_MEDIAN
         block = Trace(time, {name: np.array(signals[name], dtype=float) for name in self._signals}, unit=self.unit)

@@ -10,6 +10,7 @@ import numpy as np
 from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.context import Context
+from analyses.traces.stl.changes import Changes
 from analyses.traces.stl.grounds import telling_moment
 from analyses.traces.stl.judgement import Satisfaction
 from analyses.traces.stl.reach import earliest_cell, has_endless_past
@@ -97,7 +98,8 @@ def _compare(formula: Expression, trace: Trace, found: Satisfaction, length: int
         return 0, "There was none: stock rtamt cannot judge a window that falls between two samples."
     deciding = trace.sample_at(moment.time) if moment else 0
     start = max(0, min(deciding - length // 2, len(trace.time) - length))
-    stretch = trace[start : start + length]
+    lead = min(start, length)  # for the samples that `prev(y)` and `rate(y)` read
+    stretch = Changes(formula).added_to(trace[start - lead : start + length])[lead:]
     even = replace(stretch, time=period * np.arange(float(length)))
     ours, theirs = Evaluation(even, discrete_timeline(even.time, math.inf), {}), stock_robustness(nodes, even, windows)
 

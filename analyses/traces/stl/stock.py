@@ -38,7 +38,7 @@ from rtamt.syntax.node.stl.timed_until import TimedUntil
 from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.traces.stl.tree import STEPS, WINDOWS_AHEAD, WINDOWS_BACK, Node
-from analyses.traces.stl.visitor import margins
+from analyses.traces.stl.visitor import compares_states, margins
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Operation
 
@@ -83,9 +83,9 @@ def _apply(kind: Any, operands: Sequence[Floats], *extra: Any, window: tuple[int
 def _margins(atom: Operation, trace: Trace) -> Floats:
     """rtamt knows no missing value. It gets 0 for such a margin, which our bounds must allow like any other."""
     ours = np.empty(len(trace.time))
-    margins(atom, trace.signals, ours)
-    if not atom.operands:
-        return ours
+    margins(atom, trace, ours)
+    if not atom.operands or compares_states(atom, trace):
+        return np.where(np.isnan(ours), 0.0, ours)
     sides = [np.broadcast_to(evaluate(side, trace.signals), len(ours)) for side in atom.operands]
     theirs = _apply(Predicate, sides, _COMPARISONS[atom.operator])
     return np.where(np.isnan(theirs), np.where(np.isinf(ours), ours, 0.0), theirs)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from analyses.binding.time import GAP_PERIODS, Floats, median_period, read_duration
+from analyses.binding.time import GAP_PERIODS, read_duration
 from specs.expressions.tree import SECONDS, Window
 
 
@@ -19,10 +19,11 @@ class Options:
         longest, unit = (None, "") if max_gap is None else read_duration(max_gap)
         return cls(longest, dense, unit)
 
-    def longest_period(self, time: Floats, unit: str) -> float:
+    def longest_period(self, period: float, unit: str) -> float:
+        """`period` is the usual time between samples."""
         if self.max_gap is not None:
             return self.max_gap * float(in_unit(Fraction(1), self.gap_unit, unit))
-        return GAP_PERIODS * median_period(time)
+        return GAP_PERIODS * period
 
 
 def in_unit(amount: Fraction, written: str, unit: str) -> Fraction:

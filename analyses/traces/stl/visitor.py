@@ -7,7 +7,7 @@ negative, and otherwise unknown.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from analyses.traces.stl.timeline import Timeline
 from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import STEPS, WINDOWS_BACK, Node
 from specs.expressions.numeric import FUNCTIONS, evaluate
-from specs.expressions.tree import Operation
+from specs.expressions.tree import Name, Operation
 
 LOW, HIGH = -1, 1
 BARELY = 1e-300
@@ -32,18 +32,26 @@ def robustness(bound: float) -> float:
     return 0.0 if abs(bound) <= BARELY else float(bound)
 
 
-def margins(atom: Operation, signals: Mapping[str, Floats], out: Floats) -> None:
+def margins(atom: Operation, trace: Trace, out: Floats) -> None:
     """By how much a comparison is met at each sample; NaN where that is unknown."""
     if not atom.operands:
         out[:] = math.inf if atom.operator == "true" else -math.inf
         return
-    left, right = (evaluate(operand, signals) for operand in atom.operands)
+    left, right = (evaluate(operand, trace.signals) for operand in atom.operands)
     with np.errstate(all="ignore"):
         np.subtract(*((right, left) if atom.operator[0] == "<" else (left, right)), out=out)
     if atom.operator in ("==", "!="):
         np.copysign(out, -1 if atom.operator == "==" else 1, out=out)
     if (ties := (out < BARELY) & (out > -BARELY)).any():
         np.copyto(out, np.where(FUNCTIONS[atom.operator](left, right), BARELY, -BARELY), where=ties)
+    if compares_states(atom, trace):
+        with np.errstate(invalid="ignore"):
+            out *= math.inf
+
+
+def compares_states(atom: Operation, trace: Trace) -> bool:
+    """No state is nearer to one than to another, so such a comparison has no margin."""
+    return any(isinstance(side, Name) and side.name in trace.states for side in atom.operands)
 
 
 class Evaluation:
@@ -75,7 +83,7 @@ class Evaluation:
 
     def _comparison(self, node: Node, side: int) -> Floats:
         bound = np.zeros(len(self.trace.time) + 1)
-        margins(node.source, self.trace.signals, bound[:-1])
+        margins(node.source, self.trace, bound[:-1])
         if math.isnan(bound.min()):
             bound[np.isnan(bound)], self.complete = side * math.inf, False
         if self.timeline.samples is not None:

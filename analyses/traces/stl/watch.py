@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,13 @@ from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.binding.units import Indices
 from analyses.traces.stl import reach
+from analyses.traces.stl.changes import too_early
 from analyses.traces.stl.promises import Literal, Promise, has_operator, promises
 from analyses.traces.stl.timeline import dense_timeline, discrete_timeline
 from analyses.traces.stl.trace import window_ends
 from analyses.traces.stl.tree import Node, build
 from analyses.traces.stl.visitor import HIGH, LOW, Evaluation, History
-from specs.expressions.tree import Expression, Operation
+from specs.expressions.tree import Expression, Operation, changes, names
 
 MAX_EPISODES_LISTED = 100
 
@@ -55,6 +56,7 @@ class Watch:
         self.root = self.nodes[-1]
         self._offsets = reach.dense_offsets(self.nodes, unit) if dense else None
         self._endless_past = [node for node in self.nodes if reach.has_endless_past(node, unit)]
+        self._changes, self._has_begun = changes(body), False
         self._unfired = self._promises = _promises(body, asserted, unit)
         self._node_of = {node.written: node for node in self.nodes}
         for trigger in {literal.formula for promise in self._promises for literal in promise.trigger}:
@@ -99,6 +101,8 @@ class Watch:
         start, stop = max(done, scope.start), min(scope.stop, len(timeline) - 1)
         self.fresh = slice(start, max(start, stop))
         self.tail = slice(min(max(start, fitting), self.fresh.stop), self.fresh.stop)
+        if self._changes:
+            self._excuse_start()
         if settle:
             self._note_triggers(done)
             self._settle(slice(start, self.tail.start))
@@ -106,6 +110,33 @@ class Watch:
         if fitting > done:
             self._settled_until = timeline.instants[fitting - 1] + timeline.slack * timeline.dense
             self._forget(fitting)
+
+    def _excuse_start(self) -> None:
+        """At a signal's first sample, `prev(y)` and `rate(y)` are unknown. That alone leaves no instant undecided."""
+        seen = self.evaluation
+        samples = seen.timeline.samples if seen.timeline.samples is not None else slice(None)
+        early = {each: np.append(seen.trace.signals[too_early(each)][samples] > 0, False) for each in self._changes}
+        some = np.logical_or.reduce(list(early.values()))
+        self._has_begun |= not some[self.fresh].all()
+        some[seen.timeline.unseen] = False
+        if not len(cells := np.flatnonzero(some)):
+            return
+
+        @cache
+        def excused(node: Node, side: int) -> Floats:
+            operator, bound = node.source.operator, seen.visit(node, side)[cells]
+            if not node.children and (own := changes(node.source)):
+                present = ~np.isnan([seen.trace.signals[name][samples][cells] for name in names(node.source)]).any(
+                    axis=0
+                )
+                return np.where(present & np.any([early[each][cells] for each in own], axis=0), -side * math.inf, bound)
+            if operator not in ("not", "and", "or", "implies"):
+                return bound
+            signs = (-1 if operator in ("not", "implies") else 1, 1)
+            parts = [sign * excused(child, sign * side) for sign, child in zip(signs, node.children, strict=False)]
+            return reduce(np.minimum if operator == "and" else np.maximum, parts)
+
+        seen.visit(self.root, LOW)[cells] = np.minimum(excused(self.root, LOW), seen.visit(self.root, HIGH)[cells])
 
     def bound(self, side: int, cells: slice) -> Floats:
         return self.evaluation.visit(self.root, side)[cells] if cells.stop > cells.start else np.empty(0)
@@ -115,7 +146,11 @@ class Watch:
         high = min(self._high, self.bound(HIGH, self.tail).min(initial=math.inf))
         timeline = self.evaluation.timeline
         passed = self._finished or timeline.starts[-1] > self._origin + self.window[1] + timeline.slack
-        if not passed or not (self._any_settled or self.tail.stop > self.tail.start):
+        if (
+            not passed
+            or (self._changes and not self._has_begun)
+            or not (self._any_settled or self.tail.stop > self.tail.start)
+        ):
             return -math.inf, high
         return min(self._low, self.bound(LOW, self.tail).min(initial=math.inf)), high
 
@@ -127,6 +162,8 @@ class Watch:
             instants = self.evaluation.timeline.instants
             self.undecided_tail = float(instants[-2] - instants[self.tail][undecided.argmax()])
         self._note_violations(self.tail)
+        if self._changes and not self._has_begun:
+            return -math.inf, high
         if self.lenient and self._any_settled:
             if high < 0:
                 return min(self._low, high), high

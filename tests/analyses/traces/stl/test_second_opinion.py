@@ -85,3 +85,11 @@ def test_right_kernels_are_never_contradicted(seed, monkeypatch):
 def test_a_verdict_needs_no_rtamt():
     code = "import sys, workbench; sys.modules['rtamt'] = None; r = workbench.stl('always(x > 0)', {'x': [1, 2]})"
     assert subprocess.check_output([sys.executable, "-c", f"{code}; print(r.outcome)"], text=True) == "holds\n"
+
+
+@needs_rtamt
+def test_it_covers_states_changes_and_held_signals():
+    log = {"time": range(8), "mode": ["on", "off"] * 4, "y": [0, None, 1, None, 2, None, 3, None]}
+    log["y"] = np.array(log["y"], float)
+    record = workbench.stl('always(mode == "on" -> rate(y) < 1)', log, cross_check=True)
+    assert (record.outcome, record.values["samples_cross_checked"]) == ("holds", 8)

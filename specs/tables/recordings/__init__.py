@@ -1,0 +1,1 @@
+"""Recordings, in which each channel has its own clock: MDF, MCAP, ROS bags and ULog."""

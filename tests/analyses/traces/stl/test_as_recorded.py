@@ -1,0 +1,180 @@
+import io
+import math
+
+import numpy as np
+import pytest
+
+import workbench
+from analyses.binding.logs import Layout, Needs, Trace, read_traces
+from analyses.binding.sampling import Holding
+from analyses.traces.stl.offline import judge
+from specs.errors import InputError
+from specs.expressions.parser import parse_formula
+
+NAN = math.nan
+
+
+@pytest.fixture
+def stl(tmp_path):
+    def run(formula, text, **options):
+        (tmp_path / "log.csv").write_text(text.replace(" / ", "\n") + "\n")
+        return workbench.stl(formula, tmp_path / "log.csv", **options)
+
+    return run
+
+
+def two_rates(slow, fast=0.0):
+    """`b` has a sample in every fourth row."""
+    a, b = np.zeros(4 * len(slow)) + fast, np.full(4 * len(slow), NAN)
+    b[::4] = slow
+    return {"time": np.arange(len(a)) / 4, "a": a, "b": b}
+
+
+def test_a_fast_signal_is_judged_between_the_samples_of_a_slow_one():
+    record = workbench.stl("always(a < b)", two_rates([1] * 6, np.arange(24) == 9), cross_check=False)
+    assert (record.outcome, record.values["first_violation"]) == ("violated", 2.25)
+    assert workbench.stl("always(a < b)", two_rates([1] * 6)).bound["traces"]["held"] == "b"
+
+
+@pytest.mark.parametrize("lost", [0, 3, 7])
+def test_a_lost_sample_of_a_slow_signal_is_not_papered_over(lost):
+    log = two_rates(np.where(np.arange(8) == lost, NAN, 1))
+    assert workbench.stl("always(a < b)", log).outcome == "inconclusive"
+    assert workbench.stl("always(b > 0)", log).outcome == "inconclusive"
+
+
+def test_a_stale_value_answers_no_trigger():
+    log = two_rates([1, 1, 1, 1, 1, NAN, NAN, NAN, NAN, 1], np.arange(40) == 25)
+    assert workbench.stl("always(a -> b)", log, dense=True).outcome == "inconclusive"
+    assert workbench.stl("always(a -> b)", log, max_gap=5).outcome == "holds"
+
+
+@pytest.mark.parametrize("options", [{}, {"dense": True}, {"max_gap": "inf"}])
+def test_an_odd_empty_cell_or_a_written_nan_is_still_missing(stl, options):
+    assert stl("always(x < 2)", "t,x,y / 0,1,1 / 1,,1 / 2,1,1 / 3,1,1 / 4,1,1", **options).outcome == "inconclusive"
+    assert stl("always(x < 2)", "t,x / 0,1 / 1, / 2,1 / 3, / 4,1 / 5, / 6,1", **options).outcome == "inconclusive"
+    slow = "t,x,y / 0,1,1 / 1,,1 / 2,NaN,1 / 3,,1 / 4,1,1 / 5,,1 / 6,1,1"
+    assert stl("always(x < 2)", slow, **options).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("even", [False, True])
+@pytest.mark.parametrize("seed", range(20))
+def test_no_sample_is_lost_and_each_value_is_the_latest(seed, even):
+    random = np.random.default_rng(seed)
+    owner, time = random.integers(3, size=90), np.cumsum(random.random(90) < 0.8).astype(float)
+    log = {name: np.where(owner == at, np.arange(90.0), NAN) for at, name in enumerate("abc")}
+    holding = Holding(max_gap=math.inf, even=even)
+    (trace,) = read_traces(log | {"time": time}, "log", Needs(tuple(log)), Layout(run="none"), holding)
+    assert (np.diff(trace.time) > 0).all()
+    for name, given in log.items():
+        values = trace.signals[name]
+        assert set(values[~np.isnan(values)]) == set(given[~np.isnan(given)])
+        own_time = time[~np.isnan(given)]
+        for instant, value in zip(trace.time, values, strict=True):
+            if instant > own_time[0] + 0.5:
+                assert own_time[own_time < instant - 0.5].max() <= time[int(value)] <= instant + 0.5
+
+
+EVENTS = "time,x / 0,0 / 1,0 / 2,5 / 2,1 / 3,1 / 4,1 / 4,1"
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_values_before_and_after_an_event_both_count(stl, dense):
+    assert stl("always(x < 4)", EVENTS, dense=dense).values["robustness"] == -1
+    assert stl("always[2,4](x == 1)", EVENTS, dense=dense).outcome == "holds"
+    assert stl("always[0,2](x < 4)", "time,x / 0,0 / 0,1 / 1,1 / 2,5 / 3,1", dense=dense).outcome == "violated"
+
+
+def test_times_that_all_repeat_may_be_two_runs(stl):
+    log = "time,x / 0,0 / 0,1 / 1,0 / 1,1 / 2,0 / 2,1"
+    with pytest.raises(InputError, match="line 3.*repeats.*run: none"):
+        stl("always(x < 2)", log)
+    assert stl("always(x < 2)", log, run="none").outcome == "holds"
+
+
+MODES = "time,mode,brake,wanted / 0,cruise,0,cruise / 1,Brake,7,brake / 2,brake,9,brake / 3,stop,0,brake"
+
+
+def test_states(stl):
+    assert stl('always(mode == "brake" -> brake >= 2)', MODES).values["robustness"] == 5
+    assert 'with mode = "stop"' in stl('always("stop" != mode)', MODES).reason
+    assert stl("always(mode == wanted)", MODES).values["first_violation"] == 3
+    assert stl('always(mode == "barke" -> brake >= 2)', MODES).reason.startswith("Vacuous")
+    assert any('"fault"' in line for line in stl('always(mode != "fault")', MODES).assumptions)
+    assert stl('always(mode != "fault")', MODES.replace("stop", "")).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("always(mode == stop)", "in quotes"),
+        ('always(mode == "wanted")', "a state or the column"),
+        ("always(mode > 1)", "not a number"),
+        ('always(brake != "stop")', "no column 'stop'"),
+        ("always(rate(brake + 1) > 0)", "one signal"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(stl, formula, message):
+    with pytest.raises(InputError, match=message):
+        stl(formula, MODES)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Time,y / 0 sec,0 / 0.1 sec,0 / 0.2 sec,3 / 0.3 sec,9",
+        "Time;y / 0 ms;0 / 100ms;0 / 0,2 s;3 / 0.005 min;9",
+        "time,y / 0 days 00:00:00,0 / 0 days 00:00:00.100000,0 / 0 days 00:00:00.200000,3 / 0 days 00:00:00.300000,9",
+        "time,y / -1 days +23:59:59.900000,0 / 0 days 00:00:00,0 / 0 days 00:00:00.1,3 / 0 days 00:00:00.2,9",
+        "%time,y / 1700000000000000000,0 / 1700000000100000000,0 / 1700000000200000000,3 / 1700000000300000000,9",
+        "time,y / -,- / 0,0 / 0.1,0 / 0.2,3 / 0.3,9",
+        "time,y / ----,--- / 0,0 / 0.1,0 / 0.2,3 / 0.3,9",
+        "time,y / ms,--- / 0,0 / 100,0 / 200,3 / 300,9",
+    ],
+)
+def test_times_as_tools_write_them(stl, log):
+    formula, stream = "eventually[0,0.2s](y > 1)", io.BytesIO(log.replace(" / ", "\n").encode())
+    assert stl(formula, log).values["robustness"] == workbench.stl(formula, stream).values["robustness"] == 2
+
+
+RAMP = {"time (ms)": [0, 500, 1000, 2000], "y": [1, 2, 4, 5], "x": [9, 0, 0, 0]}
+
+
+@pytest.mark.parametrize(
+    ("formula", "outcome", "robustness"),
+    [
+        ("always(y > prev(y))", "holds", 1),
+        ("always(rate(y) <= 3)", "violated", -1),
+        ("always(abs(rate(rate(y))) < 5)", "holds", 1),
+        ("always(y - prev(prev(y)) >= 3)", "holds", 0),
+        ("always(rate(y) > 0 and x < 5)", "violated", -4),
+        ("always(rate(y) > 3 -> x < 1)", "holds", 1),
+        ("eventually(rate(y) > 3)", "holds", 1),
+        ("eventually[0,1s](rate(y) < 1)", "violated", -1),
+        ("always[0,0](rate(y) > 0)", "inconclusive", None),
+        ("always(x -> eventually[0,1s](rate(y) < 0))", "inconclusive", None),
+        ("always(prev(x) -> y > 0)", "holds", 1),
+    ],
+)
+def test_changes(formula, outcome, robustness):
+    record = workbench.stl(formula, RAMP)
+    assert (record.outcome, record.values.get("robustness")) == (outcome, robustness)
+
+
+def test_a_change_is_between_a_signals_own_samples():
+    assert workbench.stl("always(rate(b) + a == 2)", two_rates([0, 2, 4, 6, 8])).outcome == "holds"
+    assert workbench.stl("always(b - prev(b) > a)", two_rates([0, 2, 4, 6, 8])).values["robustness"] == 2
+
+
+@pytest.mark.parametrize("y", [[1], [NAN, 1, 1], [1, NAN, 1], [1, 1, NAN]])
+def test_a_change_of_a_missing_value_is_unknown(y):
+    assert workbench.stl("always(rate(y) < 1)", {"time": range(len(y)), "y": y}).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("block", [1, 2, 7, 1000])
+def test_changes_agree_with_numpy_across_blocks(block):
+    random = np.random.default_rng(block)
+    time, y = np.cumsum(random.uniform(1, 2, 60)), random.normal(size=60)
+    second = np.diff(np.diff(y) / np.diff(time)) / np.diff(time)[1:]
+    found = judge(parse_formula("always(rate(rate(y)) < 9)"), Trace(time, {"y": y}), block=block)
+    assert found.robustness == pytest.approx(9 - second.max())

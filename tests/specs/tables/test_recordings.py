@@ -1,0 +1,137 @@
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+import workbench
+from specs.errors import InputError
+from tests.specs.tables.recorders import write_bag, write_csv, write_json_lines, write_mcap, write_mdf, write_ulog
+
+FAST, SLOW = np.arange(500) / 100, (np.arange(50) * 100 + 3) / 1000
+SPEED = np.where(np.arange(500) == 234, 31.0, 20.0)  # too fast for one sample, between two of the limit
+DRIVE = {"wheels": (FAST, {"speed": SPEED}), "signs": (SLOW, {"limit": np.full(50, 30.0)})}
+RECORDERS = {
+    "mdf": write_mdf,
+    "mcap json": write_mcap,
+    "mcap protobuf": partial(write_mcap, encoding="protobuf"),
+    "mcap ros2": lambda path, topics: next(write_bag(path, topics, "MCAP").glob("*.mcap")),
+    "ros2 mcap": partial(write_bag, storage="MCAP"),
+    "ros2 sqlite": write_bag,
+    "ros1": partial(write_bag, storage="ROS1"),
+    "ulog": write_ulog,
+}
+WRITERS = RECORDERS | {"json lines": write_json_lines}
+
+
+def essence(record):
+    return (
+        record.outcome,
+        record.values,
+        record.assumptions,
+        record.tables,
+        record.bound,
+        [p.series for p in record.plots],
+    )
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_gives_the_record_of_the_same_csv(tmp_path, name):
+    log, plain = WRITERS[name](tmp_path / "log", DRIVE), write_csv(tmp_path / "plain.csv", DRIVE)
+    for formula, robustness in (("always(speed <= limit)", -1), ("always(rate(speed) < 40 * limit)", 100)):
+        found, expected = workbench.stl(formula, log), workbench.stl(formula, plain)
+        assert found.values["robustness"] == pytest.approx(robustness)
+        found.bound["traces"]["time"] = "time"  # a recording's is `time (s)`
+        assert essence(found) == essence(expected)
+
+
+@pytest.mark.parametrize("name", RECORDERS)
+def test_a_channel_that_falls_silent_while_the_recording_goes_on_is_no_pass(tmp_path, name):
+    log = RECORDERS[name](tmp_path / "log", DRIVE | {"signs": (SLOW[:10], {"limit": np.full(10, 40.0)})})
+    assert workbench.stl("always(limit > 0)", log).outcome == "inconclusive"
+    assert workbench.stl("always(speed < limit)", log).outcome == "inconclusive"
+    assert workbench.stl("always(speed < limit)", log, max_gap="inf").values["robustness"] == 9
+
+
+@pytest.mark.parametrize("name", ["mdf", "mcap json", "ros1"])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
+    log = RECORDERS[name](tmp_path / "log", DRIVE)
+    log.write_bytes(log.read_bytes()[: log.stat().st_size // 2])
+    with pytest.raises(InputError, match="cut short"):
+        workbench.stl("always(speed < 40)", log)
+
+
+def test_a_name_must_mean_one_channel(tmp_path):
+    log = write_mcap(tmp_path / "log", DRIVE | {"radar": (SLOW, {"speed": np.full(50, 5.0)})})
+    with pytest.raises(InputError, match="could be 'wheels.speed' or 'radar.speed'"):
+        workbench.stl("always(speed < 9)", log)
+    with pytest.raises(InputError, match="did you mean 'radar.speed'"):
+        workbench.stl("always(radar.sped < 9)", log)
+    assert workbench.stl('always(radar.speed < 9 and "/wheels/speed" > 19)', log).values["robustness"] == 1
+
+
+def test_the_index_of_a_bag_alone_is_refused(tmp_path):
+    with pytest.raises(InputError, match="name the bag's folder"):
+        workbench.stl("always(speed < 40)", write_bag(tmp_path / "bag", DRIVE) / "metadata.yaml")
+
+
+def test_a_missing_library_is_named_with_its_command(tmp_path, monkeypatch):
+    log = write_ulog(tmp_path / "log", DRIVE)
+    monkeypatch.delitem(sys.modules, "specs.tables.recordings.ulog", raising=False)
+    monkeypatch.setitem(sys.modules, "pyulog", None)
+    with pytest.raises(InputError, match="pip install pyulog"):
+        workbench.stl("always(speed < 40)", log)
+
+
+@pytest.fixture(scope="module")
+def measurement(tmp_path_factory):
+    from asammdf import MDF, Signal
+
+    time, raw = np.arange(6.0), np.array([0, 1, 1, 0, 2, 0], np.uint8)
+    gears = {"val_0": 0, "text_0": "P", "val_1": 1, "text_1": "D", "val_2": 2, "text_2": "R"}
+    scaled = {"val_0": 2, "text_0": "not available", "default_addr": {"a": 0.5, "b": 1}}
+    with MDF(version="4.10") as mdf:
+        mdf.append(
+            [
+                Signal(raw, time, name="speed", unit="km/h", conversion={"a": 10, "b": 5}),
+                Signal(raw, time, name="gear", conversion=gears),
+                Signal(raw, time, name="level", conversion=scaled),
+                Signal(raw, time, name="range", invalidation_bits=raw == 2),
+                Signal(np.array([b"on", b"off"] * 3), time, name="lamp", encoding="utf-8"),
+            ]
+        )
+        return mdf.save(tmp_path_factory.mktemp("mdf") / "rig.mf4")
+
+
+@pytest.mark.parametrize(
+    ("formula", "outcome"),
+    [
+        ("always(speed <= 25)", "holds"),
+        ('always("speed (km/h)" < 25)', "violated"),
+        ('always(gear == "D" -> speed == 15)', "holds"),
+        ('always(gear != "R")', "violated"),
+        ("always(gear <= 2)", "holds"),
+        ("always(level < 9)", "inconclusive"),
+        ("always[0,3](1 <= level <= 1.5)", "holds"),
+        ("always(range < 9)", "inconclusive"),
+        ('always(lamp == "on" -> next(lamp == "off"))', "holds"),
+    ],
+)
+def test_mdf_conversions_and_invalid_samples(measurement, formula, outcome):
+    assert workbench.stl(formula, measurement).outcome == outcome
+
+
+def test_the_record_has_a_channels_unit(measurement):
+    assert workbench.stl("always(speed < 30)", measurement).bound["traces"]["signal_units"] == "speed (km/h)"
+
+
+def test_json_lines_have_nested_keys_and_place_their_faults(tmp_path):
+    log = tmp_path / "log.jsonl"
+    lines = ['{"t": 0, "pose": {"x": [1, 2]}}', '{"t": 1, "pose": {"x": [1, 3]}}']
+    log.write_text("\n".join(lines))
+    assert workbench.stl("always(pose.x[1] < 4)", log).values["robustness"] == 1
+    log.write_text("\n".join([*lines, '{"t": 2, "pose": {"x": [1, null]}}']))
+    assert workbench.stl("always(pose.x[1] < 4)", log).outcome == "inconclusive"
+    log.write_text("\n".join([*lines, '{"t": 2, "po']))
+    with pytest.raises(InputError, match="line 3: the line is not JSON"):
+        workbench.stl("always(pose.x[1] < 4)", log)
