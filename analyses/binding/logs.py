@@ -37,7 +37,7 @@ from specs.tables.read import TableSource, read_table
 from specs.tables.recordings.channels import Recording, Wanted
 from specs.tables.recordings.formats import with_whole_bags
 from specs.tables.table import DataTable, Flags, may_be_serial_dates
-from specs.tables.times import UNITS
+from specs.time_units import UNITS
 
 LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
@@ -255,7 +255,7 @@ def _midnights(table: DataTable, column: str, runs: Iterable[Indices | slice]) -
 
 def _row_at(table: DataTable, rows: Indices | slice, times: Floats, time: float) -> int:
     """The last of a run's rows at this time, or else the first after it."""
-    index = max(np.searchsorted(times, time), np.searchsorted(times, time, "right") - 1)
+    index = max(int(np.searchsorted(times, time)), int(np.searchsorted(times, time, "right")) - 1)
     return int(np.arange(len(table))[rows][min(index, len(times) - 1)])
 
 

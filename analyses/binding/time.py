@@ -10,7 +10,7 @@ from specs.errors import InputError
 from specs.expressions.tree import SECONDS
 from specs.tables.names import fold, split_unit
 from specs.tables.table import DataTable
-from specs.tables.times import UNITS
+from specs.time_units import UNITS
 
 Floats = NDArray[np.float64]
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from specs.errors import InputError, suggest
+from specs.time_units import SECONDS as SECONDS
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONNECTIVES = ("not", "and", "or", "implies", "iff", "xor", "true", "false")
@@ -14,17 +15,6 @@ FUTURE = ("always", "eventually", "until", "unless", "next", "s_next")
 PAST = ("historically", "once", "since", "prev", "s_prev", "rise", "fall")
 TEMPORAL = FUTURE + PAST
 CHANGES = ("previous", "rate")  # numbers that read a signal's sample before; the first is written `prev`
-
-SECONDS = {
-    "ps": Fraction(1, 10**12),
-    "ns": Fraction(1, 10**9),
-    "us": Fraction(1, 10**6),
-    "ms": Fraction(1, 1000),
-    "s": Fraction(1),
-    "min": Fraction(60),
-    "h": Fraction(3600),
-    "d": Fraction(86400),
-}
 
 # `\w` leaves out the combining marks that many scripts are written with.
 LETTER = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0fff\u1000-\u109f\u1780-\u17d3\u3099\u309a]"

@@ -24,7 +24,7 @@ def flattened(value: Any, name: str = "") -> dict[str, Any]:
         parts = {f"{name}.{key}": part for key, part in value.items()} if name else value
     else:
         parts = {f"{name}[{index}]": part for index, part in enumerate(value)}
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, part in parts.items():
         if isinstance(part, dict | list):
             flat |= flattened(part, key)

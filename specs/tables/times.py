@@ -6,20 +6,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 
-from specs.expressions.tree import SECONDS
 from specs.tables.cells import CellError, quoted, tidy
+from specs.time_units import SECONDS, UNITS
 
 NANO = 10**9
-_UNIT_WORDS = {
-    "s": "sec secs second seconds",
-    "ms": "msec millis millisecond milliseconds",
-    "us": "μs usec micros microseconds",
-    "ns": "nsec nanos nanoseconds",
-    "min": "mins minute minutes",
-    "h": "hr hrs hour hours",
-    "d": "day days",
-}
-UNITS = {word: unit for unit in SECONDS for word in (unit, *_UNIT_WORDS.get(unit, "").split())}
 # A comma before three digits may group thousands.
 _LENGTH = re.compile(rf"([+-]?(?:\d+(?:\.\d*|,(?!\d{{3}}\D)\d+)?|0,\d+|\.\d+)(?:e[+-]?\d\d?)?) ?({'|'.join(UNITS)})")
 _CLOCK = re.compile(

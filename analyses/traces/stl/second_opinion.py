@@ -119,8 +119,8 @@ def _compare(formula: Expression, trace: Trace, found: Satisfaction, length: int
         sees_its_past = not any(has_endless_past(node, trace.unit) for node in body) and earliest_cell(
             body, ours.timeline, trace.unit, deciding - start
         )
-        (low, high), (least, most) = _bounds(moment), _bounds(Moment(ours, body[-1], deciding - start))
-        if (start == 0 or sees_its_past) and (high < least or most < low):
+        (floor, ceiling), (least, most) = _bounds(moment), _bounds(Moment(ours, body[-1], deciding - start))
+        if (start == 0 or sees_its_past) and (ceiling < least or most < floor):
             raise disagreement(body[-1], deciding - start)
     span = f"{stretch.time[0]:.13g} to {stretch.time[-1]:.13g} {trace.unit}"
     around = f", around the deciding instant {moment.time:.13g} {trace.unit}" if moment else ""

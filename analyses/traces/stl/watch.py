@@ -58,7 +58,7 @@ class Watch:
         self._endless_past = [node for node in self.nodes if reach.has_endless_past(node, unit)]
         self._changes, self._has_begun = changes(body), False
         self._unfired = self._promises = _promises(body, asserted, unit)
-        self._node_of = {node.written: node for node in self.nodes}
+        self._node_of: dict[Expression, Node] = {node.written: node for node in self.nodes}
         for trigger in {literal.formula for promise in self._promises for literal in promise.trigger}:
             if trigger not in self._node_of:  # the condition of an `if`
                 self._node_of[trigger] = _nodes(trigger)[-1]

@@ -1,7 +1,9 @@
 """ASAM MDF, through asammdf."""
 
+import gc
+import sys
 from collections import Counter
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from asammdf import MDF
@@ -16,7 +18,7 @@ TIME_SYNC = 1  # a master channel may also count an angle, a distance or rows
 
 def read(path: str, wanted: Wanted) -> Recording:
     # Given a path, asammdf maps the file, and all that it reads then counts as this process's memory.
-    with open(path, "rb") as file, MDF(file, process_bus_logging=False) as mdf:
+    with open(path, "rb") as file, _opened(file) as mdf:
         mdf.configure(read_fragment_size=FRAGMENT_BYTES)
         places = _places(mdf)
         chosen = {name: places[channel] for name, channel in wanted.among(places, path).items()}
@@ -35,6 +37,18 @@ def read(path: str, wanted: Wanted) -> Recording:
             for record in (0, group.channel_group.cycles_nr - 1)
         ]
     return Recording(path, channels, (min(ends, default=0), max(ends, default=0)))
+
+
+def _opened(file: BinaryIO) -> Any:
+    """On a damaged file asammdf leaves a half-made object, which would print a traceback when it is collected."""
+    options: dict[str, Any] = {"process_bus_logging": False}
+    try:
+        return MDF(file, **options)
+    except Exception as error:
+        cause, hook, sys.unraisablehook = str(error), sys.unraisablehook, lambda _: None
+    gc.collect()
+    sys.unraisablehook = hook
+    raise ValueError(cause)
 
 
 def _is_timed(mdf: Any, group: int) -> bool:
