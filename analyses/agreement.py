@@ -34,7 +34,8 @@ def contradictions(stored: Json, again: Json) -> Iterator[str]:
         yield from _differences(f"its '{key}'", stored[key], again[key])
     for name in (name for name in stored["values"] if name in again["values"]):
         low, high = again["intervals"].get(name, (0, 0))
-        margin = max(ABSOLUTE_TOLERANCE, SHARE_OF_INTERVAL * (high - low))
+        floor = 0 if name == "failure_probability" else ABSOLUTE_TOLERANCE  # a rare one lies below the tolerance
+        margin = max(floor, SHARE_OF_INTERVAL * (high - low))
         yield from _differences(name, stored["values"][name], again["values"][name], margin)
         if name in stored["intervals"] and name in again["intervals"]:
             ends = stored["intervals"][name], again["intervals"][name]

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from analyses.binding.model import BoundModel
 from analyses.context import Context
+from analyses.runge_kutta import MOST_SUBSTEPS, TOLERANCE, Rates, stepped
 from encoders.network import Floats
 from specs.errors import suggest
 from specs.expressions.numeric import compiled
@@ -22,23 +23,11 @@ from specs.plan.settings import BaseSettings, Exact
 
 CONTROLLER, MONITOR = "the controller", "the monitor"  # their places in the order of evaluation
 TIME = "time"
-MOST_SUBSTEPS = 256
-TOLERANCE = 1e-5  # of a simulated state, as a share of its size
 
 Value = TypeVar("Value")
 Compute = Callable[[Expression, Mapping[str, Value]], Value]
 Operands = Callable[[Expression], Iterable[str]]
 Controller = TypeVar("Controller", bound=BoundModel)
-
-
-class PlantSettings(BaseSettings):
-    next: dict[str, str] = Field(min_length=1)
-    """Each state's value after one step. All states change at once."""
-    constants: dict[str, Exact] = {}
-    let: dict[str, str] = {}
-    """Named expressions, in any order. They may feed the controller, or use its outputs."""
-    disturbances: Ranges = {}
-    """Each takes any value in its range, anew at every step or, with `ode`, at every instant."""
 
 
 class Fallback(BaseSettings):
@@ -50,13 +39,18 @@ class Fallback(BaseSettings):
     """A second model, which reads its inputs by name as the controller does. `when` can use its outputs."""
 
 
-class LoopSettings(PlantSettings):
+class PlantSettings(BaseSettings):
     next: dict[str, str] = {}
     """Each state's value after one step. All states change at once."""
     ode: dict[str, str] = {}
     """Each state's time derivative, in place of `next`."""
     period: Annotated[Exact, Field(gt=0)] | None = None
     """The time of one step. With `ode`, the controller's outputs hold for so long. It lets expressions use `time`."""
+    constants: dict[str, Exact] = {}
+    let: dict[str, str] = {}
+    """Named expressions, in any order. They may feed the controller, or use its outputs."""
+    disturbances: Ranges = {}
+    """Each takes any value in its range, anew at every step or, in a proof with `ode`, at every instant."""
     actions: dict[str, dict[str, str]] = {}
     """Commands that the controller chooses by its largest output: for each, the value that goes with each output."""
     fallback: Fallback | None = None
@@ -93,10 +87,6 @@ class Plant(Generic[Controller]):
         monitor: Controller | None = None,
     ) -> "Plant[Controller]":
         """`parameters` are further names, whose values each run brings."""
-        if not isinstance(settings, LoopSettings):
-            settings = LoopSettings.model_construct(
-                **{key: getattr(settings, key) for key in PlantSettings.model_fields}
-            )
         if bool(settings.next) == bool(settings.ode):
             raise context.error("give the plant's equations under either `next` or `ode`")
         if settings.ode and settings.period is None:
@@ -238,7 +228,12 @@ class Plant(Generic[Controller]):
 
     @np.errstate(all="ignore")
     def simulate(
-        self, initial: Floats, disturbances: Floats, parameters: Mapping[str, Any] | None = None, substeps: int = 0
+        self,
+        initial: Floats,
+        disturbances: Floats,
+        parameters: Mapping[str, Any] | None = None,
+        substeps: int = 0,
+        integrate: Callable[[Rates, float, Floats, float, int], Floats] = stepped,
     ) -> dict[str, Floats]:
         """Many runs at once, from [runs, states] and [runs, steps, disturbances], in float64 and on onnxruntime.
 
@@ -250,7 +245,7 @@ class Plant(Generic[Controller]):
             substeps = self.enough_substeps(initial, disturbances, parameters)
             dense = self.simulate(initial, disturbances, parameters, substeps)
             return {name: values[:, ::substeps] if name in self.updates else values for name, values in dense.items()}
-        runs, length = len(initial), float(self.period) / (substeps or 1)
+        runs = len(initial)
         fixed = {name: float(value) for name, value in self.constants.items()} | dict(parameters or {})
         signals = {name: [start] for name, start in zip(self.states, initial.T, strict=True)}
 
@@ -276,7 +271,7 @@ class Plant(Generic[Controller]):
             values |= zip(self.disturbances, drawn.T, strict=True)
             if self.continuous:
                 self.sample(values, compute, control)
-                path = [states := _runge_kutta(rates, time + step * length, states, length) for step in range(substeps)]
+                path = list(integrate(rates, time, states, float(self.period), substeps))
             else:
                 path = [np.array(self.advance(values, compute, control))]
             for name, value in values.items():
@@ -310,17 +305,8 @@ class Plant(Generic[Controller]):
         return substeps
 
 
-def _runge_kutta(rates: Callable[[float, Floats], Floats], time: float, states: Floats, length: float) -> Floats:
-    """The classical fourth-order step."""
-    first = rates(time, states)
-    second = rates(time + length / 2, states + length / 2 * first)
-    third = rates(time + length / 2, states + length / 2 * second)
-    fourth = rates(time + length, states + length * third)
-    return states + length / 6 * (first + 2 * second + 2 * third + fourth)
-
-
 def _commands(
-    settings: LoopSettings, outputs: Sequence[str], read: Callable[..., Expression], context: Context
+    settings: PlantSettings, outputs: Sequence[str], read: Callable[..., Expression], context: Context
 ) -> dict[str, Expression]:
     """The actions and the fallback, as definitions. What the fallback replaces is known by `_proposed`."""
     commands = {}

@@ -4,23 +4,29 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analyses.binding.logs import Trace
 from analyses.binding.time import Floats
 from analyses.simulation.search import minimise
+from analyses.simulation.sensitivity import design
 from analyses.simulation.signals import PREFIX, Scenario
 from analyses.simulation.space import Space
 from analyses.simulation.trials import Bench, Rank, Trial
 from specs.errors import EvidenceError, InputError
 from specs.expressions.tree import Expression
 
-Phase = Literal["saved case", "search", "exploration", "estimate"]
+if TYPE_CHECKING:
+    from analyses.simulation.rare import RareEstimate
+
+Phase = Literal["saved case", "search", "exploration", "estimate", "rare event", "sensitivity"]
 
 HOPELESS = 8  # if this many first runs all give no trace, the simulator is set up wrongly
 USUAL_END_SHARE = 0.25  # if this many of the runs reach the latest end, it is taken for the end of every run
+MOST_KNOWN_FAILURES = 2000  # that the cross-check of a rare failure chooses its starts from
 
 
 class OutOfTime(Exception):
@@ -49,11 +55,13 @@ class Campaign:
         self.formula, self.space, self._bench, self._may_end_early = formula, space, bench, may_end_early
         self.runs: list[Run] = []
         self.out_of_time = False
+        self.rare: RareEstimate | None = None
         self._unread = set(space.parameters)
         self._checksums: set[int | None] = set()
         self._worst: tuple[Rank, int, Trial] | None = None
         # Streams of their own, so that the estimate's sample is the same whatever the search does.
-        self._searching, self._exploring, self._estimating = np.random.default_rng(seed).spawn(3)
+        streams = np.random.default_rng(seed).spawn(5)
+        self._searching, self._exploring, self._estimating, self._descending, self._varying = streams
         self._deadline = time.monotonic() + seconds
 
     @property
@@ -79,7 +87,9 @@ class Campaign:
     def is_one_run_repeated(self) -> bool:
         return len(self._checksums) == 1 < len(self.runs) and None not in self._checksums
 
-    def conduct(self, cases: Sequence[Scenario], search: int, explore: int, estimate: int) -> None:
+    def conduct(
+        self, cases: Sequence[Scenario], search: int, explore: int, estimate: int, rare: int = 0, sensitivity: int = 0
+    ) -> None:
         """Half of the search comes first, to fail early. The rest builds on the exploration."""
         space, early = self.space, search - search // 2
         try:
@@ -92,6 +102,10 @@ class Campaign:
             self._sample("exploration", np.vstack(points), self._exploring)
             self._search(search - early)
             self._sample("estimate", space.drawn(estimate, self._estimating), self._estimating)
+            if rare:
+                self._estimate_rare(rare)
+            if sensitivity:
+                self._seeded("sensitivity", *design(space, sensitivity, self._varying))
         except OutOfTime:
             self.out_of_time = True
         self._require_a_trace()
@@ -109,9 +123,30 @@ class Campaign:
                 lambda batch: self._sample("search", batch, self._searching), points, values, budget, self._searching
             )
 
+    def _estimate_rare(self, budget: int) -> None:
+        from scipy.special import ndtr, ndtri
+
+        from analyses.simulation import rare
+
+        def simulate(normal: Floats, seeds: NDArray[np.int64]) -> tuple[NDArray[np.int64], Floats]:
+            first = len(self.runs)
+            self._seeded("rare event", self.space.quantiles(ndtr(normal)), seeds)
+            margins = [run.robustness if run.passed else -math.inf for run in self.runs[first:]]
+            return np.arange(first, len(self.runs)), np.array(margins)
+
+        numbers = np.flatnonzero([run.failed for run in self.runs])[:MOST_KNOWN_FAILURES]
+        points = np.array([self.runs[at].point for at in numbers]).reshape(-1, self.space.dimensions)
+        seeds = np.array([self.runs[at].scenario["seed"] for at in numbers], np.int64)
+        normal = ndtri(self.space.shares(points).clip(1e-12, 1 - 1e-12))
+        known = rare.Chains(normal, seeds, numbers, np.full(len(numbers), -math.inf))
+        subsets = rare.subsets(simulate, self.space.dimensions, budget, self._descending)
+        self.rare = rare.RareEstimate(subsets, rare.cross_check(simulate, known, budget, self._descending))
+
     def _sample(self, phase: Phase, points: Floats, rng: np.random.Generator) -> Floats:
-        seeds = rng.integers(2**31, size=len(points)).tolist()
-        scenarios = [self.space.scenario(point) | {"seed": seed} for point, seed in zip(points, seeds, strict=True)]
+        return self._seeded(phase, points, rng.integers(2**31, size=len(points)))
+
+    def _seeded(self, phase: Phase, points: Floats, seeds: NDArray[np.int64]) -> Floats:
+        scenarios = [self.space.scenario(at) | {"seed": int(seed)} for at, seed in zip(points, seeds, strict=True)]
         self._run(phase, list(self.space.snapped(points)), scenarios)
         return np.array([run.robustness for run in self.runs[len(self.runs) - len(points) :]])
 
@@ -153,7 +188,7 @@ class Campaign:
         so if it has just as many samples as they do, which are then only closer together.
         """
         traced = [run for run in self.runs if not run.crash]
-        spread = [run for run in traced if run.phase != "search"] or traced
+        spread = [run for run in traced if run.phase not in ("search", "rare event")] or traced
         end = max(run.duration for run in spread)
         whole = [run for run in spread if _reaches(run, end)]
         if len(whole) < max(2, USUAL_END_SHARE * len(spread)):

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from analyses.context import Context
 from analyses.evidence import plain
 from analyses.judging.finding import Finding
+from analyses.simulation import sensitivity
 from analyses.simulation.campaign import Campaign
 from analyses.simulation.cases import case_file, ranked_failures, read_cases
 from analyses.simulation.finding import campaign_finding
@@ -37,7 +40,9 @@ def conduct(settings: Settings, context: Context) -> Finding:
     with _bench(settings, formula, options, context) as (bench, seconds):
         recording = Recording(bench)
         campaign = Campaign(formula, space, recording, context.options.seed, seconds, settings.may_end_early)
-        campaign.conduct(cases, settings.search, settings.explore, settings.estimate)
+        campaign.conduct(
+            cases, settings.search, settings.explore, settings.estimate, settings.rare, settings.sensitivity
+        )
         number, trace = campaign.worst
         trace = replace(trace, name="the worst run")
         run = campaign.runs[number]
@@ -46,6 +51,11 @@ def conduct(settings: Settings, context: Context) -> Finding:
     failures, worst = ranked_failures(campaign.runs), formula_finding(formula, [trace], options)
     words = sentence(formula, judge(formula, trace, options), trace)
     finding = campaign_finding(campaign, failures, words, replayed, settings.failure_at_most)
+    varied = [
+        run.robustness if run.passed or run.failed else math.nan for run in campaign.runs if run.phase == "sensitivity"
+    ]
+    if varied and not campaign.out_of_time:
+        sensitivity.report(finding, space, np.array(varied), context.options.seed)
     finding.assumptions += worst.assumptions
     finding.tables += worst.tables
     finding.plots += worst.plots

@@ -23,6 +23,11 @@ from specs.expressions.tree import Expression
 
 MAX_ROWS = 10
 MAX_DOTS = 1500
+PLAIN = "It uses only random runs that the search did not choose."
+RARE = (
+    "It comes from subset simulation and is approximate: it misses failures that no falling margin leads to, unless "
+    "some run has met one of them."
+)
 
 
 def _shown(value: object) -> str:
@@ -41,6 +46,22 @@ def failure_rate(runs: Sequence[Run]) -> Figure:
     surely, perhaps = sum(run.failed for run in sample), sum(not run.passed for run in sample)
     interval = binomial(surely, len(sample))[0], binomial(perhaps, len(sample))[1]
     return Figure(surely / len(sample) if sample else math.nan, SHARE, interval, len(sample))
+
+
+def _campaign_rate(campaign: Campaign) -> Figure:
+    """The rare-event estimate, if there is one and plain sampling neither does better nor contradicts it."""
+    runs, plain = campaign.runs, failure_rate(campaign.runs)
+    if not campaign.rare:
+        return plain
+    failed = np.array([run.failed for run in runs])
+    value, (low, high) = campaign.rare.probability(failed, np.array([not run.passed for run in runs]))
+    if plain.possible[0] > high or (not campaign.rare.subsets.arrived and plain.possible[1] < high):
+        return plain
+    return Figure(value, SHARE, (low, high), sum(run.phase == "rare event" for run in runs))
+
+
+def _probability_text(upper: float) -> str:
+    return bound_text(upper, ".2%" if upper >= 1e-4 else ".2g", "upper")
 
 
 def _values(campaign: Campaign) -> dict[str, float]:
@@ -82,10 +103,10 @@ def _unsettled(campaign: Campaign, where: str) -> str:
 
 
 def _every_run(campaign: Campaign, where: str, replayed: bool) -> Observation:
-    runs, rate = campaign.runs, failure_rate(campaign.runs)
+    runs, rate = campaign.runs, _campaign_rate(campaign)
     met = f"None of {len(runs)} simulations fails"
     if rate.units:
-        met += f"; the failure probability is at most {bound_text(rate.possible[1], '.2%', 'upper')}"
+        met += f"; the failure probability is at most {_probability_text(rate.possible[1])}"
     for implication, fired in _triggered(runs).items():
         met += f". The trigger '{trigger_of(implication)}' fired in {len(fired)} of them"
     failure = ""
@@ -110,10 +131,20 @@ def _accepted_rate(campaign: Campaign, worst: str, at_most: float) -> Iterator[G
         size += f", the worst with {worst}"
     if unsettled := sum(not (run.failed or run.passed) for run in runs):
         size += f"; {unsettled} gave no trace, ended early or are undecided"
-    yield Statistic.limit("failure_probability", failure_rate(runs), "<=", at_most, size=size)
+    overall = _campaign_rate(campaign)
+    yield Statistic.limit("failure_probability", overall, "<=", at_most, size=size)
     for implication, fired in _triggered(runs).items():
         rate, trigger = failure_rate(fired), trigger_of(implication)
-        if fired and rate.units < failure_rate(runs).units and rate.possible[1] > at_most:
+        if campaign.rare:
+            could_fail = np.array([not (run.passed and implication in run.idle) for run in runs])
+            least = campaign.rare.subsets.sample.probability(could_fail)[1][0]
+            if fired and rate.possible[1] > at_most >= overall.possible[1] > at_most * least:
+                cause = (
+                    f"The trigger '{trigger}' may fire with a probability of only {bound_text(least, '.2g', 'lower')}"
+                )
+                advice = "narrow the scenarios to those that fire it"
+                yield Open(f"{cause}, and those runs are not shown to meet the limit; {advice}.", "statistical")
+        elif fired and rate.units < failure_rate(runs).units and rate.possible[1] > at_most:
             between = interval_text(rate.possible, ".2%", "between {} and {}")
             cause = f"Only {rate.units} random runs fired the trigger '{trigger}', and their failure rate is {between}"
             yield Open(f"{cause}; raise estimate, or narrow the scenarios to those that fire it.", "statistical")
@@ -146,6 +177,10 @@ def _tables(campaign: Campaign, failures: Sequence[Run]) -> list[Table]:
         phases.append([phase, count, sum(run.failed for run in group), sum(bool(run.crash) for run in group), least])
     note = f"Coverage is the share of pairs of levels met, with {LEVELS} levels to a range."
     tables = [Table("The campaign", ["Phase", "Runs", "Failures", "No trace", "Least robustness"], phases, note)]
+    if campaign.rare and (levels := campaign.rare.subsets.levels):
+        stages: list[list[Cell]] = [[max(level, 0.0), probability] for level, probability in levels]
+        note = "Subset simulation (clause 7.3.2): each stage samples the scenarios with at most the margin before it."
+        tables.append(Table("How likely a small margin is", ["Margin at most", "Probability"], stages, note))
     if failures:
         rows: list[list[Cell]] = [[run.robustness, scenario_text(run.scenario, space), run.phase] for run in failures]
         tables.append(Table("The worst distinct failures", ["Robustness", "Scenario", "Found by"], rows[:MAX_ROWS]))
@@ -158,7 +193,9 @@ def _tables(campaign: Campaign, failures: Sequence[Run]) -> list[Table]:
 def _map(campaign: Campaign) -> Plot:
     """The scenarios over the two parameters that robustness follows most closely."""
     space, runs = campaign.space, campaign.runs
-    spread = [run for run in runs if run.phase != "search" and math.isfinite(run.robustness)] or runs
+    spread = [
+        run for run in runs if run.phase not in ("search", "rare event") and math.isfinite(run.robustness)
+    ] or runs
     order = np.argsort(np.argsort([run.robustness for run in spread])) - (len(spread) - 1) / 2
     axes = np.argsort(-np.abs(order @ np.array([run.point for run in spread])), kind="stable")[:2].tolist()
 
@@ -192,14 +229,14 @@ def campaign_finding(
     """`worst_reason` describes the worst run's trace."""
     grounds = list(_grounds(campaign, worst_reason, replayed, at_most))
     finding = Finding(CLAUSE, "Simulation campaign with STL falsification", grounds, values=_values(campaign))
-    if (rate := failure_rate(campaign.runs)).units:
+    if (rate := _campaign_rate(campaign)).units:
         finding.values |= {"failure_probability": rate.value, "estimate_runs": rate.units}
         finding.intervals["failure_probability"] = rate.possible
     finding.details = {"formula": str(campaign.formula), "traces": "simulated"}
     finding.assumptions = [
         "The simulator is taken to behave as the real system does.",
         f"The failure probability's {CONFIDENCE:.0%} interval holds for the scenarios' stated distributions, taken as "
-        "independent. It uses only random runs that the search did not choose.",
+        f"independent. {RARE if campaign.rare else PLAIN}",
         *(f"In the formula, '{name}' is the scenario's parameter." for name in campaign.borrowed),
     ]
     finding.tables = _tables(campaign, failures)

@@ -12,6 +12,8 @@ from specs.plan.settings import BaseSettings, File, Files, OneOrMore, Share, Str
 MAX_DIMENSIONS = 200
 MAX_SIMULATIONS = 1_000_000
 MAX_STEPS = 100_000
+FEWEST_RARE = 20_000
+FEWEST_PER_FACTOR = 64
 
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
 Positive = Annotated[float, Field(gt=0)]
@@ -88,7 +90,17 @@ class Equations(PlantSettings):
     """The first values of the other states, from the scenario's parameters and the constants."""
     steps: Annotated[int, Field(ge=1, le=MAX_STEPS)]
     dt: Positive = 1.0
-    """Seconds a step. The equations can use it by this name."""
+    """Seconds a step. The equations can use it by this name. With `period`, it is that."""
+    samples: Annotated[int, Field(ge=1, le=1000)] = 4
+    """With `ode`: at how many instants of each period the formula is judged."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.period is not None and "dt" in self.model_fields_set and self.dt != float(self.period):
+            raise ValueError("period and dt are both the time of a step; give one")
+        if self.ode and self.steps * self.samples > MAX_STEPS:
+            raise ValueError(f"steps times samples may be at most {MAX_STEPS:,}")
+        return self
 
 
 class Python(BaseSettings):
@@ -138,7 +150,12 @@ class Settings(BaseSettings):
     explore: Count = 128
     """Simulations spread over the space and its boundary."""
     estimate: Count = 300
-    """Independent random simulations, from which alone the failure probability is estimated."""
+    """Independent random simulations, from which the failure probability is estimated."""
+    rare: Count = 0
+    """At most this many simulations estimate a failure probability that is too small for `estimate`. 100000 reach
+    about 1e-8."""
+    sensitivity: Count = 0
+    """At most this many simulations give Sobol indices, which say what drives the margin."""
     cases: File | None = None
     """A `failures.json` of an earlier campaign, whose scenarios are run first."""
     failure_at_most: Annotated[Share | None, Stricter.LOWER] = None
@@ -153,7 +170,13 @@ class Settings(BaseSettings):
             raise ValueError(f"between 1 and {MAX_DIMENSIONS} values of a scenario must vary, not {dimensions}")
         if "seed" in self.scenarios:
             raise ValueError("each run gets its own 'seed'; give the parameter another name")
-        if not (self.estimate or (self.failure_at_most is None and (self.search or self.explore or self.cases))):
+        if 0 < self.rare < FEWEST_RARE:
+            raise ValueError(f"an honest interval for a rare failure needs rare to be at least {FEWEST_RARE}")
+        needed = FEWEST_PER_FACTOR * (sum(not parameter.is_fixed for parameter in self.scenarios.values()) + 3)
+        if 0 < self.sensitivity < needed:
+            raise ValueError(f"Sobol indices of these parameters need sensitivity to be at least {needed}")
+        tests = self.search or self.explore or self.cases or self.sensitivity
+        if not (self.estimate or self.rare or (self.failure_at_most is None and tests)):
             raise ValueError("nothing would answer the requirement; raise estimate above 0")
         return self
 

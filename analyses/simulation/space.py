@@ -83,7 +83,11 @@ class Space:
 
     def drawn(self, count: int, rng: np.random.Generator) -> Floats:
         """Independent draws from the parameters' distributions."""
-        points = rng.random((count, self.dimensions))
+        return self.quantiles(rng.random((count, self.dimensions)))
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """The points below which these shares of each parameter's distribution lie."""
+        points = shares.copy()
         for name, columns in self._columns.items():
             parameter, uniform = self.parameters[name], points[:, columns]
             if parameter.normal and parameter.range:
@@ -92,8 +96,16 @@ class Space:
                 points[:, columns] = (truncated_normal(uniform, low, high) - low) / (high - low)
             elif parameter.weights:
                 edges = np.cumsum(parameter.weights) / sum(parameter.weights)
-                points[:, columns] = (np.searchsorted(edges, uniform, "right") + 0.5) / len(edges)
+                points[:, columns] = (np.searchsorted(edges[:-1], uniform, "right") + 0.5) / len(edges)
         return points
+
+    def shares(self, points: Floats) -> Floats:
+        """The inverse of `quantiles`, by bisection. A choice gets the share at which it begins."""
+        low, high = np.zeros(points.shape), np.ones(points.shape)
+        for _ in range(40):
+            below = self.snapped(self.quantiles(middle := (low + high) / 2)) < points
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return high
 
     def coverage(self, points: Floats) -> float:
         """Of all the combinations of two parameters' levels, the share that some point has."""

@@ -114,6 +114,8 @@ def simulate(
     search: int = 200,
     explore: int = 128,
     estimate: int = 300,
+    rare: int = 0,
+    sensitivity: int = 0,
     failure_at_most: Number | None = None,
     cases: FilePath | None = None,
     files: Paths | None = None,

@@ -12,7 +12,7 @@ from analyses.claims.loop import ClosedLoop
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.kind import FormalSettings, read_condition
-from analyses.plant import TIME, LoopSettings, Plant
+from analyses.plant import TIME, Plant, PlantSettings
 from specs.errors import suggest
 from specs.expressions.tree import ALWAYS, Expression, Number, require_known, substitute
 from specs.plan.models import Ranges
@@ -22,7 +22,7 @@ MOST_STEPS = 10_000
 MOST_UNROLLED_STEPS = 1000
 
 
-class Settings(FormalSettings, LoopSettings):
+class Settings(FormalSettings, PlantSettings):
     initial: Ranges
     """Each state's range at step 0."""
     parameters: Ranges = {}
