@@ -23,21 +23,23 @@ from analyses.traces.conformance.mining import Run
 from analyses.traces.conformance.reading import read_runs
 from analyses.traces.conformance.settings import Physics
 from analyses.traces.conformance.structure import Structure
-from workbench.examples.insulin.generate import HARDER, Conditions
+from workbench.examples.insulin.generate import HARDER, LINEARISED, USUAL
 from workbench.examples.linear import Columns, varied
 
-CASES = ("insulin", "aircraft", "braking", "harder-insulin")
+CASES = ("insulin", "aircraft", "braking", "harder-insulin", "nonlinear-insulin")
+CONDITIONS = {"insulin": LINEARISED, "harder-insulin": HARDER, "nonlinear-insulin": USUAL}
 CALIBRATION_RUNS, ALPHA = 199, 0.05
 
 
 class Case:
     def __init__(self, name: str, seed: int) -> None:
-        self.name, example = name, name.removeprefix("harder-")
+        self.name, example = name, name.rpartition("-")[2]
         self.simulator = import_module(f"workbench.examples.{example}.generate")
         self.random = np.random.default_rng([seed, CASES.index(name)])
-        self.options = {"conditions": HARDER} if name != example else {}
-        physics = yaml.safe_load((files("workbench") / "examples" / example / "physics.yaml").read_text())
-        self.physics = Physics(**physics | ({"noise": {"G": HARDER.noise}} if self.options else {}))
+        self.options = {"conditions": CONDITIONS[name]} if name in CONDITIONS else {}
+        file = "linearised.yaml" if self.options and CONDITIONS[name].linearised else "physics.yaml"
+        physics = yaml.safe_load((files("workbench") / "examples" / example / file).read_text())
+        self.physics = Physics(**physics | ({"noise": {"G": CONDITIONS[name].noise}} if self.options else {}))
 
     def runs(self, table: Columns) -> list[Run]:
         return read_runs(Context(), "runs", {self.name: table}, self.physics, Layout(), "fault")
@@ -70,7 +72,7 @@ def detection(case: Case, healthy: int) -> None:
 
 def fitting(case: Case) -> None:
     calibration, runs = case.calibrate(62), case.healthy(5) + case.faulty(1)[:5]
-    for method in ("exact", "backpropagation"):
+    for method in ("exact", "backpropagation") if calibration.structure.links else ("exact",):
         stored = calibration.model_dump()
         stored["physics"]["method"] = method
         chosen = Calibration(**stored)
@@ -87,8 +89,8 @@ def _error_without_noise(case: Case, calibration: Calibration, count: int = 20) 
     """The worst identifiable combination of any run, each from its best-excited window, with 2% variation."""
     simulator, names = case.simulator, list(case.physics.coefficients)
     truths = varied(list(case.physics.coefficients.values()), count, 0.02, case.random)
-    silence = {"NOISE": 0 * np.array(simulator.NOISE)} if case.name != "insulin" else {}
-    options = {"conditions": Conditions(noise=0.0)} if case.name == "insulin" else {}
+    silence = {"NOISE": 0 * np.array(simulator.NOISE)} if not case.options else {}
+    options = {key: replace(conditions, noise=0.0) for key, conditions in case.options.items()}
     with patch.multiple(simulator, varied=lambda *_: truths, **silence):
         runs = case.runs(simulator.healthy(count, case.random, **options))
     worst, length = 0.0, round(case.physics.window / calibration.period) + 1

@@ -168,8 +168,8 @@ def _write_tables(folder: Path, size: dict[str, int], random: np.random.Generato
         "baseline": {"label": labels, "predicted": scores.argmin(axis=1)},
         "tokens": answers | {"sequence": row // 10, "confidence": scores.max(axis=1)},
         "trace": {"time": time, "speed": np.sin(time).round(4), "brake": np.sin(time - 1).round(4)},
-        "calibration": insulin.healthy(80, random),
-        "runs": insulin.healthy(size["runs"], random),
+        "calibration": insulin.healthy(80, random, insulin.LINEARISED),
+        "runs": insulin.healthy(size["runs"], random, insulin.LINEARISED),
     }
     for name, count in (("data", rows), ("field", rows), ("points", size["points"])):
         tables[name] = {f"X_{i}": random.normal(size=count).round(4) for i in range(4)}
@@ -183,4 +183,4 @@ def _write_tables(folder: Path, size: dict[str, int], random: np.random.Generato
         }
     for name, columns in tables.items():
         pyarrow.csv.write_csv(pyarrow.table(columns), folder / f"{name}.csv")
-    (folder / "physics.yaml").write_bytes(Path(insulin.__file__).with_name("physics.yaml").read_bytes())
+    (folder / "physics.yaml").write_bytes(Path(insulin.__file__).with_name("linearised.yaml").read_bytes())

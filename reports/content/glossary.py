@@ -84,7 +84,11 @@ _WORDS = {
     "first_alarm": "time of the first alarm",
     "gaps": "gaps in the log",
     "alpha": "false alarm level (alpha)",
+    "delta": "bound on a healthy run's deviation (delta)",
+    "epsilon": "chance of passing that bound (epsilon)",
     "run_alarm_rate": "share of runs with an alarm",
+    "first_order": "share of the margin's variance, alone",
+    "total_effect": "share of the margin's variance, in total",
     "estimate_runs": "random runs behind the estimate",
 }
 _ENDINGS = {

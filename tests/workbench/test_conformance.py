@@ -156,8 +156,9 @@ def equation(text):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (equation("force - k*x*v - c*v"), "not linear in x, v"),
-        (equation("force - k*sin(x) - c*v"), "not linear in x"),
+        (equation("force - k*sin(x) - c*v") | {"method": "backpropagation"}, "needs linear equations"),
+        (equation("force - k*a - c*v") | {"let": {"a": "b", "b": "a"}}, "defined by each other"),
+        ({"initial": {"x": 1}}, "a state that is not observed"),
         (equation("forse - k*x - c*v"), "did you mean 'force'"),
         (equation("force - k*x $ c*v"), "$"),
         (equation("force - x / (k + c)"), "name it as a coefficient of its own"),

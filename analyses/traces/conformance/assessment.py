@@ -13,12 +13,14 @@ from analyses.judging.observation import Observation
 from analyses.judging.statistic import NOT_NEGATIVE, SHARE, Figure, Statistic
 from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration, Detector
-from analyses.traces.conformance.finding import Checked, calibration_finding, doubts
+from analyses.traces.conformance.finding import Checked, calibration_finding, deviations, doubts
 from analyses.traces.conformance.kernels import Floats
 from specs.expressions.parser import parse_condition
 
 DETECTORS: dict[Detector, str] = {
     "deviation": "deviation alone",
+    "mean_deviation": "mean deviation alone",
+    "least_deviation": "least deviation alone",
     "change": "change alone",
     "residual": "residual alone",
     "nominal": "baseline: misfit of the reference model",
@@ -65,7 +67,8 @@ def compare(calibration: Calibration, checked: Sequence[Checked]) -> dict[str, P
         return Performance.of(checked, lambda each: each.windows.times[getattr(each.windows, detector) > limit])
 
     together = Performance.of(checked, lambda each: each.windows.times[calibration.alarms(each.windows)])
-    return {" + ".join(calibration.thresholds): together} | {label: alone(name) for name, label in DETECTORS.items()}
+    each = {label: alone(name) for name, label in DETECTORS.items() if name in calibration.peaks}
+    return {" + ".join(calibration.thresholds): together} | each
 
 
 def assessment_finding(checked: Sequence[Checked], require: str | None) -> Finding:
@@ -77,6 +80,7 @@ def assessment_finding(checked: Sequence[Checked], require: str | None) -> Findi
     known = {name: figure for name, figure in measured.items() if not math.isnan(figure.value)}
     finding.values = {name: figure.value for name, figure in known.items()} | finding.values
     finding.intervals = {name: figure.interval for name, figure in known.items() if isinstance(figure.interval, tuple)}
+    finding.values |= deviations([each.summary for each in checked])
     finding.required = require is not None
     if require is None:
         finding.grounds = [Observation(chances=len(checked), met=words, basis="statistical")]

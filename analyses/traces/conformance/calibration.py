@@ -20,7 +20,7 @@ from analyses.traces.conformance.identifiability import Combination, identifiabl
 from analyses.traces.conformance.kernels import Floats
 from analyses.traces.conformance.learning import learn
 from analyses.traces.conformance.mining import Miner, Run, Windows
-from analyses.traces.conformance.settings import SCORES, Physics, Positive, Score
+from analyses.traces.conformance.settings import OTHER_DEVIATIONS, SCORES, Physics, Positive, Score
 from analyses.traces.conformance.structure import Structure
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes, read_text, sha256
@@ -32,7 +32,7 @@ FITS_A_WINDOW = 25
 FEWEST_TRAINING_RUNS = 3
 PERIOD_TOLERANCE = 1.25
 
-Detector = Literal["deviation", "change", "residual", "nominal", "envelope"]
+Detector = Literal["deviation", "change", "residual", "nominal", "envelope", "least_deviation", "mean_deviation"]
 WINDOW_SCORES: tuple[Detector, ...] = (*SCORES, "nominal")
 
 
@@ -106,7 +106,7 @@ class Calibration(Detection):
             and all(self.reference.keys() >= combination.powers.keys() for combination in self.identifiable)
             and self.noise.keys() == set(physics.observed)
             and self.thresholds.keys() == set(physics.scores)
-            and self.peaks.keys() == {*WINDOW_SCORES, "envelope"}
+            and self.peaks.keys() >= {*WINDOW_SCORES, "envelope"}
             and len(self.envelope.means) == len(self.envelope.deviations) == 2 * len(physics.observed)
         ):
             raise ValueError("the stored values do not belong to the stored physics; calibrate again")
@@ -122,6 +122,11 @@ class Calibration(Detection):
     def alone(self, detector: Detector) -> float:
         """The threshold that one score would have with all of `alpha` to itself."""
         return upper_threshold(self.peaks[detector], self.alpha)
+
+    @property
+    def delta(self) -> float:
+        """With probability 1 - `alpha`, no coefficient mined from a healthy run is further from the reference."""
+        return self.alone("deviation")
 
     def alarms(self, windows: Windows) -> np.ndarray:
         return np.any([getattr(windows, score) > limit for score, limit in self.thresholds.items()], axis=0)
@@ -193,7 +198,7 @@ def _calibrate(
     totals = reduce(add, (miner.totals for _, miner in mined))
     envelope = Envelope.of(training or runs, np.array([*detection.noise.values()]))
     peaks: dict[Detector, list[float]] = {"envelope": [envelope.excess(run).max() for run in runs]}
-    for score in WINDOW_SCORES:
+    for score in (*WINDOW_SCORES, *OTHER_DEVIATIONS):
         peaks[score] = [getattr(windows, score).max() for windows, _ in mined]
     return Calibration(
         **{name: getattr(detection, name) for name in Detection.model_fields},

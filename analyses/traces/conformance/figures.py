@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.traces.conformance.calibration import Calibration
+from analyses.traces.conformance.calibration import Calibration, Detector
 from analyses.traces.conformance.mining import Run, Windows
 from analyses.traces.conformance.summary import RunSummary
 from analyses.traces.lines import line
 
 MOST_LINES = 8
 MOST_ROWS = 1000
+DEVIATIONS: dict[Detector, str] = {"least_deviation": "least", "mean_deviation": "mean", "deviation": "greatest"}
 MEANINGS = {
     "deviation": "largest relative deviation of a fitted coefficient",
     "change": "log odds that the coefficients moved by more than they usually vary",
@@ -32,6 +33,17 @@ def calibration_tables(calibration: Calibration) -> list[Table]:
             ["score", "meaning", "threshold"],
             [[score, MEANINGS[score], limit] for score, limit in calibration.thresholds.items()],
             f"Split-conformal, on the largest score of each of {calibration.runs} healthy runs.",
+        ),
+        Table(
+            "The (delta, epsilon) guarantee",
+            ["relative deviation among the coefficients", "median run's peak", "delta", "epsilon"],
+            [
+                [label, float(np.median(calibration.peaks[name])), calibration.alone(name), calibration.alpha]
+                for name, label in DEVIATIONS.items()
+                if name in calibration.peaks
+            ],
+            "With probability at least 1 - epsilon, this deviation of the mined coefficients from the reference stays "
+            "within delta throughout a healthy run. Each row holds by itself.",
         ),
         Table(
             "Coefficients",

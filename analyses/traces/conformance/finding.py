@@ -11,6 +11,7 @@ from analyses.judging.observation import Observation
 from analyses.traces.conformance import figures
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.mining import Run, Windows
+from analyses.traces.conformance.settings import OTHER_DEVIATIONS
 from analyses.traces.conformance.summary import RunSummary, read_formula, signal_ranges, stream_signals
 from specs.expressions.tree import Expression, names
 
@@ -18,7 +19,11 @@ CLAUSE = "7.2.1 d"
 MUCH_LONGER = 1.5
 SHRUNK = "The formula is about the mined coefficients, which the prior draws towards the reference where data is weak."
 RUNS_UNLISTED = "The runs checked are not among the calibration runs, which this thresholds file does not list."
-METHODS = {"exact": "exact steps, Levenberg-Marquardt", "backpropagation": "Euler steps, backpropagation"}
+METHODS = {
+    "exact": "exact steps, Levenberg-Marquardt",
+    "backpropagation": "Euler steps, backpropagation",
+    "nonlinear": "Runge-Kutta steps, Levenberg-Marquardt",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ def calibration_finding(calibration: Calibration) -> Finding:
     """A measurement, and what every other conformance finding starts from."""
     physics, identifiable = calibration.physics, calibration.identifiable
     level, duration = f"{100 * calibration.alpha:g}%", physics.spelt(calibration.duration)
+    linear = bool(calibration.structure.links)
+    fit = "are linear" if linear else "apply"
     unlisted = [] if calibration.used else [RUNS_UNLISTED]
     summary = (
         f"Thresholds from {calibration.runs} healthy runs keep false alarms to {level} of runs. The observed states "
@@ -50,20 +57,22 @@ def calibration_finding(calibration: Calibration) -> Finding:
     )
     return Finding(
         CLAUSE,
-        f"coefficient conformance ({METHODS[physics.method]}; split-conformal thresholds)",
+        f"coefficient conformance ({METHODS[physics.method if linear else 'nonlinear']}; split-conformal thresholds)",
         [Observation(chances=calibration.runs, met=summary, basis="statistical")],
         required=False,
         values={
             "alpha": calibration.alpha,
             "calibration_runs": calibration.runs,
             "training_runs": calibration.training_runs,
+            "delta": calibration.delta,
+            "epsilon": calibration.alpha,
             **{f"{score}_threshold": limit for score, limit in calibration.thresholds.items()},
         },
         details={"equations": physics.equations, "window": physics.window, "noise": calibration.noise},
         assumptions=[
             f"A healthy run raises an alarm with probability at most {level}, if it is exchangeable with the "
             f"calibration runs, which last about {duration}. A longer run has more chances to.",
-            "Inputs hold their value between samples, and the equations are linear over the range of the runs.",
+            f"Inputs hold their value between samples, and the equations {fit} over the range of the runs.",
             "An alarm is a detection, not a diagnosis. A fault that leaves the logged signals consistent with the "
             "equations cannot be seen.",
             *unlisted,
@@ -155,6 +164,13 @@ def temporal_finding(formula: Expression, temporal: Finding, summaries: Sequence
     return finding
 
 
+def deviations(summaries: Sequence[RunSummary]) -> dict[str, float]:
+    """The least, mean and greatest relative deviation among the coefficients, each at its worst in any window."""
+    scores = {name: name for name in OTHER_DEVIATIONS} | {"greatest_deviation": "deviation"}
+    mined = [each for each in summaries if each.windows]
+    return {name: max(each.peaks[score] for each in mined) for name, score in scores.items() if mined}
+
+
 def doubts(summaries: Sequence[RunSummary]) -> list[Open]:
     """Nothing holds while some run could not be checked."""
     doubtful = [each for each in summaries if each.doubt]
@@ -173,6 +189,7 @@ def _overview(summaries: Sequence[RunSummary]) -> Finding:
         "uninformative_windows": sum(each.windows - each.informative for each in summaries),
         "gaps": sum(each.miner.gaps for each in summaries),
         **{score: max(each.peaks[score] for each in summaries) for score in calibration.thresholds},
+        **deviations(summaries),
         **finding.values,
     }
     if summaries[0].allow_gaps:

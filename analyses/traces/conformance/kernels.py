@@ -131,7 +131,7 @@ def _respond(terms: Terms, rates: Floats, initial: Floats, window: Samples, out:
 
 
 @kernel
-def _dot(left: Floats, right: Floats) -> float:
+def dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for i in range(left.size):
         total += left[i] * right[i]
@@ -147,7 +147,7 @@ def _misfit(terms: Terms, unknowns: Floats, window: Samples, out: Floats) -> flo
     for k in range(samples):
         for o in range(outputs):
             out[k * outputs + o] -= window.outputs[k, o] * window.weights[k, o]
-    return _dot(out, out)
+    return dot(out, out)
 
 
 @kernel
@@ -172,13 +172,13 @@ def _shift_slopes(terms: Terms, unknowns: Floats, window: Samples, slopes: Float
 
 
 @kernel
-def _products(slopes: Floats) -> Floats:
+def products(slopes: Floats) -> Floats:
     """The upper triangle of the normal equations: with the misfit as the last row, the gradient is the last column."""
     size = slopes.shape[0]
     system = np.zeros((size, size))
     for i in range(size):
         for j in range(i, size):
-            system[i, j] = _dot(slopes[i], slopes[j])
+            system[i, j] = dot(slopes[i], slopes[j])
     return system
 
 
@@ -198,11 +198,11 @@ def _eliminated(system: Floats, count: int) -> Floats:
 
 
 @kernel
-def _stepped(system: Floats, unknowns: Floats, count: int) -> Floats:
+def stepped(system: Floats, unknowns: Floats, count: int) -> Floats:
     """The unknowns after the Gauss-Newton step in the first `count` of them."""
     left, step, moved = _eliminated(system, count), np.zeros(count), unknowns.copy()
     for i in range(count - 1, -1, -1):
-        step[i] = -(left[i, -1] + _dot(left[i, i + 1 : count], step[i + 1 :])) / left[i, i]
+        step[i] = -(left[i, -1] + dot(left[i, i + 1 : count], step[i + 1 :])) / left[i, i]
         moved[i] += step[i]
     return moved
 
@@ -212,17 +212,17 @@ def _levenberg_marquardt(terms: Terms, unknowns: Floats, window: Samples, slopes
     """Minimise the squared misfit plus `prior` times the squared shifts. `slopes` belong to the starting point."""
     states, size = terms.states, unknowns.size
     misfit, damping = slopes[-1], 0.0
-    cost = _dot(misfit, misfit)
+    cost = dot(misfit, misfit)
     for _ in range(MOST_ITERATIONS):
-        system = _products(slopes)
+        system = products(slopes)
         while True:
             damped = system.copy()
             for j in range(states, size):
                 damped[j, j] += prior + damping * (system[j, j] + prior)
                 damped[j, size] += prior * unknowns[j]
-            trial = _stepped(damped, unknowns, size)
+            trial = stepped(damped, unknowns, size)
             # The initial state is not damped, so that it can follow the shifts along a curved valley.
-            reached = _misfit(terms, trial, window, misfit) + prior * _dot(trial[states:], trial[states:])
+            reached = _misfit(terms, trial, window, misfit) + prior * dot(trial[states:], trial[states:])
             if reached <= cost:
                 break
             if damping > 1e3 or reached - cost < 1e-6:
@@ -237,7 +237,7 @@ def _levenberg_marquardt(terms: Terms, unknowns: Floats, window: Samples, slopes
 
 
 @kernel
-def _window(run: Samples, start: int, stop: int) -> Samples:
+def window_of(run: Samples, start: int, stop: int) -> Samples:
     return Samples(run.times[start:stop], run.inputs[start:stop], run.outputs[start:stop], run.weights[start:stop])
 
 
@@ -255,40 +255,56 @@ def _allowing(reduced: Floats, deviations: Floats) -> tuple[float, float]:
 
 
 @kernel
+def no_fits(windows: int, states: int, count: int, outputs: int) -> Fits:
+    measures = np.zeros((4, windows))
+    fitted, pooled = np.zeros((windows, states + count)), np.zeros((count + 1, count + 1))
+    return Fits(fitted, measures[0], measures[1], measures[2], measures[3], np.zeros(outputs), pooled)
+
+
+@kernel
+def score_window(fits: Fits, w: int, slopes: Floats, usual: Floats, faulty: Floats) -> None:
+    """From the slopes at the reference. `usual` and `faulty` are the sizes of the shifts without and with a fault."""
+    count = usual.size
+    states = slopes.shape[0] - 1 - count
+    reduced = _eliminated(products(slopes), states)[states:, states:].copy()
+    fits.nominal[w] = reduced[count, count]
+    fits.residual[w], surprise = _allowing(reduced, usual)
+    fits.change[w] = (surprise - _allowing(reduced, faulty)[1]) / 2
+    for i in range(count + 1):
+        fits.excitation[w] += reduced[i, i] if i < count else 0.0
+        for j in range(i, count + 1):
+            fits.pooled[i, j] += reduced[i, j]
+
+
+@kernel
+def keep_fit(fits: Fits, w: int, unknowns: Floats, misfit: Floats) -> None:
+    for j in range(unknowns.size):
+        fits.unknowns[w, j] = unknowns[j]
+    for k in range(misfit.size):
+        fits.squares[k % fits.squares.size] += misfit[k] ** 2
+
+
+@kernel
 def fit_windows(
     terms: Terms, run: Samples, starts: Indices, stops: Indices, prior: float, usual: Floats, faulty: Floats, fit: bool
 ) -> Fits:
-    """Fit each window from the reference. `usual` and `faulty` are the sizes of the shifts without and with a fault."""
-    states, outputs, count = terms.states, terms.observed.size, usual.size
-    size = states + count
-    fitted, measures = np.zeros((starts.size, size)), np.zeros((4, starts.size))
-    nominal, residual, change, excitation = measures[0], measures[1], measures[2], measures[3]
-    squares, pooled = np.zeros(outputs), np.zeros((count + 1, count + 1))
+    """Fit each window from the reference."""
+    states, size = terms.states, terms.states + usual.size
+    fits = no_fits(starts.size, states, usual.size, terms.observed.size)
     for w in range(starts.size):
-        window = _window(run, starts[w], stops[w])
+        window = window_of(run, starts[w], stops[w])
         slopes, unknowns = np.zeros((size + 1, window.outputs.size)), np.zeros(size)
         misfit = slopes[size]
         _state_slopes(terms, unknowns, window, slopes)
         _misfit(terms, unknowns, window, misfit)
-        unknowns = _stepped(_products(slopes), unknowns, states)
+        unknowns = stepped(products(slopes), unknowns, states)
         _misfit(terms, unknowns, window, misfit)
         _shift_slopes(terms, unknowns, window, slopes)
-        reduced = _eliminated(_products(slopes), states)[states:, states:].copy()
-        nominal[w] = reduced[count, count]
-        residual[w], surprise = _allowing(reduced, usual)
-        change[w] = (surprise - _allowing(reduced, faulty)[1]) / 2
-        for i in range(count + 1):
-            excitation[w] += reduced[i, i] if i < count else 0.0
-            for j in range(i, count + 1):
-                pooled[i, j] += reduced[i, j]
+        score_window(fits, w, slopes, usual, faulty)
         if fit:
             unknowns = _levenberg_marquardt(terms, unknowns, window, slopes, prior)
-        for j in range(size):
-            fitted[w, j] = unknowns[j]
-        for k in range(window.times.size):
-            for o in range(outputs):
-                squares[o] += misfit[k * outputs + o] ** 2
-    return Fits(fitted, nominal, residual, change, excitation, squares, pooled)
+        keep_fit(fits, w, unknowns, misfit)
+    return fits
 
 
 @kernel
@@ -305,7 +321,7 @@ def euler_gradient(terms: Terms, unknowns: Floats, window: Samples) -> Floats:
             elif k == 0:
                 path[k, j] = unknowns[j]
             else:
-                path[k, j] = path[k - 1, j] + (times[k] - times[k - 1]) * _dot(rates[j], path[k - 1])
+                path[k, j] = path[k - 1, j] + (times[k] - times[k - 1]) * dot(rates[j], path[k - 1])
     gradient, later, by_rate = np.zeros(unknowns.size), np.zeros(states), np.zeros(rates.shape)
     for k in range(times.size - 1, -1, -1):
         step = times[k + 1] - times[k] if k + 1 < times.size else 0.0
@@ -329,7 +345,7 @@ def euler_gradient(terms: Terms, unknowns: Floats, window: Samples) -> Floats:
 def backpropagate(terms: Terms, run: Samples, starts: Indices, stops: Indices, prior: float, fitted: Floats) -> None:
     """Train the induced network on each window with Adam, from the unknowns in `fitted`, which it overwrites."""
     for w in range(starts.size):
-        window, unknowns = _window(run, starts[w], stops[w]), fitted[w]
+        window, unknowns = window_of(run, starts[w], stops[w]), fitted[w]
         first, mean, variance = unknowns.copy(), np.zeros(unknowns.size), np.zeros(unknowns.size)
         for step in range(1, ADAM_STEPS + 1):
             gradient = euler_gradient(terms, unknowns, window)

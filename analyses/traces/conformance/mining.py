@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analyses.traces.conformance import kernels
+from analyses.traces.conformance import kernels, nonlinear
 from analyses.traces.conformance.kernels import Floats, Indices, Samples
+from analyses.traces.conformance.program import Program
 from analyses.traces.conformance.structure import Structure
 from specs.errors import InputError
 
@@ -34,6 +35,8 @@ class Windows:
     times: Floats
     coefficients: Floats  # [windows, coefficients]
     deviation: Floats  # the largest relative deviation of a fitted coefficient
+    least_deviation: Floats
+    mean_deviation: Floats
     change: Floats  # the log odds that the coefficients moved by more than they usually vary
     residual: Floats  # the misfit beyond that variation, about standard normal in a healthy run
     nominal: Floats  # a baseline: the root mean square misfit of the reference itself, in units of the noise
@@ -76,7 +79,7 @@ class Miner:
     def __post_init__(self) -> None:
         outputs, size = len(self.noise), len(self.reference) + 1
         self.totals = Totals(0, np.zeros((size, size)), np.zeros(outputs), np.zeros(outputs))
-        self._terms = self.structure.terms(self.reference)
+        self._model = (self.structure.terms if self.structure.links else self.structure.program)(self.reference)
         self._times, self._signals = np.empty(0), np.empty((0, len(self.structure.physics.signals)))
         self._dropped = 0
         self._fitted_until = -np.inf
@@ -116,7 +119,7 @@ class Miner:
         self.gaps, self._heard, self._in_gap = self.gaps + len(openings), heard[-1], bool(in_gap[-1])
 
     def _fit(self, times: Floats, signals: Floats, starts: Indices, stops: Indices) -> Windows:
-        outputs, states = len(self.noise), self._terms.states
+        outputs, states = len(self.noise), len(self.structure.states)
         if len(starts) and (stops - starts).max() * outputs > MOST_MEASUREMENTS:
             raise InputError(f"a window holds more than {MOST_MEASUREMENTS:,} measurements; shorten it, or decimate")
         present = ~np.isnan(signals[:, -outputs:])
@@ -130,25 +133,32 @@ class Miner:
         samples = Samples(*map(np.ascontiguousarray, (times, inputs, known[:, -outputs:], present / self.noise)))
         exact, prior = self.structure.physics.method == "exact", (self.spread or 1.0) ** -2
         faulty = np.hypot(self.variation, FAULT_SIZE)
-        fits = kernels.fit_windows(
-            self._terms, samples, starts, stops, prior, self.variation, faulty, exact and bool(self.spread)
-        )
-        if self.spread and not exact:
-            kernels.backpropagate(self._terms, samples, starts, stops, prior, fits.unknowns)
+        task = samples, starts, stops, prior, self.variation, faulty, exact and bool(self.spread)
+        if isinstance(self._model, Program):
+            fits = nonlinear.fit_windows(self._model, *task)
+        else:
+            fits = kernels.fit_windows(self._model, *task)
+            if self.spread and not exact:
+                kernels.backpropagate(self._model, samples, starts, stops, prior, fits.unknowns)
         with np.errstate(all="ignore"):
             equations = fits.pooled + np.triu(fits.pooled, 1).T
             self.totals += Totals(len(starts), equations, fits.squares, freedom / (freedom + states) @ counts)
             coefficients = self.reference * np.exp(fits.unknowns[:, states:])
+            moves = np.abs(coefficients / self.reference - 1)
             scores = (
                 deviation(coefficients, self.reference),
+                moves.min(axis=1),
+                moves.mean(axis=1),
                 fits.change,
                 _as_normal(fits.residual, freedom),
                 np.sqrt(np.abs(fits.nominal) / freedom),
             )
         # A fit that overflowed must raise an alarm, which NaN would not.
-        largest, change, residual, nominal = (np.where(np.isfinite(score), score, np.inf) for score in scores)
+        largest, least, mean, change, residual, nominal = (
+            np.where(np.isfinite(score), score, np.inf) for score in scores
+        )
         informative = (fits.excitation * FAULT_SIZE**2 >= INFORMATIVE).astype(float)
-        return Windows(times[stops - 1], coefficients, largest, change, residual, nominal, informative)
+        return Windows(times[stops - 1], coefficients, largest, least, mean, change, residual, nominal, informative)
 
 
 def _as_normal(squares: Floats, freedom: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from specs.plan.settings import BaseSettings, OneOrMore, Share
 
@@ -11,14 +11,21 @@ Positive = Annotated[float, Field(gt=0)]
 Size = Annotated[Share, Field(ge=1e-6)]
 Score = Literal["deviation", "change", "residual"]
 SCORES: tuple[Score, ...] = ("deviation", "change", "residual")
+OTHER_DEVIATIONS: tuple[Literal["least_deviation", "mean_deviation"], ...] = ("least_deviation", "mean_deviation")
 THRESHOLD_SIGNALS = (*(f"{score}_threshold" for score in SCORES), "alarm")
 
 
 class Physics(BaseSettings):
-    """Linear differential equations with named coefficients. Every duration is in the equations' unit of time."""
+    """Differential equations with named coefficients. Every duration is in the equations' unit of time."""
 
-    equations: dict[str, str] = Field(min_length=1, max_length=32)
+    equations: dict[str, str] = Field({}, max_length=32)
     """Each state's rate of change, under `dx/dt`, `x'` or `x`."""
+    ode: dict[str, str] = Field({}, exclude=True)
+    """Another name for `equations`, as a closed loop and a simulation have it."""
+    let: dict[str, str] = Field({}, max_length=256)
+    """Named expressions, in any order."""
+    initial: dict[str, float] = {}
+    """For nonlinear equations: typical values of the states that are not observed, where each fit starts. Else 0."""
     coefficients: dict[str, float] = Field(min_length=1, max_length=64)
     """The nominal value of each coefficient that is fitted."""
     constants: dict[str, float] = {}
@@ -42,11 +49,20 @@ class Physics(BaseSettings):
     max_gap: Positive | None = None
     """A longer time without a sample is a gap. By default, three sample periods."""
     method: Literal["exact", "backpropagation"] = "exact"
-    """Exact steps with Levenberg-Marquardt, or Euler steps with backpropagation and Adam."""
+    """Accurate steps with Levenberg-Marquardt or, for linear equations, Euler steps with backpropagation and Adam."""
     scores: OneOrMore[Score] = list(SCORES)
     """The scores that raise alarms. They share the false-alarm level equally."""
     time_unit: Literal["ms", "s", "min", "h", "d"] | None = None
     """The equations' unit of time. Needed where times are dates, or where a formula has units."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _under_either_name(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if bool(given.get("equations")) == bool(given.get("ode")):
+            raise ValueError("give the states' rates of change under either 'equations' or 'ode'")
+        return given | {"equations": given["ode"], "ode": {}} if given.get("ode") else given
 
     @field_validator("equations")
     @classmethod

@@ -1,17 +1,20 @@
-"""The equations as sums of products of coefficients, and the recurrent network that they induce."""
+"""Checked equations, the sums of products of coefficients that linear ones are, and the network that they induce."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from analyses.traces.conformance.kernels import Terms
+from analyses.traces.conformance.program import TIME, Program, assemble
 from analyses.traces.conformance.settings import SCORES, THRESHOLD_SIGNALS, Physics
 from specs.errors import InputError, suggest
-from specs.expressions.linear import linear_in
+from specs.expressions.linear import NotLinear, linear_in
 from specs.expressions.numeric import evaluate
 from specs.expressions.parser import parse_arithmetic
 from specs.expressions.tree import Expression, Name, Operation, names, require_known
@@ -47,20 +50,44 @@ class Structure:
         self.states = list(physics.equations)
         self.sources = [*self.states, *(physics.inputs or []), CONSTANT]
         _check_names(physics, fail)
-        self.links: list[Link] = []
-        for state, text in physics.equations.items():
-            try:
-                self.links += self._links(state, parse_arithmetic(text))
-            except InputError as error:
-                raise fail(f"the equation of {state}: {error}", "equations", state) from None
-        used = {name for link in self.links for name in (link.source, *names(link.weight))}
+        self.rates = self._parsed("equations", fail)
+        self.definitions = _in_order(self._parsed("let", fail), fail)
+        used = {name for rate in self.rates.values() for name in self._needs(rate)}
         for key, declared in (("coefficients", physics.coefficients), ("inputs", physics.inputs or [])):
             if unused := [name for name in declared if name not in used]:
                 raise fail(f"no equation uses '{unused[0]}'; remove it from the {key}", key, unused[0])
+        self.links: list[Link] = []  # only linear equations have any
+        if not self.definitions and used <= {*self.sources, *physics.coefficients, *physics.constants}:
+            with suppress(NotLinear):
+                self.links = [link for state, rate in self.rates.items() for link in self._links(state, rate)]
+        if not self.links and physics.method != "exact":
+            raise fail("backpropagation needs linear equations without `let`; remove `method`", "method")
+
+    def _parsed(self, key: str, fail: Fail) -> dict[str, Expression]:
+        physics, parsed = self.physics, {}
+        known = [*self.sources[:-1], *physics.coefficients, *physics.constants, *physics.let, TIME]
+        for name, text in getattr(physics, key).items():
+            try:
+                parsed[name] = parse_arithmetic(text)
+                require_known(parsed[name], known)
+            except InputError as error:
+                raise fail(f"the equation of {name}: {error}", key, name) from None
+        return parsed
+
+    def _needs(self, rate: Expression) -> set[str]:
+        """The names in it, and in the definitions behind those."""
+        found = set(names(rate))
+        for name in reversed(self.definitions):
+            if name in found:
+                found.update(names(self.definitions[name]))
+        return found
+
+    def program(self, reference: Iterable[float]) -> Program:
+        """What the kernels take for nonlinear equations, around these values of the coefficients."""
+        return assemble(self.physics, self.definitions, self.rates, reference)
 
     def _links(self, state: str, rate: Expression) -> list[Link]:
         variables = self.sources[:-1]
-        require_known(rate, [*variables, *self.physics.coefficients, *self.physics.constants])
         weights = linear_in(rate, set(variables)).items()
         return [Link(source or CONSTANT, state, weight, self._products(weight)) for source, weight in weights]
 
@@ -82,12 +109,12 @@ class Structure:
                 return self._raised(base, 0.5)
             case Operation("^", (base, power)) if (exponent := self._number(power)) is not None:
                 return self._raised(base, exponent)
-        raise _not_a_product(weight)
+        raise NotLinear(f"'{weight}' is not a product of coefficients")
 
     def _raised(self, base: Expression, exponent: float) -> list[Product]:
         (factor, powers), *others = self._products(base)
         if others:
-            raise _not_a_product(base)
+            raise NotLinear(f"'{base}' is not a product of coefficients")
         with np.errstate(all="ignore"):
             raised = float(np.power(factor, exponent))
         return [(raised, Counter({name: power * exponent for name, power in powers.items()}))]
@@ -98,7 +125,7 @@ class Structure:
         return None
 
     def terms(self, reference: Iterable[float]) -> Terms:
-        """The arrays that the kernels take, around these values of the coefficients."""
+        """What the kernels take for linear equations, around these values of the coefficients."""
         listed = [(link, product) for link in self.links for product in link.products]
         powers = np.array([[own[name] for name in self.physics.coefficients] for _, (_, own) in listed], dtype=float)
         with np.errstate(all="ignore"):
@@ -124,16 +151,23 @@ class Structure:
         graph = networkx.DiGraph()
         graph.add_nodes_from((state, {"observed": state in self.physics.observed}) for state in self.states)
         graph.add_edges_from((link.source, link.state, {"label": str(link.weight)}) for link in self.links)
+        if not self.links:
+            for state, rate in self.rates.items():
+                graph.add_edges_from(((each, state) for each in self.sources if each in self._needs(rate)), label="")
         return graph
 
 
-def _not_a_product(expression: Expression) -> InputError:
-    return InputError(f"'{expression}' is not a product of coefficients; name it as a coefficient of its own")
+def _in_order(definitions: dict[str, Expression], fail: Fail) -> dict[str, Expression]:
+    try:
+        order = list(TopologicalSorter({name: names(each) for name, each in definitions.items()}).static_order())
+    except CycleError as error:
+        raise fail(f"these are defined by each other: {' -> '.join(error.args[1])}", "let") from None
+    return {name: definitions[name] for name in order if name in definitions}
 
 
 def _multiplied(left: list[Product], right: list[Product]) -> list[Product]:
     if len(left) * len(right) > MOST_TERMS:
-        raise InputError(f"more than {MOST_TERMS:,} terms when multiplied out; name some of the sums as coefficients")
+        raise NotLinear("too many terms when multiplied out")
     return [
         (first * second, Counter({name: ours[name] + theirs[name] for name in {*ours, *theirs}}))
         for first, ours in left
@@ -143,7 +177,7 @@ def _multiplied(left: list[Product], right: list[Product]) -> list[Product]:
 
 def _check_names(physics: Physics, fail: Fail) -> None:
     declared: dict[str, str] = {}
-    for key in ("equations", "inputs", "coefficients", "constants"):
+    for key in ("equations", "inputs", "coefficients", "constants", "let"):
         for name in getattr(physics, key) or []:
             if declared.setdefault(name, key) != key:
                 raise fail(f"'{name}' is among both the {declared[name]} and the {key}; rename one", key, name)
@@ -156,6 +190,9 @@ def _check_names(physics: Physics, fail: Fail) -> None:
     for name in physics.observed:
         if name not in physics.equations:
             raise fail(f"'{name}' is observed but has no equation; {suggest(name, physics.equations)}", "observed")
+    for name in physics.initial:
+        if name not in physics.equations or name in physics.observed:
+            raise fail(f"'{name}' must be a state that is not observed", "initial", name)
     if physics.noise is not None and set(physics.noise) != set(physics.observed):
         raise fail(f"give the noise of exactly the observed states: {', '.join(physics.observed)}", "noise")
     if physics.variation is not None and physics.variation.keys() != physics.coefficients.keys():

@@ -10,7 +10,7 @@ from analyses.evidence import Outcome
 from analyses.traces.conformance.calibration import Calibration
 from analyses.traces.conformance.kernels import Floats
 from analyses.traces.conformance.mining import Miner, Windows
-from analyses.traces.conformance.settings import SCORES, THRESHOLD_SIGNALS, Score
+from analyses.traces.conformance.settings import OTHER_DEVIATIONS, SCORES, THRESHOLD_SIGNALS, Score
 from analyses.traces.stl.trace import Options
 from specs.errors import InputError
 from specs.expressions.parser import parse_formula
@@ -37,7 +37,7 @@ class RunSummary:
     informative: int = 0
     alarming: int = 0
     first_alarm: Alarm | None = None
-    peaks: dict[str, float] = field(default_factory=lambda: dict.fromkeys(SCORES, -math.inf))
+    peaks: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*SCORES, *OTHER_DEVIATIONS), -math.inf))
     span: tuple[float, float] = (math.inf, -math.inf)
     _raised: bool = False
 
@@ -85,6 +85,7 @@ class RunSummary:
 def stream_signals(calibration: Calibration, windows: Windows) -> dict[str, Floats]:
     """The signals that a formula over the coefficient stream can name."""
     return {
+        **{name: getattr(windows, name) for name in OTHER_DEVIATIONS},
         **dict(zip(calibration.physics.coefficients, windows.coefficients.T, strict=True)),
         **{score: getattr(windows, score) for score in SCORES},
         **{f"{score}_threshold": np.full(len(windows.times), limit) for score, limit in calibration.thresholds.items()},
@@ -98,7 +99,8 @@ def signal_ranges(calibration: Calibration) -> dict[str, tuple[float, float]]:
     least = 1e-300
     nominal = calibration.physics.coefficients
     signs = {name: (least, math.inf) if value > 0 else (-math.inf, -least) for name, value in nominal.items()}
-    return signs | {"alarm": (0.0, 1.0), "informative": (0.0, 1.0), "deviation": (0.0, math.inf)}
+    sizes = dict.fromkeys(("deviation", *OTHER_DEVIATIONS), (0.0, math.inf))
+    return sizes | signs | {"alarm": (0.0, 1.0), "informative": (0.0, 1.0)}
 
 
 def rests_on_thresholds(formula: str | None) -> bool:

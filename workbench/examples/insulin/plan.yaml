@@ -7,7 +7,7 @@ hazards:
 data:
   calibration.csv:
     origin: simulated
-    description: The linearised Bergman minimal model; coefficients vary by 2% between runs, sensor noise is 2 mg/dl.
+    description: The nonlinear Bergman minimal model; coefficients vary by 2% between runs, sensor noise is 2 mg/dl.
   healthy.csv:
     origin: simulated
     description: Other healthy runs of the same simulation.

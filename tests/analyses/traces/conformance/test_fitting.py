@@ -15,7 +15,8 @@ from tests.support.conformance import SPRING, spring_run
 
 
 def example(name):
-    return yaml.safe_load((files("workbench") / "examples" / name / "physics.yaml").read_text())
+    file = "linearised.yaml" if name == "insulin" else "physics.yaml"
+    return yaml.safe_load((files("workbench") / "examples" / name / file).read_text())
 
 
 def miner_of(physics, noise=0.01, stride=4, **changes):
