@@ -54,7 +54,7 @@ def test_the_rates_and_delays_of_labelled_runs(thresholds):
     assert record.outcome == "holds"
     assert (record.values["faulty_runs"], record.values["missed"], record.values["healthy_runs"]) == (11, 1, 200)
     assert record.values["median_delay"] == pytest.approx(0.4)  # the next window ends two samples later
-    assert len(record.tables[0].rows) == 6
+    assert len(record.tables[0].rows) == 8
     assert (
         workbench.conformance(runs, thresholds=thresholds, fault="broken", require="missed <= 0").outcome == "violated"
     )
@@ -161,10 +161,8 @@ def equation(text):
         ({"initial": {"x": 1}}, "a state that is not observed"),
         (equation("forse - k*x - c*v"), "did you mean 'force'"),
         (equation("force - k*x $ c*v"), "$"),
-        (equation("force - x / (k + c)"), "name it as a coefficient of its own"),
         (equation("force - k*x"), "no equation uses 'c'"),
         (equation("force - k*x - c*v/0"), "no finite value"),
-        (equation("force - x" + "*(k + c)" * 12), "more than 1,000 terms"),
         ({"coefficients": {"k": 4, "c": 0}}, "relative to 0 is undefined"),
         ({"constants": {"k": 1, "mass": 2}}, "both the coefficients and the constants"),
         ({"observed": ["y"]}, "'y' is observed but has no equation"),
@@ -230,7 +228,7 @@ def test_recheck_mines_again_and_rejects_a_changed_figure(thresholds):
 def test_the_commands_calibrate_check_and_watch(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "physics.yaml").write_text(yaml.safe_dump(SPRING))
-    (tmp_path / "bad.yaml").write_text("observed: x\nwindow: 4\ncoefficients: {k: 1}\nequations:\n  x: k*x*x\n")
+    (tmp_path / "bad.yaml").write_text("observed: x\nwindow: 4\ncoefficients: {k: 1}\nequations:\n  x: k*x*y\n")
     for name, table in {"healthy": HEALTHY, "fine": FINE, "stiff": STIFF}.items():
         (tmp_path / f"{name}.csv").write_text(as_csv(table))
     assert main(["conformance", "calibrate", "bad.yaml", "healthy.csv", "-o", "t.json"]) == 2

@@ -91,7 +91,7 @@ def slopes_at(program: Program, unknowns: Floats, window: Samples, substeps: int
 @kernel
 def _enough_substeps(program: Program, unknowns: Floats, window: Samples, substeps: int) -> int:
     """These, doubled until doubling them again moves no output. More than the most, if that never happens."""
-    none = np.int64(0)  # a literal would compile the kernel once more
+    none = substeps - substeps  # a literal 0 would compile the kernel once more
     coarse = slopes_at(program, unknowns, window, substeps, none)
     while substeps <= MOST_SUBSTEPS:
         fine, moved = slopes_at(program, unknowns, window, 2 * substeps, none), False
@@ -143,7 +143,7 @@ def fit_windows(
 ) -> Fits:
     """Each fit starts at the first measurements, and so depends on no other window. One that fails is NaN."""
     states, observed = program.rates.size, program.observed
-    size = states + usual.size
+    size, single = states + usual.size, min(1, states)  # no literal, as above
     fits = no_fits(starts.size, states, usual.size, observed.size)
     for w in range(starts.size):
         window, unknowns = window_of(run, starts[w], stops[w]), np.zeros(size)
@@ -153,7 +153,7 @@ def fit_windows(
             for o in range(observed.size):
                 if window.weights[k, o]:
                     unknowns[observed[o]] = window.outputs[k, o]
-        substeps = _enough_substeps(program, unknowns, window, np.int64(1))
+        substeps = _enough_substeps(program, unknowns, window, single)
         if substeps <= MOST_SUBSTEPS:
             slopes = slopes_at(program, unknowns, window, substeps, states)
             unknowns = _fitted(program, unknowns, window, substeps, slopes, prior)[0]
