@@ -10,10 +10,21 @@ from functools import partial
 import numpy as np
 
 from analyses.engine.kernels import native
-from analyses.engine.kernels.layout import FEEDS_CURVE, FEEDS_RELU, STUCK, BoxJob, Bytes, Ints, Reals
+from analyses.engine.kernels.layout import (
+    FEEDS_CURVE,
+    FEEDS_RELU,
+    HINTS,
+    STUCK,
+    TUNED,
+    BoxJob,
+    Bytes,
+    Ints,
+    Reals,
+    lane_array,
+)
 from analyses.engine.lending import LOAN_BYTES, Loan, wait_for_loans
 from analyses.engine.target import Target
-from analyses.engine.transcript import Transcript
+from analyses.engine.transcript import Transcript, packed_hints
 from analyses.engine.workspace import new_domain, new_work
 
 POOL_BYTES = 100 << 20  # past this, the pool is emptied depth-first
@@ -32,6 +43,7 @@ _State = tuple[Reals, Bytes, int, float]  # bounds, open cases, depth, share
 class _Box:
     state: _State | None  # None once searched or lent
     moves: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    hints: bytes = b""  # of each TUNED move
     rest: list["_Box"] = field(default_factory=list)  # what its dive left, in the order of a depth-first search
 
     def walk(self) -> Iterator["_Box"]:
@@ -109,7 +121,8 @@ class BoxSearch:
         crew.each(lambda job: self._search(job, DIVES_A_TURN, self._dive), self._jobs)
 
     def write(self, transcript: Transcript) -> None:
-        transcript.boxes(np.concatenate([box.moves for box in self._roots[0].walk()]), self._target.packed.size)
+        whole = _joined(list(self._roots[0].walk()))
+        transcript.boxes(whole.moves, whole.hints, self._target.packed.size)
 
     def lend(self, share: float) -> Loan | None:
         """The largest boxes, since they hold most work for their bytes."""
@@ -178,15 +191,17 @@ class BoxSearch:
             share=np.zeros(entries),
             promise=np.zeros(entries),
             moves=np.zeros(entries, np.int64),
+            hints=np.zeros((entries, 3, HINTS), np.int64),
             closed_share=np.zeros(1),
             margin=np.zeros(2),
             point=np.zeros(packed.input_count),
             influence=np.zeros((packed.size, free)),
             row_bound=np.zeros(rows.row_count),
-            row_charge=np.zeros(rows.row_count),
             row_slopes=np.zeros((rows.row_count, free)),
             box=np.zeros((4, free)),
             score=np.zeros(free),
+            weight=lane_array(HINTS),
+            tuned=np.zeros(HINTS, np.int64),
             random=np.array([self._seed % 2**31 + 1]),
         )
 
@@ -239,9 +254,14 @@ class BoxSearch:
                 queue[:] = sorted(entry for entry in queue if entry[2].state is not None)
         if self._certify:
             box.moves, box.rest = job.moves[:count].copy(), rest[::-1]
+            box.hints = packed_hints(job.hints[:count][box.moves == TUNED])
         self._target.crew.subproblems += count
         self._visited += count
         self.share += job.closed_share[0]
+
+
+def _joined(boxes: list[_Box]) -> _Box:
+    return _Box(None, np.concatenate([box.moves for box in boxes]), b"".join(box.hints for box in boxes))
 
 
 def _flattened(root: _Box, with_moves: bool) -> list[_Box]:
@@ -251,5 +271,5 @@ def _flattened(root: _Box, with_moves: bool) -> list[_Box]:
         if is_open:
             row += boxes
         elif with_moves:
-            row.append(_Box(None, np.concatenate([box.moves for box in boxes])))
+            row.append(_joined(list(boxes)))
     return row

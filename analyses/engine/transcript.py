@@ -5,10 +5,17 @@ import zlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analyses.engine.kernels.layout import SHRUNK, Bytes, Ints, Reals, Singles
+from analyses.engine.kernels.layout import HINTS, SHRUNK, TUNED, Bytes, Ints, Reals, Singles
 
 STREAM_BYTES = 1 << 22
 BATCH_NEURONS = 1 << 18  # the checker holds about this many neurons' bounds for each batch of boxes
+TUNED_MOVE = -3  # how the format writes TUNED
+
+
+def packed_hints(hints: Ints) -> bytes:
+    """From [box, (weights, ReLUs, their slopes), HINTS] to 6 * HINTS bytes a box."""
+    weights, neurons, slopes = hints.swapaxes(0, 1)
+    return np.hstack([weights.astype("u1"), slopes.astype("u1"), neurons.astype("<i4").view("u1")]).tobytes()
 
 
 class Transcript:
@@ -110,10 +117,10 @@ class Transcript:
         for moves in batches:
             self._list(moves)
 
-    def boxes(self, moves: Ints, network_size: int) -> None:
+    def boxes(self, moves: Ints, hints: bytes, network_size: int) -> None:
         """Write a tree of boxes, given in the order of a depth-first search, in the batches that the checker takes."""
         self._section("B")
-        if len(moves) == 1:  # most of the regions, where there are thousands
+        if len(moves) == 1 and not hints:  # most of the regions, where there are thousands
             self._list(moves)
             return
         children = 2 * (moves >= 0) + (moves == SHRUNK)
@@ -124,8 +131,11 @@ class Transcript:
         pairs = np.stack([np.arange(1, len(moves) + 1), second], axis=1)
         upper_first = (children == 2) & (moves & 1 == 1)
         pairs[upper_first] = pairs[upper_first, ::-1]
+        hint_rows, row_of = np.frombuffer(hints, np.uint8).reshape(-1, 6 * HINTS), np.cumsum(moves == TUNED) - 1
+        written = np.select([moves == TUNED, moves < 0], [TUNED_MOVE, moves], moves >> 1)
         stack, width = np.zeros(1, np.int64), max(1, BATCH_NEURONS // network_size)
         while len(stack):
             batch = stack[-width:]
-            self._list(np.where(moves[batch] < 0, moves[batch], moves[batch] >> 1))
+            self._list(written[batch])
+            self._write("u1", hint_rows[row_of[batch[moves[batch] == TUNED]]])
             stack = np.concatenate([stack[:-width], pairs[batch][np.arange(2) < children[batch, None]]])

@@ -11,19 +11,21 @@ from analyses.proofs.cases import Cases, free_inputs, runs, starting_bounds
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY
 from analyses.proofs.reader import Reader, require
-from analyses.proofs.rules import Rules, Share
+from analyses.proofs.rules import Rules, Share, is_relu
 from encoders.network import Floats
 from specs.errors import EvidenceError
 from specs.query import Region
 
-CLOSED, SHRUNK = -1, -2
+SHRUNK, TUNED = -2, -3  # moves; -1 calls a box closed, and the others name the input to halve
+HINTS = 16
+HINT = np.dtype([("weights", "u1", HINTS), ("slopes", "u1", HINTS), ("neurons", "<i4", HINTS)])
 BATCH_NEURONS = 1 << 18
 STACK_BYTES, STACK_BLOCKS = 1 << 29, 1 << 16
 POOLED_CASES = 64
 SLOPES_AT_ONCE = 1 << 21
 OUTWARD, ULPS = 2.0**-30, 2.0**-50  # far more than the rounding of the few operations that shrink a box
 
-Batch = np.ndarray  # [2, box]: each box's move, and its number in its tree
+Batch = np.ndarray  # [2 + 3 * HINTS, box]: each box's move, its number in its tree, and the HINT of a TUNED one
 
 
 def _children(moves: np.ndarray) -> np.ndarray:
@@ -58,16 +60,19 @@ class BoxTrees:
 
     def flush(self) -> None:
         if self._trees:
-            levels = zip_longest(*self._trees, fillvalue=np.zeros((2, 0), np.int64))
+            levels = zip_longest(*self._trees, fillvalue=np.zeros((2 + 3 * HINTS, 0), np.int64))
             self._walk(self._regions, (np.concatenate(level, axis=1) for level in levels))
         self._regions, self._trees, self._load = {}, [], 0
 
     def _batches(self, reader: Reader) -> Iterator[tuple[Batch, bool]]:
         height, seen = 1, 0
         while height:
-            moves = reader.integers("moves", SHRUNK, self._rules.network.input_count, min(height, self._width))
+            moves = reader.integers("moves", TUNED, self._rules.network.input_count, min(height, self._width))
             require(len(moves), "a batch of boxes is empty")
-            yield np.array([moves, np.arange(seen, seen + len(moves))]), len(moves) == height
+            hints = np.zeros((len(moves), 3 * HINTS), np.int64)
+            given = np.frombuffer(reader.take(HINT.itemsize * int((moves == TUNED).sum())), HINT)
+            hints[moves == TUNED] = np.hstack([given["weights"], given["slopes"], given["neurons"]])
+            yield np.vstack([moves, np.arange(seen, seen + len(moves)), hints.T]), len(moves) == height
             height, seen = height - len(moves) + int(_children(moves).sum()), seen + len(moves)
 
     def _walk(self, regions: Mapping[int, Region], batches: Iterable[Batch]) -> None:
@@ -78,13 +83,16 @@ class BoxTrees:
         first_case = np.cumsum([0, *counts])
         is_open = np.arange(max(counts)) < np.array(counts)[:, None]
         stack = _Stack([*starting_bounds(rules, listed), np.arange(len(listed)), is_open])
-        for moves, numbers in self._boxes_of_share(batches, stack):
+        for batch in self._boxes_of_share(batches, stack):
+            moves, numbers, hints = batch[0], batch[1], batch[2:].T
             low, high, region, is_open = stack.pop(len(moves))
             enclosure = Enclosure(rules, low, high)
             refresh(enclosure, roles)
             free, whole = rules.network.inputs[self._free], self._whole[self._free]
             _shrink(enclosure, cases, first_case[region], is_open, free, whole)
-            if (is_wrong := (moves == CLOSED) & is_open.any(axis=1)).any():
+            if len(tuned := np.flatnonzero((moves == TUNED) & is_open.any(axis=1))):
+                _close_tuned(enclosure, cases, first_case[region], is_open, tuned, hints[tuned])
+            if (is_wrong := (_children(moves) == 0) & is_open.any(axis=1)).any():
                 box = is_wrong.argmax()
                 cause = f"its bounds do not rule out case {is_open[box].argmax()}"
                 cause = cause if enclosure.sound[box] else "the model may overflow or be undefined in it"
@@ -154,6 +162,29 @@ def _shrink(
         np.maximum.at(hull_high, box[possible], high[possible])
     kept = np.flatnonzero(is_open.any(axis=1))
     known.low[kept[:, None], free], known.high[kept[:, None], free] = hull_low[kept], hull_high[kept]
+
+
+def _close_tuned(
+    known: Enclosure, cases: Cases, first_case: np.ndarray, is_open: np.ndarray, boxes: np.ndarray, hints: np.ndarray
+) -> None:
+    """Close the first open case of each of these boxes, if its rows with the hinted weights add up to more than 0.
+
+    `slope * z <= relu(z)` for any slope from 0 to 1. The boxes have no children, so their lines can be overwritten.
+    """
+    weights, slopes, neurons = hints.reshape(len(hints), 3, HINTS).swapaxes(0, 1)
+    for index, step in enumerate(known.rules.steps):
+        if is_relu(step.layer):
+            at = np.nonzero((step.start <= neurons) & (neurons < step.end))
+            box, neuron = boxes[at[0]], neurons[at]
+            known.lines[index][0, 0, box, neuron - step.start] = slopes[at] / 255 * known.live[box, neuron]
+    for part in spans(len(boxes), known.rules.lanes):
+        box, case = boxes[part], is_open[boxes[part]].argmax(axis=1)
+        lane, rows = runs(cases.row_start, first_case[box] + case)
+        place = rows - cases.row_start[first_case[box] + case][lane]
+        lane, rows, place = (each[place < HINTS] for each in (lane, rows, place))
+        objectives = Objectives(known, box)
+        cases.add_rows(objectives, known, box, lane, rows, weights[part][lane, place].astype(float))
+        is_open[box, case] &= ~(objectives.least()[0] > 0)
 
 
 def _case_boxes(

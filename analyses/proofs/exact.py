@@ -253,17 +253,24 @@ class _Proof:
     def _boxes(self) -> None:
         stack, number = [(self._start, self._cases)], 0
         while stack:
-            moves = self._moves(-2, len(self._rules.inputs), len(stack), self._size)
+            moves = self._moves(-3, len(self._rules.inputs), len(stack), self._size)
             stack, batch = stack[: -len(moves)], stack[-len(moves) :]
             for (bounds, cases), move in zip(batch, moves, strict=True):
                 box = _Box(self._rules, bounds)
+                hints = struct.unpack("<32B16i", self._reader.take(96)) if move == -3 else ()
                 if box.refresh():
                     parts = [box.part_meeting(case, self._free) for case in cases]
                     cases = [case for case, part in zip(cases, parts, strict=True) if part is not None]
                     for neuron in self._free if cases else ():
                         ends = [end for part in parts if part for end in part[neuron]]
                         box.bounds[neuron] = min(ends), max(ends)
-                require(move != -1 or not cases, f"box {number} is called closed, but a case is open")
+                    if cases and hints:
+                        objective: Linear = defaultdict(Fraction, {0: NOUGHT})
+                        for row, weight in zip(cases[0], hints[:16], strict=False):
+                            box.add_row(objective, row, Fraction(weight))
+                        slopes = {hints[32 + at]: Fraction(hints[16 + at], 255) for at in range(16)}
+                        cases = cases[1:] if box.least(objective, slopes, {})[0] > 0 else cases
+                require(move not in (-1, -3) or not cases, f"box {number} is called closed, but a case is open")
                 if move == -2:
                     stack.append((box.bounds, cases))
                 elif move >= 0:

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from analyses.engine.kernels.box_tuning import only_open_case, tune_case, write_hints
 from analyses.engine.kernels.compiler import inline, kernel, larger, smaller, spread
-from analyses.engine.kernels.layout import AFFINE, CLOSED, LANES, RELU, SHRUNK, STUCK, TINY, BoxJob
+from analyses.engine.kernels.layout import AFFINE, CLOSED, HINTS, LANES, RELU, SHRUNK, STUCK, TINY, TUNED, BoxJob
 from analyses.engine.kernels.passes import add_row, backward, begin, forward, is_reached
 from analyses.engine.kernels.probes import case_margin, keep_least, scatter
 from analyses.engine.kernels.tightening import refresh
@@ -14,6 +15,12 @@ OUTWARD = 2.0**-30  # far more than the rounding of the few operations that shri
 ULPS = 2.0**-50
 SWEEPS = 2
 WORTH_REPEATING = 0.4  # a box that shrank to this share of its volume is bounded again before it is split
+
+
+@inline
+def _slope(job: BoxJob, index: int, lane: int) -> float:
+    """Of a lane's lower line, along a free input."""
+    return job.work.coefficient[job.free[index], lane] if is_reached(job.work, job.free[index]) else 0.0
 
 
 @kernel
@@ -26,11 +33,9 @@ def _bound_block(job: BoxJob, count: int) -> None:
     bound = backward(work, work.packed.layer_count - 1)
     for lane in range(count):
         row = work.block[lane]
-        job.row_bound[row], job.row_charge[row] = bound[lane], work.sums[1, lane]
+        job.row_bound[row] = bound[lane]
         for index in range(job.free_count):
-            source = job.free[index]
-            slope = work.coefficient[source, lane] if is_reached(work, source) else 0.0
-            job.row_slopes[row * job.free_count + index] = slope
+            job.row_slopes[row * job.free_count + index] = _slope(job, index, lane)
 
 
 @kernel
@@ -187,14 +192,14 @@ def _score_inputs(job: BoxJob, lane: int) -> float:
 
 
 @kernel
-def _choose_input(job: BoxJob, lane: int, target: int) -> int:
+def _choose_input(job: BoxJob, lane: int) -> int:
     """The input to split, or -1 where no split could outweigh rounding."""
     spread_of_row = 0.0
     for index in range(job.free_count):
-        swing = abs(job.row_slopes[target * job.free_count + index]) * _width(job, job.free[index])
+        swing = abs(_slope(job, index, lane)) * _width(job, job.free[index])
         job.score[index] = 0.05 * swing
         spread_of_row += swing
-    if _score_inputs(job, lane) + spread_of_row <= 0.05 * job.row_charge[target]:
+    if _score_inputs(job, lane) + spread_of_row <= 0.05 * job.work.sums[1, lane]:
         return -1
     best, most = -1, 0.0
     for index in range(job.free_count):
@@ -284,14 +289,21 @@ def _visit(job: BoxJob) -> int:
         return CLOSED
     job.share[entry] *= kept
     target = _target_row(job, cases)
-    lane = _lane_of(job, cases, target, total)
+    case = only_open_case(job, cases)
+    if case < 0 or target < 0 or target - job.rows.case_start[case] >= HINTS:
+        lane = _lane_of(job, cases, target, total)
+    else:
+        lane, is_closed = tune_case(job, case, target)
+        if is_closed:
+            job.closed_share[0] += job.share[entry]
+            return TUNED
     best, job.promise[entry] = _probe(job, cases, target)
     if too_deep or target < 0:
         return STUCK
     if kept < WORTH_REPEATING:
         _push(job, entry, entry)
         return SHRUNK
-    index = _choose_input(job, lane, target)
+    index = _choose_input(job, lane)
     if index < 0:
         return STUCK
     source = job.free[index]
@@ -304,6 +316,8 @@ def boxes_entry(job: BoxJob) -> int:
     count = 0
     while job.height[0] and count < job.budget[0] and job.margin[0] > job.margin[1] and not job.work.stop[0]:
         job.moves[count] = _visit(job)
+        if job.moves[count] == TUNED:
+            write_hints(job, count)
         count += 1
         if job.moves[count - 1] == STUCK:
             break

@@ -31,7 +31,8 @@ CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate
 CURVE_TERMS = 12  # two sides, three lines, slope and intercept
 
 # What became of a box or a subproblem. Numbers from 0 up name what it was split on.
-CLOSED, SHRUNK, STUCK = -1, -2, -3
+CLOSED, SHRUNK, STUCK, TUNED = -1, -2, -3, -4
+HINTS = 16  # a TUNED box is closed with the weights of so many rows, and the lower slopes of so many ReLUs
 
 
 def is_worth_tightening(role: Any, low: Any, high: Any) -> Any:
@@ -243,17 +244,19 @@ class BoxJob(Shared):
     share: Reals
     promise: Reals  # the least margin seen near the entry
     # Out:
-    moves: Ints  # for each box visited: CLOSED, SHRUNK, STUCK, or 2 * input + (upper half visited first)
+    moves: Ints  # for each box visited: CLOSED, TUNED, SHRUNK, STUCK, or 2 * input + (upper half visited first)
+    hints: Ints  # [box visited, (weights, ReLUs, their slopes), HINTS], in 255ths
     closed_share: Reals
     margin: Reals  # the least margin seen, and the margin at which to return
     point: Reals  # where it was seen
     # Scratch:
     influence: Reals  # [neuron, free input]
     row_bound: Reals
-    row_charge: Reals
     row_slopes: Reals  # [row, free input]
     box: Reals  # [4, free input]: one case's box, then the hull of all
     score: Reals
+    weight: LaneArray  # by row of a case; lane 0 keeps the best weights for the next box
+    tuned: Ints  # the ReLUs whose lower slopes were moved, then zeros
     random: Ints
 
 

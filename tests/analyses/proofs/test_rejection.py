@@ -76,7 +76,8 @@ MUST_REJECT = {
     "a duplicated box": (b"B" + listed(0) + listed(-1, -1, -1) + b"E", "at most 2"),
     "an empty batch": (b"B" + listed() + b"E", "empty"),
     "an input past the last": (b"B" + listed(1) + listed(-1, -1) + b"E", "does not exist"),
-    "an unknown move": (b"B" + listed(-3) + b"E", "does not exist"),
+    "an unknown move": (b"B" + listed(-4) + b"E", "does not exist"),
+    "a tuned box without hints": (b"B" + listed(-3) + b"E", "ends before"),
     "a huge count": (b"B\xff\xff\xff\x7f", "at most"),
     "a negative count": (b"B\xff\xff\xff\xff", "at most"),
     "no case": (b"N" + listed() + listed() + b"E", "nothing closes"),
@@ -115,6 +116,37 @@ def test_a_faulty_proof_of_a_true_property_is_rejected(fault):
     content, reason = MUST_REJECT[fault]
     assert reason in rejection(TWINS, TRUE, content)
     assert rejection(TWINS, TRUE, content, checker=check_exactly)
+
+
+def tuned_box(weights, slopes):
+    """`slopes` has the lower slope of each ReLU, in 255ths."""
+    hints = bytes(weights).ljust(16, b"\0") + bytes(slopes.values()).ljust(16, b"\0")
+    return b"B" + listed(-3) + hints + listed(*slopes)[4:].ljust(64, b"\0") + b"E"
+
+
+@BOTH
+def test_a_tuned_box_takes_only_slopes_that_stay_below_a_relu(checker):
+    network = graph(dense([[1]], [1]), function("relu", 2))
+
+    def at_most(bound):
+        return box_query(network, -1, 2, [row({1: 1}, bound)])
+
+    assert rejection(network, at_most(-0.1), tuned_box([1], {3: 0}), checker=checker) is None
+    for weights, slopes in [([1], {}), ([0], {3: 0}), ([0, 1], {3: 0}), ([1], {2: 0, -1: 0, 99: 0}), ([1], {3: 255})]:
+        assert "called closed" in rejection(network, at_most(-0.1), tuned_box(weights, slopes), checker=checker)
+    for slope in (0, 128, 255):
+        assert "called closed" in rejection(network, at_most(0), tuned_box([255], {3: slope}), checker=checker)
+
+
+@BOTH
+def test_a_tuned_box_closes_one_case_by_a_sum_of_its_rows(checker):
+    network = Network(1, (dense([[1], [-1]], [1]), function("relu", 2, 3)), np.array([4, 5]))
+    apart = [row({1: 1, 2: -1}, -0.01), row({1: -1, 2: 1}, -0.01)]
+    met = [row({1: 1, 2: -1}, 0), row({1: -1, 2: 1}, 0)]
+    assert rejection(network, box_query(network, -1, 1, apart), tuned_box([9, 9], {}), checker=checker) is None
+    assert rejection(network, box_query(network, -1, 1, apart), tuned_box([9, 1], {}), checker=checker)
+    for cases in ([met], [apart, met], [met, apart], [apart, []]):
+        assert rejection(network, box_query(network, -1, 1, *cases), tuned_box([9, 9], {}), checker=checker)
 
 
 def test_groups_keep_the_order_of_their_layers():
