@@ -27,6 +27,10 @@ class UnsupportedModel(InputError):
     """A valid model that runs, but that the engine cannot reason about."""
 
 
+class MissingLibrary(InputError):
+    """An extra is not installed. That says nothing against the input, or against evidence that was made with it."""
+
+
 class EvidenceError(WorkbenchError):
     """A bundle or a certificate failed its check."""
 

@@ -43,6 +43,7 @@ LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
 FINE_PERIOD = 0.002  # a step of two minutes counted in days, or a tenth of a second in minutes, is below this
 MOST_LISTED = 5
+_STEPS = ("next", "s_next", "prev", "s_prev")
 ROW_ORDER = "the order of the rows"
 
 
@@ -107,7 +108,8 @@ class Needs:
     percentages: tuple[tuple[str, Fraction], ...] = ()  # the signals that are compared with one, and its value
     equations: tuple[tuple[Name, Name], ...] = ()  # of which one side may be a state, and so no signal
     texts: frozenset[str] = frozenset()  # the names that are in nothing but those
-    changing: tuple[str, ...] = ()  # the signals under `prev` or `rate`
+    changing: tuple[str, ...] = ()  # the signals under `prev(y)` or `rate(y)`
+    stepping: tuple[str, ...] = ()  # those in a condition under `next` or `prev`
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
@@ -123,6 +125,9 @@ class Needs:
             equations=equations(formula),
             texts=only_equated(formula),
             changing=tuple(names(change)[0] for change in changes(formula)),
+            stepping=tuple(
+                name for node in walk(formula) if getattr(node, "operator", "") in _STEPS for name in names(node)
+            ),
         )
 
     @property
@@ -288,6 +293,16 @@ def _in_order(
     raise table.error(f"time repeats; {advice}", _row_at(table, rows, given.time, repeated[0]), column)
 
 
+def _refuse_steps(table: DataTable, needs: Needs, waiting: tuple[str, ...], changes_too: bool) -> None:
+    """A held value is the same sample again, and must not pass for the next one."""
+    for signal in waiting:
+        cause = f"'{signal}' is not sampled together with the other signals, so"
+        if signal in needs.stepping:
+            raise table.error(f"{cause} `next` and `prev` could mean the samples of either; write a window of time")
+        if changes_too and signal in needs.changing:
+            raise table.error(f"{cause} only `stl` can take its `prev(...)` or `rate(...)`")
+
+
 def read_traces(
     source: TableSource, name: str, needs: Needs, layout: Layout, holding: Holding | None = None
 ) -> Iterator[Trace]:
@@ -333,7 +348,7 @@ def read_traces(
         sampled = sparse_cells(table, signals, [column, *runs_by])
     hold = partial(held, holding=holding or Holding(), unit=unit, certain=recorded)
 
-    def origin(rows: Indices | slice, found: Samples) -> Origin:
+    def origin(rows: Indices | slice, waiting: tuple[str, ...]) -> Origin:
         return Origin(
             column,
             dated,
@@ -342,7 +357,7 @@ def read_traces(
             digest=lambda: content().digest(rows, None if time is None or dated else time[rows] * seconds),
             has_only_flags=lambda: content().has_only_flags(rows),
             units=tuple(table.column(signal) for signal in signals if recorded and table.unit(signal)),
-            held=tuple(signal for signal in sampled if not found.sampled[signal].all()),
+            held=waiting,
         )
 
     for number, (label, rows) in enumerate(runs.items()):
@@ -356,14 +371,14 @@ def read_traces(
             if (missing := np.isnan(found.signals[signal])).any():
                 row = _row_at(table, rows, own, found.time[missing.argmax()])
                 raise table.error("the value is missing or NaN", row, table.column(signal))
-        if holding and holding.even and any(not found.sampled.get(each, np.True_).all() for each in needs.changing):
-            raise table.error("here `prev(...)` and `rate(...)` need a signal with a sample in every row; use `stl`")
+        waiting = tuple(signal for signal in sampled if not found.sampled[signal].all())
+        _refuse_steps(table, needs, waiting, changes_too=bool(holding and holding.even))
         if column and not dated and number == 0:
             layout.refuse_doubtful_unit(column, own, own[-1] - own[0], needs, table.source)
         stamp = partial(_stamp, table, column, rows, own, found.time) if column and dated else None
         shown = f"{name}, {label}" if len(runs) > 1 else name
         yield Trace(
-            found.time, found.signals, shown, unit, stamp, origin(rows, found), found.sampled, found.period, states
+            found.time, found.signals, shown, unit, stamp, origin(rows, waiting), found.sampled, found.period, states
         )
 
 

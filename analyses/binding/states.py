@@ -30,8 +30,12 @@ def text_signals(table: DataTable, pairs: Sequence[tuple[Name, Name]], candidate
     return list(dict.fromkeys(texts))
 
 
+def code_of(cell: str) -> float:
+    return float(state_code(cell)) if category_name(cell) else np.nan
+
+
 def read_states(table: DataTable, name: str) -> tuple[Floats, dict[float, str]]:
     """Each row's code, which is NaN for a missing value, and the states by their codes."""
     cells, rows = table.distinct(name)
-    codes = [float(state_code(cell)) if category_name(cell) else np.nan for cell in cells]
+    codes = list(map(code_of, cells))
     return np.array(codes)[rows], {code: cell.strip() for code, cell in zip(codes, cells, strict=True) if code == code}

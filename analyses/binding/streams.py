@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from analyses.binding.columns import refuse_percentage
 from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
+from analyses.binding.states import code_of, text_signals
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
     NAME_THE_TIME,
@@ -19,9 +21,12 @@ from analyses.binding.units import names_runs
 from analyses.context import Context
 from specs.errors import InputError
 from specs.tables.names import Header
-from specs.tables.stream import Row, read_rows
+from specs.tables.stream import Row, first_row, read_rows
 
 STREAM = "the stream"
+MOST_STATES_NAMED = 1000
+
+States = dict[str, dict[float, str]]  # for each signal of text, the states seen so far by their codes
 
 
 class _Counters:
@@ -50,7 +55,22 @@ class _Counters:
             refuse_hidden_gap(column, np.array(steps), STREAM)
 
 
-def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
+def find_states(lines: Iterable[str], needs: Needs) -> tuple[Iterable[str], States]:
+    """The lines, and the signals that the first row shows to be text."""
+    if not any(side.quoted for pair in needs.equations for side in pair):
+        return lines, {}
+    table, lines = first_row(lines, STREAM)
+    return lines, {signal: {} for signal in text_signals(table, needs.equations, needs.texts)}
+
+
+def _code(seen: dict[float, str], cell: str) -> float:
+    code = code_of(cell)
+    if len(seen) < MOST_STATES_NAMED and not math.isnan(code):
+        seen[code] = cell.strip()
+    return code
+
+
+def read_samples(lines: Iterable[str], needs: Needs, layout: Layout, states: States) -> Iterator[Row]:
     """At least one row, with the values of `needs.signals`. Their times, if they have any, increase."""
 
     def signals(header: Header) -> set[str]:
@@ -70,7 +90,9 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
 
     count, latest, run, lasting = 0, -math.inf, "", False
     first_times: list[float] = []
-    for count, row in enumerate(read_rows(lines, needs.signals, time=time_column, run=run_column, name=STREAM), 1):
+    coded = {signal: partial(_code, seen) for signal, seen in states.items()}
+    rows = read_rows(lines, needs.signals, time=time_column, run=run_column, name=STREAM, coded=coded)
+    for count, row in enumerate(rows, 1):
         if lasting and row.run != run:
             raise InputError(
                 "another run begins; a stream is one run, so give this as a file", STREAM, f"line {row.line}"
@@ -100,10 +122,12 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator
         layout.refuse_doubtful_unit(row.clock, np.array(first_times), latest - first_times[0], needs, STREAM)
 
 
-def bind_stream(context: Context, lines: Iterable[str], needs: Needs, layout: Layout) -> Iterator[Row]:
+def bind_stream(
+    context: Context, lines: Iterable[str], needs: Needs, layout: Layout, states: States | None = None
+) -> Iterator[Row]:
     """`read_samples`, shown in the record once the stream has ended."""
     count, clock = 0, ""
-    for row in read_samples(lines, needs, layout):
+    for row in read_samples(lines, needs, layout, states or {}):
         count, clock = count + 1, row.clock
         yield row
     context.bind("stream", rows=count, units=1, time=clock or ROW_ORDER)

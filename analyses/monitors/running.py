@@ -54,7 +54,8 @@ def needs_of(monitor: Monitor, formula: str | None) -> Needs:
     """A formula may name any column of the log."""
     asked = Needs((), time=False) if formula is None else Needs.of(parse_formula(formula))
     logged = (name for name in asked.signals if name not in computed_signals(monitor))
-    return replace(asked, signals=tuple(dict.fromkeys([*monitor.columns, *logged])))
+    texts = asked.texts.difference(monitor.columns, computed_signals(monitor))
+    return replace(asked, texts=texts, signals=tuple(dict.fromkeys([*monitor.columns, *logged])))
 
 
 def signals_of(monitor: Monitor, run: Run, scores: Scores, *, outputs: bool) -> dict[str, Floats]:
@@ -178,7 +179,7 @@ def check_runs(monitor: Monitor, runs: Sequence[Run], formula: str | None, conte
                 worst = alarms.sum(), run, int(alarms.argmax())
             if temporal is not None:
                 signals = signals_of(monitor, run, scores, outputs=_names_outputs(monitor, temporal))
-                trace = Trace(times, signals, run.name)
+                trace = Trace(times, signals, run.name, states=run.states)
                 if _starts_with_the_log(monitor, temporal):
                     trace = _before_first_window(run, monitor.window).followed_by(trace)
                 traces.append(trace)

@@ -1,7 +1,7 @@
 """Reads logs as runs, and cuts runs into windows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,6 +27,7 @@ class Run:
     values: Floats  # [samples, columns]; NaN is missing
     columns: tuple[str, ...]
     timed: bool = True
+    states: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # as in `Trace`
 
     def __len__(self) -> int:
         return len(self.time)
@@ -83,18 +84,18 @@ class Windows:
 
 
 def read_runs(context: Context, sources: Mapping[str, TableSource], needs: Needs, layout: Layout) -> list[Run]:
-    """Their columns are `needs.signals`."""
-    needs = replace(needs, equations=(), texts=frozenset())  # a run has numbers only
+    """Their columns are `needs.signals`, but for the names of states."""
     tables = {name: read_table(source, name, wanted=needs.wanted) for name, source in with_whole_bags(sources).items()}
     for table in tables.values():
-        _require_distinct(table, needs.signals)
+        _require_distinct(table, [name for name in needs.signals if name not in needs.wanted.optional])
     return [
         Run(
             trace.name,
             trace.time * float(SECONDS[trace.unit]),
-            np.column_stack([trace.signals[column] for column in needs.signals]),
-            needs.signals,
+            np.column_stack(list(trace.signals.values())),
+            tuple(trace.signals),
             timed=layout.period is not None or bool(trace.origin and trace.origin.time),
+            states=trace.states,
         )
         for trace in bind_logs(context, "runs", tables, needs, layout, Holding(even=True))
     ]

@@ -242,11 +242,27 @@ def _too_deep(expression: Expression) -> bool:
     return bool(level)
 
 
+def _refuse_prev_of_arithmetic(text: str) -> None:
+    """`prev(a + b) > c` would be read as `prev(a + b > c)`, unlike `prev(a) > c`."""
+    if "prev" not in text.lower():
+        return
+    opened, before, closed = list[Token | None](), None, None
+    for token in _parser().parse_interactive(text).iter_parse():
+        if closed and token.type in ("COMPARE", "SIGN", "TIMES", "POWER"):
+            advice = "write prev(a) + prev(b) for a number, or put the whole comparison inside prev(...)"
+            raise _Misread(f"as a number, prev takes one signal, nested at most twice; {advice}", closed)
+        closed = opened.pop() if token == ")" and opened else None
+        if token == "(":
+            opened.append(before if before and before.type == "UNTIMED" and before.lower() == "prev" else None)
+        before = token
+
+
 def _read(text: str, place: str | None) -> Expression:
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression may have at most {MAX_LENGTH:,} characters", place=place)
     try:
         expression: Expression = _parser().parse(text)  # type: ignore[assignment]
+        _refuse_prev_of_arithmetic(text)
     except UnexpectedInput as error:
         cause, position = _syntax_fault(error)
     except _Misread as error:

@@ -21,8 +21,8 @@ class State(Number):
 
 
 def state_code(text: str) -> int:
-    """The same in every file and letter case, and exact as a float."""
-    return int.from_bytes(hashlib.sha256(category_name(text).encode(errors="replace")).digest()[:6])
+    """The same in every file and letter case, with or without a full stop, and exact as a float."""
+    return int.from_bytes(hashlib.sha256(category_name(text).rstrip(".").encode(errors="replace")).digest()[:6])
 
 
 def _equated(node: Expression) -> tuple[Name, Name] | None:

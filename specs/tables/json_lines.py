@@ -1,16 +1,16 @@
 """A file of JSON lines as a table: an object a row, and a column for each key."""
 
-import io
 import json
 import re
 from collections import defaultdict
 from typing import Any
 
 from specs.errors import InputError
-from specs.tables.columns import TextColumn
+from specs.tables.columns import ArrowColumn, TextColumn
+from specs.tables.delimited import ARROW_BYTES
 from specs.tables.table import DataTable, check_size
 
-_OPENING = re.compile(rb'(\xef\xbb\xbf)?(\s*(#|```)[^\n]*\n)*\s*\{\s*"[^\n]*"\s*:')
+_OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*((#|//|```)[^\r\n]*[\r\n]\s*)*(?P<list>\[\s*)?\{\s*"[^\r\n]*"\s*:')
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # the table reads the numbers
 
 
@@ -33,13 +33,38 @@ def flattened(value: Any, name: str = "") -> dict[str, Any]:
     return flat
 
 
+def _read_with_arrow(content: bytes, source: str) -> DataTable | None:
+    """The compiled reading of plain lines. Arrow cannot tell `null` from an absent key, and respells dates."""
+    import pyarrow as arrow
+    import pyarrow.json
+
+    if b"null" in content:
+        return None
+    try:
+        table = pyarrow.json.read_json(arrow.BufferReader(content))
+    except arrow.ArrowException:
+        return None
+    while any(map(arrow.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    plain = set(table.schema.types) <= {arrow.int64(), arrow.float64(), arrow.bool_(), arrow.string()}
+    if not plain or len(table) != content.count(b"\n") + (not content.endswith(b"\n")):
+        return None
+    check_size(table.num_columns, table.num_columns * len(table), source)
+    columns = [ArrowColumn(column.cast(arrow.string()).fill_null("")) for column in table.columns]
+    return DataTable(source, table.column_names, columns, lambda row: f"line {row + 1}")
+
+
 def read_json_lines(content: bytes, source: str) -> DataTable:
     """A key that a line lacks is an empty cell, and `null` is NaN."""
+    if (opening := _OPENING.match(content[:10_000])) and opening["list"]:
+        raise InputError("this is one JSON list; save it as JSON lines, with one object a line", source)
+    if len(content) > ARROW_BYTES and (table := _read_with_arrow(content, source)):
+        return table
     columns, lines = defaultdict[str, list[str]](list), list[int]()
-    for number, line in enumerate(io.BytesIO(content), 1):
+    for number, line in enumerate(content.splitlines(), 1):
         try:
             text = line.decode().lstrip("\ufeff").strip()
-            if not text or text.startswith(("#", "```")):
+            if not text or text.startswith(("#", "//", "```")):
                 continue
             if not text.startswith("{"):
                 raise ValueError("each line must be one object")

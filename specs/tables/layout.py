@@ -80,7 +80,8 @@ def is_fence(cells: Cells) -> bool:
 
 def is_dashes(cells: Cells) -> bool:
     """Below a header they say that no column has a unit, or underline it."""
-    return len(cells) > 1 and all(_DASHES.fullmatch(cell.strip()) for cell in cells)
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return len(cells) > 1 and bool(filled) and all(map(_DASHES.fullmatch, filled))
 
 
 def is_units(cells: Cells) -> bool:

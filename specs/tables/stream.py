@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from specs.errors import InputError
 from specs.tables.cells import CellError, decimal_marks, parse_numbers, quoted, readings
+from specs.tables.delimited import read_delimited
+from specs.tables.json_lines import flattened, is_json_lines, read_json_lines
 from specs.tables.layout import (
+    HEAD_ROWS,
     SEPARATORS,
     Cells,
     header_names,
@@ -25,6 +28,7 @@ from specs.tables.layout import (
     with_units,
 )
 from specs.tables.names import Header
+from specs.tables.table import DataTable
 from specs.tables.times import Stopwatch, parse_lengths, seconds_in
 
 Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
@@ -50,8 +54,12 @@ def read_rows(
     time: Names = lambda header: (),
     run: Names = lambda header: (),
     name: str = "stdin",
+    coded: Mapping[str, Callable[[str], float]] | None = None,
 ) -> Iterator[Row]:
-    """`time` and `run` choose those columns. Dates become seconds since the first row."""
+    """`time` and `run` choose those columns, and `coded` reads those of text.
+
+    Dates become seconds since the first row.
+    """
     filled = ((number, text) for number, line in enumerate(lines, 1) if (text := line.lstrip("\ufeff")).strip())
     opening = []
     for number, text in filled:
@@ -65,6 +73,11 @@ def read_rows(
     seconds: Callable[[str], float] = Stopwatch().seconds
     for number, cells, clock, label, named in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
+        if coded:
+            cells = [
+                f"{coded[own](cell):.0f}" if own in coded else cell
+                for own, cell in zip([*columns, ""], cells, strict=False)
+            ]
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
             if timed and seconds_in(cells[-1]) is not None:
@@ -77,6 +90,20 @@ def read_rows(
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
         yield Row(number, moment, values, "time (s)" if dated else clock, dated, label, named)
+
+
+def first_row(lines: Iterable[str], name: str) -> tuple[DataTable, Iterable[str]]:
+    """The stream up to its first row of values, as a table, and all its lines again."""
+    rest, opening = iter(lines), list[str]()
+    for line in rest:
+        opening.append(line)
+        content = "".join(opening).encode()
+        if is_json_lines(content):
+            return read_json_lines(content, name), chain(opening, rest)
+        cells = re.split(f"[{SEPARATORS}]", line)
+        if len(opening) >= HEAD_ROWS or (opening[1:] and any(kind(cell) in ("number", "time") for cell in cells)):
+            break
+    return read_delimited("".join(opening).encode(), name, header=True), chain(opening, rest)
 
 
 def _is_aside(line: str) -> bool:
@@ -175,13 +202,18 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, n
             raise InputError(f"the line is not JSON: {error}", name, f"line {number}") from None
         if not isinstance(sample, dict):
             raise InputError("the line is not a JSON object", name, f"line {number}")
+        if "[" in line or line.count("{") > 1:
+            sample = flattened(sample)
         if keys is None:
             header = Header(list(sample), name)
             keys = [header.names[position] for position in _positions(header, columns, time)]
             date, label = (
                 None if at is None else header.names[at] for at in (header.find("date"), header.find(*run(header)))
             )
-        wanted, clock = [str(sample.get(key)) for key in keys], "".join(keys[len(columns) :])
+        wanted, clock = (
+            ["NaN" if (cell := sample.get(key)) is None else str(cell) for key in keys],
+            "".join(keys[len(columns) :]),
+        )
         if clock and date:
             wanted[-1] = _with_date(wanted[-1], str(sample.get(date)))
         yield number, wanted, clock, str(sample.get(label, "")), {} if clock else sample

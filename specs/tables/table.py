@@ -120,7 +120,10 @@ class DataTable:
 
     def has_words(self, name: str) -> bool:
         """Whether some cell is neither a number nor missing."""
-        return isinstance(self._get(name), TextColumn) and not all(map(readings, self.distinct(name)[0]))
+        column = self._get(name)
+        if not isinstance(column, TextColumn) or column.plain_numbers(".") is not None:
+            return False
+        return not all(map(readings, column.distinct()[0]))
 
     def has_time_units(self, name: str) -> bool:
         """Whether the cells are such as `0.1 sec`."""

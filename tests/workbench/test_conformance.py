@@ -12,6 +12,7 @@ from analyses.traces.conformance.check import KIND, Settings
 from specs.errors import EvidenceError, InputError
 from tests.support.checks import rechecked
 from tests.support.conformance import SAMPLES, SPRING, as_csv, spring_run, stacked
+from tests.support.recorders import write_mcap
 from workbench.cli import main
 
 HEALTHY = stacked([spring_run(seed) for seed in range(79)])
@@ -318,3 +319,12 @@ def test_a_long_run_with_missing_samples_is_still_drawn(thresholds):
     run = blanked(spring_run(2000, samples=3000), "x", slice(None, None, 2))
     drawn = workbench.conformance(run, thresholds=thresholds).plots[0].series[0].y
     assert max(drawn) == np.nanmax(run["x"])
+
+
+@pytest.mark.parametrize("run", [FINE, STIFF])
+def test_a_recording_with_a_topic_for_each_signal(thresholds, tmp_path, run):
+    topics = {f"on_{name}": (run["time"], {name: values}) for name, values in run.items() if name != "time"}
+    found, expected = (
+        workbench.conformance(log, thresholds=thresholds) for log in (write_mcap(tmp_path / "log", topics), run)
+    )
+    assert (found.outcome, found.values) == (expected.outcome, pytest.approx(expected.values))

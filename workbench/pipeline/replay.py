@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from analyses.agreement import contradictions, differences
-from specs.errors import EvidenceError, InputError, WorkbenchError
+from specs.errors import EvidenceError, InputError, MissingLibrary, WorkbenchError
 from workbench.executors.base import Workplace
 from workbench.pipeline.evidence_file import Json, still_comparable
 from workbench.pipeline.identity import optional_libraries
@@ -41,6 +41,8 @@ def replay(stored: Stored, place: Workplace) -> Replayed:
     context = stored.job.context(place, stored.result.attachments)
     try:
         again = rebuild(replace(stored.job, cached=stored.result), context, place)
+    except MissingLibrary as error:
+        return Replayed("not repeated", f"It was not computed again, since {error.cause}")
     except InputError as error:
         if context.ran_code and not context.allow_code:
             return Replayed("not repeated", "It runs code that the plan names; if you trust it, give --allow-code.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from analyses.binding.logs import Layout, Needs, Trace, bind_logs
 from analyses.binding.sampling import Holding
-from analyses.binding.streams import STREAM, bind_stream
+from analyses.binding.streams import STREAM, bind_stream, find_states
 from analyses.context import Context
 from analyses.judging.finding import Finding
 from analyses.traces.stl.finding import formula_finding
@@ -16,6 +16,7 @@ from analyses.traces.stl.offline import judge
 from analyses.traces.stl.online import Alarm, Monitor
 from analyses.traces.stl.second_opinion import SecondOpinion
 from analyses.traces.stl.trace import Options
+from specs.expressions.states import with_states
 from specs.expressions.tree import Expression, names
 from specs.tables.read import TableSource
 
@@ -67,7 +68,7 @@ def assess_stream(
     on_alarm: Callable[[Alarm], None],
 ) -> Finding:
     """Rows that arrive together are judged together, and none waits for a later one."""
-    signals, waiting = names(formula), list[tuple[float, ...]]()
+    waiting = list[tuple[float, ...]]()
     monitor: Monitor | None = None
 
     def flush() -> None:
@@ -77,12 +78,15 @@ def assess_stream(
             for alarm in monitor.extend(time, dict(zip(signals, columns, strict=True))):
                 on_alarm(alarm)
 
-    lines = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
+    text = TextIOWrapper(BufferedReader(_Pausing(stream, flush)), encoding="utf-8", errors="replace")
+    lines, states = find_states(text, Needs.of(formula))
+    formula = with_states(formula, states)
+    signals = names(formula)
     try:
-        for index, row in enumerate(bind_stream(context, lines, Needs.of(formula), layout)):
+        for index, row in enumerate(bind_stream(context, lines, Needs.of(formula), layout, states)):
             if monitor is None:
                 period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM)
-                monitor = Monitor(formula, options, unit)
+                monitor = Monitor(formula, options, unit, states)
             waiting.append((index * period if row.time is None else row.time, *row.values))
     finally:
         flush()  # a bad row does not swallow the alarms before it

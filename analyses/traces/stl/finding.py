@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,6 +132,12 @@ def run_figures(formula: Expression, found: Satisfaction, unit: str, options: Op
     return finding
 
 
+def absent_states(formula: Expression, seen: Collection[float]) -> list[str]:
+    """No log can tell a state that never came about from one that is misspelt."""
+    absent = (str(node) for node in walk(formula) if isinstance(node, State) and float(node.value) not in seen)
+    return [f"The state {state} is spelt as it would be logged; no run has it." for state in dict.fromkeys(absent)]
+
+
 def _explained(formula: Expression, found: Satisfaction, trace: Trace, options: Options) -> Finding:
     longest, moment = options.longest_period(trace.usual_period, trace.unit), grounds.telling_moment(found)
     finding = run_figures(formula, found, trace.unit, options, longest)
@@ -178,10 +184,7 @@ def formula_finding(
     _, trace, found = worst
     finding, words = _explained(formula, found, trace, options), grounds.sentence(formula, found, trace)
     finding.values["samples"] = sum(run.samples for run in runs)
-    absent = (str(node) for node in walk(formula) if isinstance(node, State) and float(node.value) not in seen)
-    finding.assumptions += [
-        f"The state {state} is spelt as it would be logged; no run has it." for state in dict.fromkeys(absent)
-    ]
+    finding.assumptions += absent_states(formula, seen)
     if second:
         if not second.thorough:
             second.ask(formula, trace, found, worst=True)

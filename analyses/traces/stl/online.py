@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from analyses.binding.logs import Trace
-from analyses.binding.streams import STREAM
+from analyses.binding.streams import STREAM, States
 from analyses.binding.time import PERIODS_FOR_MEDIAN, median_period
 from analyses.evidence import plain
 from analyses.judging.finding import Finding
 from analyses.traces.stl.explain import causes
-from analyses.traces.stl.finding import run_figures
+from analyses.traces.stl.finding import absent_states, run_figures
 from analyses.traces.stl.grounds import UNLIMITED, run_ground
 from analyses.traces.stl.judgement import Judgement, Satisfaction
 from analyses.traces.stl.tautology import Ranges
@@ -42,7 +42,10 @@ class Alarm:
 
 
 class Monitor:
-    def __init__(self, formula: Expression, options: Options | None = None, unit: str = "s") -> None:
+    def __init__(
+        self, formula: Expression, options: Options | None = None, unit: str = "s", states: States | None = None
+    ) -> None:
+        self._states = states or {}
         self.formula, self.options, self.unit = formula, options or Options(), unit
         self.samples, self.longest_period = 0, math.inf
         self._judgement = Judgement(formula, unit, self.options.dense)
@@ -66,7 +69,12 @@ class Monitor:
             self.longest_period = self.options.longest_period(median_period(self._early), self.unit)
         self.samples, self._latest = self.samples + len(time), float(time[-1])
         sure_of_gaps = self.options.max_gap is not None or self.samples > PERIODS_FOR_MEDIAN
-        block = Trace(time, {name: np.array(signals[name], dtype=float) for name in self._signals}, unit=self.unit)
+        block = Trace(
+            time,
+            {name: np.array(signals[name], dtype=float) for name in self._signals},
+            unit=self.unit,
+            states=self._states,
+        )
         self._judgement.feed(block, self.longest_period, settle=sure_of_gaps)
         # With a single period there is no telling whether a window spans a gap.
         windowed = any(node.source.operator in TEMPORAL for watch in self._judgement.watches for node in watch.nodes)
@@ -76,7 +84,7 @@ class Monitor:
         """End the stream, and give the alarms that only its end makes certain."""
         if not self.samples:
             raise InputError("the stream has no samples")
-        nothing = Trace(np.empty(0), dict.fromkeys(self._signals, np.empty(0)), unit=self.unit)
+        nothing = Trace(np.empty(0), dict.fromkeys(self._signals, np.empty(0)), unit=self.unit, states=self._states)
         self._judgement.feed(nothing, self.longest_period)
         alarms = self._alarms()
         self._verdict = self._judgement.close(median_period(self._early))
@@ -91,6 +99,7 @@ class Monitor:
     def finding(self, ranges: Ranges = UNLIMITED) -> Finding:
         """`ranges` are those of signals that cannot take every value."""
         finding = run_figures(self.formula, self.verdict(), self.unit, self.options, self.longest_period)
+        finding.assumptions += absent_states(self.formula, {code for seen in self._states.values() for code in seen})
         clock = Trace(np.empty(0), {}, STREAM, self.unit)
         finding.grounds.append(run_ground(self.formula, self.verdict(), clock, ranges))
         return finding

@@ -85,6 +85,13 @@ class Recording(DataTable):
             columns.append(as_column(_spread(channel.values, sampled), name, source))
         super().__init__(source, names, columns, lambda row: f"time {time[row]:.13g} s")
 
+    def numbers(self, name: str, missing: bool = False, infinite: bool = False) -> Floats:
+        """Without a copy where none is needed, since a channel can take hundreds of megabytes."""
+        column = self._get_single(name)
+        if isinstance(column, np.ndarray) and column.dtype == np.float64 and np.isfinite(column).all():
+            return column
+        return super().numbers(name, missing, infinite)
+
     def sampled(self, name: str) -> Flags:
         return self._sampled[self.column(name)]
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from specs.errors import InputError
+from specs.errors import InputError, MissingLibrary
 from specs.tables.recordings.channels import Wanted
 from specs.tables.table import DataTable
 
@@ -46,7 +46,7 @@ def read_recording(path: str, wanted: Wanted | None) -> DataTable | None:
     except InputError:
         raise
     except ImportError as error:
-        raise InputError(f"reading {name} needs an extra: pip install {libraries}", path) from error
+        raise MissingLibrary(f"reading {name} needs an extra: pip install {libraries}", path) from error
     except Exception as error:  # on a damaged file these libraries raise whatever their parsing runs into
         cause = str(error) or type(error).__name__
         raise InputError(f"this starts like {name}, but is cut short or cannot be read: {cause}", path) from error

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections import Counter
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from asammdf import MDF
@@ -39,7 +39,7 @@ def read(path: str, wanted: Wanted) -> Recording:
     return Recording(path, channels, (min(ends, default=0), max(ends, default=0)))
 
 
-def _opened(file: BinaryIO) -> Any:
+def _opened(file: Any) -> Any:
     """On a damaged file asammdf leaves a half-made object, which would print a traceback when it is collected."""
     options: dict[str, Any] = {"process_bus_logging": False}
     try:

@@ -9,6 +9,7 @@ import workbench
 from analyses.monitors import storage
 from specs.errors import InputError
 from tests.support.monitors import PERIOD, SMOOTHER, as_lines, deviations, level_run, level_runs
+from tests.support.recorders import write_mdf
 from workbench.cli import main
 
 CALM = level_run(300) | {"level": level_run(300)["truth"]}
@@ -181,3 +182,17 @@ def test_a_formula_on_the_log_sees_the_rows_before_the_first_window(deviation, f
     run = changed(20, 15) | {"fault": 1.0 * (rows == 20) * ("alarm" in formula)}
     assert both_ways(deviation, run, formula=formula)[0].outcome == "holds"
     assert both_ways(deviation, run | {"fault": run["fault"] + (rows == 1)}, formula=formula)[0].outcome == "violated"
+
+
+def test_a_recording_with_a_slow_state_beside_the_monitored_signal(deviation, tmp_path):
+    log = tmp_path / "log.jsonl"
+    rows = [
+        {"time": time, "level": level}
+        for time, level in zip(CALM["time"].tolist(), changed(20, 15)["level"], strict=True)
+    ]
+    rows += [{"time": (at + 0.3) * PERIOD, "mode": "test" if 15 <= at < 25 else "duty"} for at in range(0, 59, 5)]
+    log.write_text("\n".join(map(json.dumps, sorted(rows, key=lambda row: row["time"]))))
+    assert workbench.monitor(deviation, log, formula='always(alarm -> mode == "test")').outcome == "holds"
+    assert workbench.monitor(deviation, log, formula='always(alarm -> mode == "duty")').outcome == "violated"
+    recorded = write_mdf(tmp_path / "log", {"tank": (CALM["time"], {"level": changed(20, 15)["level"]})})
+    assert workbench.monitor(deviation, recorded).values == workbench.monitor(deviation, changed(20, 15)).values

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from functools import partial
 
@@ -5,8 +6,10 @@ import numpy as np
 import pytest
 
 import workbench
+from reports.render import REPORT_FILES
 from specs.errors import InputError
-from tests.specs.tables.recorders import write_bag, write_csv, write_json_lines, write_mcap, write_mdf, write_ulog
+from tests.support.recorders import write_bag, write_csv, write_json_lines, write_mcap, write_mdf, write_ulog
+from workbench.cli import main
 
 FAST, SLOW = np.arange(500) / 100, (np.arange(50) * 100 + 3) / 1000
 SPEED = np.where(np.arange(500) == 234, 31.0, 20.0)  # too fast for one sample, between two of the limit
@@ -135,3 +138,25 @@ def test_json_lines_have_nested_keys_and_place_their_faults(tmp_path):
     log.write_text("\n".join([*lines, '{"t": 2, "po']))
     with pytest.raises(InputError, match="line 3: the line is not JSON"):
         workbench.stl("always(pose.x[1] < 4)", log)
+
+
+def test_long_json_lines_give_the_same_record(tmp_path, monkeypatch):
+    log = write_json_lines(tmp_path / "log", DRIVE)
+    expected = workbench.stl("always(speed <= limit)", log)
+    monkeypatch.setattr("specs.tables.json_lines.ARROW_BYTES", 0)
+    monkeypatch.setattr("specs.tables.json_lines._DECODER", None)
+    assert essence(workbench.stl("always(speed <= limit)", log)) == essence(expected)
+
+
+def test_evidence_on_a_bag_rechecks_and_is_not_failed_for_want_of_its_reader(tmp_path, monkeypatch):
+    for module in ("workbench.api.run", "reports.consistency"):
+        monkeypatch.setattr(f"{module}.render_reports", lambda *_: dict.fromkeys(REPORT_FILES, b""))
+    monkeypatch.setattr("analyses.known_answers.require_passed", list)
+    write_bag(tmp_path / "drive", DRIVE)
+    asked = "{id: R, text: It keeps near the limit., stl: {formula: always(speed < limit + 2), traces: drive}}"
+    (tmp_path / "plan.yaml").write_text(f"requirements: [{asked}]")
+    assert main(["run", str(tmp_path / "plan.yaml"), "--out", str(tmp_path / "out"), "--jobs", "1", "--no-cache"]) == 0
+    shutil.rmtree(tmp_path / "drive")
+    assert main(["recheck", str(tmp_path / "out"), "--jobs", "1"]) == 0
+    monkeypatch.setitem(sys.modules, "specs.tables.recordings.bags", None)
+    assert main(["recheck", str(tmp_path / "out"), "--jobs", "1"]) == 3

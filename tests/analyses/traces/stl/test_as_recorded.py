@@ -31,7 +31,7 @@ def two_rates(slow, fast=0.0):
 
 
 def test_a_fast_signal_is_judged_between_the_samples_of_a_slow_one():
-    record = workbench.stl("always(a < b)", two_rates([1] * 6, np.arange(24) == 9), cross_check=False)
+    record = workbench.stl("always(a < b)", two_rates([1] * 6, np.arange(24) == 9))
     assert (record.outcome, record.values["first_violation"]) == ("violated", 2.25)
     assert workbench.stl("always(a < b)", two_rates([1] * 6)).bound["traces"]["held"] == "b"
 
@@ -41,6 +41,11 @@ def test_a_lost_sample_of_a_slow_signal_is_not_papered_over(lost):
     log = two_rates(np.where(np.arange(8) == lost, NAN, 1))
     assert workbench.stl("always(a < b)", log).outcome == "inconclusive"
     assert workbench.stl("always(b > 0)", log).outcome == "inconclusive"
+
+
+def test_a_held_value_is_not_the_next_sample():
+    with pytest.raises(InputError, match="write a window"):
+        workbench.stl("eventually(a == 0 and b and next b)", two_rates([0, 1, 0, 0]))
 
 
 def test_a_stale_value_answers_no_trigger():
@@ -92,7 +97,7 @@ def test_times_that_all_repeat_may_be_two_runs(stl):
     assert stl("always(x < 2)", log, run="none").outcome == "holds"
 
 
-MODES = "time,mode,brake,wanted / 0,cruise,0,cruise / 1,Brake,7,brake / 2,brake,9,brake / 3,stop,0,brake"
+MODES = "time,mode,brake,wanted / 0,cruise,0,cruise / 1,Brake.,7,brake / 2,brake,9,brake / 3,stop,0,brake"
 
 
 def test_states(stl):
@@ -105,6 +110,16 @@ def test_states(stl):
 
 
 @pytest.mark.parametrize(
+    "log",
+    [MODES.replace(" / ", "\n"), '{"t": 0, "mode": "go"}\n{"t": 1}\n{"t": 2, "mode": "go"}\n{"t": 3, "mode": "stop"}'],
+)
+def test_states_in_a_stream(log):
+    alarms = []
+    workbench.stl('always(mode != "Stop")', io.BytesIO(log.encode()), on_alarm=alarms.append)
+    assert [(alarm.time, alarm.signals) for alarm in alarms] == [(3, {"mode": "stop"})]
+
+
+@pytest.mark.parametrize(
     ("formula", "message"),
     [
         ("always(mode == stop)", "in quotes"),
@@ -112,6 +127,7 @@ def test_states(stl):
         ("always(mode > 1)", "not a number"),
         ('always(brake != "stop")', "no column 'stop'"),
         ("always(rate(brake + 1) > 0)", "one signal"),
+        ("always(prev(abs(brake)) <= brake)", "prev takes one signal"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(stl, formula, message):
@@ -127,6 +143,7 @@ def test_what_cannot_be_meant_is_refused(stl, formula, message):
         "time,y / 0 days 00:00:00,0 / 0 days 00:00:00.100000,0 / 0 days 00:00:00.200000,3 / 0 days 00:00:00.300000,9",
         "time,y / -1 days +23:59:59.900000,0 / 0 days 00:00:00,0 / 0 days 00:00:00.1,3 / 0 days 00:00:00.2,9",
         "%time,y / 1700000000000000000,0 / 1700000000100000000,0 / 1700000000200000000,3 / 1700000000300000000,9",
+        "time,y / ,- / 0 s,0 / 0.1 s,0 / 0.2 s,3 / 0.3 s,9",
         "time,y / -,- / 0,0 / 0.1,0 / 0.2,3 / 0.3,9",
         "time,y / ----,--- / 0,0 / 0.1,0 / 0.2,3 / 0.3,9",
         "time,y / ms,--- / 0,0 / 100,0 / 200,3 / 300,9",
