@@ -3,7 +3,7 @@
 import re
 import sys
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -345,6 +345,7 @@ def parse_condition(text: str) -> Expression:
     return _parse(text, condition=True, temporal=False)
 
 
+@lru_cache(maxsize=64)
 def parse_formula(text: str, place: str | None = None) -> Expression:
     """A formula of signal temporal logic."""
     return _parse(text, condition=True, temporal=True, place=place)

@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from specs.errors import InputError, suggest
 
 _UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*[^()\[\]\d][^()\[\]]*)[)\]]")
 
 
+@lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
     """`gap (m)` as `gap` and `m`. An index, as in `x[3]`, is no unit."""
     match = _UNIT.fullmatch(unicodedata.normalize("NFKC", name).strip()) if len(name) < 200 else None
@@ -21,6 +23,7 @@ def caseless(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """Separators count only between digits, where `x_1_12` differs from `x_11_2`."""
     words = re.sub(r"[\s_.\-()\[\]]+", "_", caseless(name))
