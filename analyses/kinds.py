@@ -23,6 +23,7 @@ KINDS = {
     "range": "analyses.formal.checks.output_range",
     "vnnlib": "analyses.formal.checks.vnnlib",
     "robustness": "analyses.formal.checks.robustness",
+    "camera": "analyses.formal.checks.camera",
     "stability": "analyses.formal.checks.stability",
     "monotonic": "analyses.formal.checks.monotonic",
     "equivalence": "analyses.formal.checks.equivalence",

@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # for editors; `x as x` marks a name as exported
     from workbench.api.evaluation import resources as resources
     from workbench.api.evaluation import token_calibration as token_calibration
     from workbench.api.formal import abstract_interpretation as abstract_interpretation
+    from workbench.api.formal import camera as camera
     from workbench.api.formal import check_target as check_target
     from workbench.api.formal import closed_loop as closed_loop
     from workbench.api.formal import counterfactual as counterfactual
@@ -79,7 +80,7 @@ _NAMES_BY_MODULE = {
     "workbench.api.check": ("check",),
     "workbench.api.formal": (
         *("prove", "output_range", "abstract_interpretation", "monotonic", "stability", "equivalence"),
-        *("independence", "counterfactual", "robustness", "noise_tolerance", "closed_loop"),
+        *("independence", "counterfactual", "robustness", "camera", "noise_tolerance", "closed_loop"),
         *("target_vectors", "check_target"),
     ),
     "workbench.api.evaluation": (

@@ -23,6 +23,8 @@ _SENTENCES = {
     "target": ("the target's outputs", " in {results}", " lie within the envelope that the proofs assume"),
     "robustness": ("the answer stays the same", " to within {tolerance}", " when inputs move by up to {radius}",
                    ", for {share} of the points"),
+    "camera": ("the answer stays the same under a camera's effects", " to within {tolerance}",
+               ", for {share} of the images"),
     "noise_tolerance": ("how much noise the decisions tolerate", ", which must be at least {at_least}"),
     "counterfactual": ("how far from {point} the decision changes", ", which must be at least {at_least}"),
     "independence": ("{input} does not change the answer", " by more than {tolerance}"),

@@ -13,6 +13,7 @@ from workbench.api.check import answer_call, check_from_call
 from workbench.api.keywords import (
     Amounts,
     Certificates,
+    Extent,
     Method,
     ModelOrDeclaration,
     Names,
@@ -336,6 +337,51 @@ def robustness(
 ) -> Record:
     """Prove or refute at each row that inputs within `radius` keep the class, or stay within a `tolerance`."""
     return check_from_call(robustness, locals())
+
+
+@takes("camera")
+def camera(
+    model: ModelOrDeclaration,
+    data: TableSource,
+    *,
+    translation: Extent | None = None,
+    rotation: Extent | None = None,
+    zoom: Extent | None = None,
+    patch: Extent | None = None,
+    blur: Extent | None = None,
+    haze: Extent | None = None,
+    contrast: Extent | None = None,
+    brightness: Extent | None = None,
+    patch_shade: Extent | None = None,
+    beyond_edge: Literal["nearest", "black"] = "nearest",
+    tolerance: Amounts | None = None,
+    at_least: Number = 1.0,
+    prove: bool = True,
+    trials: int = 100,
+    label: str | None = None,
+    group: str | None = None,
+    images: FilePath | None = None,
+    sample: int | None = None,
+    winner: Literal["highest", "lowest"] | None = None,
+    threshold: Number | None = None,
+    inputs: Variables | None = None,
+    outputs: Variables | None = None,
+    classes: Sequence[str | int] | None = None,
+    input_ports: Names | None = None,
+    output_ports: Names | None = None,
+    label_output: str | None = None,
+    image: Mapping[str, object] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    description: str = "",
+    method: Method = "auto",
+    timeout: float = 300.0,
+    budget: int | None = None,
+    arithmetic: Arithmetic = "model",
+    certificates: Certificates = "store",
+    seed: int = 0,
+) -> Record:
+    """Prove or refute for each image that no blur, haze, rotation and so on within these ranges changes the answer."""
+    return check_from_call(camera, locals())
 
 
 @takes("noise_tolerance")

@@ -22,6 +22,7 @@ ModelOrDeclaration: TypeAlias = Any
 Runs: TypeAlias = Any
 Number: TypeAlias = float | Fraction | str  # text is exact, and may be a percentage
 Amounts: TypeAlias = Number | Mapping[str, Number]
+Extent: TypeAlias = Number | Sequence[Number]  # the most, or the lowest and the highest
 Ranges: TypeAlias = Mapping[str, Sequence[Number] | Number]
 Names: TypeAlias = str | Sequence[str]
 Variables: TypeAlias = str | Sequence[str | Mapping[str, Any]]

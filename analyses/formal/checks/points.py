@@ -13,8 +13,8 @@ from analyses.claims.classifier import Classifier
 from analyses.claims.neighbourhood import Brightness, Goal, Neighbourhood, SameClass, WithinLimits
 from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.formal.checks.decisions import DecisionSettings
-from analyses.formal.checks.pairs import reads_version_1
+from analyses.formal.checks.decisions import DecisionSettings, tolerance_grounds
+from analyses.formal.checks.pairs import Amounts, amounts, reads_version_1
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Open
 from encoders.directed import directed
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from specs.tables.images import ImageTable
     from specs.tables.table import DataTable
 
+LISTED_POINTS = 5000
 MANY_INPUTS = 16
 SLIVER = 1 / 200  # of a range's width
 FAR = 1e6  # times the largest value: stands for the end of an input without a range
@@ -176,6 +177,16 @@ class Points:
             )
             for row, at, goal in zip(self.rows, self.values, goals, strict=True)
         ]
+
+    def goals(
+        self, subject: Subject, classifier: Classifier | None, tolerance: Amounts | None, context: Context
+    ) -> tuple[Sequence[Goal], list[Open]]:
+        """To keep the class or else to stay within the tolerance; and what bars a pass."""
+        if classifier:
+            return self.class_goals(classifier), []
+        assert tolerance is not None
+        tolerances = amounts(subject.outputs, tolerance, context, "tolerance")
+        return self.regression_goals(subject, tolerances, context), tolerance_grounds(subject, tolerances)
 
     def regression_goals(self, subject: Subject, tolerances: dict[int, Fraction], context: Context) -> list[Goal]:
         """To stay near the true value or, without labels, the model's own."""

@@ -8,12 +8,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from analyses.claims.argument import Argument
-from analyses.claims.neighbourhood import Goal
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.engine import blackbox
 from analyses.evidence import Cell, Plot, Series, Table
-from analyses.formal.checks.decisions import bind_classifier, tolerance_grounds
+from analyses.formal.checks.decisions import bind_classifier
 from analyses.formal.checks.pairs import (
     Amounts,
     NotNegative,
@@ -23,12 +22,13 @@ from analyses.formal.checks.pairs import (
     no_percentage,
     why_still,
 )
-from analyses.formal.checks.points import DataSettings, Points, model_and_table, unit_grounds
+from analyses.formal.checks.points import LISTED_POINTS, DataSettings, Points, model_and_table, unit_grounds
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
 from analyses.formal.checks.size_search import Bracket, SizeSearch, decide_at_size_one
 from analyses.formal.display import show_counterexample
 from analyses.formal.findings import vacuous
 from analyses.formal.kind import with_prover
+from analyses.formal.pictures import show_change
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
@@ -36,7 +36,6 @@ from specs.plan.settings import Share, Stricter
 
 RADIUS_PRECISION = 0.05
 RADIUS_SECONDS = 60.0  # at most, for all the points together
-LISTED_POINTS = 5000
 
 
 class Settings(DataSettings):
@@ -64,8 +63,11 @@ def show_nearest(finding: Finding, subject: Subject, brackets: Sequence[Bracket]
     if found := [each for each in brackets if each.broken <= 1]:
         nearest = min(found, key=lambda each: (each.broken < 1e-6, each.broken))
         around = nearest.around
-        points = {"Changed": around.point(nearest.witness or []), f"Data {around.name}": around.centre}
-        show_counterexample(finding, subject, points)
+        changed = around.point(nearest.witness or [])
+        if subject.image:
+            show_change(finding, around.goal, around.name, around.centre, changed, "Changed")
+        else:
+            show_counterexample(finding, subject, {"Changed": changed, f"Data {around.name}": around.centre})
 
 
 def add_radii(
@@ -105,14 +107,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if not any(radii):
         return vacuous(context, prover, subject, "The radius is zero")
     points = Points.read(settings, table, subject, context, prover)
-    goals: Sequence[Goal]
-    if classifier:
-        goals, barred = points.class_goals(classifier), []
-    else:
-        assert settings.tolerance is not None
-        tolerances = amounts(subject.outputs, settings.tolerance, context, "tolerance")
-        goals = points.regression_goals(subject, tolerances, context)
-        barred = tolerance_grounds(subject, tolerances)
+    goals, barred = points.goals(subject, classifier, settings.tolerance, context)
     around = points.neighbourhoods(goals, radii, settings.perturbation, context)
     movable = np.array([each.movable for each in around])
     if why := why_still(subject.inputs, moved_names(settings.radius), np.max(movable, axis=0), context, "radius"):

@@ -29,6 +29,7 @@ def share_finding(
     names: Sequence[str] = (),
     remark: str = "",
     counted: np.ndarray | None = None,
+    noun: str = "points",
 ) -> Finding:
     """For points that the prover has worked on. `what` completes "Proved ... at n points".
 
@@ -38,13 +39,13 @@ def share_finding(
     standings = [prover.standing(point) for point in points]
     proved, broken = (np.array([each.status == status for each in standings]) for status in ("holds", "violated"))
     count, undecided = len(points), int((~proved & ~broken).sum())
-    counts = f"Proved {what} at {proved.sum()} of {count} points; {broken.sum()} broken, {undecided} undecided."
+    counts = f"Proved {what} at {proved.sum()} of {count} {noun}; {broken.sum()} broken, {undecided} undecided."
     counts = f"{counts} {remark}".rstrip()
     counted = np.ones(count, bool) if counted is None else counted
     groups = None if groups is None else groups[counted]
     share, interval = float(proved[counted].sum() / max(counted.sum(), 1)), proportion(proved[counted], groups)
     if at_least == 1:
-        where = f"{broken.sum()} of {count} points" + (f", such as {names[int(broken.argmax())]}" if names else "")
+        where = f"{broken.sum()} of {count} {noun}" + (f", such as {names[int(broken.argmax())]}" if names else "")
         failure = f"Broken at {where}. Proved {what} at {proved.sum()}; {undecided} undecided. {remark}"
         finding = proof_finding(
             context, prover, AllOf(points), subject, holds=counts, violated=failure.rstrip(), unsettled=counts
@@ -54,16 +55,16 @@ def share_finding(
         finding = start_finding(context, prover, subject, proofs=proofs)
         units = int(counted.sum()) if groups is None else len(np.unique(groups))
         figure = Figure(share, SHARE, (interval[0], proportion(~broken[counted], groups)[1]), units)
-        size = f"95% interval, from {units} independent {'points' if groups is None else 'groups'}"
-        size += "; it allows for the undecided points going either way" if undecided else ""
+        size = f"95% interval, from {units} independent {noun if groups is None else 'groups'}"
+        size += f"; it allows for the undecided {noun} going either way" if undecided else ""
         size += ", which a longer `timeout` may settle" if any(each.status == "timeout" for each in standings) else ""
         statistic = Statistic.limit("share", figure, ">=", at_least, f"{counts} The required ", size)
         finding.grounds = [CountOfProofs(statistic, points, prover.ledger)]
         finding.assumptions.append(
-            "The points, or their groups, are drawn independently from the operating conditions."
+            f"The {noun}, or their groups, are drawn independently from the operating conditions."
         )
-    finding.method = "a proof or a counterexample for each point"
-    finding.assumptions.append("Robustness is shown around these points only, not over the domain.")
+    finding.method = f"a proof or a counterexample for each {noun[:-1]}"
+    finding.assumptions.append(f"Robustness is shown around these {noun} only, not over the domain.")
     finding.values = {"certified_share": share, "n": count, "certified": int(proved.sum())}
     finding.values |= {"broken": int(broken.sum()), "undecided": undecided}
     finding.intervals["certified_share"], finding.bounds["certified_share"] = interval, "lower"
