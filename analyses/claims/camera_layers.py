@@ -24,6 +24,7 @@ ALLOWANCE = Error(absolute=2.0**-30)
 LONGEST_SIDE = 2**12
 ROOM = 2.0**-30  # around a range that is computed in float64
 CELL_PIXELS = 2.0  # how far one parameter moves a pixel within a cell
+SHARED_OPERANDS = 256
 
 Cell = Mapping[str, Range]
 # [pixels, neurons]: each pixel as a sum of neurons, in which the column of ZERO stands for the constant 1.
@@ -205,15 +206,20 @@ class CameraLayers:
         return found
 
     def _neurons(self, sums: Sums, slack: Error = EXACT) -> Neurons:
+        """Sums share their operands, which is far quicker to bound: all of them if those are few, or else a pixel's."""
         terms, count = sums.tocoo(), sums.shape[0]
         varies = terms.col != ZERO
         bias = np.bincount(terms.row[~varies], terms.data[~varies], count).astype(float)
-        row, neuron = terms.row[varies], terms.col[varies]
-        place = np.arange(len(row)) - row.searchsorted(row)
+        row, neuron = terms.row[varies].astype(np.int64), terms.col[varies]
+        together = count if len(np.unique(neuron)) <= SHARED_OPERANDS else self._original.shape[2]
+        named, which = np.unique(row // together * COLUMNS + neuron, return_inverse=True)
+        group, operand = np.divmod(named, COLUMNS)
+        place = np.arange(len(group)) - group.searchsorted(group)
         self._builder.check_room(count, count * (width := place.max(initial=0) + 1))
-        weights, operands = np.zeros((count, 1, width)), np.full((count, width), ZERO)
-        weights[row, 0, place], operands[row, place] = terms.data[varies], neuron
-        return self._builder.add(Affine(NAME, weights, operands, bias, slack=slack))
+        weights, operands = np.zeros((count, width)), np.full((count // together, width), ZERO)
+        np.add.at(weights, (row, place[which]), terms.data[varies])
+        operands[group, place] = operand
+        return self._builder.add(Affine(NAME, weights.reshape(-1, together, width), operands, bias, slack=slack))
 
     def _flat(self, factor: float, neuron: ArrayLike = ZERO) -> Sums:
         return _sums(np.full((self._original.size, 1), factor), neuron)
