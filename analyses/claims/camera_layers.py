@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 from itertools import pairwise, product
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,7 +29,7 @@ SHARED_OPERANDS = 256
 
 Cell = Mapping[str, Range]
 # [pixels, neurons]: each pixel as a sum of neurons, in which the column of ZERO stands for the constant 1.
-Sums = sparse.csr_array
+Sums: TypeAlias = sparse.csr_array
 COLUMNS = MAX_NEURONS
 
 

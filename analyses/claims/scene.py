@@ -40,7 +40,9 @@ class Scene:
         """The one within the ranges that a point of a cell's claim stands for."""
         values = dict(zip(self.camera.ranges, map(float, witness), strict=True))
         values |= {"blur": blur_of(values["blur"])} if "blur" in values else {}
-        return {name: float(min(max(values[name], low), high)) for name, (low, high) in self.camera.ranges.items()}
+        return {
+            name: min(max(values[name], float(low)), float(high)) for name, (low, high) in self.camera.ranges.items()
+        }
 
     def claim(self, cell: Cell, name: str) -> Claim:
         """No setting in the cell breaks the goal."""

@@ -49,7 +49,7 @@ def in_words(setting: Setting) -> str:
 def _mildest(camera: Camera) -> dict[str, float]:
     """For each effect. A patch's place and shade are none."""
     ranges = camera.ranges.items()
-    return {name: float(min(max(NEUTRAL[name], low), high)) for name, (low, high) in ranges if name in NEUTRAL}
+    return {name: min(max(NEUTRAL[name], float(low)), float(high)) for name, (low, high) in ranges if name in NEUTRAL}
 
 
 def severity(camera: Camera, setting: Setting) -> float:

@@ -70,6 +70,8 @@ _WORDS = {
     "certified_share": "share of cases proved",
     "broken": "cases broken",
     "undecided": "cases undecided",
+    "unbroken_share": "share of cases with no failure found",
+    "mildest_severity": "severity of the mildest failure",
     "smallest_radius": "smallest proved radius",
     "median_radius": "median proved radius",
     "class_bias": "largest net gain of one class",

@@ -20,6 +20,7 @@ MODELS = {
     "sensor": {"path": "sensor.onnx", "inputs": ["a", "b"], "outputs": ["y"]},
     "earlier": {"path": "earlier.onnx", "inputs": ["a", "b"], "outputs": ["y"]},
     "detector": {"path": "detector.onnx", "inputs": ["a", "b"], "outputs": "probabilities", "classes": CLASSES},
+    "lamp": {"path": "lamp.onnx", "outputs": "logits", "image": {"max_pixel": 1}},
     "smoother": {"path": "smoother.onnx"},
 }
 SENSOR, DETECTOR = {"model": "sensor"}, {"model": "detector"}
@@ -37,6 +38,7 @@ REQUIREMENTS = {
     "closed_loop": LOOP | {"initial": {"a": [0.5, 1], "b": [0, 1]}, "safe": "a >= 0.2", "steps": 2},
     "abstract_interpretation": SENSOR,
     "robustness": LABELLED | {"radius": 0.01, "sample": 40, "at_least": 0.85, "search_up_to": 0},
+    "camera": {"model": "lamp", "data": "lamps.npy", "haze": 0.2, "rotation": 5, "trials": 20},
     "noise_tolerance": SENSOR | {"data": "rows.csv", "threshold": 0, "sample": 10, "at_least": 0.3},
     "counterfactual": DETECTOR | {"point": {"a": 0.9, "b": 0.55}, "at_least": 0.2},
     "independence": DETECTOR | {"input": "b", "tolerance": 0.01},
@@ -93,6 +95,7 @@ class System:
             (folder / f"{name}.csv").write_text(as_csv(self._as_saved(table)))
         self._run_target(folder)
         self._write_scenes(folder)
+        self._write_lamps(folder)
         (folder / "spec.vnnlib").write_text(SPEC)
         (folder / "minutes.txt").write_text("Agreed.")
         checks = REQUIREMENTS | {"review": REQUIREMENTS["review"] | ({"result": "rejected"} if self.faulty else {})}
@@ -175,6 +178,13 @@ class System:
             mask = np.roll(np.tri(6, 20, 6), at, axis=1)
             save(folder / f"masks/{at}.png", mask)
             save(folder / f"said/{at}.png", mask if at in seen else 1 - mask)
+
+    def _write_lamps(self, folder):
+        """A lamp is lit where the mean pixel is above 0.5. The fault is an image that is nearly so bright."""
+        nodes = [helper.make_node("Flatten", ["x"], ["flat"]), helper.make_node("Gemm", ["flat", "w", "c"], ["y"])]
+        model = graph_model(nodes, {"x": [1, 1, 2, 2]}, ["y"], {"w": [[0.25]] * 4, "c": [-0.5]})
+        (folder / "lamp.onnx").write_bytes(model.SerializeToString())
+        np.save(folder / "lamps.npy", np.reshape([0.8, 0.1 + 0.35 * self.faulty], (2, 1, 1, 1)) + np.eye(2) / 20)
 
     def _logs(self, threshold):
         """The faults: a sensor that jumps and reads high, a window on the threshold, and a stiffer spring."""

@@ -6,7 +6,10 @@ from workbench.cli.run import show_progress, show_run
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "name", nargs="?", default="tour", help="tour (default), credit, insulin, aircraft, braking, pendulum or vessel"
+        "name",
+        nargs="?",
+        default="tour",
+        help="tour (default), credit, insulin, aircraft, braking, pendulum, vessel or vision",
     )
     parser.add_argument("--out", metavar="DIR", help="the evidence folder (default: demo-NAME)")
     parser.add_argument("--json", action="store_true", help="print evidence.json")

@@ -15,7 +15,7 @@ _COUNTS_AND_SHARES = {
     *("n", "groups", "samples", "runs", "runs_violated", "runs_undecided", "satisfaction_rate"),
     *("accuracy", "balanced_accuracy", "macro_f1", "pcc", "rows_in_training", "overlap"),
     *("map", "map50", "map75", "recall", "precision", "mean_iou", "pixel_accuracy", "coverage"),
-    *("certified", "broken", "undecided", "certified_share"),
+    *("certified", "broken", "undecided", "certified_share", "unbroken_share"),
     *("detection_rate", "false_alarm_rate", "simulations", "failures", "crashes", "failure_probability"),
 }
 _AVERAGES = {
