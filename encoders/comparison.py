@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encoders.deviation import deviations, neuron_deviations
+from encoders.deviation import INDEPENDENT_MARGIN, deviations, neuron_deviations
 from encoders.evaluate import neuron_values
 from encoders.importer import lower
 from encoders.network import Arithmetic, Floats, Network
+from encoders.operators import pair_sums
 from encoders.pieces import Pieces
 from encoders.protobuf import messages
 from encoders.rewrites.refusal import RuntimeDiffers
@@ -17,9 +18,6 @@ from encoders.runtime import Port, Runtime, RuntimeFailure, nearest_inputs
 
 SAMPLE_RANGES = np.array([[-1.0, 1.0], [0.0, 1.0], [0.0, 0.1], [-4.0, 4.0]])
 BOX_SAMPLES = 4
-# The worst case grows so fast with depth that it would excuse anything. So a gap is tolerated up to this multiple of
-# what each layer's worst errors add up to when they are independent.
-INDEPENDENT_MARGIN = 16
 
 
 def runtime_assumption(arithmetic: Arithmetic) -> str:
@@ -89,9 +87,10 @@ class CheckedImport:
         judged = np.isfinite(tolerated) & np.isfinite(expected)
         if (wrong := judged & ~(gaps <= tolerated)).any():
             output, row = np.argwhere(wrong.T)[0]
+            hint = f"; {pair_sums.ADVICE}" if pair_sums.ASSUMED in self.assumptions else ""
             raise RuntimeDiffers(
                 f"onnxruntime and the imported network differ by {gaps[row, output]:.3g} on a sample input, "
-                f"where rounding explains only {tolerated[row, output]:.3g}",
+                f"where rounding explains only {tolerated[row, output]:.3g}{hint}",
                 self._name,
                 place(output),
             )

@@ -9,6 +9,9 @@ from encoders.precision import overflow_limit, worst_relative
 from encoders.spans import layer_spans
 
 EVALUATION_ROUNDING = 2.0**-52  # of each float64 operation in `neuron_values`
+# The worst case grows so fast with depth that it would excuse anything. So a gap is tolerated up to this multiple of
+# what each layer's worst errors add up to when they are independent.
+INDEPENDENT_MARGIN = 16
 
 
 def deviations(network: Network, values: Floats, norm: int = 1) -> Floats:
@@ -54,6 +57,8 @@ def _carried(layer: Layer, centres: Floats, powers: Floats, norm: int) -> Floats
     if not isinstance(layer, Elementwise):
         return (np.abs(centre) * radius[:, ::-1]).sum(axis=1) + radius[:, 0] * radius[:, 1]
     if isinstance(layer, Staircase):
+        if norm != 1:  # a margin on the result cannot make up for a jump that the estimate fell short of
+            radius = radius * INDEPENDENT_MARGIN
         least, most = (
             layer.values(np.nextafter(centre + side * radius, centre + 2 * side * radius).T) for side in (-1, 1)
         )

@@ -16,6 +16,7 @@ from analyses.formal.sampling import samples
 from analyses.outward import bound_text
 from encoders.evaluate import neuron_values
 from encoders.network import Network
+from encoders.operators.pair_sums import PAIR_RANGE
 from encoders.operators.quantised import ABOVE_RANGE, BELOW_RANGE
 
 SAMPLED_NEURONS = 1 << 21
@@ -81,7 +82,7 @@ def saturation(subject: Subject, box: Box, seed: int) -> list[list[Cell]]:
 
 def _range_ends(network: Network) -> Iterator[tuple[str, str, int, np.ndarray]]:
     for layer in network.layers:
-        for mark, end, sign in ((BELOW_RANGE, "lower", -1), (ABOVE_RANGE, "upper", 1)):
+        for mark, end, sign in ((BELOW_RANGE, "lower", -1), (ABOVE_RANGE, "upper", 1), (PAIR_RANGE, "pair sums", 1)):
             if layer.name.endswith(mark):
                 yield layer.name.removesuffix(mark), end, sign, layer.operands
 

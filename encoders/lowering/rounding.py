@@ -18,6 +18,7 @@ from specs.errors import UnsupportedModel
 MAX_WEIGHTS = 100_000_000
 SUM_DEPTH = 6  # layers that are searched for the squares under a root
 NARROW = 8  # up to this many terms, zero weights and exact products are left out of a sum's roundings
+LATER_ADDENDS = 4  # onnxruntime moves two at most into a product of quantised weights
 NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in real arithmetic hardly notice
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
@@ -232,7 +233,7 @@ class RoundingBuilder(NetworkBuilder):
             x = self.apply("relu", x)  # its error bound reaches below zero, though its value never does
         return self.elementwise(self.name, function, x, rounding=rounding or self.precision.of_function(function))
 
-    def noise(self, size: Neurons, share: float, *, in_reals: bool = False) -> Neurons:
+    def noise(self, size: Neurons, share: Floats | float, *, in_reals: bool = False) -> Neurons:
         """Anything within `share * |size|` of zero. Over the reals it is zero, unless it is there `in_reals` too.
 
         It is two terms that cancel, in a layer whose error is relative to the terms' magnitudes.
@@ -240,6 +241,12 @@ class RoundingBuilder(NetworkBuilder):
         terms = [(sign * share / 2 / NOISE_GAIN, size) for sign in (1, -1)]
         rounding, slack = (EXACT, Error(NOISE_GAIN)) if in_reals else (Error(NOISE_GAIN), EXACT)
         return self.combine(self.name, terms, rounding=rounding, slack=slack)
+
+    def disturbed(self, sums: Neurons, noise: Neurons) -> Neurons:
+        """`sums + noise`, where a runtime may still move later addends into those sums."""
+        rounding = self._share_roundings([sums], self.precision.error(LATER_ADDENDS))
+        self._accumulators.add(len(self.layers))
+        return self.combine(self.name, [(1.0, sums), (1.0, noise)], rounding=rounding)
 
     def biases(self, x: Neurons) -> Floats:
         """The constant that its own layer adds to each neuron, such as a mask."""

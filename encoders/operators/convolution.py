@@ -11,11 +11,16 @@ from encoders.operators.algebra import add_tensors
 from encoders.operators.windows import OUTSIDE, Geometry, gather_windows, read_geometry, window_coordinates
 
 
+def windows_of(node: Node, x: Neurons, kernel: tuple[int, ...]) -> Neurons:
+    """[N, *positions, C, taps]."""
+    coordinates, _ = window_coordinates(node, read_geometry(node, kernel), x.shape[2:])
+    return np.moveaxis(gather_windows(node, x, coordinates, ZERO), 1, -2)
+
+
 def convolution(node: Node) -> Neurons:
     """Any rank, groups, dilation and padding; constant weights."""
     x, weights, groups = node.neurons(), node.constant(1), node.attribute("group", 1)
-    coordinates, _ = window_coordinates(node, read_geometry(node, weights.shape[2:]), x.shape[2:])
-    windows = np.moveaxis(gather_windows(node, x, coordinates, ZERO), 1, -2)  # [N, *positions, C, taps]
+    windows = windows_of(node, x, weights.shape[2:])
     kernels = weights.reshape(groups, len(weights) // groups, -1)
     result = node.math.dot(kernels, windows.reshape(-1, kernels.shape[-1])).reshape(*windows.shape[:-2], -1)
     return _channels_first(node, result)

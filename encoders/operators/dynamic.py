@@ -8,6 +8,7 @@ import numpy as np
 from encoders.lowering.node import Lowering, Node, Tensor
 from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Floats, Neurons
+from encoders.operators import pair_sums
 from encoders.operators.quantised import Grid, channel_axis, dequantised, grid_of, note_accumulators, weighted
 
 PENDING = "dynamically quantised"  # the element type of what has no meaning until its scale is multiplied in
@@ -100,7 +101,20 @@ def _scaled_product(node: Node, x: Neurons, scale: Floats) -> Tensor:
     zero = zero.reshape(-1, *[1] * (weights.ndim - 1)) if operator == "Conv" else zero
     note_accumulators(node, weights, zero, channels)
     sums = weighted(node, operator, [on_own_range(node, x), Tensor(weights - zero)])
-    return Tensor(node.math.rescale(sums, scale, roundings=2), True)
+    return Tensor(node.math.rescale(_cover_pair_sums(node, sums, x, 1.0), scale, roundings=2), True)
+
+
+def _cover_pair_sums(node: Node, sums: Neurons, x: Neurons, scale: Floats | float) -> Neurons:
+    math, weights = node.math, node.constant(1)
+    if weights.ndim != 2 or not pair_sums.can_saturate(weights):
+        pair_sums.assume_none(node, weights)
+        return sums
+    node.state.assumptions[pair_sums.COVERED] = None
+    if not math.argument_of("relu", x).size:
+        depth = _largest(math, math.apply("relu", math.combine(node.name, [(-1.0, x.reshape(1, -1))])))
+        x = math.combine(node.name, [(1.0, x), (1.0, depth.reshape(()))])
+    clipped = math.affine(node.name, pair_sums.dynamic_shares(weights.T), x)
+    return math.disturbed(sums, math.noise(clipped, scale * FLOAT_SHARE))
 
 
 def integer_product(node: Node) -> Tensor:
@@ -112,7 +126,8 @@ def dynamic_matmul(node: Node) -> Tensor:
     grid = grid_of(node, 2, node.constant(1).shape, axis=-1)
     note_accumulators(node, node.constant(1), grid.zero, -1)
     weights = dequantised(node.math, node.tensor(1), grid)
-    return _with_bias(node, weighted(node, "MatMul", [on_own_range(node, node.neurons()), weights]), 4)
+    sums = weighted(node, "MatMul", [on_own_range(node, node.neurons()), weights])
+    return _with_bias(node, _cover_pair_sums(node, sums, node.neurons(), grid.scale.ravel()), 4)
 
 
 def _with_bias(node: Node, sums: Neurons, index: int) -> Tensor:
@@ -145,7 +160,7 @@ def unpacking_product(node: Node, operator: str, operands: list[Tensor | None], 
     sums, terms = weighted(node, operator, operands), x.shape[-1]
     size = np.broadcast_to(_largest(math, x), sums.shape)
     noise = math.noise(size, 2 * span * terms * math.precision.gamma(terms + 4))
-    return math.combine(node.name, [(1.0, sums), (1.0, noise)])
+    return math.disturbed(sums, noise)
 
 
 OPERATORS: dict[str, Lowering] = {

@@ -16,7 +16,7 @@ from encoders.lowering.matching import moves_behind
 from encoders.lowering.node import Lowering, Node, Tensor
 from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Error, Floats, Neurons
-from encoders.operators import algebra, convolution, matrices, piecewise, pooling, softmax
+from encoders.operators import algebra, convolution, matrices, pair_sums, piecewise, pooling, softmax
 from encoders.precision import stored
 from encoders.protobuf import type_name
 
@@ -30,16 +30,11 @@ PROPAGATING = (*SELECTING, "Gather", "Split")  # onnxruntime may move a pair of 
 COARSE = ("QLinearSoftmax", "Resize", "Softmax")
 KERNEL_ROUNDINGS = 6  # of a kernel's multiplier, of its sum's conversion to float, and of dequantised operands
 BELOW_RANGE, ABOVE_RANGE = " (lower end)", " (upper end)"  # end the names of the ReLUs that saturate a result
-LARGEST_PAIR = 2**15 - 1
 LARGEST_SUM = 2**31 - 1
 
 ASSUMPTION = (
     "Quantised layers run as ONNX defines them, simulated in float32 or on integer kernels whose accumulators do not "
     "overflow. They requantise to the nearest step with a multiplier as accurate as float32, and saturate."
-)
-PAIR_SUMS = (
-    "The kernels do not saturate 16-bit sums of pairs of products. Those of onnxruntime can on x86 without VNNI, "
-    "since signed weights pass 7 bits: quantise with `reduce_range` or unsigned weights, or check the target."
 )
 
 
@@ -179,15 +174,24 @@ def with_operands(node: Node, operands: Sequence[Tensor | None], operator: str =
 
 
 def note_accumulators(node: Node, weights: NDArray, zero: Floats, channels: int, bias: Floats | float = 0.0) -> None:
-    """Refuse 8-bit weights whose int32 sums can wrap around, and say where sums of pairs can saturate."""
+    """Refuse 8-bit weights whose int32 sums can wrap around."""
     node.state.assumptions[ASSUMPTION] = None
     if weights.dtype.name not in BYTES:
         return
     sums = np.moveaxis(np.abs(weights - zero), channels, 0).reshape(weights.shape[channels], -1).sum(axis=1)
     if 255 * sums.max(initial=0.0) + np.abs(bias).max() > LARGEST_SUM:
         node.refuse("an integer kernel's int32 sums can overflow")
-    if weights.dtype.name == "int8" and 2 * 255 * np.abs(weights.astype(int)).max(initial=0) > LARGEST_PAIR:
-        node.state.assumptions[PAIR_SUMS] = None
+
+
+def cover_pair_sums(node: Node, operator: str, sums: Neurons, x: Tensor, own: Grid, q: NDArray, grid: Grid) -> Neurons:
+    """For the product of x, which is dequantised from its `own` grid, with the stored weights q."""
+    if x.variable and own.element in BYTES and own.scale.size == own.zero.size == 1:
+        step, lowest = float(own.scale), float((np.iinfo(own.element).min - own.zero) * own.scale)
+        by_channel = np.moveaxis(np.broadcast_to(grid.scale, q.shape), channel_axis(node, operator), 0)
+        scale = by_channel.reshape(len(by_channel), -1).max(axis=1)
+        return pair_sums.cover_static(node, operator, sums, x.array, step, lowest, q, scale)
+    pair_sums.assume_none(node, q)
+    return sums
 
 
 def channel_axis(node: Node, operator: str) -> int:
@@ -222,6 +226,8 @@ def _linear_product(node: Node, operator: str, bias_at: int, result_at: int) -> 
     result = weighted(node, operator, [x, weights, bias])
     if bias:
         node.math.charge(result, stored(3), slack=True)
+    if not weights.variable:
+        result = cover_pair_sums(node, operator, result, x, x_grid, node.constant(3), grid)
     return quantised(node, result, grid_of(node, result_at)) if node.has(result_at) else Tensor(result, True)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from encoders.lowering.matching import before_moves, before_no_ops, constant_step, made_by, moves_behind
 from encoders.lowering.node import Node, Tensor
 from encoders.network import Error, Neurons
+from encoders.operators import pair_sums
 from encoders.operators.dynamic import on_symmetric_range, unpacking_product
 from encoders.operators.quantised import (
     BYTES,
@@ -13,6 +14,7 @@ from encoders.operators.quantised import (
     PROPAGATING,
     WEIGHTED,
     channel_axis,
+    cover_pair_sums,
     dequantiser,
     linear_grid,
     note_accumulators,
@@ -25,14 +27,21 @@ def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:
         return result
     if _may_be_packed(node, source):
         result = _cover_packed_weights(node, source)
-    if dequantiser(node.tensor(0), PROPAGATING):
-        node.math.charge(result, node.math.precision.error(KERNEL_ROUNDINGS))
-        if not source.is_variable(0):
-            weights = source.constant(0)
-            channels = channel_axis(node, node.operator) if weights.shape == node.constant(1).shape else 0
-            note_accumulators(node, weights, linear_grid(source).zero, channels)
-        if node.has(2) and not node.is_variable(2):
-            _cover_bias(node, node.tensor(2), result)
+    if not (activations := dequantiser(node.tensor(0), PROPAGATING)):
+        return result
+    node.math.charge(result, node.math.precision.error(KERNEL_ROUNDINGS))
+    if node.has(2) and not node.is_variable(2):
+        _cover_bias(node, node.tensor(2), result)
+    if source.is_variable(0):
+        if source.tensor(0).element == "int8":
+            node.state.assumptions[pair_sums.ASSUMED] = None
+        return result
+    weights, grid = source.constant(0), linear_grid(source)
+    channels = channel_axis(node, node.operator) if weights.shape == node.constant(1).shape else 0
+    note_accumulators(node, weights, grid.zero, channels)
+    if node.tensor(1).producer is source:
+        return cover_pair_sums(node, node.operator, result, node.tensor(0), linear_grid(activations), weights, grid)
+    pair_sums.assume_none(node, weights)
     return result
 
 

@@ -130,8 +130,10 @@ REWRITES = (
         "quantised products on integer kernels",
         "QDQSelectorActionTransformer, QDQS8ToU8Transformer, MatMulIntegerToFloatFusion, DynamicQuantizeMatMulFusion",
         "Dequantised operands are multiplied as integers, and an int32 bias is added whatever its own scale. Where "
-        "only the weights are quantised, MatMulNBits quantises the activations too.",
-        "Both roundings of a near-tie are covered, both readings of the bias, and half a step of each activation.",
+        "only the weights are quantised, MatMulNBits quantises the activations too. On x86 without VNNI, sums of two "
+        "products saturate at 16 bits.",
+        "Both roundings of a near-tie are covered, both readings of the bias, half a step of each activation, and "
+        "[what saturates](quantised-models.md#saturating-sums).",
         ("Conv", "ConvTranspose", "Gemm", "MatMul"),
         quantisation.cover_integer_kernel,
     ),

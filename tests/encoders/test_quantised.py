@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 
 from analyses.engine.bounds import Bounder
 from encoders.model import load_model
-from encoders.operators.quantised import PAIR_SUMS
+from encoders.operators import pair_sums
 from specs.errors import UnsupportedModel
 from tests.support.models import graph_model
 from tests.support.onnx_checks import EXPORTS
@@ -117,7 +117,8 @@ def test_packed_weights(bits, level, zeros):
 
 @pytest.mark.parametrize("path", sorted(EXPORTS.glob("compressed/*.onnx.gz")), ids=lambda path: path.name)
 def test_bounds_enclose_the_runs_of_pytorchs_exports(path):
-    assert assert_encloses(load_model(path).proto) < 0.05
+    model = load_model(path)
+    assert assert_encloses(model.proto) < (0.4 if pair_sums.COVERED in model.assumptions_for() else 0.05)
 
 
 def test_both_roundings_of_a_tie_are_covered_and_nothing_else():
@@ -135,11 +136,48 @@ def test_float16_is_not_bounded_where_it_can_overflow():
     assert np.isfinite(high[:, 0]).tolist() == [True, False]
 
 
+def convolutions(channels, groups):
+    shapes = {"w0": (channels, 3, 3, 3), "b0": channels, "w1": (8, channels // groups, 2, 2)}
+    nodes = [
+        node("Conv", ["x", "w0", "b0"], ["z0"], pads=[1] * 4),
+        node("Conv", ["z0", "w1"], ["y"], group=groups, strides=[2, 1]),
+    ]
+    constants = {name: np.random.default_rng(0).normal(size=shape) for name, shape in shapes.items()}
+    return graph_model(nodes, {"x": [1, 3, 4, 4]}, constants=constants)
+
+
+@pytest.mark.parametrize("form", ["qdq", "qdq per channel", "qoperator", "qoperator signed"])
+@pytest.mark.parametrize(
+    "parent", [perceptron(0, [13, 32, 4]), convolutions(8, 1), convolutions(6, 2)], ids=["dense", "conv", "groups"]
+)
+def test_bounds_enclose_the_runs_with_weights_of_8_bits(parent, form):
+    """On x86 without VNNI, these saturate their sums of pairs."""
+    assert_encloses(compressed(parent, form, whole_range=True))
+
+
+@pytest.mark.parametrize("form", ["dynamic", "dynamic per channel"])
+def test_bounds_enclose_dynamic_runs_with_weights_of_8_bits(form):
+    assert_encloses(compressed(perceptron(0, [13, 32, 4]), form, whole_range=True), 200)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_sums_of_pairs_are_covered_whether_they_saturate_or_not(dynamic):
+    nodes = [node("DequantizeLinear", ["wide", "one", "z"], ["W"]), *pair("x", "a", "one", "lowest")]
+    product = node("DynamicQuantizeMatMul", ["x", "wide", "one", "z"], ["y"], domain="com.microsoft")
+    model = load_model(made([product] if dynamic else [*nodes, node("MatMul", ["a", "W"], ["y"])], one=1.0))
+    points = np.array([[255.0] * 32, [255.0, 200.0] * 16, [255.0, 0.0] * 16])
+    pairs = 127 * points.reshape(3, 16, 2).sum(axis=2)
+    low, high = (ends[:, 0] for ends in Bounder(model.network).outputs(points, points))
+    assert (low <= pairs.clip(max=32767).sum(axis=1)).all() and (pairs.sum(axis=1) <= high).all()
+    assert dynamic or high[2] - low[2] < 20  # where no pair comes that far
+    assert pair_sums.COVERED in model.assumptions_for()
+
+
 @pytest.mark.parametrize(("weights", "stated"), [("w", False), ("wide", True)])
-def test_sums_of_pairs_that_can_saturate_are_stated(weights, stated):
-    nodes = [node("DequantizeLinear", [weights, "s", "z"], ["W"]), *pair("x", "a", "one", "lowest")]
-    model = load_model(made([*nodes, node("MatMul", ["a", "W"], ["y"])], one=1.0))
-    assert (PAIR_SUMS in model.assumptions_for()) is stated
+def test_sums_of_pairs_that_are_not_covered_are_stated(weights, stated):
+    nodes = [node("DequantizeLinear", ["stack", "s", "z"], ["W"]), *pair("x", "a", "one", "lowest")]
+    model = made([*nodes, node("MatMul", ["a", "W"], ["y"])], one=1.0, stack=CONSTANTS[weights][None])
+    assert (pair_sums.ASSUMED in load_model(model).assumptions_for()) is stated
 
 
 @pytest.mark.parametrize(

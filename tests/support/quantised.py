@@ -36,8 +36,8 @@ class _Rows(quantization.CalibrationDataReader):
         return None if (row := next(self._rows, None)) is None else {"x": row[None].astype(np.float32)}
 
 
-def compressed(model, form, low=-1.0, high=1.0):
-    """Calibrated on inputs from `low` to `high`. The weights have 7 bits, so that no processor's kernels saturate."""
+def compressed(model, form, low=-1.0, high=1.0, whole_range=False):
+    """Calibrated on inputs from `low` to `high`. With the `whole_range` of int8 weights, some kernels saturate."""
     model = onnx.shape_inference.infer_shapes(model)
     if form.startswith(("float16", "mixed")):
         blocked = ["Relu", "Add"] if form == "mixed" else []
@@ -50,9 +50,10 @@ def compressed(model, form, low=-1.0, high=1.0):
             onnx.save(model, source)
             if form in STATIC:
                 rows = _Rows(np.random.default_rng(0).uniform(low, high, (24, *shape)))
-                quantization.quantize_static(source, path, rows, reduce_range=True, **STATIC[form])
+                quantization.quantize_static(source, path, rows, reduce_range=not whole_range, **STATIC[form])
             else:
-                options = {"per_channel": "channel" in form, "weight_type": QuantType.QUInt8}
+                weights = QuantType.QInt8 if whole_range else QuantType.QUInt8
+                options = {"per_channel": "channel" in form, "weight_type": weights}
                 quantization.quantize_dynamic(source, path, **options)
             return onnx.load(path)
     finally:
