@@ -5,9 +5,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -96,6 +98,11 @@ class CustomClaim(ABC):
     name: str
     is_violation = True
 
+    def named(self, name: str) -> Self:
+        renamed = copy(self)
+        vars(renamed)["name"] = name  # a subclass may be frozen
+        return renamed
+
     @cached_property
     @abstractmethod
     def digest(self) -> str:
@@ -173,7 +180,7 @@ def by_digest(argument: Argument) -> Argument:
     """The same proof without the claim under its rules."""
     if isinstance(argument, Rule):
         return replace(argument, basis=by_digest(argument.basis))
-    return ClaimDigest(argument.digest) if isinstance(argument, Claim) else argument
+    return ClaimDigest(argument.digest) if isinstance(argument, AnyClaim) else argument
 
 
 def only_refuting(argument: Argument) -> Argument:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from analyses.claims.argument import Argument, Claim, Rule, Witness
+from analyses.claims.argument import AnyClaim, Argument, Claim, Rule, Witness
 from analyses.claims.builder import ClaimBuilder
 from analyses.claims.classifier import Classifier
 from analyses.claims.subject import STORED, Subject, Values
@@ -149,8 +149,11 @@ class Neighbourhood:
                 )
         return Region(tuple(lower), tuple(upper), self.goal.cases)
 
-    def claim(self, size: Fraction) -> Claim:
+    def claim(self, size: Fraction) -> AnyClaim:
         """No input at this size breaks the goal."""
+        return self.box_claim(size)
+
+    def box_claim(self, size: Fraction) -> Claim:
         subject = self.goal.analysed
         query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
         network = subject.black_box(subject.run_to_tensor) if subject.opaque else subject.network

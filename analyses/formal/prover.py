@@ -187,7 +187,7 @@ class Prover:
             options = replace(self.options, **{"timeout": granted, "certify": False, **changes})
             method = method or (self.method if claim.is_violation else ENGINE_ALONE)
             if isinstance(claim, CustomClaim):
-                decision = finder(confirm, options) if finder else Decision("undecided")
+                decision = finder(confirm, options) if finder else _search_ball(claim, confirm, options)
             else:
                 decision = _search(claim, confirm, method, options)
         # What lies beyond the grant is the one-off compilation of the kernels.
@@ -267,6 +267,16 @@ def _search(claim: Claim, confirm: Confirm, method: str, options: Options) -> De
     decision = solve(claim.network, claim.query, confirm, method, options)
     # A violation that no input can meet is a proof. Whether the premises can be met is a claim of its own.
     return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
+
+
+def _search_ball(claim: CustomClaim, confirm: Confirm, options: Options) -> Decision:
+    """Any other `CustomClaim` needs a finder."""
+    from analyses.claims.ball import BallClaim
+    from analyses.engine.ball_search import decide_ball
+
+    if not (isinstance(claim, BallClaim) and isinstance(claim.box.network, Network)):
+        return Decision("undecided")
+    return decide_ball(claim.box.network, claim.box.query.regions[0], claim.ball, confirm, options)
 
 
 def _without_regions(network: Network | BlackBox) -> Decision:

@@ -204,15 +204,21 @@ def tighten(enclosure: Enclosure, boxes: np.ndarray, neurons: Neurons, hints: Hi
 
 def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
     """Enclose each layer in order, and tighten by a backward pass the operands that shape a later relaxation."""
-    rules = enclosure.rules
-    for index, step in enumerate(rules.steps):
+    for index in range(len(enclosure.rules.steps)):
         enclosure.enclose(index)
-        span = slice(step.start, step.end)
-        if isinstance(step.layer, Affine) and roles[span].any():
-            unstable = (enclosure.low[:, span] < 0) & (enclosure.high[:, span] > 0)
-            wanted = (roles[span] >= FEEDS_CURVE) | ((roles[span] == FEEDS_RELU) & unstable)
-            boxes, neurons = np.nonzero(wanted & enclosure.sound[:, None])
-            _tighten_layer(enclosure, index, boxes, step.start + neurons)
+        _tighten_layer(enclosure, index, *wanted_neurons(enclosure, roles, index))
+
+
+def wanted_neurons(enclosure: Enclosure, roles: np.ndarray, index: int) -> tuple[np.ndarray, Neurons]:
+    """Those of a layer that are worth a backward pass, each with its box."""
+    step = enclosure.rules.steps[index]
+    span = slice(step.start, step.end)
+    if not (isinstance(step.layer, Affine) and roles[span].any()):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    unstable = (enclosure.low[:, span] < 0) & (enclosure.high[:, span] > 0)
+    wanted = (roles[span] >= FEEDS_CURVE) | ((roles[span] == FEEDS_RELU) & unstable)
+    boxes, neurons = np.nonzero(wanted & enclosure.sound[:, None])
+    return boxes, step.start + neurons
 
 
 def _tighten_layer(enclosure: Enclosure, index: int, boxes: np.ndarray, neurons: Neurons) -> None:

@@ -309,7 +309,7 @@ def robustness(
     radius: Amounts,
     *,
     domain: Ranges | None = None,
-    perturbation: Literal["independent", "relative", "brightness"] = "independent",
+    perturbation: Literal["independent", "relative", "brightness", "euclidean"] = "independent",
     tolerance: Amounts | None = None,
     at_least: Number = 1.0,
     search_up_to: float = 4.0,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,7 @@ from analyses.formal.prover import Prover
 from analyses.intervals import proportion
 from analyses.judging.finding import Finding
 from analyses.judging.observation import Observation
+from analyses.judging.proof import Proof
 from analyses.judging.statistic import SHARE, Figure, Statistic
 from analyses.kinds import Kind
 from analyses.parallel import spans
@@ -34,10 +36,11 @@ from specs.errors import UnsupportedModel
 
 MOST_CELLS = 1024  # for each image
 IMAGES_AT_ONCE = 64  # a recheck holds the networks of so many
-ASSUMPTIONS = [
+ORDER = (
     "The effects act on the image as the model takes it, after any resizing and cropping, in this order: translation, "
-    "rotation and zoom, patch, blur, haze, contrast, brightness. Pixels saturate at black and white.",
-]
+    "rotation and zoom, patch, blur, haze, contrast, brightness. Pixels saturate at black and white."
+)
+INDEPENDENT = "The images, or their groups, are drawn independently from the operating conditions."
 
 
 def _why_no_proof(settings: Settings, subject: Subject, scene: Scene) -> str:
@@ -193,14 +196,15 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if not settings.prove:
         broken = [name for name, failure in zip(names, failures, strict=True) if failure]
         _accept_trials(finding, settings, Figure(share, SHARE, interval, units), broken, len(names))
+    elif why and isinstance(proof := finding.grounds[0], Proof):
+        finding.grounds = [replace(proof, unsettled=f"No image failed in up to {settings.trials} trials. {remark}")]
     finding.grounds += barred
-    finding.assumptions += ASSUMPTIONS
     if why:
         finding.method = f"up to {settings.trials} trials on each image, without proofs"
-        finding.assumptions = [each for each in finding.assumptions if not each.startswith("Robustness is shown")]
-        finding.assumptions.append("A setting that was not tried may still fail.")
+        finding.assumptions = [*subject.assumptions(), ORDER, "A setting that was not tried may still fail."]
+        finding.assumptions += [INDEPENDENT] * (settings.at_least < 1)
     else:
-        finding.assumptions.append("The changed pixels are not rounded to 8 bits again.")
+        finding.assumptions += [ORDER, "The changed pixels are not rounded to 8 bits again."]
 
     measured, plot = accuracy_by_severity(
         np.array([each.right for each in trials])[counted], broken_at[counted], groups

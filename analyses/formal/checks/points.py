@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from analyses.claims.ball import Euclidean
 from analyses.claims.classifier import Classifier
 from analyses.claims.neighbourhood import Brightness, Goal, Neighbourhood, SameClass, WithinLimits
 from analyses.claims.subject import Subject
@@ -169,7 +170,7 @@ class Points:
     def neighbourhoods(
         self, goals: Sequence[Goal], radii: Sequence[Fraction], perturbation: str, context: Context
     ) -> list[Neighbourhood]:
-        kind = Brightness if perturbation == "brightness" else Neighbourhood
+        kind = {"brightness": Brightness, "euclidean": Euclidean}.get(perturbation, Neighbourhood)
         domain, reach = domain_ends(goals[0].analysed, context), np.array(radii, dtype=float)
         return [
             kind(

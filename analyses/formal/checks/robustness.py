@@ -41,8 +41,8 @@ RADIUS_SECONDS = 60.0  # at most, for all the points together
 class Settings(DataSettings):
     radius: Annotated[NotNegative | dict[str, NotNegative], Stricter.HIGHER]
     """How far every input may move, or how far each named one may while the others stay."""
-    perturbation: Literal["independent", "relative", "brightness"] = "independent"
-    """`relative`: the radius is a share of each value. `brightness`: all inputs move by the same amount."""
+    perturbation: Literal["independent", "relative", "brightness", "euclidean"] = "independent"
+    """`relative`: the radius is a share of each value. `brightness`: all inputs move alike. `euclidean`: L2 noise."""
     tolerance: Annotated[Amounts | None, Stricter.LOWER] = None
     """For regression: how far every output may move, or how far each named one may."""
     at_least: Annotated[Share, Stricter.HIGHER_BELOW_ONE] = 1.0

@@ -1,7 +1,7 @@
 title: Road signs, through a camera that is not perfect
 scope: >-
-  A small network tells four road signs apart. The photographs are simulated. The network never saw haze in its
-  training, and the last requirement shows what comes of that.
+  A small network tells four road signs apart. The photographs are simulated. The network saw neither dirt nor haze
+  in its training, and the last two requirements show what comes of that.
 hazards:
   H-1: The vehicle takes one sign for another.
 models:
