@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from analyses.engine.box_search import BoxSearch
+from analyses.engine.conflict_search import ConflictSearch, suits_conflict_search
 from analyses.engine.crew import Crew, Stopped
 from analyses.engine.decision import Confirm, Decision, Options, Status
 from analyses.engine.falsify import Falsifier
@@ -24,7 +25,7 @@ from analyses.proofs.certificate import MOST_SHARES
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query, Region
 
-Search = BoxSearch | GridSearch | NeuronSearch
+Search = BoxSearch | ConflictSearch | GridSearch | NeuronSearch
 
 MOSTLY_BOXES = 5  # up to this many free inputs
 BOXES_FIRST = 16
@@ -33,6 +34,11 @@ CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than 
 FALSIFYING_SHARE = 0.08
 STALLED = 4  # a search has stalled when it has run this many times as long as at its last gain
 ROUND_AS_SUBPROBLEMS = 100
+CONFLICTS_PRIORITY = 2.0
+CONFLICTS_SECONDS, CONFLICTS_SUBPROBLEMS = (
+    1.0,
+    20_000,
+)  # its debt at the start: a quick proof never loads HiGHS
 REGIONS_AT_ONCE = 8
 THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each needs working memory
 BYTES_PER_NEURON = 2048
@@ -150,8 +156,12 @@ class _Run:
     ) -> Generator[bool, None, Search | None]:
         """The search that succeeded, if one does. Its progress counts as that of the region with this index."""
         target = Target(self._network, region, arithmetic, self._confirm, self._crew, self._query.whole)
-        with closing(NeuronSearch(target, self._options.certify)) as neurons:
-            return (yield from self._alternate(target, self._strategies(target, neurons), index))
+        certify = self._options.certify
+        with closing(NeuronSearch(target, certify)) as neurons, closing(ConflictSearch(target, certify)) as conflicts:
+            searches = self._strategies(target, neurons)
+            if len(target.free) > MOSTLY_BOXES and suits_conflict_search(target):
+                searches[conflicts] = CONFLICTS_PRIORITY
+            return (yield from self._alternate(target, searches, index))
 
     def _alternate(
         self, target: Target, searches: dict[Search, float], index: int | None
@@ -162,6 +172,8 @@ class _Run:
             self._falsify_if_due(falsifier)
         search = next(iter(searches))
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
+        debt = CONFLICTS_SECONDS if self._options.budget is None else CONFLICTS_SUBPROBLEMS
+        spent |= {each: debt for each in searches if isinstance(each, ConflictSearch)}
         gained_at = dict(spent)
         while not (proof := next((each for each in searches if each.proved), None)):
             if index is not None:

@@ -22,6 +22,7 @@ from encoders.network import Affine, Elementwise, Floats, Neurons, Staircase
 
 CHOICE_STEPS = 254
 LARGE_KERNEL = 4096
+BUSY_BOX = 128  # neurons to bound in one layer
 
 Terms = tuple[Neurons, Floats]  # neurons, and their coefficients as [lane, neuron]
 
@@ -56,6 +57,22 @@ class Objectives:
             self._waiting[layer].append((neurons[:count], coefficients[:, :count]))
             neurons, coefficients = neurons[count:], coefficients[:, count:]
 
+    def add_sides(self, neurons: Neurons) -> None:
+        """Add each neuron of one affine layer to a lane of its own, and its negation to the next lane."""
+        step, signs = self._rules.steps[self._rules.layer_of(neurons[0])], np.tile([1.0, -1.0], len(neurons))
+        layer, offsets = step.layer, neurons.repeat(2) - step.start
+        if isinstance(layer, Affine) and len(layer.operands) == 1:  # a dense layer: its rows of weights are the result
+            error = self._enclosure.error[self._span][self._boxes, step.start + offsets]
+            self.constant += signs * layer.bias[offsets] - error
+            live = np.flatnonzero(self._live[layer.operands[0]])
+            rows = layer.weights[0].take(offsets, axis=0).take(live, axis=1)
+            self.add(layer.operands[0, live], signs[:, None] * rows)
+            return
+        distinct, column = np.unique(step.start + offsets, return_inverse=True)
+        coefficients = np.zeros((len(signs), len(distinct)))
+        coefficients[np.arange(len(signs)), column] = signs
+        self.add(distinct, coefficients)
+
     def least(self) -> tuple[Floats, Terms]:
         """Bounds [lane], and slopes on the inputs: `objective >= bound + slopes @ (x - corner)` on the lane's box.
 
@@ -70,11 +87,9 @@ class Objectives:
             else:
                 self._nonlinear(index, step, neurons, coefficients)
         neurons, slopes = self._take(-1)
-        known = self._enclosure
-        low, high, error = (self._by_lane(each, neurons) for each in (known.low, known.high, known.error))
-        bound = self.constant + _dot(np.maximum(slopes, 0), low - error) + _dot(np.minimum(slopes, 0), high + error)
+        bound = self.constant + self._least_of(neurons, slopes)
         # An overflow anywhere has left an infinity or a NaN here.
-        usable = (abs(bound) < 1e300) & known.sound[self._span][self._boxes]
+        usable = (abs(bound) < 1e300) & self._enclosure.sound[self._span][self._boxes]
         slopes[~usable] = 0.0
         return np.where(usable, bound - TINY, -np.inf), (neurons, slopes)
 
@@ -82,13 +97,20 @@ class Objectives:
         """Bounds [lane] from the intervals of the waiting terms, which know that a rounding's value is whole."""
         known, bound = self._enclosure, self.constant.copy()
         for neurons, slopes in chain.from_iterable(self._waiting.values()):
-            low, high, error = (self._by_lane(each, neurons) for each in (known.low, known.high, known.error))
-            bound += _dot(np.maximum(slopes, 0), low - error) + _dot(np.minimum(slopes, 0), high + error)
+            bound += self._least_of(neurons, slopes)
         return np.where((abs(bound) < 1e300) & known.sound[self._span][self._boxes], bound - TINY, -np.inf)
 
+    def _least_of(self, neurons: Neurons, slopes: Floats) -> Floats:
+        known = self._enclosure
+        low, high, error = (each[self._span].take(neurons, axis=1) for each in (known.low, known.high, known.error))
+        at_low = _dot(np.maximum(slopes, 0), self._to_lanes(low - error))
+        return at_low + _dot(np.minimum(slopes, 0), self._to_lanes(high + error))
+
     def _by_lane(self, values: Floats, columns: Neurons) -> Floats:
+        return self._to_lanes(values[..., self._span, :].take(columns, axis=-1))
+
+    def _to_lanes(self, values: Floats) -> Floats:
         """From [..., box, column] to [..., lane, column], or to one row that all lanes share."""
-        values = values[..., self._span, :].take(columns, axis=-1)
         return values if values.shape[-2] == 1 else values.take(self._boxes, axis=-2)
 
     def _take(self, layer: int) -> Terms:
@@ -193,11 +215,8 @@ def _dot(coefficients: Floats, values: Floats) -> Floats:
 
 def tighten(enclosure: Enclosure, boxes: np.ndarray, neurons: Neurons, hints: Hints | None = None) -> None:
     """Bound each neuron in its box, from below in one lane and from above in the next."""
-    distinct, column = np.unique(neurons, return_inverse=True)
-    signs = np.zeros((len(neurons), 2, len(distinct)))
-    signs[np.arange(len(neurons)), :, column] = 1.0, -1.0
     objectives = Objectives(enclosure, boxes.repeat(2), hints)
-    objectives.add(distinct, signs.reshape(-1, len(distinct)))
+    objectives.add_sides(neurons)
     bound = objectives.least()[0]
     enclosure.narrow((boxes, neurons), bound[::2], -bound[1::2])
 
@@ -229,5 +248,8 @@ def _tighten_layer(enclosure: Enclosure, index: int, boxes: np.ndarray, neurons:
         bound = neuron_bounds(enclosure, boxes, neurons, index)
         enclosure.narrow((boxes, neurons), bound[::2], -bound[1::2])
         return
-    for part in spans(len(boxes), rules.lanes // 2):
-        tighten(enclosure, boxes[part], neurons[part])
+    # A box with much to do has passes of its own, whose lanes share its lines and skip all of its dead neurons.
+    is_busy = len(boxes) > BUSY_BOX * len(enclosure.low)
+    for together in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(boxes)) + 1 if is_busy else 1):
+        for part in spans(len(together), rules.lanes // 2):
+            tighten(enclosure, boxes[together[part]], neurons[together[part]])

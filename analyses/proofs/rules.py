@@ -86,7 +86,8 @@ class Rules:
         """Which of the two backward passes is the faster. Either is right."""
         layers = self.network.layers[: index + 1]
         is_wide = self.steps[index].start >= SPARSE_WIDTH * len(layers)
-        return is_wide and all(layer.operands[0].size <= SPARSE_OPERANDS for layer in layers)
+        dense = sum(layer.size * width for layer in layers if (width := layer.operands[0].size) > SPARSE_OPERANDS)
+        return is_wide and dense <= self.steps[index].start // SPARSE_OPERANDS
 
     def roles(self, free: np.ndarray) -> np.ndarray:
         """Which neurons a refresh bounds again, given the inputs that are free. Soundness does not depend on it."""
