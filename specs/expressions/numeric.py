@@ -106,4 +106,5 @@ def compiled(expression: Expression) -> Callable[[Values], Any]:
 
 
 def evaluate(expression: Expression, values: Values) -> Any:
-    return compiled(expression)(values)
+    with np.errstate(all="ignore"):
+        return _closure(expression)(values)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 
 from specs.errors import InputError, suggest
 from specs.time_units import SECONDS as SECONDS
@@ -45,6 +46,9 @@ class Number:
     percent: bool = field(default=False, compare=False, repr=False)  # whether it was written as `20%`
     implied: bool = field(default=False, compare=False, repr=False)  # whether it is the 0 that a bare signal is above
 
+    def __hash__(self) -> int:
+        return hash(self.value.as_integer_ratio())  # a Fraction's own takes a modular inverse
+
     def __str__(self) -> str:
         return number_text(self.value)
 
@@ -68,6 +72,9 @@ class Window:
     high: Fraction | None
     unit: str = ""
 
+    def __hash__(self) -> int:
+        return hash((self.low.as_integer_ratio(), self.high and self.high.as_integer_ratio(), self.unit))
+
     def __str__(self) -> str:
         ends = (self.low, self.high)
         return "[{},{}]".format(*("inf" if end is None else number_text(end) + self.unit for end in ends))
@@ -80,6 +87,10 @@ class Operation:
     operator: str
     operands: tuple["Expression", ...] = ()
     window: Window | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.name for node in walk(self) if isinstance(node, Name)))
 
     def __str__(self) -> str:
         word = f"{_WRITTEN.get(self.operator, self.operator)}{self.window or ''}"
@@ -158,7 +169,9 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 def names(expression: Expression) -> tuple[str, ...]:
     """The names used, in order of first appearance."""
-    return tuple(dict.fromkeys(node.name for node in walk(expression) if isinstance(node, Name)))
+    if isinstance(expression, Operation):
+        return expression.names
+    return (expression.name,) if isinstance(expression, Name) else ()
 
 
 def changes(expression: Expression) -> list[Operation]:

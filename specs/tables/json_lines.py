@@ -11,7 +11,7 @@ from specs.tables.delimited import ARROW_BYTES
 from specs.tables.table import DataTable, check_size
 
 _OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*((#|//|```)[^\r\n]*[\r\n]\s*)*(?P<list>\[\s*)?\{\s*"[^\r\n]*"\s*:')
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # the table reads the numbers
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # the table reads the numbers
 
 
 def is_json_lines(content: bytes) -> bool:
@@ -68,7 +68,7 @@ def read_json_lines(content: bytes, source: str) -> DataTable:
                 continue
             if not text.startswith("{"):
                 raise ValueError("each line must be one object")
-            cells = flattened(_DECODER.decode(text))
+            cells = flattened(DECODER.decode(text))
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)
             raise InputError(f"the line is not JSON: {cause}", source, f"line {number}") from None

@@ -1,7 +1,6 @@
 """Reads a live stream of CSV or JSON lines, giving each row as soon as its line has arrived."""
 
 import csv
-import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from specs.errors import InputError
 from specs.tables.cells import CellError, decimal_marks, parse_numbers, quoted, readings
 from specs.tables.delimited import read_delimited
-from specs.tables.json_lines import flattened, is_json_lines, read_json_lines
+from specs.tables.json_lines import DECODER, flattened, is_json_lines, read_json_lines
 from specs.tables.layout import (
     HEAD_ROWS,
     SEPARATORS,
@@ -194,10 +193,10 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, n
     """The first object names the columns. A key that a later one lacks is a missing value."""
     keys = None
     for number, line in lines:
-        if _is_aside(line):
+        if not line.startswith("{") and _is_aside(line):
             continue
         try:
-            sample = json.loads(line)
+            sample = DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             raise InputError(f"the line is not JSON: {error}", name, f"line {number}") from None
         if not isinstance(sample, dict):

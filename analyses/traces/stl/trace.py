@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 from analyses.binding.time import GAP_PERIODS, read_duration
 from specs.expressions.tree import SECONDS, Window
@@ -30,6 +31,7 @@ def in_unit(amount: Fraction, written: str, unit: str) -> Fraction:
     return amount * SECONDS[written or unit] / SECONDS[unit]
 
 
+@lru_cache(maxsize=1024)
 def window_ends(window: Window | None, unit: str) -> tuple[float, float]:
     """A window in a trace's unit of time."""
     if window is None:

@@ -144,7 +144,7 @@ def test_long_json_lines_give_the_same_record(tmp_path, monkeypatch):
     log = write_json_lines(tmp_path / "log", DRIVE)
     expected = workbench.stl("always(speed <= limit)", log)
     monkeypatch.setattr("specs.tables.json_lines.ARROW_BYTES", 0)
-    monkeypatch.setattr("specs.tables.json_lines._DECODER", None)
+    monkeypatch.setattr("specs.tables.json_lines.DECODER", None)
     assert essence(workbench.stl("always(speed <= limit)", log)) == essence(expected)
 
 
