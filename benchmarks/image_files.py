@@ -58,36 +58,38 @@ def as_peer(folder: Path) -> None:
     (folder / "plan.yaml").write_text(json.dumps(plan))
 
 
-def own_rate(model: Path) -> float:
-    """Images a second on ready tensors, with default threads, at the best of some batch sizes."""
+def own_seconds(model: Path, threads: int) -> float:
+    """For `COUNT` ready tensors, at the better of two batch sizes. One thread is timed by the processor's clock."""
     import onnxruntime
 
-    session, rates = onnxruntime.InferenceSession(model), []
-    for batch in (1, 8, 32):
+    options, clock = onnxruntime.SessionOptions(), time.process_time if threads == 1 else time.perf_counter
+    options.intra_op_num_threads = threads
+    session, times = onnxruntime.InferenceSession(model, options), []
+    for batch in (1, 16):
         feed = {"x": np.random.default_rng(0).normal(size=(batch, 3, 224, 224)).astype(np.float32)}
         session.run(None, feed)
-        started = time.perf_counter()
-        for _ in range(256 // batch):
+        started = clock()
+        for _ in range(64 // batch):
             session.run(None, feed)
-        rates.append(256 / (time.perf_counter() - started))
-    return max(rates)
+        times.append((clock() - started) * COUNT / 64)
+    return min(times)
 
 
 def as_check(folder: Path) -> None:
     import workbench
 
     os.chdir(folder)
-    started, plan = time.perf_counter(), json.loads(Path("plan.yaml").read_text())
-    values = workbench.check("evaluation", {"data": "photos"}, models=plan["models"]).values
-    print(json.dumps({"seconds": time.perf_counter() - started, "agree": round(values["accuracy"] * values["n"])}))
+    models = json.loads(Path("plan.yaml").read_text())["models"]
+    values = workbench.check("evaluation", {"data": "photos"}, models=models).values
+    print(f"{round(values['accuracy'] * values['n'])} of {COUNT} predictions are timm's")
 
 
-def measured(*command: object) -> tuple[bytes, float, float]:
-    """Its output, its seconds, and its peak memory in MB."""
+def measured(*command: object) -> tuple[float, float, float]:
+    """Of a whole process: its seconds, its processor seconds, and its peak memory in MB."""
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE) as process:
-        output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
-    return output, time.perf_counter() - started, usage.ru_maxrss / 1024
+    with subprocess.Popen([sys.executable, *map(str, command)]) as process:
+        usage = os.wait4(process.pid, 0)[2]
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -102,12 +104,13 @@ def main() -> None:
     if not (folder / "plan.yaml").exists():
         write_photos(folder / "unsorted")
         subprocess.run([arguments.peer, __file__, folder, "--role", "peer"], check=True)
-    output, _, check_memory = measured(__file__, folder, "--role", "check")
-    _, seconds, memory = measured("-m", "workbench", "run", folder / "plan.yaml", "--out", folder / "out", "--no-cache")
-    check, own = json.loads(output), own_rate(folder / "model.onnx")
-    print(f"{check['agree']} of {COUNT} predictions are timm's; onnxruntime alone: {own:.1f} images/s")
-    for name, taken, peak in (("the check", check["seconds"], check_memory), ("`run`, with reports", seconds, memory)):
-        print(f"{name}: {taken:.1f} s, {COUNT / taken:.1f} images/s, {COUNT / taken / own:.0%} of that, {peak:.0f} MB")
+    run = ("-m", "workbench", "run", folder / "plan.yaml", "--out", folder / "out", "--no-cache")
+    jobs = {"the check": measured(__file__, folder, "--role", "check"), "`run`, with reports": measured(*run)}
+    own, own_work = (own_seconds(folder / "model.onnx", threads) for threads in (0, 1))
+    print(f"onnxruntime alone: {own:.1f} s with its default threads, {own_work:.1f} s of processor time with one")
+    for name, (seconds, work, peak) in jobs.items():
+        rate = f"{seconds:.1f} s ({own / seconds:.0%} of its rate)"
+        print(f"{name}: {rate}, {work:.1f} s of processor time ({own_work / work:.0%}), {peak:.0f} MB")
     return None
 
 

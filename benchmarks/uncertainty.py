@@ -84,7 +84,8 @@ def detection(rng: Random, size: int, folder: Path, classes: int = 3, quality: f
     import workbench
     from tests.support.images import simulated_detections, write_coco
 
-    return workbench.detection(**write_coco(folder, *simulated_detections(rng, size, classes, quality)))
+    files = write_coco(folder, *simulated_detections(rng, size, classes, quality))
+    return workbench.detection(**files, require="ap.class0 + recall.class0 + precision.class0 >= 1")
 
 
 def segmentation(rng: Random, size: int, folder: Path) -> Any:
@@ -97,7 +98,8 @@ def segmentation(rng: Random, size: int, folder: Path) -> Any:
         truth = rng.choice(3, (12, 12), p=rng.dirichlet([4, 1, 0.2]))
         save(folder / f"truth/{at}.png", truth)
         save(folder / f"said/{at}.png", np.where(rng.random(truth.shape) < rng.beta(0.5, 4), 0, truth))
-    return workbench.segmentation(folder / "truth", folder / "said", classes=["a", "b", "c"])
+    require = "iou.c + recall.c >= 1"
+    return workbench.segmentation(folder / "truth", folder / "said", classes=["a", "b", "c"], require=require)
 
 
 def coverage(rng: Random, size: int, _: Path) -> Any:
@@ -106,6 +108,15 @@ def coverage(rng: Random, size: int, _: Path) -> Any:
     spread = rng.lognormal(0, 0.5, size)
     data = {"label": rng.normal(0, spread), "low": -1.7 * spread, "high": 1.7 * spread}
     return workbench.coverage(data, lower="low", upper="high")
+
+
+def sets(rng: Random, size: int, _: Path) -> Any:
+    import workbench
+
+    flags = rng.random((size, 5)) < rng.beta(0.5, 4, (size, 1))
+    labels = rng.integers(5, size=size)
+    flags[range(size), labels] = rng.random(size) < 0.9
+    return workbench.coverage({"label": labels, "set": flags}, sets="set")
 
 
 def unfamiliar(rng: Random, size: int, _: Path) -> Any:
@@ -127,30 +138,37 @@ def worst_slice(rng: Random, size: int, _: Path) -> Any:
     return workbench.evaluate(data, search_slices=list("pqrs"))
 
 
-def levels(folder: Path, trials: int) -> None:
+def worst_error(rng: Random, size: int, _: Path) -> Any:
+    import workbench
+
+    data = {name: rng.choice(list("abc"), size) for name in "pqrs"} | {"label": rng.normal(size=size)}
+    return workbench.evaluate(data | {"predicted": data["label"] + rng.laplace(size=size)}, search_slices=list("pqrs"))
+
+
+def levels(folder: Path, trials: int, only: str) -> None:
     """The population's values are those of one very large sample."""
     from functools import partial
 
     cases = {
         "detection, 3 classes": (detection, 30, 10_000),
         "detection, 10 classes, a weak detector": (partial(detection, classes=10, quality=0.55), 100, 20_000),
-        "segmentation": (segmentation, 30, 8_000),
+        "segmentation": (segmentation, 30, 20_000),
         "intervals": (coverage, 100, 1_000_000),
+        "sets": (sets, 100, 500_000),
         "unfamiliar data": (unfamiliar, 100, 500_000),
         "worst slice": (worst_slice, 2000, 0),
+        "worst slice of values": (worst_error, 2000, 0),
     }
-    for name, (case, size, large) in cases.items():
+    for name, (case, size, large) in (item for item in cases.items() if only in item[0]):
         rng = np.random.default_rng(1)
-        truth = case(rng, large, folder).values if large else {"worst_slice_accuracy": 0.9}
+        truth = case(rng, large, folder).values if large else {"worst_slice_accuracy": 0.9, "worst_slice_mae": 1}
         covered = defaultdict(list)
         for _ in range(trials):
             for figure, (low, high) in case(rng, size, folder).intervals.items():
                 covered[figure] += [low <= truth[figure] <= high] if figure in truth else []
-        shares = {figure: np.mean(found) for figure, found in covered.items() if found}
-        lowest = min(shares, key=shares.__getitem__)
-        print(
-            f"{name}, n = {size}: lowest coverage of {len(shares)} figures {shares[lowest]:.1%} ({lowest})", flush=True
-        )
+        shares = sorted((np.mean(found), figure) for figure, found in covered.items() if found)
+        lowest = ", ".join(f"{figure} {share:.1%}" for share, figure in shares[:3])
+        print(f"{name}, n = {size}: lowest coverages of {len(shares)} figures: {lowest}", flush=True)
 
 
 def false_alarms(trials: int) -> None:
@@ -170,6 +188,7 @@ def main() -> None:
     parser.add_argument("--peer")
     parser.add_argument("--images", type=int, default=5000, help="for pycocotools; 0 skips it")
     parser.add_argument("--trials", type=int, default=300, help="for each simulation; 0 skips them")
+    parser.add_argument("--only", default="", help="simulate the cases whose names have this word")
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.as_peer:
@@ -181,7 +200,8 @@ def main() -> None:
         if arguments.images:
             against_pycocotools(Path(folder), arguments.images)
         if arguments.trials:
-            levels(Path(folder), arguments.trials)
+            levels(Path(folder), arguments.trials, arguments.only)
+        if arguments.trials and arguments.only in "drift and calibration":
             false_alarms(arguments.trials)
 
 

@@ -21,6 +21,8 @@ class _Image(TypedDict):
     __pydantic_config__ = ConfigDict(extra="allow")  # type: ignore[misc]
     id: Key
     file_name: NotRequired[str]
+    width: NotRequired[int | None]
+    height: NotRequired[int | None]
 
 
 class _Category(TypedDict):
@@ -36,7 +38,7 @@ class _Box(TypedDict):
 
 class _Annotation(_Box):
     area: NotRequired[_Length | None]
-    iscrowd: NotRequired[bool]
+    iscrowd: NotRequired[bool | None]
 
 
 class _Detection(_Box):
@@ -85,9 +87,14 @@ class Annotations:
         entries = data["annotations"]
         boxes = self._boxes(entries, [1] * len(entries), path, "annotations")
         areas = [entry.get("area") or area for entry, area in zip(entries, boxes.area.tolist(), strict=True)]
-        crowds = np.array([entry.get("iscrowd", False) for entry in entries], bool)
+        crowds = np.array([bool(entry.get("iscrowd")) for entry in entries], bool)
         self.truth = replace(boxes, area=np.array(areas, float), crowd=crowds)
         _positions([self.classes[at] for at in np.unique(self.truth.category)], "category's `name`", path)
+
+    def size(self, image: int) -> tuple[int, int] | None:
+        """Its width and height, if the file gives them."""
+        width, height = (self.images[image].get(key) for key in ("width", "height"))
+        return (width, height) if width and height else None
 
     def attributes(self) -> dict[str, list[str]]:
         """The names, and what else the file says of its images, also under `attributes` or `extra`."""

@@ -86,6 +86,7 @@ class Figures:
         """Such as "n = 200 in 20 groups, 95% intervals"."""
         size = f"n = {self.values['n']:,.0f}" if "n" in self.values else ""
         size += f" in {self.values['groups']:,.0f} groups" if "groups" in self.values else ""
+        size += f" and {self.values['unfamiliar_n']:,.0f} unfamiliar" if "unfamiliar_n" in self.values else ""
         return (size + (f", {self.confidence * 100:g}% intervals" if self.intervals else "")).lstrip(", ")
 
     def statistic(self, require: str, lead: str = "", basis: Basis = "statistical") -> Statistic:

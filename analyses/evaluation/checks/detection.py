@@ -62,6 +62,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     annotations = Annotations(_path(context, settings.data, "data"))
     sample, count = scenes(settings, context, annotations.attributes()), len(annotations.names)
     detections, pixels = _detections(settings, context, annotations, sample)
+    silent = np.count_nonzero(sample.kept & (np.bincount(detections.image, minlength=count) == 0))
     classes = list(dict.fromkeys(settings.classes or annotations.classes))
     if unknown := [name for name in classes if name not in annotations.classes]:
         raise context.error(f"unknown class '{unknown[0]}'; {suggest(unknown[0], annotations.classes)}", "classes")
@@ -83,6 +84,11 @@ def assess(settings: Settings, context: Context) -> Finding:
     figures = measured(np.arange(len(kept)), settings.confidence)
     detection.show(figures, matches, classes, len(kept), settings.min_score)
     figures.assumptions.append("The annotations mark every object of these classes, and nothing else.")
+    if settings.detections is not None:
+        figures.assumptions.append(
+            f"The detector was run on every image, and all boxes from {settings.min_score:g} on were saved. "
+            f"{silent:,} of the images have none."
+        )
     finding = conclude_with_slices(figures, settings, sample, measured, "7.4", "object detection", HEADLINE)
     finding.seed = context.options.seed
     if finding.required and not figures.values["detections"]:

@@ -46,7 +46,7 @@ class Settings(SceneSettings):
     predicted: File | None = None
     """The folder of saved masks. Without it, the model is run on `images`."""
     classes: Annotated[list[str] | dict[str, Level], Field(min_length=2, max_length=1000)]
-    """The classes for the values 0, 1, ... of a mask, or each with its value; in the order of a model's outputs."""
+    """The classes for the values 0, 1, ... of a mask, or each with its value. A model may declare another order."""
     ignore: OneOrMore[Level] | None = None
     """Values of true pixels that do not count, such as 255."""
 
@@ -139,7 +139,10 @@ def _saved(settings: Settings, context: Context, table: DataTable, truths: list[
 def _run(settings: Settings, context: Context, table: DataTable) -> Predictor:
     """Each pixel of the true mask gets the class of the model's nearest one."""
     assert isinstance(table, ImageTable)
-    model, count = ImageModel(context, settings.model), len(settings.classes)
+    model, classes = ImageModel(context, settings.model), list(settings.classes)
+    if sorted(own := model.declared.classes or classes) != sorted(classes):
+        raise context.error(f"the classes of model '{model.name}' are {listed(own)}", "classes")
+    positions = np.array([classes.index(name) for name in own], np.int16)
     tensors = model.declared.output_ports or model.onnx.all_output_names
     model.require_outputs(tensors)
     if len(tensors) != 1:
@@ -154,7 +157,7 @@ def _run(settings: Settings, context: Context, table: DataTable) -> Predictor:
                 f"the image is {shape_text(size[::-1])}, but its mask {shape_text(shape)}", table.files[row]
             )
         with context.at("classes"):
-            mask = _decided(np.squeeze(output), count, model)
+            mask = positions[_decided(np.squeeze(output), len(classes), model)]
         width, height, left, top = model.image.window(*size)
         down = _nearest(shape[0], height, top, model.image.height, mask.shape[0])
         return mask[down][:, _nearest(shape[1], width, left, model.image.width, mask.shape[1])]

@@ -39,8 +39,11 @@ def detect(
         model.require_outputs(tensors)
     known = _class_of_label(model, annotations, context)
 
-    def run(path: Path) -> tuple[list[int], Floats, NDArray[Any]]:
-        size, given = model.run(path, tensors)
+    def run(at: int) -> tuple[list[int], Floats, NDArray[Any]]:
+        size, given = model.run(path := files[at], tensors)
+        if (stated := annotations.size(at)) not in (None, size):
+            cause = f"the image's width and height are {size}, but its boxes were drawn on one of {stated}"
+            raise InputError(cause, path)
         boxes, scores, labels = np.split(np.atleast_1d(given[0]), [4, 5], axis=-1) if outputs.rows else given
         if boxes.shape[-1:] != (4,) or not boxes.size == 4 * scores.size == 4 * labels.size:
             shapes = ", ".join(shape_text(each.shape) for each in given)
@@ -57,7 +60,7 @@ def detect(
             raise InputError(f"as {outputs.format}, a box of model '{model.name}' has a negative size", path)
         return [known[name] for name in names], placed, scores.ravel()[real]
 
-    categories, boxes, scores = zip(*in_threads(run, files, context), strict=True)
+    categories, boxes, scores = zip(*in_threads(run, range(len(files)), context), strict=True)
     images = np.repeat(np.arange(len(files)), list(map(len, scores)))
     found = Boxes.detected(images, np.concatenate(categories), np.concatenate(boxes), np.concatenate(scores))
     return found.take(found.category >= 0)

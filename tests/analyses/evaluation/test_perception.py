@@ -124,6 +124,8 @@ def test_mean_iou_is_that_of_scikit_learn_from_saved_masks_and_from_a_model(tmp_
     saved = workbench.segmentation(tmp_path / "truth", tmp_path / "said", **settings)
     model = graph_model([helper.make_node("Identity", ["x"], ["y"])], {"x": [1, 3, "h", "w"]})
     declared = {"path": model, "image": {"max_pixel": 1, "interpolation": "nearest"} | steps}
+    if "letterbox" in steps:  # the outputs are in another order than the masks' values
+        declared |= {"classes": settings["classes"][::-1], "image": declared["image"] | {"channels": "BGR"}}
     run = workbench.segmentation(tmp_path / "truth", model=declared, images=tmp_path / "photos", **settings)
     assert [saved.values["mean_iou"], run.values["mean_iou"]] == pytest.approx([masks, masks])
     assert len(run.images) == 8 and run.intervals == saved.intervals
@@ -162,3 +164,27 @@ def test_frames_of_one_video_count_as_one(tmp_path):
     tied = workbench.detection(**write_coco(tmp_path, annotations, found))
     assert tied.values["groups"] == 3 and tied.values["map"] == alone.values["map"]
     assert all(tied.intervals[name][0] < alone.intervals[name][0] - 0.05 for name in ("map", "recall"))
+
+
+def test_a_model_may_give_any_number_of_boxes_but_only_on_images_of_the_annotated_size(tmp_path):
+    """Suppression drops the duplicate, and all boxes of the black image."""
+    for at, name in enumerate("ab"):
+        save(tmp_path / f"images/{name}.png", np.full((20, 60), 255 * (1 - at)))
+    nodes = [
+        helper.make_node("ReduceMax", ["x"], ["light"], keepdims=0),
+        helper.make_node("Mul", ["light", "sure"], ["scores"]),
+        helper.make_node("NonMaxSuppression", ["corners", "scores", "most", "limit", "limit"], ["chosen"]),
+        helper.make_node("Gather", ["chosen", "last"], ["kept"], axis=1),
+        helper.make_node("Gather", ["rows", "kept"], ["y"]),
+    ]
+    rows = np.array([[0, 0, 10, 10, 0.9, 7], [1, 0, 11, 10, 0.8, 7], [20, 0, 30, 10, 0.7, 7]])
+    constants = {"rows": rows, "corners": rows[None, :, :4], "sure": rows[None, None, :, 4]}
+    model = graph_model(nodes, {"x": [1, 1, 20, 60]}, ["y"], constants | {"most": [9], "limit": [0.5], "last": 2})
+    settings = {"model": {"path": model, "image": {"max_pixel": 1}}, "images": tmp_path / "images"}
+    settings["detector"] = {"format": "xyxy", "rows": "y"}
+    annotations, found = scene()
+    values = workbench.detection(write_coco(tmp_path, annotations, found)["data"], **settings).values
+    assert (values["detections"], values["precision"]) == (2, 1)
+    annotations["images"][1] |= {"width": 120, "height": 40}
+    with pytest.raises(InputError, match=r"b\.png.*drawn on one of \(120, 40\)"):
+        workbench.detection(write_coco(tmp_path, annotations, found)["data"], **settings)
