@@ -71,12 +71,18 @@ def against_pycocotools(folder: Path, images: int) -> None:
     from tests.analyses.evaluation.test_perception import FIGURES, by_pycocotools
     from tests.support.images import simulated_detections, write_coco
 
-    files = write_coco(folder, *simulated_detections(np.random.default_rng(0), images, classes=80, quality=0.6))
-    started, values = time.perf_counter(), workbench.detection(**files).values
-    middle = time.perf_counter()
+    rng = np.random.default_rng(0)
+    annotations, found = simulated_detections(rng, images, classes=80, quality=0.6)
+    for image in np.arange(images).repeat(96).tolist():  # detectors save about 100 boxes an image, most of them faint
+        keys = {"image_id": image, "category_id": int(rng.integers(80)) + 1}
+        found.append(keys | {"bbox": rng.uniform(5, 200, 4).round(2).tolist(), "score": round(rng.beta(1, 12), 4)})
+    files = write_coco(folder, annotations, found)
+    del annotations, found
+    started, values = time.process_time(), workbench.detection(**files).values
+    middle = time.process_time()
     with redirect_stdout(io.StringIO()):
         gap = np.abs(by_pycocotools(files) - [values[name] for name in FIGURES]).max()
-    seconds = f"{middle - started:.1f} s with intervals, against {time.perf_counter() - middle:.1f} s"
+    seconds = f"{middle - started:.1f} s of processor time with intervals, against {time.process_time() - middle:.1f} s"
     print(f"pycocotools, {images:,} images: largest gap {gap:.2g}; {seconds}")
 
 

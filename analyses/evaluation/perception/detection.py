@@ -27,7 +27,8 @@ class AveragePrecision:
     """
 
     def __init__(self, matches: Matches, area: int, classes: int) -> None:
-        states, said = matches.states[area][:-1, matches.ranked], matches.detections.take(matches.ranked)
+        live = matches.ranked & (matches.states[area, :-1] != IGNORED).any(axis=0)
+        states, said = matches.states[area][:-1, live], matches.detections.take(live)
         self._true, self._images, self._classes = matches.truth.take(matches.counted[area]), said.image, classes
         hits = np.flatnonzero(states == TRUE)
         self._at = hits % max(1, len(said))
@@ -35,16 +36,14 @@ class AveragePrecision:
         self._curve = hits // max(1, len(said)) * classes + self._category
         self._class_start = np.searchsorted(said.category, self._category)
         self._curve_start = np.searchsorted(self._curve, self._curve)
-        # Most detections are ignored at every IoU or at none, and are then not looked at for each.
-        self._always_ignored = (states == IGNORED).all(axis=0)
-        ignored = np.flatnonzero((states == IGNORED) & ~self._always_ignored)
+        ignored = np.flatnonzero(states == IGNORED)  # at some IoUs only, which is rare
         self._ignored_images = said.image[ignored % max(1, len(said))]
         self._ignored_span = np.searchsorted(ignored, [hits - self._at + self._class_start, hits])
 
     def __call__(self, weights: NDArray[np.int64]) -> Floats:
         """[IoUs, classes] for whole weights by image; NaN for a class without true boxes."""
         objects = np.bincount(self._true.category, weights[self._true.image], self._classes)
-        called, hits = _sums(weights[self._images] * ~self._always_ignored), _sums(weights[self._images[self._at]])
+        called, hits = _sums(weights[self._images]), _sums(weights[self._images[self._at]])
         ignored = _sums(weights[self._ignored_images])[self._ignored_span]
         true = hits[1:] - hits[self._curve_start]
         precision = true / np.maximum(called[self._at + 1] - called[self._class_start] - (ignored[1] - ignored[0]), 1)
@@ -57,7 +56,9 @@ class AveragePrecision:
 
 
 def _sums(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(values)])
+    sums = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(values, out=sums[1:])
+    return sums
 
 
 def add_average_precision(figures: Figures, matches: Matches, classes: Sequence[str], units: Codes, seed: int) -> None:

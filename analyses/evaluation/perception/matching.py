@@ -44,21 +44,23 @@ def match(truth: Boxes, detections: Boxes, classes: int, iou: float) -> Matches:
         raise InputError("matching boxes is an extra: pip install pycocotools") from None
 
     detections = detections.take(np.lexsort((detections.image, -detections.score, detections.category)))
-    keys = np.concatenate([boxes.image * classes + boxes.category for boxes in (truth, detections)])
-    cells, codes = np.unique(keys, return_inverse=True)  # a cell is one class in one image
-    true_cell, said_cell = np.split(codes, [len(truth)])
-    near, ranked = np.zeros(len(detections), bool), np.zeros(len(detections), bool)
-    for true, said in zip(partition(true_cell, len(cells)), partition(said_cell, len(cells)), strict=True):
-        ranked[said[:MOST_RANKED]] = True
-        if len(true) and len(said):
+    # A cell is one class in one image.
+    true_cell, said_cell = (boxes.image * classes + boxes.category for boxes in (truth, detections))
+    order, ranked = np.argsort(said_cell, kind="stable"), np.empty(len(detections), bool)
+    in_order = said_cell[order]
+    ranked[order] = np.arange(len(order)) - np.searchsorted(in_order, in_order) < MOST_RANKED
+    cells, codes = np.unique(true_cell, return_inverse=True)
+    near, spans = np.zeros(len(detections), bool), np.searchsorted(in_order, [cells, cells + 1]).T
+    for true, (start, end) in zip(partition(codes, len(cells)), spans, strict=False):
+        if len(said := order[start:end]):
             overlaps = mask.iou(detections.box[said], truth.box[true], truth.crowd[true].astype(np.uint8))
             near[said] = overlaps.max(axis=1) >= min(iou, IOUS[0]) - 1e-9
 
     ranges = list(AREAS.values())
     states = np.where(_within(detections.area), FALSE, IGNORED).astype(np.int8)[:, None].repeat(len(IOUS) + 1, axis=1)
     found_at = np.full((len(AREAS), len(truth)), -1.0)
-    everything = np.ones(len(truth), bool)
-    for result in _evaluated(_entries(truth, true_cell, everything), _entries(detections, said_cell, near), iou):
+    contested = np.isin(true_cell, said_cell[near])
+    for result in _evaluated(_entries(truth, true_cell, contested), _entries(detections, said_cell, near), iou):
         area, said, true = ranges.index(result["aRng"]), np.array(result["dtIds"], int) - 1, result["dtMatches"]
         states[area][:, said] = np.where(result["dtIgnore"], IGNORED, np.where(true > 0, TRUE, FALSE))
         hits = states[area, -1, said] == TRUE
