@@ -118,6 +118,14 @@ class Assembly:
             values.append(values[left] * values[right])
         return np.column_stack(values[self.input_count :])
 
+    def gradient(self, point: Floats, weights: Floats) -> Floats | None:
+        """As `Model.gradient`, for a spec about one model without products of variables."""
+        if len(self.parts) > 1 or len(self._products):
+            return None
+        (part,) = self.parts
+        slopes = part.model.gradient(part.tensors or part.model.output_names, point[part.inputs], weights)
+        return None if slopes is None else np.bincount(part.inputs, slopes, self.input_count).astype(float)
+
     def with_whole_numbers(self, points: Floats) -> Floats:
         points = points.copy()
         for part in self.parts:

@@ -14,15 +14,21 @@ from specs.errors import UnsupportedModel
 MAX_NEURONS = 5_000_000
 MAX_LAYERS = 50_000
 MAX_OPERANDS = 50_000_000
+ATTACK_ROOM = 8  # times the neurons and operands, for a network that is only differentiated
 
 
 class NetworkBuilder:
     """Layers are exact unless they are given an `Error`, whose arrays follow the flattened result."""
 
     def __init__(
-        self, input_count: int, element_type: type[np.floating] = np.float32, *, rounds_inputs: bool = True
+        self,
+        input_count: int,
+        element_type: type[np.floating] = np.float32,
+        *,
+        rounds_inputs: bool = True,
+        room: int = 1,
     ) -> None:
-        self.element_type, self._rounds_inputs = element_type, rounds_inputs
+        self.element_type, self._rounds_inputs, self._room = element_type, rounds_inputs, room
         self.layers: list[Layer] = []
         self.size = 1
         self._operand_count = 0
@@ -31,9 +37,9 @@ class NetworkBuilder:
     def check_room(self, neurons: int, operands: int = 0) -> None:
         """Refuse a layer that would pass the limits, before its arrays exist."""
         for what, count, limit in (
-            ("neurons", self.size + neurons, MAX_NEURONS),
+            ("neurons", self.size + neurons, self._room * MAX_NEURONS),
             ("layers", len(self.layers), MAX_LAYERS),
-            ("operands", self._operand_count + operands, MAX_OPERANDS),
+            ("operands", self._operand_count + operands, self._room * MAX_OPERANDS),
         ):
             if count > limit:
                 raise UnsupportedModel(f"the network has more than the limit of {limit:,} {what}")

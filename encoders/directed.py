@@ -8,6 +8,12 @@ import numpy as np
 from encoders.network import Floats
 
 
+def is_below(left: Fraction | float, right: Fraction | float) -> bool:
+    """`left < right` for finite numbers, several times quicker than `Fraction` does it."""
+    (a, b), (c, d) = left.as_integer_ratio(), right.as_integer_ratio()
+    return a * d < c * b
+
+
 def directed(values: Sequence[Fraction | float], toward: float) -> Floats:
     """Exact values as float64, moved one step toward `toward` where float64 cannot hold them."""
     ratios = [value.as_integer_ratio() if isinstance(value, Fraction) else (value, None) for value in values]

@@ -77,11 +77,13 @@ def weighted_sums(weights: Floats, operands: Neurons, values: Floats) -> Floats:
     (groups, channels, width), rows = weights.shape, values.shape[1]
     sums = np.empty((len(operands), channels, rows))
     for part in _position_blocks(operands, groups, rows):
-        gathered = values.take(operands[part], axis=0).reshape(-1, groups, width, rows)
+        named = operands[part].reshape(-1, groups, width)
         if channels == 1 and groups > 1:
-            sums[part] = np.einsum("gk,qgkb->qgb", weights[:, 0], gathered).reshape(-1, 1, rows)
-        else:
-            sums[part] = (weights @ gathered).reshape(-1, channels, rows)
+            sums[part] = np.einsum("gk,qgkb->qgb", weights[:, 0], values.take(named, axis=0)).reshape(-1, 1, rows)
+        else:  # positions that share weights share one matrix product
+            products = weights @ values.take(named.transpose(1, 2, 0), axis=0).reshape(groups, width, -1)
+            by_position = products.reshape(groups * channels, len(named), rows).swapaxes(0, 1)
+            sums[part] = by_position.reshape(-1, channels, rows)
     return sums.reshape(-1, rows)
 
 
@@ -94,10 +96,15 @@ def pull_back(layer: Layer, values: Floats, incoming: Floats, adjoints: Floats) 
     """One step of reverse-mode differentiation: add to the operands' `adjoints` what the layer's `incoming` give."""
     if isinstance(layer, Affine):
         (groups, channels, _), rows = layer.weights.shape, incoming.shape[1]
-        by_position, transposed = incoming.reshape(-1, channels, rows), layer.weights.transpose(0, 2, 1)
+        by_position, weights = incoming.reshape(-1, channels, rows), layer.weights
         for part in _position_blocks(layer.operands, groups, rows):
             block = by_position[part].reshape(-1, groups, channels, rows)
-            _accumulate(adjoints, layer.operands[part], transposed * block if channels == 1 else transposed @ block)
+            if channels == 1:
+                amounts = weights.swapaxes(1, 2) * block
+            else:
+                products = block.transpose(1, 0, 3, 2).reshape(groups, -1, channels) @ weights
+                amounts = products.reshape(groups, len(block), rows, -1).transpose(1, 0, 3, 2)
+            _accumulate(adjoints, layer.operands[part], amounts)
     elif isinstance(layer, Staircase):
         if layer.function in WHOLE_THRESHOLDS:  # straight through a rounding; a step has no slope
             _accumulate(adjoints, layer.operands, incoming)

@@ -61,17 +61,21 @@ class Lowered(NamedTuple):
 
 
 def lower(
-    model: "messages.ModelProto", weights: Mapping[str, NDArray], inputs: Sequence[Port], outputs: Sequence[Port]
+    model: "messages.ModelProto",
+    weights: Mapping[str, NDArray],
+    inputs: Sequence[Port],
+    outputs: Sequence[Port],
+    room: int = 1,
 ) -> Lowered:
     """The network from the model's inputs to the given tensors. Only the nodes that those need must be supported.
 
-    `weights` stand for the main graph's initializers of those names.
+    `weights` stand for the main graph's initializers of those names. `room` multiplies the limits of size.
     """
     if model.functions:
         from onnx import inliner
 
         model = inliner.inline_local_functions(model)
-    state = _initial_state(model, inputs)
+    state = _initial_state(model, inputs, room)
     parts = [state.math.inputs[span] for span in consecutive(port.size for port in inputs)]
     scope = _initializers(model.graph)
     scope.update({name: Tensor(array) for name, array in weights.items()})
@@ -157,7 +161,7 @@ def lower_graph(
     return tensors
 
 
-def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> LoweringState:
+def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port], room: int) -> LoweringState:
     opset = next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), OLDEST_OPSET)
     if opset < OLDEST_OPSET:
         raise UnsupportedModel(
@@ -172,7 +176,7 @@ def _initial_state(model: "messages.ModelProto", inputs: Sequence[Port]) -> Lowe
     if any(port.dtype.kind != "f" for port in inputs):  # what they look up may be of either type
         single = True
         double = double or any(tensor.data_type == messages.TensorProto.DOUBLE for tensor in model.graph.initializer)
-    math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64)
+    math = RoundingBuilder(sum(port.size for port in inputs), np.float32 if single else np.float64, room)
     return LoweringState(model, opset, math, single and double, DiscreteValues(inputs, math.inputs))
 
 

@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encoders.axes import FreeAxis, Shapes, free_axes
+from encoders.builder import ATTACK_ROOM
 from encoders.categories import file_categories
 from encoders.comparison import CheckedImport
-from encoders.importer import check_stored_weights
+from encoders.evaluate import input_gradient, neuron_values
+from encoders.importer import check_stored_weights, lower
 from encoders.labels import ClassifierGraph
 from encoders.model_file import SideFiles, parse_model
 from encoders.network import Floats, Network
@@ -92,6 +94,7 @@ class Model:
         self._sessions = Sessions(self.outline, self._whole, self.name, self.inputs, example)
         self._runtimes: dict[tuple[str, ...], Runtime] = {}
         self._imports: dict[tuple[str, ...], CheckedImport | UnsupportedModel] = {}
+        self._guides: dict[tuple[str, ...], Network | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.content, self.name, self.side_files, self.shapes, self.codings
@@ -239,6 +242,23 @@ class Model:
     def network_for(self, tensors: Sequence[str]) -> Network:
         """The network whose outputs are these tensors, once it has matched onnxruntime on sample inputs."""
         return self._import(tensors).network
+
+    def gradient(self, tensors: Sequence[str], point: Floats, weights: Floats) -> Floats | None:
+        """Of `weights @ tensors` at one input, or None if the model cannot be lowered. It only guides a search.
+
+        So its network may be larger than one for proofs, and is not compared with onnxruntime.
+        """
+        if (key := tuple(tensors)) not in self._guides:
+            try:
+                self.check_size(key)
+                ports = self._runtime(key).ports
+                self._guides[key] = lower(self.outline, self._weights, self.inputs, ports, ATTACK_ROOM).network
+            except UnsupportedModel:
+                self._guides[key] = None
+        if (network := self._guides[key]) is None:
+            return None
+        seeds = np.bincount(network.outputs, weights, network.size).astype(float)
+        return input_gradient(network, neuron_values(network, point[None]), seeds[None])[0]
 
     def assumptions_for(self, tensors: Sequence[str] | None = None) -> tuple[str, ...]:
         """What the network takes for granted about the kernels of quantised and float16 layers."""

@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from analyses.claims.black_box import BlackBox
 from analyses.claims.digest import claim_digest
 from analyses.parallel import Map
+from encoders.directed import is_below
 from encoders.evaluate import output_values
 from encoders.network import Arithmetic, Floats, Network
 from specs.codings import MOST_REGIONS, Codings
@@ -38,7 +40,7 @@ class Claim:
     is_violation: Callable[[Witness], bool] | None = None
     name: str = ""  # for messages and for archives of version 1. Only `digest` says which claim this is
     codings: Codings = field(default_factory=Codings)  # a violation must be a point that these allow
-    _replayed: dict[tuple[Fraction, ...], bool] = field(default_factory=dict, init=False, repr=False)
+    _replayed: list[tuple[Witness, bool]] = field(default_factory=list, init=False, repr=False)
 
     def named(self, name: str) -> "Claim":
         return replace(self, name=name)
@@ -63,16 +65,19 @@ class Claim:
         if not np.isfinite(point).all():
             return None
         exact = self.codings.exactly_nearest([Fraction(value) for value in point.tolist()])
-        nearest = {tuple(_clamped(exact, region)) for region in self.query.regions}
-        candidates = sorted(nearest, key=lambda moved: (np.abs(np.array(moved, dtype=float) - point).sum(), moved))
-        return next((list(moved) for moved in candidates[:2] if self._replay(list(moved))), None)
+        nearest = [_clamped(exact, region) for region in self.query.regions]
+        if len(nearest) > 1:
+            nearest.sort(key=lambda moved: (np.abs(np.array(moved, dtype=float) - point).sum(), moved))
+        return next((moved for moved, _ in islice(groupby(nearest), 2) if self._replay(moved)), None)
 
     def is_broken_by(self, witness: Witness) -> bool:
         """Whether the point lies in a region and replays as a violation. A lemma is evaluated in float64."""
-        key = tuple(witness)
-        if key not in self._replayed:
-            self._replayed[key] = len(witness) == self.query.input_count and self._replay(witness)
-        return self._replayed[key]
+        for known, is_broken in self._replayed:  # no dictionary, since hashing an image's fractions takes long
+            if known == list(witness):
+                return is_broken
+        is_broken = len(witness) == self.query.input_count and self._replay(witness)
+        self._replayed.append((list(witness), is_broken))
+        return is_broken
 
     def _replay(self, witness: Witness) -> bool:
         if self.codings.exactly_nearest(witness) != list(witness):
@@ -86,7 +91,8 @@ class Claim:
 
 
 def _clamped(point: Sequence[Fraction], region: Region) -> Witness:
-    return [min(max(value, low), high) for value, low, high in zip(point, region.lower, region.upper, strict=True)]
+    sides = zip(point, region.lower, region.upper, strict=True)
+    return [low if is_below(x, low) else high if is_below(high, x) else x for x, low, high in sides]
 
 
 class CustomClaim(ABC):

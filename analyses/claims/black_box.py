@@ -30,6 +30,8 @@ class BlackBox:
     with_whole_numbers: Callable[[Floats], Floats]  # where the model takes integers
     why: str  # there can be no proof
     variant: bytes = b""  # tells apart the black boxes of one requirement whose queries are the same
+    # From one input and a weight for each output, to the slopes of that sum; None where they are not known.
+    gradient: Callable[[Floats, Floats], Floats | None] | None = None
 
 
 def opaque_kind(models: Sequence["Model"]) -> str:

@@ -156,7 +156,7 @@ class Neighbourhood:
     def box_claim(self, size: Fraction) -> Claim:
         subject = self.goal.analysed
         query = Query(len(self.centre), len(subject.outputs), (self.region(size),))
-        network = subject.black_box(subject.run_to_tensor) if subject.opaque else subject.network
+        network = subject.black_box() if subject.opaque else subject.network
         return Claim(network, query, self.goal.is_broken).restricted(self._whole, MOST_REGIONS)
 
     def argument(self, size: Fraction, name: str) -> Argument:

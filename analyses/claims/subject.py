@@ -107,9 +107,15 @@ class Subject(BoundModel):
         self.recode_for_proofs(Codings({index: coding for index, coding in codings.items() if coding}))
         return self.inputs.codings.nearest(np.where(gaps, -np.inf, rows))
 
-    def black_box(self, run: Callable[[Floats], Floats]) -> BlackBox:
+    def black_box(self, run: Callable[[Floats], Floats] | None = None) -> BlackBox:
+        """Of `run`, or else from the engineer's inputs to the output tensor."""
         element_type = np.float64 if self.inputs.is_scaled else self.element_type
-        return BlackBox(run, element_type, self.inputs.codings.nearest, self.opaque)
+        box = BlackBox(run or self.run_to_tensor, element_type, self.inputs.codings.nearest, self.opaque)
+        return box if run else replace(box, gradient=self._gradient)
+
+    def _gradient(self, point: Floats, weights: Floats) -> Floats | None:
+        slopes = self.onnx.gradient(self.tensors, self.inputs.to_tensor(point), weights)
+        return None if slopes is None else slopes / self.inputs.tensor_steps
 
     @property
     def element_type(self) -> type[np.floating]:

@@ -65,7 +65,8 @@ def state(problem: Problem, freeze: Callable[[Problem], Problem]) -> Statement:
         if any("O" in model.input_kinds for model in models):
             raise InputError("VNN-LIB has no text; list the categories under `domain` in a YAML spec") from None
         why = why_opaque(refusal, models)
-    return _statement(problem, BlackBox(assembly.run, assembly.element_type, assembly.with_whole_numbers, why), None)
+    box = BlackBox(assembly.run, assembly.element_type, assembly.with_whole_numbers, why, gradient=assembly.gradient)
+    return _statement(problem, box, None)
 
 
 def _statement(problem: Problem, network: Network | BlackBox, gap: float | None) -> Statement:

@@ -1,6 +1,7 @@
-"""Looks for a counterexample with nothing but the runtime, for models that cannot be reasoned about."""
+"""Looks for a counterexample on the runtime itself, for models that cannot be reasoned about."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,15 +9,16 @@ from analyses.claims.black_box import BlackBox
 from analyses.engine.decision import Confirm, Decision, Options
 from analyses.engine.replay import representable_box
 from encoders.network import Floats, round_to
-from specs.query import Query, Region
+from specs.query import Case, Query, Region
 
 METHOD = "black-box falsification"
-BATCH = 256
+BATCH, BATCH_VALUES = 256, 1 << 20  # points in a round, and fewer where they are large
+GRADIENT_STEPS = 20
 ROUNDS = 400  # shared between the regions, though each gets at least one
 
 
 def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -> Decision:
-    """Alternate fresh samples with mutations of the best point so far. A budget counts rounds."""
+    """Descend if there is a gradient, then alternate samples with mutations of the best. A budget counts the latter."""
     if not query.regions:
         return Decision("vacuous")
     deadline, random = time.monotonic() + options.timeout, np.random.default_rng(options.seed)
@@ -24,15 +26,19 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
     for region in query.regions if options.falsify else ():
         lower, upper = representable_box(region, model.element_type)
         best, least = (lower + upper) / 2, np.inf
-        for step in range(max(rounds // len(query.regions), 1)):
+        descent = _descent(model, region, lower, upper)
+        for step in range(-GRADIENT_STEPS, max(rounds // len(query.regions), 1)):
             if time.monotonic() > deadline:
                 return Decision("undecided", METHOD, note=f"{why}, and time ran out after {tried:,} inputs")
-            points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
+            if step >= 0:
+                points = _mutations(random, best, upper - lower) if step % 2 else _samples(random, lower, upper)
+            elif not len(points := next(descent, np.empty(0))):
+                continue
             points = round_to(model.with_whole_numbers(np.clip(points, lower, upper)), model.element_type)
             outputs = model.run(points)
             distances = _distances(region, np.hstack([points, outputs]))
             distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
-            tried += BATCH
+            tried += len(points)
             for index in np.argsort(distances)[:4]:
                 if distances[index] <= 0 and confirm(points[index]):
                     return Decision("violated", METHOD, points[index])
@@ -44,21 +50,52 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
     return Decision("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
 
 
+def _descent(model: BlackBox, region: Region, lower: Floats, upper: Floats) -> Iterator[Floats]:
+    """Points [1, inputs] of projected gradient descent (PGD) from the middle, on the case that is nearest at each."""
+    point = (lower + upper) / 2
+    for step in range(GRADIENT_STEPS if model.gradient and region.cases else 0):
+        values = np.hstack([point[None], model.run(model.with_whole_numbers(point[None]))])
+        case = min(region.cases, key=lambda each: _distance(each, values)[0])
+        if not case:
+            return
+        factors = np.zeros(values.size)
+        for variable, factor in max(case, key=lambda row: _distance((row,), values)[0]).terms:
+            factors[variable] += float(factor)
+        if not model.gradient or (slopes := model.gradient(point, factors[len(point) :])) is None:
+            return
+        direction = np.sign(np.nan_to_num(slopes) + factors[: len(point)])
+        point = np.clip(point - direction * (upper - lower) / (2 + step), lower, upper)
+        yield point[None]
+
+
+def _batch(point: Floats) -> int:
+    return min(max(BATCH_VALUES // len(point), 1), BATCH)
+
+
 def _samples(random: np.random.Generator, lower: Floats, upper: Floats) -> Floats:
     """Reaches beyond the box by a random amount, so that clipping lands on faces and corners."""
-    reach = 1 + random.exponential(1.0, (BATCH, 1)) ** 3
-    return (lower + upper) / 2 + (upper - lower) * reach * random.uniform(-0.5, 0.5, (BATCH, len(lower)))
+    count = _batch(lower)
+    reach = 1 + random.exponential(1.0, (count, 1)) ** 3
+    return (lower + upper) / 2 + (upper - lower) * reach * random.uniform(-0.5, 0.5, (count, len(lower)))
 
 
 def _mutations(random: np.random.Generator, point: Floats, widths: Floats) -> Floats:
-    moved = random.random((BATCH, len(point))) < random.random((BATCH, 1))
-    return point + moved * widths * 10 ** random.uniform(-3, 0, (BATCH, 1)) * random.standard_normal(moved.shape)
+    count = _batch(point)
+    moved = random.random((count, len(point))) < random.random((count, 1))
+    return point + moved * widths * 10 ** random.uniform(-3, 0, (count, 1)) * random.standard_normal(moved.shape)
 
 
 def _distances(region: Region, values: Floats) -> Floats:
     """How far each point is from its nearest case. At or below zero it meets one."""
     distances = np.full(len(values), np.inf)
     for case in region.cases:
-        excess = [sum(float(factor) * values[:, v] for v, factor in row.terms) - float(row.bound) for row in case]
-        distances = np.fmin(distances, np.array(excess).max(axis=0, initial=-np.inf))
+        distances = np.fmin(distances, _distance(case, values))
+    return distances
+
+
+def _distance(case: Case, values: Floats) -> Floats:
+    distances = np.full(len(values), -np.inf)
+    for row in case:
+        excess = sum(float(factor) * values[:, variable] for variable, factor in row.terms) - float(row.bound)
+        distances = np.maximum(distances, excess)
     return distances

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from encoders.directed import is_below
 from encoders.network import Floats
 from specs.query import Region
 
@@ -10,8 +11,8 @@ def representable_box(region: Region, element_type: type[np.floating]) -> tuple[
     """The least and the greatest input [inputs] of the element type in the box; its rounded ends if there is none."""
     with np.errstate(over="ignore"):
         lower, upper = np.nan_to_num(np.array([region.lower, region.upper], np.float64).astype(element_type))
-    below = [value < bound for value, bound in zip(lower.tolist(), region.lower, strict=True)]
-    above = [value > bound for value, bound in zip(upper.tolist(), region.upper, strict=True)]
+    below = list(map(is_below, lower.tolist(), region.lower))
+    above = list(map(is_below, region.upper, upper.tolist()))
     with np.errstate(over="ignore"):
         low = np.where(below, np.nextafter(lower, np.inf), lower)
         high = np.where(above, np.nextafter(upper, -np.inf), upper)

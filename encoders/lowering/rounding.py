@@ -31,8 +31,8 @@ def check_weights(count: int) -> None:
 class RoundingBuilder(NetworkBuilder):
     """Adds layers with their rounding errors; the inherited methods add exact ones. `name` is the current node's."""
 
-    def __init__(self, input_count: int, element_type: type[np.floating]) -> None:
-        super().__init__(input_count, element_type)
+    def __init__(self, input_count: int, element_type: type[np.floating], room: int = 1) -> None:
+        super().__init__(input_count, element_type, room=room)
         self.precision = Precision(element_type)
         self.name = ""
         self._starts: list[int] = []
