@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -25,7 +26,10 @@ from analyses.proofs.certificate import MOST_SHARES
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query, Region
 
-Search = BoxSearch | ConflictSearch | GridSearch | NeuronSearch
+if TYPE_CHECKING:
+    from analyses.engine.taylor_search import TaylorSearch
+
+Search: TypeAlias = "BoxSearch | ConflictSearch | GridSearch | NeuronSearch | TaylorSearch"
 
 MOSTLY_BOXES = 5  # up to this many free inputs
 BOXES_FIRST = 16
@@ -43,6 +47,8 @@ REGIONS_AT_ONCE = 8
 THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each needs working memory
 BYTES_PER_NEURON = 2048
 TICK = 0.1
+TAYLOR_AFTER_SECONDS, TAYLOR_AFTER_SUBPROBLEMS = 0.25, 500  # about what setting its tables up takes
+TAYLOR_PRIORITY = 6.0  # past `MOSTLY_BOXES` inputs, where it needs far fewer boxes, and is as quick to check
 
 
 def decide(network: Network, query: Query, confirm: Confirm, options: Options = Options()) -> Decision:  # noqa: B008
@@ -151,9 +157,17 @@ class _Run:
             return {boxes: 1.0, neurons: 0.05}
         return {boxes: 0.1, neurons: 0.1} if free <= BOXES_FIRST else {neurons: 0.1, boxes: 0.1}
 
+    def _taylor_search(self, target: Target) -> dict[Search, float]:
+        if self._network.piecewise_linear or len(target.free) > BOXES_FIRST:
+            return {}
+        from analyses.engine.taylor_search import TaylorSearch, suits_taylor_models
+
+        priority = TAYLOR_PRIORITY if len(target.free) > MOSTLY_BOXES else 0.3
+        return {TaylorSearch(target, self._options.seed): priority} if suits_taylor_models(target) else {}
+
     def _prove(
         self, region: Region, arithmetic: Arithmetic, index: int | None = None
-    ) -> Generator[bool, None, Search | None]:
+    ) -> Generator[bool, None, "Search | None"]:
         """The search that succeeded, if one does. Its progress counts as that of the region with this index."""
         target = Target(self._network, region, arithmetic, self._confirm, self._crew, self._query.whole)
         certify = self._options.certify
@@ -165,7 +179,7 @@ class _Run:
 
     def _alternate(
         self, target: Target, searches: dict[Search, float], index: int | None
-    ) -> Generator[bool, None, Search | None]:
+    ) -> Generator[bool, None, "Search | None"]:
         """Give turns to each search, more to the one that has proved more, until one succeeds or all give up."""
         falsifier = Falsifier(target, self._options.seed)
         if target.pass_cost * target.packed.size > CHEAP_BOUNDS:
@@ -175,7 +189,12 @@ class _Run:
         debt = CONFLICTS_SECONDS if self._options.budget is None else CONFLICTS_SUBPROBLEMS
         spent |= {each: debt for each in searches if isinstance(each, ConflictSearch)}
         gained_at = dict(spent)
+        taylor_after = TAYLOR_AFTER_SECONDS if self._options.budget is None else TAYLOR_AFTER_SUBPROBLEMS
         while not (proof := next((each for each in searches if each.proved), None)):
+            if sum(spent.values()) > taylor_after:
+                taylor_after = np.inf
+                for added, weight in self._taylor_search(target).items():
+                    searches[added], spent[added], gained_at[added] = weight, 0.0, 0.0
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
             active = [each for each in searches if not each.finished and self._options.branch]

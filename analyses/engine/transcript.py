@@ -57,6 +57,11 @@ class Transcript:
     def end_region(self) -> None:
         self._section("E")
 
+    def taylor_trees(self, trees: list[Ints]) -> None:
+        self._section("Q")
+        for moves in trees:
+            self._list(moves)
+
     def begin_round(self, slots: Ints) -> None:
         self._section("T")
         self._list(slots)

@@ -14,7 +14,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Any, TypeVar
 
-from analyses.claims.argument import AllOf, AnyClaim, AnyOf, Argument, Claim, CustomClaim, Lazy, Rule, Witness
+from analyses.claims.argument import NO_PROOF, AllOf, AnyClaim, AnyOf, Argument, Claim, CustomClaim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
 from analyses.engine.blackbox import falsify
 from analyses.engine.decision import Confirm, Decision, Options
@@ -29,6 +29,7 @@ from specs.errors import EvidenceError
 FIRST_TURN_SECONDS = 1.0
 FIRST_TURN_SUBPROBLEMS = 2000  # under a budget
 TURN_GROWTH = 4
+REFUTING_WEIGHT = 0.25  # in a race, of a route that can prove nothing
 EXAMPLE_SECONDS = 10.0
 LEAST_CHECK_SECONDS = 2.0  # so that a small proof that is found at the last moment is not lost
 FEWEST_CHUNKS = 16
@@ -118,7 +119,7 @@ class Prover:
         alive, length = list(routes), 1
         while alive:
             for route in list(alive):
-                turn = self._turn(length, len(alive) - alive.index(route)) if alive[1:] and not limited else {}
+                turn = self._turn(length, alive[alive.index(route) :]) if alive[1:] and not limited else {}
                 standing = self.decide(route, suspects, **search, **turn)
                 if standing.is_final:
                     return
@@ -126,11 +127,12 @@ class Prover:
                     alive.remove(route)
             length *= TURN_GROWTH
 
-    def _turn(self, length: int, waiting: int) -> dict[str, Any]:
+    def _turn(self, length: int, waiting: Sequence[Argument]) -> dict[str, Any]:
         """A turn starts afresh, so where no much longer round could follow, the waiting routes share all the time."""
         if self.options.budget is not None:
             return {"budget": self.budget_within(FIRST_TURN_SUBPROBLEMS * length)}
-        seconds, share = FIRST_TURN_SECONDS * length, self.seconds / waiting
+        weights = [REFUTING_WEIGHT if isinstance(each, AllOf) and NO_PROOF in each.parts else 1.0 for each in waiting]
+        seconds, share = FIRST_TURN_SECONDS * length * weights[0], self.seconds * weights[0] / sum(weights)
         return {"seconds": share if share < (TURN_GROWTH - 1) * seconds else seconds}
 
     def prove(self, claim: AnyClaim, **search: Any) -> Answer:

@@ -90,10 +90,14 @@ def _blas_for(network: Network, body: bytes) -> AbstractContextManager[object]:
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:
     is_open, proof = np.ones(len(region.cases), bool), None
     while (letter := reader.take(1)) != b"E":
-        require(letter in b"BGTLN", f"there is no section {letter!r}")
-        if letter in b"BG":
+        require(letter in b"BGQTLN", f"there is no section {letter!r}")
+        if letter in b"BGQ":
             if letter == b"B":
                 trees.check(number, region, reader)
+            elif letter == b"Q":
+                from analyses.proofs.taylor.tree import check_taylor_trees
+
+                check_taylor_trees(rules, region, reader, share)
             else:
                 GridProof(rules, number, region, reader).check(share)
             is_open[:] = False

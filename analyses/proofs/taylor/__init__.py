@@ -1,0 +1,1 @@
+"""Second-order Taylor models over boxes, for smooth networks with few inputs."""
