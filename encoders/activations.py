@@ -4,6 +4,7 @@ Bounded as a whole, such an activation is far tighter than its parts are. Nothin
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,10 @@ class Formula:
     parts: tuple["Formula", ...] = ()
     depth: int = 0
     functions: frozenset[str] = field(default_factory=frozenset)  # all that it uses; "product" for a product
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return self is not ITSELF and all(part.is_constant for part in self.parts)
 
     def network(self, element_type: type[np.floating]) -> Network:
         builder = NetworkBuilder(1, element_type, rounds_inputs=False)
@@ -60,7 +65,7 @@ def activations(network: Network) -> list[Activation | None]:
         operands = layer.operands.reshape(layer.size, -1)
         numbers, arguments = number[operands], argument[operands].max(axis=1)
         parts = tuple(formulas[each] for each in numbers[0])
-        is_shared = ((argument[operands] == arguments[:, None]) | (argument[operands] == ZERO)).all()
+        is_shared = (argument[operands] == arguments[:, None])[:, [not part.is_constant for part in parts]].all()
         if not (is_shared and (numbers == numbers[0]).all() and max(part.depth for part in parts) < MOST_DEPTH):
             if not isinstance(layer, Elementwise):
                 continue
@@ -90,5 +95,5 @@ def _first_neuron(layer: Layer) -> Layer:
 
     if isinstance(layer, Affine):
         errors = largest(layer.rounding), largest(layer.slack)
-        return Affine(layer.name, layer.weights[:1], layer.operands[:1], layer.bias[:1], *errors)
-    return replace(layer, operands=layer.operands[:1], rounding=largest(layer.rounding))
+        return Affine("", layer.weights[:1], layer.operands[:1], layer.bias[:1], *errors)
+    return replace(layer, name="", operands=layer.operands[:1], rounding=largest(layer.rounding))

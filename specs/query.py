@@ -3,6 +3,7 @@
 Variables are numbered: the network's inputs first, then its outputs. All constants are exact.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -27,6 +28,10 @@ class Region:
     lower: tuple[Fraction, ...]
     upper: tuple[Fraction, ...]
     cases: tuple[Case, ...]
+
+    def without(self, numbers: Container[int]) -> "Region":
+        """The same box with the other cases."""
+        return Region(self.lower, self.upper, tuple(case for at, case in enumerate(self.cases) if at not in numbers))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class Deviation:
     subject: Subject
     network: Network  # one of the subject's
     box: Box
+    factored: bool = True  # for the claims about slopes beside it: see `derivative`
 
     @cached_property
     def terms(self) -> tuple[ClaimBuilder, list[Linear]]:

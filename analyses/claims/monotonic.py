@@ -101,7 +101,9 @@ class Monotonicity:
         direction = np.full(len(box), ZERO)
         direction[self.axis] = claims.builder.constant("slope", [1.0])[0]
         gates = gate_sizes(network, self.axis, self.output, self.sign) if self.gated else None
-        slope = term_of(derivative(claims.builder, network, claims.builder.inputs, direction, gates)[self.output])
+        factored = self.deviation is not None and self.deviation.factored
+        slopes = derivative(claims.builder, network, claims.builder.inputs, direction, gates, factored)
+        slope = term_of(slopes[self.output])
         low, high = box[self.axis]
         length = high - low + (abs(low) + abs(high)) * Fraction(float(np.finfo(subject.element_type).eps))
         fall = times(-self.sign * length * subject.outputs.stds[self.output], slope)

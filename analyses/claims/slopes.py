@@ -8,11 +8,13 @@ sound because one way to make all the choices gives the true change.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from analyses.claims.builder import step
 from analyses.claims.subject import STORED, Subject
+from encoders.activations import ITSELF, Activation, Formula, activations
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import weighted_sums
 from encoders.functions import STAIRCASES
@@ -139,6 +141,49 @@ def _derivative(builder: NetworkBuilder, function: str, z: Neurons) -> Neurons:
     }[function]()
 
 
+def _composites(network: Network, factored: bool) -> list[Activation | None]:
+    """For each layer, the smooth activation of several layers that it ends, if slopes are to take that as a whole."""
+    found = activations(ideal(network)) if factored else [None] * len(network.layers)
+    return [each if each and each.formula.depth > 1 and each.formula.functions - {"relu"} else None for each in found]
+
+
+def _activation_slope(builder: NetworkBuilder, formula: Formula, z: Neurons) -> Neurons:
+    """f'(z), as a function of z alone. Bounds can then follow it as closely as they do f."""
+
+    @cache
+    def value(part: Formula) -> Neurons:
+        if isinstance(layer := part.layer, Affine):
+            return builder.combine(NAME, [*zip(layer.weights.ravel(), map(value, part.parts), strict=True)], layer.bias)
+        if isinstance(layer, Elementwise):
+            return builder.elementwise(NAME, layer.function, value(part.parts[0]))
+        return builder.product(NAME, *map(value, part.parts)) if layer else np.where(part is ITSELF, z, ZERO)
+
+    @cache
+    def factor(function: str, operand: Formula) -> Neurons:
+        """relu(-x) is on where relu(x) is off. With one choice for both at the kink, ELU's slope has no jump."""
+        layer = operand.layer
+        is_negation = isinstance(layer, Affine) and layer.weights.tolist() == [[[-1.0]]] and not layer.bias.any()
+        if function == "relu" and is_negation:
+            return builder.combine(NAME, [(-1.0, factor(function, operand.parts[0]))], 1.0)
+        return _derivative(builder, function, value(operand))
+
+    def chained(outer: Neurons, inner: Formula) -> Neurons:
+        return outer if inner is ITSELF else builder.product(NAME, outer, slope(inner))
+
+    @cache
+    def slope(part: Formula) -> Neurons:
+        if isinstance(layer := part.layer, Affine):
+            return builder.combine(NAME, [*zip(layer.weights.ravel(), map(slope, part.parts), strict=True)])
+        if isinstance(layer, Elementwise):
+            return chained(factor(layer.function, part.parts[0]), part.parts[0])
+        if layer is None:
+            return builder.constant(NAME, np.full(z.shape, float(part is ITSELF)))
+        left, right = part.parts
+        return builder.combine(NAME, [(1.0, chained(value(left), right)), (1.0, chained(value(right), left))])
+
+    return slope(formula)
+
+
 def _linear_part(builder: NetworkBuilder, layer: Affine, operands: Neurons) -> Neurons:
     return builder.add(Affine(layer.name, layer.weights, operands[layer.operands], np.zeros(layer.size)))
 
@@ -151,19 +196,28 @@ def _product_rule(builder: NetworkBuilder, layer: Product, change: Neurons, one:
 
 
 def derivative(
-    builder: NetworkBuilder, network: Network, inputs: Neurons, direction: Neurons, gates: Floats | None = None
+    builder: NetworkBuilder,
+    network: Network,
+    inputs: Neurons,
+    direction: Neurons,
+    gates: Floats | None = None,
+    factored: bool = True,
 ) -> Neurons:
     """The derivative of the ideal network's outputs along `direction` [inputs], by forward-mode differentiation.
 
-    `gates`, from `gate_sizes`, leave its value as it is, and tighten its bound on one side.
+    `gates`, from `gate_sizes`, leave its value as it is, and tighten its bound on one side. So does `factored`, on
+    both: an activation such as SiLU then multiplies the slope of its argument once.
     """
     values = embed_all(builder, ideal(network), inputs)
     slopes = np.full(network.size, ZERO)
     slopes[network.inputs] = direction
-    for layer, span in layer_spans(network):
+    for (layer, span), whole in zip(layer_spans(network), _composites(network, factored), strict=True):
         if not slopes[layer.operands].any():
             continue
-        if isinstance(layer, Affine):
+        if whole:
+            factor = _activation_slope(builder, whole.formula, values[whole.arguments])
+            slopes[span] = builder.product(NAME, factor, slopes[whole.arguments])
+        elif isinstance(layer, Affine):
             slopes[span] = _linear_part(builder, layer, slopes)
         elif isinstance(layer, Elementwise):
             factor, incoming = _derivative(builder, layer.function, values[layer.operands]), slopes[layer.operands]
@@ -246,7 +300,12 @@ def _effects(network: Network, output: int) -> Floats:
 
 
 def gradients(
-    builder: NetworkBuilder, network: Network, inputs: Neurons, outputs: Sequence[int], along: Iterable[int]
+    builder: NetworkBuilder,
+    network: Network,
+    inputs: Neurons,
+    outputs: Sequence[int],
+    along: Iterable[int],
+    factored: bool = True,
 ) -> list[Neurons]:
     """The gradient [inputs] of each of these outputs of the ideal network, by reverse-mode differentiation.
 
@@ -260,13 +319,17 @@ def gradients(
         for layer in network.layers
         if isinstance(layer, Elementwise) and not isinstance(layer, Staircase)
     }
-    found = []
+    found, composites = [], _composites(network, factored)
+    whole_factor = cache(lambda whole: _activation_slope(builder, whole.formula, values[whole.arguments]))
     for output in outputs:
         slopes = np.full(network.size, ZERO)  # of the output along each neuron
         slopes[network.outputs[output]] = builder.constant(NAME, [1.0])[0]
-        for layer, span in reversed(layer_spans(network)):
+        for (layer, span), whole in zip(layer_spans(network)[::-1], composites[::-1], strict=True):
             incoming = slopes[span]
             if not incoming.any() or isinstance(layer, Staircase):
+                continue
+            if whole:
+                _add_to(builder, slopes, whole.arguments, builder.product(NAME, whole_factor(whole), incoming))
                 continue
             if isinstance(layer, Affine):
                 transposed = np.ascontiguousarray(layer.weights.swapaxes(1, 2))

@@ -43,7 +43,7 @@ def slope_claim(deviation: Deviation, reach: ByIndex, tolerances: ByIndex, round
     claims = ClaimBuilder(subject.inputs.names, subject.element_type)
     builder, weights = claims.builder, directed(list(reach.values()), np.inf)
     too_steep = []
-    found = gradients(builder, deviation.network, builder.inputs, [*limits], reach)
+    found = gradients(builder, deviation.network, builder.inputs, [*limits], reach, deviation.factored)
     for output, gradient in zip(limits, found, strict=True):
         slopes = gradient[list(reach)]
         operands = np.append(builder.elementwise("slope", "relu", slopes), slopes)

@@ -16,6 +16,7 @@ from analyses.engine.crew import Crew, Stopped
 from analyses.engine.decision import Confirm, Decision, Options, Status
 from analyses.engine.falsify import Falsifier
 from analyses.engine.grid_search import GridSearch, grid_search
+from analyses.engine.guarantees import guaranteed_cases
 from analyses.engine.kernels import native
 from analyses.engine.lending import Lender
 from analyses.engine.neuron_search import NeuronSearch
@@ -125,6 +126,8 @@ class _Run:
     def _decide_region(self, index: int) -> Iterator[bool]:
         """Try the arithmetic that was asked for, then the reals: a proof only there puts the blame on rounding."""
         region, asked, proof = self._query.regions[index], self._options.arithmetic, None
+        if guaranteed := guaranteed_cases(self._network, region, asked):
+            region = region.without(set(guaranteed))
         if region.cases:
             # Once a region has failed, it only remains to find a violation or a proof over the reals.
             attempts: list[Arithmetic] = ["real"] if asked == "real" or self._failures else [asked, "real"]
@@ -137,6 +140,8 @@ class _Run:
         self._shares[index] = 1.0
         if self._options.certify:
             transcript = Transcript()
+            if guaranteed:
+                transcript.guaranteed(guaranteed)
             if proof:
                 proof.write(transcript)
                 self._check_shares = max(self._check_shares, proof.check_shares)

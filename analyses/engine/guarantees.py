@@ -1,22 +1,26 @@
 """Finds the cases that need no search, because an operator's own range rules them out."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from encoders.blends import blends
-from encoders.network import EXACT, Arithmetic, Network
-from specs.query import Query
+from encoders.exact_ranges import ExactRanges
+from encoders.network import Arithmetic, Network
+from specs.query import Region
+
+MOST_ROWS = 4096
 
 
-def guaranteed_cases(network: Network, query: Query, arithmetic: Arithmetic) -> list[list[int]]:
-    """For each region. It is tried only where it can beat the searches: at a limit that is exact, or with gates."""
-    layers = np.searchsorted(network.starts, network.outputs, side="right") - 1
-    ends_exactly = any(index >= 0 and network.layers[index].rounding is EXACT for index in set(layers.tolist()))
-    rows = (row for region in query.regions for case in region.cases for row in case)
-    if not ((ends_exactly and any(row.strict for row in rows)) or blends(network)):
-        return [[] for _ in query.regions]
-    from analyses.proofs.guarantees import closed_cases
-    from analyses.proofs.rules import Rules
+def guaranteed_cases(network: Network, region: Region, arithmetic: Arithmetic) -> list[int]:
+    """It costs a pass of the checker, so it is tried only for limits on single values, after a Clip or gates."""
+    limits = [row for case in region.cases[:MOST_ROWS] for row in case if len(row.terms) == 1]
+    limits = [row for row in limits[:MOST_ROWS] if row.terms[0][0] >= network.input_count]
+    always = ExactRanges(network, arithmetic)
+    with suppress(OverflowError), np.errstate(all="ignore"):
+        if limits and (any(row.strict and always.refute(row, region) for row in limits) or blends(network)):
+            from analyses.proofs.guarantees import closed_cases
+            from analyses.proofs.rules import Rules
 
-    rules = Rules(network, arithmetic)
-    with np.errstate(all="ignore"):
-        return [closed_cases(rules, region) for region in query.regions]
+            return closed_cases(Rules(network, arithmetic), region)
+    return []

@@ -1,4 +1,4 @@
-"""Input splitting with second-order Taylor models, which suit smooth networks. It bounds with the checker's own code."""
+"""Input splitting with second-order Taylor models, for smooth networks. It bounds with the checker's own code."""
 
 from functools import cached_property
 from typing import Any
@@ -144,7 +144,9 @@ def _blame(models: TaylorModels, weight: Floats) -> Floats:
     for stage, formula in models.formulas.items():
         own, swing, bend = abs(weight[stage.span]), models.swing, models.bend
         for x, y in ((stage.x, stage.y), (stage.y, stage.x))[: 1 if stage.curve else 2]:
-            gap = own * (abs(formula.by_both) * (swing[x] + bend[x]) * (bend[y] + swing[y] / 8) + models.error[stage.span])
+            gap = own * (
+                abs(formula.by_both) * (swing[x] + bend[x]) * (bend[y] + swing[y] / 8) + models.error[stage.span]
+            )
             sizes = abs(models.linear[x])
             scores = scores + np.einsum("nb,nib->ib", gap / (swing[x] + 1e-300), sizes)
             lost = lost + gap.sum(axis=0)

@@ -57,6 +57,10 @@ class Transcript:
     def end_region(self) -> None:
         self._section("E")
 
+    def guaranteed(self, cases: list[int]) -> None:
+        self._section("I")
+        self._list(np.array(cases))
+
     def taylor_trees(self, trees: list[Ints]) -> None:
         self._section("Q")
         for moves in trees:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -88,8 +89,13 @@ def _blas_for(network: Network, body: bytes) -> AbstractContextManager[object]:
 
 
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:
+    letters = iter(partial(reader.take, 1), b"E")
+    if (first := next(letters, None)) == b"I":
+        from analyses.proofs.guarantees import without_closed_cases
+
+        region, first = without_closed_cases(rules, region, reader), next(letters, None)
     is_open, proof = np.ones(len(region.cases), bool), None
-    while (letter := reader.take(1)) != b"E":
+    for letter in chain([first], letters) if first else ():
         require(letter in b"BGQTLN", f"there is no section {letter!r}")
         if letter in b"BGQ":
             if letter == b"B":

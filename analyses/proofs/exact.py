@@ -201,7 +201,7 @@ class _Box:
 
 class _Proof:
     def __init__(self, rules: _Rules, region: Region, reader: Reader) -> None:
-        self._rules, self._reader, self._size = rules, reader, rules.network.size
+        self._rules, self._region, self._reader, self._size = rules, region, reader, rules.network.size
         self._cases = [case[:CASE_ROWS] for case in region.cases]
         self._start: Bounds = {0: (NOUGHT, NOUGHT)}
         self._free = []
@@ -213,9 +213,14 @@ class _Proof:
             self._start[neuron] = min(ends), max(ends)
 
     def check(self) -> None:
-        still_open, box = set(range(len(self._cases))), None
+        still_open, box, is_first = set(range(len(self._cases))), None, True
         while (letter := self._reader.take(1)) != b"E":
-            require(letter in b"BTLN", f"there is no section {letter!r}")
+            require(letter in b"BTLN" or (letter == b"I" and is_first), f"there is no section {letter!r}")
+            is_first = False
+            if letter == b"I":
+                self._drop_closed_cases()
+                still_open = set(range(len(self._cases)))
+                continue
             if letter == b"B":
                 self._boxes()
                 still_open.clear()
@@ -230,6 +235,20 @@ class _Proof:
             else:
                 (self._tuned if letter == b"T" else self._lemmas)(box)
         require(not still_open, f"nothing closes case {min(still_open, default=0)}")
+
+    def _drop_closed_cases(self) -> None:
+        box, listed = _Box(self._rules, self._start), set(self._list("cases", 0, len(self._cases), len(self._cases)))
+        require(box.refresh(), "the model may overflow in the region")
+        ranges = [*zip(self._region.lower, self._region.upper, strict=True)]
+        ranges += [box.bounds[neuron] for neuron in self._rules.variables[len(ranges) :]]
+
+        def is_refuted(row: Row) -> bool:
+            least = sum(amount * _least_end(ranges[variable], amount) for variable, amount in row.terms)
+            return least >= row.bound if row.strict else least > row.bound
+
+        for case in listed:
+            require(any(map(is_refuted, self._cases[case])), f"the operators' ranges do not rule out case {case}")
+        self._cases = [case for number, case in enumerate(self._cases) if number not in listed]
 
     def _list(self, what: str, least: int, end: int, longest: int) -> list[int]:
         return list(self._reader.integers(what, least, end, longest).tolist())

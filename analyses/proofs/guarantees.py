@@ -1,19 +1,19 @@
 """Closes cases by the ranges that operators guarantee: a Clip's limits exactly, and a gated state's by its corners."""
 
 from fractions import Fraction
-from functools import cache
 from itertools import product
 
 import numpy as np
 
 from analyses.proofs.cases import starting_bounds
 from analyses.proofs.enclosure import Enclosure
-from analyses.proofs.rules import CASE_ROWS, Rules, is_relu
+from analyses.proofs.reader import Reader
+from analyses.proofs.rules import Rules
 from encoders.blends import Term, blends
-from encoders.network import EXACT, Affine, Floats, layer_errors
-from specs.query import Region, Row
-
-EXACT_DEPTH, EXACT_TERMS = 8, 4
+from encoders.exact_ranges import ExactRanges
+from encoders.network import Floats
+from specs.errors import EvidenceError
+from specs.query import Region
 
 
 def closed_cases(rules: Rules, region: Region) -> list[int]:
@@ -25,39 +25,18 @@ def closed_cases(rules: Rules, region: Region) -> list[int]:
             known.narrow((slice(None), term.neurons), *_corner_range(known, term))
     if not known.sound[0]:
         return []
-
-    @cache
-    def ends(neuron: int, depth: int) -> tuple[Fraction, Fraction]:
-        """In rational numbers through the last layers that have no error, since float64 bounds pass a limit."""
-        low, high = Fraction(known.low[0, neuron]), Fraction(known.high[0, neuron])
-        if not depth or (index := int(rules.layer_of(neuron))) < 0:
-            return low, high
-        layer, at = rules.network.layers[index], neuron - rules.network.starts[index]
-        if is_relu(layer):
-            least, most = (max(end, Fraction()) for end in ends(int(layer.operands[at]), depth - 1))
-        elif isinstance(layer, Affine) and layer.weights.shape[2] <= EXACT_TERMS and _is_exact(rules, layer):
-            position, channel = divmod(at, layer.weights.shape[1])
-            terms = zip(layer.operands[position], layer.weights[position % len(layer.weights), channel], strict=True)
-            parts = [[Fraction(weight) * end for end in ends(int(operand), depth - 1)] for operand, weight in terms]
-            least, most = (sum(map(pick, parts), Fraction(layer.bias[at])) for pick in (min, max))
-        else:
-            return low, high
-        return max(low, least), min(high, most)
-
-    def is_refuted(row: Row) -> bool:
-        least = Fraction()
-        for variable, coefficient in row.terms:
-            if variable < len(region.lower):
-                least += coefficient * (region.lower if coefficient > 0 else region.upper)[variable]
-            else:
-                least += coefficient * ends(int(rules.variables[variable]), EXACT_DEPTH)[coefficient < 0]
-        return least >= row.bound if row.strict else least > row.bound
-
-    return [number for number, case in enumerate(region.cases) if any(map(is_refuted, case[:CASE_ROWS]))]
+    ranges = ExactRanges(
+        rules.network, rules.arithmetic, lambda n: (Fraction(known.low[0, n]), Fraction(known.high[0, n]))
+    )
+    return [number for number, case in enumerate(region.cases) if any(ranges.refute(row, region) for row in case)]
 
 
-def _is_exact(rules: Rules, layer: Affine) -> bool:
-    return all(error is EXACT for error in layer_errors(layer, rules.arithmetic))
+def without_closed_cases(rules: Rules, region: Region, reader: Reader) -> Region:
+    """Less the cases that a certificate lists, once they are seen to be closed."""
+    listed = set(reader.integers("cases", 0, len(region.cases), len(region.cases)).tolist())
+    if still_open := listed.difference(closed_cases(rules, region)):
+        raise EvidenceError(f"the operators' ranges do not rule out case {min(still_open)}")
+    return region.without(listed)
 
 
 def _corner_range(known: Enclosure, top: Term) -> tuple[Floats, Floats]:

@@ -27,6 +27,7 @@ from analyses.formal.checks.pairs import (
     NO_BOUND,
     SAMPLED_NUMBERS,
     Amount,
+    factors_slopes,
     reads_version_1,
     rounding_bounds,
     show_pair,
@@ -188,7 +189,7 @@ def _statements(
     gated = not version_1 or "gated slopes" in context.searches
     subject, deviation, bound = output.subject, None, NO_BOUND
     if not subject.opaque and not jumps_along(network := sloped(subject, subject.network), ()):
-        deviation = Deviation(subject, network, output.box)
+        deviation = Deviation(subject, network, output.box, factors_slopes(context))
         bound = context.recall("rounding bound", lambda: rounding_bounds(deviation, [output.index])[0])
     elif output.has_trees:
         bound = context.recall("rounding bound", output.rounding_of_sums)

@@ -91,6 +91,11 @@ def reads_version_1(prover: Prover) -> bool:
     return isinstance(prover, StoredProver) and bool(prover.by_name) and not prover.by_digest
 
 
+def factors_slopes(context: Context) -> bool:
+    """Evidence without this note states the slope of an activation such as SiLU layer by layer."""
+    return bool(context.recall("factored slopes", lambda: context.stored is None))
+
+
 def rounding_bounds(deviation: Deviation, outputs: Sequence[int]) -> list[float]:
     """Limits that the deviation's claim can be proved for, in the outputs' units."""
     from analyses.engine.bounds import Bounder

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import numpy as np
 
+from analyses.claims.argument import AnyOf, Argument
 from analyses.claims.deviation import Deviation
+from analyses.claims.pairs import Pair
 from analyses.claims.slopes import jumps_along, sloped
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
 from analyses.claims.subject import Subject, float_box
@@ -16,6 +18,7 @@ from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
     decide_after_sampling,
+    factors_slopes,
     how_inputs_move,
     moved_names,
     rounding_bounds,
@@ -34,8 +37,10 @@ from analyses.kinds import Kind
 from specs.plan.settings import Stricter
 
 MOST_MOVING_INPUTS = 64
+FEW_INPUTS = 16
 MOST_OPERANDS = 100_000  # in the backward passes of all outputs
 ROUNDING_SHARE = Fraction(1, 40)  # of a tolerance, for each of the two runs
+GAIN_BY_SPLITTING = 100  # how far splitting the box may lower a bound on rounding, as with SiLU
 
 
 class Settings(FormalSettings):
@@ -46,13 +51,25 @@ class Settings(FormalSettings):
 
 
 def _rounding_for_slopes(deviation: Deviation, reach: ByIndex, tolerances: ByIndex, context: Context) -> ByIndex | None:
-    """Slopes are far quicker than the difference of two runs, where outputs are few and rounding takes little room."""
+    """Slopes are far quicker than the difference of two runs, where outputs are few."""
     work = len(tolerances) * sum(layer.operands.size for layer in deviation.subject.network.layers)
     if not (len(tolerances) <= len(reach) <= MOST_MOVING_INPUTS and work <= MOST_OPERANDS):
         return None
     bounds = context.recall("rounding bounds", lambda: rounding_bounds(deviation, list(tolerances)))
-    rounding = dict(zip(tolerances, map(Fraction, bounds), strict=True))
-    return rounding if all(rounding[key] <= ROUNDING_SHARE * limit for key, limit in tolerances.items()) else None
+    return dict(zip(tolerances, map(Fraction, bounds), strict=True))
+
+
+def _argument(pair: Pair, deviation: Deviation, reach: ByIndex, bounds: ByIndex) -> tuple[Argument, ByIndex | None]:
+    """Also the part of each tolerance for rounding, if it is little enough for slopes to replace the difference."""
+    shares = {key: min(bounds[key], ROUNDING_SHARE * limit) for key, limit in pair.tolerances.items()}
+    slopes = by_slopes(deviation, reach, pair.tolerances, shares)
+    if shares == bounds:
+        return pair.argument(slopes), shares
+    usual = pair.argument()
+    is_near = all(bounds[key] <= GAIN_BY_SPLITTING * share for key, share in shares.items())
+    if is_near and isinstance(usual, AnyOf) and len(deviation.box) <= FEW_INPUTS:
+        return AnyOf((pair.defined(slopes), *usual.parts)), None
+    return usual, None
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
@@ -73,10 +90,11 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         return vacuous(context, prover, subject, why)
 
     pair, rounding = nearby(subject, box, reach, tolerances), None
+    argument = pair.argument()
     if pair.has_difference and not jumps_along(network := sloped(subject, subject.rounding_network), reach):
-        deviation = Deviation(subject, network, box)
-        rounding = _rounding_for_slopes(deviation, reach, tolerances, context)
-    argument = pair.argument(by_slopes(deviation, reach, tolerances, rounding) if rounding else None)
+        deviation = Deviation(subject, network, box, factors_slopes(context))
+        if bounds := _rounding_for_slopes(deviation, reach, tolerances, context):
+            argument, rounding = _argument(pair, deviation, reach, bounds)
     sampled, largest = worst_samples(pair, context.options.seed)
     standing = decide_after_sampling(prover, argument, pair.copies, sampled)
     failure = ""

@@ -1,9 +1,10 @@
 """Second-order Taylor models (Makino and Berz, 2003) of a network's neurons, over a batch of boxes.
 
 A line for each neuron loses the curvature of all of them at once. Summed as one quadratic form, most of it cancels.
-Arrays are [neuron, box] or [neuron, term, box]. What has no enclosure is NaN, and no accepting comparison is true of it.
+Arrays are [neuron, box] or [neuron, term, box]. What has no enclosure is NaN, which no comparison accepts.
 """
 
+import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY
 from analyses.proofs.reader import require
 from analyses.proofs.rules import Rules, Step, is_relu
-from analyses.proofs.taylor.parabolas import ROUNDOFF, Parabolas
+from analyses.proofs.taylor.parabolas import ROUNDOFF, Parabolas, parabolas
 from encoders.activations import activations
 from encoders.network import Affine, Floats, Network, Neurons, Product
 from specs.query import Region, Row
 
-MOST_INPUTS, MOST_NEURONS, MOST_OPERANDS, MOST_CURVES = 16, 2**15, 2**17, 256
+MOST_INPUTS, MOST_NEURONS, MOST_OPERANDS, MOST_CURVES = 16, 2**15, 2**17, 64
 TERMS_AT_ONCE, MOST_BOXES = 2**23, 48
 LARGEST = 1e50  # so that TINY covers an underflow, even once that is multiplied
 
@@ -52,7 +53,7 @@ class Bilinear(NamedTuple):
 
     constant: Floats
     by_x: Floats
-    by_y: Floats | float
+    by_y: Floats
     by_both: Floats
 
 
@@ -94,11 +95,11 @@ class TaylorModels:
             if found and found.formula.functions:
                 require(sum(each.curve is not None for each in stages) < MOST_CURVES, "it has too many activations")
                 x = y = found.arguments
-                rules = Rules(found.formula.network(network.element_type), self._rules.arithmetic, self._rules.deadline)
-                curve = Parabolas(rules, self._low[x].min(), self._high[x].max())
+                function = found.formula.network(network.element_type)
+                curve = parabolas(function, self._rules.arithmetic, self._low[x].min(), self._high[x].max())
             else:
                 x, y = layer.operands.T if isinstance(layer, Product) else (layer.operands.ravel(),) * 2
-            stages.append(Stage(step, x, y, curve, is_bent[span].any()))
+            stages.append(Stage(step, x, y, curve, bool(is_bent[span].any())))
             is_read[x] = is_read[y] = True
             is_last_relu = len(stages) == 1 and is_relu(layer)  # which only repeats a row
             if stages[-1].has_squares or ((curve or isinstance(layer, Product)) and not is_last_relu):
@@ -114,6 +115,8 @@ class TaylorModels:
         self.linear[self.free, np.arange(len(self.free))], radius[self.free - 1] = radius[self.free - 1], 0.0
         self.error[inputs] = self._rest[inputs] = radius + ROUNDOFF * (abs(low) + abs(high)) + TINY
         self._measure(inputs, has_squares=False)
+        if time.time() > self._rules.deadline:
+            raise TimeoutError
         for stage in self.stages:
             if stage.curve or not isinstance(layer := stage.step.layer, Affine):
                 self._bilinear(stage)
@@ -149,7 +152,8 @@ class TaylorModels:
         span, x, y = stage.span, _run(stage.x), _run(stage.y)
         swing, bend, size = self.swing, self.bend, self._size
         formula, error = self._formula(stage, x, y)
-        constant, by_x, by_y, by_both = self.formulas[stage] = formula
+        self.formulas[stage] = formula
+        constant, by_x, by_y, by_both = formula
         terms = abs(constant) + abs(by_x) * size[x] + (abs(by_y) + abs(by_both) * size[x]) * size[y]
         self.error[span] = error + ROUNDOFF * (terms + error) + TINY
         left, right, squares = by_both[:, None] * self.linear[x], self.linear[y], self._squares[span]
@@ -158,7 +162,7 @@ class TaylorModels:
         for values in (self.linear, self._squares)[: 1 + stage.has_squares]:
             np.multiply(by_x[:, None], values[x], out=values[span])
             if not stage.curve:
-                values[span] += np.asarray(by_y)[:, None] * values[y]
+                values[span] += by_y[:, None] * values[y]
         for i, start in enumerate(self._square_starts if stage.has_squares and left.any() and right.any() else ()):
             row = squares[:, start : start + len(self.free) - i]
             row += (2 * left[:, i, None] if stage.curve else left[:, i, None]) * right[:, i:]
@@ -179,7 +183,7 @@ class TaylorModels:
         radius = self.swing[x] + self.bend[x] + ROUNDOFF * self._size[x]
         low, high = np.fmax(centre[x] - radius, self._low[x]), np.fmin(centre[x] + radius, self._high[x])
         constant, slope, curvature, error = stage.curve.around(centre[x], low, high)
-        return Bilinear(constant, slope, 0.0, curvature), error
+        return Bilinear(constant, slope, np.zeros(error.shape), curvature), error
 
     def least(self, row: Row) -> tuple[Floats, Floats]:
         """A lower bound [box] on the row's `a.v - b`, and the coefficient that each neuron had on the way.
@@ -243,7 +247,7 @@ def _outer(weights: Floats, left: Floats, right: Floats) -> Floats:
 
 
 def _least_on_cube(form: Floats, slopes: Floats) -> Floats:
-    """At most `u . form u + slopes . u` on [-1, 1]^n. By `2 |u_i u_j| <= u_i^2 + u_j^2`, each u_i has its own parabola."""
+    """At most `u . form u + slopes . u` on [-1, 1]^n. By `2 |u_i u_j| <= u_i^2 + u_j^2`, it is a sum of parabolas."""
     own = form.diagonal(axis1=1, axis2=2)
     curvature = own + abs(own) - abs(form + form.swapaxes(1, 2)).sum(axis=2) / 2
     is_inside = 2 * curvature > abs(slopes)

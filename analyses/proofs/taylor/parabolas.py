@@ -1,36 +1,51 @@
 """Parabolas that enclose an activation, tabulated for windows of its argument."""
 
+import pickle
+from typing import Any
+
 import numpy as np
 
 from analyses.proofs.backward import Objectives, refresh
 from analyses.proofs.enclosure import Enclosure
 from analyses.proofs.lines import TINY
 from analyses.proofs.rules import Rules
-from encoders.network import Floats
+from encoders.network import Arithmetic, Floats, Network
 
 # Times the sizes of a result's terms. A sum of 2^17 products loses 1/64 of that at most, in any order.
 ROUNDOFF = 2.0**-30
 LEVELS, STRIDES = 6, 32  # a window is up to so many strides of 2^level cells
 CELLS = STRIDES << (LEVELS - 1)
 MARGIN = 2.0**-10  # of a cell: far more than finding one can be off by
+MOST_KEPT = 48  # tables, of 2.6 MB each
 NODES = np.array([0.067, 0.5, 0.933])  # Chebyshev's, where the best parabola nearly meets the function
 
 
-class Parabolas:
-    """For a network of one input and one output, on [low, high]. The cells are finest near 0, where activations bend."""
+def parabolas(function: Network, arithmetic: Arithmetic, low: float, high: float) -> "Parabolas":
+    """For a network of one input and one output, on at least [low, high]. Equal activations share a table."""
+    first, last = np.arcsinh([low, high])
+    room = 2.0**-16 * (1 + abs(first) + abs(last))
+    unit = 2.0 ** np.frexp(last - first + room)[1] / 8
+    ends = np.floor((first - room) / unit) * unit, np.ceil((last + room) / unit) * unit
+    if (table := _KEPT.get(key := (pickle.dumps(function), arithmetic, *ends))) is None:
+        if len(_KEPT) >= MOST_KEPT:
+            _KEPT.clear()
+        table = _KEPT[key] = Parabolas(Rules(function, arithmetic), *ends)
+    return table
 
-    def __init__(self, rules: Rules, low: float, high: float) -> None:
-        first, last = np.arcsinh([low, high])
-        room = 2.0**-16 * (1 + abs(first) + abs(last))
-        self._first, self._step = first - room, (last - first + 2 * room) / CELLS
-        points = np.sinh(self._first + self._step * np.arange(CELLS + 1))
+
+class Parabolas:
+    """The cells are even in `asinh(z)` from `first` to `last`, and so finest near 0, where activations bend."""
+
+    def __init__(self, rules: Rules, first: float, last: float) -> None:
+        self._first, self._step = first, (last - first) / CELLS
+        points = np.sinh(first + self._step * np.arange(CELLS + 1))
         below, above = _polylines(rules, points)
-        self._table = np.full((5, LEVELS, STRIDES, CELLS), np.nan)
+        self._table = np.full((5, STRIDES * 2 * CELLS), np.nan)
         for level, length in np.ndindex(LEVELS, STRIDES):
             if level == 0 or 2 * (length + 2) >= STRIDES:
-                starts = np.arange(0, CELLS, 1 << level)
-                windows = np.minimum(starts[:, None] + np.arange(1 + ((length + 1) << level)), CELLS)
-                self._table[:, level, length, : len(starts)] = _fit(points[windows], below[windows], above[windows])
+                starts = np.arange(CELLS >> level)
+                windows = np.minimum((starts[:, None] << level) + np.arange(1 + ((length + 1) << level)), CELLS)
+                self._table[:, _entry(level, starts, length)] = _fit(points[windows], below[windows], above[windows])
 
     def around(self, centre: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """`a, b, c, e` such that `|f(centre + s) - (a + b s + c s^2)| <= e` wherever `low <= centre + s <= high`.
@@ -43,11 +58,19 @@ class Parabolas:
         )
         level = np.frexp(np.maximum(last - first - 1, 0) // (STRIDES - 1))[1].clip(max=LEVELS - 1)
         start, end = first >> level, np.maximum(first, last) >> level
-        middle, a, b, c, e = self._table.reshape(5, -1).take((level * STRIDES + end - start) * CELLS + start, axis=1)
+        middle, a, b, c, e = self._table.take(_entry(level, start, end - start), axis=1)
         shift = centre - middle
         size = abs(shift) + np.maximum(high - middle, middle - low)
         e = e + ROUNDOFF * (abs(a) + (abs(b) + abs(c) * size) * size)
         return a + (b + c * shift) * shift, b + 2 * c * shift, c, e
+
+
+_KEPT: dict[tuple[object, ...], Parabolas] = {}
+
+
+def _entry(level: Any, start: Any, length: Any) -> Any:
+    """Of the window from stride `start` to stride `start + length`, both included."""
+    return length * 2 * CELLS + (CELLS >> level) + start
 
 
 def _polylines(rules: Rules, points: Floats) -> tuple[Floats, Floats]:
