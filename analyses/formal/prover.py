@@ -52,10 +52,12 @@ class Prover:
     map: Map = map
     ledger: Ledger = field(init=False)
     examples: set[str] = field(default_factory=set, init=False)  # the digests of the claims that deny a premise
+    timeout: float = field(init=False)  # as it was at the start
     deadline: float = field(init=False)  # of the whole requirement. A check may run past its claim's turn, until then
 
     def __post_init__(self) -> None:
         self.ledger, self.deadline = Ledger(self.options.arithmetic, self.map), time.time() + self.seconds
+        self.timeout = self.seconds
 
     @property
     def seconds(self) -> float:

@@ -65,6 +65,8 @@ _WORDS = {
     "widest_envelope": "largest width of the envelope",
     "proved_share": "share of the region proved",
     "proved_share_of_domain": "share of the domain proved",
+    "proved_part_share": "share of the box in the part that is proved",
+    "sampled_failing_share_at_most": "share that fails, at most (sampled, 95% confidence)",
     "failing_share": "share shown to fail",
     "certified": "cases proved",
     "certified_share": "share of cases proved",

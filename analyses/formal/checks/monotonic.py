@@ -37,6 +37,8 @@ from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import label, named_point, value_text, with_unit
 from analyses.formal.findings import proof_finding, vacuous
 from analyses.formal.kind import FormalSettings, with_prover
+from analyses.formal.outlook.kinds import monotonic_outlook
+from analyses.formal.outlook.report import Outlook, has_outlook
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
 from analyses.judging.finding import Finding
@@ -228,13 +230,19 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
             prover.decide(stated.argument, partial(output.narrow_reversals, stated, prover))
         if prover.standing(stated.argument).witness:
             break
-    finding = _finding(output, statements, context, prover)
+    standing, outlook = prover.standing(AllOf([each.argument for each in statements])), None
+    if has_outlook(subject, standing):
+        hardest = next(each for each in statements if prover.standing(each.argument).status == "timeout")
+        (outlook := monotonic_outlook(statements, hardest)).prepare(context, prover)
+    finding = _finding(output, statements, outlook, context, prover)
     finding.grounds += tolerance_grounds(subject, {index: statements[0].tolerance})
     finding.details["tolerance"] = "derived from rounding" if settings.tolerance is None else "stated"
     return finding
 
 
-def _finding(output: Output, statements: list[Monotonicity], context: Context, prover: Prover) -> Finding:
+def _finding(
+    output: Output, statements: list[Monotonicity], outlook: Outlook | None, context: Context, prover: Prover
+) -> Finding:
     ranks = {"violated": 2, "holds": 0}
     worst = max(statements, key=lambda each: ranks.get(prover.standing(each.argument).status, 1))
     subject, standing, slope = output.subject, prover.standing(worst.argument), prover.standing(worst.slope)
@@ -259,6 +267,8 @@ def _finding(output: Output, statements: list[Monotonicity], context: Context, p
     finding.plots.append(_plot(output, worst.axis, witness))
     if witness:
         show_pair(finding, worst.pair, witness, (f"Lower {worst.name}", f"Higher {worst.name}"))
+    if outlook:
+        outlook.add_to(finding, prover)
     if standing.status != "holds" and worst.deviation:
         add_map(finding, context, worst.slope_claim, subject, None, witness, "The slope's sign", worst.pair)
     return finding

@@ -130,6 +130,7 @@ def add_map(
     finding.values |= {"proved_share": proved, "failing_share": float(cells.share[cells.state == FAILS].sum())}
     finding.bounds |= {"proved_share": "lower", "proved_share_of_domain": "lower", "failing_share": "lower"}
     share = f" {what} is proved on {share_text(proved)} of the region that it concerns."
+    share = "" if finding.values.get("proved_part_share", 0) > proved else share
     finding.grounds[0] = replace(proof, violated=proof.violated + share, unsettled=proof.unsettled + share)
     if domain is not None:
         widths = np.ptp(float_box(domain), axis=0)

@@ -15,6 +15,8 @@ from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
 from analyses.formal.findings import proof_finding
 from analyses.formal.kind import FormalSettings, read_condition, with_prover
+from analyses.formal.outlook.kinds import property_outlook
+from analyses.formal.outlook.report import has_outlook
 from analyses.formal.premises import property_premises
 from analyses.formal.prover import Prover
 from analyses.formal.sampling import samples
@@ -43,6 +45,9 @@ def decide(stated: Property, prover: Prover) -> Finding:
         ends = np.array([(region.lower, region.upper) for region in regions], dtype=float)
         subject.check_import(np.column_stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     standing = prover.decide(claim)
+    if outlook := has_outlook(subject, standing) and property_outlook(stated, claim):
+        outlook.prepare(context, prover)
+        standing = prover.standing(claim)
     if standing.status in ("holds", "rounding"):
         find_examples(prover, needed)
     where = "in the whole domain" if stated.given == ALWAYS else f"wherever {stated.given}"
@@ -60,6 +65,8 @@ def decide(stated: Property, prover: Prover) -> Finding:
         show_counterexample(finding, subject, {"Value": standing.witness})
     ranges = subject.inputs.coded_ranges(context.domain)
     domain = None if None in ranges else [ends for ends in ranges if ends]
+    if outlook:
+        outlook.add_to(finding, prover)
     add_map(finding, context, claim, subject, domain, standing.witness)
     return finding
 

@@ -1,17 +1,19 @@
 """Anywhere in the domain, a small change of the inputs gives only a small change of the outputs."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated
 
 import numpy as np
 
-from analyses.claims.argument import AnyOf, Argument
+from analyses.claims.argument import AnyOf, Argument, Claim
 from analyses.claims.deviation import Deviation
 from analyses.claims.pairs import Pair
 from analyses.claims.slopes import jumps_along, sloped
 from analyses.claims.stability import ByIndex, by_slopes, nearby, slope_claim
 from analyses.claims.subject import Subject, float_box
+from analyses.claims.terms import Box
 from analyses.context import Context
 from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
@@ -31,6 +33,8 @@ from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point
 from analyses.formal.findings import proof_finding, vacuous
 from analyses.formal.kind import FormalSettings, with_prover
+from analyses.formal.outlook.kinds import stability_outlook
+from analyses.formal.outlook.report import has_outlook
 from analyses.formal.prover import Prover
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
@@ -59,8 +63,12 @@ def _rounding_for_slopes(deviation: Deviation, reach: ByIndex, tolerances: ByInd
     return dict(zip(tolerances, map(Fraction, bounds), strict=True))
 
 
-def _argument(pair: Pair, deviation: Deviation, reach: ByIndex, bounds: ByIndex) -> tuple[Argument, ByIndex | None]:
+def _argument(
+    pair: Pair, deviation: Deviation | None, reach: ByIndex, bounds: ByIndex | None
+) -> tuple[Argument, ByIndex | None]:
     """Also the part of each tolerance for rounding, if it is little enough for slopes to replace the difference."""
+    if deviation is None or bounds is None:
+        return pair.argument(), None
     shares = {key: min(bounds[key], ROUNDING_SHARE * limit) for key, limit in pair.tolerances.items()}
     slopes = by_slopes(deviation, reach, pair.tolerances, shares)
     if shares == bounds:
@@ -89,15 +97,27 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     if why := why_still(subject.inputs, moved_names(settings.radius), movable, context, "radius"):
         return vacuous(context, prover, subject, why)
 
-    pair, rounding = nearby(subject, box, reach, tolerances), None
-    argument = pair.argument()
+    pair, deviation, bounds = nearby(subject, box, reach, tolerances), None, None
     if pair.has_difference and not jumps_along(network := sloped(subject, subject.rounding_network), reach):
         deviation = Deviation(subject, network, box, factors_slopes(context))
-        if bounds := _rounding_for_slopes(deviation, reach, tolerances, context):
-            argument, rounding = _argument(pair, deviation, reach, bounds)
+        bounds = _rounding_for_slopes(deviation, reach, tolerances, context)
+    argument, rounding = _argument(pair, deviation, reach, bounds)
+
+    def restated(part: Box, limits: ByIndex) -> Argument:
+        return _argument(
+            nearby(subject, part, reach, limits), deviation and replace(deviation, box=part), reach, bounds
+        )[0]
+
+    def lemma() -> Claim:
+        return slope_claim(deviation, reach, tolerances, rounding) if deviation and rounding else pair.difference
+
     sampled, largest = worst_samples(pair, context.options.seed)
     standing = decide_after_sampling(prover, argument, pair.copies, sampled)
-    failure = ""
+    failure, outlook = "", None
+    if has_outlook(subject, standing):
+        outlook = stability_outlook(pair, box, restated, lemma if pair.has_difference else None)
+        outlook.prepare(context, prover)
+        standing = prover.standing(argument)
     if witness := standing.witness:
         start = named_point(subject.inputs, witness)
         failure = f"At {start} and at an input within the radius, {worst_output(pair, witness)[0]}."
@@ -108,9 +128,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     finding.values["largest_sampled_change"] = largest
     if witness:
         show_pair(finding, pair, witness, ("Input", "Moved input"))
+    if outlook:
+        outlook.add_to(finding, prover)
     if standing.status != "holds" and pair.has_difference:
-        claim = slope_claim(deviation, reach, tolerances, rounding) if rounding else pair.difference
-        add_map(finding, context, claim, subject, None, witness, "A gentle enough slope" if rounding else "It", pair)
+        add_map(finding, context, lemma(), subject, None, witness, "A gentle enough slope" if rounding else "It", pair)
     return finding
 
 
