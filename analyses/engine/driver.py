@@ -48,7 +48,7 @@ REGIONS_AT_ONCE = 8
 THREADS_BYTES = 3 << 30  # a large network gets fewer threads, since each needs working memory
 BYTES_PER_NEURON = 2048
 TICK = 0.1
-TAYLOR_AFTER_SECONDS, TAYLOR_AFTER_SUBPROBLEMS = 0.25, 500  # about what setting its tables up takes
+TAYLOR_AFTER_SECONDS, TAYLOR_AFTER_SUBPROBLEMS = 0.15, 300  # of the first search, since setting it up takes as long
 TAYLOR_PRIORITY = 6.0  # past `MOSTLY_BOXES` inputs, where it needs far fewer boxes, and is as quick to check
 
 
@@ -189,14 +189,14 @@ class _Run:
         falsifier = Falsifier(target, self._options.seed)
         if target.pass_cost * target.packed.size > CHEAP_BOUNDS:
             self._falsify_if_due(falsifier)
-        search = next(iter(searches))
+        search = first = next(iter(searches))
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
         debt = CONFLICTS_SECONDS if self._options.budget is None else CONFLICTS_SUBPROBLEMS
         spent |= {each: debt for each in searches if isinstance(each, ConflictSearch)}
         gained_at = dict(spent)
         taylor_after = TAYLOR_AFTER_SECONDS if self._options.budget is None else TAYLOR_AFTER_SUBPROBLEMS
         while not (proof := next((each for each in searches if each.proved), None)):
-            if sum(spent.values()) > taylor_after:
+            if spent[first] > taylor_after:
                 taylor_after = np.inf
                 for added, weight in self._taylor_search(target).items():
                     searches[added], spent[added], gained_at[added] = weight, 0.0, 0.0

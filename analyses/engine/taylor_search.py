@@ -11,11 +11,12 @@ from analyses.proofs.rules import Rules
 from analyses.proofs.taylor.models import TaylorModels, has_taylor_models
 from analyses.proofs.taylor.tree import MOST_MOVES, MOST_ROWS
 from encoders.activations import activations
-from encoders.network import Floats
+from encoders.network import Affine, Floats
 from specs.errors import EvidenceError
 from specs.query import Case, Row
 
 MOST_CASES = 16
+MOST_WEIGHTS, MOST_LAYERS = 1 << 20, 200  # so that setting up, which cannot be stopped, is brief
 DEPTH_PER_INPUT = 12
 TRIAL_BOXES = 4096  # before the size of the whole tree is judged by the share proved
 BOXES_A_CHECK_SHARE = 16_384
@@ -28,6 +29,9 @@ def suits_taylor_models(target: Target) -> bool:
     """Whether most activations are smooth: a parabola follows a kink worse than two lines do."""
     network, cases = target.network, target.region.cases
     if not has_taylor_models(network, len(target.free)) or len(cases) > MOST_CASES or not all(cases):
+        return False
+    weights = sum(layer.size * layer.weights.shape[2] for layer in network.layers if isinstance(layer, Affine))
+    if weights > MOST_WEIGHTS or len(network.layers) > MOST_LAYERS:
         return False
     smooth, kinked = np.zeros((2, network.size), bool)
     for found in filter(None, activations(network)):
