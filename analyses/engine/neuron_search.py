@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from analyses.engine.kernels.layout import FEEDS_CURVE, RELU
 from analyses.engine.lemmas import Effort, prove_lemmas
 from analyses.engine.lending import Loan
 from analyses.engine.root import TUNING_STEPS, narrow_bounds
@@ -38,7 +39,7 @@ class NeuronSearch:
         self.worst_input = target.low
         self._target = target
         self._transcript = Transcript() if certify else None
-        self._domain = new_domain(target.packed, target.role, target.low, target.high)
+        self._domain = new_domain(target.packed, target.role.copy(), target.low, target.high)
         self._tree: SplitTree | None = None  # the one in work
         self._turns: Iterator[bool] = self._search()
 
@@ -97,6 +98,11 @@ class NeuronSearch:
         target = self._target
         if isinstance(stage, Effort):
             return (yield from prove_lemmas(target, self._domain, stage, self._transcript))
+        if stage == "tuned slopes":
+            # A ReLU that is always on hands its operand's bounds to a curve, and a refresh leaves those at intervals.
+            role, is_relu = self._domain.role, target.packed.kind.repeat(np.diff(target.packed.start)) == RELU
+            relus = target.packed.start[0] + np.flatnonzero(is_relu)
+            role[target.packed.first[relus[role[relus] >= FEEDS_CURVE]]] |= FEEDS_CURVE
         steps, transcript = (TUNING_STEPS, self._transcript) if stage == "tuned slopes" else (0, None)
         return narrow_bounds(target.packed, self._domain, target.crew, steps, transcript) == target.packed.layer_count
 
