@@ -164,7 +164,10 @@ class Objectives:
         reached = position[is_first]
         block = np.zeros((len(reached), len(used), len(terms)))
         block[is_first.cumsum() - 1, used.searchsorted(channel)] = terms.T
-        weights = layer.weights[reached[:, None] % len(layer.weights), used] if shared is None else shared[None, used]
+        if shared is None:
+            weights = layer.weights[reached[:, None] % len(layer.weights), used]
+        else:
+            weights = shared[None] if len(used) == len(shared) else shared[None, used]
         spread = weights.swapaxes(1, 2) * block if len(used) == 1 else weights.swapaxes(1, 2) @ block
         self.add(layer.operands[reached].ravel(), spread.reshape(-1, len(terms)).T)
 

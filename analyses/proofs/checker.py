@@ -4,11 +4,12 @@ import io
 import math
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from analyses.proofs.boxes import BoxTrees
 from analyses.proofs.grid import GridProof
@@ -19,7 +20,7 @@ from encoders.network import Arithmetic, Network
 from specs.errors import EvidenceError
 from specs.query import Query, Region
 
-SMALL_NETWORK, LONG_BODY = 8192, 1024  # neurons, and bytes
+SMALL_NETWORK = 8192  # neurons
 
 
 def check(
@@ -73,19 +74,19 @@ def check_in_shares(
 def _check_share(
     network: Network, query: Query, arithmetic: Arithmetic, body: bytes, count: int, deadline: float, number: int
 ) -> int:
-    with _blas_for(network, body):
+    with _blas_for(network):
         check(network, query, arithmetic, io.BytesIO(body), Share(number, count), deadline)
     return number
 
 
-def _blas_for(network: Network, body: bytes) -> AbstractContextManager[object]:
+def _blas_for(network: Network) -> AbstractContextManager[object]:
     """One thread for many small products: on a busy machine, several wait for each other and are far slower."""
-    if network.size > SMALL_NETWORK or len(body) < LONG_BODY:
-        return nullcontext()
-    from threadpoolctl import threadpool_limits
+    return nullcontext() if network.size > SMALL_NETWORK else _thread_pools().limit(limits=1)
 
-    limits: AbstractContextManager[object] = threadpool_limits(1)
-    return limits
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _check_region(rules: Rules, number: int, region: Region, reader: Reader, trees: BoxTrees, share: Share) -> None:

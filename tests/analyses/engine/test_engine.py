@@ -209,3 +209,15 @@ def test_a_decision_lets_go_of_its_network_without_the_garbage_collector(inputs,
         assert reference() is None
     finally:
         gc.enable()
+
+
+def test_the_operand_of_a_relu_that_feeds_a_curve_is_tightened():
+    """Each total is near 100 by cancellation, and anything from 30 to 170 by intervals."""
+    builder = NetworkBuilder(70, np.float32)
+    copies = builder.combine("copies", [(1.0, builder.inputs)])
+    kink = builder.elementwise("kink", "relu", copies[0])
+    totals = builder.combine("totals", [(70.0, copies), (-70.0, builder.inputs), (0.01, kink)], 100.0)
+    squares = builder.elementwise("squares", "square", builder.elementwise("relu", "relu", totals))
+    network = builder.build(builder.affine("sum", np.ones((1, 70)), squares))
+    query = box_query(network, -0.5, 0.5, [row({70: -1}, -701_000)])
+    assert status(network, query, budget=500, falsify=False) == "holds"
