@@ -1,8 +1,9 @@
 """Times the `camera` check on the CIFAR-10 networks of VNN-COMP 2021, for the image at the centre of each spec.
 
-python benchmarks/camera.py FOLDER [--effect blur=1 ...] [--certificates off]
+python benchmarks/camera.py FOLDER [--effect blur=1 ...] [--certificates off] [--sweep]
 
 FOLDER holds `oval21` and `cifar_resnet`, each with its instances.csv. Each image is one call, with the model's import.
+With --sweep it checks instead that the bounds of each logit enclose onnxruntime's, on 200 settings of each effect.
 """
 
 import argparse
@@ -12,12 +13,22 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 import workbench
+from analyses.claims.camera_effects import Camera
+from analyses.claims.camera_layers import CameraLayers, input_ranges
+from analyses.engine.bounds import Bounder
+from analyses.formal.checks.camera_settings import Settings
+from encoders.builder import NetworkBuilder
+from encoders.model import load_model
+from encoders.network import Error
 from specs.files import read_text
 
 SCALING = {
@@ -41,12 +52,31 @@ def centre(spec: Path, mean: list[float], std: list[float]) -> Image.Image:
     return Image.fromarray(np.rint(255 * pixels).astype(np.uint8))
 
 
-def instances(folder: Path, scratch: Path) -> Iterator[tuple[Path, Path, dict[str, object]]]:
+def instances(folder: Path, scratch: Path) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
     for suite, scaling in SCALING.items():
         for number, (model, spec, _) in enumerate(csv.reader((folder / suite / "instances.csv").open())):
             (images := scratch / f"{suite}-{number}").mkdir()
             centre(folder / suite / spec, **scaling).save(images / "centre.png")
             yield folder / suite / model, images, {"max_pixel": 1, **scaling}
+
+
+def sweep(model_path: Path, images: Path, image: dict[str, Any], name: str, size: str) -> int:
+    """How many logits leave their bounds, which are taken on each quarter of the range."""
+    model, original = load_model(model_path), np.asarray(Image.open(images / "centre.png")) / 255
+    mean, std = np.array(image["mean"]), np.array(image["std"])
+    low, high = getattr(Settings.model_validate({"data": images, name: size}), name)
+    camera, outside = Camera({name: (low, high)}), 0
+    for ends in pairwise(low + (high - low) * Fraction(step, 4) for step in range(5)):
+        builder = NetworkBuilder(1, rounds_inputs=False)
+        pixels = CameraLayers(builder, camera, {name: ends}, original).picture()
+        tensor = builder.combine("scaling", [(1 / std, pixels)], -mean / std, rounding=Error(2.0**-23))
+        network = builder.build(builder.embed(model.network_for(model.output_names), tensor.transpose(2, 0, 1)))
+        least, most = Bounder(network, "model").outputs(*np.array(input_ranges({name: ends}), float).T[:, None])
+        assert np.isfinite([least, most]).all()
+        changed = np.array([camera.apply(original, {name: at}) for at in np.linspace(*map(float, ends), 50)])
+        logits = model.run(((changed - mean) / std).transpose(0, 3, 1, 2))
+        outside += int(((logits < least) | (logits > most)).sum())
+    return outside
 
 
 def main() -> None:
@@ -55,11 +85,15 @@ def main() -> None:
     parser.add_argument("--effect", action="append")
     parser.add_argument("--certificates", default="store", choices=["store", "off"])
     parser.add_argument("--timeout", type=float, default=30)
+    parser.add_argument("--sweep", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         cases = list(instances(arguments.folder, Path(scratch)))
         for effect in arguments.effect or EFFECTS:
             name, size = effect.split("=")
+            if arguments.sweep:
+                print(f"{effect}: {sum(sweep(*case, name, size) for case in cases)} logits outside", flush=True)
+                continue
             asked = {name: size, "timeout": arguments.timeout, "certificates": arguments.certificates}
             results = []
             for model, images, image in cases:

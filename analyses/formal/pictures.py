@@ -35,5 +35,7 @@ def show_change(finding: Finding, goal: Goal, name: str, original: Floats, chang
     weight = (classifier.sign * outputs).max(axis=0) if classifier else np.abs(outputs[1] - outputs[0])
     shown = np.argsort(-weight.round(4), kind="stable")[:LISTED_OUTPUTS]
     rows: list[list[Cell]] = [[subject.outputs.names[key], *outputs[::-1, key].tolist()] for key in shown]
-    note = f"Replayed on onnxruntime. The outputs shown are {len(rows)} of {len(weight):,}."
+    note = "Replayed on onnxruntime." + f" These are {len(rows)} of {len(weight):,} outputs." * (
+        len(rows) < len(weight)
+    )
     finding.tables.insert(0, Table("Counterexample", ["Output", "Changed", f"Original, {name}"], rows, note))

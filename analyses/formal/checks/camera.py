@@ -9,7 +9,7 @@ import numpy as np
 
 from analyses.binding.data import in_threads
 from analyses.claims.argument import AllOf, AnyOf, Argument, Lazy, by_digest, only_refuting
-from analyses.claims.camera_effects import Camera, Setting
+from analyses.claims.camera_effects import LIMITS, Setting
 from analyses.claims.camera_layers import LONGEST_SIDE, cell_counts, cells
 from analyses.claims.scene import Scene
 from analyses.claims.subject import Subject
@@ -32,6 +32,7 @@ from analyses.judging.proof import Proof
 from analyses.judging.statistic import SHARE, Figure, Statistic
 from analyses.kinds import Kind
 from analyses.parallel import spans
+from encoders.model import Model
 from specs.errors import UnsupportedModel
 
 MOST_CELLS = 1024  # for each image
@@ -41,6 +42,12 @@ ORDER = (
     "rotation and zoom, patch, blur, haze, contrast, brightness. Pixels saturate at black and white."
 )
 INDEPENDENT = "The images, or their groups, are drawn independently from the operating conditions."
+
+
+class _AnySize(Subject):
+    @staticmethod
+    def _vet(onnx: Model) -> None:
+        """A model with too many weights for a proof can still be tested."""
 
 
 def _why_no_proof(settings: Settings, subject: Subject, scene: Scene) -> str:
@@ -141,12 +148,13 @@ def _show_mildest(finding: Finding, scenes: Sequence[Scene], failures: Sequence[
         finding.bounds["mildest_severity"] = "upper"
 
 
-def _ranges_in_words(camera: Camera) -> dict[str, str]:
-    return {name: f"{float(low):g} to {float(high):g}" for name, (low, high) in camera.ranges.items()}
+def _ranges_in_words(settings: Settings) -> dict[str, str]:
+    given = {name: ends for name, ends in settings if name in LIMITS and ends != Settings.model_fields[name].default}
+    return {name: f"{float(low):g} to {float(high):g}" for name, (low, high) in given.items()}
 
 
 def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
-    subject, table = model_and_table(settings, context)
+    subject, table = model_and_table(settings, context, _AnySize)
     if (image := subject.image) is None:
         cause = f"say how model '{subject.name}' takes an image, as in `image: {{max_pixel: 1, mean: 0.5, std: 0.5}}`"
         raise context.model_error(subject.name, cause, "path")
@@ -154,7 +162,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     subject, camera = classifier.subject if classifier else subject, settings.camera(image)
     if not camera.ranges:
         raise context.error("name an effect: translation, rotation, zoom, patch, blur, haze, contrast or brightness")
-    context.bind("camera", **_ranges_in_words(camera))
+    effects = ", ".join(map(" ".join, _ranges_in_words(settings).items()))
     points = Points.read(settings, table, subject, context, prover)
     goals, barred = points.goals(subject, classifier, settings.tolerance, context)
     names = [table.row_name(row) for row in points.rows]
@@ -182,7 +190,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         arguments,
         points.groups,
         settings.at_least,
-        "robust",
+        f"robust ({effects})",
         names=names,
         remark=remark,
         counted=counted,

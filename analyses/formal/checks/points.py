@@ -45,11 +45,13 @@ class DataSettings(DecisionSettings):
     """Use only so many rows, drawn with the plan's seed."""
 
 
-def model_and_table(settings: DataSettings, context: Context) -> tuple[Subject, "DataTable"]:
+def model_and_table(
+    settings: DataSettings, context: Context, kind: type[Subject] = Subject
+) -> tuple[Subject, "DataTable"]:
     from analyses.binding.data import load_table
 
     table = load_table(context, settings.data, images=settings.images)
-    return Subject.of_any(context, settings.model, table), table
+    return kind.of_any(context, settings.model, table), table
 
 
 def domain_ends(subject: Subject, context: Context) -> Floats:

@@ -17,8 +17,9 @@ from analyses.claims.camera_layers import CameraLayers, cells, falloff, input_ra
 from analyses.engine.bounds import Bounder
 from encoders.builder import NetworkBuilder
 from encoders.evaluate import output_values
-from specs.errors import InputError
+from specs.errors import InputError, UnsupportedModel
 from tests.support.models import graph_model
+from workbench.api.demo import write_inputs
 
 PATCH = {"patch": (0, 3), "patch_x": (0, 7), "patch_y": (0, 6), "patch_shade": (0, 1)}
 EFFECTS = [
@@ -138,6 +139,25 @@ def test_trials_pass_only_where_the_plan_accepts_them():
         assert record.reason.startswith("Tested, not proved")
         assert "certified_share" not in record.values
     assert workbench.camera(spot_model(), SPOT, brightness=0.6, prove=False, **DECLARED).outcome == "violated"
+
+
+def test_a_model_with_too_many_weights_for_a_proof_is_still_tested(monkeypatch):
+    def refuse(*_):
+        raise UnsupportedModel("it has too many weights")
+
+    monkeypatch.setattr("encoders.model.check_stored_weights", refuse)
+    record = workbench.camera(spot_model(), SPOT, brightness=0.4, **DECLARED)
+    assert (record.outcome, "only tested" in record.reason, "too many" in record.reason) == ("inconclusive", True, True)
+    assert workbench.camera(spot_model(), SPOT, brightness=0.6, **DECLARED).outcome == "violated"
+
+
+def test_the_demo_finds_that_haze_defeats_its_model(tmp_path):
+    write_inputs("vision", tmp_path)
+    model = yaml.safe_load((tmp_path / "plan.yaml").read_text())["models"]["signs"] | {"path": tmp_path / "signs.onnx"}
+    assert workbench.evaluate(tmp_path / "signs", model=model).values["accuracy"] >= 0.99
+    record = workbench.camera(model, tmp_path / "signs", sample=6, haze=0.6)
+    assert record.values["certified"] > 0 < record.values["broken"]
+    assert [image.caption.split()[0] for image in record.images] == ["Original,", "Haze", "Difference:"]
 
 
 def test_accuracy_falls_at_the_severity_where_each_image_fails():
