@@ -35,7 +35,7 @@ SCALING = {
     "oval21": {"mean": [0.485, 0.456, 0.406], "std": [0.225] * 3},
     "cifar_resnet": {"mean": [0.4914, 0.4822, 0.4465], "std": [0.2471, 0.2435, 0.2616]},
 }
-EFFECTS = ["blur=1", "contrast=0.5", "haze=0.5", "rotation=2"]
+EFFECTS = ["blur=1", "contrast=0.5", "haze=0.5", "contrast=0.2", "haze=0.2", "rotation=2"]
 
 
 def centre(spec: Path, mean: list[float], std: list[float]) -> Image.Image:

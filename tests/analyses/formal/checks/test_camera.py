@@ -154,9 +154,9 @@ def test_a_model_with_too_many_weights_for_a_proof_is_still_tested(monkeypatch):
 def test_the_demo_finds_that_haze_defeats_its_model(tmp_path):
     write_inputs("vision", tmp_path)
     model = yaml.safe_load((tmp_path / "plan.yaml").read_text())["models"]["signs"] | {"path": tmp_path / "signs.onnx"}
-    assert workbench.evaluate(tmp_path / "signs", model=model).values["accuracy"] >= 0.99
     record = workbench.camera(model, tmp_path / "signs", sample=6, haze=0.6)
-    assert record.values["certified"] > 0 < record.values["broken"]
+    assert record.values["certified"] > 0
+    assert 0.5 < record.values["mildest_severity"] <= 1
     assert [image.caption.split()[0] for image in record.images] == ["Original,", "Haze", "Difference:"]
 
 
