@@ -32,6 +32,8 @@ BLIND_SUBSTEPS = {False: 16, True: 256}  # the most to try without a gain, by wh
 NARROWED = 0.3  # the share of the box left open, below which its parts say where to look for a failing path
 CAUTION = 1e-3
 MOST_DEPTH = 60
+PASSES_A_SUBSTEP = 3  # through the equations, with the tries for a tube
+LEAST_PRICE = 0.2
 WORTHWHILE = 0.02  # the least gain that counts as one
 
 
@@ -175,6 +177,7 @@ class Splitter:
         may_shorten = self.flow.rates and 2 * self._substeps * self.flow.steps <= MOST_SUBSTEPS
         if may_shorten and (self._rounds >= self._next_shortening or scores.max() < WORTHWHILE):
             gains[-1] = _gains(before, self._follow(boxes, 2 * self._substeps)).mean(axis=0)
+            gains[-1] /= self._price_of_shortening
             scores = gains.sum(axis=1)
             self._next_shortening = self._rounds + (1 if scores[-1] > scores.max() / 2 else 3)
         self._rounds += 1
@@ -188,6 +191,13 @@ class Splitter:
         split = ((node, halves(box, free[move])) for node, box in self._open.items())
         self._open = {2 * node + side: half for node, both in split for side, half in enumerate(both)}
         return True
+
+    @property
+    def _price_of_shortening(self) -> float:
+        """In doublings of the work, of which halving the parts costs one. A large controller runs only once a period."""
+        assert self.flow.rates
+        integration = PASSES_A_SUBSTEP * self._substeps * self.flow.rates.size
+        return max(LEAST_PRICE, math.log2(1 + integration / (integration + self.flow.sample.size)))
 
     def _blind_move(self, free: NDArray[np.intp], may_shorten: bool, before: Outcome) -> int | None:
         """Where no one move gains, several may. That is hopeless if even a single state cannot be followed."""
