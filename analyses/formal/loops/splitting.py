@@ -194,7 +194,7 @@ class Splitter:
 
     @property
     def _price_of_shortening(self) -> float:
-        """In doublings of the work, of which halving the parts costs one. A large controller runs only once a period."""
+        """In doublings of the work, of which halving the parts costs one. A large controller runs once a period."""
         assert self.flow.rates
         integration = PASSES_A_SUBSTEP * self._substeps * self.flow.rates.size
         return max(LEAST_PRICE, math.log2(1 + integration / (integration + self.flow.sample.size)))
