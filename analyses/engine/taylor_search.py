@@ -21,7 +21,7 @@ DEPTH_PER_INPUT = 12
 TRIAL_BOXES = 4096  # before the size of the whole tree is judged by the share proved
 BOXES_A_CHECK_SHARE = 16_384
 ROOM = 0.01  # of a bound's errors, so that the check closes a box on a machine that sums in another order
-FIRST_LAYER_BLAME = 2.0
+FIRST_LAYER_BLAME = 1.5
 ALL_ROWS_EVERY = 8  # batches; the others try only the rows that have closed a box
 
 

@@ -62,6 +62,7 @@ class TaylorModels:
 
     m has `u_i u_j` for i < j, and `(u_i^2 - 1/2) / 2`. `swing` bounds the linear part, `bend` all after it, and `size`
     the whole. `error` is how far a neuron can be from its stage's formula, with this module's own roundoff.
+    A remainder is the stage's slopes times those of its operands, to within `own_rest`. Without squares all is own.
     """
 
     def __init__(self, rules: Rules, region: Region) -> None:
@@ -79,8 +80,8 @@ class TaylorModels:
         self._square_starts = np.flatnonzero(first == second)
         self.batch = int(np.clip(TERMS_AT_ONCE // (network.size * (count + len(first))), 1, MOST_BOXES))
         self.linear, self._squares = (np.zeros((network.size, terms, self.batch)) for terms in (count, len(first)))
-        numbers = np.zeros((6, network.size, self.batch))
-        self.centre, self.swing, self.bend, self._rest, self._size, self.error = numbers
+        numbers = np.zeros((7, network.size, self.batch))
+        self.centre, self.swing, self.bend, self._rest, self._own_rest, self._size, self.error = numbers
         self.formulas: dict[Stage, Bilinear] = {}
 
     def _stages(self) -> list[Stage]:
@@ -147,6 +148,7 @@ class TaylorModels:
         error = (step.relative + step.per_term * width) * magnitude + np.reshape(step.absolute, (-1, 1))
         self.error[span] = error + ROUNDOFF * (times(sizes, self._size[x]) + abs(bias) + error) + TINY
         self._rest[span] = times(sizes, (self._rest if stage.has_squares else self.bend)[x]) + self.error[span]
+        self._own_rest[span] = (self.error if stage.has_squares else self._rest)[span]
 
     def _bilinear(self, stage: Stage) -> None:
         span, x, y = stage.span, _run(stage.x), _run(stage.y)
@@ -172,6 +174,7 @@ class TaylorModels:
         self._rest[span] = rest + abs(by_x) * passed[x] + abs(by_y) * passed[y]
         if not stage.has_squares:
             self._rest[span] += abs(by_both) * swing[x] * swing[y]
+        self._own_rest[span] = rest if stage.has_squares else self._rest[span]
 
     def _formula(self, stage: Stage, x: Places, y: Places) -> tuple[Bilinear, Floats]:
         """The stage as a formula of its operands, and how far the model's neurons can be from it."""
@@ -186,47 +189,71 @@ class TaylorModels:
         return Bilinear(constant, slope, np.zeros(error.shape), curvature), error
 
     def least(self, row: Row) -> tuple[Floats, Floats]:
-        """A lower bound [box] on the row's `a.v - b`, and the coefficient that each neuron had on the way.
-
-        Going backward, each neuron is replaced by its formula. Of `s t`, the product of the linear parts joins one
-        quadratic form. So does each mixed term, by Young's inequality: `|linear| <= (linear^2 / k + k) / 2`.
-        """
-        rules, inputs, linear, bend = self._rules, slice(1, self._rules.starts[0]), self.linear, self.bend
-        weight, squared = np.zeros((2, *self.centre.shape))  # of each neuron, and of the square of its linear part
-        bound = np.full(self.batch, -float(row.bound) - ROUNDOFF * abs(float(row.bound)) - TINY)
+        """A lower bound [box] on the row's `a.v - b`, and the weight that each neuron had on the way."""
+        rules, inputs, sums = self._rules, slice(1, self._rules.starts[0]), _Sums(self.linear.shape)
+        sums.constant -= float(row.bound) + ROUNDOFF * abs(float(row.bound)) + TINY
         for variable, coefficient in row.terms:
             neuron, moved = rules.variables[variable], rules.input_layer.error
-            weight[neuron] += float(coefficient)
+            sums.weight[neuron] += float(coefficient)
             error = moved.at(self._reach[neuron], 0) if variable < rules.network.input_count else 0.0
-            bound -= abs(float(coefficient)) * (error + ROUNDOFF * (error + self._size[neuron]))
-        form, typical = np.zeros((self.batch, len(self.free), len(self.free))), min(1, 1.6 / len(self.free) ** 0.5)
+            sums.constant -= abs(float(coefficient)) * (error + ROUNDOFF * (error + self._size[neuron]))
         for stage in reversed(self.stages):
-            own, layer, x, y = weight[stage.span], stage.step.layer, _run(stage.x), _run(stage.y)
-            if not own.any():
-                continue
-            bound -= (abs(own) * self.error[stage.span]).sum(axis=0)
-            if isinstance(layer, Affine) and not stage.curve:
-                bound += layer.bias @ own
-                parts = layer.weights.swapaxes(1, 2) @ own.reshape(-1, *layer.weights.shape[:2], self.batch)
-                _add(weight, x, parts.reshape(-1, self.batch))
-                continue
-            constant, by_x, by_y, by_both = (own * each for each in self.formulas[stage])
-            bound += (constant - by_x * self.centre[x] - by_y * self.centre[y]).sum(axis=0)
-            bound += ((np.minimum(by_both, 0) if stage.curve else -abs(by_both)) * bend[x] * bend[y]).sum(axis=0)
-            for one, other, slope in ((x, y, by_x), (y, x, by_y)):
-                k, mixed = typical * self.swing[one] + TINY, abs(by_both) * bend[other] / 2
-                bound -= (mixed * k).sum(axis=0)
-                _add(squared, one, -mixed / k)
-                _add(weight, one, slope)
-            if stage.curve:
-                _add(squared, x, by_both)
-            else:
-                form += _outer(by_both, linear[x], linear[y])
-        used = np.flatnonzero(squared.any(axis=1))
-        form += _outer(squared[used], linear[used], linear[used])
-        bound += (weight[inputs] * self.centre[inputs] - abs(weight[inputs]) * self.error[inputs]).sum(axis=0)
-        bound += _least_on_cube(form, (weight[self.free] * self.swing[self.free]).T)
-        return np.where(abs(bound) < LARGEST, bound, -np.inf), weight
+            if sums.weight[stage.span].any() or sums.tilt[stage.span].any():
+                self._replace(stage, sums)
+        used, weight = np.flatnonzero(sums.squared.any(axis=1)), sums.weight[inputs]
+        form = sums.form + _outer(sums.squared[used], self.linear[used], self.linear[used])
+        errors = (abs(weight) + abs(sums.tilt[inputs]).sum(axis=1)) * self.error[inputs]
+        bound = sums.constant + (weight * self.centre[inputs] - errors).sum(axis=0)
+        bound += _least_on_cube(form, (sums.weight[self.free] * self.swing[self.free]).T)
+        return np.where(abs(bound) < LARGEST, bound, -np.inf), sums.weight
+
+    def _replace(self, stage: Stage, sums: "_Sums") -> None:
+        """Put a stage's formula in place of its neurons, and of their remainders."""
+        span, layer, x, y = stage.span, stage.step.layer, _run(stage.x), _run(stage.y)
+        weight, tilt, linear, swing, bend = sums.weight[span], sums.tilt[span], self.linear, self.swing, self.bend
+        tilted = abs(tilt).sum(axis=1)
+        sums.constant -= (abs(weight) * self.error[span] + tilted * self._own_rest[span]).sum(axis=0)
+        if isinstance(layer, Affine) and not stage.curve:
+            sums.constant += layer.bias @ weight
+            for into, values in ((sums.weight, weight), (sums.tilt, tilt))[: 1 + stage.has_squares]:
+                by_position = values.reshape(layer.size // layer.weights[..., 0].size, *layer.weights.shape[:2], -1)
+                _add(into, x, (layer.weights.swapaxes(1, 2) @ by_position).reshape(-1, *values.shape[1:]))
+            return
+        formula = self.formulas[stage]
+        constant, by_x, by_y, by_both = (weight * each for each in formula)
+        least_both = np.minimum(by_both, 0) if stage.curve else -abs(by_both)
+        sums.constant += (
+            constant - by_x * self.centre[x] - by_y * self.centre[y] + least_both * bend[x] * bend[y]
+        ).sum(axis=0)
+        if stage.curve:
+            _add(sums.squared, x, by_both)
+        else:
+            sums.form += _outer(by_both, linear[x], linear[y])
+        sides = (
+            [(x, x, formula.by_x, 2 * by_both)]
+            if stage.curve
+            else [(x, y, formula.by_x, by_both), (y, x, formula.by_y, by_both)]
+        )
+        for one, other, slope, mixed in sides:
+            _add(sums.weight, one, weight * slope)
+            _add(sums.tilt, one, mixed[:, None] * linear[other] + (slope[:, None] * tilt if stage.has_squares else 0.0))
+            # Young's inequality, |l| <= (l^2 / k + k) / 2, for the other's linear part times this one's squares.
+            k = min(1, 1.6 / len(self.free) ** 0.5) * swing[other] + TINY
+            half = abs(mixed) * (bend[one] - self._rest[one]) / 2
+            sums.constant -= (half * k).sum(axis=0)
+            _add(sums.squared, other, -half / k)
+
+
+class _Sums:
+    """A row is at least `constant + u . form u`, plus three terms for each neuron that is not yet replaced.
+
+    `weight` multiplies the neuron, `squared` the square of its linear part, and `tilt . u` its remainder.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        neurons, inputs, boxes = shape
+        self.constant, self.form, self.tilt = np.zeros(boxes), np.zeros((boxes, inputs, inputs)), np.zeros(shape)
+        self.weight, self.squared = np.zeros((2, neurons, boxes))
 
 
 def _run(neurons: Neurons) -> Places:
