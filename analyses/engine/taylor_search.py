@@ -18,7 +18,7 @@ from specs.query import Case, Row
 MOST_CASES = 16
 MOST_WEIGHTS, MOST_LAYERS = 1 << 20, 200  # so that setting up, which cannot be stopped, is brief
 DEPTH_PER_INPUT = 12
-TRIAL_BOXES = 4096  # before the size of the whole tree is judged by the share proved
+TRIAL_BATCHES = 48  # before the size of the whole tree is judged by the share proved
 BOXES_A_CHECK_SHARE = 16_384
 ROOM = 0.01  # of a bound's errors, so that the check closes a box on a machine that sums in another order
 FIRST_LAYER_BLAME = 1.5
@@ -87,7 +87,8 @@ class TaylorSearch:
             self._visit(models, cases[len(self._trees) - 1], self._trees[-1])
         self.share = (len(self._trees) - 1 + self._tree_share) / len(cases)
         self.proved = not self._waiting and len(self._trees) == len(cases)
-        is_too_large = len(self._trees[-1]) > TRIAL_BOXES + self._tree_share * (MOST_MOVES - 2 * TRIAL_BOXES)
+        trial = 2 * TRIAL_BATCHES * models.batch
+        is_too_large = len(self._trees[-1]) > trial + self._tree_share * (MOST_MOVES - 2 * trial)
         self.finished |= self.proved or is_too_large
         self._target.crew.check()
 
