@@ -109,6 +109,7 @@ class Needs:
     equations: tuple[tuple[Name, Name], ...] = ()  # of which one side may be a state, and so no signal
     texts: frozenset[str] = frozenset()  # the names that are in nothing but those
     changing: tuple[str, ...] = ()  # the signals under `prev(y)` or `rate(y)`
+    rates: bool = False  # whether a change is divided by the time
     stepping: tuple[str, ...] = ()  # those in a condition under `next` or `prev`
 
     @classmethod
@@ -125,6 +126,7 @@ class Needs:
             equations=equations(formula),
             texts=only_equated(formula),
             changing=tuple(names(change)[0] for change in changes(formula)),
+            rates=rates,
             stepping=tuple(
                 name for node in walk(formula) if getattr(node, "operator", "") in _STEPS for name in names(node)
             ),
@@ -218,6 +220,8 @@ def _doubt_of_seconds(column: str, time: Floats, span: float, needs: Needs) -> s
     since_1970 = EPOCH_SECONDS[0] < time[0] < EPOCH_SECONDS[1] and period <= 3600
     if needs.unit and whole and period > 1 and fold(column) not in ("time", "t") and not since_1970:
         return f"'{column}' counts in steps of {period:.6g}, which need not be seconds"
+    if needs.rates and len(time) > 1 and period > 1 and period % 60 and not since_1970:
+        return f"'{column}' has steps of {period:.6g}, and a rate would be far too small if they are milliseconds"
     if not needs.unit or since_1970 or not lengths or len(time) < 2:
         return ""
     if period > 1 and period % 60 and span >= 1000 * min(lengths):
@@ -309,7 +313,9 @@ def read_traces(
     """The runs of one table. Without `holding`, every empty cell is a missing value."""
     table = read_table(source, name, wanted=needs.wanted)
     recorded = isinstance(table, Recording)
-    texts = {text: read_states(table, text) for text in text_signals(table, needs.equations, needs.texts)}
+    texts = {
+        text: read_states(table, text, needs.equations) for text in text_signals(table, needs.equations, needs.texts)
+    }
     needs, states = needs.given_texts(list(texts)), {text: found for text, (_, found) in texts.items()}
     signals = {
         signal: texts[signal][0] if signal in texts else table.numbers(signal, True, not needs.finite)
@@ -371,7 +377,8 @@ def read_traces(
             if (missing := np.isnan(found.signals[signal])).any():
                 row = _row_at(table, rows, own, found.time[missing.argmax()])
                 raise table.error("the value is missing or NaN", row, table.column(signal))
-        waiting = tuple(signal for signal in sampled if not found.sampled[signal].all())
+        heard = np.logical_or.reduce(list(found.sampled.values()))
+        waiting = tuple(signal for signal in sampled if (found.sampled[signal] != heard).any())
         _refuse_steps(table, needs, waiting, changes_too=bool(holding and holding.even))
         if column and not dated and number == 0:
             layout.refuse_doubtful_unit(column, own, own[-1] - own[0], needs, table.source)

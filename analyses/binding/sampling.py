@@ -12,6 +12,7 @@ from specs.tables.table import DataTable, Flags
 SPARSE_SHARE = 0.25  # fewer empty cells than this in every column are lost values, and no sign of another rate
 FEWEST_SAMPLES = 4  # fewer show no rate
 ONE_MISSED = 1.5  # periods between two samples, above which one may be missing
+SUSTAINED = 4  # periods in a row that show a rate, in spite of jitter
 NEARLY = 1 - 1e-6
 EVENT_STEP = 1e-6  # of a period: how long before an event its earlier values are taken to stand
 
@@ -22,7 +23,6 @@ class Holding:
 
     max_gap: float | None = None  # for how long; by default, by the signal's own period
     gap_unit: str = ""
-    dense: bool = False  # whether the user has said that values hold
     never: Collection[str] = ()  # the signals that stay missing between their samples
     even: bool = False  # whether to keep to the fastest signal's clock, where that loses no sample
 
@@ -63,6 +63,12 @@ def _period(time: Floats) -> float:
     return median_period(time[np.diff(time, prepend=-np.inf) > 0])
 
 
+def _shortest_period(time: Floats) -> float:
+    """A signal that keeps up a rate anywhere has lost samples wherever it is slower, even if it mostly is."""
+    time = time[np.diff(time, prepend=-np.inf) > 0]
+    return float(np.min(time[SUSTAINED:] - time[:-SUSTAINED], initial=np.inf)) / SUSTAINED
+
+
 def held(samples: Samples, holding: Holding, unit: str, certain: bool) -> Samples:
     """`certain`: the file says where each signal was sampled, whereas an empty cell may also be a value that was lost.
 
@@ -82,10 +88,10 @@ def held(samples: Samples, holding: Holding, unit: str, certain: bool) -> Sample
             longest = last = period = 0.0
         elif holding.max_gap is not None:
             longest = last = holding.max_gap * float(SECONDS[holding.gap_unit or unit] / SECONDS[unit]) / NEARLY
-        elif certain or holding.dense:
+        elif certain:
             longest = last = GAP_PERIODS * period / NEARLY
         else:
-            longest, last = ONE_MISSED * period, NEARLY * period
+            longest, last = ONE_MISSED * min(period, _shortest_period(clock)), NEARLY * period
         if len(clock):
             latest = np.cumsum(flags) - 1
             stale = np.append(np.diff(clock) > longest, False)[latest] & (time > clock[latest])

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from analyses.binding.time import Floats
+from specs.errors import suggest
 from specs.expressions.states import state_code, state_in
 from specs.expressions.tree import Name
 from specs.tables.table import DataTable, category_name
@@ -34,8 +35,16 @@ def code_of(cell: str) -> float:
     return float(state_code(cell)) if category_name(cell) else np.nan
 
 
-def read_states(table: DataTable, name: str) -> tuple[Floats, dict[float, str]]:
-    """Each row's code, which is NaN for a missing value, and the states by their codes."""
+def read_states(table: DataTable, name: str, pairs: Sequence[tuple[Name, Name]]) -> tuple[Floats, dict[float, str]]:
+    """Each row's code, which is NaN for a missing value, and by their codes the states that occur or are declared."""
     cells, rows = table.distinct(name)
     codes = list(map(code_of, cells))
-    return np.array(codes)[rows], {code: cell.strip() for code, cell in zip(codes, cells, strict=True) if code == code}
+    declared = table.declared_states(name)
+    named = zip([*codes, *map(code_of, declared)], [*cells, *declared], strict=True)
+    states = {code: cell.strip() for code, cell in named if code == code}
+    for word in filter(None, (state_in(pair, [name]) for pair in pairs)):
+        if declared and state_code(word.name) not in states:
+            raise table.error(
+                f"the file declares no state '{word.name}' of '{name}'; {suggest(word.name, states.values())}"
+            )
+    return np.array(codes)[rows], states

@@ -18,6 +18,7 @@ from reports.status import (
     findings,
     flagged_changes,
     headline,
+    is_goal,
     overall_status,
     requirements_in,
     reuse_text,
@@ -105,10 +106,11 @@ def _summary(evidence: Json) -> str:
     flagged = len(flagged_changes(evidence))
     real = sum(status_of(record) == "holds" and record["details"].get("arithmetic") == "real" for record in records)
     failed = sum(test["outcome"] != "holds" for test in evidence["tool"]["selftest"] or [])
+    erring = sum(status_of(record) == "error" and not is_goal(record) for record in records)
     counts, total = count_statuses(evidence), counted(len(requirements_in(evidence)), "requirement")
     remarks = [
         f"{counts['violated']:,} of {total} violated" if counts["violated"] else total,
-        f"{counted(counts['error'], 'check')} could not run" if counts["error"] else "",
+        f"{counted(erring, 'check')} could not run" if erring else "",
         *caveats(evidence),
         f"exit status {evidence['decision']['exit_status']}",
         reuse_text(evidence),

@@ -186,7 +186,7 @@ def _files(record: Json, around: Surroundings) -> list[Span]:
     hashes = list(record["hashes"].items())
     spans = [input_link(f"{name} ({digest[:12]})", around.files.get(name)) for name, digest in hashes[:_MOST_FILES]]
     if rest := len(hashes[_MOST_FILES:]):
-        spans.append(Span(f"{counted(rest, 'more input file')} in the appendix", "muted"))
+        spans.append(Span(f"{counted(rest, 'more input file')} in evidence.json", "muted"))
     return spans + attachment_links(record, linked=around.in_bundle)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 
 from specs.expressions.tree import Expression, Name, Number, Operation, walk
@@ -14,7 +14,7 @@ from specs.tables.table import category_name
 class State(Number):
     """A state's code, which prints as it was written."""
 
-    text: str = field(default="", compare=False)
+    text: str = ""
 
     def __str__(self) -> str:
         return f"`{self.text}`" if '"' in self.text else f'"{self.text}"'

@@ -125,6 +125,10 @@ class DataTable:
             return False
         return not all(map(readings, column.distinct()[0]))
 
+    def declared_states(self, name: str) -> Sequence[str]:
+        """All the texts that a column can have, where its file lists them."""
+        return ()
+
     def has_time_units(self, name: str) -> bool:
         """Whether the cells are such as `0.1 sec`."""
         column = self._get(name)

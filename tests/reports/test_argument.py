@@ -5,6 +5,7 @@ import io
 import pypdfium2
 
 from reports.content.argument import MOST_NODES_IN_BRIEF, Argument
+from reports.content.cover import make_cover
 from reports.content.document import compose
 from reports.html import render_html
 from reports.pdf import prepare, typeset
@@ -48,6 +49,12 @@ def test_the_argument_shows_what_is_undeveloped_challenged_and_assumed():
     ]
     assert [node.title for node in nodes if node.is_challenged] == ["D"]
     assert nodes[7].assumed == ["A1", "1 in its result"]
+
+
+def test_the_cover_does_not_count_a_parent_as_a_check_that_could_not_run():
+    evidence = programme()
+    evidence["records"][0]["outcome"] = "error"
+    assert "1 check could not run" in make_cover(evidence, "0" * 64).summary
 
 
 def test_both_reports_draw_it_and_text_stays_text():

@@ -1,7 +1,7 @@
 """What makes two requirements the same question."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 
 from specs.files import sha256
@@ -10,6 +10,8 @@ from workbench.pipeline.evidence_file import Json
 from workbench.pipeline.plan import Check
 
 _OPTIONAL_LIBRARIES = ("lime", "shap")  # each serves the `method` of its name
+_LOG_READERS = ("asammdf", "mcap", "protobuf", "pyulog", "rosbags")
+_KINDS_ON_LOGS = ("stl", "conformance", "monitor", "simulation")  # how their names start
 
 
 def canonical_hash(data: Json) -> str:
@@ -41,7 +43,16 @@ def optional_libraries(check: Check) -> dict[str, list[str]]:
     """The installed versions of those that the check needs, which the installation's hash does not cover."""
     needed = [name for name in _OPTIONAL_LIBRARIES if name == getattr(check.settings, "method", None)]
     needed = ["pycocotools"] if check.kind == "detection" else needed
-    return {name: [found.version for found in metadata.distributions(name=name)] for name in needed}
+    return _versions(needed)
+
+
+def log_readers(check: Check) -> dict[str, list[str]]:
+    """The same, of those that it may need: only its files' contents tell."""
+    return _versions(_LOG_READERS if check.kind.startswith(_KINDS_ON_LOGS) else ())
+
+
+def _versions(libraries: Iterable[str]) -> dict[str, list[str]]:
+    return {name: [found.version for found in metadata.distributions(name=name)] for name in libraries}
 
 
 def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:

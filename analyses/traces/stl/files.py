@@ -35,7 +35,7 @@ def assess_tables(
     def fails(trace: Trace) -> bool:
         return judge(formula, trace, options).low < 0
 
-    holding = Holding(options.max_gap, options.gap_unit, options.dense)
+    holding = Holding(options.max_gap, options.gap_unit)
     traces = bind_logs(context, "traces", tables, Needs.of(formula), layout, holding, matters=fails)
     second = SecondOpinion(context, thorough=True) if cross_check else SecondOpinion.by_default(context)
     return formula_finding(formula, traces, options, at_least, second=second)

@@ -1,8 +1,8 @@
 """The finding of a formula on one run or many."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +21,13 @@ from analyses.traces.stl.judgement import Satisfaction
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.promises import Fired, fired_in_any, trigger_of
 from analyses.traces.stl.second_opinion import SecondOpinion
+from analyses.traces.stl.spelling import add_absent_states
 from analyses.traces.stl.tautology import Ranges
 from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import robustness
 from specs.errors import InputError
-from specs.expressions.states import State, with_states
-from specs.expressions.tree import Expression, walk
+from specs.expressions.states import with_states
+from specs.expressions.tree import Expression
 
 CLAUSE = "7.3"
 CONFIDENCE = 0.95
@@ -132,12 +133,6 @@ def run_figures(formula: Expression, found: Satisfaction, unit: str, options: Op
     return finding
 
 
-def absent_states(formula: Expression, seen: Collection[float]) -> list[str]:
-    """No log can tell a state that never came about from one that is misspelt."""
-    absent = (str(node) for node in walk(formula) if isinstance(node, State) and float(node.value) not in seen)
-    return [f"The state {state} is spelt as it would be logged; no run has it." for state in dict.fromkeys(absent)]
-
-
 def _explained(formula: Expression, found: Satisfaction, trace: Trace, options: Options) -> Finding:
     longest, moment = options.longest_period(trace.usual_period, trace.unit), grounds.telling_moment(found)
     finding = run_figures(formula, found, trace.unit, options, longest)
@@ -167,12 +162,13 @@ def formula_finding(
     options = options or Options()
     runs: list[_Run] = []
     worst: tuple[_Run, Trace, Satisfaction] | None = None
-    written, seen = formula, set[float]()
+    written, known = formula, defaultdict[str, dict[float, str]](dict)
     for trace in traces:
         formula = with_states(written, trace.states)
         if worst and trace.states.keys() != worst[1].states.keys():
             raise InputError("a signal is text in one log and numbers in another", trace.name)
-        seen.update(*trace.states.values())
+        for signal, states in trace.states.items():
+            known[signal].update(states)
         found = judge(formula, trace, options)
         runs.append(_Run.of(trace, found))
         if worst is None or runs[-1].rank < worst[0].rank:
@@ -184,7 +180,7 @@ def formula_finding(
     _, trace, found = worst
     finding, words = _explained(formula, found, trace, options), grounds.sentence(formula, found, trace)
     finding.values["samples"] = sum(run.samples for run in runs)
-    finding.assumptions += absent_states(formula, seen)
+    add_absent_states(finding, formula, known, may_pass=found.low > 0 or at_least is not None)
     if second:
         if not second.thorough:
             second.ask(formula, trace, found, worst=True)

@@ -14,9 +14,10 @@ from analyses.binding.time import PERIODS_FOR_MEDIAN, median_period
 from analyses.evidence import plain
 from analyses.judging.finding import Finding
 from analyses.traces.stl.explain import causes
-from analyses.traces.stl.finding import absent_states, run_figures
+from analyses.traces.stl.finding import run_figures
 from analyses.traces.stl.grounds import UNLIMITED, run_ground
 from analyses.traces.stl.judgement import Judgement, Satisfaction
+from analyses.traces.stl.spelling import add_absent_states
 from analyses.traces.stl.tautology import Ranges
 from analyses.traces.stl.trace import Options
 from analyses.traces.stl.visitor import HIGH, robustness
@@ -99,7 +100,7 @@ class Monitor:
     def finding(self, ranges: Ranges = UNLIMITED) -> Finding:
         """`ranges` are those of signals that cannot take every value."""
         finding = run_figures(self.formula, self.verdict(), self.unit, self.options, self.longest_period)
-        finding.assumptions += absent_states(self.formula, {code for seen in self._states.values() for code in seen})
+        add_absent_states(finding, self.formula, self._states, may_pass=self.verdict().low > 0)
         clock = Trace(np.empty(0), {}, STREAM, self.unit)
         finding.grounds.append(run_ground(self.formula, self.verdict(), clock, ranges))
         return finding

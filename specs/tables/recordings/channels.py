@@ -14,7 +14,7 @@ from specs.tables.names import fold, split_unit
 from specs.tables.table import DataTable, Flags, Floats, check_size
 
 TIME = "time (s)"
-SETTLING_SECONDS = 2.0  # a recorder takes a moment to subscribe to all that it records, and to stop
+PERIODS_SEEN = 10_000
 
 
 @dataclass(frozen=True)
@@ -61,27 +61,31 @@ class Channel:
     time: Floats  # in seconds
     values: NDArray[Any]  # numbers or text
     unit: str = ""
+    states: tuple[str, ...] = ()  # all its texts, if the file declares them
 
 
 class Recording(DataTable):
     """A row for each sample of each clock, in the order of time. Nothing is resampled."""
 
     def __init__(self, source: str, channels: Mapping[str, Channel], span: tuple[float, float]) -> None:
-        """`span` is that of all the file's channels. Where those given fall silent long before, a row shows that."""
+        """`span` is that of all the file's channels. An empty row marks an end at which those given were silent."""
         clocks, clock_of = _clocks(channels, source)
         first, last = min(clock[0] for clock in clocks), max(clock[-1] for clock in clocks)
         silences = zip(span, (first - span[0], span[1] - last), strict=True)
-        clocks += [np.array([end]) for end, silence in silences if silence > SETTLING_SECONDS]
+        period = min((np.median(np.diff(clock[:PERIODS_SEEN])) for clock in clocks if len(clock) > 1), default=0)
+        clocks += [np.array([end]) for end, silence in silences if silence > period]
         check_size(len(channels), sum(map(len, clocks)) * len(channels), source)
         time, owner = clocks[0], None
         if clocks[1:]:
             order = np.argsort(time := np.concatenate(clocks), kind="stable")
             time, owner = time[order], np.repeat(np.arange(len(clocks), dtype=np.int32), list(map(len, clocks)))[order]
         self._sampled: dict[str, Flags] = {}
+        self._states: dict[str, tuple[str, ...]] = {}
         names, columns = [TIME], [as_column(time, TIME, source)]
         for name, channel in channels.items():
             names.append(f"{name} ({channel.unit})" if channel.unit and not split_unit(name)[1] else name)
             sampled = self._sampled[names[-1]] = np.ones(len(time), bool) if owner is None else owner == clock_of[name]
+            self._states[names[-1]] = channel.states
             columns.append(as_column(_spread(channel.values, sampled), name, source))
         super().__init__(source, names, columns, lambda row: f"time {time[row]:.13g} s")
 
@@ -91,6 +95,9 @@ class Recording(DataTable):
         if isinstance(column, np.ndarray) and column.dtype == np.float64 and np.isfinite(column).all():
             return column
         return super().numbers(name, missing, infinite)
+
+    def declared_states(self, name: str) -> Sequence[str]:
+        return self._states[self.column(name)]
 
     def sampled(self, name: str) -> Flags:
         return self._sampled[self.column(name)]

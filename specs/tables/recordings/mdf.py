@@ -27,7 +27,12 @@ def read(path: str, wanted: Wanted) -> Recording:
                 raise InputError(f"the channel '{name}' is not recorded over time", path)
         signals = mdf.select([(None, *place) for place in chosen.values()], raw=True, copy_master=False)
         channels = {
-            name: Channel(np.asarray(signal.timestamps, float), _values(signal, name in wanted.texts), _unit(mdf, *at))
+            name: Channel(
+                np.asarray(signal.timestamps, float),
+                _values(signal, name in wanted.texts),
+                _unit(mdf, *at),
+                _states(signal),
+            )
             for (name, at), signal in zip(chosen.items(), signals, strict=True)
         }
         ends = [
@@ -73,6 +78,14 @@ def _places(mdf: Any) -> dict[str, tuple[int, int]]:
         unit = _unit(mdf, group, index)
         places[(f"group{group}." if counts[name] > 1 else "") + name + (f" ({unit})" if unit else "")] = group, index
     return places
+
+
+def _states(signal: Any) -> tuple[str, ...]:
+    """The names in a channel's table of values."""
+    blocks = getattr(signal.conversion, "referenced_blocks", {}).values()
+    if not all(isinstance(block, bytes) for block in blocks):
+        return ()
+    return tuple(block.decode(signal.encoding or "utf-8", "replace") for block in blocks if block)
 
 
 def _values(signal: Any, as_text: bool) -> NDArray[Any]:

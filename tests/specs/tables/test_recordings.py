@@ -56,6 +56,17 @@ def test_a_channel_that_falls_silent_while_the_recording_goes_on_is_no_pass(tmp_
     assert workbench.stl("always(speed < limit)", log, max_gap="inf").values["robustness"] == 9
 
 
+@pytest.mark.parametrize("name", ["mdf", "mcap json", "ros2 sqlite", "ulog"])
+def test_a_short_silence_at_either_end_counts(tmp_path, name):
+    late, early = (SLOW[5:], {"late": np.ones(45)}), (SLOW[:-5], {"early": np.ones(45)})
+    log = RECORDERS[name](tmp_path / "log", DRIVE | {"a": late, "b": early})
+    for formula in ("always(late > 0)", "eventually[0,0.3s](late > 0)", "always(early > 0 -> next(early > 0))"):
+        assert workbench.stl(formula, log).outcome == "inconclusive"
+    for formula in ("always[1s,inf](late > 0)", "always[0,4s](early > 0)", "always(limit > 0)"):
+        assert workbench.stl(formula, log).outcome == "holds"
+    assert workbench.stl("always(early > 0)", log, max_gap="1s").outcome == "holds"
+
+
 @pytest.mark.parametrize("name", ["mdf", "mcap json", "ros1"])
 def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
     log = RECORDERS[name](tmp_path / "log", DRIVE)
@@ -91,7 +102,16 @@ def measurement(tmp_path_factory):
     from asammdf import MDF, Signal
 
     time, raw = np.arange(6.0), np.array([0, 1, 1, 0, 2, 0], np.uint8)
-    gears = {"val_0": 0, "text_0": "P", "val_1": 1, "text_1": "D", "val_2": 2, "text_2": "R"}
+    gears = {
+        "val_0": 0,
+        "text_0": "P",
+        "val_1": 1,
+        "text_1": "D",
+        "val_2": 2,
+        "text_2": "R",
+        "val_3": 3,
+        "text_3": "D-",
+    }
     scaled = {"val_0": 2, "text_0": "not available", "default_addr": {"a": 0.5, "b": 1}}
     with MDF(version="4.10") as mdf:
         mdf.append(
@@ -113,6 +133,7 @@ def measurement(tmp_path_factory):
         ('always("speed (km/h)" < 25)', "violated"),
         ('always(gear == "D" -> speed == 15)', "holds"),
         ('always(gear != "R")', "violated"),
+        ('always(gear != "D-")', "holds"),
         ("always(gear <= 2)", "holds"),
         ("always(level < 9)", "inconclusive"),
         ("always[0,3](1 <= level <= 1.5)", "holds"),
@@ -122,6 +143,11 @@ def measurement(tmp_path_factory):
 )
 def test_mdf_conversions_and_invalid_samples(measurement, formula, outcome):
     assert workbench.stl(formula, measurement).outcome == outcome
+
+
+def test_a_state_that_the_file_does_not_declare_is_refused(measurement):
+    with pytest.raises(InputError, match="declares no state 'backwards' of 'gear'; known: P, D, R"):
+        workbench.stl('always(gear != "backwards")', measurement)
 
 
 def test_the_record_has_a_channels_unit(measurement):

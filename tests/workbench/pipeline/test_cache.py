@@ -159,6 +159,16 @@ def test_an_optional_librarys_version_counts(project, monkeypatch):
     assert [bool(record["reused"]) for record in project.records] == [False, True]
 
 
+def test_a_log_readers_version_counts(project, monkeypatch):
+    project.write("log.csv", "time,x\n0,1\n1,2\n")
+    project.write("plan.yaml", "requirements: [{id: R, text: T, stl: {formula: always(x > 0), traces: log.csv}}]")
+    assert project.run() == 0
+    project.write("site/asammdf-99.dist-info/METADATA", "Name: asammdf\nVersion: 99\n")
+    monkeypatch.syspath_prepend(project.folder / "site")
+    project.run()
+    assert not project.records[0]["reused"]
+
+
 def ask_for_a_proof(project, options="{}"):
     save_model(project, 1)
     requirement = "{id: R, text: T, property: {then: Y_0 <= 2}}"

@@ -43,6 +43,30 @@ def test_a_lost_sample_of_a_slow_signal_is_not_papered_over(lost):
     assert workbench.stl("always(b > 0)", log).outcome == "inconclusive"
 
 
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(
+    ("kept", "outcome"),
+    [
+        (lambda row: row % 2 == 0, "holds"),
+        (lambda row: np.isin(row % 7, [0, 3]), "holds"),  # every 3.5 rows
+        (lambda row: row % 4 != 2, "inconclusive"),
+        (lambda row: (row < 10) | (row % 5 == 0), "inconclusive"),
+        (lambda row: (row % 2 == 0) | (row > 190), "inconclusive"),
+        (lambda row: row != 50, "inconclusive"),
+    ],
+)
+def test_dropouts_are_no_slower_rate(kept, outcome, dense):
+    row = np.arange(200)
+    log = {"time": row / 100, "x": np.where(kept(row), 1, NAN), "y": row, "unused": np.where(row % 10, NAN, 1)}
+    assert workbench.stl("always(x > 0)", log, dense=dense).outcome == outcome
+
+
+def test_a_slow_signal_may_jitter():
+    row = np.arange(5001)
+    time = row + np.random.default_rng(0).uniform(-0.35, 0.35, len(row))
+    assert workbench.stl("always(x > 0)", {"time": time, "x": np.where(row % 2, NAN, 1), "y": row}).outcome == "holds"
+
+
 def test_a_held_value_is_not_the_next_sample():
     with pytest.raises(InputError, match="write a window"):
         workbench.stl("eventually(a == 0 and b and next b)", two_rates([0, 1, 0, 0]))
@@ -104,9 +128,53 @@ def test_states(stl):
     assert stl('always(mode == "brake" -> brake >= 2)', MODES).values["robustness"] == 5
     assert 'with mode = "stop"' in stl('always("stop" != mode)', MODES).reason
     assert stl("always(mode == wanted)", MODES).values["first_violation"] == 3
-    assert stl('always(mode == "barke" -> brake >= 2)', MODES).reason.startswith("Vacuous")
+    assert stl('always(mode == "fault" -> brake >= 2)', MODES).reason.startswith("Vacuous")
     assert any('"fault"' in line for line in stl('always(mode != "fault")', MODES).assumptions)
     assert stl('always(mode != "fault")', MODES.replace("stop", "")).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("written", "logged", "outcome"),
+    [(written, "fault", "inconclusive") for written in ("fualt", "falt", "vault", "faults", "fault_2", "Mode.FAULT")]
+    + [
+        ("fault", "MODE_FAULT", "inconclusive"),
+        ("fualt", "MODE_FAULT", "inconclusive"),
+        ("emergency stop", "EmergencyStop", "inconclusive"),
+        ("brake", "braking", "inconclusive"),
+        ("error", "ERR", "inconclusive"),
+        ("E1", "E01", "inconclusive"),
+        ("E1", "E2", "holds"),
+        ("R", "D", "holds"),
+        ("off", "on", "holds"),
+        ("invalid", "valid", "holds"),
+        ("fault", "NO_FAULT", "holds"),
+        ("fault", "default", "holds"),
+        ("MODE_FAULT", "MODE_AUTO", "holds"),
+    ],
+)
+def test_a_state_that_the_log_spells_in_another_way_is_no_pass(stl, written, logged, outcome):
+    formula, log = f'always(mode != "{written}")', f"time,mode\n0,idle\n1,{logged}\n2,idle"
+    assert stl(formula, log).outcome == workbench.stl(formula, io.BytesIO(log.encode())).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("formula", "outcome"),
+    [
+        ('not eventually("stpo" == mode)', "inconclusive"),
+        ('always(if(mode == "stpo", 9, brake) < 10)', "inconclusive"),
+        ('always(mode != "stpo" and brake < 8)', "violated"),
+        ('always(mode == "cruise" or mode == "brake" or mode == "stop" or mode == "stopping")', "holds"),
+    ],
+)
+def test_a_doubtful_state_counts_where_its_absence_helps(stl, formula, outcome):
+    assert stl(formula, MODES).outcome == outcome
+
+
+def test_a_rate_needs_the_unit_of_a_clock_that_may_count_milliseconds():
+    log = {"time": [0, 10, 20, 30], "y": [0, 1, 2, 3]}
+    with pytest.raises(InputError, match="milliseconds"):
+        workbench.stl("always(rate(y) < 50)", log)
+    assert workbench.stl("always(rate(y) < 50)", log, time_unit="ms").values["robustness"] == -50
 
 
 @pytest.mark.parametrize(
