@@ -48,8 +48,6 @@ def _try_weights(job: BoxJob, first: int, end: int, best_row: int) -> tuple[int,
     work, total, count = job.work, spread(0.0), min(end - first, HINTS)
     _vary_weights(job, count, best_row - first)
     begin(work)
-    for row in range(first + count, end):  # a probe evaluates only what was reached
-        add_row(work, job.rows, row, 0, 0.0)
     for row in range(count):
         total += job.weight[row]
         for lane in range(LANES if count > 1 else 2):

@@ -15,6 +15,7 @@ OUTWARD = 2.0**-30  # far more than the rounding of the few operations that shri
 ULPS = 2.0**-50
 SWEEPS = 2
 WORTH_REPEATING = 0.4  # a box that shrank to this share of its volume is bounded again before it is split
+WORTH_TUNING = 8.0  # how far the bound may fall short, in multiples of the least margin that a probe found
 
 
 @inline
@@ -289,17 +290,19 @@ def _visit(job: BoxJob) -> int:
         return CLOSED
     job.share[entry] *= kept
     target = _target_row(job, cases)
+    lane = _lane_of(job, cases, target, total)
+    best, job.promise[entry] = _probe(job, cases, target)
+    if too_deep or target < 0:
+        return STUCK
+    for index in range(job.free_count):  # tuning overwrites the probes
+        job.box[index] = work.value[job.free[index], best]
     case = only_open_case(job, cases)
-    if case < 0 or target < 0 or target - job.rows.case_start[case] >= HINTS:
-        lane = _lane_of(job, cases, target, total)
-    else:
+    is_near = -job.row_bound[target] < WORTH_TUNING * job.promise[entry]
+    if case >= 0 and is_near and target - job.rows.case_start[case] < HINTS:
         lane, is_closed = tune_case(job, case, target)
         if is_closed:
             job.closed_share[0] += job.share[entry]
             return TUNED
-    best, job.promise[entry] = _probe(job, cases, target)
-    if too_deep or target < 0:
-        return STUCK
     if kept < WORTH_REPEATING:
         _push(job, entry, entry)
         return SHRUNK
@@ -307,7 +310,7 @@ def _visit(job: BoxJob) -> int:
     if index < 0:
         return STUCK
     source = job.free[index]
-    return _split(job, entry, source, work.value[source, best] > 0.5 * (domain.low[source] + domain.high[source]))
+    return _split(job, entry, source, job.box[index] > 0.5 * (domain.low[source] + domain.high[source]))
 
 
 @kernel
