@@ -27,8 +27,8 @@ def upper_threshold(scores: ArrayLike, alpha: float, *, unit: str = "calibration
     rank = math.ceil((values.size + 1) * (1 - _level(alpha)))
     if rank > values.size:
         raise InputError(
-            f"{values.size} {unit} are too few for a threshold at level {alpha:.4g}: give at least "
-            f"{scores_needed(alpha)}, or accept a higher level"
+            f"{values.size} {unit} are too few for a threshold that a share of {alpha:.4g} may exceed: give at least "
+            f"{scores_needed(alpha)}, or accept a larger share"
         )
     return float(np.partition(values, rank - 1)[rank - 1])
 

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from specs.errors import InputError
 from specs.files import FilePath, read_text
 
+FEWEST_TO_TELL = 10  # fewer boxes may look like corners by chance
 Key = int | str
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Length = Annotated[_Finite, Field(ge=0)]
@@ -90,6 +91,19 @@ class Annotations:
         crowds = np.array([bool(entry.get("iscrowd")) for entry in entries], bool)
         self.truth = replace(boxes, area=np.array(areas, float), crowd=crowds)
         _positions([self.classes[at] for at in np.unique(self.truth.category)], "category's `name`", path)
+        self._require_sizes_in_pixels(path)
+
+    def _require_sizes_in_pixels(self, path: FilePath) -> None:
+        """Corners that are read as sizes give larger boxes, which overlap more, so every figure would rise."""
+        sizes = np.array([self.size(at) or (np.inf, np.inf) for at in range(len(self.images))])[self.truth.image]
+        first, second = self.truth.box[:, :2], self.truth.box[:, 2:]
+        expected = "COCO's are [left, top, width, height] in pixels"
+        if len(first) and self.truth.box.max() <= 1:
+            raise InputError(f"the boxes are shares of the image, but {expected}", path, "annotations")
+        leaves = (first + second > sizes + 1).any(axis=1)
+        if leaves.any() and ((first <= second) & (second <= sizes + 1)).all() and len(first) >= FEWEST_TO_TELL:
+            cause = f"this box leaves its image, and all would fit as two corners, but {expected}"
+            raise InputError(cause, path, f"annotations[{np.argmax(leaves)}].bbox")
 
     def size(self, image: int) -> tuple[int, int] | None:
         """Its width and height, if the file gives them."""

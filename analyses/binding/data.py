@@ -31,7 +31,8 @@ def load_table(context: Context, file: File, sheet: str | None = None, images: F
     found = context.sources([file])
     if file.content is None and any(map(is_image, found)):
         table = read_folder(file.name, images_below(file.name, found))
-        if passed_over := [name for name in found if not is_image(name)]:
+        taken = set(table.files)
+        if passed_over := [name for name, path in found.items() if path not in taken]:
             context.bind(f"data {file.name}", other_files=f"{len(passed_over):,}, such as {passed_over[0]}")
         return table
     read = read_table(context.source(file), file.name, sheet=sheet)

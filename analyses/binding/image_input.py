@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Pixels = NDArray[np.uint8]  # [height, width, channels], in RGB order
-ORIENTATION_TAG = 0x0112
 Error = Callable[[str, str], InputError]  # for a cause and a key of the declaration
 
 
@@ -108,16 +107,15 @@ class ImageInput:
         """At its own size, upright and in the model's colours."""
         from PIL import ImageOps
 
-        from specs.tables.images import open_image
+        from specs.tables.images import ORIENTATION_TAG, open_image
 
         image = open_image(path)
-        if image.mode.startswith(("I", "F")):
-            raise InputError("the image has more than 8 bits a channel; save it with 8, or give arrays as data", path)
         if image.getexif().get(ORIENTATION_TAG) in range(2, 9) and self.steps.orientation != "stored":
             if self.steps.orientation is None:
                 cause = "the image has an EXIF tag that turns it, which OpenCV follows and Pillow does not"
                 raise InputError(f"{cause}; give the model's `image` an `orientation`: exif or stored", path)
             image = ImageOps.exif_transpose(image)
+        image.info.pop("transparency", None)  # dropped like any alpha channel, and then without a warning
         mode = "L" if self.channels == "gray" else "RGB"
         return image if image.mode == mode else image.convert(mode)
 

@@ -16,7 +16,11 @@ SHOWN = 8
 
 
 def stored_pixels(path: Path) -> NDArray[np.uint8]:
-    return np.asarray(open_image(path).convert("RGB"))
+    """Only to be looked at. Deep grey, as of a thermal camera, is stretched over its own range."""
+    if not (image := open_image(path, deep="always")).mode.startswith(("I", "F")):
+        return np.asarray(image.convert("RGB"))
+    values = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
+    return (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)[..., None].repeat(3, axis=2)
 
 
 def worst_mistakes(sample: LabelledSample, data: Predictions) -> list[Image]:

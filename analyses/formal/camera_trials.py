@@ -3,6 +3,7 @@
 A setting's *severity* is how far its furthest effect has gone, from the mildest value of its range (0) to an end (1).
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -73,8 +74,11 @@ def _drawn(camera: Camera, levels: Floats, random: np.random.Generator) -> list[
     return [dict(zip(camera.ranges, row, strict=True)) for row in np.transpose(columns).tolist()]
 
 
-def run_trials(scene: Scene, count: int, seed: Sequence[int]) -> Trials:
-    """A third of the settings are corners of the levels. The others fill the ranges, and are tried mildest first."""
+def run_trials(scene: Scene, count: int, seed: Sequence[int], deadline: float = np.inf) -> Trials:
+    """A third of the settings are corners of the levels. The others fill the ranges, and are tried mildest first.
+
+    Past the `deadline`, which is on the monotonic clock, it raises `TimeoutError`.
+    """
     camera, random = scene.camera, np.random.default_rng(seed)
     width, corners = len(camera.ranges), count // 3
     levels = np.r_[LEVELS, np.resize(LEVELS[:0:-1], corners - len(LEVELS))][:, None].repeat(width, axis=1)
@@ -88,6 +92,8 @@ def run_trials(scene: Scene, count: int, seed: Sequence[int]) -> Trials:
     def is_broken(setting: Setting) -> bool:
         nonlocal change
         if (key := tuple(setting.values())) not in broken:
+            if time.monotonic() > deadline:
+                raise TimeoutError
             row = scene.changed(setting)
             change, broken[key] = max(change, np.abs(row - scene.row).max()), scene.goal.is_broken(row)
         return broken[key]

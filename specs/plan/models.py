@@ -64,7 +64,7 @@ class ModelDeclaration(BaseSettings):
     """By default X_0, X_1, ..."""
     outputs: Scores | Variables | None = Field(default=None, union_mode="left_to_right")
     """By default Y_0, Y_1, ... For a classifier, `probabilities` or `logits`."""
-    classes: list[str] | None = Field(default=None, min_length=2)
+    classes: list[str] | None = Field(default=None, min_length=1)
     """A classifier's labels, in the order of its outputs unless the file has the same names."""
     input_ports: OneOrMore[str] | None = None
     """The file's inputs in the order in which `inputs` lists their elements, where the names do not show it."""
@@ -92,6 +92,8 @@ class ModelDeclaration(BaseSettings):
         if self.image and self.inputs:
             raise ValueError("with `image`, the inputs are its pixels; leave out `inputs`")
         variables = [*(self.inputs or []), *(self.outputs if isinstance(self.outputs, list) else [])]
+        if len(self.classes or ()) == 1 and (self.image is None or self.outputs is not None):
+            raise ValueError("a classifier has at least 2 `classes`; only a detector may have one")
         if sum(variable.size for variable in variables) > MOST_VARIABLES:
             raise ValueError(f"more than {MOST_VARIABLES:,} inputs and outputs")
         names = [name for variable in variables for name in {variable.name, *variable.names}]

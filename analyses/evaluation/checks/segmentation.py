@@ -29,7 +29,7 @@ from encoders.axes import shape_text
 from encoders.network import Floats
 from specs.errors import InputError
 from specs.plan.settings import File, OneOrMore
-from specs.tables.images import ImageTable, open_image, with_files
+from specs.tables.images import ImageTable, is_image, open_image, with_files
 from specs.tables.table import DataTable
 
 LEVELS = 1 << 16
@@ -66,7 +66,9 @@ class Settings(SceneSettings):
 
 def assess(settings: Settings, context: Context) -> Finding:
     masks, classes = image_files(context, settings.data, "data"), list(settings.classes)
-    sample = scenes(settings, context, {"image": [name.rpartition(".")[0] for name in masks]})
+    sample = scenes(
+        settings, context, {"image": [name.rpartition(".")[0] if is_image(name) else name for name in masks]}
+    )
     files, kept, read = list(masks.values()), np.flatnonzero(sample.kept), _reader(settings)
     predict = (
         _saved(settings, context, sample.table, files) if settings.predicted else _run(settings, context, sample.table)
@@ -106,7 +108,7 @@ def _reader(settings: Settings) -> Callable[[Path], Mask]:
     positions[settings.levels] = np.minimum(np.arange(len(settings.levels)), len(settings.classes))
 
     def read(path: Path) -> Mask:
-        values = np.asarray(open_image(path))
+        values = np.asarray(open_image(path, deep="if grey"))
         if values.ndim == 3 and (values[..., :3] == values[..., :1]).all():
             values = values[..., 0]
         if values.ndim == 3 or values.dtype.kind == "f" or values.min() < 0 or values.max() >= LEVELS:

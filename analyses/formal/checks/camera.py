@@ -1,7 +1,9 @@
 """For each image of a data set, nothing that happens to a camera within given ranges alters the answer."""
 
 import math
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,18 +17,18 @@ from analyses.claims.scene import Scene
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.evidence import Cell, Table
-from analyses.formal.camera_trials import accuracy_by_severity, drawn_in, in_words, run_trials, severity
+from analyses.formal.camera_trials import Trials, accuracy_by_severity, drawn_in, in_words, run_trials, severity
 from analyses.formal.checks.camera_settings import Settings
 from analyses.formal.checks.decisions import bind_classifier
 from analyses.formal.checks.points import LISTED_POINTS, Points, model_and_table
 from analyses.formal.checks.share import STATUS_WORDS, share_finding
 from analyses.formal.checks.size_search import PASSES
-from analyses.formal.findings import vacuous
+from analyses.formal.findings import start_finding, vacuous
 from analyses.formal.kind import with_prover
 from analyses.formal.pictures import show_change
 from analyses.formal.prover import Prover
 from analyses.intervals import proportion
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.judging.observation import Observation
 from analyses.judging.proof import Proof
 from analyses.judging.statistic import SHARE, Figure, Statistic
@@ -67,6 +69,23 @@ def _why_no_proof(settings: Settings, subject: Subject, scene: Scene) -> str:
     except UnsupportedModel as refusal:
         return f"with these effects {refusal.cause}"
     return ""
+
+
+def _try(scenes: Sequence[Scene], count: int, context: Context, prover: Prover) -> dict[int, Trials]:
+    """By position, the images whose trials end in time. The order is random, as files are sorted by class."""
+    seed, start = context.options.seed, time.monotonic()
+    order, done = np.random.default_rng(seed).permutation(len(scenes)).tolist(), dict[int, Trials]()
+
+    def run(positions: list[int], deadline: float) -> int:
+        with suppress(TimeoutError):
+            results = in_threads(lambda at: run_trials(scenes[at], count, (seed, at), deadline), positions, context)
+            done.update(zip(positions, results, strict=True))
+        return len(done)
+
+    tried = context.recall("images tried", partial(run, order, start + prover.seconds))
+    run([at for at in order[: tried if isinstance(tried, int) else None] if at not in done], math.inf)  # in a recheck
+    prover.spend(min(time.monotonic() - start, prover.seconds))
+    return dict(sorted(done.items()))
 
 
 def _cell_claims(scene: Scene) -> list[Lazy]:
@@ -170,15 +189,19 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         Scene(name, row, image, camera, goal) for name, row, goal in zip(names, points.values, goals, strict=True)
     ]
 
-    seed = context.options.seed
-    trials = list(
-        in_threads(lambda at: run_trials(scenes[at], settings.trials, (seed, at)), range(len(scenes)), context)
-    )
+    tried = _try(scenes, settings.trials, context, prover)
+    if len(tried) < len(scenes):
+        late = f"Time ran out after the trials of {len(tried)} of {len(scenes)} images"
+        barred = [Open(f"{late}. Give a longer `timeout`, a smaller `sample` or fewer `trials`."), *barred]
+        if not tried:
+            return replace(start_finding(context, prover, subject), grounds=list(barred))
+    trials, scenes, names = list(tried.values()), [scenes[at] for at in tried], [names[at] for at in tried]
+    ties = None if points.groups is None else points.groups[list(tried)]
     failures = [each.failure for each in trials]
     # An image that no effect changes says nothing for the share, unless it is wrong as it stands.
-    counted = points.original & np.array([each.changes or bool(each.failure) for each in trials])
+    counted = points.original[list(tried)] & np.array([each.changes or bool(each.failure) for each in trials])
     if not counted.any():
-        return vacuous(context, prover, subject, "These effects change no image")
+        return vacuous(context, prover, subject, "These effects change no image that was tried")
     why = _why_no_proof(settings, subject, scenes[0])
     arguments = _decide(prover, scenes, failures, provable=not why)
 
@@ -188,7 +211,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         prover,
         subject,
         arguments,
-        points.groups,
+        ties,
         settings.at_least,
         f"robust ({effects})",
         names=names,
@@ -197,7 +220,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         noun="images",
     )
     broken_at = np.array([severity(camera, each) if each else math.inf for each in failures])
-    groups, unbroken = None if points.groups is None else points.groups[counted], np.isinf(broken_at[counted])
+    groups, unbroken = None if ties is None else ties[counted], np.isinf(broken_at[counted])
     units = len(unbroken if groups is None else np.unique(groups))
     finding.values["unbroken_share"] = share = float(unbroken.mean())
     finding.intervals["unbroken_share"] = interval = proportion(unbroken, groups)

@@ -38,7 +38,10 @@ class DataSettings(DecisionSettings):
     images: File | None = None
     """The folder of the image files that a column of `data` names. `data` may also be a folder for each class."""
     label: str | None = None
-    """The column of true classes or values. With it, a point that the model gets wrong is not robust."""
+    """The column of true classes or values. With it, a point that the model gets wrong is not robust.
+
+    For image files, the folders or a column with a usual name give the classes, unless this is `none`.
+    """
     group: str | None = None
     """The column that ties dependent rows, such as the run. Usual names are found; `none` counts every row."""
     sample: int | None = Field(None, ge=1)
@@ -156,12 +159,17 @@ class Points:
 
     @classmethod
     def _of_images(cls, settings: DataSettings, table: "ImageTable", subject: Subject, context: Context) -> "Points":
-        """Only the files that are drawn are decoded. A folder's name is its images' true class."""
+        """Only the files that are drawn are decoded. A folder's name or a column of labels is the true class."""
+        from analyses.binding.columns import LABEL_NAMES
         from analyses.binding.data import image_rows, require_named_classes
         from analyses.binding.units import bind_units
 
-        label = table.column(settings.label) if settings.label else "label" if table.by_class else None
-        require_named_classes(table, subject.classes)
+        label = table.find(*LABEL_NAMES) if getattr(settings, "tolerance", None) is None else None
+        if settings.label is not None:
+            label = None if settings.label == "none" else table.column(settings.label)
+        if label is not None:
+            require_named_classes(table, subject.classes)
+        context.bind(f"data {table.source}", label=label or "none: the model's own answer")
         units = bind_units(context, f"data {table.source}", table, settings.group, [label])
         rows = _drawn(units.rows, settings, context)
         values = image_rows(table, subject, context, rows)

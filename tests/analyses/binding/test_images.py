@@ -1,10 +1,12 @@
 import json
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
 import yaml
-from PIL import Image
+from PIL import Image, ImageOps
 
 import workbench
 from analyses.binding.model import BoundModel
@@ -88,6 +90,17 @@ def turned(path):
     save(path, np.zeros((6, 8, 3)), exif=exif)
 
 
+def deep_colours(path):
+    """A PNG with 16 bits for each of three colours, which Pillow does not write."""
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(bytes(49 * 6)), b"IEND"]
+    framed = (struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+def two_pages(path):
+    save(path, np.zeros((6, 8)), save_all=True, append_images=[Image.new("L", (8, 6))])
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -96,6 +109,8 @@ def turned(path):
         (lambda folder: (folder / "red/3.heic").write_text("x"), "no image of a format"),
         (lambda folder: turned(folder / "red/3.jpg"), "EXIF.*`orientation`"),
         (lambda folder: Image.new("I;16", (8, 6)).save(folder / "red/3.png"), "more than 8 bits"),
+        (lambda folder: deep_colours(folder / "red/3.png"), "more than 8 bits"),
+        (lambda folder: two_pages(folder / "red/3.tif"), "several images"),
         (lambda folder: save(folder / "loose.png", np.zeros((6, 8))), "class of 'loose.png' is not clear"),
         (lambda folder: save(folder / "pink/1.png", np.zeros((6, 8))), "unknown label 'pink'"),
     ],
@@ -138,3 +153,54 @@ def test_a_confidential_folder_is_cached_and_rechecked_and_leaves_no_picture(tmp
     assert record["reused"] and record["outcome"] == "holds" and not record["images"]
     assert not list((tmp_path / "out").rglob("*.png"))
     assert {each.id: each.outcome for each in workbench.recheck("out", against="plan.yaml", jobs=1)}["A"] == "holds"
+
+
+def test_an_image_without_a_suffix_counts_but_not_its_raw_twin(photos):
+    shutil.copy(photos / "blue/0.png", photos / "red/download")
+    save(photos / "red/1.dng", np.zeros((6, 8)), format="TIFF")
+    record = evaluated()
+    assert (record.values["n"], record.values["accuracy"]) == (61, pytest.approx(60 / 61))
+    assert record.bound["data photos"]["other_files"] == "1, such as photos/red/1.dng"
+
+
+@pytest.mark.parametrize("tag", range(2, 9))
+def test_a_tiff_is_turned_only_as_the_plan_says(tmp_path, tag):
+    (exif := Image.Exif())[0x0112] = tag
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 5, 3))
+    for name in ("a.tif", "a.png"):
+        save(tmp_path / name, pixels, exif=exif)
+    for orientation, expected in (("stored", pixels), ("exif", ImageOps.exif_transpose(Image.open("a.png")))):
+        model = BoundModel.of(prepared("evaluation", {"data": "x"}, declared(orientation=orientation))[2], None)
+        assert np.array_equal(model.image.open(tmp_path / "a.tif"), expected)
+
+
+@pytest.mark.parametrize(
+    ("paths", "cause"),
+    [(["day/red/0.png", "night/red/0.png"], "the same file"), (["test/red/0.png"], "among the test images")],
+)
+def test_a_path_does_not_find_its_namesake_in_another_folder(photos, paths, cause):
+    photos.rename("train")
+    with pytest.raises(InputError, match=cause):
+        evaluated(data={"image": paths, "label": ["red"] * len(paths)}, images="train")
+
+
+@pytest.mark.parametrize(("kind", "change"), [("camera", {"haze": 0.01}), ("robustness", {"radius": 0.01})])
+def test_an_image_that_is_wrong_by_its_table_is_not_robust(kind, change):
+    settings = {"data": {"image": ["red/0.png"], "label": ["blue"]}, "images": "photos"} | change
+    assert checked(kind, settings, declared()).outcome == "violated"
+    assert checked(kind, settings | {"label": "none"}, declared()).outcome == "holds"
+
+
+@pytest.mark.parametrize("in_time", [0, 25])
+def test_camera_trials_that_time_out_give_no_pass_and_are_rechecked(monkeypatch, in_time):
+    from analyses.formal.checks import camera
+
+    calls, run_trials = iter(range(1000)), camera.run_trials
+    with monkeypatch.context() as patch:  # time is up after so many images
+        patch.setattr(camera, "in_threads", lambda work, items, _: map(work, items))
+        patch.setattr(camera, "run_trials", lambda *a: run_trials(*a[:3], a[3] if next(calls) < in_time else 0))
+        check = {"data": "photos", "haze": 0.1, "prove": False, "trials": 20, "at_least": 0.5}
+        plan = {"models": {"m": declared()}, "requirements": [{"id": "A", "text": "It sees.", "camera": check}]}
+        record = workbench.run(plan, "out", jobs=1, cache=False)[0]
+    assert record.outcome == "inconclusive" and f"trials of {in_time} of 60 images" in record.reason
+    assert {each.id: each.outcome for each in workbench.recheck("out", jobs=1)}["A"] == "holds"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from onnxruntime import InferenceSession
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import jaccard_score
@@ -188,3 +189,47 @@ def test_a_model_may_give_any_number_of_boxes_but_only_on_images_of_the_annotate
     annotations["images"][1] |= {"width": 120, "height": 40}
     with pytest.raises(InputError, match=r"b\.png.*drawn on one of \(120, 40\)"):
         workbench.detection(write_coco(tmp_path, annotations, found)["data"], **settings)
+
+
+@pytest.mark.parametrize(("spelled", "cause"), [([1, 1, 1, 1], "two corners"), ([1 / 500] * 4, "shares")])
+def test_true_boxes_in_another_format_are_refused(tmp_path, spelled, cause):
+    annotations, found = simulated_detections(np.random.default_rng(0), 10)
+    for image in annotations["images"]:
+        image |= {"width": 460, "height": 460}
+    for entry in annotations["annotations"]:
+        left, top, width, height = entry["bbox"]
+        entry["bbox"] = np.multiply([left, top, left + width, top + height], spelled).tolist()
+    with pytest.raises(InputError, match=cause):
+        workbench.detection(**write_coco(tmp_path, annotations, found))
+
+
+@pytest.mark.parametrize(("classes", "objectness"), [(1, False), (3, False), (3, True)])
+def test_raw_candidates_give_the_figures_of_onnxruntimes_suppression(tmp_path, classes, objectness):
+    rng, names = np.random.default_rng(classes), ["car", "bus", "van"][:classes]
+    annotations, _ = scene()
+    annotations["categories"] = [{"id": 7 + at, "name": name} for at, name in enumerate(names)]
+    for at, name in enumerate("ab"):
+        save(tmp_path / f"images/{name}.png", np.full((20, 60), at))
+    centres = np.c_[rng.choice([5, 25, 45], 60), np.full(60, 5)] + rng.normal(0, 1, (60, 2))
+    raw = np.c_[centres, rng.uniform(8, 12, (60, 2)), rng.random((60, objectness + classes))].astype(np.float32)
+    scores = raw[:, -classes:] * (raw[:, 4:5] if objectness else 1)
+    best = np.where(scores == scores.max(axis=1, keepdims=True), scores, 0)
+    node = helper.make_node("NonMaxSuppression", ["b", "s", "most", "iou", "least"], ["y"], center_point_box=1)
+    constants = {"b": raw[None, :, :4], "s": best.T[None], "most": [99], "iou": [0.6], "least": [0.001]}
+    oracle = graph_model([node], {}, ["y"], constants)
+    oracle.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    found = [
+        {"image_id": image, "category_id": 7 + label, "score": float(best[at, label])}
+        | {"bbox": np.r_[raw[at, :2] - raw[at, 2:4] / 2, raw[at, 2:4]].tolist()}
+        for _, label, at in InferenceSession(oracle.SerializeToString()).run(None, {})[0].tolist()
+        for image in (1, 2)
+    ]
+    files = write_coco(tmp_path, annotations, found)
+    output = {"raw": (raw if objectness else raw.T)[None]}
+    model = graph_model([helper.make_node("Identity", ["raw"], ["y"])], {"x": [1, 1, 20, 60]}, ["y"], output)
+    settings = {"model": {"path": model, "classes": names, "image": {"max_pixel": 1}}, "images": tmp_path / "images"}
+    reading = {"format": "cxcywh", "candidates": "y", "nms_iou": 0.6, "objectness": objectness}
+    values = workbench.detection(files["data"], **settings, detector=reading).values
+    assert 6 < len(found) < 120 and values == pytest.approx(workbench.detection(**files).values, nan_ok=True)
+    with pytest.raises(InputError, match="expected one axis"):
+        workbench.detection(files["data"], **settings, detector=reading | {"objectness": not objectness})
