@@ -70,6 +70,13 @@ class ClassifierGraph:
         chooser, table = self._lookup(label)
         return chooser is not None and chooser.op_type in ("ArgMax", "ArgMin") and not table
 
+    def scores_behind(self, label: str, shape: Callable[[str], tuple[int, ...]]) -> tuple[str, LabelOutput] | None:
+        """The tensor whose highest or lowest entry a label of one value stands for, as an action does for Q-values."""
+        chooser = self._lookup(label)[0]
+        if chooser and chooser.op_type in ("ArgMax", "ArgMin") and np.prod(shape(chooser.input[0])) > 1:
+            return chooser.input[0], LabelOutput(label, True, sign=1 if chooser.op_type == "ArgMax" else -1)
+        return None
+
     def is_probability(self, tensor: str) -> bool:
         """Whether the nodes that compute a tensor keep it between 0 and 1, as `Concat(1 - p, p)` of a sigmoid does."""
         waiting, seen = [tensor], set()

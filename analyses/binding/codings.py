@@ -67,11 +67,16 @@ def _of_text(extent: Extent | None, known: list[str]) -> Coding:
         return Coding.of_text(known or [""])
     if not extent.values:
         raise ValueError(f"it is text, so give its values, as in {{values: [{listed(known) or 'one, other'}]}}")
-    labels, unused = extent.labels, [label for label in known if label not in extent.labels]
+    # A plan's 1.0 is read as the number 1.
+    spelt = {label.removesuffix(".0"): label for label in known} | {label: label for label in known}
+    labels = list(dict.fromkeys(spelt.get(label, label) for label in extent.labels))
+    unused = [label for label in known if label not in labels]
     for label in labels:
         close = [each for each in unused if get_close_matches(label.casefold(), [each.casefold()], cutoff=0.85)]
         if label not in known and close:
             raise ValueError(f"the model does not know the category '{label}'; did you mean '{close[0]}'?")
+    if known and len(labels) - ("" in labels) > 1 and set(labels).isdisjoint(known):
+        raise ValueError(f"the model knows none of these values; its categories are {listed(known)}")
     return Coding.of_text(labels)
 
 
@@ -101,6 +106,7 @@ def number_for(inputs: Quantities, index: int, value: str | Fraction) -> Fractio
     coding, word = inputs.codings.get(index), category_text(value)
     if coding and coding.labels:
         label = "" if word == MISSING and word not in coding.labels else word
+        label = f"{label}.0" if label not in coding.labels and f"{label}.0" in coding.labels else label
         if label not in coding.labels:
             raise InputError(f"'{inputs.names[index]}' has no value '{word}'; {suggest(word, coding.labels)}")
         return Fraction(coding.labels.index(label))

@@ -42,9 +42,13 @@ def opaque_kind(models: Sequence["Model"]) -> str:
     )
 
 
+def is_random(model: "Model") -> bool:
+    return any(name.startswith(RANDOM) for name in model.operators)
+
+
 def why_opaque(refusal: UnsupportedModel, models: Sequence["Model"]) -> str:
     """The reason why these models can only be falsified. A random one is refused, as no run of it can be repeated."""
-    if any(name.startswith(RANDOM) for model in models for name in model.operators):
+    if any(map(is_random, models)):
         raise refusal
     about = f" about {kind}" if (kind := opaque_kind(models)) and not isinstance(refusal, RuntimeDiffers) else ""
     return f"nothing can be proved{about} ({': '.join(filter(None, (refusal.place, refusal.cause)))})"

@@ -16,6 +16,25 @@ def has_own_label(subject: Subject) -> bool:
     return subject.label is not None and not subject.label.follows_scores
 
 
+def by_hidden_scores(subject: Subject) -> Subject | None:
+    """A model whose only output is an ArgMax, such as a policy's action, as a classifier of the scores before it."""
+    onnx, tensor = subject.onnx, subject.tensors[0]
+    if len(subject.outputs) > 1 or (subject.label and subject.label.tensor != tensor):
+        return None
+    if not (found := onnx.classifier_graph.scores_behind(tensor, lambda name: onnx.port(name).shape)):
+        return None
+    scores, label = found
+    count = onnx.port(scores).size
+    if subject.classes and len(subject.classes) != count:
+        raise InputError(f"model '{subject.name}' has {count} classes, but the plan names {len(subject.classes)}")
+    classes = subject.classes or [str(index) for index in range(count)]
+    outputs = replace(Quantities.numbered("score", count), names=tuple(f"score of {name}" for name in classes))
+    view = replace(subject, onnx=onnx.with_outputs([scores]), tensors=[scores], outputs=outputs, label=label)
+    view.classes, view.scores = classes, None
+    view.recode_for_proofs(view.inputs.codings)
+    return view
+
+
 class LabelScores(Subject):
     """A model as its label shows it: a score of 1 for that class and 0 for the others. It can only be run."""
 
@@ -26,7 +45,7 @@ class LabelScores(Subject):
         names = tuple(f"label = {name}" for name in classes)
         view = cls(**{each.name: getattr(subject, each.name) for each in fields(subject)})
         view.outputs = replace(Quantities.numbered("label", len(classes)), names=names)
-        view.classes, view.scores = classes, None
+        view.classes, view.scores, view.most_samples = classes, None, subject.most_samples
         view.opaque = f"no proof about the scores covers the label output '{subject.label.tensor}'"
         return view
 

@@ -1,5 +1,6 @@
 """The model under verification, seen from outside: its inputs and outputs are in the engineer's units."""
 
+import timeit
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 CALLER_ROUNDINGS = 8
 # Covers a rational coefficient that is stored as the nearest float64.
 STORED = Error(relative=2.0**-52)
+FEWEST_SAMPLES, MOST_SAMPLES = 8, 1 << 20
+SLOW_RUN = 2e-3  # seconds
+RUNS_PER_SAMPLE = 20  # two for a pair, and most of the time is left for the search
 
 Values = Sequence[Fraction | float] | Floats
 
@@ -37,6 +41,7 @@ Values = Sequence[Fraction | float] | Floats
 class Subject(BoundModel):
     runtime_gap: float | None = None  # the largest seen between the analysed network and onnxruntime
     opaque = ""  # why nothing can be proved, for a check that goes on without proofs
+    most_samples = MOST_SAMPLES  # fewer for a black box that is too slow to run them within the time limit
 
     @staticmethod
     def _vet(onnx: Model) -> None:
@@ -51,10 +56,36 @@ class Subject(BoundModel):
         `about` has the names that the check reads. Outputs beside those are left out if they would prevent a proof.
         """
         subject = cls.of(context, name, data)
+        if ports := subject._other_outputs(about, context):
+            declared = context.models[subject.name].model_copy(update={"output_ports": ports})
+            subject = cls.of(replace(context, models={**context.models, subject.name: declared}), name, data)
         if about and len(subject.tensors) > 1 and not subject.classes:
             subject._choose_outputs(about, context)
         subject.recode_for_proofs(subject.inputs.codings)
+        if subject.opaque and context.options.budget is None:
+            found = context.recall(f"samples of {subject.name}", lambda: subject._affordable_samples(context))
+            subject.most_samples = max(int(found), FEWEST_SAMPLES)
         return subject
+
+    def _affordable_samples(self, context: Context) -> int:
+        ends = self.inputs.coded_ranges(context.domain)
+        if context.stored is not None or None in ends:
+            return MOST_SAMPLES
+        rows = self.inputs.codings.nearest(np.array([[each[1] for each in ends if each]] * 2, float))
+        with suppress(InputError):  # which the check reports where it matters
+            if (seconds := min(timeit.repeat(lambda: self.run(rows), number=1, repeat=3)) / len(rows)) > SLOW_RUN:
+                return int(min(context.options.timeout / seconds / RUNS_PER_SAMPLE, MOST_SAMPLES))
+        return MOST_SAMPLES
+
+    def _other_outputs(self, names: Collection[str], context: Context) -> list[str]:
+        """The whole numbers beside the usual outputs, such as an action beside its Q-values, if only they are read."""
+        declared, ports = context.models[self.name], map(self.onnx.port, self.onnx.all_output_names)
+        found = [port.name for port in ports if port.name in names and port.size == 1 and port.dtype.kind in "iub"]
+        if not found or declared.outputs or declared.output_ports or self.classes:
+            return []
+        taken = {name for each in (self.inputs, self.outputs) for at in range(len(each)) for name in each.spellings(at)}
+        others = set(names) - set(self.inputs.names)
+        return found if taken.isdisjoint(found) and taken.isdisjoint(others) else []
 
     def _choose_outputs(self, names: Collection[str], context: Context) -> None:
         with suppress(UnsupportedModel):

@@ -14,6 +14,7 @@ from specs.query import Case, Query, Region
 METHOD = "black-box falsification"
 BATCH, BATCH_VALUES = 256, 1 << 20  # points in a round, and fewer where they are large
 GRADIENT_STEPS = 20
+QUICK_SECONDS = 0.1
 ROUNDS = 400  # shared between the regions, though each gets at least one
 
 
@@ -23,7 +24,10 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
         return Decision("vacuous")
     deadline, random = time.monotonic() + options.timeout, np.random.default_rng(options.seed)
     tried, rounds, why = 0, min(ROUNDS, options.budget or ROUNDS), model.why
-    for region in query.regions if options.falsify else ():
+    if not options.falsify:
+        return Decision("undecided", METHOD, note=f"{why}, and the search for a counterexample is off")
+    runs = _Runs(model, deadline)
+    for region in query.regions:
         lower, upper = representable_box(region, model.element_type)
         best, least = (lower + upper) / 2, np.inf
         descent = _descent(model, region, lower, upper)
@@ -35,7 +39,8 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
             elif not len(points := next(descent, np.empty(0))):
                 continue
             points = round_to(model.with_whole_numbers(np.clip(points, lower, upper)), model.element_type)
-            outputs = model.run(points)
+            outputs = runs.until_deadline(points)
+            points = points[: len(outputs)]
             distances = _distances(region, np.hstack([points, outputs]))
             distances[((points < lower) | (points > upper)).any(axis=1)] = np.inf
             tried += len(points)
@@ -48,6 +53,24 @@ def falsify(model: BlackBox, query: Query, confirm: Confirm, options: Options) -
             if distances.min() <= least:  # equal too: these models are flat nearly everywhere
                 best, least = points[distances.argmin()], distances.min()
     return Decision("undecided", METHOD, note=f"{why}, and none of {tried:,} inputs violated the property")
+
+
+class _Runs:
+    """Runs points in portions that grow while they are quick, so that a slow model cannot overrun the deadline."""
+
+    def __init__(self, model: BlackBox, deadline: float) -> None:
+        self._model, self._deadline, self._portion = model, deadline, 4
+
+    def until_deadline(self, points: Floats) -> Floats:
+        """The outputs of the first points, and at least of one."""
+        outputs: list[Floats] = []
+        while len(points) and (not outputs or time.monotonic() < self._deadline):
+            started = time.monotonic()
+            outputs.append(self._model.run(points[: self._portion]))
+            points = points[self._portion :]
+            if time.monotonic() - started < QUICK_SECONDS:
+                self._portion = min(4 * self._portion, BATCH)
+        return np.concatenate(outputs)
 
 
 def _descent(model: BlackBox, region: Region, lower: Floats, upper: Floats) -> Iterator[Floats]:

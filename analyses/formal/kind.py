@@ -20,6 +20,8 @@ from specs.plan.settings import BaseSettings, Stricter
 
 
 class FormalSettings(BaseSettings):
+    domain_bounds_columns = False
+
     model: str | None = None
     """Needed if the plan has several."""
     method: Annotated[Literal["auto", "bounds", "smt", "milp", "cegar"], Stricter.NEUTRAL] = "auto"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from analyses.claims.argument import Witness
+from analyses.claims.black_box import is_random
 from analyses.claims.vnnlib import Statement, could_plainly_fail, replayed, state, with_free_outputs
 from analyses.engine.solvers.vacuity import is_vacuous
 from analyses.evidence import Cell, Counterexample, Table
@@ -102,10 +103,22 @@ def _proof_or_open(memory: Memory, prover: Prover, statement: Statement, standin
     return finding
 
 
+def _repeatable(memory: Memory, problem: Problem, found: list[Fraction | float]) -> list[Fraction | float]:
+    """A sampled output differs in each run, so a recheck takes those that the spec does not read as they were."""
+    query = problem.query
+    if not any(is_random(part.model) for part in problem.assembly.parts):
+        return found
+    read = {term[0] for region in query.regions for case in region.cases for row in case for term in row.terms}
+    unread = [index for index in range(query.input_count, len(found)) if index not in read]
+    stored = memory.recall("unread outputs", lambda: [repr(float(found[index])) for index in unread])
+    kept = dict(zip(unread, map(float, stored), strict=True))
+    return [kept.get(index, value) for index, value in enumerate(found)]
+
+
 def _violation(memory: Memory, prover: Prover, statement: Statement, witness: Witness, name: str) -> Finding:
     problem = statement.problem
     spec, declared, variables = problem.spec.vnnlib, problem.spec.vnnlib.declarations, problem.assembly.variables
-    found = replayed(problem, witness)
+    found = _repeatable(memory, problem, replayed(problem, witness))
     values = [found[variable] for variable in variables]  # by the spec's own numbers
     free_inputs = problem.query.free_inputs()
     free = [index for index in range(declared.input_count) if variables[index] in free_inputs]

@@ -42,7 +42,7 @@ def stray_ranges(
     """
     if models and all(model.inputs for model in models):
         inputs = {name for model in models for name in _input_names(model)}
-        for name, cause in _strays(domain, inputs, 0, checks):
+        for name, cause in _strays(domain, inputs, 0, checks, any(files_in(list(checks)))):
             yield places.error(cause, "domain", name)
 
 
@@ -59,28 +59,33 @@ def stray_ranges_by_files(
         files = [default_inputs(model.path) for model in models if not model.inputs]
         if None in files:  # its own requirements say why a model cannot be read, and its ports may have any name
             doubtful = [name for name in doubtful if re.fullmatch(r"[xy]\d+", _bare(name))]
-        if files:
+        if models:
             inputs.update(name for file in files if file for name in file.ports)
-            numbered = max(file.numbered if file else MOST_VARIABLES for file in files)
-            yield from _strays(doubtful, inputs, numbered, checks, of_requirements)
+            numbered = max((file.numbered if file else MOST_VARIABLES for file in files), default=0)
+            of_columns = any(files_in([check for check in checks if check.domain_bounds_columns]))
+            yield from _strays(doubtful, inputs, numbered, checks, of_columns, of_requirements if files else ())
 
 
 def _strays(
-    names: Iterable[str], inputs: set[str], numbered: int, checks: Sequence[BaseSettings], strict: Collection[str] = ()
+    names: Iterable[str],
+    inputs: set[str],
+    numbered: int,
+    checks: Sequence[BaseSettings],
+    of_columns: bool,
+    strict: Collection[str] = (),
 ) -> Iterator[tuple[str, str]]:
-    """`numbered` is how many of X_0, X_1, ... there are."""
+    """`numbered` is how many of X_0, X_1, ... there are. With `of_columns`, a name may bound a table's column."""
 
     def is_input(name: str) -> bool:
         return name in inputs or (NUMBERED_INPUT.fullmatch(name) is not None and int(name[2:] or 0) < numbered)
 
     if not (stray := [name for name in names if not is_input(name)]):
         return
-    reads_tables = any(files_in(list(checks)))  # the domain can also bound their columns
     states = {name for check in checks for name in _keys(check.model_dump(mode="json"))}
     bare = {_bare(name) for name in inputs}
     for name in stray:
         misspelt = _bare(name) in bare or (numbered and re.fullmatch(r"x\d*", _bare(name)))
-        if name in strict or (name not in states and (misspelt or not reads_tables)):
+        if name in strict or (name not in states and (misspelt or not of_columns)):
             if numbered and NUMBERED_INPUT.fullmatch(name):
                 hint = f"they are numbered from X_0 to X_{numbered - 1}"
             else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from fractions import Fraction
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 from pydantic_core import core_schema
@@ -31,6 +31,7 @@ class BaseSettings(BaseModel):
         serialize_by_alias=True,
         defer_build=True,
     )
+    domain_bounds_columns: ClassVar[bool] = True  # if not, the check takes from the domain only its models' inputs
 
 
 class Stricter(Enum):

@@ -42,3 +42,10 @@ def test_a_yaml_spec_names_the_model_as_typed(tmp_path):
     (tmp_path / "two.onnx").write_text("damaged")
     with pytest.raises(InputError, match=r"^two\.onnx: "):
         verify(tmp_path, text)
+
+
+@pytest.mark.parametrize("inputs", [None, ["gap", "speed"]])
+def test_the_points_of_a_formal_check_excuse_no_stray_name(tmp_path, inputs):
+    (tmp_path / "points.csv").write_text("gap,speed\n0,0\n")
+    with pytest.raises(InputError, match="'sped' is no model's input"):
+        workbench.robustness("two.onnx", "points.csv", 0.1, tolerance=1, inputs=inputs, domain={"sped": (0, 1)})

@@ -22,7 +22,7 @@ from analyses.proofs import certificate
 from encoders.model import load_model
 from encoders.network import Arithmetic, round_to
 from encoders.problem import Models
-from specs.errors import EvidenceError
+from specs.errors import EvidenceError, UnsupportedModel
 from specs.expressions.tree import NEVER
 from specs.files import FilePath, file_sha256, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
@@ -183,7 +183,11 @@ def _report_overall(progress: Callable[[float], None], proved: int, total: int, 
 def _in_tensors(found: Counterexample, check: Check, context: Context) -> tuple[dict[str, np.ndarray], Counterexample]:
     if check.kind == "vnnlib":
         return input_tensors(import_module(KINDS["vnnlib"]).problem_of(check.settings, context), found), found
-    subject = Subject.of_any(context, getattr(check.settings, "model", None))
+    subject = Subject.of(context, getattr(check.settings, "model", None))
+    try:
+        subject.recode_for_proofs(subject.inputs.codings)
+    except UnsupportedModel as refusal:  # for a random output, which the check did not read
+        subject.opaque = refusal.cause
     inputs = np.array(found.inputs)
     inputs = round_to(subject.inputs.to_tensor(inputs) if found.units == "plan" else inputs, subject.element_type)
     tensors = feeds({port.name: port for port in subject.onnx.inputs}, inputs)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Literal
 
 from analyses.claims.classifier import Classifier, last_node
-from analyses.claims.labels import LabelScores, has_own_label
+from analyses.claims.labels import LabelScores, by_hidden_scores, has_own_label
 from analyses.claims.subject import Subject
 from analyses.context import Context
 from analyses.formal.kind import FormalSettings
@@ -78,6 +78,12 @@ def _require_one_decision(settings: DecisionSettings, subject: Subject, context:
 
 def bind_classifier(settings: DecisionSettings, subject: Subject, context: Context) -> Classifier:
     """A label output is the decision. Use the classifier's own `subject` from here on: it may stand for the label."""
+    # Evidence without this note has only searched such a model's label.
+    if (view := by_hidden_scores(subject)) and context.recall("hidden scores", lambda: context.stored is None):
+        if settings.threshold is not None:
+            cause = f"the output of model '{subject.name}' is its decision, and no score; leave out the `threshold`"
+            raise context.error(cause, "threshold")
+        subject = view
     if has_own_label(subject):
         return Classifier(LabelScores.from_label(subject), 1, None)
     threshold, several = settings.threshold, len(subject.outputs) > 1

@@ -55,7 +55,7 @@ class Settings(DecisionSettings):
 
 
 def _sampled(pair: Pair, inputs: list[int], values: list[Fraction] | None, seed: int) -> Floats:
-    points = samples(pair.box, SAMPLES * 20 // max(len(pair.box), 20), seed)
+    points = samples(pair.box, min(SAMPLES * 20 // max(len(pair.box), 20), pair.subjects[0].most_samples), seed)
     if values:
         points[:, [inputs[0], -1]] = np.random.default_rng(seed).choice(np.array(values, dtype=float), (len(points), 2))
     return pair.codings.nearest(points)

@@ -127,6 +127,7 @@ class Output:
 
     def sampled_reversals(self, stated: Monotonicity) -> Iterator[Floats]:
         lines = max(4, SAMPLED_NUMBERS // POINTS_ON_A_LINE // max(len(self.box) // 4, 1))
+        lines = min(lines, max(self.subject.most_samples // POINTS_ON_A_LINE, 1))
         return self.largest_reversals(stated, samples(self.box, lines, self.seed), self.stops(stated.axis))
 
     def narrow_reversals(self, stated: Monotonicity, prover: Prover) -> Iterator[Floats]:
@@ -144,7 +145,7 @@ class Output:
         return Fraction(repr(_one_digit(NEGLIGIBLE_SHARE * change)))
 
     def derived_tolerance(self, deviation: float) -> float:
-        values = self.run(samples(self.box, 1000, self.seed))
+        values = self.run(samples(self.box, min(1000, self.subject.most_samples), self.seed))
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         # The declared mean is added exactly, so it has no part in rounding.
         mean, std = self.subject.outputs.means[self.index], self.subject.outputs.stds[self.index]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -82,6 +83,17 @@ def how_inputs_move(inputs: Quantities) -> list[str]:
     return [f"{words}: {listed(names)}." for words, names in concerned.items() if names]
 
 
+def categories_stay(inputs: Quantities, radii: Mapping[int, Fraction]) -> list[str]:
+    """For a reason: the lists of numbers that a radius would reach across, were they not categories."""
+    names = [
+        inputs.names[index]
+        for index, coding in inputs.codings.items()
+        if coding.is_category and not coding.labels
+        if any(above - below <= radii.get(index, 0) for below, above in pairwise(coding.levels))
+    ]
+    return [f"As categories, these were not moved: {listed(names)}."] if names else []
+
+
 def moved_names(radius: Amounts) -> list[str]:
     return [name for name, amount in radius.items() if amount] if isinstance(radius, dict) else []
 
@@ -111,7 +123,8 @@ def rounding_bounds(deviation: Deviation, outputs: Sequence[int]) -> list[float]
 
 def worst_samples(pair: Pair, seed: int) -> tuple[Floats, float]:
     """The samples that come nearest to a violation, and the largest change seen."""
-    points = samples(pair.box, max(SUSPECTS, SAMPLED_NUMBERS // max(len(pair.box), 10)), seed)
+    count = min(SAMPLED_NUMBERS // max(len(pair.box), 10), *(each.most_samples for each in pair.subjects))
+    points = samples(pair.box, max(SUSPECTS, count), seed)
     one, other = pair.run(points := pair.codings.nearest(points))
     changes = np.abs(other - one)[:, list(pair.tolerances)]
     excess = (changes - np.array(list(pair.tolerances.values()), dtype=float)).max(axis=1)

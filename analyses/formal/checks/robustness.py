@@ -17,6 +17,7 @@ from analyses.formal.checks.pairs import (
     Amounts,
     NotNegative,
     amounts,
+    categories_stay,
     how_inputs_move,
     moved_names,
     no_percentage,
@@ -125,6 +126,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     # A point that cannot move says nothing for the share, unless it is wrong as it stands.
     counted = points.original & (moving | np.array([each.witness is not None for each in brackets]))
     remark += f" Points that cannot move, and so add nothing: {(~moving).sum()}." if not moving.all() else ""
+    remark = " ".join([remark, *categories_stay(subject.inputs, named)])
     finding = share_finding(
         context,
         prover,

@@ -19,6 +19,7 @@ from analyses.formal.checks.decisions import tolerance_grounds
 from analyses.formal.checks.pairs import (
     Amounts,
     amounts,
+    categories_stay,
     decide_after_sampling,
     factors_slopes,
     how_inputs_move,
@@ -122,6 +123,7 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         start = named_point(subject.inputs, witness)
         failure = f"At {start} and at an input within the radius, {worst_output(pair, witness)[0]}."
     holds = "Anywhere in the domain, inputs within the radius of each other give outputs within the tolerance."
+    holds = " ".join([holds, *categories_stay(subject.inputs, radii)])
     finding = proof_finding(context, prover, argument, subject, holds=holds, violated=failure)
     finding.grounds += tolerance_grounds(subject, tolerances)
     finding.assumptions += how_inputs_move(subject.inputs)

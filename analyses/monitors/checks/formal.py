@@ -34,6 +34,8 @@ from specs.plan.settings import Share, Stricter
 
 
 class ProofSettings(MonitorSettings, FormalSettings):
+    domain_bounds_columns = True
+
     windows: Annotated[int, Field(ge=1, le=100_000)] = 20
     """Around how many of the runs' windows to prove it. They are drawn with the plan's seed; the rest are tested."""
     at_least: Annotated[Share, Stricter.HIGHER_BELOW_ONE] = 1.0

@@ -202,7 +202,7 @@ class Scene:
             if ordered := self._softmax_order(contrast):
                 yield from self._implied(*ordered, depth - 1)
                 return
-            if apart := self._sigmoid_gap(contrast):
+            if apart := self._operand_gap(contrast):
                 yield from self._implied(*apart, depth - 1)
         if len(curves) > 1 and (lines := self._lines(curves)):
             yield from self._implied(weighted_sum([(1, linear), (1, lines[0])]), bound - lines[1], depth - 1)
@@ -285,10 +285,20 @@ class Scene:
             return None
         return Fraction(math.log1p(min(gap / (p * (1 - p - gap)), Fraction(2**500)))) * (1 - SAFETY)
 
-    def _sigmoid_gap(self, contrast: Contrast) -> tuple[Term, Fraction] | None:
-        """From a least `sigmoid(u) - sigmoid(v)` to a least `u - v`."""
+    def _log_distance(self, contrast: Contrast) -> Fraction | None:
+        """The same for logarithms: `log(p + c) - log(p)`, which is least at the top of p's range."""
+        (upper, a, lower, b, bound), known = contrast, self.known
+        above, below = Fraction(known.error[upper]), Fraction(known.error[lower])
+        gap, p = -bound / a - above - below, Fraction(known.high[lower]) + below
+        if a != b or gap <= 0 or p <= 0:
+            return None
+        return Fraction(math.log1p(rounded(min(gap / p, Fraction(2**500)), -1))) * (1 - SAFETY)
+
+    def _operand_gap(self, contrast: Contrast) -> tuple[Term, Fraction] | None:
+        """From a least `f(u) - f(v)` to a least `u - v`, where f is the sigmoid or the exponential."""
         (first, u), (second, v) = self.function(contrast.upper), self.function(contrast.lower)
-        if first == second == "sigmoid" and (distance := self._logit_distance(contrast)):
+        measure = {"sigmoid": self._logit_distance, "exp": self._log_distance}.get(first)
+        if first == second and measure and (distance := measure(contrast)):
             return weighted_sum([(1, {v: Fraction(1)}), (-1, {u: Fraction(1)})]), -distance
         return None
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from analyses.engine.decision import Options
 from analyses.engine.driver import decide
@@ -153,6 +154,22 @@ def test_a_change_of_a_probability_needs_a_change_of_the_sums(classes, transform
             case = (Row(((5, sign), (5 + classes, -sign)), -abs(Fraction(change))),)
             rows = scene.alternatives(case) if classes > 2 else scene.inequalities(case)[:1]
             assert any(meets(values, row) and row.bound < -3.9 * abs(change) for row in rows)
+    assert seen > 5
+
+
+def test_a_change_behind_a_log_link_needs_a_change_of_the_sums():
+    """Each pair that differs by just the row's amount meets the inequalities, so none of them can refute it."""
+    rng = np.random.default_rng(0)
+    link = [helper.make_node("Exp", ["y"], ["output"])]
+    network, seen = two_copies(tree_model(first_generation(random_trees(rng, 2, 3, 3)), 3, after=link), 3), 0
+    scene = scene_of(network, region_of(4))
+    for values in neuron_values(network, rng.random((400, 4))):
+        one, other = values[network.outputs]
+        if abs(change := other - one) > 1e-3:
+            sign, seen = Fraction(int(np.sign(change))), seen + 1
+            rows = scene.inequalities((Row(((4, sign), (5, -sign)), -abs(Fraction(change))),))
+            assert all(meets(values, row) for row in rows)
+            assert rows[0].bound < -0.9 * np.log1p(abs(change) / np.exp(2))
     assert seen > 5
 
 

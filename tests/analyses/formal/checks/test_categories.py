@@ -252,3 +252,24 @@ def test_bins_are_proved_as_skl2onnx_writes_them():
     model = {"path": graph_model(nodes, {"x": [1, 1]}, constants=constants)}
     assert checked("range", {"at_most": 2.1}, model, {"X": [0, 0.49]}).basis == "certified"
     assert checked("range", {"at_most": 2.1}, model, {"X": [0, 0.5]}).outcome == "violated"
+
+
+def test_a_category_that_reads_as_a_number_is_the_models_own():
+    encoder = ml("LabelEncoder", "grade", "y", keys_strings=["1.0", "2.0"], values_floats=[5.0, 6.0], default_float=0.0)
+    model = graph_model([encoder], {"grade": ["rows", 1]})
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.STRING
+    declared = {"path": model, "inputs": ["grade"]}
+    record = checked("property", {"then": "y < 5.5"}, declared, {"grade": {"values": [1.0, 2.0]}})
+    assert record.outcome == "violated" and "grade = '2.0', y = 6" in record.reason
+
+
+def test_codes_in_place_of_the_models_texts_are_refused():
+    with pytest.raises(InputError, match="knows none of these values; its categories are fair, good, poor"):
+        checked("range", {"at_most": 500}, SUM, DOMAIN | {"health": {"values": [0, 1, 2]}})
+
+
+def test_a_pass_names_the_numbers_that_the_radius_did_not_move():
+    model = {"path": dense_model([([[1, 9]], [0])]), "inputs": ["load", "children"]}
+    domain = {"load": [0, 5], "children": {"values": [0, 1, 2]}}
+    record = checked("stability", {"radius": 1, "tolerance": 2}, model, domain)
+    assert record.outcome == "holds" and record.reason.endswith("were not moved: children.")

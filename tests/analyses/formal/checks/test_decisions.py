@@ -185,3 +185,36 @@ def test_the_words_on_a_share_agree_with_its_verdict():
     assert record.outcome == "inconclusive" and "[0, 1]" in record.reason and "proofs" not in record.details
     assert "cannot fail" in share(data["income"], at_least=0).reason
     assert "row 2" in share(np.array([1.0, 0.01, 2.0]), at_least=1).reason
+
+
+def policy(chooser="ArgMax", outputs=("action",)):
+    """Action 0 below an income of -1. Above it, action 1 for one sex and action 2 for the other."""
+    sign = 1 if chooser == "ArgMax" else -1
+    nodes = [node("Gemm", ["x", "w", "b"], ["q"]), node(chooser, ["q"], ["action"], axis=1, keepdims=0)]
+    constants = {"w": sign * np.array([[-1.0, 0, 0], [0, -0.1, 0.1]]), "b": sign * np.array([-0.95, 0.05, -0.05])}
+    model = graph_model(nodes, {"x": ["batch", 2]}, outputs, constants)
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    return {"path": model, **NAMES}
+
+
+@pytest.mark.parametrize("chooser", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize("classes", [None, ["wait", "left", "right"]])
+def test_an_action_alone_is_a_decision(chooser, classes):
+    model, domain = policy(chooser) | {"classes": classes}, DOMAIN | {"sex": {"values": [0, 1]}}
+    record = checked("independence", {"input": "sex"}, model, domain)
+    assert record.outcome == "violated"
+    assert all(f"'{name}'" in record.reason for name in (classes or "012")[1:])
+    for least, outcome in ((0.24, "holds"), (0.26, "violated")):
+        settings = {"point": {"income": 0, "sex": 0}, "vary": "income", "at_least": least}
+        assert checked("counterfactual", settings, model, domain).outcome == outcome
+
+
+def test_a_threshold_cannot_merge_two_actions():
+    with pytest.raises(InputError, match="is its decision, and no score"):
+        checked("independence", {"input": "sex", "threshold": 0.5}, policy(), DOMAIN)
+
+
+@pytest.mark.parametrize(("income", "outcome"), [(-1.01, "holds"), (-0.99, "violated")])
+def test_a_condition_may_name_the_action_beside_its_scores(income, outcome):
+    settings = {"given": f"income <= {income}", "then": "action == 0"}
+    assert checked("property", settings, policy(outputs=("action", "q")), DOMAIN).outcome == outcome
