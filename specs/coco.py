@@ -78,7 +78,7 @@ class Annotations:
     """The images are in the order of their IDs, by which COCO's evaluation breaks ties."""
 
     def __init__(self, path: FilePath) -> None:
-        data = _parsed(_Annotations, path, "COCO annotations, with `images`, `annotations` and `categories`")
+        data = parsed(_Annotations, path, "COCO annotations, with `images`, `annotations` and `categories`")
         self.images = sorted(data["images"], key=lambda image: (isinstance(image["id"], str), image["id"]))
         self.names = [image.get("file_name", str(image["id"])) for image in self.images]
         self.classes = [category["name"] for category in data["categories"]]
@@ -121,7 +121,7 @@ class Annotations:
         return {"file_name": self.names} | {key: [str(image.get(key, "")) for image in flat] for key in others}
 
     def detections(self, path: FilePath) -> Boxes:
-        entries = _parsed(list[_Detection], path, "a list of COCO detections")
+        entries = parsed(list[_Detection], path, "a list of COCO detections")
         return self._boxes(entries, [entry["score"] for entry in entries], path, "")
 
     def _boxes(self, entries: list[Any], scores: list[Any], path: FilePath, within: str) -> Boxes:
@@ -145,7 +145,7 @@ def _positions(keys: list[Any], what: str, path: FilePath) -> dict[str, int]:
     return {str(key): at for at, key in enumerate(keys)}
 
 
-def _parsed(schema: Any, path: FilePath, expected: str) -> Any:
+def parsed(schema: Any, path: FilePath, expected: str) -> Any:
     try:
         return TypeAdapter(schema).validate_json(read_text(path))
     except ValidationError as invalid:

@@ -11,11 +11,14 @@ from specs.tables.table import Column, DataTable, check_size
 
 
 def from_array(array: np.ndarray, source: str) -> DataTable:
-    """Rows run along the first axis."""
+    """Rows run along the first axis. Rows with axes of their own, such as images, keep them in one column, `x`."""
     if array.dtype.names:
         return from_mapping({name: array[name] for name in array.dtype.names}, source)
     if array.ndim == 0 or array.size == 0:
         raise InputError("the table is empty: it has no rows of data", source)
+    if sum(length > 1 for length in array.shape[1:]) > 1:
+        check_size(1, array.size, source)
+        return from_mapping({"x": array}, source)
     flat = array.reshape(len(array), -1)
     check_size(flat.shape[1], flat.size, source)
     names = [str(position) for position in range(flat.shape[1])]

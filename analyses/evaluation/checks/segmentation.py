@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -27,7 +28,8 @@ from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from encoders.axes import shape_text
 from encoders.network import Floats
-from specs.errors import InputError
+from specs.coco_masks import MaskAnnotations
+from specs.errors import InputError, suggest
 from specs.plan.settings import File, OneOrMore
 from specs.tables.images import ImageTable, is_image, open_image, with_files
 from specs.tables.table import DataTable
@@ -42,7 +44,10 @@ class Settings(SceneSettings):
     """Intersection over union of each class's pixels, summed over the images."""
 
     data: File
-    """The folder of true masks: images of one channel or with a palette, each named as its picture."""
+    """The folder of true masks: images of one channel or with a palette, each named as its picture.
+
+    Or COCO annotations with polygons or run-length masks. The one class that they lack is the background.
+    """
     predicted: File | None = None
     """The folder of saved masks. Without it, the model is run on `images`."""
     classes: Annotated[list[str] | dict[str, Level], Field(min_length=2, max_length=1000)]
@@ -64,19 +69,47 @@ class Settings(SceneSettings):
         return [*named, *(self.ignore or ())]
 
 
+@dataclass
+class Truth:
+    names: list[str]
+    mask: Callable[[int], Mask]  # for a row
+    files: list[Path] = field(default_factory=list)  # where each mask has one
+    conditions: dict[str, list[str]] = field(default_factory=dict)
+
+
+def _painted(settings: Settings, context: Context) -> Truth:
+    masks, read = image_files(context, settings.data, "data"), _reader(settings)
+    files = list(masks.values())
+    return Truth(list(masks), lambda row: read(files[row]), files)
+
+
+def _outlined(settings: Settings, context: Context) -> Truth:
+    annotations, classes = MaskAnnotations(context.source(settings.data)), list(settings.classes)
+    used = [annotations.classes[at] for at in np.unique(annotations.truth.category)]
+    if unknown := [name for name in used if name not in classes]:
+        raise context.error(f"the annotations have '{unknown[0]}'; {suggest(unknown[0], classes)}", "classes")
+    spare = [name for name in classes if name not in annotations.classes] or [n for n in classes if n not in used]
+    if len(spare) != 1:
+        cause = "list one class that the annotations lack, for the pixels of no object"
+        raise context.error(cause + (f", not {listed(spare)}" if spare else ""), "classes")
+    context.bind(f"data {settings.data.name}", background=spare[0])
+    positions = np.array([classes.index(name if name in used else spare[0]) for name in [*annotations.classes, *spare]])
+    conditions = {key: cells for key, cells in annotations.attributes().items() if key not in ("file_name", "image")}
+    return Truth(annotations.names, lambda row: positions[annotations.categories(row)], conditions=conditions)
+
+
 def assess(settings: Settings, context: Context) -> Finding:
-    masks, classes = image_files(context, settings.data, "data"), list(settings.classes)
-    sample = scenes(
-        settings, context, {"image": [name.rpartition(".")[0] if is_image(name) else name for name in masks]}
-    )
-    files, kept, read = list(masks.values()), np.flatnonzero(sample.kept), _reader(settings)
+    true = (_outlined if settings.data.name.lower().endswith(".json") else _painted)(settings, context)
+    stems = [name.rpartition(".")[0] if is_image(name) else name for name in true.names]
+    sample = scenes(settings, context, {"image": stems} | true.conditions)
+    classes, files, kept = list(settings.classes), true.files, np.flatnonzero(sample.kept)
     predict = (
         _saved(settings, context, sample.table, files) if settings.predicted else _run(settings, context, sample.table)
     )
     context.bind(sample.role, classes=listed(classes), **({"ignored": settings.ignore} if settings.ignore else {}))
 
     def both(row: int) -> tuple[Mask, Mask]:
-        truth = read(files[row])
+        truth = true.mask(row)
         return truth, predict(row, truth.shape)
 
     counts = np.array(list(in_threads(lambda row: _counts(*both(row), len(classes)), kept.tolist(), context)), float)
@@ -98,7 +131,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     wrong = (counts[:, 1] - counts[:, 0]).sum(axis=1) / np.maximum(counts[:, 1].sum(axis=1), 1)
     for at in np.argsort(-wrong, kind="stable")[: min(SHOWN, np.count_nonzero(wrong))]:
         photo = sample.table.files[kept[at]] if isinstance(sample.table, ImageTable) else None
-        caption = f"{list(masks)[kept[at]]}: {wrong[at]:.1%} of the pixels are wrong (red)"
+        caption = f"{true.names[kept[at]]}: {wrong[at]:.1%} of the pixels are wrong (red)"
         finding.images.append(image_of(_marked(*both(kept[at]), len(classes), photo), caption))
     return finding
 
@@ -127,7 +160,7 @@ def _saved(settings: Settings, context: Context, table: DataTable, truths: list[
     assert settings.predicted is not None
     saved = image_files(context, settings.predicted, "predicted")
     files, read = with_files(table, settings.predicted.name, saved, "image").files, _reader(settings)
-    if any(one.samefile(other) for one, other in zip(files, truths, strict=True)):
+    if any(one.samefile(other) for one, other in zip(files, truths, strict=False)):
         raise context.error("the true masks would be compared with themselves", "predicted")
 
     def predict(row: int, shape: tuple[int, ...]) -> Mask:

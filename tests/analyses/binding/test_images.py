@@ -204,3 +204,11 @@ def test_camera_trials_that_time_out_give_no_pass_and_are_rechecked(monkeypatch,
         record = workbench.run(plan, "out", jobs=1, cache=False)[0]
     assert record.outcome == "inconclusive" and f"trials of {in_time} of 60 images" in record.reason
     assert {each.id: each.outcome for each in workbench.recheck("out", jobs=1)}["A"] == "holds"
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_a_bare_array_of_images_keeps_its_axes(order):
+    labels = np.arange(30) % 3
+    pixels = np.random.default_rng(0).uniform(0, 0.3, (30, 4, 4, 3)) + 0.5 * np.eye(3)[labels, None, None]
+    np.save("x.npy", pixels.transpose(order))
+    assert evaluated(data="x.npy", labels=labels).values["accuracy"] == 1

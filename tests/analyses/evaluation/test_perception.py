@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
+from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import jaccard_score
@@ -233,3 +234,40 @@ def test_raw_candidates_give_the_figures_of_onnxruntimes_suppression(tmp_path, c
     assert 6 < len(found) < 120 and values == pytest.approx(workbench.detection(**files).values, nan_ok=True)
     with pytest.raises(InputError, match="expected one axis"):
         workbench.detection(files["data"], **settings, detector=reading | {"objectness": not objectness})
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_polygons_and_runs_are_the_masks_that_pycocotools_paints(tmp_path):
+    rng, images = (
+        np.random.default_rng(0),
+        [{"id": at, "file_name": f"{at}.jpg", "width": 30, "height": 20} for at in range(6)],
+    )
+    entries = [
+        {"id": at, "image_id": at % 5, "category_id": [7, 3][at % 2], "bbox": [0, 0, 5, 5]}
+        | {"segmentation": rng.uniform(0, 25, (2, 8)).tolist()}
+        for at in range(12)
+    ]
+    packed = mask.encode(np.asfortranarray(rng.integers(0, 2, (20, 30), np.uint8)))
+    entries[0]["segmentation"] = packed | {"counts": packed["counts"].decode()}
+    entries[1]["segmentation"] = {"size": [20, 30], "counts": [35, 170, 395]}
+    annotations = {"images": images, "categories": [{"id": 7, "name": "car"}, {"id": 3, "name": "bus"}]}
+    data = write_coco(tmp_path, annotations | {"annotations": entries}, [])["data"]
+    truth, said, oracle = np.zeros((6, 20, 30), int), rng.integers(3, size=(6, 20, 30)), COCO(data)
+    for entry in entries:
+        truth[entry["image_id"]][oracle.annToMask(entry) > 0] = {3: 1, 7: 2}[entry["category_id"]]
+    said[:3] = truth[:3]
+    for at in range(6):
+        save(tmp_path / f"said/{at}.png", said[at])
+    values = workbench.segmentation(data, tmp_path / "said", classes=["none", "bus", "car"]).values
+    assert values["mean_iou"] == pytest.approx(jaccard_score(truth.ravel(), said.ravel(), average="macro"))
+    with pytest.raises(InputError, match="pixels of no object"):
+        workbench.segmentation(data, tmp_path / "said", classes=["bus", "car"])
+    for outline, cause in [
+        ([], "segmentation"),
+        ([[1, 2, 3, 4]], "3 corners"),
+        (packed | {"counts": "12"}, r"\[0\].segm"),
+    ]:
+        entries[0]["segmentation"] = outline
+        write_coco(tmp_path, annotations | {"annotations": entries}, [])
+        with pytest.raises(InputError, match=cause):
+            workbench.segmentation(data, tmp_path / "said", classes=["none", "bus", "car"])
