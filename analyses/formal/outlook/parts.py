@@ -27,7 +27,10 @@ def shrinking_boxes(
     admits: Callable[[Floats], np.ndarray] | None,
     is_late: Callable[[], bool],
 ) -> list[Box]:
-    """Each cuts one input's range: where that most lowers what one pass of bounds loses, over the sampled margin."""
+    """Each cuts one input's range: where that most lowers what one pass of bounds loses, over the sampled margin.
+
+    Once late, it cuts the widest range unseen, unless that could leave no input that `admits` accepts.
+    """
     from analyses.engine.bounds import Bounder
 
     cases = [case for region in claim.query.regions for case in region.cases]
@@ -58,10 +61,10 @@ def shrinking_boxes(
         return NEW_INPUT if kept == 1 else float(kept**-NARROWNESS)
 
     boxes, part = list[Box](), box
-    while len(boxes) < MOST_CUTS and not is_late():
+    while len(boxes) < MOST_CUTS and not (admits and is_late()):
         cuts = list(_cuts(part, free, FIRST_CUTS[len(boxes)] if len(boxes) < len(FIRST_CUTS) else 0.5))
         with np.errstate(all="ignore"):
-            found = difficulties([smaller for _, smaller in cuts])
+            found = np.ones(len(cuts)) if is_late() else difficulties([smaller for _, smaller in cuts])
         best = int((found * [cost(axis, part) for axis, _ in cuts]).argmin())
         if found[best] == np.inf:
             break
