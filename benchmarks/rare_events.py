@@ -54,7 +54,7 @@ def estimate(problem: str, runs: int, seed: list[int]) -> tuple[float, Interval,
 
     subsets = rare.subsets(simulate, dimensions, runs, rng)
     none = rare.Chains(np.empty((0, dimensions)), np.empty(0, int), np.empty(0, int), np.empty(0))
-    found = rare.RareEstimate(subsets, rare.cross_check(simulate, none, runs, rng))
+    found = rare.cross_checked(subsets, simulate, none, runs, rng)
     flags = np.concatenate(failed)
     return *found.probability(flags, flags), len(flags)
 

@@ -140,7 +140,7 @@ class Campaign:
         normal = ndtri(self.space.shares(points).clip(1e-12, 1 - 1e-12))
         known = rare.Chains(normal, seeds, numbers, np.full(len(numbers), -math.inf))
         subsets = rare.subsets(simulate, self.space.dimensions, budget, self._descending)
-        self.rare = rare.RareEstimate(subsets, rare.cross_check(simulate, known, budget, self._descending))
+        self.rare = rare.cross_checked(subsets, simulate, known, budget, self._descending)
 
     def _sample(self, phase: Phase, points: Floats, rng: np.random.Generator) -> Floats:
         return self._seeded(phase, points, rng.integers(2**31, size=len(points)))

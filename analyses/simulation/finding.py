@@ -131,6 +131,9 @@ def _accepted_rate(campaign: Campaign, worst: str, at_most: float) -> Iterator[G
         size += f", the worst with {worst}"
     if unsettled := sum(not (run.failed or run.passed) for run in runs):
         size += f"; {unsettled} gave no trace, ended early or are undecided"
+    if campaign.rare and campaign.rare.unmeasured:
+        where = scenario_text(runs[campaign.rare.unmeasured[0]].scenario, campaign.space)
+        size += f"; no margin leads to the narrow region of failures at {where}, so only counting bounds it"
     overall = _campaign_rate(campaign)
     yield Statistic.limit("failure_probability", overall, "<=", at_most, size=size)
     for implication, fired in _triggered(runs).items():

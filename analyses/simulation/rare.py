@@ -3,7 +3,7 @@
 Subset simulation (Au and Beck) lowers a level of the margin in stages, and fills each stage with Markov chains. Its
 population is cut into islands that never mix, and the interval comes from how much they disagree. The chains follow the
 margin, which can lead away from the likeliest failures. So importance sampling around failures that were found in other
-ways checks the result, and can only raise it.
+ways checks the result, and can only raise it. A failure that neither method measures leaves only the bound of counting.
 
 A point has a standard normal coordinate for each axis of the space, and a seed for the simulator.
 """
@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from analyses.binding.time import Floats
-from analyses.intervals import Interval, student
+from analyses.intervals import Interval, binomial, student
 
 Whole = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -33,6 +34,7 @@ NEW_SEED = 0.3  # the share of proposals that change the seed too
 NOMINAL = 0.99  # the islands' estimates are skewed, so that this level is needed for a true one of 95%
 WIDER = 3.0  # the standard deviation of the draws that look for other failures
 SCOUTS = 20
+LEAST_HITS = 0.03  # the share of the draws around a failure that must fail too, for them to measure its region
 
 
 @dataclass
@@ -54,9 +56,17 @@ class Weighted:
 @dataclass
 class Subsets:
     sample: Weighted
+    first: Whole  # the runs of the first stage, which are independent
     last: Whole  # the runs of the last stage
+    closest: "Chains"  # the passing runs of the last stage that has any
     arrived: bool  # whether failures are common there
     levels: list[tuple[float, float]] = field(default_factory=list)  # each margin, and the probability of one as low
+
+    def leads_to(self, points: Floats, simulate: Simulate) -> Flags:
+        """Whether the margin stays low half way from each point to the nearest of the closest passes."""
+        nearest = self.closest[cdist(points, self.closest.points).argmin(axis=1)]
+        level = self.levels[-2][0] if self.levels[1:] else math.inf
+        return simulate((points + nearest.points) / 2, nearest.seeds)[1] <= level
 
 
 @dataclass
@@ -109,7 +119,7 @@ def subsets(simulate: Simulate, dimensions: int, budget: int, rng: np.random.Gen
     chains = budget // (STAGES * ISLANDS * CHAIN)  # on each island
     size = chains * CHAIN
     stage = Chains.at(rng.normal(size=(ISLANDS * size, dimensions)), simulate, rng)
-    mass, step = np.ones(ISLANDS), 0.6
+    first, closest, mass, step = stage.runs, stage, np.ones(ISLANDS), 0.6
     runs, weights, levels = [], [], list[tuple[float, float]]()
     while not (arrived := bool(np.isneginf(stage.margins).mean() >= KEPT)) and len(levels) < STAGES - 3:
         if (level := _next_level(stage.margins)) is None:
@@ -125,28 +135,50 @@ def subsets(simulate: Simulate, dimensions: int, budget: int, rng: np.random.Gen
         )
         starts = np.concatenate([np.resize(rng.permutation(each), chains) for each in survivors])
         stage, step = stage[starts].walk(level, step, CHAIN, simulate, rng)
+        closest = stage[passing] if len(passing := np.flatnonzero(stage.margins > -math.inf)) else closest
     runs.append(stage.runs.reshape(ISLANDS, size))
     weights.append(np.repeat(mass[:, None] / size, size, axis=1))
-    return Subsets(Weighted(np.hstack(runs), np.hstack(weights)), stage.runs, arrived, levels)
+    return Subsets(Weighted(np.hstack(runs), np.hstack(weights)), first, stage.runs, closest, arrived, levels)
 
 
-def cross_check(simulate: Simulate, known: Chains, budget: int, rng: np.random.Generator) -> Weighted | None:
+def cross_checked(
+    found_by: Subsets, simulate: Simulate, known: Chains, budget: int, rng: np.random.Generator
+) -> "RareEstimate":
     """Importance sampling around failures: those among the `known` runs, and among draws from a wider distribution.
 
-    Chains first carry them to where such failures are likeliest. None if there are none.
+    They are first carried to where such failures are likeliest.
     """
     share, dimensions = budget // STAGES, known.points.shape[1]
     wide = Chains.at(WIDER * rng.normal(size=(share // 4, dimensions)), simulate, rng)
     found = Chains(*map(np.concatenate, zip(vars(known).values(), vars(wide).values(), strict=True)))
     if not len(failing := np.flatnonzero(np.isneginf(found.margins))):
-        return None
-    count = 3 * share // 4 // SCOUTS
-    walked, _ = found[_far_apart(found.points, failing)].walk(-math.inf, 0.5, count, simulate, rng)
+        return RareEstimate(found_by)
+    moves = 3 * share // 4 // SCOUTS
+    axes = min(dimensions, moves // 4)
+    scouts, count = _towards_the_usual(found[_far_apart(found.points, failing)], axes, simulate), moves - axes
+    walked, _ = scouts.walk(-math.inf, 0.5, count, simulate, rng)
     centres = walked.points.reshape(SCOUTS, count, dimensions)[:, count // 2 :].mean(axis=1)
     size = share // ISLANDS
-    drawn = centres[rng.integers(SCOUTS, size=ISLANDS * size)] + rng.normal(size=(ISLANDS * size, dimensions))
+    around = rng.integers(SCOUTS, size=ISLANDS * size)
+    drawn = centres[around] + rng.normal(size=(ISLANDS * size, dimensions))
     ratios = SCOUTS * np.exp(-logsumexp(drawn @ centres.T - (centres**2).sum(axis=1) / 2, axis=1))
-    return Weighted(Chains.at(drawn, simulate, rng).runs.reshape(ISLANDS, size), ratios.reshape(ISLANDS, size) / size)
+    tried = Chains.at(drawn, simulate, rng)
+    hit = np.bincount(around, np.isneginf(tried.margins), SCOUTS) > LEAST_HITS * np.bincount(around, None, SCOUTS)
+    ends = walked[np.arange(1, SCOUTS + 1) * count - 1]
+    unmeasured = ends.runs[~(hit | found_by.leads_to(ends.points, simulate))]
+    check = Weighted(tried.runs.reshape(ISLANDS, size), ratios.reshape(ISLANDS, size) / size)
+    return RareEstimate(found_by, check, unmeasured.tolist())
+
+
+def _towards_the_usual(failures: Chains, axes: int, simulate: Simulate) -> Chains:
+    """Each one's largest coordinates become 0 in turn, where it then still fails. A chain in a thin region is stuck."""
+    rows = np.arange(len(failures.points))
+    for axis in np.argsort(-abs(failures.points), axis=1, kind="stable").T[:axes]:
+        points = failures.points.copy()
+        points[rows, axis] = 0
+        moved = Chains(points, failures.seeds, *simulate(points, failures.seeds))
+        failures = _joined([failures, moved])[2 * rows + np.isneginf(moved.margins)]
+    return failures
 
 
 def _far_apart(points: Floats, among: Whole) -> Whole:
@@ -162,11 +194,16 @@ def _far_apart(points: Floats, among: Whole) -> Whole:
 @dataclass
 class RareEstimate:
     subsets: Subsets
-    check: Weighted | None
+    check: Weighted | None = None
+    unmeasured: list[int] = field(default_factory=list)  # failing runs in narrow regions that no margin leads to
 
     def probability(self, failed: Flags, unsettled: Flags) -> tuple[float, Interval]:
         """Runs without a verdict count for the upper end. So does all of a last stage in which failures are rare."""
-        perhaps = failed | unsettled
+        perhaps, first = failed | unsettled, self.subsets.first
+        value, (low, high) = self._sampled(failed, perhaps)
+        return value, (low, max(high, binomial(perhaps[first].sum(), len(first))[1]) if self.unmeasured else high)
+
+    def _sampled(self, failed: Flags, perhaps: Flags) -> tuple[float, Interval]:
         possible = perhaps.copy()
         possible[self.subsets.last] |= not self.subsets.arrived
         value, (low, _) = self.subsets.sample.probability(failed)

@@ -56,6 +56,23 @@ def test_runs_without_a_verdict_count_for_the_upper_end_only():
     assert high >= stats.norm.sf(3.5)
 
 
+@pytest.mark.parametrize("met", [[0.5, 0, 0, 0], [0.5, 5.9, 3, -3]])
+def test_a_failure_that_was_met_in_a_thin_region_is_not_estimated_away(met):
+    rng, failed = np.random.default_rng(0), []
+
+    def simulate(points, seeds):
+        first, margins = sum(map(len, failed)), np.where(abs(points[:, 0] - 0.5) < 1e-5, -1, 6 - points[:, 1])
+        failed.append(margins < 0)
+        return first + np.arange(len(points)), np.where(margins < 0, -np.inf, margins)
+
+    known = rare.Chains.at(np.array([met], float), simulate, rng)
+    found = rare.cross_checked(rare.subsets(simulate, 4, 20_000, rng), simulate, known, 20_000, rng)
+    flags = np.concatenate(failed)
+    low, high = found.probability(flags, flags)[1]
+    assert low <= 2e-5 * stats.norm.pdf(0.5) <= high < 0.01
+    assert flags[found.unmeasured].all()
+
+
 def test_shares_undo_quantiles():
     given = {"a": STANDARD, "b": [0, 1], "c": {"choices": [1, 2, 3], "weights": [1, 8, 1]}, "d": {"choices": [1, 2]}}
     space = Space({name: Parameter.model_validate(each) for name, each in given.items()})
