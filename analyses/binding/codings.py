@@ -88,7 +88,9 @@ def _of_extent(extent: Extent | None, dtype: np.dtype, _facts: object) -> Coding
     if extent is None:
         return coding.with_levels(*coding.limits) if on_integer_port else None
     if extent.is_text:
-        raise ValueError(f"the model takes numbers, not text such as '{extent.labels[0]}'; list the codes instead")
+        word = next(each for each in extent.values if isinstance(each, str))
+        advice = "list the codes instead, with 0 and 1 for truth values, and 1.5 for 1.50"
+        raise ValueError(f"the model takes numbers, not text such as '{word}'; {advice}")
     low, high = coding.inward(*extent)
     if on_integer_port and (low > high or extent.missing or not all(map(coding.takes, extent.numbers))):
         raise ValueError(f"the model takes {dtype.name}, which cannot hold what the domain gives")
@@ -122,10 +124,14 @@ def text_codes(table: "DataTable", column: str, coding: Coding) -> tuple[Floats,
 
     cells, rows = table.distinct(column)
     codes = {label: code for code, label in enumerate(coding.labels)}
+    # The reader of tables drops the spaces around a cell, which pandas keeps in the categories that a model learns.
+    padded = {unicodedata.normalize("NFC", label.strip()): label for label in coding.labels}
 
     def code_of(cell: str) -> int:
         spellings = (cell, cell.strip(), unicodedata.normalize("NFC", cell.strip()), cell.strip().removesuffix(".0"))
-        label = next((each for each in spellings if each in codes), "" if tidy(cell) in NO_LABEL else spellings[2])
+        label = next((each for each in spellings if each in codes), padded.get(spellings[2]))
+        if label is None:
+            label = "" if tidy(cell) in NO_LABEL else spellings[2]
         return codes.setdefault(label, len(codes))
 
     values = np.array(list(map(code_of, cells)), dtype=float)[rows]

@@ -11,7 +11,7 @@ from analyses.binding.default_inputs import column_names
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
 from analyses.claims.argument import NO_PROOF, Argument, Premise, Witness
-from analyses.claims.labels import LabelScores, has_own_label
+from analyses.claims.labels import LabelScores, by_hidden_scores, has_own_label
 from analyses.claims.pairs import Pair
 from analyses.claims.parent import Match
 from analyses.claims.same_class import SameClassIfConfident
@@ -182,6 +182,8 @@ def _difference(pair: Pair, witness: Witness) -> str:
 def _pair(settings: Settings, context: Context) -> tuple[Pair, list[Open], dict[str, str]]:
     """The two runs, what bars a pass, and a hash of each side's content."""
     subject, reference = Subject.of_any(context, settings.model), Subject.of_any(context, settings.reference)
+    if settings.margin is not None:
+        subject, reference = (by_hidden_scores(each) or each for each in (subject, reference))
     tolerance = Fraction() if settings.tolerance is None else settings.tolerance
     tolerances = amounts(subject.outputs, tolerance, context, "tolerance")
     barred = [ground for model in (subject, reference) for ground in tolerance_grounds(model, tolerances)]

@@ -273,3 +273,13 @@ def test_a_pass_names_the_numbers_that_the_radius_did_not_move():
     domain = {"load": [0, 5], "children": {"values": [0, 1, 2]}}
     record = checked("stability", {"radius": 1, "tolerance": 2}, model, domain)
     assert record.outcome == "holds" and record.reason.endswith("were not moved: children.")
+
+
+def test_a_cell_finds_the_category_that_was_learnt_with_its_space(tmp_path):
+    keys = [" Private", " ?", "State "]
+    encoder = ml("LabelEncoder", "work", "y", keys_strings=keys, values_floats=[5.0, 6.0, 7.0], default_float=0.0)
+    model = graph_model([encoder], {"work": ["rows", 1]})
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.STRING
+    (tmp_path / "rows.csv").write_text("truth,work\n" + "5.5, Private\n6.5, ?\n7.5,State \n" * 4)
+    settings, declared = {"data": tmp_path / "rows.csv", "label": "truth"}, {"path": model, "inputs": ["work"]}
+    assert workbench.check("evaluation", settings, models={"m": declared}).values["mae"] == 0.5

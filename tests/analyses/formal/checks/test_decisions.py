@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from specs.errors import InputError
 from tests.support.checks import checked
@@ -218,3 +218,11 @@ def test_a_threshold_cannot_merge_two_actions():
 def test_a_condition_may_name_the_action_beside_its_scores(income, outcome):
     settings = {"given": f"income <= {income}", "then": "action == 0"}
     assert checked("property", settings, policy(outputs=("action", "q")), DOMAIN).outcome == outcome
+
+
+@pytest.mark.parametrize(("margin", "outcome"), [(0.05, "holds"), (0.01, "violated")])
+def test_two_policies_agree_where_one_is_confident(margin, outcome):
+    moved = policy()
+    moved["path"].graph.initializer[1].CopyFrom(numpy_helper.from_array(np.float32([-0.93, 0.05, -0.05]), "b"))
+    settings = {"model": "moved", "reference": "first", "margin": margin}
+    assert checked("equivalence", settings, {"moved": moved, "first": policy()}, DOMAIN).outcome == outcome
