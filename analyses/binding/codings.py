@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fractions import Fraction
@@ -118,18 +118,22 @@ def number_for(inputs: Quantities, index: int, value: str | Fraction) -> Fractio
         raise InputError(f"'{inputs.names[index]}' is a number, not text such as '{word}'") from None
 
 
-def text_codes(table: "DataTable", column: str, coding: Coding) -> tuple[Floats, Coding]:
-    """A column of text as codes, and the coding with any new labels after its own. A missing value is empty text."""
+def text_codes(table: "DataTable", column: str, coding: Coding, known: Sequence[str] = ()) -> tuple[Floats, Coding]:
+    """A column of text as codes, and the coding with any new labels after its own. A missing value is empty text.
+
+    `known` has the model's own categories, of which the domain may list only some.
+    """
     from specs.tables.cells import NO_LABEL, tidy
 
     cells, rows = table.distinct(column)
     codes = {label: code for code, label in enumerate(coding.labels)}
     # The reader of tables drops the spaces around a cell, which pandas keeps in the categories that a model learns.
-    padded = {unicodedata.normalize("NFC", label.strip()): label for label in coding.labels}
+    padded = {unicodedata.normalize("NFC", label.strip()): label for label in (*known, *coding.labels)}
+    exact = {*known, *coding.labels}
 
     def code_of(cell: str) -> int:
         spellings = (cell, cell.strip(), unicodedata.normalize("NFC", cell.strip()), cell.strip().removesuffix(".0"))
-        label = next((each for each in spellings if each in codes), padded.get(spellings[2]))
+        label = next((each for each in spellings if each in exact), padded.get(spellings[2]))
         if label is None:
             label = "" if tidy(cell) in NO_LABEL else spellings[2]
         return codes.setdefault(label, len(codes))

@@ -118,7 +118,8 @@ def _values(table: DataTable, columns: Sequence[str], model: BoundModel) -> Floa
     for column, span in zip(columns, consecutive(map(table.width, columns)), strict=True):
         coding = codings.get(span.start)
         if coding and coding.labels:
-            codes, codings[span.start] = text_codes(table, column, coding)
+            known = list(map(str, model.onnx.categories.get(span.start, ())))
+            codes, codings[span.start] = text_codes(table, column, coding, known)
             blocks.append(codes[:, None])
         else:
             allowed = bool(coding and coding.missing) or (model.onnx.takes_missing_values and kinds[span.start] == "f")

@@ -282,4 +282,5 @@ def test_a_cell_finds_the_category_that_was_learnt_with_its_space(tmp_path):
     model.graph.input[0].type.tensor_type.elem_type = TensorProto.STRING
     (tmp_path / "rows.csv").write_text("truth,work\n" + "5.5, Private\n6.5, ?\n7.5,State \n" * 4)
     settings, declared = {"data": tmp_path / "rows.csv", "label": "truth"}, {"path": model, "inputs": ["work"]}
-    assert workbench.check("evaluation", settings, models={"m": declared}).values["mae"] == 0.5
+    for domain in ({}, {"work": {"values": keys[:1]}}):
+        assert workbench.check("evaluation", settings, models={"m": declared}, domain=domain).values["mae"] == 0.5
