@@ -213,7 +213,11 @@ def _decided(output: NDArray[Any], count: int, model: ImageModel) -> Mask:
     if output.ndim == 2 and output.dtype.kind != "f" and 0 <= output.min() <= output.max() < count:
         return output.astype(np.int16)
     if output.ndim == count == 2 and model.declared.outputs in ("logits", "probabilities"):
-        return (output > (0 if model.declared.outputs == "logits" else 0.5)).astype(np.int16)
+        are_logits, are_shares = model.declared.outputs == "logits", -1e-5 <= output.min() <= output.max() <= 1 + 1e-5
+        if are_logits == are_shares:  # probabilities that are read as logits would put every pixel in the second class
+            found = f"model '{model.name}' gives scores from {output.min():g} to {output.max():g} for an image"
+            raise InputError(f"{found}; declare `outputs: {'probabilities' if are_shares else 'logits'}`")
+        return (output > (0 if are_logits else 0.5)).astype(np.int16)
     cause = f"model '{model.name}' gives {shape_text(output.shape)}, which is no map of {count} classes"
     raise InputError(f"{cause}; for one score a pixel, declare `outputs: logits` or `outputs: probabilities`")
 

@@ -190,11 +190,10 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
     ]
 
     tried = _try(scenes, settings.trials, context, prover)
-    if len(tried) < len(scenes):
-        late = f"Time ran out after the trials of {len(tried)} of {len(scenes)} images"
-        barred = [Open(f"{late}. Give a longer `timeout`, a smaller `sample` or fewer `trials`."), *barred]
-        if not tried:
-            return replace(start_finding(context, prover, subject), grounds=list(barred))
+    late = [f"Time ran out after the trials of {len(tried)} of {len(scenes)} images."] * (len(tried) < len(scenes))
+    unfinished = [Open(f"{each} Give a longer `timeout`, a smaller `sample` or fewer `trials`.") for each in late]
+    if not tried:
+        return replace(start_finding(context, prover, subject), grounds=[*unfinished])
     trials, scenes, names = list(tried.values()), [scenes[at] for at in tried], [names[at] for at in tried]
     ties = None if points.groups is None else points.groups[list(tried)]
     failures = [each.failure for each in trials]
@@ -229,13 +228,14 @@ def assess(settings: Settings, context: Context, prover: Prover) -> Finding:
         _accept_trials(finding, settings, Figure(share, SHARE, interval, units), broken, len(names))
     elif why and isinstance(proof := finding.grounds[0], Proof):
         finding.grounds = [replace(proof, unsettled=f"No image failed in up to {settings.trials} trials. {remark}")]
-    finding.grounds += barred
+    finding.grounds = [*unfinished, *finding.grounds, *barred]
     if why:
         finding.method = f"up to {settings.trials} trials on each image, without proofs"
         finding.assumptions = [*subject.assumptions(), ORDER, "A setting that was not tried may still fail."]
         finding.assumptions += [INDEPENDENT] * (settings.at_least < 1)
     else:
         finding.assumptions += [ORDER, "The changed pixels are not rounded to 8 bits again."]
+    finding.assumptions += [f"{each} The figures are of those alone." for each in late]
 
     measured, plot = accuracy_by_severity(
         np.array([each.right for each in trials])[counted], broken_at[counted], groups

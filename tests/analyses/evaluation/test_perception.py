@@ -271,3 +271,17 @@ def test_polygons_and_runs_are_the_masks_that_pycocotools_paints(tmp_path):
         write_coco(tmp_path, annotations | {"annotations": entries}, [])
         with pytest.raises(InputError, match=cause):
             workbench.segmentation(data, tmp_path / "said", classes=["none", "bus", "car"])
+
+
+@pytest.mark.parametrize(
+    ("operator", "right", "wrong"), [("Sigmoid", "probabilities", "logits"), ("Identity", "logits", "probabilities")]
+)
+def test_one_score_a_pixel_must_be_declared_as_what_it_is(tmp_path, operator, right, wrong):
+    save(tmp_path / "truth/a.png", np.eye(4))
+    save(tmp_path / "photos/a.png", 255 * np.eye(4))
+    model = graph_model([helper.make_node(operator, ["x"], ["y"])], {"x": [1, 1, 4, 4]})
+    declared = {"path": model, "image": {"max_pixel": 1, "mean": 0.5, "std": 0.1}}
+    settings = {"data": tmp_path / "truth", "images": tmp_path / "photos", "classes": ["none", "crack"]}
+    assert workbench.segmentation(model=declared | {"outputs": right}, **settings).values["mean_iou"] == 1
+    with pytest.raises(InputError, match=f"declare `outputs: {right}`"):
+        workbench.segmentation(model=declared | {"outputs": wrong}, **settings)
