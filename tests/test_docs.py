@@ -2,11 +2,12 @@
 
 A page's `sh` and `python` blocks run in order, in a folder with the tour's files and data. Blocks that
 install something or need other machines are left out, and so is one with `<!-- not run: REASON -->` on the line above.
-The tutorial's session has a test of its own.
+The tutorial's session has a test of its own. A recipe starts in an empty folder, and must print what it shows.
 """
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,11 +19,15 @@ import workbench
 from analyses.kinds import KINDS, kind_named
 from specs.plan.document import parse_yaml, validate
 from workbench.api.demo import write_inputs
+from workbench.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = sorted(ROOT.glob("docs/recipes/*.md"))
+PAGES = [*REFERENCE, *RECIPES, ROOT / "CHANGELOG.md"]
 BLOCK = re.compile(r"^(<!-- not run: .+ -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 LOCAL_COMMAND = re.compile(r"(workbench|cat|cd|cp|echo|head|openssl|printf|sed|tail) (?!.*--scheduler)|[\s#]|$")
+SESSION = re.compile(r"^\$ (.*)\n((?:[^$].*\n)*)(?:\$ echo \$\?\n(\d)\n)?", re.MULTILINE)
 # An example may show a violation or an inconclusive result, but no refusal and no internal error.
 PRELUDE = 'workbench() { "$PYTHON" -m workbench "$@" || { status=$?; [ $status = 1 ] || [ $status = 3 ]; }; }'
 
@@ -45,7 +50,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_resolve(page):
     broken = []
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", prose(page))):
@@ -55,7 +60,7 @@ def test_links_resolve(page):
     assert broken == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_checks_in_yaml_examples_are_valid(page):
     for _, language, text in BLOCK.findall(page.read_text()):
         if language == "yaml":
@@ -71,7 +76,7 @@ def tour_inputs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in REFERENCE if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tour_inputs, tmp_path, monkeypatch):
     inputs = shutil.copytree(tour_inputs, tmp_path / "demo/inputs")
     monkeypatch.chdir(tmp_path if page.parent == ROOT else inputs)  # the README has run `demo --out demo`
@@ -85,3 +90,32 @@ def test_examples_run(page, tour_inputs, tmp_path, monkeypatch):
         done = subprocess.run(["bash", "-ec", f"{PRELUDE}\n{text}echo; pwd"], input="", capture_output=True, text=True)
         assert done.returncode == 0, text + done.stderr
         monkeypatch.chdir(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_recipes_give_what_they_show(page, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("workbench.executors.choice.granted_cores", lambda: 1)
+    names = {}
+    for skipped, language, text in BLOCK.findall(page.read_text()):
+        if language == "yaml":
+            Path(text.split()[1]).write_text(text)  # named in its first comment
+        if language == "python" and not skipped:
+            exec(text, names)
+        for command, shown, status in SESSION.findall(text):
+            match shlex.split(command):
+                case ["workbench", "demo", *name]:  # only its files are needed
+                    (demo,) = name or ["tour"]
+                    (inputs := Path(f"demo-{demo}/inputs")).mkdir(parents=True)
+                    write_inputs(demo, inputs)
+                case ["workbench", *arguments]:
+                    assert main(arguments) == int(status or 0), command
+                case _:
+                    subprocess.run(command, shell=True, check=True)
+            printed = capfd.readouterr().out
+            assert all(line.removesuffix(" ...") in printed for line in shown.splitlines()), printed
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
