@@ -113,7 +113,7 @@ class _Forest:
         if len(parents):
             self._first_child[parents], self._leaf_bounds.ravel()[parents] = places, np.inf
             children = (places[:, None] + np.arange(2)).ravel()
-            self._add(children, self._table.children(parents), np.repeat(inherited[chosen], 2))
+            self._add(children, self._table.children(parents), np.repeat(inherited[chosen], 2), self._splitter.steps)
 
     def write(self, trees: Ints, transcript: Transcript) -> None:
         """Each tree ends wherever a node's bound is enough without its children's."""
@@ -127,7 +127,7 @@ class _Forest:
             children = self._first_child[rows[~enough], None] + np.arange(2)
             stack = np.concatenate([stack[:-WRITTEN_AT_ONCE], children.ravel()])
 
-    def _add(self, rows: Ints, batch: Subproblems, inherited: Reals | float, *steps: int) -> None:
-        self._splitter.bound(batch, *steps)
+    def _add(self, rows: Ints, batch: Subproblems, inherited: Reals | float, steps: int) -> None:
+        self._splitter.bound(batch, steps)
         self._table[rows] = batch
         self._leaf_bounds.ravel()[rows] = np.maximum(batch.bound, inherited)

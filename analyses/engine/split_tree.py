@@ -9,7 +9,7 @@ import numpy as np
 from analyses.engine.kernels import native
 from analyses.engine.kernels.layout import CLOSED, LANES, STUCK, Domain, FormsJob, Ints
 from analyses.engine.lending import LOAN_BYTES, Loan, wait_for_loans
-from analyses.engine.subproblems import STEPS, Splitter, Subproblems, joined
+from analyses.engine.subproblems import Splitter, Subproblems, joined
 from analyses.engine.target import Target
 from analyses.engine.transcript import Transcript
 from analyses.engine.workspace import open_neurons
@@ -81,7 +81,7 @@ class SplitTree:
             parts.append(top)
             room -= len(top)
         batch = joined(parts[::-1])
-        self._bound(batch, STEPS)
+        self._bound(batch, self.splitter.steps)
         self._settle(batch, segments[0])
 
     def body(self) -> bytes:

@@ -23,6 +23,8 @@ from analyses.engine.transcript import Transcript
 from analyses.engine.workspace import new_slots, new_work
 
 STEPS = 8  # a child starts from its parent's hints, so it needs few
+# Past this cost of a pass, a ReLU network's trees hardly grow with fewer steps still, and each takes half the time.
+COSTLY_PASS, COSTLY_STEPS = 1 << 17, 3
 
 
 @dataclass
@@ -91,6 +93,7 @@ class Splitter:
         self.slots = new_slots(target.packed, domain, neurons)
         self.row_counts = np.diff(rows.case_start)
         self.worst_input = np.zeros(target.packed.input_count)
+        self.steps = COSTLY_STEPS if target.pass_cost > COSTLY_PASS and target.network.piecewise_linear else STEPS
         self._crew, self._rows = target.crew, rows
         self._case_width = max(int(self.row_counts.max()), 1)
         self._works = [new_work(target.packed, domain, target.crew.stop, self.slots) for _ in range(target.crew.size)]
@@ -125,7 +128,7 @@ class Splitter:
             **vars(batch),
         )
 
-    def bound(self, batch: Subproblems, steps: int = STEPS) -> None:
+    def bound(self, batch: Subproblems, steps: int) -> None:
         """Improve the hints in place, and fill in each subproblem's bound, move and split point."""
         parts = self._crew.spans(len(batch), LANES)
         jobs = [self.job(batch[part], steps, thread) for thread, part in enumerate(parts)]

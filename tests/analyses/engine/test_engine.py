@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from analyses.engine import split_tree
+from analyses.engine import split_tree, subproblems
 from analyses.engine.crew import Crew
 from analyses.engine.decision import Options
 from analyses.engine.driver import decide
@@ -164,7 +164,7 @@ def test_lemmas_tighten_deep_bounds_and_still_enclose(operation):
 
 
 def test_an_lp_settles_what_gradient_ascent_leaves(monkeypatch):
-    monkeypatch.setattr(split_tree, "STEPS", 0)
+    monkeypatch.setattr(subproblems, "STEPS", 0)
     monkeypatch.setattr(split_tree, "ROOT_STEPS", 0)
     builder = NetworkBuilder(70)
     sums = builder.affine("sums", np.kron(np.eye(2), np.ones(35)), builder.inputs)
