@@ -50,6 +50,7 @@ BYTES_PER_NEURON = 2048
 TICK = 0.1
 TAYLOR_AFTER_SECONDS, TAYLOR_AFTER_SUBPROBLEMS = 0.15, 300  # of the first search, since setting it up takes as long
 TAYLOR_PRIORITY = 6.0  # past `MOSTLY_BOXES` inputs, where it needs far fewer boxes, and is as quick to check
+OUTPACED, OUTPACED_PRIORITY = 4, 0.1  # it loses its priority while linear bounds prove volume so many times as fast
 
 
 def decide(network: Network, query: Query, confirm: Confirm, options: Options = Options()) -> Decision:  # noqa: B008
@@ -74,6 +75,12 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
         finally:
             crew.stop[0] = 1
     return decision.result()
+
+
+def _is_outpaced(search: Search, spent: dict[Search, float]) -> bool:
+    """Only boxes are compared: their share is a volume too, while one easy split of a neuron counts as half."""
+    rivals = (each for each in spent if isinstance(each, BoxSearch))
+    return any(each.share * spent[search] > OUTPACED * search.share * spent[each] for each in rivals)
 
 
 class _Run:
@@ -195,11 +202,14 @@ class _Run:
         spent |= {each: debt for each in searches if isinstance(each, ConflictSearch)}
         gained_at = dict(spent)
         taylor_after = TAYLOR_AFTER_SECONDS if self._options.budget is None else TAYLOR_AFTER_SUBPROBLEMS
+        taylor: dict[Search, float] = {}
         while not (proof := next((each for each in searches if each.proved), None)):
             if spent[first] > taylor_after:
-                taylor_after = np.inf
-                for added, weight in self._taylor_search(target).items():
-                    searches[added], spent[added], gained_at[added] = weight, 0.0, 0.0
+                taylor_after, taylor = np.inf, self._taylor_search(target)
+                for added in taylor:
+                    spent[added] = gained_at[added] = 0.0
+            for added, weight in taylor.items():
+                searches[added] = OUTPACED_PRIORITY if _is_outpaced(added, spent) else weight
             if index is not None:
                 self._shares[index] = max(each.share for each in searches)
             active = [each for each in searches if not each.finished and self._options.branch]
