@@ -10,7 +10,7 @@ from analyses.claims.argument import CustomClaim, Witness
 from analyses.claims.builder import ClaimBuilder, Scope
 from analyses.claims.digest import data_digest
 from analyses.claims.loop import ClosedLoop
-from analyses.claims.terms import constant, minus
+from analyses.claims.terms import constant, minus, times, value_of
 from analyses.parallel import Map
 from analyses.plant import TIME
 from analyses.proofs.flows.breach import Breach, find_breach
@@ -19,7 +19,7 @@ from analyses.proofs.flows.flow import Condition, Flow, Joined, Test, Timing
 from encoders.network import Arithmetic, Floats, Network
 from encoders.precision import coarsest
 from specs.expressions.tree import COMPARISONS, Expression, Operation
-from specs.formula import CONSTANT, Formula, Linear, compare
+from specs.formula import CONSTANT, Formula, Linear, compare, weighted_sum
 from specs.query import Row
 
 
@@ -41,6 +41,17 @@ class _Builder(ClaimBuilder):
         return self._terms[expression]
 
 
+class _RateBuilder(_Builder):
+    """The intervals of `abs(x)` and `max(x, 0)` start at 0, so that a root of either is defined."""
+
+    def _operation(self, expression: Operation, terms: list[Linear]) -> Linear:
+        if expression.operator == "abs":
+            return weighted_sum((1, self._function("relu", times(sign, terms[0]))) for sign in (1, -1))
+        if expression.operator in ("max", "min"):
+            terms = sorted(terms, key=lambda term: value_of(term) is None)
+        return super()._operation(expression, terms)
+
+
 def flow_of(loop: ClosedLoop, steps: int, *, for_ever: bool = False) -> Flow:
     plant, noise = loop.plant, list(loop.plant.disturbances)
     sample, rates = _Builder(loop, noise), None
@@ -48,7 +59,7 @@ def flow_of(loop: ClosedLoop, steps: int, *, for_ever: bool = False) -> Flow:
         held = [name for name in plant.sampled if name in plant.equations_use(between_samples=True)]
         plant.sample(sample.values, sample.term, sample.apply, held)
         outputs = [sample.values[name] for name in held] or [constant(0)]
-        between = _Builder(loop, [*(held or [""]), *noise])
+        between = _RateBuilder(loop, [*(held or [""]), *noise])
         rates = between.network([*plant.rates(between.values, between.term), constant(1), *[{}] * len(outputs)])
     else:
         outputs = [

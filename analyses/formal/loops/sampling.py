@@ -52,11 +52,20 @@ class Simulator:
         return max(enough, 1 << (FEWEST_INSTANTS // 2 // self.steps).bit_length())
 
     @cached_property
+    def _some_runs(self) -> Floats:
+        return state_array(self.loop, random_paths(self.loop, self.steps, 50, self.seed), self.steps, self.substeps)
+
+    @property
+    def first_to_end(self) -> Floats | None:
+        """The initial state of the run that first stops being finite, if one does."""
+        finite = np.isfinite(self._some_runs).all(axis=2)
+        return None if finite.all() else np.asarray(self._some_runs[finite.sum(axis=1).argmin(), 0])
+
+    @cached_property
     def spans(self) -> Floats:
         """The range of each state over some runs, or 1 where that says nothing."""
-        states = state_array(self.loop, random_paths(self.loop, self.steps, 50, self.seed), self.steps, self.substeps)
         with np.errstate(all="ignore"):
-            spans = np.ptp(states, axis=(0, 1))
+            spans = np.ptp(self._some_runs, axis=(0, 1))
         return np.where(np.isfinite(spans) & (spans > 0), spans, 1.0)
 
     @np.errstate(all="ignore")

@@ -35,6 +35,7 @@ MOST_DEPTH = 60
 PASSES_A_SUBSTEP = 3  # through the equations, with the tries for a tube
 LEAST_PRICE = 0.2
 WORTHWHILE = 0.02  # the least gain that counts as one
+_LOST = "after step {}, a solution may not exist or may leave the domain of a function"
 
 
 class Outcome(NamedTuple):
@@ -123,6 +124,9 @@ class Splitter:
         return bool(self._nodes) and not self._open
 
     def _search(self, confirm: Confirm, options: Options) -> Decision:
+        if self.flow.rates and not self._nodes and (step := self._step_before_an_end()) is not None:
+            self.lost_solution, self.note = True, _LOST.format(step)
+            return Decision("undecided", note=self.note)
         while self._open:
             numbers, boxes = list(self._open), np.array(list(self._open.values()))
             outcome = self._follow(boxes, self._substeps)
@@ -149,6 +153,16 @@ class Splitter:
                 self.note = self._why_stuck(outcome.of(worst_first[:1]))
                 return Decision("undecided", note=self.note)
         return Decision("holds", certificate=self._certificate() if options.certify else None)
+
+    def _step_before_an_end(self) -> int | None:
+        """No splitting helps if a simulated run stops being finite, and the shortest steps do not prove its start."""
+        if (start := self.simulator.first_to_end) is None:
+            return None
+        most = min(BLIND_SUBSTEPS[True], 1 << (MOST_SUBSTEPS // self.flow.steps).bit_length() - 1)
+        for substeps in (max(most // 16, 1), most):
+            if (alone := self._follow(np.array([[start, start]]), substeps)).proved[0]:
+                return None
+        return int(alone.ends[0])
 
     def _follow(self, boxes: Floats, substeps: int) -> Outcome:
         if self._followed + len(boxes) > self._budget:
@@ -211,7 +225,7 @@ class Splitter:
         step = int(worst.ends[0])
         self.lost_solution = worst.is_lost(0)
         if self.lost_solution:
-            return f"after step {step}, a solution may not exist or may leave the domain of a function"
+            return _LOST.format(step)
         return f"at step {step}, the enclosure reaches a limit however finely it is computed"
 
     def _certificate(self) -> bytes:

@@ -16,6 +16,7 @@ from encoders.network import Floats
 ORDER = 8
 TRIES = 6
 GUESS_ROUNDS, GUESS_ROOM = 4, 1.25
+STEEPEST_GUESS = 1e3  # a slope times the step's length
 
 
 class Field(NamedTuple):
@@ -40,7 +41,7 @@ def integrate(
     """
     count = start.centre.shape[1]
     velocity, room = _guess(nearby, start, length) if nearby else (0 * start.centre, 0 * start.centre)
-    for _ in range(TRIES):
+    for attempt in range(TRIES):
         inputs = _tube(start, velocity * length, room).above(noise, shared=False)
         found = linearise(rates, inputs)
         error = up(total(found.errors) + times(abs(found.slopes[..., count:]), noise.radius))
@@ -50,7 +51,9 @@ def integrate(
         valid = (needed < room).all(axis=1, keepdims=True)
         if (valid | np.isnan(needed)).all():
             break
-        better, more = _guess(field, start, length)
+        # The first tube may be a point on a jump, whose slope says nothing of the step.
+        usable = (length * abs(field.slopes) < STEEPEST_GUESS) | (attempt > 0)
+        better, more = _guess(field._replace(slopes=field.slopes * usable), start, length)
         velocity, room = np.where(valid, velocity, better), np.where(valid, room, more)
     needed = np.where(valid, needed, np.nan)
     end = _taylor_step(field, start, length, abs(velocity) + spread + 0 * needed)

@@ -160,6 +160,29 @@ def test_a_solution_that_ends_proves_nothing(rate):
     assert checked("closed_loop", loop | {"using": "flowpipe"}, HALVING, budget=12).outcome == "inconclusive"
 
 
+@pytest.mark.parametrize("rate", ["y^2", "sqrt(x - 0.2)"])
+def test_a_solution_that_ends_is_named_at_once(rate):
+    changes = {"ode": {"x": "u", "y": rate}, "initial": {"x": [0.5, 1], "y": [0.9, 1]}, "safe": "x < 2 and y > 0"}
+    record = checked("closed_loop", DECAY | changes, HALVING, budget=10)
+    assert record.outcome == "inconclusive"
+    assert "a solution may not exist" in record.reason
+
+
+@pytest.mark.parametrize(
+    ("rate", "exact"),
+    [
+        ("0.5 - 0.05*sign(y)", 0.9),
+        ("if(time >= 1, 1, 0)", 1),
+        ("sqrt(max(time - 1, 0))", 2 / 3),
+        ("sqrt(abs(time - 1))", 4 / 3),
+    ],
+)
+def test_a_step_may_start_on_a_jump_or_at_the_edge_of_a_guarded_root(rate, exact):
+    loop = DECAY | {"ode": {"x": "u", "y": rate}, "initial": {"x": [0.5, 1], "y": 0}, "safe": "x < 2 and abs(y) < 3"}
+    for limit, outcome in ((exact + 0.6, "holds"), (exact - 0.01, "violated")):
+        assert checked("closed_loop", loop | {"at_end": f"y < {limit}"}, HALVING, budget=60).outcome == outcome
+
+
 def test_a_disturbance_may_swing_within_a_period():
     """A constant w leaves x at 0 at each sample, and w = sign(sin) takes it to 4 / pi."""
     loop = {"ode": {"x": "w*sin(6.283185*time) + u/1e6"}, "period": 1, "steps": 2, "initial": {"x": 0}}
