@@ -206,7 +206,9 @@ def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
     node.math.name, first, first_layer = node.name, node.math.size, len(node.math.layers)
     try:
         element = narrow_types.operand_type(node)
+        node.math.in_dot_product = _is_dot_product(node)
         lowered = lower_discrete(node, _dispatch)
+        node.math.in_dot_product = False
         if node.unread:
             node.refuse(f"the attribute '{min(node.unread)}' is not supported")
         results = [_produced(node, x) for x in (lowered if isinstance(lowered, Sequence) else [lowered])]
@@ -225,6 +227,13 @@ def _lower_node(node: Node) -> list[Tensor | UnsupportedModel]:
         raise UnsupportedModel(f"this form of the operator is not supported ({error})", place=node.place) from error
     node.made = range(first, node.math.size)
     return results
+
+
+def _is_dot_product(node: Node) -> bool:
+    """Not a mean, which a kernel may update as it goes, nor a product that may run on integers and zero points."""
+    if node.operator not in ("Conv", "Gemm", "MatMul"):
+        return False
+    return not any(quantised.dequantiser(node.tensor(index), quantised.PROPAGATING) for index in (0, 1))
 
 
 def _produced(node: Node, result: Result) -> Tensor | UnsupportedModel:

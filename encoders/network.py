@@ -22,6 +22,7 @@ Arithmetic = Literal["model", "real"]
 
 ZERO = 0
 LEAF = -1
+FAINT = 2.0**-100  # far above what underflow leaves of a zero, and far below any value that matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +32,23 @@ class Error:
     For an affine layer, magnitude is `sum(|weight * operand|) + |bias|`, and terms counts the operands that can be
     non-zero. For other layers, magnitude is the formula's absolute value and terms is 0.
     `relative` and `absolute` are scalars or have one entry a neuron.
+
+    `is_dot_product` promises more: the runtime only multiplies and adds these very terms, in some order. Then all but
+    one `per_term` apply only to the larger of the positive and the negative terms' sums, and an operand up to `FAINT`
+    need not count as a term. docs/certificate-format.md has the rule. Code that ignores the promise stays sound.
     """
 
     relative: float | Floats = 0.0
     absolute: float | Floats = 0.0
     per_term: float = 0.0
+    is_dot_product: bool = False
 
     def at(self, magnitude: Floats, terms: Floats | int) -> Floats:
         return (self.relative + self.per_term * terms) * magnitude + self.absolute
 
     def __reduce__(self) -> str | tuple[type, tuple[object, ...]]:
         """EXACT is known by its identity, also on a worker."""
-        return "EXACT" if self is EXACT else (Error, (self.relative, self.absolute, self.per_term))
+        return "EXACT" if self is EXACT else (Error, (self.relative, self.absolute, self.per_term, self.is_dot_product))
 
 
 EXACT = Error()

@@ -91,7 +91,7 @@ def compound(first: Error, second: Error, gain: float | Floats = 1.0) -> Error:
         return first
     growth = (1 + float(np.max(second.relative))) * (1 + 2.0**-40)
     absolute = first.absolute * gain * growth + second.absolute
-    return Error(first.relative * growth + second.relative, absolute, first.per_term * growth)
+    return Error(first.relative * growth + second.relative, absolute, first.per_term * growth, first.is_dot_product)
 
 
 def is_power_of_two(values: ArrayLike) -> NDArray[np.bool_]:

@@ -37,7 +37,7 @@ def select_error(error: Error, index: NDArray) -> Error:
     if not any(map(np.ndim, parts)):
         return error
     relative, absolute = (part[index] if isinstance(part, np.ndarray) else part for part in parts)
-    return Error(relative, absolute, error.per_term)
+    return replace(error, relative=relative, absolute=absolute)
 
 
 def narrow(layer: Layer, used: NDArray[np.bool_]) -> Layer:

@@ -147,6 +147,8 @@ class _Run:
         self._shares[index] = 1.0
         if self._options.certify:
             transcript = Transcript()
+            if index == 0 and any(layer.rounding.is_dot_product for layer in self._network.layers):
+                transcript.dot_product_rule()
             if guaranteed:
                 transcript.guaranteed(guaranteed)
             if proof:

@@ -22,7 +22,18 @@ from analyses.engine.kernels.layout import (
     Rows,
 )
 from encoders.functions import FUNCTIONS, STAIRCASES
-from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Layer, Network, Product, Staircase, layer_errors
+from encoders.network import (
+    EXACT,
+    Affine,
+    Arithmetic,
+    Elementwise,
+    Error,
+    Layer,
+    Network,
+    Product,
+    Staircase,
+    layer_errors,
+)
 from encoders.precision import overflow_limit
 from specs.query import Case
 
@@ -52,6 +63,12 @@ def kind_of(layer: Layer) -> int:
 def _has_tiny_weights(layer: Affine) -> bool:
     """Whether the engine's products with these weights could underflow."""
     return bool(layer.weights[np.abs(layer.weights) < TINY].any())
+
+
+def _faint_gain(layer: Layer, rounding: Error) -> float:
+    if not (isinstance(layer, Affine) and rounding.is_dot_product):
+        return 0.0
+    return 4 * float(np.abs(layer.weights).sum(axis=2).max())
 
 
 def _roundoff(network: Network, affine: list[Affine], operands: Ints) -> float:
@@ -111,6 +128,8 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
         relative=roundoff
         + INFLATION * np.array([np.max(rounding.relative + slack.relative) for rounding, slack in errors]),
         per_term=INFLATION * np.array([rounding.per_term + slack.per_term for rounding, slack in errors]),
+        is_dot_product=np.array([rounding.is_dot_product for rounding, _ in errors], np.uint8),
+        faint_gain=np.array([_faint_gain(layer, each[0]) for layer, each in zip(layers, errors, strict=True)]),
         # The runtime never computes a helper layer that is marked exact, so it cannot overflow there.
         limit=np.array([OWN_LIMIT if layer.rounding is EXACT else limit for layer in layers]),
         weights=weights,

@@ -54,6 +54,9 @@ class Transcript:
         self._pack()
         self._streams.append(body)
 
+    def dot_product_rule(self) -> None:
+        self._section("D")
+
     def end_region(self) -> None:
         self._section("E")
 

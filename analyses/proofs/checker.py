@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from analyses.proofs.boxes import BoxTrees
 from analyses.proofs.grid import GridProof
-from analyses.proofs.reader import Reader, require
+from analyses.proofs.reader import Reader, as_the_body_asks, require
 from analyses.proofs.rules import WHOLE, Rules, Share
 from analyses.proofs.splits import RegionProof
 from encoders.network import Arithmetic, Network
@@ -39,7 +39,8 @@ def check(
         from analyses.proofs.trees.checker import check_trees
 
         return check_trees(network, query, arithmetic, Reader(body), share, deadline)
-    rules, reader = Rules(network, arithmetic, deadline), Reader(body)
+    reader = Reader(body)
+    rules = Rules(as_the_body_asks(network, reader), arithmetic, deadline)
     trees = BoxTrees(rules, share, query.whole)
     # Infinities and NaNs are left to spread, and no comparison that accepts is true of a NaN.
     with np.errstate(all="ignore"):

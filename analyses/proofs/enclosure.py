@@ -6,7 +6,7 @@ from analyses.proofs.lines import TINY, curve_lines, function_range, product_pla
 from analyses.proofs.rules import LARGEST, Rules, Step, is_relu
 from analyses.proofs.staircases import staircase_lines, staircase_range
 from encoders.functions import FUNCTIONS, LARGEST_WHOLE
-from encoders.network import Affine, Elementwise, Floats, Product, Staircase
+from encoders.network import FAINT, Affine, Elementwise, Floats, Product, Staircase
 
 
 def _widen(low: Floats, high: Floats, relative: Floats | float) -> tuple[Floats, Floats]:
@@ -64,15 +64,22 @@ class Enclosure:
             return sums.swapaxes(0, 1).reshape(boxes, layer.size)
 
         low, high, live = (each.take(layer.operands, axis=1) for each in (self.low, self.high, self.live))
-        relative = step.relative + step.per_term * live.sum(axis=2)
-        reach = np.maximum(-low, high)
+        reach, terms, absolute = np.maximum(-low, high), live.sum(axis=2), step.absolute
+        if step.faint_gain is not None and (faint := live & (reach <= FAINT)).any():
+            terms = terms - faint.sum(axis=2)
+            absolute = absolute + step.faint_gain * np.where(faint, reach, 0).max(axis=2).repeat(channels, axis=1)
+        relative = step.relative + step.per_term * terms
         low, high = _widen(low, high, relative[:, :, None])
         relative = relative.repeat(channels, axis=1)
         size = times(reach, positive) - times(reach, negative) + abs(layer.bias)
-        margin = relative * abs(layer.bias) + step.absolute
+        margin = relative * abs(layer.bias) + absolute
         least = times(low, positive) + times(high, negative) + (layer.bias - margin)
         most = times(high, positive) + times(low, negative) + (layer.bias + margin)
-        return least, most, size, relative * size + (step.absolute + TINY)
+        error = relative * size + (absolute + TINY)
+        if step.faint_gain is not None:  # no partial sum passes half of `size + abs(z)`
+            saving = 0.5 * step.per_term * np.maximum(terms - 1, 0).repeat(channels, axis=1)
+            error -= saving * np.maximum(size - np.maximum(-least, most), 0)
+        return least, most, size, error
 
     def _relu(self, index: int, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
         low, high = (each.take(step.layer.operands, axis=1) for each in (self.low, self.high))

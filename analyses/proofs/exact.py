@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from analyses.proofs.reader import Reader, require
-from encoders.network import EXACT, Affine, Arithmetic, Error, Network, layer_errors
+from analyses.proofs.reader import Reader, as_the_body_asks, require
+from encoders.network import EXACT, FAINT, Affine, Arithmetic, Error, Network, layer_errors
 from encoders.precision import overflow_limit
 from specs.errors import EvidenceError, InputError
 from specs.query import Case, Query, Region, Row
@@ -34,7 +34,8 @@ def check_exactly(network: Network, query: Query, arithmetic: Arithmetic, body: 
     """As `checker.check`."""
     if not network.piecewise_linear:
         raise InputError("the exact checker takes only piecewise-linear models")
-    rules, reader = _Rules(network, arithmetic), Reader(body)
+    reader = Reader(body)
+    rules = _Rules(as_the_body_asks(network, reader), arithmetic)
     for number, region in enumerate(query.regions):
         try:
             _Proof(rules, region, reader).check()
@@ -73,6 +74,7 @@ class _Rules:
         self.relu_of: dict[int, int] = {}  # each ReLU's operand
         self.sums: dict[int, tuple[list[tuple[int, Fraction]], Fraction]] = {}  # terms and bias
         self.errors: dict[int, tuple[Fraction, Fraction, Fraction, Fraction | int]] = {}  # as an Error, and the limit
+        self.dot_products: set[int] = set()
         for layer, start in zip(network.layers, network.starts, strict=False):
             if isinstance(layer, Affine):
                 self._add_sums(layer, start, layer_errors(layer, arithmetic))
@@ -82,6 +84,8 @@ class _Rules:
 
     def _add_sums(self, layer: Affine, start: int, errors: Sequence[Error]) -> None:
         groups, channels, _ = layer.weights.shape
+        if errors[0].is_dot_product:
+            self.dot_products.update(range(start, start + layer.size))
         for index in range(layer.size):
             position, channel = divmod(index, channels)
             weights = map(Fraction, layer.weights[position % groups, channel].tolist())
@@ -120,7 +124,11 @@ class _Box:
             return True
         (terms, bias), (relative, absolute, per_term, limit) = rules.sums[neuron], rules.errors[neuron]
         terms = [(operand, weight) for operand, weight in terms if operand in rules.sums or any(bounds[operand])]
-        relative += per_term * len(terms)
+        count, is_dot_product = len(terms), neuron in rules.dot_products
+        if is_dot_product:
+            faint = [abs(weight) * reach for operand, weight in terms if (reach := _reach(bounds[operand])) <= FAINT]
+            count, absolute = count - len(faint), absolute + 4 * sum(faint)
+        relative += per_term * count
         ends = [[bias], *([weight * end for end in bounds[operand]] for operand, weight in terms)]
         size = sum((max(map(abs, term)) for term in ends), NOUGHT)
         if size >= limit:
@@ -128,7 +136,8 @@ class _Box:
         low = sum((min(end - relative * abs(end) for end in term) for term in ends), -absolute)
         high = sum((max(end + relative * abs(end) for end in term) for term in ends), absolute)
         _narrow(bounds, neuron, low, high)
-        self.error[neuron] = -_below(-relative * size - absolute)
+        cancelled = size - max(sum(map(max, ends)), -sum(map(min, ends))) if is_dot_product else NOUGHT
+        self.error[neuron] = -_below(per_term * max(count - 1, 0) * cancelled / 2 - relative * size - absolute)
         return True
 
     def tighten(self, neuron: int, below: Choices, above: Choices) -> None:

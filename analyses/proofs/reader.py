@@ -1,12 +1,13 @@
 """Reads a certificate's body a piece at a time, and never more than its caller can justify."""
 
 import zlib
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from encoders.network import Neurons
+from encoders.network import Network, Neurons
 from specs.errors import EvidenceError
 
 PIECE = 1 << 14
@@ -30,6 +31,12 @@ class Reader:
         taken = bytes(self._ready[:count])
         del self._ready[:count]
         return taken
+
+    def skip(self, letter: bytes) -> bool:
+        """Take the letter if it comes next."""
+        while not self._ready and self._unpack():
+            pass
+        return self._ready.startswith(letter) and bool(self.take(1))
 
     def array(self, element: str, count: int) -> NDArray[Any]:
         return np.frombuffer(self.take(count * np.dtype(element).itemsize), element)
@@ -61,3 +68,14 @@ class Reader:
         self._ready += piece
         self._packed, self._stream = (stream.unused_data, None) if stream.eof else (stream.unconsumed_tail, stream)
         return True
+
+
+def as_the_body_asks(network: Network, reader: Reader) -> Network:
+    """Without a first `D`, dot products are bounded as other sums, since hints suit the rules they were found under."""
+    if reader.skip(b"D"):
+        return network
+    layers = list(network.layers)
+    for index, layer in enumerate(layers):
+        if layer.rounding.is_dot_product:
+            layers[index] = replace(layer, rounding=replace(layer.rounding, is_dot_product=False))
+    return replace(network, layers=tuple(layers))

@@ -29,6 +29,7 @@ class Step:
     absolute: Floats | float
     limit: float
     signed: tuple[Floats, ...]  # an affine layer's positive and negative weights, as [G, K, C]
+    faint_gain: float | None  # a dot product's error from operands that do not count as terms, by their reach
 
 
 class Share(NamedTuple):
@@ -69,14 +70,17 @@ class Rules:
     def _step(self, layer: Layer, start: int) -> Step:
         rounding, slack = layer_errors(layer, self.arithmetic)
         absolute, signed = INFLATION * (rounding.absolute + slack.absolute), []
+        faint_gain = None
         if isinstance(layer, Affine):
+            if rounding.is_dot_product:
+                faint_gain = 4 * float(abs(layer.weights).sum(axis=2).max())
             signed = [clip(layer.weights, 0.0).transpose(0, 2, 1) for clip in (np.maximum, np.minimum)]
             if layer.weights[abs(layer.weights) < TINY].any():  # only then can a weight times a bound underflow
                 absolute = absolute + TINY
         relative = self.roundoff + INFLATION * float(np.max(rounding.relative + slack.relative))
         per_term = INFLATION * (rounding.per_term + slack.per_term)
         limit = LARGEST if layer.rounding is EXACT else self.limit
-        return Step(layer, start, start + layer.size, relative, per_term, absolute, limit, tuple(signed))
+        return Step(layer, start, start + layer.size, relative, per_term, absolute, limit, tuple(signed), faint_gain)
 
     def layer_of(self, neurons: np.ndarray | int) -> np.ndarray:
         """-1 for the inputs."""

@@ -35,6 +35,7 @@ class RoundingBuilder(NetworkBuilder):
         super().__init__(input_count, element_type, room=room)
         self.precision = Precision(element_type)
         self.name = ""
+        self.in_dot_product = False  # whether the current node's sums may promise `Error.is_dot_product`
         self._starts: list[int] = []
         self._shared: set[int] = set()  # layers with several readers: fusing would compute them twice
         self._accumulators: set[int] = set()  # layers into whose sums a runtime may move a later addend
@@ -306,7 +307,7 @@ class RoundingBuilder(NetworkBuilder):
             raise UnsupportedModel(f"a sum of {terms:,} terms is too long for its rounding error to be bounded")
         underflow = 2 * self.precision.tiny * (2 * terms + float(np.abs(weights).sum(axis=2).max(initial=0.0)))
         if terms > NARROW:
-            return Error(absolute=underflow, per_term=self.precision.gamma(terms) / terms)
+            return Error(0.0, underflow, self.precision.gamma(terms) / terms, self.in_dot_product)
         roundings = np.count_nonzero(weights, axis=2) - is_power_of_two(weights).all(axis=2)
         return Error(self.precision.gamma(int(roundings.max(initial=0))), underflow)
 

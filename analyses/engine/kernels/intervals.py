@@ -4,7 +4,18 @@ An affine layer gets `W+ low + W- high + b <= z <= W+ high + W- low + b`, widene
 """
 
 from analyses.engine.kernels.compiler import consecutive, inline, kernel, larger, smaller, where
-from analyses.engine.kernels.layout import AFFINE, LANES, PRODUCT, RELU, STAIRCASE, TINY, Domain, EncloseJob, Work
+from analyses.engine.kernels.layout import (
+    AFFINE,
+    FAINT,
+    LANES,
+    PRODUCT,
+    RELU,
+    STAIRCASE,
+    TINY,
+    Domain,
+    EncloseJob,
+    Work,
+)
 from analyses.engine.kernels.relaxations import (
     curve_lines,
     function_range,
@@ -57,7 +68,15 @@ def _enclose_affine(work: Work, layer: int) -> bool:
         for k in range(width):
             work.targets[terms] = k
             terms += domain.live[packed.operands[operands + k]]
-        relative = packed.relative[layer] + packed.per_term[layer] * terms
+        counted, faint, saving = terms, 0.0, 0.0
+        if packed.is_dot_product[layer]:
+            for term in range(terms):
+                reach = magnitude(domain, packed.operands[operands + work.targets[term]])
+                if reach <= FAINT:
+                    counted, faint = counted - 1, larger(faint, reach)
+            saving = 0.5 * packed.per_term[layer] * max(counted - 1, 0)
+        relative = packed.relative[layer] + packed.per_term[layer] * counted
+        faint_error = packed.faint_gain[layer] * faint
         weights = packed.weight_start[layer] + group * width * channels
         for channel in range(0, channels, LANES):
             bias = consecutive(packed.bias, first + channel)
@@ -75,9 +94,10 @@ def _enclose_affine(work: Work, layer: int) -> bool:
             work.sums[0], work.sums[1], work.sums[2] = low, high, size
             for lane in range(min(LANES, channels - channel)):
                 neuron = first + channel + lane
-                absolute = packed.absolute[neuron]
+                absolute = packed.absolute[neuron] + faint_error
                 bounded &= work.sums[2, lane] < packed.limit[layer]
-                domain.error[neuron] = relative * work.sums[2, lane] + absolute + TINY
+                cancelled = larger(work.sums[2, lane] - larger(-work.sums[0, lane], work.sums[1, lane]), 0.0)
+                domain.error[neuron] = relative * work.sums[2, lane] - saving * cancelled + absolute + TINY
                 narrow(domain, neuron, work.sums[0, lane] - absolute, work.sums[1, lane] + absolute)
                 domain.live[neuron] = 1
         operands += width

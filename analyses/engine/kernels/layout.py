@@ -27,6 +27,7 @@ FEEDS_RELU, FEEDS_CURVE, FEEDS_STAIRCASE = 1, 2, 4
 STATE = 4  # rows of a tuned variable: its value, two Adam moments, and its best value so far
 STRETCH_BITS = 5
 TINY = 1e-150  # covers underflow in the engine's float64 arithmetic
+FAINT = 2.0**-100  # as in encoders/network.py
 CHOICE_STEPS = 254  # a relaxation is chosen on this grid, so that a certificate holds it in one byte
 CURVE_TERMS = 12  # two sides, three lines, slope and intercept
 
@@ -95,6 +96,8 @@ class PackedNetwork(Shared):
     operand_start: Ints
     relative: Reals
     per_term: Reals
+    is_dot_product: Bytes
+    faint_gain: Reals  # a dot product's error from operands that do not count as terms, by their magnitude
     limit: Reals  # larger magnitudes might overflow
     # Of the affine layers, end to end:
     weights: Reals  # each [G, K, C]
