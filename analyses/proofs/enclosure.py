@@ -65,7 +65,7 @@ class Enclosure:
 
         low, high, live = (each.take(layer.operands, axis=1) for each in (self.low, self.high, self.live))
         reach, terms, absolute = np.maximum(-low, high), live.sum(axis=2), step.absolute
-        if step.faint_gain is not None and (faint := live & (reach <= FAINT)).any():
+        if step.faint_gain is not None and (faint := np.logical_and(live, reach <= FAINT)).any():
             terms = terms - faint.sum(axis=2)
             absolute = absolute + step.faint_gain * np.where(faint, reach, 0).max(axis=2).repeat(channels, axis=1)
         relative = step.relative + step.per_term * terms
