@@ -11,6 +11,8 @@ from encoders.network import EXACT, Error, Floats
 # Fusing layers hides the values between them. Proofs stop this far short of overflow, so that those stay finite too.
 HEADROOM = 2.0**28
 HALF_UNIT = 2.0**-11  # float16's unit roundoff
+# Only of a layer that copies its operands, perhaps rounded to float16 (also by way of float32) or flushed to zero.
+TO_HALF = Error(HALF_UNIT * (1 + 2.0**-10), 2.0**-14)
 
 # The stated accuracy of each function as (relative, absolute), in unit roundoffs: at least twice
 # the worst seen in onnxruntime.
@@ -111,3 +113,10 @@ def sum_residual(left: Any, right: Any) -> Any:
     total = left + right
     part = total - left
     return np.abs((left - (total - part)) + (right - part))
+
+
+def half_error(reach: Floats) -> Floats:
+    """What `TO_HALF` stands for, on values up to this size: half the spacing of float16, or a flush to zero."""
+    power = np.ldexp(0.5, np.frexp(reach)[1]) * (reach > 0)  # the last power of two, which is itself a float16
+    spacing = np.clip(reach - power, power * HALF_UNIT / 2, power * HALF_UNIT)
+    return np.maximum(spacing * (TO_HALF.relative / HALF_UNIT), TO_HALF.absolute)

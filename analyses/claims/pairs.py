@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from analyses.claims.parent import Match, beside
 from analyses.claims.slopes import difference, ideal, jumps_along, same_shape, sloped
 from analyses.claims.subject import Subject, float_box, may_be_undefined
 from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
-from encoders.directed import outward
+from encoders.directed import directed, outward
 from encoders.network import Floats, Network
 from encoders.precision import coarsest
 from specs.codings import WHOLE_NUMBER, Codings
@@ -22,7 +23,11 @@ from specs.formula import TRUE, Formula, Linear, all_of, any_of, compare, is_met
 from specs.query import Query
 from specs.reduction import to_query
 
+if TYPE_CHECKING:
+    from analyses.claims.closeness import ClosenessClaim
+
 MOST_LIMITS = 16
+FEW_INPUTS = 5
 
 Failure = Callable[[list[Linear], list[Linear]], Formula]  # over the outputs of the two runs
 
@@ -48,6 +53,8 @@ class Pair:
 
     def argument(self, lemmas: Argument | None = None) -> Argument:
         """Two copies, or lemmas that are tighter where the networks have one shape. By default, their difference."""
+        if self.closeness:
+            return AnyOf((AllOf((Lazy(self.finite_outputs), self.closeness)), self.copies))
         if self.matches:
             return AnyOf((Rule(MEAN_VALUE, Lazy(lambda: self.beside_parent)), self.copies))
         if not self.has_difference:
@@ -149,6 +156,33 @@ class Pair:
     def beside_parent(self) -> Claim:
         """A lemma for a model and its parent, whose layers differ but whose activations match."""
         return self.matched_runs(self._too_far)
+
+    @cached_property
+    def closeness(self) -> "ClosenessClaim | None":
+        """A lemma in place of `beside_parent`, for plain networks with more inputs than that can split."""
+        is_aligned = list(self.second) == [term_of(1 + index) for index in range(len(self.box))]
+        if not (self.matches and is_aligned) or sum(low < high for low, high in self.box) <= FEW_INPUTS:
+            return None
+        from analyses.claims.closeness import ClosenessClaim, with_activations
+        from analyses.proofs.adjoint.chain import NoChain
+        from analyses.proofs.adjoint.tree import Closeness
+
+        (twin, parent), keys = self.networks, list(self.tolerances)
+        places = [self._matched(list(range(len(parent.outputs))))[key] for key in keys]
+        own, other = (list(zip(each.outputs.means, each.outputs.stds, strict=True)) for each in self.subjects)
+        if self.codings or [own[key] for key in keys] != [other[place] for place in places]:
+            return None
+        closeness = Closeness(
+            with_activations(parent, (match.parent for match in self.matches), places),
+            with_activations(twin, (match.twin for match in self.matches), keys),
+            np.array(outward(*zip(*self.box, strict=True))),
+            directed([self.tolerances[key] / abs(own[key][1]) for key in keys], -np.inf),
+        )
+        try:
+            closeness.difference(self.subjects[0].arithmetic)
+        except NoChain:
+            return None
+        return ClosenessClaim(closeness)
 
     def matched_runs(self, failure: Failure) -> Claim:
         """As `side_by_side`, with the first run's matched activations written as the second's plus their change."""

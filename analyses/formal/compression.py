@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from analyses.claims.argument import Claim
+from analyses.claims.argument import AnyClaim
 from analyses.claims.pairs import Pair
 from analyses.claims.parent import Match, can_match
 from analyses.claims.subject import Subject
@@ -48,7 +48,7 @@ def find_matches(pair: Pair, seed: int) -> list[Match]:
     return matches
 
 
-def least_bound(claim_for: Callable[[Fraction], Claim], seen: float, prover: Prover, budget: int) -> str | None:
+def least_bound(claim_for: Callable[[Fraction], AnyClaim], seen: float, prover: Prover, budget: int) -> str | None:
     """A short decimal for which a brief search proves the claim, by bisection upward from the largest value `seen`."""
     failed, proved, text = max(seen, 1e-12), np.inf, None
     for _ in range(MOST_TRIES):

@@ -191,7 +191,7 @@ class Prover:
             options = replace(self.options, **{"timeout": granted, "certify": False, **changes})
             method = method or (self.method if claim.is_violation else ENGINE_ALONE)
             if isinstance(claim, CustomClaim):
-                decision = finder(confirm, options) if finder else _search_ball(claim, confirm, options)
+                decision = finder(confirm, options) if finder else _search_custom(claim, confirm, options)
             else:
                 decision = _search(claim, confirm, method, options)
         # What lies beyond the grant is the one-off compilation of the kernels.
@@ -273,11 +273,17 @@ def _search(claim: Claim, confirm: Confirm, method: str, options: Options) -> De
     return Decision("holds", NOTHING_TO_SEARCH) if decision.status == "vacuous" else decision
 
 
-def _search_ball(claim: CustomClaim, confirm: Confirm, options: Options) -> Decision:
+def _search_custom(claim: CustomClaim, confirm: Confirm, options: Options) -> Decision:
     """Any other `CustomClaim` needs a finder."""
     from analyses.claims.ball import BallClaim
+    from analyses.claims.closeness import ClosenessClaim
+    from analyses.engine.adjoint_search import AdjointSearch
     from analyses.engine.ball_search import decide_ball
 
+    if isinstance(claim, ClosenessClaim):
+        if options.arithmetic not in claim.searches:
+            claim.searches[options.arithmetic] = AdjointSearch(claim.closeness, options.arithmetic)
+        return claim.searches[options.arithmetic].decide(options)
     if not (isinstance(claim, BallClaim) and isinstance(claim.box.network, Network)):
         return Decision("undecided")
     return decide_ball(claim.box.network, claim.box.query.regions[0], claim.ball, confirm, options)

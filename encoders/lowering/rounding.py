@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from encoders.builder import NetworkBuilder
 from encoders.lowering.fusion import fuse
 from encoders.network import EXACT, ZERO, Affine, Error, Floats, Layer, Network, Neurons
-from encoders.precision import HALF_UNIT, Precision, compound, is_power_of_two, stored, worst_relative
+from encoders.precision import TO_HALF, Precision, compound, is_power_of_two, stored, worst_relative
 from encoders.prune import GUARD
 from specs.errors import UnsupportedModel
 
@@ -200,8 +200,7 @@ class RoundingBuilder(NetworkBuilder):
     def narrowed(self, x: Neurons) -> Neurons:
         """`x`, perhaps rounded to float16 or flushed to zero. No proof covers a region where that can overflow."""
         half, result, present = np.finfo(np.float16), x.copy(), (x != ZERO) & ~self.is_masked(x)
-        rounding = Error(HALF_UNIT * (1 + 2.0**-10), float(half.tiny))  # also by way of float32
-        result[present] = self.combine(self.name, [(1.0, x[present])], rounding=rounding)
+        result[present] = self.combine(self.name, [(1.0, x[present])], rounding=TO_HALF)
         self.share(result[present])  # a shift that is fused in would be charged as if it were rounded too
         gain = self.precision.limit / float(half.max)
         self.keep(self.combine(self.name, [(gain, x[present])], rounding=self.precision.error(1)))

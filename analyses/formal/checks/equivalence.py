@@ -10,7 +10,7 @@ from pydantic import model_validator
 from analyses.binding.default_inputs import column_names
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
-from analyses.claims.argument import NO_PROOF, Argument, Premise, Witness
+from analyses.claims.argument import NO_PROOF, AnyClaim, Argument, Premise, Witness
 from analyses.claims.labels import LabelScores, by_hidden_scores, has_own_label
 from analyses.claims.pairs import Pair
 from analyses.claims.parent import Match
@@ -250,9 +250,12 @@ def _proved_bound(
     def within(bound: Fraction) -> Pair:
         return replace(pair, tolerances=dict.fromkeys(pair.tolerances, bound))
 
+    def lemma(bound: Fraction) -> AnyClaim:
+        return (limited := within(bound)).closeness or limited.tightest
+
     if any(each.opaque for each in pair.subjects):
         return NO_PROOF, None
-    text = context.recall("bound", lambda: least_bound(lambda bound: within(bound).tightest, largest, prover, budget))
+    text = context.recall("bound", lambda: least_bound(lemma, largest, prover, budget))
     if text is None:
         return NO_PROOF, None
     argument = within(bound := Fraction(text)).argument()

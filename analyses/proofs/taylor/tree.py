@@ -19,7 +19,7 @@ def check_taylor_trees(rules: Rules, region: Region, reader: Reader, share: Shar
     models = TaylorModels(rules, region)
     for number, case in enumerate(region.cases):
         moves = reader.integers("moves", -min(len(case), MOST_ROWS), len(models.free), MOST_MOVES)
-        leaves = _leaves(models.whole_box, moves.tolist())
+        leaves = box_leaves(models.whole_box, moves.tolist())
         for turn in count():
             if not (batch := list(islice(leaves, models.batch))):
                 break
@@ -31,7 +31,7 @@ def check_taylor_trees(rules: Rules, region: Region, reader: Reader, share: Shar
                     require(is_closed.all(), f"a box is called closed, but its Taylor model leaves case {number} open")
 
 
-def _leaves(whole: Floats, moves: list[int]) -> Iterator[tuple[Floats, int]]:
+def box_leaves(whole: Floats, moves: list[int]) -> Iterator[tuple[Floats, int]]:
     """Each leaf's box [low or high, free input] and row."""
     waiting = [whole]
     for move in moves:

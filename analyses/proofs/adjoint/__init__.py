@@ -1,0 +1,1 @@
+"""Bounds the difference between a compressed model and its parent by the gradient that carries each error out."""
