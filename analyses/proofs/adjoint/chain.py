@@ -96,7 +96,7 @@ class Band:
             (weights, operands), bias = _terms(layer), layer.bias
         elif is_relu(layer) or (isinstance(layer, Staircase) and layer.function == "round"):
             operands, bias = layer.operands[:, None], np.zeros(layer.size)
-            weights = 1.0 * (typical[operands] > 0) if is_relu(layer) else np.ones(operands.shape)
+            weights = np.where((typical[operands] > 0) | (not is_relu(layer)), 1.0, 0.0)
         else:
             raise NoChain
         places = self.places(operands)
