@@ -36,7 +36,7 @@ class Relaxed:
     @staticmethod
     def within(ends: Interval) -> "Relaxed":
         ends, flat = ends.plus(Interval.around(0.0, ROUNDOFF * ends.reach + TINY)), np.zeros(ends.low.shape)
-        return Relaxed(np.zeros((flat.shape[1], 0)), (flat, ends.low), (flat, ends.high), ends)
+        return Relaxed(np.zeros((ends.low.shape[1], 0)), (flat, ends.low), (flat, ends.high), ends)
 
 
 def _bounds(rows: Floats, vectors: list[Relaxed], dtype: type[np.floating]) -> tuple[Interval, Floats]:
@@ -100,7 +100,7 @@ class Link:
     @property
     def secant(self) -> Interval:
         """The slope of the ReLU between the two runs."""
-        return Interval(1.0 * (self.z.low > 0), 1.0 * (self.z.high > 0))
+        return Interval((self.z.low > 0).astype(float), (self.z.high > 0).astype(float))
 
 
 class Difference:
@@ -122,7 +122,8 @@ class Difference:
         h, errors = box, [chain.input_error(box) for chain in self._chains]
         for stages in self._stages:
             (ours, theirs), is_last = stages, stages is self._stages[-1]
-            e, dense_errors = zip(ours.noise_before(h, errors[0]), theirs.noise_before(h, errors[1]), strict=True)
+            before = ours.noise_before(h, errors[0]), theirs.noise_before(h, errors[1])
+            e, dense_errors = [noise for noise, _ in before], [error for _, error in before]
             either = e[0].hull(e[1])
             reach = h.reach + either.reach
             either = either.plus(Interval.around(0.0, ROUNDOFF * reach))
