@@ -12,6 +12,8 @@ Status = Literal["holds", "violated", "vacuous", "timeout", "rounding", "undecid
 # Replays an input on the original model and formula, and says whether it really is a violation.
 Confirm = Callable[[Floats], bool]
 
+OTHER_KERNEL = "an input breaks it as ONNX defines the model"
+
 
 @dataclass(frozen=True)
 class Options:

@@ -13,13 +13,14 @@ import numpy as np
 from analyses.engine.box_search import BoxSearch
 from analyses.engine.conflict_search import ConflictSearch, suits_conflict_search
 from analyses.engine.crew import Crew, Stopped
-from analyses.engine.decision import Confirm, Decision, Options, Status
+from analyses.engine.decision import OTHER_KERNEL, Confirm, Decision, Options, Status
 from analyses.engine.falsify import Falsifier
 from analyses.engine.grid_search import GridSearch, grid_search
 from analyses.engine.guarantees import guaranteed_cases
 from analyses.engine.kernels import native
 from analyses.engine.lending import Lender
 from analyses.engine.neuron_search import NeuronSearch
+from analyses.engine.other_kernels import WatchedReplay
 from analyses.engine.target import Target, Violation
 from analyses.engine.transcript import Transcript
 from analyses.parallel import core_count
@@ -66,7 +67,7 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
     threads = min(options.threads or core_count(), max(1, THREADS_BYTES // (BYTES_PER_NEURON * network.size)))
     # The search has a separate thread, so that this one stays free for the clock and for Ctrl-C.
     with Crew(threads, options.budget) as crew, ThreadPoolExecutor(1) as background:
-        run = _Run(network, query, confirm, options, crew)
+        run = _Run(network, query, replay := WatchedReplay(network, query, confirm), options, crew)
         decision = background.submit(run.decide)
         try:
             while (left := deadline - time.monotonic()) > 0 and not wait([decision], min(TICK, left)).done:
@@ -74,7 +75,8 @@ def decide(network: Network, query: Query, confirm: Confirm, options: Options = 
                     options.progress(run.share)
         finally:
             crew.stop[0] = 1
-    return decision.result()
+    result = decision.result()
+    return replace(result, note=OTHER_KERNEL) if replay.seen and result.status in ("timeout", "undecided") else result
 
 
 def _is_outpaced(search: Search, spent: dict[Search, float]) -> bool:

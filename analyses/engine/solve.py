@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from analyses.engine.decision import Confirm, Decision, Options
+from analyses.engine.decision import OTHER_KERNEL, Confirm, Decision, Options
 from encoders.network import Network
 from specs.errors import InputError, suggest
 from specs.query import Query
@@ -53,7 +53,7 @@ def _auto(network: Network, query: Query, confirm: Confirm, options: Options) ->
 
     start = time.monotonic()
     decision = decide(network, query, confirm, options)
-    if decision.status != "undecided" or network.has_trees:
+    if decision.status != "undecided" or network.has_trees or decision.note == OTHER_KERNEL:
         return decision
     exact = _smt(network, query, confirm, options.after(time.monotonic() - start, decision.subproblems))
     share = max(decision.proved_share, exact.proved_share)

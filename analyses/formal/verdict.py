@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from analyses.engine.decision import OTHER_KERNEL
 from analyses.judging.proof import Standing
 from encoders.network import Arithmetic
 
@@ -47,6 +48,11 @@ def why_open(standing: Standing) -> str:
         return (
             f"A proof was found, but {note} in time. Raise `timeout` (--timeout), or accept an unchecked proof with "
             "`certificates: off`."
+        )
+    if note == OTHER_KERNEL:
+        return (
+            f"It cannot be proved: {note}, but not in onnxruntime on this processor, whose 16-bit sums may saturate. "
+            "Quantise with `reduce_range` or unsigned weights, or run on a processor with VNNI or on Arm."
         )
     if standing.status == "timeout":
         return (

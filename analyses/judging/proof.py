@@ -69,7 +69,7 @@ def _all_of(parts: Sequence[Standing]) -> Standing:
 def _any_of(parts: Sequence[Standing]) -> Standing:
     if proofs := [part for part in parts if part.status == "holds"]:
         return min(proofs, key=lambda proof: proof.uncertified)
-    # The last part is the complete one, but an earlier one may have come nearer: a timeout with a note had a proof.
+    # The last part is the complete one, but an earlier one may have come nearer: a timeout with a note says more.
     nearest = [part for part in parts if part.status == "timeout" and part.answers[0].note]
     return _first([*nearest, *reversed(parts)], "timeout", "rounding") or (parts[-1] if parts else OPEN)
 

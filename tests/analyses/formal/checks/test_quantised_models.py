@@ -169,3 +169,13 @@ def test_a_plan_writes_vectors_and_its_report_ties_the_target_to_the_proofs(tmp_
     assert np.loadtxt(written, delimiter=",", skiprows=1)[-2:] == pytest.approx(np.array([[0.25, 0.5], found]))
     page = (tmp_path / "second" / "report.html").read_text()
     assert page.count("The proof does not cover the target of R-2") == page.count("Proofs that rest on it") == 1
+
+
+@pytest.mark.parametrize(
+    ("whole_range", "level", "is_said"), [(True, 0.5, True), (False, 0.5, False), (True, 9, False)]
+)
+def test_a_violation_that_only_another_kernel_shows_is_named(monkeypatch, whole_range, level, is_said):
+    model = compressed(dense_model([(np.ones((1, 2)), np.zeros(1))]), "qdq", whole_range=whole_range)
+    monkeypatch.setattr("analyses.claims.argument.Claim.witness", lambda claim, point: None)  # nothing replays
+    record = workbench.verify(model, spec_text([(0.9, 0.91)] * 2, 1, f"(>= Y_0 {level})"), timeout=0.5)
+    assert record.outcome != "violated" and ("as ONNX defines" in record.reason) is is_said
