@@ -103,6 +103,7 @@ class CustomClaim(ABC):
 
     name: str
     is_violation = True
+    weight = 1.0  # of its route, when time is shared in a race
 
     def named(self, name: str) -> Self:
         renamed = copy(self)

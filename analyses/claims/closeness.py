@@ -20,6 +20,8 @@ from encoders.prune import prune
 class ClosenessClaim(CustomClaim):
     """A lemma: it has no counterexamples, and says nothing of overflow."""
 
+    weight = 4.0  # two copies are far less likely to give the proof
+
     closeness: Closeness
     name: str = "errors times gradients"
     searches: dict[Arithmetic, Any] = field(default_factory=dict, repr=False)  # so that a later turn goes on

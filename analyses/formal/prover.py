@@ -133,7 +133,7 @@ class Prover:
         """A turn starts afresh, so where no much longer round could follow, the waiting routes share all the time."""
         if self.options.budget is not None:
             return {"budget": self.budget_within(FIRST_TURN_SUBPROBLEMS * length)}
-        weights = [REFUTING_WEIGHT if isinstance(each, AllOf) and NO_PROOF in each.parts else 1.0 for each in waiting]
+        weights = list(map(_weight, waiting))
         seconds, share = FIRST_TURN_SECONDS * length * weights[0], self.seconds * weights[0] / sum(weights)
         return {"seconds": share if share < (TURN_GROWTH - 1) * seconds else seconds}
 
@@ -255,6 +255,13 @@ class StoredProver(Prover):
             with self.ledger.checking_together(self._chunk_count):
                 results += [task(self, item) for item in items[span]]
         return results
+
+
+def _weight(route: Argument) -> float:
+    parts = route.parts if isinstance(route, AllOf) else ()
+    if NO_PROOF in parts:
+        return REFUTING_WEIGHT
+    return max((part.weight for part in parts if isinstance(part, CustomClaim)), default=1.0)
 
 
 def _on_demand(suspects: Suspects) -> Iterator[Floats]:

@@ -165,7 +165,10 @@ class Difference:
             weights = self._stages[index][0].weights
             size = reach @ abs(weights)
             slack = np.where(size < LARGEST, ROUNDOFF * size + TINY, np.nan)
-            found.append(g := _bounds(weights.T, vectors, self._dtype)[0].plus(Interval.around(0.0, slack)))
+            g = _by_intervals(weights.T, vectors[-1].ends)  # enough behind a ReLU that is off in every box
+            if (live := links[index - 1].secant.high.any(axis=0) if index else np.ones(len(weights.T), bool)).any():
+                g.low[:, live], g.high[:, live] = _bounds(weights.T[live], vectors, self._dtype)[0]
+            found.append(g := g.plus(Interval.around(0.0, slack)))
             if index:
                 secant, reach = links[index - 1].secant, g.reach + slack
                 above, below = _chord(g, secant), _chord(g, Interval(-secant.high, -secant.low))

@@ -77,6 +77,10 @@ class Band:
         self.slope, self.shift = np.append(0.0, np.ones(len(base))), np.zeros(1 + len(base))
         self._layers: list[tuple[Step, Floats, Neurons]] = []
 
+    @property
+    def has_layers(self) -> bool:
+        return bool(self._layers)
+
     def places(self, neurons: Neurons) -> Neurons:
         if (self._places[neurons] < 0).any():
             raise NoChain
@@ -206,8 +210,10 @@ class Stage:
 
     def noise_into_relu(self, z: Interval, error: Floats) -> Interval:
         """Where z is too low for any noise to switch the ReLU on, d = 0 gives the same activation."""
-        floor = -np.maximum(self.noise_after(z, error).high, 0)
-        noise = self.noise_after(Interval(np.maximum(z.low, floor), np.maximum(z.high, floor)), error)
+        noise = self.noise_after(z, error)
+        if self._after.has_layers:
+            floor = -np.maximum(noise.high, 0)
+            noise = self.noise_after(Interval(np.maximum(z.low, floor), np.maximum(z.high, floor)), error)
         return Interval(np.minimum(noise.low, 0), np.maximum(noise.high, 0))
 
 
