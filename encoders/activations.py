@@ -9,7 +9,19 @@ from functools import cached_property
 import numpy as np
 
 from encoders.builder import NetworkBuilder
-from encoders.network import EXACT, ZERO, Affine, Elementwise, Ensemble, Error, Layer, Network, Neurons, Staircase
+from encoders.network import (
+    EXACT,
+    ZERO,
+    Affine,
+    Elementwise,
+    Ensemble,
+    Error,
+    Layer,
+    Network,
+    Neurons,
+    Staircase,
+    layer_errors,
+)
 from encoders.spans import layer_spans
 
 MOST_TERMS = 4
@@ -73,8 +85,10 @@ def activations(network: Network) -> list[Activation | None]:
         own = set() if isinstance(layer, Affine) else {getattr(layer, "function", "product")}
         functions = frozenset(own.union(*(part.functions for part in parts)))
         formulas.append(Formula(_first_neuron(layer), parts, 1 + max(part.depth for part in parts), functions))
-        number[span], argument[span] = len(formulas) - 1, arguments
         found[-1] = Activation(formulas[-1], arguments)
+        # A formula has one neuron for each part, so two that can err in different ways must not be the same part.
+        if all(error is EXACT for error in layer_errors(layer, "model")) or len(np.unique(arguments)) == layer.size:
+            number[span], argument[span] = len(formulas) - 1, arguments
     return found
 
 

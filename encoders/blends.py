@@ -9,7 +9,7 @@ import numpy as np
 
 from encoders.network import Affine, Network, Neurons, Product
 
-MOST_LEAVES = 4
+MOST_LEAVES, MOST_DEPTH = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,15 @@ def blends(network: Network) -> dict[int, Term]:
     starts = np.array(network.starts)
 
     def term(neurons: Neurons, depth: int) -> Term:
-        """A sum at depths 0 and 2, and a product at depth 1."""
+        """A sum at depths 0 and 2, a product at depth 1, and below those only scalings, as in a hard gate."""
         index, last = starts.searchsorted([neurons.min(), neurons.max()], side="right") - 1
-        if index < 0 or index != last or index in found or depth > 2:
+        if index < 0 or index != last or index in found or depth > MOST_DEPTH:
             return Term(neurons)
         layer, at = network.layers[index], neurons - starts[index]
         if depth == 1 and isinstance(layer, Product):
             return Term(neurons, tuple(term(column, 2) for column in layer.operands[at].T))
-        if depth == 1 or not isinstance(layer, Affine) or layer.weights.shape[1:] not in ((1, 1), (1, 2)):
+        shapes = [(1, 1)] if depth > 2 else [(1, 1), (1, 2)]
+        if depth == 1 or not isinstance(layer, Affine) or layer.weights.shape[1:] not in shapes:
             return Term(neurons)
         parts = tuple(term(column, depth + 1) for column in layer.operands[at].T)
         return Term(neurons, parts, layer.weights[at % len(layer.weights), 0], layer.bias[at])

@@ -10,6 +10,7 @@ from analyses.proofs.exact import check_exactly
 from encoders.blends import blends
 from encoders.builder import NetworkBuilder
 from encoders.lowering.rounding import RoundingBuilder
+from encoders.network import Error
 from encoders.operators.piecewise import clamp
 from tests.support.networks import box_query, row
 from tests.support.proofs import listed, proof_by_boxes, rejection
@@ -79,7 +80,11 @@ def as_gru_cell(builder, z, n, h):
     return builder.combine("", [(1.0, builder.product("", builder.combine("", [(1.0, h), (-1.0, n)]), z)), (1.0, n)])
 
 
-@pytest.mark.parametrize("blend", [as_gru, as_gru_cell])
+def with_scaled_gate(builder, z, n, h):
+    return as_gru(builder, builder.combine("", [(-1.0, z)], 1.0), n, h)
+
+
+@pytest.mark.parametrize("blend", [as_gru, as_gru_cell, with_scaled_gate])
 def test_a_gated_state_stays_within_one(blend):
     network = gated(blend)
     assert proof_by_boxes(network, outside(network, -1.001, 1.001)) == BOTH
@@ -94,3 +99,14 @@ def test_gates_that_do_not_add_up_to_one_guarantee_no_such_range():
 
 def test_a_square_has_no_extremes_at_its_corners():
     assert not blends(gated(lambda builder, z, n, h: as_gru(builder, z, z, h), steps=1))
+
+
+def test_each_error_in_a_blend_is_charged():
+    def erring(builder, z, n, h):
+        return as_gru(
+            builder, builder.combine("", [(1.0, z)], rounding=Error(absolute=0.1)), n, builder.combine("", [(-1.0, n)])
+        )
+
+    network = gated(erring, steps=1)  # (1 - 2 z) n, where z reaches from -0.1 to 1.1
+    assert "do not rule out" in rejection(network, outside(network, -1.19, 1.19), BOTH)
+    assert rejection(network, outside(network, -1.5, 1.5), BOTH) is None

@@ -15,10 +15,11 @@ from analyses.proofs.taylor.models import TaylorModels
 from analyses.proofs.taylor.parabolas import parabolas
 from encoders.activations import activations
 from encoders.builder import NetworkBuilder
-from encoders.evaluate import neuron_values, output_values
+from encoders.evaluate import layer_values, neuron_values, output_values, weighted_sums
 from encoders.lowering.rounding import RoundingBuilder
-from encoders.network import Error
+from encoders.network import Affine, Error
 from encoders.operators import smooth
+from encoders.spans import layer_spans
 from tests.support.networks import box_query, random_network, row, samples
 from tests.support.proofs import listed, mutated, near_miss, rejection, unpacked
 
@@ -158,3 +159,56 @@ def test_a_pole_or_a_jump_is_rejected(function, cause):
     x = builder.inputs
     network = builder.build(builder.step("f", x) if function == "step" else builder.elementwise("f", function, x))
     assert cause in rejection(network, box_query(network, -1, 1, [row({1: -1}, -100)]), b"Q" + listed(-1) + b"E")
+
+
+@pytest.mark.parametrize("twins", ["curves", "sums", "constants"])
+def test_neurons_that_compute_the_same_keep_errors_of_their_own(twins):
+    """Each is near 1, give or take a tenth. Taken for one neuron, their difference would be 0."""
+    builder, error = NetworkBuilder(1), Error(relative=0.1)
+    x = builder.inputs.repeat(2)
+    if twins == "curves":
+        pair = builder.elementwise("twins", "exp", x, rounding=error)
+    else:
+        pair = builder.combine("twins", [(1.0, x * (twins == "sums"))], 1.0, rounding=error)
+    gap = builder.combine("gap", [(1.0, pair[:1]), (-1.0, pair[1:]), (1.0, builder.inputs)])
+    network = builder.build(builder.elementwise("y", "tanh", gap))
+
+    def verdict(limit):
+        return rejection(network, box_query(network, 0, 1e-4, [row({1: 1}, limit)]), b"Q" + listed(-1) + b"E")
+
+    assert "leaves case 0 open" in (verdict(-0.19) or "") and verdict(-0.22) is None
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bounds_hold_whichever_way_each_neuron_errs(seed):
+    rng, builder = np.random.default_rng(seed), NetworkBuilder(2)
+
+    def error():
+        return Error(*(10 ** rng.uniform(-5, -2, 2)))
+
+    x = builder.inputs
+    for function in rng.choice(["silu", "relu", "tanh", "pairs"], 2):
+        z = builder.affine("z", rng.normal(size=(3, len(x))), x, rng.normal(size=3), rounding=error())
+        if function == "relu":
+            x = builder.elementwise("f", "relu", z)
+            continue
+        x = builder.elementwise("f", "tanh" if function == "tanh" else "sigmoid", z, rounding=error())
+        if function != "tanh":
+            x = builder.product("p", z if function == "silu" else np.roll(z, 1), x, rounding=error())
+    network = builder.build(builder.affine("y", rng.normal(size=(1, 3)), x, rounding=error()))
+    with np.errstate(all="ignore"):
+        models = TaylorModels(Rules(network, "model"), box_query(network, -1, 1).regions[0])
+        radius = 10 ** rng.uniform(-4, 0, (models.batch, 1)).repeat(2, axis=1)
+        centre = (1 - radius) * rng.uniform(-1, 1, radius.shape)
+        models.enclose(np.stack([centre - radius, centre + radius], axis=1))
+        low, high = models.least(row({2: 1}, 0))[0], -models.least(row({2: -1}, 0))[0]
+    values = np.zeros((network.size, 500 * models.batch))
+    values[network.inputs] = (centre + radius * samples(rng, -1, 1, 2, 500)[:, None]).reshape(-1, 2).T
+    for layer, span in layer_spans(network):
+        exact = layer_values(layer, values)
+        size = abs(exact)
+        if isinstance(layer, Affine):
+            size = weighted_sums(abs(layer.weights), layer.operands, abs(values)) + abs(layer.bias)[:, None]
+        values[span] = exact + rng.choice([-1, 1], exact.shape) * layer.rounding.at(size, 0)
+    y = values[network.outputs[0]].reshape(500, -1)
+    assert (low <= y).all() and (y <= high).all() and np.min((high - low) / np.ptp(y, axis=0)) < 2
