@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from analyses.claims.closeness import with_activations
 from analyses.engine.adjoint_search import AdjointSearch
@@ -18,6 +19,7 @@ from encoders.network import Affine
 from encoders.precision import half_error
 from specs.errors import EvidenceError
 from tests.support.checks import checked
+from tests.support.models import graph_model
 from tests.support.quantised import compressed, perceptron, residual_network, runs
 
 CUBE = np.array([[-1.0] * 6, [1.0] * 6])
@@ -74,6 +76,18 @@ def test_other_weights_are_within_the_bound(seed):
         seen = abs(output_values(twin, points) - output_values(parent, points)).reshape(60, 200, 2).max(axis=0)
         ratios = seen / bounds(Closeness(parent, twin, CUBE, np.ones(2)), centres, radius, "real")
         assert (0.9 if radius < 0.1 else 0.1) < ratios.max() <= 1
+
+
+@pytest.mark.parametrize("form", ["qdq per channel", "qoperator", "float16"])
+def test_convolutions_are_within_the_bound(form):
+    random, node = np.random.default_rng(0), helper.make_node
+    nodes = [node("Conv", ["x", "w0", "b0"], ["z"], pads=[1] * 4), node("Relu", ["z"], ["h"])]
+    nodes += [node("Flatten", ["h"], ["flat"]), node("MatMul", ["flat", "w1"], ["y"])]
+    constants = {name: random.normal(size=size) for name, size in {"w0": (2, 1, 3, 3), "b0": 2, "w1": (12, 1)}.items()}
+    parent = graph_model(nodes, {"x": [1, 1, 2, 3]}, constants=constants)
+    twin, points = compressed(parent, form), random.uniform(-1, 1, (300, 6))
+    seen = abs(runs(twin, points) - runs(parent, points)).max(axis=0)
+    assert 0.2 < (seen / bounds(Closeness(kept(parent), kept(twin), CUBE, np.ones(1)), points, 0.0)).max() <= 1
 
 
 def test_other_forms_are_left_to_other_proofs():
