@@ -39,6 +39,7 @@ ONLY_NEURONS = 64  # past this many
 CHEAP_BOUNDS = 1 << 28  # below this cost, trying a proof first is quicker than trying to falsify first
 FALSIFYING_SHARE = 0.08
 STALLED = 4  # a search has stalled when it has run this many times as long as at its last gain
+LEAST_GAIN = 0.01  # of what was left to prove. A search that dives ever deeper into one corner gains less
 ROUND_AS_SUBPROBLEMS = 100
 CONFLICTS_PRIORITY = 2.0
 CONFLICTS_SECONDS, CONFLICTS_SUBPROBLEMS = (
@@ -204,7 +205,7 @@ class _Run:
         spent = dict.fromkeys(searches, self._turn(search.bound_once))
         debt = CONFLICTS_SECONDS if self._options.budget is None else CONFLICTS_SUBPROBLEMS
         spent |= {each: debt for each in searches if isinstance(each, ConflictSearch)}
-        gained_at = dict(spent)
+        gained_at, gained = dict(spent), dict[Search, float]()
         taylor_after = TAYLOR_AFTER_SECONDS if self._options.budget is None else TAYLOR_AFTER_SUBPROBLEMS
         taylor: dict[Search, float] = {}
         while not (proof := next((each for each in searches if each.proved), None)):
@@ -233,10 +234,10 @@ class _Run:
                 self._lender.lend(max(priority, key=priority.__getitem__), target)
             search = min(active, key=lambda each: spent[each] / priority[each])
             self._method = search.method
-            before = search.share
+            before = gained[search] = min(search.share, gained.get(search, 1.0))  # a restart lowers it
             spent[search] += self._turn(search.advance)
-            if search.share > before:
-                gained_at[search] = spent[search]
+            if search.share > before + LEAST_GAIN * (1 - before):
+                gained_at[search], gained[search] = spent[search], search.share
             yield True
             if self._lender:
                 self._lender.collect()
