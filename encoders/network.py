@@ -193,6 +193,21 @@ class Ensemble:
 Layer = Affine | Elementwise | Product | Ensemble
 
 
+def opposite_pairs(layer: Layer) -> Neurons:
+    """[(later, earlier), pair]: places in the layer that hold exactly `a - b` and `b - a`, as a softmax's do."""
+    none = np.zeros((2, 0), np.int64)
+    if not (isinstance(layer, Affine) and layer.rounding is layer.slack is EXACT and layer.weights.shape[1:] == (1, 2)):
+        return none
+    if layer.bias.any() or (layer.weights != [1, -1]).any():
+        return none
+    first, second = layer.operands.T.astype(np.int64)
+    ends = np.minimum(first, second) << 32 | np.maximum(first, second)
+    _, first_seen, group = np.unique(ends, return_index=True, return_inverse=True)
+    earlier = first_seen[group]
+    later = np.flatnonzero(first != first[earlier])
+    return np.array([later, earlier[later]])
+
+
 def layer_errors(layer: Layer, arithmetic: Arithmetic) -> tuple[Error, Error]:
     """The rounding and the slack that count in this arithmetic. A neuron's error is their sum."""
     return EXACT if arithmetic == "real" else layer.rounding, layer.slack if isinstance(layer, Affine) else EXACT

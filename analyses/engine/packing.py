@@ -33,6 +33,7 @@ from encoders.network import (
     Product,
     Staircase,
     layer_errors,
+    opposite_pairs,
 )
 from encoders.precision import overflow_limit
 from specs.query import Case
@@ -109,6 +110,7 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
     groups, channels, width = np.array(shapes, np.int64).reshape(-1, 3).T.copy()
     errors = [layer_errors(layer, arithmetic) for layer in layers]
     limit = min(overflow_limit(network.element_type), OWN_LIMIT) if rounds else OWN_LIMIT
+    opposites = [start + opposite_pairs(layer) for layer, start in zip(layers, network.starts, strict=False)]
     input_error = network.input_layer(arithmetic).error
     return PackedNetwork(
         size=size,
@@ -134,6 +136,8 @@ def _pack(network: Network, arithmetic: Arithmetic) -> PackedNetwork:
         limit=np.array([OWN_LIMIT if layer.rounding is EXACT else limit for layer in layers]),
         weights=weights,
         operands=operands,
+        opposite_start=_offsets([pairs.shape[1] for pairs in opposites]),
+        opposites=np.hstack([np.zeros((2, 0), np.int64), *opposites]),
         bias=bias,
         absolute=absolute,
         first=first,

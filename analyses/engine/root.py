@@ -44,6 +44,9 @@ def narrow_bounds(
         if packed.kind[layer] != AFFINE or (steps and not (slots.neuron < start).any()):
             continue
         wanted = neurons_to_tighten(packed, domain, layer)
+        later, earlier = np.zeros((2, 0), np.int64) if steps else _opposites(packed, domain, layer)
+        if len(later):
+            wanted = wanted[~np.isin(wanted, later)]
         for span in spans(len(wanted), batch):
             neurons = wanted[span]
             choices = np.zeros((len(neurons), 2, slots.count), np.uint8)
@@ -54,9 +57,17 @@ def narrow_bounds(
             crew.each(native.run, jobs)
             if transcript:
                 transcript.tightened(neurons, choices)
+        domain.low[later] = np.fmax(domain.low[later], -domain.high[earlier])
+        domain.high[later] = np.fmin(domain.high[later], -domain.low[earlier])
     if transcript:
         transcript.end_round()
     return packed.layer_count
+
+
+def _opposites(packed: PackedNetwork, domain: Domain, layer: int) -> Ints:
+    """[(later, earlier), pair] of neurons that are each other's negation, so that one pass bounds both."""
+    pairs = packed.opposites[:, packed.opposite_start[layer] : packed.opposite_start[layer + 1]]
+    return pairs[:, domain.role[pairs[0]] == domain.role[pairs[1]]]
 
 
 def neurons_to_tighten(packed: PackedNetwork, domain: Domain, layer: int) -> Ints:

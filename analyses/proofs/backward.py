@@ -226,9 +226,16 @@ def tighten(enclosure: Enclosure, boxes: np.ndarray, neurons: Neurons, hints: Hi
 
 def refresh(enclosure: Enclosure, roles: np.ndarray) -> None:
     """Enclose each layer in order, and tighten by a backward pass the operands that shape a later relaxation."""
-    for index in range(len(enclosure.rules.steps)):
+    for index, step in enumerate(enclosure.rules.steps):
         enclosure.enclose(index)
-        _tighten_layer(enclosure, index, *wanted_neurons(enclosure, roles, index))
+        boxes, neurons = wanted_neurons(enclosure, roles, index)
+        later, earlier = step.opposites
+        if not len(later):
+            _tighten_layer(enclosure, index, boxes, neurons)
+            continue
+        kept = ~np.isin(neurons, later[roles[later] == roles[earlier]])
+        _tighten_layer(enclosure, index, boxes[kept], neurons[kept])
+        enclosure.narrow(np.s_[:, later], -enclosure.high[:, earlier], -enclosure.low[:, earlier])
 
 
 def wanted_neurons(enclosure: Enclosure, roles: np.ndarray, index: int) -> tuple[np.ndarray, Neurons]:

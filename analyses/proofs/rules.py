@@ -2,12 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from analyses.proofs.lines import TINY
-from encoders.network import EXACT, Affine, Arithmetic, Elementwise, Floats, Layer, Network, Staircase, layer_errors
+from encoders.network import (
+    EXACT,
+    Affine,
+    Arithmetic,
+    Elementwise,
+    Floats,
+    Layer,
+    Network,
+    Neurons,
+    Staircase,
+    layer_errors,
+    opposite_pairs,
+)
 from encoders.precision import overflow_limit
 
 CASE_ROWS = 4096  # a case's further rows are left out, which can only lose a proof
@@ -30,6 +43,10 @@ class Step:
     limit: float
     signed: tuple[Floats, ...]  # an affine layer's positive and negative weights, as [G, K, C]
     faint_gain: float | None  # a dot product's error from operands that do not count as terms, by their reach
+
+    @cached_property
+    def opposites(self) -> Neurons:
+        return self.start + opposite_pairs(self.layer)
 
 
 class Share(NamedTuple):

@@ -102,6 +102,8 @@ class PackedNetwork(Shared):
     # Of the affine layers, end to end:
     weights: Reals  # each [G, K, C]
     operands: Ints  # each [P, K]
+    opposite_start: Ints
+    opposites: Ints  # [(later, earlier), pair]: each layer's neurons that are the negation of another of them
     # By neuron:
     bias: Reals  # or a staircase's threshold
     absolute: Reals

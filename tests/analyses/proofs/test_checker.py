@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from analyses.engine.bounds import neuron_bounds
 from analyses.proofs import boxes
 from analyses.proofs.backward import refresh
 from analyses.proofs.cases import starting_bounds
@@ -16,7 +17,7 @@ from analyses.proofs.exact import _Box, _Rules, check_exactly
 from analyses.proofs.lines import curve_lines, function_range, mixed
 from analyses.proofs.rules import Rules
 from encoders.functions import FUNCTIONS
-from encoders.network import Affine, Error
+from encoders.network import Affine, Elementwise, Error, Network, opposite_pairs
 from tests.support.networks import OPERATIONS, box_query, random_network, row
 from tests.support.proofs import mutated, near_miss, proof_by_boxes, proof_by_splits, rejection
 
@@ -119,3 +120,27 @@ def test_the_checker_loads_none_of_the_search():
     code = "import sys, analyses.proofs.checker, analyses.proofs.exact; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"analyses.engine", "numba", "llvmlite", "z3", "highspy", "scipy"} & set(loaded)
+
+
+def differences(operands, bias=0.0, **errors):
+    return Affine("d", np.array([[[1.0, -1.0]]]), np.array(operands), np.full(len(operands), bias), **errors)
+
+
+def test_only_exact_negations_are_opposites():
+    operands = [[1, 2], [2, 3], [2, 1], [1, 2], [3, 3], [3, 3], [3, 2], [2, 1]]
+    assert opposite_pairs(differences(operands)).tolist() == [[2, 6, 7], [0, 1, 0]]
+    uneven = replace(differences(operands), weights=np.array([[[1.0, -2.0]]]))
+    inexact = differences(operands, rounding=Error(1e-7)), differences(operands, slack=Error(1e-7))
+    assert not any(opposite_pairs(layer).size for layer in (uneven, differences(operands, 1.0), *inexact))
+
+
+def test_one_pass_bounds_both_of_two_opposites():
+    """(x + 1) - (2 x - 1) lies in [1, 3], where intervals give [-1, 5]."""
+    lines = Affine("lines", np.array([[[1.0], [2.0]]]), np.array([[1]]), np.array([1.0, -1.0]))
+    layers = lines, differences([[2, 3], [3, 2]]), Elementwise("e", "exp", np.array([4, 5]))
+    network = Network(1, layers, np.array([6, 7]))
+    rules = Rules(network, "real")
+    known = Enclosure(rules, *starting_bounds(rules, box_query(network, -1, 1).regions))
+    refresh(known, rules.roles(np.ones(1, bool)))
+    for low, high in ((known.low[0], known.high[0]), neuron_bounds(network, [-1], [1], "real", optimise=False)):
+        assert [*low[4:6], *high[4:6]] == pytest.approx([1, -3, 3, -1])
