@@ -29,18 +29,20 @@ _ARGUMENTS = tuple(f"analyses/claims/{name}" for name in ("argument", "black_box
 _JUDGE = tuple(f"analyses/judging/{name}" for name in ("finding", "judge", "ledger", "proof"))
 _LOOP_SEARCHES = ("display", "gridding", "sampling", "splitting", "tube")
 _FLOWS = ("analyses/proofs/flows/*",)
+_CONDITIONS = ("specs/plan/*", "specs/expressions/*", "specs/time_units", "analyses/plant", "analyses/runge_kutta")
 _MODEL_BINDING = (
     *("codings", "declaration", "default_inputs", "layout", "model", "ports", "quantities", "shapes"),
     *("data", "image_input"),
 )
 PARTS = (
-    TrustedPart("The checker", ("analyses/proofs/**/*", "analyses/parallel"), ("analyses/proofs/exact", *_FLOWS)),
+    TrustedPart("The checker", ("analyses/proofs/*", "analyses/parallel"), ("analyses/proofs/exact",)),
+    TrustedPart("Further rules", ("analyses/proofs/*/**/*",), _FLOWS),
     TrustedPart("The ONNX import", ("encoders/**/*",), ("encoders/solvers/*", "encoders/batching")),
     TrustedPart(
         "VNN-LIB and queries", ("specs/vnnlib/*", "specs/codings", "specs/formula", "specs/query", "specs/reduction")
     ),
     TrustedPart("Arguments and the judge", (*_ARGUMENTS, *_JUDGE)),
-    TrustedPart("Plans and conditions", ("specs/plan/*", "specs/expressions/*", "analyses/plant"), only_in_plans=True),
+    TrustedPart("Plans and conditions", _CONDITIONS, only_in_plans=True),
     TrustedPart("Binding", tuple(f"analyses/binding/{name}" for name in _MODEL_BINDING), only_in_plans=True),
     TrustedPart("Flowpipes", _FLOWS, only_in_plans=True),
     TrustedPart("Claims", ("analyses/claims/*",), _ARGUMENTS, only_in_plans=True),
