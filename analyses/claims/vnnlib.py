@@ -37,7 +37,7 @@ class Statement:
 
     def kernel_assumptions(self) -> tuple[str, ...]:
         parts = () if self.is_frozen or self.runtime_gap is None else self.problem.assembly.parts
-        return tuple(each for part in parts for each in part.model.assumptions_for(part.tensors))
+        return tuple(each for part in parts for each in part.model.assumptions_for(part.lowered))
 
     def assumptions(self) -> list[str]:
         return [f"As the spec's size implies, {length}." for length in self.problem.free_lengths]

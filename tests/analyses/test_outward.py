@@ -6,6 +6,7 @@ import pytest
 from analyses.evidence import Record, Table
 from analyses.outward import bound_text, interval_text
 from reports.content.result import show_result
+from reports.content.surroundings import Surroundings
 from workbench.cli.output import print_record
 
 
@@ -34,8 +35,8 @@ def test_reports_and_the_terminal_round_guarantees_outward(capsys):
     record = Record("inconclusive", "none", "", "", values={"share": 0.96, "radius": radius, "mean": radius})
     record.intervals, record.bounds = {"share": (low, high)}, {"radius": "lower"}
     record.tables = [Table("", ["low", "high", "radius", "mean"], [[low, high, 100 * radius, radius]])]
-    _, measures, grid = show_result(record.to_json(), {}).blocks
-    assert measures.rows == [("share", "0.96", "[0.9499, 0.9701]"), ("radius", "0.0999999", ""), ("mean", "0.1", "")]
+    measures, grid, _ = show_result(record.to_json(), Surroundings()).blocks
+    assert [row[1:3] for row in measures.rows] == [("0.96", "[0.9499, 0.9701]"), ("0.0999999", ""), ("0.1", "")]
     assert grid.rows == [("0.9499", "0.9701", "9.99999", "0.1000")]
     print_record(record)
     assert "0.96  [0.949999, 0.970001]\n  radius  0.0999999\n  mean    0.1\n" in capsys.readouterr().out
