@@ -7,16 +7,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from analyses.evidence import plain
+from analyses.evidence import Record, plain
 from analyses.parallel import Cluster, Map
 from specs.errors import EvidenceError, InputError, suggest
+from specs.files import file_sha256
 from specs.locate import locate
 from specs.plan.document import Key, Places
-from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.settings import BaseSettings, File
+
+if TYPE_CHECKING:
+    from specs.plan.models import Domain, ModelDeclaration
 
 SEARCHES_FILE, SEARCHES_FORMAT = "searches.json", {"format": "vnv-workbench-searches", "version": 1}
 
@@ -25,8 +28,8 @@ SEARCHES_FILE, SEARCHES_FORMAT = "searches.json", {"format": "vnv-workbench-sear
 class Context:
     """One requirement's view of the plan. The defaults serve a check that is called from Python."""
 
-    models: Mapping[str, ModelDeclaration] = field(default_factory=dict)
-    domain: Domain = field(default_factory=dict)  # in the engineer's units
+    models: Mapping[str, "ModelDeclaration"] = field(default_factory=dict)
+    domain: "Domain" = field(default_factory=dict)  # in the engineer's units
     options: RunOptions = field(default_factory=RunOptions)
     allow_code: bool = False  # see `admit_code`
     second_opinion: bool = False  # whether stock rtamt checks temporal formulas unasked, as it does in `run`
@@ -148,3 +151,11 @@ class Context:
 
 def is_attachment_name(name: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*", name, re.ASCII) is not None
+
+
+def with_files(record: Record, *contexts: Context) -> Record:
+    """The record, with the hashes of the files that these contexts read, and what they bound."""
+    for context in contexts:
+        record.hashes |= {name: file_sha256(path) for name, path in context.used.items()}
+        record.bound |= context.bound
+    return record

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.measure import WORKBENCH, measure
+from benchmarks.planned import FORMULA
 from benchmarks.workloads import COMMANDS, FUNCTIONS, SIZES, write_inputs
 
 HEAD = "| Job | Sizes | Start-up | Small | Usual | Ten times | Peak MB |\n|---|---|---|---|---|---|---|"
@@ -46,9 +47,9 @@ def row(job: str, unit: str, start_up: float | None, seconds: Sequence[float], m
 def commands(root: Path, names: Sequence[str], cpu: bool) -> Iterator[str]:
     for command, unit in COMMANDS.items():
         words = shlex.split(command)
-        if names and words[0] not in names:
+        if names and not {words[0], *(word.removesuffix(".yaml") for word in words[1:2])} & {*names}:
             continue
-        job = " ".join(["workbench", words[0], *filter(str.isalpha, words[1:2] if len(words) > 3 else [])])
+        job = "workbench " + command.replace(FORMULA, "FORMULA").partition(" --out ")[0]
         folders = [root / str(level) for level in range(len(SIZES[unit]))]
         tries = [[measure([*WORKBENCH, *words], folder) for _ in range(2)] for folder in folders]  # one may compile
         costs = [min(each, key=lambda cost: (cost.status not in ANSWERED, cost.seconds)) for each in tries]
@@ -61,7 +62,7 @@ def commands(root: Path, names: Sequence[str], cpu: bool) -> Iterator[str]:
 
 def functions(root: Path, names: Sequence[str], cpu: bool) -> Iterator[str]:
     for name, (unit, _) in FUNCTIONS.items():
-        if names and name not in names:
+        if names and not {*name.split()} & {*names}:
             continue
         cost = measure([sys.executable, "-c", f"from {__spec__.name} import call; call({name!r}, {cpu})"], root / "0")
         if cost.status:

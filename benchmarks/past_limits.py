@@ -31,7 +31,7 @@ from encoders.lowering.rounding import MAX_WEIGHTS
 from encoders.solvers.describe import MAX_COEFFICIENTS
 from specs import files, formula, instances, reduction
 from specs.expressions import linear, parser
-from specs.plan import document
+from specs.plan import document, yaml_reader
 from specs.tables import table
 from specs.vnnlib import declarations, read, syntax, terms
 from tests.support.models import dense_model, graph_model, loop_model
@@ -297,10 +297,10 @@ EXPRESSIONS = {
 PLANS = {
     "size": Case(PLAN, "16 MiB", lambda: gzipped(document.LARGEST_DOCUMENT)),
     "nesting": Case(
-        PLAN, "50 deep", lambda: b"[" * (document.DEEPEST_NESTING + 2) + b"]" * (document.DEEPEST_NESTING + 2)
+        PLAN, "50 deep", lambda: b"[" * (yaml_reader.DEEPEST_NESTING + 2) + b"]" * (yaml_reader.DEEPEST_NESTING + 2)
     ),
     "endless nesting": Case(PLAN, "nest", lambda: b"[" * 100_000),
-    "values": Case(PLAN, "250,000 values", lambda: b"- 1\n" * document.MOST_VALUES),
+    "values": Case(PLAN, "250,000 values", lambda: b"- 1\n" * yaml_reader.MOST_VALUES),
     "aliases": Case(PLAN, "250,000 values", aliases),
 }
 TABLES = {

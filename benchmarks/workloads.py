@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 
 import workbench
+from benchmarks.planned import BOX, CLASSIFIER, FORMULA, RECORDINGS, checks, write_plans
 
 SIZES = {
     "rows": (200, 10_000, 100_000),
@@ -20,11 +21,22 @@ SIZES = {
     "logs": (20, 40, 400),
     "steps": (3, 10, 100),
     "simulations": (30, 300, 3_000),
+    "trials": (20_000, 50_000, 500_000),
+    "trees": (10, 100, 1_000),
+    "categories": (3, 20, 200),
+    "vectors": (100, 1_000, 10_000),
+    "images": (30, 300, 3_000),
+    "messages": (125, 20_000, 200_000),
+    "entries": (2, 200, 2_000),
     "": (1,),
 }
-BOX = {"X": (-0.1, 0.1)}
-CLASSIFIER = {"path": "classifier.onnx", "outputs": "logits"}
-FORMULA = "always (speed > 0.9 -> eventually[0,5] (brake > 0.5))"
+
+
+def sizes_at(level: int) -> dict[str, int]:
+    return {unit: sizes[level] for unit, sizes in SIZES.items() if unit}
+
+
+CHECKS = checks(sizes_at(0))
 
 # In order: a command may read what an earlier one wrote.
 COMMANDS = {
@@ -50,6 +62,10 @@ COMMANDS = {
     "run plan.yaml --out evidence": "requirements",
     "recheck evidence": "requirements",
     "diff evidence evidence": "requirements",
+    "init requirements.csv --out imported.yaml": "entries",
+    "export evidence --out matrix.xlsx": "requirements",
+    **{f"stl '{FORMULA}' {path}": "messages" for path in RECORDINGS.values()},
+    **{f"run {name}.yaml --out {name}.out": check.unit for name, check in CHECKS.items()},
 }
 
 
@@ -67,6 +83,14 @@ def _closed_loop(steps: int) -> Any:
     motion = {f"X_{i}": f"0.5 * X_{i} + 0.01 * Y_0" for i in range(4)}
     initial = dict.fromkeys(motion, BOX["X"])
     return workbench.closed_loop("classifier.onnx", next=motion, initial=initial, safe="X_0 < 1", steps=steps)
+
+
+def _checked(name: str) -> Callable[[int], Any]:
+    def answer(size: int) -> Any:
+        check = checks(sizes_at(SIZES[CHECKS[name].unit].index(size)))[name]
+        return workbench.check(check.kind, check.settings, **check.surroundings())
+
+    return answer
 
 
 # Each is given its size, and runs in the folder of that size after the commands.
@@ -121,14 +145,17 @@ FUNCTIONS: dict[str, tuple[str, Callable[[int], Any]]] = {
     "run": ("requirements", lambda _: workbench.run("plan.yaml", "again", cache=False)),
     "recheck": ("requirements", lambda _: workbench.recheck("evidence")),
     "diff": ("requirements", lambda _: workbench.diff("evidence", "evidence")),
+    "import_requirements": ("entries", lambda _: workbench.import_requirements("requirements.csv", f"{uuid4()}.yaml")),
+    "export": ("requirements", lambda _: workbench.export("evidence", f"{uuid4()}.xlsx")),
+    **{f"check {name}": (check.unit, _checked(name)) for name, check in CHECKS.items()},
 }
 
 
 def write_inputs(folder: Path, level: int) -> None:
-    size = {unit: sizes[level] for unit, sizes in SIZES.items() if unit}
-    random = np.random.default_rng(level)
+    size, random = sizes_at(level), np.random.default_rng(level)
     _write_models(folder, size)
     _write_tables(folder, size, random)
+    write_plans(folder, size, random)
     (folder / "instances.csv").write_text("classifier.onnx,spec.vnnlib,60\n" * size["instances"])
     (folder / "design.yaml").write_text("{baseline: classifier.onnx, inputs: [level]}")
     check = "- {{id: R-{0}, text: Bounded., property: {{then: Y_0 <= 1{0}}}}}\n"
@@ -181,6 +208,9 @@ def _write_tables(folder: Path, size: dict[str, int], random: np.random.Generato
             "time": sample,
             "level": random.normal(2 + np.sin(sample / 9 + phase), 0.05).round(4),
         }
+    tables["far"] = {name: column + 3 for name, column in tables["field"].items()}
+    for name in ("values", "held_out"):
+        tables[name] = {"label": (truth := random.normal(size=rows)), "predicted": random.normal(truth, 0.1)}
     for name, columns in tables.items():
         pyarrow.csv.write_csv(pyarrow.table(columns), folder / f"{name}.csv")
     (folder / "physics.yaml").write_bytes(Path(insulin.__file__).with_name("linearised.yaml").read_bytes())

@@ -45,6 +45,13 @@ class Query:
     # Some inputs, each with the closed ranges that hold all its values: points between those are no violations either.
     pieces: tuple[tuple[int, tuple[tuple[Fraction, Fraction], ...]], ...] = ()
 
+    def hull(self) -> tuple[list[Fraction], list[Fraction]]:
+        """The corners of the least box that holds every region."""
+        return (
+            [min(bounds) for bounds in zip(*(region.lower for region in self.regions), strict=True)],
+            [max(bounds) for bounds in zip(*(region.upper for region in self.regions), strict=True)],
+        )
+
     def free_inputs(self) -> set[int]:
         """Those that the regions do not fix at one value."""
         sides = zip(*(corner for region in self.regions for corner in (region.lower, region.upper)), strict=True)

@@ -17,7 +17,8 @@ import pytest
 
 import workbench
 from analyses.kinds import KINDS, kind_named
-from specs.plan.document import parse_yaml, validate
+from specs.plan.document import validate
+from specs.plan.yaml_reader import parse_yaml
 from workbench.api.demo import write_inputs
 from workbench.cli import main
 

@@ -10,7 +10,7 @@ from specs.errors import InputError
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, names, percent_limits, walk
 
-INEXACT_INTEGERS = (2.0**53, 2.0**64)  # those of 64 bits that float64 rounds
+INEXACT_INTEGERS = (2**53, 2.0**64)  # those of 64 bits that float64 rounds
 
 
 def refuse_misreadings(expression: Expression, values: Mapping[str, ArrayLike], source: str = "") -> None:

@@ -24,7 +24,6 @@ from analyses.engine.other_kernels import WatchedReplay
 from analyses.engine.target import Target, Violation
 from analyses.engine.transcript import Transcript
 from analyses.parallel import core_count
-from analyses.proofs.certificate import MOST_SHARES
 from encoders.network import Arithmetic, Floats, Network
 from specs.query import Query, Region
 
@@ -119,6 +118,8 @@ class _Run:
         helpers = len(self._lender.helpers) if self._lender else 0
         method = f"{self._method}, on {1 + helpers} workers" if helpers else self._method
         if decision.status == "holds" and self._options.certify:
+            from analyses.proofs.certificate import MOST_SHARES
+
             decision.certificate = b"".join(self._proofs)
             decision.check_shares = min(self._check_shares, MOST_SHARES)
         return replace(decision, method=method, proved_share=self.share, subproblems=self._crew.subproblems)

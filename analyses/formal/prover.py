@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 
 from analyses.claims.argument import NO_PROOF, AllOf, AnyClaim, AnyOf, Argument, Claim, CustomClaim, Lazy, Rule, Witness
 from analyses.claims.black_box import BlackBox
-from analyses.engine.blackbox import falsify
 from analyses.engine.decision import Confirm, Decision, Options
 from analyses.engine.solve import solve
 from analyses.formal.verdict import CHECK_UNFINISHED
@@ -270,6 +269,8 @@ def _on_demand(suspects: Suspects) -> Iterator[Floats]:
 
 def _search(claim: Claim, confirm: Confirm, method: str, options: Options) -> Decision:
     if isinstance(claim.network, BlackBox):
+        from analyses.engine.blackbox import falsify
+
         return falsify(claim.network, claim.query, confirm, options)
     if method == ENGINE_ALONE:
         from analyses.engine.driver import decide

@@ -26,7 +26,6 @@ from analyses.judging.proof import Standing
 from encoders.network import Arithmetic
 from encoders.old_operator_set import UPGRADED
 from encoders.problem import Problem
-from encoders.solvers.describe import hull
 from specs.vnnlib.declarations import Tensors
 
 TABLE_ROWS = 40  # of inputs, and again of outputs
@@ -41,7 +40,7 @@ def statement_of(problem: Problem, arithmetic: Arithmetic) -> Statement:
 def _with_frozen_nodes(arithmetic: Arithmetic, problem: Problem) -> Problem:
     from analyses.engine.freezing import frozen
 
-    lower, upper = map(np.array, hull(problem.query))
+    lower, upper = map(np.array, problem.query.hull())
     assembly = problem.assembly.with_models(
         lambda part: frozen(part.model, (lower[part.inputs], upper[part.inputs]), arithmetic)
     )

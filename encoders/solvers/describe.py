@@ -53,14 +53,6 @@ def describe(
     return _Description(network, query, bounds, arithmetic, envelopes).condition
 
 
-def hull(query: Query) -> tuple[list[Fraction], list[Fraction]]:
-    """The corners of the least box that holds every region."""
-    return (
-        [min(bounds) for bounds in zip(*(region.lower for region in query.regions), strict=True)],
-        [max(bounds) for bounds in zip(*(region.upper for region in query.regions), strict=True)],
-    )
-
-
 class _Description:
     def __init__(
         self, network: Network, query: Query, bounds: tuple[Floats, Floats], arithmetic: Arithmetic, curves: Envelopes
@@ -73,7 +65,7 @@ class _Description:
         self._magnitude = np.maximum(-self._lower, self._upper)
         self._variable = np.full(network.size, ABSENT)
         needed = self._needed(query)
-        self._add_inputs(network.input_layer(arithmetic), *hull(query))
+        self._add_inputs(network.input_layer(arithmetic), *query.hull())
         for layer, start in zip(network.layers, network.starts, strict=False):
             errors = self._errors(layer, start).tolist()
             for index in np.flatnonzero(needed[start : start + layer.size]).tolist():

@@ -92,6 +92,22 @@ class Operation:
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.name for node in walk(self) if isinstance(node, Name)))
 
+    @cached_property
+    def changes(self) -> tuple["Operation", ...]:
+        found = (node for node in walk(self) if isinstance(node, Operation) and node.operator in CHANGES)
+        return tuple(sorted(dict.fromkeys(found), key=lambda change: -len(list(walk(change)))))
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.operator, self.operands, self.window))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, object]:
+        """Text has other hashes in another process."""
+        return {"operator": self.operator, "operands": self.operands, "window": self.window}
+
     def __str__(self) -> str:
         word = f"{_WRITTEN.get(self.operator, self.operator)}{self.window or ''}"
         if not self.operands:
@@ -176,8 +192,7 @@ def names(expression: Expression) -> tuple[str, ...]:
 
 def changes(expression: Expression) -> list[Operation]:
     """Each `prev(y)` and `rate(y)`, those with more inside them first."""
-    found = (node for node in walk(expression) if isinstance(node, Operation) and node.operator in CHANGES)
-    return sorted(dict.fromkeys(found), key=lambda change: -len(list(walk(change))))
+    return list(expression.changes) if isinstance(expression, Operation) else []
 
 
 def percent_limits(expression: Expression) -> dict[str, Fraction]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from specs.plan.document import parse_yaml
+from specs.plan.yaml_reader import parse_yaml
 
 _LINE_BREAK = re.compile("[\n\r\x85\u2028\u2029]")
 _PLAIN = re.compile(r"[^\W_][\w ./()%+=<>'-]*")

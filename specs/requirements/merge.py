@@ -10,9 +10,10 @@ from typing import Any
 
 from specs.errors import InputError
 from specs.files import sha256
-from specs.plan.document import Places, parse_yaml, validate
+from specs.plan.document import Places, validate
 from specs.plan.hierarchy import children_first
 from specs.plan.schema import Plan, Requirement
+from specs.plan.yaml_reader import parse_yaml
 from specs.requirements.editing import Editor, value_of, written
 from specs.requirements.fields import Entry, Source
 

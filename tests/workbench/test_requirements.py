@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import workbench
 from specs.errors import InputError
-from specs.plan.document import parse_yaml
+from specs.plan.yaml_reader import parse_yaml
 from specs.requirements.editing import written
 from tests.support.requirements import BRAKES, reqif, workbook
 from workbench.cli import main

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from analyses.binding.default_inputs import default_inputs
-from analyses.context import Context
+from analyses.context import Context, with_files
 from analyses.evidence import Record
 from analyses.kinds import kind_named
 from encoders.network import Arithmetic
-from specs.files import file_sha256
 from specs.plan.document import Places, combined, validate
 from specs.plan.domain import stray_ranges, stray_ranges_by_files
 from specs.plan.models import Domain, ModelDeclaration
@@ -93,11 +92,3 @@ def answer_call(
     names = {name: name for name in models} if len(models) > 1 or is_optional else {}
     allow_code = keywords.pop("allow_code", False)
     return _answered(kind, keywords | names, models, domain, options, allow_code)
-
-
-def with_files(record: Record, *contexts: Context) -> Record:
-    """The record, with the hashes of the files that these contexts read, and what they bound."""
-    for context in contexts:
-        record.hashes |= {name: file_sha256(path) for name, path in context.used.items()}
-        record.bound |= context.bound
-    return record

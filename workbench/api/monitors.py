@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from analyses.binding.logs import Layout
-from analyses.context import Context
+from analyses.context import Context, with_files
 from analyses.evidence import Record
 from analyses.judging.judge import judge
 from analyses.monitors import storage
@@ -16,9 +16,10 @@ from analyses.monitors.runs import Run
 from encoders.network import Arithmetic
 from specs.errors import InputError
 from specs.files import FilePath, read_bytes
-from specs.plan.document import LARGEST_DOCUMENT, Places, parse_yaml, validate
+from specs.plan.document import LARGEST_DOCUMENT, Places, validate
 from specs.plan.options import RunOptions
-from workbench.api.check import check, check_from_call, with_files
+from specs.plan.yaml_reader import parse_yaml
+from workbench.api.check import check, check_from_call
 from workbench.api.keywords import (
     Amounts,
     Certificates,

@@ -17,7 +17,7 @@ from analyses.judging.proof import Proof
 from encoders.network import Arithmetic, Network
 from encoders.problem import Models, SpecSource, is_yaml, load_problem
 from encoders.solvers.condition import Condition, Constraint
-from encoders.solvers.describe import describe, hull, require_encodable
+from encoders.solvers.describe import describe, require_encodable
 from encoders.solvers.envelopes import Envelopes
 from specs.errors import InputError
 from specs.files import FilePath
@@ -95,7 +95,7 @@ def encode(model: Models, spec: SpecSource, output: FilePath, *, arithmetic: Ari
     loaded = _load(model, spec, arithmetic)
     network, arithmetic = loaded.network, loaded.arithmetic
     require_encodable(network)
-    bounds = neuron_bounds(network, *hull(loaded.query), arithmetic)
+    bounds = neuron_bounds(network, *loaded.query.hull(), arithmetic)
     condition = describe(network, loaded.query, bounds, arithmetic, Envelopes(enclosing_lines))
     write(condition, path)
 

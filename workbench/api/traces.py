@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from analyses.context import Context
+from analyses.context import Context, with_files
 from analyses.evidence import Record
 from analyses.judging.finding import Finding
 from analyses.kinds import Kind
@@ -16,7 +16,6 @@ from specs.errors import InputError
 from specs.files import FilePath
 from specs.plan.document import Places, validate
 from specs.plan.settings import File
-from workbench.api.check import check_from_call, with_files
 from workbench.api.keywords import Number, OnEvent, Paths, Runs, chosen_arguments, takes
 
 if TYPE_CHECKING:
@@ -134,7 +133,10 @@ def simulate(
     `workbench.check` takes a plan's other simulators too. `save_failures` names a file for the failures found, if there
     are any, which `cases=` runs again.
     """
-    record = check_from_call(simulate, locals() | {"scenarios": dict(scenarios), "save_failures": None})
+    arguments = locals() | {"scenarios": dict(scenarios), "save_failures": None}
+    from workbench.api.check import check_from_call
+
+    record = check_from_call(simulate, arguments)
     if save_failures is not None and record.values["failures"]:
         Path(save_failures).write_text(json.dumps(record.details["failures"], indent=1), encoding="utf-8")
     return record

@@ -25,12 +25,13 @@ from encoders.problem import Models
 from specs.errors import EvidenceError, UnsupportedModel
 from specs.expressions.tree import NEVER
 from specs.files import FilePath, file_sha256, read_bytes, sha256
-from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
+from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, validate
 from specs.plan.domain import stray_ranges
 from specs.plan.models import ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import Plan
 from specs.plan.settings import File
+from specs.plan.yaml_reader import parse_yaml
 from workbench.api.result_files import Verified, feeds, input_tensors
 from workbench.executors.choice import local_map
 from workbench.pipeline.plan import Check, checks_of, require_numbered_inputs

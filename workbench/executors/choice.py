@@ -1,11 +1,13 @@
 """Chooses where work runs. An executor is imported only when it is used."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from analyses.parallel import Map, granted_cores
 from specs.errors import InputError
-from workbench.executors.base import Executor
+
+if TYPE_CHECKING:
+    from workbench.executors.base import Executor
 
 
 def local_map(cores: int | None = None) -> Map:
@@ -19,7 +21,7 @@ def local_map(cores: int | None = None) -> Map:
     return spread
 
 
-def choose_executor(jobs: int | None = None, scheduler: str | None = None) -> Executor:
+def choose_executor(jobs: int | None = None, scheduler: str | None = None) -> "Executor":
     if jobs is not None and jobs < 1:
         raise InputError(f"the number of jobs must be at least 1, not {jobs}")
     if scheduler is None:

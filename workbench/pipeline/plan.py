@@ -12,13 +12,14 @@ from analyses.kinds import is_kind, kind_named, kind_names
 from reports.clauses import CLAUSES
 from specs.errors import InputError, suggest
 from specs.files import FilePath, read_bytes
-from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, parse_yaml, validate
+from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, validate
 from specs.plan.domain import requirement_domain, stray_ranges, stray_ranges_by_files
 from specs.plan.hierarchy import children_first
 from specs.plan.models import Domain, ModelDeclaration
 from specs.plan.options import RunOptions
 from specs.plan.schema import CheckEntry, Plan, Requirement
 from specs.plan.settings import BaseSettings, File, files_in, texts_in
+from specs.plan.yaml_reader import parse_yaml
 
 PlanSource = FilePath | Mapping[str, Any]
 

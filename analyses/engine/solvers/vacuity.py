@@ -1,8 +1,5 @@
 """Finds out whether the rows that relate several inputs leave any input at all."""
 
-from collections.abc import Sequence
-
-from encoders.solvers.condition import Condition, Constraint
 from specs.formula import is_met
 from specs.query import Query, Region, Row
 
@@ -22,13 +19,14 @@ def _is_empty(region: Region, deadline: float) -> bool:
 
     from analyses.engine.solvers.search import Allowance
     from analyses.engine.solvers.smt import solutions
+    from encoders.solvers.condition import Condition, Constraint
+
+    def constraint(row: Row) -> Constraint:
+        variables = [condition.inputs[term[0]] for term in row.terms]
+        return Constraint(variables, [term[1] for term in row.terms], row.bound, row.strict)
 
     condition = Condition()
     for index, bounds in enumerate(zip(region.lower, region.upper, strict=True)):
         condition.inputs.append(condition.declare(f"X_{index}", *bounds))
-    condition.choose([[_constraint(row, condition.inputs) for row in rows] for rows in links])
+    condition.choose([list(map(constraint, rows)) for rows in links])
     return next(solutions(condition, Allowance(deadline)), None) is None
-
-
-def _constraint(row: Row, inputs: Sequence[int]) -> Constraint:
-    return Constraint([inputs[term[0]] for term in row.terms], [term[1] for term in row.terms], row.bound, row.strict)

@@ -27,6 +27,7 @@ from specs.plan.settings import File, Share
 from specs.tables.cells import CellError
 
 MOST_FEATURES = 4096
+MOST_NEIGHBOURS = 10_000  # each row is compared with all of them
 Scorer = Callable[[Floats], Floats]  # [rows, values] -> [rows], higher for the less familiar
 
 
@@ -76,7 +77,9 @@ def assess(settings: Settings, context: Context) -> Finding:
         "saved score" if settings.score else "mahalanobis" if settings.layer else "max_probability"
     )
     if settings.layer:  # a row's distance from a fit that it was part of would be too small
-        fitted, rows = np.array_split(rng.permutation(rows), 2)
+        half = (len(rows) + 1) // 2
+        count = half if method == "mahalanobis" else min(half, MOST_NEIGHBOURS)
+        fitted, rows = np.split(rng.permutation(rows), [count])
         if len(fitted) < 2 or values[0].shape[1] > MOST_FEATURES:
             cause = f"distances need 4 calibration rows or more, and a layer of up to {MOST_FEATURES:,} features"
             raise context.error(cause, "layer")

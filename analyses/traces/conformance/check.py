@@ -9,8 +9,9 @@ from analyses.judging.finding import Finding
 from analyses.kinds import Kind
 from analyses.traces.conformance.settings import Physics
 from specs.files import read_bytes
-from specs.plan.document import LARGEST_DOCUMENT, parse_yaml, validate
+from specs.plan.document import LARGEST_DOCUMENT, validate
 from specs.plan.settings import BaseSettings, File, Files, Share, Stricter
+from specs.plan.yaml_reader import parse_yaml
 
 if TYPE_CHECKING:
     from analyses.traces.conformance.calibration import Calibration

@@ -27,7 +27,9 @@ class _Kernel:
 
     def __call__(self, cells: Floats, *rest: Any) -> Any:
         self._cells += len(cells)
-        return (self._function if self._cells < INTERPRETED_CELLS else self._compiled)(cells, *rest)
+        if self._cells >= INTERPRETED_CELLS:
+            return self._compiled(cells, *rest)
+        return self._function(*(each.tolist() if isinstance(each, np.ndarray) else each for each in (cells, *rest)))
 
 
 @_Kernel

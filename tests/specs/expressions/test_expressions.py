@@ -1,5 +1,8 @@
 import itertools
+import pickle
 import random
+import subprocess
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -134,3 +137,10 @@ def test_names_and_parts():
     with pytest.raises(InputError, match="unknown signal 'a'"):
         require_known(condition, ["b"], "signal")
     assert not evaluate(parse_condition("x != 1"), {"x": np.nan})
+
+
+def test_a_tree_from_another_process_has_this_ones_hash():
+    code = "import pickle, sys; from specs.expressions.parser import parse_condition as parse; tree = parse('a > b')"
+    code += "; hash(tree); pickle.dump(tree, sys.stdout.buffer)"
+    sent = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert pickle.loads(sent) in {parse_condition("a > b")}

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specs.errors import InputError
-from specs.plan.document import parse_yaml, validate
+from specs.plan.document import validate
 from specs.plan.schema import Plan
 from specs.plan.settings import exact_number, written_number
+from specs.plan.yaml_reader import parse_yaml
 
 
 def read(text):
