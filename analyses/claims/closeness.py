@@ -24,7 +24,7 @@ class ClosenessClaim(CustomClaim):
 
     closeness: Closeness
     name: str = "errors times gradients"
-    searches: dict[Arithmetic, Any] = field(default_factory=dict, repr=False)  # so that a later turn goes on
+    searches: dict[tuple[Arithmetic, bool], Any] = field(default_factory=dict, repr=False)  # a later turn goes on
 
     @cached_property
     def digest(self) -> str:

@@ -23,8 +23,13 @@ DEEPEST = 200
 class AdjointSearch:
     """It keeps its tree from one turn to the next, and takes the deepest boxes first."""
 
-    def __init__(self, claim: Closeness, arithmetic: Arithmetic) -> None:
-        self._claim, self._difference = claim, claim.difference(arithmetic, np.float32)
+    def __init__(self, claim: Closeness, arithmetic: Arithmetic, will_be_checked: bool = False) -> None:
+        """Bounds in float32 are faster but may be too low, so only a tree that the checker goes over may use them.
+
+        Over the reals the model has no errors of that size to dwarf them, and the check would often fail.
+        """
+        dtype = np.float32 if will_be_checked and arithmetic == "model" else np.float64
+        self._claim, self._difference = claim, claim.difference(arithmetic, dtype)
         self._splits: dict[int, int] = {}  # by node. The root is 1, and the halves of n are 2 n and 2 n + 1
         self._waiting = [(1, claim.box)]
         self._share, self._bounded, self._is_stuck = 0.0, 0, False

@@ -289,9 +289,9 @@ def _search_custom(claim: CustomClaim, confirm: Confirm, options: Options) -> De
     from analyses.engine.ball_search import decide_ball
 
     if isinstance(claim, ClosenessClaim):
-        if options.arithmetic not in claim.searches:
-            claim.searches[options.arithmetic] = AdjointSearch(claim.closeness, options.arithmetic)
-        return claim.searches[options.arithmetic].decide(options)
+        if (key := (options.arithmetic, options.certify)) not in claim.searches:
+            claim.searches[key] = AdjointSearch(claim.closeness, *key)
+        return claim.searches[key].decide(options)
     if not (isinstance(claim, BallClaim) and isinstance(claim.box.network, Network)):
         return Decision("undecided")
     return decide_ball(claim.box.network, claim.box.query.regions[0], claim.ball, confirm, options)

@@ -100,7 +100,7 @@ def test_a_false_certificate_is_rejected():
     parent = perceptron(2, [6, 12, 12, 1])
     claim = Closeness(kept(parent), kept(compressed(parent, "float16")), CUBE, np.ones(1))
     claim = replace(claim, limits=0.7 * bounds(claim, np.zeros((1, 6)), 1.0)[0])
-    body = AdjointSearch(claim, "model").decide(Options(certify=True, budget=20_000)).certificate
+    body = AdjointSearch(claim, "model", True).decide(Options(certify=True, budget=20_000)).certificate
     check_closeness(claim, "model", body, math.inf)
     leaf, no_input = (np.array(moves, "<i2").tobytes() for moves in ([-1], [6, -1, -1]))
     for false in (BODY, BODY + leaf, BODY + no_input, body[:-2], body[:-1], body + leaf, body[1:]):
