@@ -36,7 +36,7 @@ class Settings(BaseSettings):
     """How many to generate from the domain: corners, near-ties and random points."""
     data: File | None = None
     """Rows to run as well, in the engineer's units."""
-    counterexamples: OneOrMore[File] = []
+    counterexamples: OneOrMore[File] | None = None
     """The evidence.json of earlier runs, whose counterexamples on this model are run as well."""
 
 
@@ -75,7 +75,7 @@ def _vectors(settings: Settings, context: Context) -> tuple[Subject, list[str], 
     if table is not None:
         spare = table.find(*LABEL_NAMES) if sum(map(table.width, table.columns)) > len(subject.inputs) else None
         groups["data"] = subject.inputs.to_tensor(input_rows(table, subject, context, [spare]))
-    if paths := context.sources(settings.counterexamples).values():
+    if paths := context.sources(settings.counterexamples or []).values():
         groups["counterexample"] = np.vstack([vectors.earlier_counterexamples(subject, path) for path in paths])
     origins = [origin for origin, rows in groups.items() for _ in rows]
     return subject, origins, vectors.as_fed(subject, np.vstack(list(groups.values())))
