@@ -45,3 +45,11 @@ def test_thresholds_raise_the_same_alarm():
 def test_saved_cases_are_run_first():
     [record] = workbench.run("simulation.yaml", "again", jobs=1)
     assert any("saved case" in row for table in record.tables for row in table.rows)
+
+
+def test_newer_kinds_of_proof_recheck():
+    """From version 2 on: trees, flowpipes, guaranteed ranges, Taylor models, camera effects and Euclidean balls."""
+    if not (bundles := sorted(Path().glob("more/*"))):
+        pytest.skip("this version has none")
+    for bundle in bundles:
+        assert workbench.recheck(bundle, jobs=1).exit_status == 0
