@@ -35,7 +35,9 @@ def draw_graph(canvas: Canvas, series: Sequence[Series], colours: Sequence[str],
     states = states_of(series)
     across = min(canvas.width / 2 - 85, 50 + 18 * len(states))
     down = 15 + 9 * len(states) if len(states) > 2 else 15
-    centre = complex(canvas.width / 2, top + down + 36)
+    edges = _edges(series, colours)
+    margin = 36 if any(source == target for source, target in edges) else _HALF_HEIGHT + 2  # loops stand outside
+    centre = complex(canvas.width / 2, top + down + margin)
     outward = {state: -cmath.exp(2j * math.pi * index / len(states)) for index, state in enumerate(states)}
     places = {state: centre + complex(across * way.real, down * way.imag) for state, way in outward.items()}
     name_width = 20 if len(states) <= 6 else 12 if len(states) <= 10 else 7
@@ -47,7 +49,7 @@ def draw_graph(canvas: Canvas, series: Sequence[Series], colours: Sequence[str],
         return places[state] + way / max(abs(way.real) / (half_widths[state] + 1), abs(way.imag) / (_HALF_HEIGHT + 1))
 
     captions = []
-    for (source, target), (colour, label) in _edges(series, colours).items():
+    for (source, target), (colour, label) in edges.items():
         if source == target:
             way = 1j if outward[source].imag > 0.01 else -1j
             first, second = places[source] + way * 30 - 16, places[source] + way * 30 + 16
@@ -66,7 +68,7 @@ def draw_graph(canvas: Canvas, series: Sequence[Series], colours: Sequence[str],
     for state, place in places.items():
         _box(canvas, place, half_widths[state], _HALF_HEIGHT, blend(PALETTE[0], 0.08), PALETTE[0])
         canvas.text(place.real, place.imag, names[state], colour=INK)
-    return centre.imag + down + 38
+    return centre.imag + down + margin + 2
 
 
 def _edges(series: Sequence[Series], colours: Sequence[str]) -> dict[tuple[str, str], tuple[str, str]]:

@@ -10,7 +10,7 @@
 #set par(leading: 0.58em, spacing: 0.95em)
 #set page(
   paper: "a4",
-  margin: (x: 18mm, top: 21mm, bottom: 18mm),
+  margin: (x: 18mm, top: 20mm, bottom: 16mm),
   header: block(width: 100%, stroke: (bottom: 0.4pt + rule), inset: (bottom: 5pt), {
     text(size: 8pt, fill: muted)[#cover.title #h(1fr) Verification and validation report]
   }),

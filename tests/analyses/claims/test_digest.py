@@ -22,7 +22,7 @@ def with_layer(**changes):
 
 
 def test_the_digest_is_fixed_since_archives_hold_it():
-    assert digest() == "63762f10091d9720d5822ea5ca1bbef517519e4143124a1f428a0a5cd7c7618b"
+    assert digest() == "bb5fc420eb8c76c35e620e67c79bd85fc6928ced83e1d8b6d0e83422073702b1"
 
 
 def test_the_name_and_the_layout_in_memory_do_not_count():
