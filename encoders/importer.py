@@ -144,8 +144,15 @@ def lower_graph(
     nodes = _needed(graph.node, wanted)
     readers = Counter(wanted)
     readers.update(name for proto in nodes if proto.op_type not in READ_ONLY_SHAPE for name in names_read(proto))
+    read_once = {name for proto in nodes for name in proto.output if readers[name] == 1}
+
+    def read(name: str) -> Tensor | UnsupportedModel:
+        found = _look_up(scope, name)
+        return narrow_types.for_one_reader(found) if isinstance(found, Tensor) and name not in read_once else found
+
     for proto in nodes:
-        node = Node(proto, [_look_up(scope, name) if name else None for name in proto.input], state, lower_subgraph)
+        operands = {name: read(name) for name in dict.fromkeys(proto.input) if name}
+        node = Node(proto, [operands.get(name) for name in proto.input], state, lower_subgraph)
         results = _lower_node(node)
         for name, result in zip(proto.output, results, strict=False):
             scope[name] = result
@@ -155,7 +162,7 @@ def lower_graph(
             scope[name] = UnsupportedModel(f"its output '{name}' is not supported", place=node.place)
     tensors = []
     for name in wanted:
-        if isinstance(tensor := _look_up(scope, name), UnsupportedModel):
+        if isinstance(tensor := read(name), UnsupportedModel):
             raise tensor
         tensors.append(tensor)
     return tensors

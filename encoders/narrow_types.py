@@ -1,7 +1,7 @@
 """Follows tensors of float16 and of quantised integers through the operators that know nothing of them.
 
 A float16 node computes in float32 or better, and its result may be rounded to float16. A runtime may also leave that
-rounding out, so it is an error and not a function.
+rounding out, for all readers or for some, so it is an error and not a function.
 """
 
 from dataclasses import replace
@@ -63,6 +63,17 @@ def cast(node: Node) -> Tensor | None:
 def rounded(node: Node, x: Tensor) -> Tensor:
     node.state.assumptions[ASSUMPTION] = None
     return Tensor(node.math.narrowed(x.array), True, x.producer, HALF)
+
+
+def for_one_reader(tensor: Tensor) -> Tensor:
+    """A result with several readers, as one of them sees it: in float16, each has a rounding of its own."""
+    if tensor.element != HALF or not tensor.variable or not (node := tensor.producer):
+        return tensor
+    node.math.name, known = node.name, node.state.discrete
+    own = node.math.narrowed(node.math.before_narrowing(tensor.array))
+    if known.cuts:
+        known.carry_missing(tensor.array, own, known.missing_below(tensor.array))
+    return replace(tensor, array=own)
 
 
 def with_type(node: Node, result: Tensor, element: str, first_layer: int) -> Tensor:

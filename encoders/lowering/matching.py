@@ -39,11 +39,17 @@ def before_moves(tensor: Tensor) -> Tensor:
     return [*moves_behind(tensor)][-1]
 
 
+def identities(tensor: Tensor) -> np.ndarray:
+    """Its array, in a form that is the same for all readers, though each has its own rounding to float16."""
+    node = tensor.producer
+    return node.math.before_narrowing(tensor.array) if node and tensor.variable and tensor.element else tensor.array
+
+
 def before_no_ops(tensor: Tensor) -> Tensor:
     """The earliest tensor with the same values in the same places."""
     for earlier in moves_behind(tensor):
         is_cast = tensor.producer and tensor.producer.operator in CASTS
-        if earlier is tensor or is_cast or np.array_equal(earlier.array, tensor.array):
+        if earlier is tensor or is_cast or np.array_equal(identities(earlier), identities(tensor)):
             tensor = earlier
     return tensor
 

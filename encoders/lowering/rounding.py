@@ -206,6 +206,14 @@ class RoundingBuilder(NetworkBuilder):
         self.keep(self.combine(self.name, [(gain, x[present])], rounding=self.precision.error(1)))
         return result
 
+    def before_narrowing(self, x: Neurons) -> Neurons:
+        """What `narrowed` made these neurons from. Any others stay."""
+        owners, found = self._owners(x), x.copy()
+        for owner in np.flatnonzero(np.bincount(owners[owners >= 0])):
+            if isinstance(layer := self.layers[owner], Affine) and layer.rounding is TO_HALF and layer.slack is EXACT:
+                found[owners == owner] = layer.operands[x[owners == owner] - self._starts[owner], 0]
+        return found
+
     def divide(self, x: Neurons, divisor: ArrayLike) -> Neurons:
         """Division by a constant, or multiplication by its rounded reciprocal."""
         inexact = int(not is_power_of_two(divisor).all())

@@ -8,6 +8,7 @@ from encoders.lowering.matching import (
     before_moves,
     before_no_ops,
     constant_step,
+    identities,
     made_by,
     moves_behind,
     operand_made_by,
@@ -15,9 +16,10 @@ from encoders.lowering.matching import (
 from encoders.lowering.node import Node, Tensor
 from encoders.network import Error, Floats, Neurons
 from encoders.operators.normalisation import batch_scale
-from encoders.precision import HEADROOM
+from encoders.precision import HEADROOM, is_power_of_two
 
 LONGEST_CHAIN = 64  # onnxruntime makes ten rounds, each of which folds a few nodes of a chain at most
+MOVED_ROUNDINGS = 3  # of a scalar: the one that is left out, its reciprocal, and its product with the others or the sum
 
 
 def _scalars_behind(tensor: Tensor) -> tuple[list[float], Tensor]:
@@ -55,6 +57,9 @@ def cover_moved_scale(node: Node, result: Neurons) -> Neurons:
         node.refuse("onnxruntime multiplies the scalars around a MatMul together, and these overflow or underflow")
     if node is not matmul or not before:
         return result
+    # An operand's error is the same for all its readers, so it cannot stand for roundings that each sum makes alone.
+    if inexact := np.count_nonzero(~is_power_of_two(before)):
+        math.charge(result, math.precision.error(MOVED_ROUNDINGS * inexact))
     terms = matmul.tensor(0).array.shape[-1]
     if _growth(before) > 1:  # the unscaled terms may underflow
         math.charge(result, Error(absolute=4 * terms * math.precision.tiny * _growth(before)))
@@ -121,8 +126,8 @@ def refuse_misread_transpose(node: Node, result: Neurons) -> Neurons:
         if transpose.attribute("perm") == [0, 1] and transpose.result.array.shape[0] > 1:
             node.refuse(f"onnxruntime may swap the axes at {transpose.place}, although its perm is [0, 1]")
     if node.operator == "MatMul" and node.tensor(1).array.ndim == 1:
-        left = node.tensor(0).array
-        for source_array in (transpose.tensor(0).array for transpose in _transposes_behind(node.tensor(0))):
+        left = identities(node.tensor(0))
+        for source_array in (identities(transpose.tensor(0)) for transpose in _transposes_behind(node.tensor(0))):
             if min(left.shape[-2:]) > 1 and source_array.ndim > 1 and np.array_equal(source_array.mT, left):
                 node.refuse("onnxruntime ignores a Transpose before a product with a vector: make the vector a column")
     return result

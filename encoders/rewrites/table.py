@@ -54,8 +54,8 @@ REWRITES = (
         "scalars moved across MatMul",
         "MatMulScaleFusion",
         "Scalars before and after a MatMul become one factor after it.",
-        "Overflow and underflow of the unscaled product are covered. Scalars whose own product leaves the type's range "
-        "are refused.",
+        "Each sum pays for the scalars' roundings. Overflow and underflow of the unscaled product are covered. Scalars "
+        "whose own product leaves the type's range are refused.",
         ("Div", "MatMul", "Mul"),
         products.cover_moved_scale,
     ),
