@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -103,6 +104,8 @@ def input_rows(table: DataTable, model: BoundModel, context: Context, others: Co
     ports = {(span.start, span.stop): port for port, span in port_spans}
     for column, span in zip(columns, consecutive(map(table.width, columns)), strict=True):
         port = ports.get((span.start, span.stop))
+        if port and model.image and significant(port.shape) != significant(model.image.shape):
+            port = replace(port, shape=model.image.shape)  # a flat input has the axes that the plan gives it
         if port and _fit_axes(table, column, port, values[:, span]):
             facts[f"axes of {column}"] = f"{shape_text(table.shape(column))} moved to {shape_text(port.shape)}"
     context.bind(f"data {table.source}", **facts)

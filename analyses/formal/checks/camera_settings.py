@@ -1,9 +1,9 @@
 """The settings of the `camera` check, and the camera that they describe."""
 
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from analyses.binding.image_input import ImageInput
 from analyses.claims.camera_effects import LIMITS, NEUTRAL, Camera
@@ -51,7 +51,7 @@ class Settings(DataSettings):
     @classmethod
     def _as_range(cls, given: Any, info: ValidationInfo) -> tuple[Fraction, Fraction]:
         name, written = str(info.field_name), given if isinstance(given, list | tuple) else [given]
-        if len(written) > 2 or not written:
+        if written is given and len(written) != 2:
             raise ValueError("expected one number, or [lowest, highest]")
         if name not in (*SHARES, *FACTORS) and any("%" in str(end) for end in written):
             raise ValueError(f"this is in {'degrees' if name == 'rotation' else 'pixels'}, not a percentage")
@@ -68,6 +68,12 @@ class Settings(DataSettings):
             cause = f"this asks for {what} from {float(low):g} to {float(high):g}"
             raise ValueError(f"{cause}, but they can lie from {least:g} to {most:g}")
         return low, high
+
+    @model_validator(mode="after")
+    def _shade_has_patch(self) -> Self:
+        if self.patch == NONE != self.patch_shade:
+            raise ValueError("`patch_shade` needs a `patch`")
+        return self
 
     def camera(self, image: ImageInput) -> Camera:
         given = dict(self) | {"shift_x": self.translation, "shift_y": self.translation}

@@ -107,6 +107,20 @@ def test_a_verdict_changes_where_arithmetic_says(effect, kept, broken):
     assert kept / broken < record.values["mildest_severity"] <= 1
 
 
+@pytest.mark.parametrize("axes", ["CHW", "HWC"])
+@pytest.mark.parametrize("stored", [(0, 1, 2), (2, 0, 1)])
+def test_an_array_reaches_a_flat_input_with_the_declared_axes(axes, stored):
+    """Class 1 while one pixel's green is above 0.5, which it is until the brightness falls by 0.1."""
+    picture = np.zeros((4, 5, 3))
+    picture[1, 2, 1] = 0.6
+    read = (picture.transpose(2, 0, 1) if axes == "CHW" else picture).ravel() > 0
+    constants = {"w": np.outer(read, [0.0, 1]), "b": [0.5, 0]}
+    model = graph_model([helper.make_node("Gemm", ["x", "w", "b"], ["y"])], {"x": [1, 60]}, ["y"], constants)
+    asked = DECLARED | {"image": {"max_pixel": 1, "resize": [4, 5], "axes": axes}}
+    records = (workbench.camera(model, picture.transpose(stored)[None], brightness=b, **asked) for b in (0.09, 0.11))
+    assert [record.outcome for record in records] == ["holds", "violated"]
+
+
 def test_the_engine_finds_a_failure_that_no_trial_meets():
     """Only a haze within 0.0005 of 0.3713 takes the spot's class away."""
     nodes = [
@@ -182,6 +196,8 @@ def test_effects_that_change_nothing_do_not_pass():
         ({"brightness": [0.8, 1.2]}, "shares of white"),
         ({"translation": "10%"}, "pixels, not a percentage"),
         ({"rotation": [5, -5]}, "lowest value comes first"),
+        ({"brightness": [0.6]}, "expected one number, or"),
+        ({"haze": 0.1, "patch_shade": [0, 1]}, "needs a `patch`"),
         ({"blur": -1}, "not negative"),
         ({"blur": 1, "image": None}, "takes an image"),
     ],
