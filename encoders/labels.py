@@ -203,7 +203,9 @@ def _picks_highest(node: "messages.NodeProto") -> bool:
     offsets, voted = len(given.get("base_values", given.get("base_values_as_tensor", ()))), set(given["class_ids"])
     if count == 2:
         # One sum stands for both classes. It is compared with 0 if any leaf is negative, and else with 1/2.
-        return len(voted) == 1 and offsets < 2 and (transform == "NONE" or (transform == "LOGISTIC" and negative))
+        # The scores cross at 1/2 only as (1 - s, s), for which the sum must be listed under the first class.
+        agree = transform != "SOFTMAX" if negative else transform == "NONE" and voted == {0}
+        return len(voted) == 1 and offsets < 2 and agree
     # A class without a vote scores 0, but cannot be the label.
     trees = Counter(tree for tree, _ in set(zip(given["class_treeids"], given["class_ids"], strict=True)))
     always_voted = len(voted) == count and max(trees.values()) == 1

@@ -98,6 +98,8 @@ def _of_extent(extent: Extent | None, dtype: np.dtype, _facts: object) -> Coding
         coding = Coding.of_numbers(extent.numbers)
     elif coding.whole:
         coding = coding.with_levels(low, high)
+    if on_integer_port and (rounded := [level for level in coding.levels if float(level) != level]):
+        raise ValueError(f"{rounded[0]} is too large: whole numbers are exact only up to 2^53")
     if extent.missing:
         return coding.or_missing(low, (high - low) / 2)
     return coding if coding.whole or coding.levels else None
@@ -127,7 +129,7 @@ def text_codes(table: "DataTable", column: str, coding: Coding, known: Sequence[
 
     cells, rows = table.distinct(column)
     codes = {label: code for code, label in enumerate(coding.labels)}
-    # The reader of tables drops the spaces around a cell, which pandas keeps in the categories that a model learns.
+    # The reader of tables may drop the spaces around a cell, which pandas keeps in the categories that a model learns.
     padded = {unicodedata.normalize("NFC", label.strip()): label for label in (*known, *coding.labels)}
     exact = {*known, *coding.labels}
 

@@ -58,6 +58,12 @@ class Property:
             else:
                 outputs = [scope[name] for name in self.subject.outputs.names] if with_outputs else []
                 claim = builder.claim(violation, is_violation, outputs)
+        # The categories in the model's file are no domain: a condition may allow other numbers too.
+        for index, coding in self.subject.inputs.codings.items():
+            if coding.is_category and not coding.labels and ranges[index] is None:
+                allowed = {(region.lower[index], region.upper[index]) for region in claim.query.regions}
+                if not all(low == high and coding.takes(low) for low, high in allowed):
+                    raise self.subject.lacks_a_range(index, self.context)
         return claim.restricted(self.subject.inputs.codings)
 
     def values(self, witness: Witness) -> dict[str, Fraction | float]:

@@ -207,12 +207,15 @@ class Subject(BoundModel):
         """The operating domain, which must bound every input. The import is compared with the runtime on it."""
         ranges = self.inputs.coded_ranges(context.domain)
         if None in ranges:
-            name, known = self.inputs.names[ranges.index(None)], self.onnx.categories.get(ranges.index(None))
-            entry = f"{{values: [{listed(list(map(str, known)))}]}}" if known else "[lowest, highest]"
-            raise context.error(f"input '{name}' has no range; add `{name}: {entry}` to `domain`")
+            raise self.lacks_a_range(ranges.index(None), context)
         box = [ends for ends in ranges if ends]
         self.check_import(box)
         return box
+
+    def lacks_a_range(self, index: int, context: Context) -> InputError:
+        name, known = self.inputs.names[index], self.onnx.categories.get(index)
+        entry = f"{{values: [{listed(list(map(str, known)))}]}}" if known else "[lowest, highest]"
+        return context.error(f"input '{name}' has no range; add `{name}: {entry}` to `domain`")
 
     def check_import(self, box: Box | Floats) -> None:
         """Refuse a lowered network that differs from onnxruntime on points of the box [inputs, 2]."""

@@ -26,7 +26,7 @@ ADDS_AN_AXIS = {"OneHotEncoder"}
 TREES = {"TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor"}
 # These convert integers to floating point before they compute.
 READS_INTEGERS = {"Cast", "FeatureVectorizer", "LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", *TREES}
-READS_MISSING = MOVES | TREES | {"Cast", "Imputer", "Scaler"}
+READS_MISSING = TREES | {"Cast", "Imputer", "Scaler"}
 # Each difference of two results, and the slope of an imputer's ramp, is stored as the nearest float64.
 STORED = Error(relative=2.0**-50)
 
@@ -42,19 +42,20 @@ def lower_discrete(node: Node, usual: Callable[[Node], Result | Sequence[Result]
     if (found := _tabulated(node, variable, kinds)) is not None:
         return found
     operator, is_direct = node.operator, set(read) <= set(node.proto.input)
-    if "O" in kinds and operator not in MOVES:
+    moves = operator in MOVES and not (operator == "Gather" and node.is_variable(1))  # a look-up makes new neurons
+    if "O" in kinds and not moves:
         node.refuse("this operator is not supported on text")
     if not is_direct and (kinds != {"f"} or known.cuts):
         node.refuse("its subgraph reads text, integers or values that may be missing")
-    if operator not in MOVES | READS_INTEGERS:
+    if not moves and operator not in READS_INTEGERS:
         _mark_integers(node)
     absent = any(np.isfinite(known.missing_below(node.neurons(index))).any() for index in variable if known.cuts)
     if absent and operator == "IsNaN":
         return _is_missing(node)
-    if absent and operator not in READS_MISSING and not _replaces_missing(node):
+    if absent and not (moves or operator in READS_MISSING or _replaces_missing(node)):
         node.refuse("a missing value reaches it")
     results = usual(node)
-    if operator in MOVES | {"Imputer"} or (absent and operator == "Scaler"):
+    if moves or operator == "Imputer" or (absent and operator == "Scaler"):
         dtype = np.dtype(np.float32) if operator == "Scaler" else known.types[read[0]]
         known.types |= dict.fromkeys(node.proto.output, dtype)
     elif operator == "Cast" and (target := np.dtype(type_name(node.attribute("to")))).kind == "f":
@@ -172,8 +173,10 @@ def _joined(node: Node, source: int, values: NDArray) -> Neurons:
     cuts = ((levels[1:] + levels[:-1]) / 2)[used]
     steps = node.math.step(node.name, np.full(len(cuts), source), cuts) if used.any() else np.array([ZERO])
     weights = rises[:, used] if used.any() else np.zeros((len(values), 1))
-    exact = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**24
-    neurons = node.math.affine(node.name, weights, steps, numbers[:, 0], slack=EXACT if exact else STORED)
+    is_small = np.abs(numbers).max() < 2**24
+    slack = EXACT if is_small and (numbers % 1 == 0).all() else STORED
+    rounding = EXACT if is_small or values.dtype.kind == "f" else node.math.precision.error(1)  # in a reader's cast
+    neurons = node.math.affine(node.name, weights, steps, numbers[:, 0], rounding=rounding, slack=slack)
     known.tables |= {neuron: Table(source, own) for neuron, own in zip(neurons.tolist(), values, strict=True)}
     return neurons
 

@@ -147,13 +147,39 @@ def _plain_tests(table: Table, missing_below: Floats) -> tuple[Ints, Floats, Int
     return feature, threshold, children, table.roots
 
 
-def _may_lose_a_missing_branch(table: Table, missing_below: Floats) -> bool:
-    """onnxruntime joins a run of `x == a`, else `x == b`, into one node that treats NaN as the first does."""
-    first = np.flatnonzero((table.mode == EQUAL) | (table.mode == MEMBER))
-    first = first[missing_below[table.feature[first]] > -np.inf]
-    second = table.children[first, 1]
-    joined = np.isin(table.mode[second], (EQUAL, MEMBER)) & (table.feature[first] == table.feature[second])
-    return bool((joined & (table.missing_is_true[first] != table.missing_is_true[second])).any())
+def _may_be_joined_wrongly(table: Table, missing_below: Floats, values: Floats) -> bool:
+    """onnxruntime joins a run of `x == a`, else `x == b`, into its first node if the true branches look alike.
+
+    It overlooks where a missing value goes, and all of a leaf but its first weight. `values` are [node, output].
+    """
+    is_equality = np.isin(table.mode, (EQUAL, MEMBER))
+    first = np.flatnonzero(is_equality & is_equality[table.children[:, 1]])
+    run = np.array([first, table.children[first, 1]])
+    run = run[:, np.equal(*table.feature[run])]
+    is_leaf = table.mode == LEAF
+    tracks = table.missing_is_true & ~is_leaf & (missing_below[table.feature * ~is_leaf] > -np.inf)
+    if not run.size or (values.shape[1] == 1 and not tracks.any() and len(table.votes[0]) == is_leaf.sum()):
+        return False
+    if np.not_equal(*tracks[run]).any():
+        return True
+    (leaves, _, weights), first_weight = table.votes, np.full(len(is_leaf), np.nan)
+    first_weight[leaves[::-1]] = weights[::-1]
+    ends = pairs = table.children[run, 0]
+    for _ in range(MAX_DEPTH):
+        if is_leaf[ends].all():
+            break
+        ends = np.where(is_leaf[ends], ends, table.children[ends, 0])
+    # Branches whose leftmost leaves start with different weights do not look alike. Any others must be the same.
+    pairs = pairs[:, ~(abs(np.subtract(*first_weight[ends])) > 0)]
+    contents = np.column_stack([table.mode, table.feature, table.threshold, tracks, values[: len(is_leaf)]])
+    for _ in range(MAX_DEPTH):
+        pairs = np.unique(pairs[:, np.not_equal(*pairs)], axis=1)
+        sets = ((table.members[one], table.members[other]) for one, other in pairs.T if table.mode[one] == MEMBER)
+        if np.not_equal(*contents[pairs]).any() or not all(np.array_equal(*both) for both in sets):
+            return True
+        if not (pairs := table.children[pairs[:, ~is_leaf[pairs[0]]]].reshape(2, -1)).size:
+            return False
+    return True
 
 
 def _tree_of_nodes(node: Node, roots: Ints, feature: Ints, children: Ints) -> Ints:
@@ -195,8 +221,6 @@ def _ensemble(node: Node, table: Table, x: Neurons, missing_below: Floats, base:
         node.refuse("it has a negative index")
     if table.feature[table.mode != LEAF].max(initial=0) >= len(x):
         node.refuse("it tests a feature that it is not given")
-    if _may_lose_a_missing_branch(table, missing_below):
-        node.refuse("onnxruntime merges its tests for equality, although they differ on a missing value")
     feature, threshold, children, roots = _plain_tests(table, missing_below)
     if (choices := feature.max() + 1 - len(x)) > 0:
         x = np.append(x, node.math.combine(node.name, [(0.0, np.full(choices, ZERO))], rounding=Error(absolute=1.0)))
@@ -207,6 +231,8 @@ def _ensemble(node: Node, table: Table, x: Neurons, missing_below: Floats, base:
         node.refuse("a weight is given twice, or for a node that is not a leaf")
     values = np.zeros((len(feature) + 1, len(base)))
     values[leaves, outputs], values[-1] = weights, base
+    if _may_be_joined_wrongly(table, missing_below, values):
+        node.refuse("onnxruntime may merge its tests for equality, although their leaves or missing values differ")
     roots, feature, threshold = np.append(roots, len(feature)), np.append(feature, LEAF), np.append(threshold, 0.0)
     children = np.where((feature == LEAF)[:, None], 0, np.vstack([children, [0, 0]]))
     tree = _tree_of_nodes(node, roots, feature, children)

@@ -32,7 +32,9 @@ def read_delimited(content: bytes, source: str, header: bool) -> DataTable:
     separator = _separator(content, source)
     if len(content) > ARROW_BYTES and (table := _read_with_arrow(content, source, separator, header)):
         return table
-    return from_rows(list(_rows(content, source, separator)), source, header, "line", separator == ";")
+    # A space can be part of a category. It is dropped only where it would hide a quotation mark or a comment.
+    drops_spaces = separator == " " or bool(re.search(rb' "|(^|[\r\n]) +#', content))
+    return from_rows(list(_rows(content, source, separator, drops_spaces)), source, header, "line", separator == ";")
 
 
 def read_cells(content: bytes, source: str) -> list[NumberedRow]:
@@ -97,10 +99,10 @@ def _quotes_pair(content: bytes) -> bool:
     return b'"' not in content or content.count(b'"') % 2 == 0
 
 
-def _rows(content: bytes, source: str, separator: str) -> Iterator[NumberedRow]:
+def _rows(content: bytes, source: str, separator: str, drops_spaces: bool = True) -> Iterator[NumberedRow]:
     lines = _lines(content, source)
     reader = csv.reader(
-        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
+        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=drops_spaces
     )
     number, paired = 1, _quotes_pair(content)
     try:

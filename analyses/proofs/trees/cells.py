@@ -142,7 +142,7 @@ class Categories:
 
     @cached_property
     def source(self) -> Neurons:
-        """For each neuron that depends on such an input alone, that input; else 0. Any choice would be sound."""
+        """For each neuron that depends on such an input alone, that input; else 0. `ranges` relies on "alone"."""
         network, known = self.scene.network, self.scene.known
         if not self.pieces:
             return np.zeros(network.size, np.int64)

@@ -213,11 +213,11 @@ def above(source):
     return node("Greater", [source, "limit"], ["b"]), node("Cast", ["b"], ["label"], to=TensorProto.INT64)
 
 
-def stump(weights, transform):
+def stump(weights, transform, voted=0):
     tree = {"nodes_treeids": [0] * 3, "nodes_nodeids": [0, 1, 2], "nodes_featureids": [0] * 3}
     tree |= {"nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "nodes_values": [0.0] * 3}
     tree |= {"nodes_truenodeids": [1, 0, 0], "nodes_falsenodeids": [2, 0, 0], "post_transform": transform}
-    tree |= {"class_treeids": [0, 0], "class_nodeids": [1, 2], "class_ids": [0, 0], "class_weights": weights}
+    tree |= {"class_treeids": [0, 0], "class_nodeids": [1, 2], "class_ids": [voted] * 2, "class_weights": weights}
     outputs = ["label", "p"]
     return node("TreeEnsembleClassifier", ["x"], outputs, domain="ai.onnx.ml", classlabels_int64s=[3, 7], **tree)
 
@@ -234,6 +234,7 @@ LABELS = {
         False,
     ),
     "forest": (classifier(stump([0.2, 0.9], "NONE")), True),
+    "votes for the second class": (classifier(stump([0.2, 0.9], "NONE", 1)), False),
     "boosting": (classifier(stump([-0.2, 0.3], "LOGISTIC")), True),
     "boosting without a negative leaf": (classifier(stump([0.2, 0.9], "LOGISTIC")), False),
 }

@@ -284,3 +284,54 @@ def test_a_cell_finds_the_category_that_was_learnt_with_its_space(tmp_path):
     settings, declared = {"data": tmp_path / "rows.csv", "label": "truth"}, {"path": model, "inputs": ["work"]}
     for domain in ({}, {"work": {"values": keys[:1]}}):
         assert workbench.check("evaluation", settings, models={"m": declared}, domain=domain).values["mae"] == 0.5
+
+
+def on_port(kind, nodes, **constants):
+    model = graph_model(nodes, {"x": ["rows", 1]}, constants=constants)
+    model.graph.input[0].type.tensor_type.elem_type = kind
+    return {"path": model, "inputs": ["x"], "outputs": ["y"]}
+
+
+def test_categories_that_differ_by_a_space_or_a_capital_stay_apart(tmp_path):
+    encoder = ml("LabelEncoder", "x", "y", keys_strings=["a", " a", "A"], values_floats=[1.0, 5.0, 7.0])
+    model = on_port(TensorProto.STRING, [encoder])
+    (tmp_path / "rows.csv").write_text("truth,x\n" + "1.5,a\n5.5, a\n7.5,A\n" * 4)
+    assert checked("evaluation", {"data": str(tmp_path / "rows.csv"), "label": "truth"}, model).values["mae"] == 0.5
+    assert checked("range", {"given": 'x == " a"', "within": [4, 6]}, model).basis == "certified"
+
+
+def test_a_row_of_a_long_table_is_not_taken_for_an_integer_like_its_index():
+    nodes = [helper.make_node("Gather", ["table", "x"], ["row"]), helper.make_node("Add", ["row", "row"], ["y"])]
+    model = on_port(TensorProto.INT64, nodes, table=0.2 * (np.arange(1100) == 1000))
+    assert checked("range", {"at_most": 0.3}, model, {"x": [0, 1099]}).outcome == "violated"
+    assert checked("range", {"at_most": 0.5}, model, {"x": [0, 1099]}).basis == "certified"
+
+
+def test_a_missing_value_is_not_lost_in_a_choice_by_index():
+    nodes = [helper.make_node("ArgMax", ["k"], ["i"]), helper.make_node("Gather", ["x", "i"], ["y"])]
+    model = {"path": graph_model(nodes, {"x": [2], "k": [2]}), "inputs": ["a", "b", "c", "d"]}
+    domain = {"a": {"range": [0, 1], "missing": True}, "b": [0, 1], "c": [0, 1], "d": [0, 1]}
+    assert checked("range", {"given": "c < 1e-9 and d <= c", "at_most": 2}, model, domain, timeout=1).outcome != "holds"
+
+
+def test_a_large_code_is_charged_its_rounding_to_a_float():
+    encoder = ml("LabelEncoder", "x", "code", keys_int64s=[0, 1], values_int64s=[0, 2**24 + 3])
+    model = on_port(TensorProto.INT64, [encoder, helper.make_node("Cast", ["code"], ["y"], to=TensorProto.FLOAT)])
+    assert checked("range", {"at_most": 2**24 + 3.5}, model, {"x": [0, 1]}).outcome == "violated"
+
+
+def test_a_category_that_would_become_its_neighbour_is_refused():
+    encoder = ml("LabelEncoder", "x", "y", keys_int64s=[1, 2**53 + 1], values_floats=[0.0, 9.0])
+    with pytest.raises(InputError, match="9007199254740993 is too large"):
+        checked("range", {"at_most": 1}, on_port(TensorProto.INT64, [encoder]), {"x": {"values": [1, 2**53 + 1]}})
+
+
+def test_the_categories_in_the_file_do_not_narrow_a_condition():
+    encoder = ml("LabelEncoder", "x", "y", keys_int64s=[1, 2, 3], values_floats=[0.0] * 3, default_float=9.0)
+    model = on_port(TensorProto.INT64, [encoder])
+    assert checked("range", {"given": "x == 2", "at_most": 1}, model).basis == "certified"
+    for given in ("0 <= x <= 10", "x == 2 or x == 7"):
+        with pytest.raises(InputError, match="'x' has no range"):
+            checked("range", {"given": given, "at_most": 1}, model)
+        domain = {"x": {"range": [0, 10], "integer": True}}
+        assert checked("range", {"given": given, "at_most": 1}, model, domain).outcome == "violated"

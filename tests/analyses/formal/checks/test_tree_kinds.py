@@ -106,3 +106,26 @@ def test_the_same_trees_differ_where_only_one_model_rounds_its_inputs():
     single, double = declared(regression(stump)), declared(regression(stump, element=TensorProto.DOUBLE))
     settings = {"model": "m", "reference": "other", "tolerance": 0.5}
     assert checked("equivalence", settings, {"m": single, "other": double}, UNIT, timeout=1).outcome != "holds"
+
+
+def below(missing_is_true, weight=0.0):
+    return "BRANCH_LEQ", 1, 0.5, [0.0, 0.0], [1.0, weight], missing_is_true
+
+
+@pytest.mark.parametrize(
+    ("at_five", "at_six", "outcome"),
+    [
+        ([1.0, 5.0], [1.0, 0.0], "violated"),
+        (below(0, 5.0), below(0), "violated"),
+        (below(0, 5.0), below(1, 5.0), "violated"),
+        ([2.0, 5.0], [1.0, 0.0], "holds"),
+        (below(1, 5.0), below(1, 5.0), "holds"),
+    ],
+)
+def test_equality_tests_that_onnxruntime_joins_are_proved_only_if_that_changes_nothing(at_five, at_six, outcome):
+    tree = "BRANCH_EQ", 0, 5.0, at_five, ("BRANCH_EQ", 0, 6.0, at_six, [0.0, 0.0], 0), 0
+    content = regression([tree])
+    assert (run_grid(content, [[6], [np.nan], [0]])[1][0, 1] > 1) == (outcome == "violated")
+    domain = {"a": (0, 1000), "b": {"range": [0, 1], "missing": True}, "c": (0, 1)}
+    settings = {"given": "a == 6 and b == missing", "then": "z < 1"}
+    assert verdict("property", settings, declared(content, ("y", "z")), domain) == outcome
