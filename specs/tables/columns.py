@@ -30,8 +30,9 @@ class TextColumn:
         return list(seen), np.array(codes, dtype=np.int64)
 
     def is_one_of(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Apart from spaces around it."""
         cells, codes = self.distinct()
-        return np.array([cell in texts for cell in cells])[codes]
+        return np.array([cell.strip(" ") in texts for cell in cells])[codes]
 
     def plain_numbers(self, mark: str) -> NDArray[np.float64] | None:
         """The numbers, if each has this decimal mark and nothing else that needs interpreting."""
@@ -68,7 +69,7 @@ class ArrowColumn(TextColumn):
     def is_one_of(self, texts: Sequence[str]) -> NDArray[np.bool_]:
         import pyarrow.compute as compute
 
-        found = compute.match_substring_regex(self._array, f"^({'|'.join(map(re.escape, texts))})$")
+        found = compute.match_substring_regex(self._array, f"^ *({'|'.join(map(re.escape, texts))}) *$")
         return _as_numpy(found.cast("uint8")).astype(bool)
 
     def plain_numbers(self, mark: str) -> NDArray[np.float64] | None:

@@ -26,7 +26,7 @@ MAX_CELLS = 200_000_000
 MAX_COLUMNS = 200_000
 SAMPLE_CELLS = 2000
 SERIAL_DATES = (32_874, 54_789)  # 1990 to 2050
-_DURATION = re.compile(r"\d+ days?,? \d+:")
+_DURATION = re.compile(r" *\d+ days?,? \d+:")
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=([.,]0{1,2})?$)")
 
 
@@ -139,7 +139,7 @@ class DataTable:
         column = self._get_single(name)
         if not isinstance(column, TextColumn):
             return np.asarray(~np.isnan(column))
-        return ~column.is_one_of(("", " ", "NA", "null", "NULL", "\\N"))
+        return ~column.is_one_of(("", "NA", "null", "NULL", "\\N"))
 
     def numbers(self, name: str, missing: bool = False, infinite: bool = False) -> Floats:
         """True and false are 1 and 0. A missing value is NaN where `missing` allows it."""

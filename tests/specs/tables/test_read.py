@@ -257,3 +257,13 @@ def test_no_part_of_a_date_is_dropped_or_guessed(saved, first, second, seconds):
             saved(text).times("time")
     else:
         assert saved(text).times("time").tolist() == [0, seconds]
+
+
+@pytest.mark.parametrize("repeats", [1, 40_000])
+def test_cells_that_are_padded_to_line_up_read_as_plain_ones(tmp_path, repeats):
+    (tmp_path / "log.csv").write_text(
+        "a,b,c\n" + "1,  2.5, 0 days 00:00:01\n2,     , 0 days 00:00:02\n3,   NA, NA\n" * repeats
+    )
+    table = read_table(tmp_path / "log.csv")
+    assert table.sampled("b")[:3].tolist() == [True, False, False]
+    assert table.durations("c")[:2].tolist() == [1, 2]
