@@ -18,7 +18,7 @@ from specs.errors import UnsupportedModel
 MAX_WEIGHTS = 100_000_000
 SUM_DEPTH = 6  # layers that are searched for the squares under a root
 NARROW = 8  # up to this many terms, zero weights and exact products are left out of a sum's roundings
-LATER_ADDENDS = 4  # onnxruntime moves two at most into a product of quantised weights
+LATER_ADDENDS = 4  # onnxruntime moves two at most into a scaled product or one of quantised weights
 NOISE_GAIN = 2.0**20  # small weights and a large error, so that intervals in real arithmetic hardly notice
 SPARSE_SHARE = 8  # a matrix is sparse if no row has more than one non-zero weight in so many
 
@@ -181,6 +181,9 @@ class RoundingBuilder(NetworkBuilder):
                 if source in self._shifted or shift.any():
                     self._shifted.add(len(self.layers))
                 return self.add(fused)[index].reshape(x.shape)
+            if source in self._accumulators:  # a runtime may scale it as it sums, and so still move addends into it
+                rounding = compound(rounding, self.precision.error(LATER_ADDENDS))
+                self._accumulators.add(len(self.layers))
         rounding = self._share_roundings([x], rounding)
         return self.combine(self.name, [(scale, x)], shift, rounding=rounding, slack=stored(computed))
 

@@ -98,6 +98,8 @@ def continue_pending(node: Node) -> Tensor:
 def _scaled_product(node: Node, x: Neurons, scale: Floats) -> Tensor:
     operator, weights, zero = INTEGER_PRODUCTS[node.operator], node.constant(1), node.floats(3, 0.0)
     channels = channel_axis(node, operator)
+    if operator == "MatMul" and scale.size > 1 and not scale.size == scale.shape[-1] == weights.shape[-1]:
+        node.refuse("onnxruntime takes its scale as one for each column, which it is not")
     zero = zero.reshape(-1, *[1] * (weights.ndim - 1)) if operator == "Conv" else zero
     note_accumulators(node, weights, zero, channels)
     sums = weighted(node, operator, [on_own_range(node, x), Tensor(weights - zero)])
@@ -151,7 +153,8 @@ def matmul_of_packed_weights(node: Node) -> Tensor:
     grid = Grid(node.floats(2).reshape(width, -1)[:, blocks].T, zero[:, blocks].T, "")
     weights = dequantised(node.math, Tensor(_unpacked(node.constant(1), bits, width)[:, :depth].T), grid)
     x = on_symmetric_range(node, node.neurons()) if level == 4 else node.tensor(0)
-    return _with_bias(node, unpacking_product(node, "MatMul", [x, weights], float(grid.scale.max()) * 2**bits), 5)
+    span = float(np.abs(grid.scale).max()) * 2**bits
+    return _with_bias(node, unpacking_product(node, "MatMul", [x, weights], span), 5)
 
 
 def unpacking_product(node: Node, operator: str, operands: list[Tensor | None], span: float) -> Neurons:

@@ -17,6 +17,7 @@ from encoders.lowering.node import Lowering, Node, Tensor
 from encoders.lowering.rounding import RoundingBuilder
 from encoders.network import Error, Floats, Neurons
 from encoders.operators import algebra, convolution, matrices, pair_sums, piecewise, pooling, softmax
+from encoders.operators.windows import read_geometry, window_coordinates
 from encoders.precision import stored
 from encoders.protobuf import type_name
 
@@ -179,7 +180,8 @@ def note_accumulators(node: Node, weights: NDArray, zero: Floats, channels: int,
     if weights.dtype.name not in BYTES:
         return
     sums = np.moveaxis(np.abs(weights - zero), channels, 0).reshape(weights.shape[channels], -1).sum(axis=1)
-    if 255 * sums.max(initial=0.0) + np.abs(bias).max() > LARGEST_SUM:
+    sizes = np.abs(bias).ravel()
+    if (255 * sums + (sizes if sizes.size == sums.size else sizes.max()) > LARGEST_SUM).any():
         node.refuse("an integer kernel's int32 sums can overflow")
 
 
@@ -257,6 +259,26 @@ def _simulated(lowering: Callable[[Node], Neurons], operator: str, count: int = 
     return lower
 
 
+def refuse_overhang(node: Node) -> None:
+    """QLinearAveragePool counts the part of a window that `ceil_mode` adds as padding, and AveragePool does not."""
+    coordinates, padded_ends = window_coordinates(node, read_geometry(node), node.tensor(0).array.shape[2:])
+    overhangs = any(along.max() >= end for along, end in zip(coordinates, padded_ends, strict=True))
+    if overhangs and node.attribute("count_include_pad", 0):
+        node.refuse("on integers, onnxruntime also counts the part of a window that ceil_mode adds")
+
+
+def _average_pool(node: Node) -> Neurons:
+    refuse_overhang(node)
+    return pooling.average_pool(node)
+
+
+def _softmax(node: Node) -> Neurons:
+    """Its `axis` is the last by default, whatever its `opset`."""
+    if node.attribute("axis") is None:
+        return softmax.softmax_of(node.math, node.neurons())
+    return softmax.softmax(node)
+
+
 def linear_concat(node: Node) -> Tensor:
     grid, parts = grid_of(node, 0), []
     for index in range(2, len(node.operands), 3):
@@ -278,7 +300,7 @@ OPERATORS: dict[str, Lowering] = {
     "DequantizeLinear": dequantize_linear,
     "QGemm": linear_gemm,
     "QLinearAdd": _simulated(algebra.add, "Add", 2),
-    "QLinearAveragePool": _simulated(pooling.average_pool, "AveragePool"),
+    "QLinearAveragePool": _simulated(_average_pool, "AveragePool"),
     "QLinearConcat": linear_concat,
     "QLinearConv": linear_convolution,
     "QLinearGlobalAveragePool": _simulated(pooling.global_pool, "GlobalAveragePool"),
@@ -286,6 +308,6 @@ OPERATORS: dict[str, Lowering] = {
     "QLinearMatMul": linear_matmul,
     "QLinearMul": _simulated(algebra.multiply, "Mul", 2),
     "QLinearSigmoid": _simulated(lambda node: node.math.apply("sigmoid", node.neurons()), "Sigmoid"),
-    "QLinearSoftmax": _simulated(softmax.softmax, "Softmax"),
+    "QLinearSoftmax": _simulated(_softmax, "Softmax"),
     "QuantizeLinear": quantize_linear,
 }

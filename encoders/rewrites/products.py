@@ -53,7 +53,7 @@ def cover_moved_scale(node: Node, result: Neurons) -> Neurons:
     (left_factors, left), (right_factors, right) = (_scalars_behind(matmul.tensor(index)) for index in (0, 1))
     math, before = node.math, left_factors + right_factors
     gathered = [factor for factor in before + after if factor]
-    if len(gathered) > 1 and max(_growth(gathered), _shrinkage(gathered)) * math.precision.tiny > 1:
+    if max(_growth(gathered), _shrinkage(gathered)) * math.precision.tiny > 1:
         node.refuse("onnxruntime multiplies the scalars around a MatMul together, and these overflow or underflow")
     if node is not matmul or not before:
         return result

@@ -1,10 +1,11 @@
 """Rewrites of QuantizeLinear and DequantizeLinear, and of the nodes between them."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encoders.lowering.matching import before_moves, before_no_ops, constant_step, made_by, moves_behind
 from encoders.lowering.node import Node, Tensor
-from encoders.network import Error, Neurons
+from encoders.network import Error, Floats, Neurons
 from encoders.operators import pair_sums
 from encoders.operators.dynamic import on_symmetric_range, unpacking_product
 from encoders.operators.quantised import (
@@ -18,6 +19,7 @@ from encoders.operators.quantised import (
     dequantiser,
     linear_grid,
     note_accumulators,
+    refuse_overhang,
 )
 
 
@@ -29,6 +31,7 @@ def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:
         result = _cover_packed_weights(node, source)
     if not (activations := dequantiser(node.tensor(0), PROPAGATING)):
         return result
+    _refuse_scales_across_channels(node, source)
     node.math.charge(result, node.math.precision.error(KERNEL_ROUNDINGS))
     if node.has(2) and not node.is_variable(2):
         _cover_bias(node, node.tensor(2), result)
@@ -37,12 +40,44 @@ def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:
             node.state.assumptions[pair_sums.ASSUMED] = None
         return result
     weights, grid = source.constant(0), linear_grid(source)
-    channels = channel_axis(node, node.operator) if weights.shape == node.constant(1).shape else 0
-    note_accumulators(node, weights, grid.zero, channels)
+    _note_accumulators(node, source)
     if node.tensor(1).producer is source:
         return cover_pair_sums(node, node.operator, result, node.tensor(0), linear_grid(activations), weights, grid)
     pair_sums.assume_none(node, weights)
     return result
+
+
+def _as_read(product: Node, source: Node, values: NDArray) -> NDArray | None:
+    """Values for the weights that `source` dequantises, moved as those are. None if a move drops or repeats some."""
+    values = np.broadcast_to(values, source.result.array.shape)
+    for moved in [*moves_behind(product.tensor(1))][-2::-1]:
+        if moved.array.size != values.size:
+            return None
+        if moved.producer and moved.producer.operator == "Transpose":
+            values = values.transpose(moved.producer.attribute("perm"))
+        values = values.reshape(moved.array.shape)
+    return values
+
+
+def _refuse_scales_across_channels(product: Node, source: Node) -> None:
+    scale = linear_grid(source).scale
+    if scale.size == 1 or source.attribute("block_size", 0) or product.operator == "ConvTranspose":
+        return
+    if (places := _as_read(product, source, np.arange(scale.size).reshape(scale.shape))) is not None:
+        by_channel = np.moveaxis(places, channel_axis(product, product.operator), -1)
+        if (by_channel != by_channel[(0,) * (places.ndim - 1)]).any():
+            product.refuse(
+                f"onnxruntime applies the scales of {source.place} by output channel, which is not their axis"
+            )
+
+
+def _note_accumulators(product: Node, source: Node, bias: Floats | float = 0.0) -> None:
+    weights, zero = source.constant(0), linear_grid(source).zero
+    moved, moved_zero = (_as_read(product, source, each) for each in (weights, zero))
+    if moved is None or moved_zero is None:
+        note_accumulators(product, weights, zero, 0, np.abs(bias).max())
+    else:
+        note_accumulators(product, moved, moved_zero, channel_axis(product, product.operator), bias)
 
 
 def _may_be_packed(node: Node, source: Node) -> bool:
@@ -82,12 +117,21 @@ def _cover_bias(product: Node, bias: Tensor, result: Neurons) -> None:
     if unit.size > 1 and values.size not in (1, unit.size):
         unit = unit.max(keepdims=True)
     if (stored := dequantiser(bias)) and stored.constant(0).dtype == np.int32:
-        gap = np.abs(stored.floats(0).ravel() * unit * alpha - values)
-    elif (np.abs(values) < LARGEST_SUM * unit).all():
+        whole = stored.floats(0).ravel()
+        gap = np.abs(whole * unit * alpha - values)
+    elif ((whole := np.abs(values) / unit) < LARGEST_SUM).all():
         gap = (unit / 2 + np.abs(values) * product.math.precision.gamma(3)) * abs(alpha) + np.abs(values * (alpha - 1))
     else:
         product.refuse("onnxruntime may round its bias to int32, which cannot hold it")
+    if sources[0].tensor(0).element in BYTES and not sources[1].is_variable(0):
+        _note_accumulators(product, sources[1], whole)
     product.math.charge(result, Error(absolute=float(gap.max()) * (1 + 2.0**-20)))
+
+
+def refuse_integer_pooling(node: Node, result: Neurons) -> Neurons:
+    if dequantiser(node.tensor(0), (*PROPAGATING, "Pad")):
+        refuse_overhang(node)
+    return result
 
 
 def refuse_requantised(node: Node, result: Neurons) -> Neurons:

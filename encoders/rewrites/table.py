@@ -133,9 +133,18 @@ REWRITES = (
         "only the weights are quantised, MatMulNBits quantises the activations too. On x86 without VNNI, sums of two "
         "products saturate at 16 bits.",
         "Both roundings of a near-tie are covered, both readings of the bias, half a step of each activation, and "
-        "[what saturates](quantised-models.md#saturating-sums).",
+        "[what saturates](quantised-models.md#saturating-sums). Scales on another axis than the output channels are "
+        "refused.",
         ("Conv", "ConvTranspose", "Gemm", "MatMul"),
         quantisation.cover_integer_kernel,
+    ),
+    Rewrite(
+        "quantised averages on integer kernels",
+        "QDQSelectorActionTransformer",
+        "With `count_include_pad`, the part of a window that `ceil_mode` adds is counted too.",
+        "Refused where there is such a part.",
+        ("AveragePool",),
+        quantisation.refuse_integer_pooling,
     ),
     Rewrite(
         "float biases quantised",

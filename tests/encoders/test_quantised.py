@@ -20,6 +20,7 @@ CONSTANTS = {
     "b": RANDOM.normal(size=8),
     "whole": np.arange(8, dtype=np.int32) * 50,
     "s": 0.01,
+    "by row": np.linspace(0.01, 0.08, 8)[:, None],
     "t": 0.023,
     "fine": 0.0009,
     "share": 1 / 1200.9,
@@ -115,6 +116,35 @@ def test_packed_weights(bits, level, zeros):
     assert assert_encloses(model) < (0.1 if level else 1e-3)
 
 
+def test_packed_weights_with_negative_scales():
+    """The weights are zero, and what remains is the rounding of the zero points' own sum."""
+    settings = {"K": 32, "N": 8, "bits": 4, "block_size": 16, "accuracy_level": 4, "domain": "com.microsoft"}
+    product = node("MatMulNBits", ["x", "packed", "scales"], ["y"], **settings)
+    with np.errstate(divide="ignore"):  # the width is relative to outputs that may all be zero
+        assert_encloses(made([product], packed=np.full((8, 2, 8), 0x88, np.uint8), scales=[[1e-9, -1.0]] * 8))
+
+
+def on_integers(operator, shape, **settings):
+    nodes = [
+        node("Reshape", ["x", "shape"], ["shaped"]),
+        node("QuantizeLinear", ["shaped", "s", "z"], ["q"]),
+        node(operator, ["q", "s", "z", "s", "z"], ["r"], domain="com.microsoft", **settings),
+        node("DequantizeLinear", ["r", "s", "z"], ["y"]),
+    ]
+    return made(nodes, shape=shape)
+
+
+@pytest.mark.parametrize("settings", [{"opset": 11}, {"opset": 11, "axis": 1}, {"opset": 13, "axis": 1}])
+def test_the_axis_of_a_softmax_on_integers(settings):
+    assert_encloses(on_integers("QLinearSoftmax", [1, 8, 4], **settings))
+
+
+def test_an_average_on_integers_that_counts_what_ceil_mode_adds_is_refused():
+    settings = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
+    with pytest.raises(UnsupportedModel, match="ceil_mode adds"):
+        load_model(on_integers("QLinearAveragePool", [1, 2, 4, 4], **settings)).network_for(["y"])
+
+
 @pytest.mark.parametrize("path", sorted(EXPORTS.glob("compressed/*.onnx.gz")), ids=lambda path: path.name)
 def test_bounds_enclose_the_runs_of_pytorchs_exports(path):
     model = load_model(path)
@@ -197,6 +227,16 @@ def test_sums_of_pairs_that_are_not_covered_are_stated(weights, stated):
                 node("DequantizeLinear", ["q", "s", "zero"], ["y"]),
             ],
             "dynamically quantised",
+        ),
+        (
+            [
+                node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
+                node("MatMulInteger", ["q", "w", "zero"], ["sums"]),
+                node("Cast", ["sums"], ["floats"], to=TensorProto.FLOAT),
+                node("Mul", ["scale", "by row"], ["scales"]),
+                node("Mul", ["floats", "scales"], ["y"]),
+            ],
+            "one for each column",
         ),
     ],
 )

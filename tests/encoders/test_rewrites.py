@@ -114,6 +114,10 @@ BERT = Case(
     "attention mask",
     opset=12,
 )
+BY_ROW = QUANTISED.changed("(w, s, z)", "<axis=0>(w, v)", v=[0.1, 0.2, 0.3, 0.4])
+AVERAGED = replace(
+    QUANTISED.changed("Gemm(a, W, b)", f"Average{CEILED[:-1]}, count_include_pad=1>(a)"), x=SQUARE[None, None], opset=19
+)
 CANCELLING = {"w": np.ones((100, 1)), "b": [1.0]}
 
 CASES = {
@@ -121,6 +125,11 @@ CASES = {
         Case("a = MatMul(x, w); y = Add(a, b)", np.full((1, 100), 2.0**-24), CANCELLING),
         Case("a = Gemm(x, w); y = Sum(a, b)", np.full((1, 100), 2.0**-24), CANCELLING),
         Case("a = Conv(x, w); y = Add(a, x)", RNG.normal(size=(1, 16, 2, 2)), {"w": np.full((16, 16, 1, 1), 2e-8)}),
+        Case(  # each block of the sum is lost against the addend
+            "c = Slice(x, start, one, one); y = Gemm<alpha=0.25>(x, w, c)",
+            [[1.0] + [0.99 * 2.0**-58] * 1999],
+            {"w": [[0.0]] + [[2.0**28]] * 1999, "start": [0], "one": [1]},
+        ),
     ],
     "scales folded into weights": [
         CONVOLVED,
@@ -137,6 +146,8 @@ CASES = {
         UNDERFLOWING,
         replace(UNDERFLOWING.changed("MatMul(a, w)", "MatMul(a, a)", s=2.0**50), x=[[2.0**-80]]),
         SCALED.changed("y = MatMul(a, w)", "h = MatMul(a, w); y = Mul(h, s)", "these overflow or underflow"),
+        Case("a = Div(x, s); y = MatMul(a, w)", [[1e-20]], {"s": 1e-40, "w": [[1.0]]}, "these overflow"),
+        Case("a = MatMul(x, w); y = Div(a, s)", [[1e25]], {"s": 1.7e38, "w": [[1024.0]]}, "these overflow"),
     ],
     "Transpose merged into a product": [
         Case("a = Transpose(x); y = MatMul(a, g)", SQUARE, {"g": GAIN}, "product with a vector"),
@@ -201,6 +212,23 @@ CASES = {
         QUANTISED.changed("a, W, b", "x, W, b"),
         QUANTISED.changed("c = Gemm(a, W, b)", "B = DequantizeLinear(whole, t); c = Gemm(a, W, B)"),
         QUANTISED.changed("c = Gemm(a, W, b)", "f = Flatten(a); c = MatMul(f, W)"),
+        BY_ROW.changed(refusal="not their axis"),
+        BY_ROW.changed("Gemm(a, W, b)", "MatMul(a, W)", "not their axis"),
+        BY_ROW.changed("Gemm", "Gemm<transB=1>"),
+        BY_ROW.changed("c = Gemm(a, W, b)", "T = Transpose(W); c = MatMul(a, T)"),
+        BY_ROW.changed("axis=0", "axis=1").changed("c = Gemm(a, W", "T = Transpose(W); c = Gemm(a, T", "their axis"),
+        QUANTISED.changed(
+            "c = Gemm(a, W, b)",
+            "B = DequantizeLinear(whole, t); c = Gemm(a, W, B)",
+            "sums can overflow",
+            whole=np.full(4, 2**31 - 5, np.int32),
+        ),
+        QUANTISED.changed(refusal="sums can overflow", b=np.full(4, 0.01 * (2**31 - 2000))),
+    ],
+    "quantised averages on integer kernels": [
+        AVERAGED.changed(refusal="that ceil_mode adds"),
+        AVERAGED.changed("pad=1", "pad=0"),
+        AVERAGED.changed("[3, 3]", "[2, 2]"),
     ],
     "float biases quantised": [QUANTISED, QUANTISED.changed("c = Gemm(a, W, b)", "m = MatMul(a, W); c = Add(m, b)")],
     "quantisation added or merged": [
