@@ -308,7 +308,7 @@ class Plant(Generic[Controller]):
 def _commands(
     settings: PlantSettings, outputs: Sequence[str], read: Callable[..., Expression], context: Context
 ) -> dict[str, Expression]:
-    """The actions and the fallback, as definitions. What the fallback replaces is known by `_proposed`."""
+    """The actions and the fallback, as definitions. What the fallback changes is known by `_proposed`."""
     commands = {}
     for name, values in settings.actions.items():
         if set(values) != set(outputs) or len(outputs) < 2:
@@ -321,8 +321,13 @@ def _commands(
         if name not in (replaceable := [*outputs, *commands]):
             cause = f"'{name}' is no output or action; {suggest(name, replaceable)}"
             raise context.error(cause, "fallback", "use", name)
-    proposals = {name: Name(_proposed(name)) for name in fallback.use}
+    following: dict[str, Expression] = {}  # the actions that read what is replaced, and so change with it
+    for _ in commands:
+        changed = {*fallback.use, *following}
+        following = {n: each for n, each in commands.items() if n not in fallback.use and changed & {*names(each)}}
+    proposals = {name: Name(_proposed(name)) for name in (*fallback.use, *following)}
     commands = {_proposed(n) if n in proposals else n: substitute(each, proposals) for n, each in commands.items()}
+    commands |= following
     when = read(fallback.when, "fallback", "when")
     for name, text in fallback.use.items():
         commands[name] = substitute(Operation("if", (when, read(text, "fallback", "use", name), Name(name))), proposals)

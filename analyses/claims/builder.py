@@ -270,6 +270,17 @@ class ClaimBuilder:
         """Whether this layer or a later one has an input as an operand."""
         return any(np.isin(layer.operands, self.builder.inputs).any() for layer in self.builder.layers[first_layer:])
 
+    def keep(self, terms: Iterable[Linear], results: Iterable[Linear]) -> None:
+        """These terms must be numbers even where they cancel out of the results, as y does in `0 * y`."""
+        wanted = {neuron for term in terms for neuron in term if neuron > len(self.inputs)}
+        read, end = {neuron for term in results for neuron in term}, self.builder.size
+        for layer in reversed(self.builder.layers):
+            if (end := end - layer.size) <= min(wanted, default=end):
+                break
+            if not read.isdisjoint(range(end, end + layer.size)):
+                read.update(layer.operands.ravel().tolist())
+        self._partial += sorted(wanted - read)
+
     def undefined(self) -> Formula:
         """Some term that has been computed is not a number."""
         return not_finite(map(term_of, self._partial))

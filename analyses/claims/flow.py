@@ -17,7 +17,6 @@ from analyses.proofs.flows.breach import Breach, find_breach
 from analyses.proofs.flows.certificate import check_flow
 from analyses.proofs.flows.flow import Condition, Flow, Joined, Test, Timing
 from encoders.network import Arithmetic, Floats, Network
-from encoders.precision import coarsest
 from specs.expressions.tree import COMPARISONS, Expression, Operation
 from specs.formula import CONSTANT, Formula, Linear, compare, weighted_sum
 from specs.query import Row
@@ -27,8 +26,8 @@ class _Builder(ClaimBuilder):
     """For one instant: its inputs are the states, the time and `others`. It computes a repeated term once."""
 
     def __init__(self, loop: ClosedLoop, others: Sequence[str] = ()) -> None:
-        plant, element_type = loop.plant, coarsest(model.element_type for model in loop.plant.models.values())
-        super().__init__([*plant.states, TIME, *others], element_type, real=True)
+        plant = loop.plant
+        super().__init__([*plant.states, TIME, *others], loop.element_type, real=True)
         self.time, self._terms = self.inputs[len(plant.states)], dict[Expression, Linear]()
         self.values = {name: constant(value) for name, value in plant.constants.items()}
         self.values |= {TIME: self.time} if plant.has_clock else {}
@@ -66,6 +65,7 @@ def flow_of(loop: ClosedLoop, steps: int, *, for_ever: bool = False) -> Flow:
             *plant.advance(sample.values, sample.term, sample.apply),
             minus(sample.time, constant(-plant.period)),
         ]
+    sample.keep(loop.sampled_terms(sample.values), outputs)
     goal, at_end = (None if each is None else condition_of(loop, each) for each in (loop.goal, loop.at_end))
     networks: tuple[Network, Network | None] = sample.network(outputs), rates
     ranges = tuple(loop.initial), tuple(loop.noise)

@@ -1,6 +1,6 @@
 """A closed loop and what is required of it, as paths to simulate and as claims."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +12,7 @@ from analyses.claims.subject import Subject
 from analyses.claims.terms import Box, constant, term_of
 from analyses.plant import TIME, Plant
 from encoders.network import Floats
+from encoders.precision import coarsest
 from specs.expressions.numeric import evaluate
 from specs.expressions.tree import Expression, names
 from specs.formula import Formula, Linear, all_of, any_of, compare, negation, variables
@@ -51,13 +52,23 @@ class ClosedLoop:
     def noise(self) -> Box:
         return list(self.plant.disturbances.values())
 
+    @property
+    def element_type(self) -> type[np.floating]:
+        """That of the model which overflows first."""
+        return coarsest(model.element_type for model in self.plant.models.values())
+
+    def sampled_terms(self, values: Mapping[str, Linear]) -> list[Linear]:
+        """The outputs and commands that the equations use."""
+        used = set(self.plant.equations_use())
+        return [values[name] for name in self.plant.sampled if name in used]
+
     def path_box(self, steps: int) -> Box:
         return [*self.initial, *list(self.noise) * steps]
 
     def unroll(self, steps: int, *, choose_noise: bool = True) -> tuple[ClaimBuilder, list[State]]:
         """The states at each step. Disturbances are inputs or, so that few inputs remain to split, mere slack."""
         chosen = list(self.plant.disturbances) * steps if choose_noise else []
-        builder = ClaimBuilder([*self.plant.states, *chosen], self.controller.element_type, real=True)
+        builder = ClaimBuilder([*self.plant.states, *chosen], self.element_type, real=True)
         assert not self.plant.continuous
         count, width = len(self.initial), len(self.noise)
         fixed = {name: constant(value) for name, value in self.plant.constants.items()}
@@ -67,6 +78,7 @@ class ClosedLoop:
             drawn = noise[step * width : (step + 1) * width]
             values = fixed | self._scope(states[-1], step) | dict(zip(self.plant.disturbances, drawn, strict=True))
             following = self.plant.advance(values, builder.term, builder.apply)
+            builder.keep(self.sampled_terms(values), following)
             states.append(list(map(term_of, builder.neurons(following))))
         return builder, states
 

@@ -200,6 +200,54 @@ def test_the_largest_output_chooses_the_action():
     assert checked("closed_loop", loop | {"safe": "abs(x) < 0.22", "steps": 6}, chooser).outcome == "violated"
 
 
+@pytest.mark.parametrize(("use", "end"), [({"up": 100}, 1.3), ({"push": 0.5}, 0.3), ({"up": 100, "twice": 0}, -0.7)])
+def test_an_action_follows_what_the_fallback_replaces(use, end):
+    chooser = {"path": dense_model([([[-1.0], [1.0]], [0, 2])]), "inputs": "x", "outputs": ["up", "down"]}
+    loop = {"ode": {"x": "twice"}, "period": 1, "steps": 1, "initial": {"x": -0.7}, "at_end": f"abs(x - {end}) < 0.01"}
+    loop |= {"actions": {"twice": {"up": "2*push", "down": "2*push"}, "push": {"up": 1, "down": -1}}}
+    loop |= {"fallback": {"when": "push < 0 and twice < 0", "use": use}}
+    assert checked("closed_loop", loop, chooser).basis == "certified"
+
+
+def failing_near_a_point(*nodes):
+    """The nodes lead to y from `gap`, which is below 0 only within 1e-5 of x = 0.3137, where no simulation looks."""
+    steps = [("Sub", "x at", "d"), ("Abs", "d", "e"), ("Sub", "e width", "gap"), *nodes]
+    made = [
+        helper.make_node(kind, reads.split(), [result], **({"axis": 1} if kind == "Concat" else {}))
+        for kind, reads, result in steps
+    ]
+    numbers = {"at": 0.3137, "width": 1e-5, "big": 1e25, "small": 1e-25}
+    constants = {name: value for name, value in numbers.items() if any(name in node.input for node in made)}
+    return {"path": graph_model(made, {"x": ["batch", 1]}, constants=constants), "inputs": "x"}
+
+
+def assert_fails_only_near_the_point(loop, models):
+    def outcome(initial):
+        settings = {"steps": 1, "initial": {"x": initial}, "safe": "abs(x) <= 2"} | loop
+        return checked("closed_loop", settings, models, budget=20).outcome
+
+    assert outcome(0.3137) == "violated"
+    assert outcome([0, 1]) != "holds"
+
+
+@pytest.mark.parametrize("using", ["flowpipe", "unrolling", "induction", "abstraction"])
+def test_a_monitor_overflows_by_its_own_type(using):
+    up_and_down = [("Mul", "r big", "a"), ("Mul", "a big", "b"), ("Mul", "b small", "c"), ("Mul", "c small", "y")]
+    guard = failing_near_a_point(("Neg", "gap", "n"), ("Relu", "n", "r"), *up_and_down) | {"outputs": "alarm"}
+    precise = HALVING | {"path": dense_model([([[-0.5]], [0.0])], dtype=np.float64)}
+    fallback = {"when": "alarm > 200", "monitor": "guard", "use": {"u": 100}}
+    loop = {"model": "m", "next": {"x": "x + u"}, "fallback": fallback, "using": using}
+    assert_fails_only_near_the_point(loop, {"m": precise, "guard": guard})
+
+
+@pytest.mark.parametrize("using", ["flowpipe", "unrolling", "induction", "abstraction"])
+@pytest.mark.parametrize("cancelled", ["0*v", "tanh(v - v)", "if(v > 0, 0, 0)"])
+def test_an_output_that_cancels_must_still_be_defined(using, cancelled):
+    model = failing_near_a_point(("Log", "gap", "v"), ("Neg", "x", "u"), ("Concat", "u v", "y"))
+    loop = {"next": {"x": f"x + u/2 + {cancelled}"}, "using": using}
+    assert_fails_only_near_the_point(loop, model | {"outputs": ["u", "v"]})
+
+
 @pytest.mark.parametrize("plant", [{"ode": {"x": "1 + u"}}, {"next": {"x": "x + (1 + u) / 10"}}])
 @pytest.mark.parametrize("watch", [{"when": "x > 1"}, {"when": "alarm > 1.5", "monitor": "guard"}])
 def test_a_fallback_takes_over(plant, watch):
