@@ -50,7 +50,8 @@ def read_intact_evidence(source: FilePath) -> tuple[Json, str]:
     require_bundle(path)
     listed, record = read_sums(path).get(EVIDENCE_FILE), entry_path(path, EVIDENCE_FILE)
     if not record.is_file() or file_sha256(record) != listed:
-        raise EvidenceError(f"it is missing, or is not the one that {SUMS_FILE} lists", record)
+        cause = f"it is missing, or is not the one that {SUMS_FILE} lists"
+        raise EvidenceError(f"{cause}; if the folder is kept in git, mark it `-text` in .gitattributes", record)
     return read_evidence(record), listed
 
 
