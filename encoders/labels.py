@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from encoders.protobuf import attribute_value, attributes, messages, to_array, type_name
 
 _RELAYS = ("Identity", "ZipMap", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # they keep the values and their order
+_LINEAR = {"Gemm", "MatMul", "Conv", "QGemm", "QLinearMatMul", "QLinearConv", "MatMulInteger", "MatMulNBits"}
+_SELECTIONS = {*_RELAYS, "Cast", "Transpose", "Gather", "Slice", "Split", "QuantizeLinear", "DequantizeLinear"}
+_POOLS = {"ReduceMean", "ReduceMax", "GlobalAveragePool", "AveragePool", "MaxPool", "Resize", "BatchNormalization"}
 _FLOATS = ("float32", "float64")
 _NUMBERS = (*_FLOATS, "int8", "uint8", "int16", "int32", "int64")
 
@@ -100,6 +103,22 @@ class ClassifierGraph:
             ):
                 return False
         return True
+
+    def linear_layer(self, tensor: str) -> str | None:
+        """The operator of a linear layer whose values reach a tensor with nothing to squash them, as logits do."""
+        waiting, seen = [tensor], set()
+        while waiting:
+            if (name := waiting.pop()) in seen or (node := self.producers.get(name)) is None:
+                continue
+            seen.add(name)
+            if node.op_type in _LINEAR:
+                return str(node.op_type)
+            divided = node.op_type == "Div" and np.isfinite(self._scalar(node.input[1]))  # not by a sum of scores
+            if divided or node.op_type in _SELECTIONS | _POOLS:
+                waiting.append(node.input[0])
+            elif node.op_type in ("Add", "Sub", "Mul", "Concat", "QLinearAdd"):
+                waiting += node.input
+        return None
 
     def scalings(self) -> Iterator[tuple[float, float]]:
         """The offset and the factor of each feature of scikit-learn's scalers."""

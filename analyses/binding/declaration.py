@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from encoders.runtime import Port
 
 ALIKE = 0.05  # of a `std`: what rounding a scaler's figures by hand may change
+TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("neg", "pos"), ("negative", "positive"))
+TRUTH_DIGITS = {word: str(digit) for pair in TRUTH_WORDS for digit, word in enumerate(pair)}
 
 
 @dataclass
@@ -182,8 +184,9 @@ class DeclarationReader:
         if len(names) != len(stored):
             return names
         try:
+            _require_same_numbers(names, stored)
             if all(re.fullmatch(r"-?\d+", label) for label in stored):
-                return _in_numbered_order(names, stored)
+                return names
             return PortNames(dict.fromkeys(stored, 1)).order(dict.fromkeys(names, 1), stored)
         except Contradiction as clash:
             raise self.error(f"{clash}; list `{key}` in the file's order of classes: {listed(stored)}", key) from None
@@ -272,11 +275,13 @@ class DeclarationReader:
         return [variable for port in used for variable in within[port]]
 
 
-def _in_numbered_order(names: list[str], stored: list[str]) -> list[str]:
-    """Names that spell the file's numbers, as `p1` and `True` do 1, must not stand for other ones."""
-    numbers = [{"false": "0", "true": "1"}.get(name.casefold(), re.sub(r"\D", "", name)) for name in names]
-    if sorted(numbers) == sorted(stored):
-        for name, number, label in zip(names, numbers, stored, strict=True):
-            if number != label:
+def _require_same_numbers(names: list[str], stored: list[str]) -> None:
+    """Names that spell the file's numbers or truth values, as `p1` and `yes` do 1, must not stand for other ones."""
+
+    def number(name: str) -> str:
+        return TRUTH_DIGITS.get(name.casefold(), name if re.fullmatch(r"-\d+", name) else re.sub(r"\D", "", name))
+
+    if sorted(map(number, names)) == sorted(map(number, stored)) and all(map(number, stored)):
+        for name, label in zip(names, stored, strict=True):
+            if number(name) != number(label):
                 raise Contradiction(f"'{name}' is listed where the file has class {label}")
-    return names

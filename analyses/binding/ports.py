@@ -9,6 +9,7 @@ from specs.expressions.tree import PLAIN_NAME
 from specs.tables.names import fold, split_unit
 
 MOST_LISTED = 8
+SHORTEST_STEM, LONGEST_STEM = 3, 5  # letters
 
 Sizes = Mapping[str, int]  # the number of elements under each name, in order
 
@@ -37,16 +38,26 @@ def _words(name: str) -> frozenset[str]:
     return frozenset(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def _stems_within(words: frozenset[str], others: frozenset[str]) -> bool:
+    """Whether each word has one that begins alike, as `pos` and `position` do, or `rejected` and `rejection`."""
+
+    def alike(one: str, other: str) -> bool:
+        length = max(min(len(one), len(other), LONGEST_STEM), SHORTEST_STEM)
+        return one == other or ((one + other).isalpha() and one[:length] == other[:length])
+
+    return all(any(alike(word, other) for other in others) for word in words)
+
+
 class PortNames:
     def __init__(self, sizes: Sizes) -> None:
         self.sizes = dict(sizes)
         self._by_loose_name: dict[str, list[str]] = defaultdict(list)
-        self._by_word: dict[str, list[str]] = defaultdict(list)
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._words = {port: _words(port) for port in sizes}
         for port, words in self._words.items():
             self._by_loose_name[_loose(port)].append(port)
             for word in words:
-                self._by_word[word].append(port)
+                self._by_stem[word[:SHORTEST_STEM]].append(port)
 
     def named_by(self, name: str) -> str | None:
         """The port that has this name in any spelling, or of which it names an element, as `state_2` does."""
@@ -63,8 +74,18 @@ class PortNames:
         if port := self.named_by(name):
             return [port]
         words = _words(name)
-        sharing = dict.fromkeys(port for word in sorted(words) for port in self._by_word.get(word, ()))
-        return [port for port in sharing if words <= self._words[port] or self._words[port] <= words]
+        return [port for port, own in self._sharing(words).items() if words <= own or own <= words]
+
+    def hinted_by(self, name: str) -> list[str]:
+        """Those that it suggests or, failing that, whose words begin as its own: enough to refuse an order."""
+        words = _words(name)
+        return self.suggested_by(name) or [
+            port for port, own in self._sharing(words).items() if _stems_within(words, own) or _stems_within(own, words)
+        ]
+
+    def _sharing(self, words: frozenset[str]) -> dict[str, frozenset[str]]:
+        ports = (port for word in sorted(words) for port in self._by_stem.get(word[:SHORTEST_STEM], ()))
+        return {port: self._words[port] for port in ports}
 
     def order(self, names: Sizes, ports: Sequence[str]) -> list[str]:
         """The names in the order of these ports, whose elements are as many as theirs.
@@ -85,7 +106,7 @@ class PortNames:
 
     def _misplaced(self, names: Sizes, spans: Mapping[str, range]) -> str | None:
         for (name, size), end in zip(names.items(), accumulate(names.values()), strict=True):
-            suggested = self.suggested_by(name)
+            suggested = self.suggested_by(name) or [port for port in self.hinted_by(name) if port in spans]
             places = [spans[port] for port in suggested if port in spans]
             if suggested and not any(end - size < place.stop and place.start < end for place in places):
                 there = next(port for port, span in spans.items() if end - size in span)

@@ -34,7 +34,7 @@ def in_port_order(variables: Sequence[Variable], ports: Sequence[Port]) -> list[
 def _require_own_ports(names: Sequence[str], ports: Sequence[Port], source: str) -> None:
     """`names` has one entry for each value. None that has a port of its own may lie in that of another."""
     known = PortNames({port.name: port.size for port in ports})
-    suggested = {name: known.suggested_by(name) for name in set(names)}
+    suggested = {name: known.hinted_by(name) for name in set(names)}
     taken = {port for each in suggested.values() for port in each}
     places = [port.name for port in ports for _ in range(port.size)]
     for name, port in zip(names, places, strict=False):

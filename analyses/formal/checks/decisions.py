@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Literal
 
+from analyses.binding.ports import plain_name
 from analyses.claims.classifier import Classifier, last_node
 from analyses.claims.labels import LabelScores, by_hidden_scores, has_own_label
 from analyses.claims.subject import Subject
@@ -12,10 +13,10 @@ from analyses.context import Context
 from analyses.formal.kind import FormalSettings
 from analyses.judging.finding import Open
 from encoders.axes import shape_text
+from specs.expressions.tree import COMPARISONS, Expression, Name, Number, Operation, walk
 from specs.plan.settings import Exact
 
 USUAL_THRESHOLDS = {"probabilities": Fraction(1, 2), "logits": Fraction(0)}
-AFFINE = ("Gemm", "MatMul", "Add", "Conv")
 BY_SCORES = "to decide by the scores instead, declare the model with `label_output: none`"
 
 
@@ -35,13 +36,33 @@ def probability_outputs(subject: Subject) -> list[int]:
     return [index for index, scaling in enumerate(scalings) if scaling == (True, 0, 1)]
 
 
+def _linear_layer(subject: Subject) -> str | None:
+    return subject.onnx.classifier_graph.linear_layer(subject.tensors[0])
+
+
 def declaration_grounds(subject: Subject) -> list[Open]:
     """Bars a pass on the values of logits that the plan takes for probabilities."""
-    node = last_node(subject)
-    if subject.scores == "probabilities" and node and node.op_type in AFFINE:
-        cause = f"Model '{subject.name}' is declared to give probabilities, but ends in {node.op_type}"
-        return [Open(f"{cause}. Declare `outputs: logits` and state limits on those, or export it with its softmax.")]
+    if subject.scores == "probabilities" and (layer := _linear_layer(subject)):
+        cause = f"Model '{subject.name}' is declared to give probabilities, but ends in {layer}"
+        return [Open(f"{cause}. Export it with its softmax or sigmoid, or declare `outputs: logits`.")]
     return []
+
+
+def refuse_probability_limits(condition: Expression, subject: Subject, context: Context) -> None:
+    """`cat >= 0.9` reads as a probability. Of logits, it and `dog >= 0.9` can both be true."""
+    declared, logarithms = context.models[subject.name].outputs, subject.onnx.classifier_graph.is_logarithm
+    if not (declared == "logits" if declared else _linear_layer(subject) or logarithms(subject.tensors[0])):
+        return
+    classes = {*(subject.classes or ()), *map(plain_name, subject.classes or ())} & set(subject.outputs.names)
+    for part in walk(condition):
+        if isinstance(part, Operation) and part.operator in COMPARISONS:
+            for sides in (part.operands, part.operands[::-1]):
+                match sides:
+                    case (Name(name), Number(limit)) if name in classes and 0 < limit < 1:
+                        raise context.error(
+                            f"'{part}' reads as a limit on a probability, but model '{subject.name}' gives logits; "
+                            "export it with its softmax or sigmoid, or list names under `outputs` to limit a logit"
+                        )
 
 
 def tolerance_grounds(subject: Subject, tolerances: Mapping[int, Fraction]) -> list[Open]:
@@ -67,8 +88,8 @@ def _require_one_decision(settings: DecisionSettings, subject: Subject, context:
         heads = ", ".join(subject.tensors)
         raise context.error(f"{model} has several heads ({heads}); say which decides with its `output_ports`")
     if len(subject.outputs) == 1:
-        if subject.scores == "probabilities" and settings.threshold is None and last in AFFINE:
-            cause = f"{model} ends in {last}, which need not give a probability"
+        if subject.scores == "probabilities" and settings.threshold is None and (layer := _linear_layer(subject)):
+            cause = f"{model} ends in {layer}, which need not give a probability"
             raise context.error(f"{cause}; declare `outputs: logits`, or give a `threshold`")
     elif not settings.winner and (last == "Sigmoid" or max(ports[0].shape, default=1) < ports[0].size):
         gives = "a sigmoid for each label" if last == "Sigmoid" else f"scores of shape {shape_text(ports[0].shape)}"

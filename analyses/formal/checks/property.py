@@ -9,7 +9,7 @@ from analyses.claims.argument import Witness
 from analyses.claims.property import Property
 from analyses.claims.subject import Subject
 from analyses.context import Context
-from analyses.formal.checks.decisions import declaration_grounds, probability_outputs
+from analyses.formal.checks.decisions import declaration_grounds, probability_outputs, refuse_probability_limits
 from analyses.formal.checks.proof_map import add_map
 from analyses.formal.display import named_point, show_counterexample, with_unit
 from analyses.formal.examples import find_examples
@@ -38,7 +38,9 @@ class Settings(FormalSettings):
 
 def decide(stated: Property, prover: Prover) -> Finding:
     subject, context = stated.subject, stated.context
-    _refuse_percentages(stated)
+    whole = Operation("implies", (stated.given, stated.then))
+    refuse_probability_limits(whole, subject, context)
+    _refuse_percentages(whole, subject, context)
     probabilities = [subject.outputs.names[index] for index in probability_outputs(subject)]
     claim, needed = stated.claim().named("property"), property_premises(stated, probabilities=probabilities)
     if regions := claim.query.regions:
@@ -71,9 +73,8 @@ def decide(stated: Property, prover: Prover) -> Finding:
     return finding
 
 
-def _refuse_percentages(stated: Property) -> None:
+def _refuse_percentages(whole: Expression, subject: Subject, context: Context) -> None:
     """The domain shows which inputs are no shares, and some points of it which outputs."""
-    subject, context, whole = stated.subject, stated.context, Operation("implies", (stated.given, stated.then))
     if not percent_limits(whole):
         return
     ranges = subject.inputs.ranges(context.domain)

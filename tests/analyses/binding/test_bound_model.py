@@ -99,6 +99,8 @@ def test_ports_of_several_elements(keys, names):
         (MIXED, ["speed", "a", "b"]),
         (MIXED, ["speed_mps", "a", "b"]),
         (COLUMNS, ["mass_kg", "gap_m", "lead_speed_mps"]),
+        (joining({"pos": [1, 1], "vel": [1, 1]}), ["velocity", "position_m"]),
+        (joining({"position": [1, 1], "velocity": [1, 1]}), ["vel", "pos"]),
         (joining({"x0": [1, 1], "x1": [1, 1], "x2": [1, 1]}), ["x1", "x2", "x3"]),
     ],
 )
@@ -198,6 +200,27 @@ def test_outputs_that_are_named_as_classes_bind_to_them():
     for key, names in (("classes", ["stop", "go", "crawl"]), ("outputs", ["p_stop", "p_go", "p_slow"])):
         with pytest.raises(InputError, match="the file's order of classes: go, slow, stop"):
             bound(export("forest"), **{key: names})
+
+
+@pytest.mark.parametrize(
+    ("stored", "names"),
+    [
+        (["churn", "stay"], ["churned", "stayed"]),
+        (["approval", "rejection"], ["approved", "rejected"]),
+        (["N", "Y"], ["no", "yes"]),
+        (["no", "yes"], ["negative", "positive"]),
+        ([0, 1], ["no", "yes"]),
+    ],
+)
+def test_classes_are_renamed_only_in_the_order_that_their_names_suggest(stored, names):
+    texts = isinstance(stored[0], str)
+    labels = {"classlabels_strings" if texts else "classlabels_ints": stored}
+    weights = {"coefficients": [-1.0, 1.0], "intercepts": [0.0, 0.0]}
+    linear = node("LinearClassifier", ["x"], ["label", "p"], domain="ai.onnx.ml", **weights, **labels)
+    proto = with_types(classifier(linear, width=1), label=TensorProto.STRING if texts else TensorProto.INT64)
+    assert bound(proto, classes=names).classes == names
+    with pytest.raises(InputError, match="the file's order of classes"):
+        bound(proto, classes=names[::-1])
 
 
 def classifier(*nodes, width=3, **constants):

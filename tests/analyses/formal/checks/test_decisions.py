@@ -121,6 +121,48 @@ def test_a_tie_does_not_depend_on_the_order_of_the_classes(kind):
 LINE = {"path": dense_model([([[1.0, 1.0]], [0.0])]), "outputs": "logits", **NAMES}
 
 
+TWO_LOGITS = {"path": dense_model([([[0.1, 0.0], [0.0, 0.1]], [2.0, 2.0])]), "classes": ["cat", "dog"], **NAMES}
+
+
+@pytest.mark.parametrize("declared", [{"outputs": "logits"}, {}])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("property", {"then": "cat >= 0.9"}),
+        ("property", {"given": "0.5 < dog", "then": "cat > dog - 1"}),
+        ("range", {"output": "cat", "at_least": 0.9}),
+    ],
+)
+def test_a_limit_for_a_probability_is_not_proved_of_a_logit(kind, settings, declared):
+    """Both logits are near 2, so each class has a probability of about a half."""
+    with pytest.raises(InputError, match="reads as a limit on a probability"):
+        checked(kind, settings, TWO_LOGITS | declared, DOMAIN)
+    assert checked(kind, settings, TWO_LOGITS | {"outputs": ["cat", "dog"]}, DOMAIN).outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("tail", "outcome"),
+    [
+        ([node("Flatten", ["z"], ["y"])], "inconclusive"),
+        ([node("Div", ["z", "two"], ["y"])], "inconclusive"),
+        ([node("ReduceMean", ["z"], ["y"])], "inconclusive"),
+        ([node("ReduceSum", ["z"], ["sum"]), node("Div", ["z", "sum"], ["y"])], "holds"),
+        ([node("Sigmoid", ["z"], ["p"]), node("Flatten", ["p"], ["y"])], "holds"),
+        ([node("Sigmoid", ["z"], ["p"]), node("Add", ["p", "p"], ["q"]), node("Div", ["q", "two"], ["y"])], "holds"),
+    ],
+)
+def test_reshaped_or_scaled_logits_do_not_pass_as_probabilities(tail, outcome):
+    constants = {"w": [[0.1], [0]], "b": [3.0], "two": 2.0}
+    path = graph_model([node("Gemm", ["x", "w", "b"], ["z"]), *tail], {"x": [1, 2]}, ["y"], constants)
+    model = {"path": path, "outputs": "probabilities", **NAMES}
+    assert checked("property", {"then": "Y_0 >= 0.9"}, model, DOMAIN).outcome == outcome
+
+
+def test_other_limits_on_logits_are_proved():
+    settings = {"then": "cat >= 1 and dog > 0 and cat - dog < 0.5"}
+    assert checked("property", settings, TWO_LOGITS | {"outputs": "logits"}, DOMAIN).outcome == "holds"
+
+
 def test_a_model_is_not_equivalent_to_itself_under_any_name(tmp_path):
     (copy := tmp_path / "copy.onnx").write_bytes(LINE["path"].SerializeToString())
     models = {"m": LINE, "copy": LINE | {"path": copy}, "scaled": LINE | {"outputs": {"name": "y", "std": 1.001}}}
