@@ -10,6 +10,8 @@ from specs.tables.cells import CellError
 SUM_TOLERANCE = 1e-3
 LOOSEST_SUM_TOLERANCE = 0.02
 BFLOAT16_SUM_TOLERANCE = 2**-7  # its 8 bits are rounded twice: in the softmax's sum, and in each quotient
+BYTE_STEPS = (255, 256)  # from 0 to 1, in a quantised softmax
+MOST_ROUNDED_AWAY = 0.25  # in 8 bits, the small shares of many classes all become 0
 RANGE_TOLERANCE = 1e-5  # a float32 sum over a forest's trees can leave [0, 1] by this much
 BLOCK_VALUES = 1 << 17  # a block and its masks stay in the processor's cache
 FEW_CLASSES = 64
@@ -50,7 +52,7 @@ def check_range(probabilities: NDArray[Any], first_row: int = 0) -> None:
 
 
 def _check_sums(block: NDArray[Any], first_row: int) -> None:
-    """Probabilities that were saved with few decimals, or as bfloat16, may miss 1 by what their rounding explains."""
+    """Probabilities with few decimals, in bfloat16 or in 8 bits may miss 1 by what their rounding explains."""
     tolerance = SUM_TOLERANCE
     for decimals in (4, 3, 2):
         if np.allclose(block, block.round(decimals), rtol=0, atol=1e-7):
@@ -59,6 +61,12 @@ def _check_sums(block: NDArray[Any], first_row: int) -> None:
     missed, (fractions, exponents) = np.abs(sums - 1), np.frexp(block)
     is_bfloat16 = (np.abs(np.ldexp(np.round(fractions * 256) / 256, exponents) - block) <= 5.1e-5).all(axis=1)
     explained = (missed <= tolerance + 1e-6) | (is_bfloat16 & (missed <= BFLOAT16_SUM_TOLERANCE))
+    for steps in BYTE_STEPS:
+        is_quantised = (np.abs(np.round(block * steps) / steps - block) <= 1e-6).all(axis=1)
+        most = np.minimum(
+            (block.shape[1] + 2) / 2 / steps, np.where(sums < 1, MOST_ROUNDED_AWAY, LOOSEST_SUM_TOLERANCE)
+        )
+        explained |= is_quantised & (missed <= most)
     if (wrong := np.flatnonzero(~explained)).size:
         raise CellError(f"the probabilities sum to {sums[wrong[0]]:.6g}, not to 1", first_row + int(wrong[0]))
 

@@ -54,6 +54,7 @@ def refuse_probability_limits(condition: Expression, subject: Subject, context: 
     if not (declared == "logits" if declared else _linear_layer(subject) or logarithms(subject.tensors[0])):
         return
     classes = {*(subject.classes or ()), *map(plain_name, subject.classes or ())} & set(subject.outputs.names)
+    classes -= {subject.outputs.names[index] for index in probability_outputs(subject)}
     for part in walk(condition):
         if isinstance(part, Operation) and part.operator in COMPARISONS:
             for sides in (part.operands, part.operands[::-1]):

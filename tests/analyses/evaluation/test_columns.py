@@ -199,6 +199,18 @@ def test_rounding_explains_a_probability_a_little_off():
             workbench.evaluate({"label": ROWS % 5, "probabilities": scores})
 
 
+@pytest.mark.parametrize("steps", [255, 256])
+@pytest.mark.parametrize("classes", [3, 100])
+def test_a_quantised_softmax_is_evaluated(classes, steps):
+    exact = special.softmax(3 * np.random.default_rng(0).normal(size=(len(ROWS), classes)), axis=1)
+    scores, labels = np.float32(np.round(exact * steps).clip(0, 255) / steps), exact.argmax(axis=1)
+    assert np.abs(scores.sum(axis=1) - 1).max() > 3e-3
+    record = workbench.evaluate({"label": labels, "probabilities": scores}, group="none")
+    assert record.values["accuracy"] == pytest.approx(metrics.accuracy_score(labels, scores.argmax(axis=1)), abs=0.01)
+    with pytest.raises(InputError, match="not to 1"):
+        workbench.evaluate({"label": labels, "probabilities": np.round(special.expit(exact) * steps) / steps})
+
+
 @pytest.mark.parametrize("classes", [["2", "9", "10"], ["cat", "dog", "fox"]])
 def test_a_tie_does_not_depend_on_the_order_of_columns_or_classes(classes):
     scores = np.array([[0.4, 0.4, 0.2], [0.2, 0.4, 0.4], [0.4, 0.2, 0.4]])[ROWS % 3]

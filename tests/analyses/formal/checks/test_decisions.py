@@ -161,6 +161,8 @@ def test_reshaped_or_scaled_logits_do_not_pass_as_probabilities(tail, outcome):
 def test_other_limits_on_logits_are_proved():
     settings = {"then": "cat >= 1 and dog > 0 and cat - dog < 0.5"}
     assert checked("property", settings, TWO_LOGITS | {"outputs": "logits"}, DOMAIN).outcome == "holds"
+    softmax = lender() | {"outputs": "logits", "classes": ["cat", "dog"]}
+    assert checked("property", {"then": "cat <= 0.99"}, softmax, DOMAIN).outcome == "holds"
 
 
 def test_a_model_is_not_equivalent_to_itself_under_any_name(tmp_path):
