@@ -203,7 +203,7 @@ def _statements(
         box = present_box(subject, output.box, axis)
         along = None if deviation is None or jumps_along(deviation.network, [axis]) else deviation
         lenient = Monotonicity(subject, box, output.index, axis, sign, tolerance, rounding, along, gated=gated)
-        if settings.tolerance is not None or not (along or output.has_trees):
+        if settings.tolerance is not None or subject.opaque:
             yield lenient
             continue
         strict = replace(lenient, negligible=output.negligible(axis, tolerance))

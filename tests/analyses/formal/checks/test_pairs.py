@@ -96,6 +96,20 @@ def test_a_stated_tolerance_is_the_largest_reversal(tolerance, outcome):
     assert checked("monotonic", settings, dip(0.1, 0.05), SQUARE).outcome == outcome
 
 
+@pytest.mark.parametrize("step", ["Floor", "Round"])
+@pytest.mark.parametrize(("tolerance", "outcome"), [(None, "violated"), (2, "holds")])
+def test_a_derived_tolerance_excuses_no_reversal_beside_a_step(step, tolerance, outcome):
+    """y = step(1000.1 b) - 0.3 a falls along a everywhere, by far less than its spread."""
+    nodes = [
+        helper.make_node("MatMul", ["x", "steep"], ["scaled"]),
+        helper.make_node(step, ["scaled"], ["stairs"]),
+        helper.make_node("Gemm", ["x", "gentle", "stairs"], ["y"]),
+    ]
+    constants = {"steep": np.array([[0], [1000.1]]), "gentle": np.array([[-0.3], [0]])}
+    model = {"path": graph_model(nodes, {"x": [1, 2]}, constants=constants)}
+    assert checked("monotonic", {"increasing_in": "X_0", "tolerance": tolerance}, model, SQUARE).outcome == outcome
+
+
 def test_rounding_that_swamps_the_output_is_not_passed_off_as_a_tolerance():
     """x + 3e6 - 3e6 - 0.99 x rises over the reals, and is a sawtooth in float32."""
     model = dense_model([([[1.0], [0.0], [1.0]], [3e6, 3e6, 2.0]), ([[1.0, -1.0, -0.99]], [0.0])])
