@@ -47,6 +47,7 @@ class Source:
     entries: list[Entry]
     columns: dict[str, str]  # by role
     skipped: list[str]  # each heading or other row that is no requirement, with its place
+    unstated: set[str] = field(default_factory=set)  # the roles of which it says nothing
 
 
 def plain(name: str) -> str:
@@ -82,6 +83,10 @@ def find_columns(names: Iterable[str], chosen: Mapping[str, str], file: str) -> 
         if found:
             columns[role] = found[0]
     return columns
+
+
+def unstated_roles(columns: Mapping[str, str], chosen: Mapping[str, str]) -> set[str]:
+    return ROLES.keys() - columns.keys() - chosen.keys()
 
 
 def is_other_type(name: str) -> bool:

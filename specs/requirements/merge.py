@@ -19,6 +19,7 @@ from specs.requirements.fields import Entry, Source
 
 OUTSIDE_PARENT = "Parent outside the plan"
 Field = tuple[str, ...]  # the keys that lead to a value in a requirement
+_OUTSIDE: Field = ("attributes", OUTSIDE_PARENT)
 
 
 @dataclass
@@ -56,10 +57,15 @@ def merge(text: str, file: str, source: Source, source_file: str) -> tuple[str, 
             report.added.append(entry.id)
             continue
         node = value_of(editor.root, "requirements").value[index]
+        _keep_unstated(present[index], entry, source.unstated)
         changes, remarks = _changes(present[index], entry, entry.id in parents, report)
         for remark in remarks:
             editor.comment(node, remark)
         _apply(changes, items[index], node, editor)
+    for index, requirement in enumerate(present):
+        if requirement.id not in ids and (changes := _late_parents(requirement, ids)):
+            _apply(changes, items[index], value_of(editor.root, "requirements").value[index], editor)
+            report.updated.append(requirement.id)
     if new:
         editor.append("requirements", new)
         items += new
@@ -90,6 +96,31 @@ def _new_item(entry: Entry) -> dict[str, Any]:
     own = {keys[0]: _short(value) for keys, value in _fields(entry).items() if len(keys) == 1}
     attributes = {"attributes": entry.attributes} if entry.attributes else {}
     return {"id": entry.id, **own, **attributes, "imported": _stamp(entry)}
+
+
+def _keep_unstated(requirement: Requirement, entry: Entry, roles: set[str]) -> None:
+    """A source without a column for a role takes away nothing that an earlier one gave."""
+    for keys, value in _fields(requirement).items():
+        if _digest(keys, value) in (requirement.imported or "").split():
+            if keys[0] in roles:
+                setattr(entry, keys[0], value)
+            elif keys == _OUTSIDE and "parent" in roles:
+                entry.attributes[OUTSIDE_PARENT] = value
+
+
+def _late_parents(requirement: Requirement, arrived: set[str]) -> dict[Field, Any]:
+    """The changes that link it to parents which were outside the plan. Else they could hold while it fails."""
+    ours = _fields(requirement)
+    outside = ours.get(_OUTSIDE, "").split(", ")
+    if arrived.isdisjoint(outside):
+        return {}
+    parents = list(dict.fromkeys([*(requirement.parent or ()), *(name for name in outside if name in arrived)]))
+    values = {("parent",): parents, _OUTSIDE: ", ".join(name for name in outside if name not in arrived) or None}
+    base = set((requirement.imported or "").split())
+    for keys, value in values.items():
+        if (old := _digest(keys, ours.get(keys))) in base or keys not in ours:  # it stays the source's
+            base = base - {old} | ({_digest(keys, value)} if value else set())
+    return values | {("parent",): _short(parents), ("imported",): " ".join(sorted(base)) or None}
 
 
 def _changes(

@@ -17,6 +17,7 @@ from specs.requirements.fields import (
     is_other_type,
     plain,
     tidy,
+    unstated_roles,
 )
 
 OWN_ID = "ReqIF.Identifier"  # our name for an object's IDENTIFIER
@@ -59,17 +60,16 @@ def read_reqif(contents: Sequence[bytes], file: str, document: str | None, chose
         export = _Export(_parsed(content, file), file)
         objects |= export.objects()
         relations += export.relations()
-    if document is not None:
-        if document not in (documents := {each.document for each in objects.values()}):
-            raise InputError(f"there is no specification '{document}'; {suggest(document, sorted(documents))}", file)
-        objects = {key: each for key, each in objects.items() if each.document == document}
-    names = dict.fromkeys(name for each in objects.values() for name, value in each.values.items() if value)
+    if document is not None and document not in (documents := {each.document for each in objects.values()}):
+        raise InputError(f"there is no specification '{document}'; {suggest(document, sorted(documents))}", file)
+    wanted = {key: each for key, each in objects.items() if document in (None, each.document)}
+    names = dict.fromkeys(name for each in wanted.values() for name, value in each.values.items() if value)
     source = Source([], {"id": OWN_ID} | find_columns(names, chosen, file), [])
     entries: dict[str, Entry] = {}
-    for key, each in objects.items():
+    for key, each in objects.items():  # all of them, so that IDs and links do not depend on what is picked
         if entry := _entry(key, each, source.columns):
             entries[key] = entry
-        else:
+        elif key in wanted:
             words = (each.values.get(name) for name in ("ReqIF.ChapterName", source.columns.get("text", "")))
             source.skipped.append(f"object {key}: {' '.join(next(filter(None, words), '').split())[:60]}")
     counts = Counter(entry.id for entry in entries.values())
@@ -77,7 +77,8 @@ def read_reqif(contents: Sequence[bytes], file: str, document: str | None, chose
         if counts[entry.id] > 1 and entry.id.isdigit():  # DOORS numbers each module from 1
             entry.id = f"{objects[key].document}-{entry.id}"
     _link(entries, objects, relations)
-    source.entries = list(entries.values())
+    source.entries = [entry for key, entry in entries.items() if key in wanted]
+    source.unstated = unstated_roles(source.columns, chosen) - {"parent"}
     return source
 
 

@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from specs.errors import InputError
-from specs.requirements.fields import Source, candidates, entry_of, find_columns, is_marked_as_other, tidy
+from specs.requirements.fields import (
+    Source,
+    candidates,
+    entry_of,
+    find_columns,
+    is_marked_as_other,
+    tidy,
+    unstated_roles,
+)
 from specs.tables.delimited import NumberedRow, read_cells
 from specs.tables.read import OLD_EXCEL
 from specs.tables.workbook import read_sheets, sheet_rows
@@ -39,6 +47,7 @@ def _source(rows: Sequence[NumberedRow], file: str, chosen: Mapping[str, str], r
     header, *body = ((number, [tidy(cell) for cell in cells]) for number, cells in rows)
     names = [" ".join(name.split()) for name in header[1]]
     source = Source([], find_columns(filter(None, names), chosen, file), [])
+    source.unstated = unstated_roles(source.columns, chosen)
     seen: Counter[str] = Counter()
     for position, name in enumerate(names):
         seen[name] += 1

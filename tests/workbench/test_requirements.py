@@ -14,6 +14,7 @@ import workbench
 from specs.errors import InputError
 from specs.plan.yaml_reader import parse_yaml
 from specs.requirements.editing import written
+from specs.requirements.merge import OUTSIDE_PARENT
 from tests.support.requirements import BRAKES, reqif, workbook
 from workbench.cli import main
 from workbench.pipeline.plan import load_plan
@@ -183,3 +184,37 @@ def test_columns_can_be_named(plan):
 @given(st.text(min_size=1) | st.sampled_from(["null", "a: b", "a #b", "*a", "1", "a, b", "a ", "<<"]))
 def test_any_text_reads_back_as_it_was_written(text):
     assert parse_yaml(f"a: {written(text)}\nb: [{written(text)}]")[0] == {"a": text, "b": [text]}
+
+
+def test_a_source_without_a_column_takes_nothing_away(plan):
+    whole = "ID,Text,Parent,Level,Hazard\nA,Stops.,,,\nB,Brakes.,A,SIL 2,H-1\n"
+    take(plan, whole)
+    before = plan.read_text()
+    take(plan, "ID,Text\nA,Stops.\nB,Brakes.\n")
+    assert plan.read_text() == before
+    take(plan, whole.replace("H-1", "H-2"), columns={"level": ""})
+    assert [(each.parent, each.level, each.hazard) for each in read(plan).values()][1] == (["A"], None, ["H-2"])
+
+
+def test_a_parent_that_is_imported_later_gets_its_children(plan):
+    take(plan, software := "ID,Text,Parent\nSW-1,Brakes.,SYS-1; SYS-2\n")
+    for name, parents, attributes in (
+        ("SYS-1", ["SYS-1"], {OUTSIDE_PARENT: "SYS-2"}),
+        ("SYS-2", ["SYS-1", "SYS-2"], None),
+    ):
+        assert take(plan, f"ID,Text\n{name},Stops.\n").updated == ["SW-1"]
+        assert (read(plan)["SW-1"].parent, read(plan)["SW-1"].attributes) == (parents, attributes)
+    assert not take(plan, software).conflicts
+    assert read(plan)["SW-1"].parent == ["SYS-1", "SYS-2"]
+
+
+def test_modules_that_are_imported_one_by_one_keep_their_ids_and_links(plan):
+    system = reqif({1: {"ReqIF.Text": "Stops."}}, {1: {}})
+    software = reqif({2: {"ReqIF.ForeignID": 1, "ReqIF.Text": "Brakes."}}, {2: {}}, [("satisfies", 2, 1)])
+    with zipfile.ZipFile(source := plan.with_name("car.reqifz"), "w") as archive:
+        for name, module in (("System", system), ("Software", software)):
+            archive.writestr(f"{name}.reqif", module.replace("BRK-", "").replace('"Brakes"', f'"{name}"'))
+    for name in ("System", "Software"):
+        workbench.import_requirements(source, plan, sheet=name)
+    found = [(each.id, each.text, each.parent) for each in read(plan).values()]
+    assert found == [("System-1", "Stops.", None), ("Software-1", "Brakes.", ["System-1"])]
