@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from specs.coco import Annotations, parsed
-from specs.errors import InputError
+from specs.errors import InputError, MissingLibrary
 from specs.files import FilePath
 from specs.tables.images import MAX_PIXELS
 
@@ -58,7 +58,7 @@ def _covered(outline: Any, height: int, width: int) -> NDArray[np.bool_]:
     try:
         from pycocotools import mask
     except ImportError:
-        raise InputError("reading COCO's masks is an extra: pip install pycocotools") from None
+        raise MissingLibrary("reading COCO's masks is an extra: pip install pycocotools") from None
 
     warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")  # its use of NumPy 2
     if isinstance(outline, list):

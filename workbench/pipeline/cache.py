@@ -15,7 +15,7 @@ from specs.files import FilePath
 from workbench.executors.installation import installation_hash
 from workbench.pipeline.cache_entry import PARTIAL_SUFFIX, read_entry, write_entry
 from workbench.pipeline.credentials import CACHE_ENTRY_SUFFIX, own_secret
-from workbench.pipeline.identity import canonical_hash, log_readers, optional_libraries, question
+from workbench.pipeline.identity import canonical_hash, file_readers, optional_libraries, question
 from workbench.pipeline.inputs import Inputs
 from workbench.pipeline.jobs import Result, is_timed
 from workbench.pipeline.plan import Check
@@ -42,9 +42,10 @@ class Cache:
         patterns = [file.name for _, file in check.files(with_models=reliance is Reliance.FILES)]
         key = {
             "version": [VERSION, installation_hash(), platform.machine(), sys.platform, sys.version_info[:2]],
-            "libraries": optional_libraries(check) | log_readers(check),
+            "libraries": optional_libraries(check) | file_readers(check),
             "reliance": reliance,
             "question": question(replace(check, models={}) if reliance is Reliance.NOTHING else check),
+            "written": check.settings.model_dump(mode="json", exclude_unset=True),  # a blank `require` is refused
             "wording": [check.doubt, check.text if kind_named(check.kind).reads_text else ""],
             "options": check.options.model_dump(mode="json"),
             "patterns": {pattern: self.inputs.patterns.get(pattern) for pattern in patterns},

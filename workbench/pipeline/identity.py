@@ -46,8 +46,10 @@ def optional_libraries(check: Check) -> dict[str, list[str]]:
     return _versions(needed)
 
 
-def log_readers(check: Check) -> dict[str, list[str]]:
+def file_readers(check: Check) -> dict[str, list[str]]:
     """The same, of those that it may need: only its files' contents tell."""
+    if check.kind == "segmentation":
+        return _versions(["pycocotools"])
     return _versions(_LOG_READERS if check.kind.startswith(_KINDS_ON_LOGS) else ())
 
 

@@ -159,7 +159,7 @@ def test_an_optional_librarys_version_counts(project, monkeypatch):
     assert [bool(record["reused"]) for record in project.records] == [False, True]
 
 
-def test_a_log_readers_version_counts(project, monkeypatch):
+def test_a_file_readers_version_counts(project, monkeypatch):
     project.write("log.csv", "time,x\n0,1\n1,2\n")
     project.write("plan.yaml", "requirements: [{id: R, text: T, stl: {formula: always(x > 0), traces: log.csv}}]")
     assert project.run() == 0
@@ -206,3 +206,12 @@ def test_a_proof_is_reused_only_with_a_certificate_that_the_checker_accepts(proj
     assert project.run() == (1 if damage == "of another claim" else 0)
     assert bool(project.records[0]["reused"]) == (damage == "none")
     assert project.recheck() == (1 if damage == "of another claim" else 0)
+
+
+def test_a_key_that_is_written_with_its_default_counts(project):
+    project.write("x.csv", "x\n1\n2\n")
+    plan = "requirements:\n  - id: A\n    text: t\n    data_quality:\n      data: x.csv\n"
+    project.plan.write_text(plan)
+    assert project.run() == 0
+    project.plan.write_text(f"{plan}      require:\n")
+    assert project.run() == 2
