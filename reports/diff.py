@@ -69,13 +69,22 @@ def _plan_changes(old: Json, new: Json) -> Iterator[Change]:
             yield Change("", "removed", True, f"The hazard {name} is no longer in the plan: {text}")
         elif text.split() != new["hazards"][name].split():
             yield Change("", "changed", True, f"The hazard {name} may be narrower. It was: {text}")
-    marked = {name for name, entry in old["files"].items() if entry.get("confidential")}
-    if copied := [name for name, entry in new["files"].items() if name in marked and not entry.get("confidential")]:
+    if copied := _no_longer_confidential(old, new):
         yield Change("", "changed", True, f"{copied[0]} was confidential, and is now copied into the evidence.")
     origins = {entry["name"]: entry["origin"] for entry in old["data"]}
     for entry in new["data"]:
         if _REALISM[was := origins.get(entry["name"], "unstated")] > _REALISM[now := entry["origin"]]:
             yield Change("", "weakened", True, f"The origin of {entry['name']} was {was} and is now {now}.")
+
+
+def _no_longer_confidential(old: Json, new: Json) -> list[str]:
+    """By name, content or folder, since the files of a marked folder have aliases."""
+    marked = {name: entry["sha256"] for name, entry in old["files"].items() if entry.get("confidential")}
+    folders = (pattern for pattern, names in old["patterns"].items() if marked.keys() >= set(names))
+    known = {*marked, *marked.values(), *(name for pattern in folders for name in new["patterns"].get(pattern, ()))}
+    return [
+        name for name, each in new["files"].items() if known & {name, each["sha256"]} and "confidential" not in each
+    ]
 
 
 def _model_hashes(evidence: Json, name: str) -> list[str]:

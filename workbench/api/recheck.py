@@ -1,5 +1,6 @@
 """Verifies an evidence folder, wherever it has been moved."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from analyses.evidence import Outcome, Record
@@ -12,6 +13,7 @@ from workbench.api.records import Records
 from workbench.executors.base import Task, WorkerLost
 from workbench.executors.choice import choose_executor
 from workbench.pipeline import audit
+from workbench.pipeline.aliases import own_names, with_names
 from workbench.pipeline.bundle import is_entry, require_bundle
 from workbench.pipeline.confidential import laid_out
 from workbench.pipeline.destination import NO_PLAN_NOTICE
@@ -57,11 +59,15 @@ def recheck(
         step = "record"
         loaded, results = audit.check_record(root, sums, evidence)
         records.append(_decision(evidence))
+        inputs = Inputs.of(evidence)
         if against is not None:
             step = "inputs"
-            count = audit.check_originals(Path(against), evidence)
+            audit.check_plan(Path(against), evidence)
+            inputs = inputs.renamed(names := own_names(inputs, Path(against)))
+            results = [replace(result, record=with_names(result.record, names)) for result in results]
+            count = audit.check_originals(Path(against), inputs)
             records.append(_line(step, "holds", f"{against} and its files ({count}) are those in the evidence."))
-        step, inputs = "confidential", Inputs.of(evidence)
+        step = "confidential"
         with laid_out(root, inputs, None if against is None else Path(against)) as holding:
             opened = [holding.opened(result) for result in results]
             step, same_code = "requirements", audit.is_of_this_installation(evidence)

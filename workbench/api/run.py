@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from reports.render import render_reports
 from specs.errors import InputError
 from specs.files import FilePath
 from workbench.executors.choice import choose_executor
+from workbench.pipeline.aliases import aliases, as_baseline
 from workbench.pipeline.assemble import assemble, assemble_refusal, attachment_folder
 from workbench.pipeline.bundle import VERDICT_FILES, as_json, read_intact_evidence
 from workbench.pipeline.cache import Cache, default_folder
@@ -80,11 +82,15 @@ def run(
             shown = InputError(REFUSAL_WITHHELD) if loaded and loaded.plan.confidential else error
             _report_refusal(shown, path, destination, created)
             raise
-        results = for_the_bundle(whole, loaded.checks, inputs, copies.folder)
-        evidence = assemble(loaded, inputs, results, created)
+        hidden = aliases(inputs, copies.folder)
+        results = [
+            replace(result, used=[hidden.get(name, name) for name in result.used])
+            for result in for_the_bundle(whole, loaded.checks, inputs, copies.folder)
+        ]
+        evidence = assemble(loaded, inputs.renamed(hidden), results, created)
         evidence["tool"]["selftest"] = next((result.self_test for result in results if result.self_test), None)
         if earlier is not None:
-            evidence["baseline"] = _compared(*earlier, evidence)
+            evidence["baseline"] = _compared(as_baseline(earlier[0], inputs, hidden), earlier[1], evidence)
         for check, result in zip(loaded.checks, results, strict=True):
             folder = attachment_folder(check)
             destination.draft.add({f"{folder}/{name}": content for name, content in result.attachments.items()})

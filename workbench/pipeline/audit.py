@@ -180,14 +180,17 @@ def decision_today(evidence: Json) -> tuple[Outcome, list[str]]:
     return outcome, [record["id"] for record in lapsed]
 
 
-def check_originals(plan: Path, evidence: Json) -> int:
-    """The plan and the files that it names today are the bundled ones. Gives the number of files."""
+def check_plan(plan: Path, evidence: Json) -> None:
     if not plan.is_file() or file_sha256(plan) != evidence["plan"]["sha256"]:
         raise EvidenceError("this is not the plan in the evidence", plan)
-    for pattern, names in evidence["patterns"].items():
+
+
+def check_originals(plan: Path, inputs: Inputs) -> int:
+    """The files that the plan names today are the bundled ones. Gives their number."""
+    for pattern, names in inputs.patterns.items():
         if differing := sorted(matches(pattern, plan.parent).keys() ^ set(names)):
             raise EvidenceError(f"'{pattern}' no longer names the same files: see {differing[0]}", plan)
-    for name, entry in evidence["files"].items():
+    for name, entry in inputs.files.items():
         if not (plan.parent / name).is_file() or file_sha256(plan.parent / name) != entry["sha256"]:
             raise EvidenceError("this is not the file in the evidence", plan.parent / name)
-    return len(evidence["files"])
+    return len(inputs.files)

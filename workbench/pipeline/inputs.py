@@ -3,8 +3,8 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from specs.errors import InputError
@@ -42,6 +42,15 @@ class Inputs:
 
     def bundled_copies(self) -> set[str]:
         return {self.plan_copy, *(entry["copy"] for entry in self.files.values() if not entry.get("confidential"))}
+
+    def renamed(self, names: Mapping[str, str]) -> "Inputs":
+        base = posixpath.dirname(self.plan_copy)
+        files = {
+            names.get(name, name): entry | ({"copy": _copy_name(names[name], base)} if name in names else {})
+            for name, entry in self.files.items()
+        }
+        patterns = {pattern: [names.get(name, name) for name in found] for pattern, found in self.patterns.items()}
+        return replace(self, files=files, patterns=patterns)
 
     def problem(self, pattern: str, places: Places, keys: tuple[Key, ...]) -> InputError:
         """Why a pattern has no files, at its place in the plan."""

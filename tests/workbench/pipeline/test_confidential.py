@@ -145,3 +145,25 @@ def test_the_weights_beside_a_model_are_marked_with_it(project):
     assert project.ask({"data": "a.csv", "model": "m"}, models={"m": "m.onnx"}, confidential="m").run() == 0
     assert sorted(os.listdir(project.out / "inputs")) == ["a.csv", "plan.yaml"]
     assert project.recheck("--against", project.plan) == 0
+
+
+def test_the_names_in_a_marked_folder_are_withheld_but_bind_the_evidence(tmp_path):
+    """In a folder for each class, they are the labels."""
+    for ward in ("oncology", "psychiatry"):
+        (tmp_path / "logs" / ward).mkdir(parents=True)
+        for bed in range(3):
+            (tmp_path / f"logs/{ward}/bed{bed}.csv").write_text(f"time,level\n0,{bed}\n1,{len(ward)}\n")
+    text = "data: {logs/*.csv: {origin: simulated}}\n"
+    text += "requirements: [{id: A, text: t, stl: {formula: always (level < 20), traces: logs}}]\n"
+    (plan := tmp_path / "plan.yaml").write_text(text)
+    workbench.run(plan, tmp_path / "plain", jobs=1)
+    (tmp_path / "logs/oncology/bed0.csv").unlink()
+    plan.write_text(f"{text}confidential: logs")
+    run = workbench.run(plan, out := tmp_path / "out", baseline=tmp_path / "plain", jobs=1)
+    assert not leaks(out, ["oncology", "psychiatry", "bed0", "bed1"], np.zeros(0))
+    assert [entry["origin"] for entry in run.evidence["data"]] == ["simulated"]
+    assert "5 files instead of 6" in run.evidence["baseline"]["changes"][0]["detail"]
+    assert any("was confidential" in change.reason for change in workbench.diff(out, tmp_path / "plain"))
+    assert [workbench.recheck(out, against=given, jobs=1).exit_status for given in (None, plan)] == [3, 0]
+    (tmp_path / "logs/psychiatry/bed0.csv").rename(tmp_path / "logs/oncology/bed3.csv")  # at the same place in order
+    assert workbench.recheck(out, against=plan, jobs=1).exit_status == 4
