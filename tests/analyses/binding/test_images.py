@@ -152,6 +152,7 @@ def test_a_confidential_folder_is_cached_and_rechecked_and_leaves_no_picture(tmp
     (record,) = json.loads((tmp_path / "out/evidence.json").read_text())["records"]
     assert record["reused"] and record["outcome"] == "holds" and not record["images"]
     assert not list((tmp_path / "out").rglob("*.png"))
+    assert "photos/red" not in (tmp_path / "out/evidence.json").read_text()  # the labels
     assert {each.id: each.outcome for each in workbench.recheck("out", against="plan.yaml", jobs=1)}["A"] == "holds"
 
 
