@@ -36,7 +36,8 @@ from specs.tables.names import fold, split_unit
 from specs.tables.read import TableSource, read_table
 from specs.tables.recordings.channels import Recording, Wanted
 from specs.tables.recordings.formats import with_whole_bags
-from specs.tables.table import DataTable, Flags, may_be_serial_dates
+from specs.tables.table import SAMPLE_CELLS, DataTable, Flags, may_be_serial_dates
+from specs.tables.times import unit_in
 from specs.time_units import UNITS
 
 LATEST_EPOCH_SECONDS = 1e11  # the year 5138, and in milliseconds 1973
@@ -59,6 +60,7 @@ class Origin:
     has_only_flags: Callable[[], bool]  # whether all but its time is 0 or 1, so that runs are equal by nature
     units: tuple[str, ...] = ()  # a recording's signals that have one, such as `speed (km/h)`
     held: tuple[str, ...] = ()  # the signals that have no sample of their own in some rows
+    unit_of: Mapping[str, str] = field(default_factory=dict)  # each signal's, where the file states one
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class Needs:
     changing: tuple[str, ...] = ()  # the signals under `prev(y)` or `rate(y)`
     rates: bool = False  # whether a change is divided by the time
     stepping: tuple[str, ...] = ()  # those in a condition under `next` or `prev`
+    bare: bool = False  # whether a length of time has no unit, and so counts in the log's
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
@@ -199,6 +202,13 @@ def choose_time(clocks: list[str], coarse: str | None, needs: Needs, source: str
     bare = any(not window.unit for window in needs.windows)
     rival = [coarse] if coarse and coarse not in clocks and unusual and bare and fold(coarse) != "date" else []
     return sole_clock(clocks + rival, source) or coarse
+
+
+def refuse_bare_lengths(needs: Needs, units: Iterable[str], source: str) -> None:
+    """`units` are those that a length of time without one could be meant in."""
+    if needs.bare and len(rivals := sorted(set(units))) > 1:
+        cause = f"a window or `max_gap` without a unit could count {' or '.join(rivals)}"
+        raise InputError(f"{cause}; give it one, as in [0,2s]", source)
 
 
 def _is_usual(column: str) -> bool:
@@ -332,6 +342,9 @@ def read_traces(
     column = layout.time_column(table, needs)
     dated = column is not None and is_in_seconds(table, column)
     period, unit = (1.0, "s") if dated else layout.clock(column, needs, table.source)
+    if column and dated and needs.bare:
+        written = map(unit_in, table.distinct(column)[0][:SAMPLE_CELLS]) if table.has_time_units(column) else ()
+        refuse_bare_lengths(needs, ["s", UNITS[layout.time_unit or "s"], *written], table.source)
     time = table.times(column) if column else None
     runs, runs_by = find_runs(table, time, layout.run, used)
     if column is None and layout.period is None:
@@ -364,6 +377,7 @@ def read_traces(
             has_only_flags=lambda: content().has_only_flags(rows),
             units=tuple(table.column(signal) for signal in signals if recorded and table.unit(signal)),
             held=waiting,
+            unit_of={signal: table.unit(signal) for signal in signals if table.unit(signal)},
         )
 
     for number, (label, rows) in enumerate(runs.items()):
@@ -432,13 +446,19 @@ def bind_logs(
     """
     sources, repeats, rows, units = with_whole_bags(sources), _Repeats(matters), 0, 0
     facts: dict[str, dict[str, None]] = defaultdict(dict)
+    unit_of: dict[str, str] = {}
     for name, source in sources.items():
         traces = list(read_traces(source, name, needs, layout, holding))
         for trace in traces:
+            assert trace.origin
+            for signal, unit in trace.origin.unit_of.items():
+                if fold(unit_of.setdefault(signal, unit)) != fold(unit):
+                    cause = f"'{signal}' is in {unit} here, but in {unit_of[signal]} in another log"
+                    raise InputError(f"{cause}; nothing is converted, so check these logs apart", name)
+            refuse_bare_lengths(needs, [trace.unit, *facts.get("time_unit", ())], name)
             if (len(sources) > 1 or len(traces) > 1) and repeats.is_copy(trace, name):
                 facts["repeated_runs"]["counted once"] = None
                 continue
-            assert trace.origin
             rows, units = rows + len(trace.time), units + 1
             facts["time"][trace.origin.time or ROW_ORDER] = None
             facts["time_unit"] |= dict.fromkeys([trace.unit] if trace.origin.time or layout.period else [])

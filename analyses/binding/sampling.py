@@ -7,6 +7,7 @@ import numpy as np
 
 from analyses.binding.time import GAP_PERIODS, Floats, median_period
 from specs.expressions.tree import SECONDS
+from specs.tables.recordings.channels import steady_period
 from specs.tables.table import DataTable, Flags
 
 SPARSE_SHARE = 0.25  # fewer empty cells than this in every column are lost values, and no sign of another rate
@@ -78,6 +79,9 @@ def held(samples: Samples, holding: Holding, unit: str, certain: bool) -> Sample
     clocks = {name: time[flags] for name, flags in samples.sampled.items()}
     periods = {name: _period(clock) for name, clock in clocks.items() if len(clock) >= FEWEST_SAMPLES}
     fastest = min(periods.values(), default=_period(time[np.logical_or.reduce(list(samples.sampled.values()))]))
+    # How long before its first sample a signal has that value. Without a rate, that sample may be a change.
+    steady = {name: period for name, clock in clocks.items() if (period := steady_period(clock)) < np.inf}
+    leads = dict.fromkeys(clocks, min(steady.values(), default=0.0)) | steady
     signals, needed = dict(samples.signals), np.zeros(len(time), bool)
     for name, flags in samples.sampled.items():
         clock, period = clocks[name], periods.get(name, fastest if certain and np.isfinite(fastest) else 0.0)
@@ -85,7 +89,7 @@ def held(samples: Samples, holding: Holding, unit: str, certain: bool) -> Sample
         if flags.all():
             continue
         if name in holding.never:
-            longest = last = period = 0.0
+            longest = last = 0.0
         elif holding.max_gap is not None:
             longest = last = holding.max_gap * float(SECONDS[holding.gap_unit or unit] / SECONDS[unit]) / NEARLY
         elif certain:
@@ -95,7 +99,7 @@ def held(samples: Samples, holding: Holding, unit: str, certain: bool) -> Sample
         if len(clock):
             latest = np.cumsum(flags) - 1
             stale = np.append(np.diff(clock) > longest, False)[latest] & (time > clock[latest])
-            stale |= (time > clock[-1] + last) | (time < clock[0] - NEARLY * period)
+            stale |= (time > clock[-1] + last) | (time < clock[0] - NEARLY * min(leads[name], period, longest))
             signals[name] = np.where(stale, np.nan, signals[name][flags][np.maximum(latest, 0)])
         needed |= np.isnan(signals[name])
     # A row of other signals is left out, unless it shows that one of these has fallen silent.
@@ -137,8 +141,9 @@ def with_events(samples: Samples) -> Samples:
     ahead = np.searchsorted(time, time, "right") - 1 - rows
     shifts = np.where(time == time[0], rows, -ahead)
     step = max(EVENT_STEP * steps[steps > 0].min() / ahead.max(), 64 * np.spacing(np.abs(time).max()))
-    sampled = {  # what an event does not change, it does not sample again
-        name: samples.sampled.get(name, True) & np.append(True, (steps > 0) | (values[1:] != values[:-1]))
-        for name, values in samples.signals.items()
-    }
+    sampled = {}
+    for name, values in samples.signals.items():  # what an event does not change, it does not sample again
+        flags = sampled[name] = samples.sampled.get(name, np.ones(len(time), bool)).copy()
+        own = np.flatnonzero(flags)
+        flags[own[1:]] = (np.diff(time[own]) > 0) | (values[own[1:]] != values[own[:-1]])
     return Samples(time + step * shifts, samples.signals, sampled, samples.period or _period(time))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from analyses.binding.columns import refuse_percentage
-from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time
+from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time, refuse_bare_lengths
 from analyses.binding.states import code_of, text_signals
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
@@ -100,6 +100,7 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout, states: Sta
         run, lasting = row.run, count > 1 and row.run == run  # a column that numbers the rows names no runs
         if count == 1:
             layout.clock(row.clock or None, needs, STREAM)  # refuses the want of a time
+            refuse_bare_lengths(needs, ["s", row.written_unit], STREAM)
             unused = set(row.cells) - signals(Header(list(row.cells), STREAM))
             counters = _Counters(sorted(unused) if layout.period is None else ())
         counters.add(row.cells)

@@ -33,6 +33,11 @@ def flattened(value: Any, name: str = "") -> dict[str, Any]:
     return flat
 
 
+def parents(name: str) -> list[str]:
+    """`pose` and `pose.x` of `pose.x[1]`. Where one of them is `null`, so is all that it would hold."""
+    return [name[: mark.start()] for mark in re.finditer(r"[.\[]", name)]
+
+
 def _read_with_arrow(content: bytes, source: str) -> DataTable | None:
     """The compiled reading of plain lines. Arrow cannot tell `null` from an absent key, and respells dates."""
     import pyarrow as arrow
@@ -61,6 +66,7 @@ def read_json_lines(content: bytes, source: str) -> DataTable:
     if len(content) > ARROW_BYTES and (table := _read_with_arrow(content, source)):
         return table
     columns, lines = defaultdict[str, list[str]](list), list[int]()
+    nulls = defaultdict[str, list[int]](list)
     for number, line in enumerate(content.splitlines(), 1):
         try:
             text = line.decode().lstrip("\ufeff").strip()
@@ -79,7 +85,12 @@ def read_json_lines(content: bytes, source: str) -> DataTable:
                 check_size(len(columns), len(columns) * row, source)
                 column += [""] * (row - len(column))
             column.append("NaN" if cell is None else str(cell))
+            if cell is None:
+                nulls[name].append(row)
         lines.append(number)
     check_size(len(columns), len(columns) * len(lines), source)
-    filled = [TextColumn(column + [""] * (len(lines) - len(column))) for column in columns.values()]
-    return DataTable(source, list(columns), filled, lambda row: f"line {lines[row]}")
+    for name, column in columns.items():
+        column += [""] * (len(lines) - len(column))
+        for row in (row for parent in parents(name) for row in nulls.get(parent, ())):
+            column[row] = column[row] or "NaN"
+    return DataTable(source, list(columns), list(map(TextColumn, columns.values())), lambda row: f"line {lines[row]}")

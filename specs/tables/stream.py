@@ -28,7 +28,7 @@ from specs.tables.layout import (
 )
 from specs.tables.names import Header
 from specs.tables.table import DataTable
-from specs.tables.times import Stopwatch, parse_lengths, seconds_in
+from specs.tables.times import Stopwatch, parse_lengths, seconds_in, unit_in
 
 Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
 Lines = Iterator[tuple[int, str]]
@@ -44,6 +44,7 @@ class Row(NamedTuple):
     dated: bool  # whether dates were converted to seconds
     run: str  # its cell in the run column
     cells: Mapping[str, object]  # all of them by name, in a stream without a time column
+    written_unit: str = "s"  # of times such as `100 ms`
 
 
 def read_rows(
@@ -68,7 +69,7 @@ def read_rows(
     if not opening:
         raise InputError("the table is empty", name)
     pick = _json_cells if opening[-1][1].lstrip().startswith("{") else _csv_cells
-    numbers, dated = _Numbers(), None
+    numbers, dated, unit = _Numbers(), None, "s"
     seconds: Callable[[str], float] = Stopwatch().seconds
     for number, cells, clock, label, named in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
@@ -80,7 +81,7 @@ def read_rows(
         if dated is None:
             dated = timed and kind(cells[-1]) == "time"
             if timed and seconds_in(cells[-1]) is not None:
-                dated, seconds = True, lambda cell: parse_lengths([cell])[0]
+                dated, unit, seconds = True, unit_in(cells[-1]), lambda cell: parse_lengths([cell])[0]
         try:
             values = numbers.read(cells[:-1] if dated else cells)
             moment = seconds(cells[-1]) if dated else values.pop() if timed else None
@@ -88,7 +89,7 @@ def read_rows(
                 raise CellError("the time is missing")
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
-        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label, named)
+        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label, named, unit)
 
 
 def first_row(lines: Iterable[str], name: str) -> tuple[DataTable, Iterable[str]]:

@@ -85,6 +85,11 @@ def seconds_in(cell: str) -> float | None:
     return float(Decimal(found[1].replace(",", ".")) * unit.numerator / unit.denominator)
 
 
+def unit_in(cell: str) -> str:
+    """Of a length of time. A date counts in seconds."""
+    return UNITS[found[2]] if (found := _LENGTH.fullmatch(tidy(cell)[:80])) else "s"
+
+
 def parse_lengths(cells: Sequence[str]) -> list[float]:
     lengths = []
     for row, cell in enumerate(cells):

@@ -1,6 +1,8 @@
 """Judges tables and live streams of rows."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from io import BufferedIOBase, BufferedReader, RawIOBase, TextIOWrapper
 from typing import Any
 
@@ -23,6 +25,11 @@ from specs.tables.read import TableSource
 CHUNK_BYTES = 1 << 20
 
 
+def _needs(formula: Expression, options: Options) -> Needs:
+    needs, bare_gap = Needs.of(formula), not options.gap_unit and options.max_gap not in (None, math.inf)
+    return replace(needs, bare=bare_gap or any((each.low or each.high) and not each.unit for each in needs.windows))
+
+
 def assess_tables(
     formula: Expression,
     context: Context,
@@ -36,7 +43,7 @@ def assess_tables(
         return judge(formula, trace, options).low < 0
 
     holding = Holding(options.max_gap, options.gap_unit)
-    traces = bind_logs(context, "traces", tables, Needs.of(formula), layout, holding, matters=fails)
+    traces = bind_logs(context, "traces", tables, _needs(formula, options), layout, holding, matters=fails)
     second = SecondOpinion(context, thorough=True) if cross_check else SecondOpinion.by_default(context)
     return formula_finding(formula, traces, options, at_least, second=second)
 
@@ -83,7 +90,7 @@ def assess_stream(
     formula = with_states(formula, states)
     signals = names(formula)
     try:
-        for index, row in enumerate(bind_stream(context, lines, Needs.of(formula), layout, states)):
+        for index, row in enumerate(bind_stream(context, lines, _needs(formula, options), layout, states)):
             if monitor is None:
                 period, unit = layout.clock(row.clock or None, Needs.of(formula), STREAM)
                 monitor = Monitor(formula, options, unit, states)

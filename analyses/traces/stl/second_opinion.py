@@ -25,6 +25,7 @@ from specs.expressions.tree import Expression
 # The most samples, and the most steps of rtamt's loops. Its `until` takes the square of its window at every sample.
 BRIEF, THOROUGH = (10_000, 2_000_000), (100_000, 20_000_000)
 NO_RTAMT = "There was none: rtamt is not installed, and needs a Python below 3.13."
+UNSETTLED = " It does not confirm the verdict at that instant, which rests on other samples, an unknown value or a tie."
 
 
 class SecondOpinion:
@@ -55,9 +56,9 @@ class SecondOpinion:
 
 
 def _deciding_moment(found: Satisfaction) -> Moment | None:
-    """Where the formula is first violated or unknown, or else where it comes nearest to failing."""
-    misses = [watch.nearest_miss for watch in found.watches if watch.nearest_miss]
-    return telling_moment(found) or min(misses, key=lambda moment: _bounds(moment)[1], default=None)
+    """Where the formula is first violated or unknown, or else where it comes nearest to failing or is first met."""
+    moments = filter(None, (watch.first_violation or watch.nearest_miss for watch in found.watches))
+    return telling_moment(found) or min(moments, key=lambda moment: abs(_bounds(moment)[1]), default=None)
 
 
 def _bounds(moment: Moment) -> tuple[float, float]:
@@ -114,16 +115,19 @@ def _compare(formula: Expression, trace: Trace, found: Satisfaction, length: int
     drift = np.abs(stretch.time - stretch.time[0] - even.time).max()
     as_recorded = drift <= DRIFT * period / 4 and not any(watch.evaluation.timeline.dense for watch in found.watches)
     # The verdict came from the whole trace, block by block. Its figure must be one that the stretch allows.
-    if moment and as_recorded:
+    unsettled = ""
+    if moment:
         body = build(moment.node.written)
         sees_its_past = not any(has_endless_past(node, trace.unit) for node in body) and earliest_cell(
             body, ours.timeline, trace.unit, deciding - start
         )
         (floor, ceiling), (least, most) = _bounds(moment), _bounds(Moment(ours, body[-1], deciding - start))
-        if (start == 0 or sees_its_past) and (ceiling < least or most < floor):
+        if as_recorded and (start == 0 or sees_its_past) and (ceiling < least or most < floor):
             raise disagreement(body[-1], deciding - start)
+        if not (start == 0 or sees_its_past) or (least <= BARELY and most >= -BARELY):
+            unsettled = UNSETTLED
     span = f"{stretch.time[0]:.13g} to {stretch.time[-1]:.13g} {trace.unit}"
     around = f", around the deciding instant {moment.time:.13g} {trace.unit}" if moment else ""
     where = f"{length} of the {len(trace.time)} samples of {trace.name or 'the trace'}: {span}{around}"
     timing = " Both took these samples as evenly spaced instants, so that confirms the operators but not the timing."
-    return length, f"Stock rtamt agrees on every sub-formula at {where}.{'' if as_recorded else timing}"
+    return length, f"Stock rtamt agrees on every sub-formula at {where}.{unsettled}{'' if as_recorded else timing}"

@@ -84,10 +84,12 @@ def _margins(atom: Operation, trace: Trace) -> Floats:
     """rtamt knows no missing value. It gets 0 for such a margin, which our bounds must allow like any other."""
     ours = np.empty(len(trace.time))
     margins(atom, trace, ours)
-    if not atom.operands or compares_states(atom, trace):
-        return np.where(np.isnan(ours), 0.0, ours)
+    if not atom.operands:
+        return ours
     sides = [np.broadcast_to(evaluate(side, trace.signals), len(ours)) for side in atom.operands]
     theirs = _apply(Predicate, sides, _COMPARISONS[atom.operator])
+    if compares_states(atom, trace):  # which have no margin
+        return np.where((theirs == 0) == (atom.operator == "=="), math.inf, -math.inf)
     return np.where(np.isnan(theirs), np.where(np.isinf(ours), ours, 0.0), theirs)
 
 

@@ -15,6 +15,7 @@ from specs.tables.table import DataTable, Flags, Floats, check_size
 
 TIME = "time (s)"
 PERIODS_SEEN = 10_000
+MANY_PERIODS = 20  # fewer may be alike by chance, and must jitter less to show a rate
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ class Channel:
     states: tuple[str, ...] = ()  # all its texts, if the file declares them
 
 
+def steady_period(time: Floats) -> float:
+    """Infinite for a signal without a rate, such as one that is logged when it changes."""
+    steps = np.diff(np.unique(time[:PERIODS_SEEN]))
+    if len(steps) < 3:
+        return np.inf
+    usual = float(np.quantile(steps, 0.5, method="lower"))
+    jitter = np.quantile(np.abs(steps / usual - 1), 0.9, method="higher")
+    return usual if jitter <= (1 if len(steps) >= MANY_PERIODS else 0.25) else np.inf
+
+
 class Recording(DataTable):
     """A row for each sample of each clock, in the order of time. Nothing is resampled."""
 
@@ -71,9 +82,10 @@ class Recording(DataTable):
         """`span` is that of all the file's channels. An empty row marks an end at which those given were silent."""
         clocks, clock_of = _clocks(channels, source)
         first, last = min(clock[0] for clock in clocks), max(clock[-1] for clock in clocks)
-        silences = zip(span, (first - span[0], span[1] - last), strict=True)
         period = min((np.median(np.diff(clock[:PERIODS_SEEN])) for clock in clocks if len(clock) > 1), default=0)
-        clocks += [np.array([end]) for end, silence in silences if silence > period]
+        lead = np.nan_to_num(min(map(steady_period, clocks)), posinf=0)
+        silent = (first - span[0] > lead, span[1] - last > period)
+        clocks += [np.array([end]) for end, is_silent in zip(span, silent, strict=True) if is_silent]
         check_size(len(channels), sum(map(len, clocks)) * len(channels), source)
         time, owner = clocks[0], None
         if clocks[1:]:

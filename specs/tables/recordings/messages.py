@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from specs.tables.json_lines import flattened
+from specs.tables.json_lines import flattened, parents
 from specs.tables.recordings.channels import Channel, Recording, Wanted, as_values
 from specs.tables.times import NANO
 
@@ -25,6 +25,7 @@ def recording_of(messages: Iterable[Message], wanted: Wanted, source: str) -> Re
     known: dict[str, None] = {}
     paths: dict[str, dict[str, Path]] = {}
     times, values = defaultdict[str, list[int]](list), defaultdict[str, list[object]](list)
+    nulls = defaultdict[str, list[int]](list)
     start, end = math.inf, -math.inf
     for topic, time, decode in messages:
         start, end = min(start, time), max(end, time)
@@ -35,6 +36,8 @@ def recording_of(messages: Iterable[Message], wanted: Wanted, source: str) -> Re
             fields = flattened(message, _prefix(topic))
             known |= dict.fromkeys(fields)
             found = {name: value for name, value in fields.items() if may_mean(name)}
+            for name in (name for name, value in fields.items() if value is None):
+                nulls[name].append(time)
         else:
             if topic not in paths:
                 named = {_name(topic, path): path for path in _leaves(message)}
@@ -46,8 +49,10 @@ def recording_of(messages: Iterable[Message], wanted: Wanted, source: str) -> Re
             values[name].append(value)
     channels = {}
     for name, field in wanted.among(known, source).items():
-        order = np.argsort(times[field], kind="stable")
-        channels[name] = Channel((np.array(times[field]) - start)[order] / NANO, as_values(values[field])[order])
+        lost = [time for parent in parents(field) for time in nulls.get(parent, ())]
+        clock, cells = np.array(times[field] + lost), as_values(values[field] + [None] * len(lost))
+        order = np.argsort(clock, kind="stable")
+        channels[name] = Channel((clock - start)[order] / NANO, cells[order])
     return Recording(source, channels, (0.0, (end - start) / NANO))
 
 

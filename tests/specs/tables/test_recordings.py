@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from functools import partial
@@ -186,3 +187,67 @@ def test_evidence_on_a_bag_rechecks_and_is_not_failed_for_want_of_its_reader(tmp
     assert main(["recheck", str(tmp_path / "out"), "--jobs", "1"]) == 0
     monkeypatch.setitem(sys.modules, "specs.tables.recordings.bags", None)
     assert main(["recheck", str(tmp_path / "out"), "--jobs", "1"]) == 3
+
+
+def one_group(tmp_path, channels, version="4.10", edit=lambda channels: None):
+    from asammdf import MDF, Signal
+
+    with MDF(version=version) as mdf:
+        mdf.append([Signal(np.array(values), np.arange(6.0), name="x", **rest) for values, rest in channels])
+        edit(mdf.groups[0].channels)
+        return mdf.save(tmp_path / "log.mf4")
+
+
+@pytest.mark.parametrize("version", ["3.30", "4.10"])
+@pytest.mark.parametrize(
+    ("codes", "text", "outcome"),
+    [([1, 2, 3, 9, 2, 1], "Init", "inconclusive"), ([9] * 6, "SNA", "inconclusive"), ([1, 9] * 3, "On", "holds")],
+)
+def test_a_code_for_no_value_is_no_measurement(tmp_path, version, codes, text, outcome):
+    log = one_group(tmp_path, [(codes, {"conversion": {"val_0": 9, "text_0": text}})], version)
+    assert workbench.stl("always(x > 0)", log).outcome == outcome
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "utf-16-le", "utf-16-be"])
+def test_mdf_text_is_read_in_its_encoding(tmp_path, encoding):
+    texts = [text.encode(encoding) for text in ["aus", "aus", "Störung"] * 2]
+    log = one_group(tmp_path, [(texts, {"encoding": encoding})])
+    assert workbench.stl('always(x != "Störung")', log).values["first_violation"] == 2
+
+
+def test_what_an_mdf_channel_states_of_itself_counts(tmp_path):
+    ramp = [(np.arange(6.0), {})]
+    log = one_group(tmp_path, ramp, edit=lambda channels: setattr(channels[0], "unit", "ms"))
+    assert workbench.stl("always(rate(x) < 5)", log).values["robustness"] == pytest.approx(-995)
+    log = one_group(tmp_path, ramp, edit=lambda channels: setattr(channels[1], "flags", 1))  # all invalid
+    assert workbench.stl("always(x < 9)", log).outcome == "inconclusive"
+    log = one_group(tmp_path, [(np.full(6, 10.0), {}), *ramp])
+    with pytest.raises(InputError, match="could be 'group0.channel1.x' or"):
+        workbench.stl("always(x < 9)", log)
+    assert workbench.stl("always(channel1.x < 9)", log).values["robustness"] == -1
+
+
+@pytest.mark.parametrize("write", [write_mdf, write_csv])
+@pytest.mark.parametrize("times", [[0.8, 2, 2.9, 4.9], [2, 4.9]])
+def test_a_signal_without_a_rate_is_unknown_before_its_first_sample(tmp_path, write, times):
+    log = write(tmp_path / "log", DRIVE | {"status": (times, {"ready": np.ones(len(times))})})
+    for formula in ("eventually[0,0.2s](ready)", "always(speed > 0 -> ready)"):
+        assert workbench.stl(formula, log, max_gap="inf").outcome == "inconclusive"
+    assert workbench.stl("always[2s,inf](speed > 0 -> ready)", log, max_gap="inf").outcome == "holds"
+
+
+def test_what_a_null_object_would_hold_is_missing(tmp_path):
+    from mcap.writer import Writer
+
+    rows = [{"t": at, "y": 1} if at % 2 else {"t": at, "pose": None if at == 8 else {"x": 1}} for at in range(20)]
+    (tmp_path / "lines").write_text("\n".join(map(json.dumps, rows)))
+    with (tmp_path / "mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        channel = writer.register_channel("/car", "json", 0)
+        for at, row in enumerate(rows):
+            writer.add_message(channel, at * 10**9, json.dumps(row).encode(), 0)
+        writer.finish()
+    for log in tmp_path.iterdir():
+        assert workbench.stl("always(pose.x > 0)", log, max_gap="inf").outcome == "inconclusive"
+        assert workbench.stl("always[0,7](pose.x > 0)", log, max_gap="inf").outcome == "holds"

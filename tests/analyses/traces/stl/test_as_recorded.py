@@ -263,3 +263,27 @@ def test_changes_agree_with_numpy_across_blocks(block):
     second = np.diff(np.diff(y) / np.diff(time)) / np.diff(time)[1:]
     found = judge(parse_formula("always(rate(rate(y)) < 9)"), Trace(time, {"y": y}), block=block)
     assert found.robustness == pytest.approx(9 - second.max())
+
+
+def test_another_signals_event_does_not_hide_a_sample(stl):
+    log = "time,a,b / 0,0, / 0,,0 / 1,1, / 1,,0 / 2,,1 / 2,,2 / 2,1, / 3,3, / 3,,2 / 4,4, / 4,,2 / 5,5, / 5,,2"
+    assert stl("always(rate(a) > 0.5 and b < 9)", log).values["robustness"] == -0.5
+
+
+def test_a_length_of_time_needs_a_unit_where_the_logs_suggest_several(stl):
+    formula, cells = "eventually[0,200](y > 0)", "time,y / 0 ms,0 / 500 ms,0 / 1000 ms,1"
+    for attempt in (
+        lambda: stl(formula, cells),
+        lambda: stl("always(y < 2)", cells, max_gap=200),
+        lambda: workbench.stl(formula, io.BytesIO(cells.replace(" / ", "\n").encode())),
+        lambda: stl(formula, "time,y / 00:00:00,0 / 00:00:01,1", time_unit="ms"),
+        lambda: workbench.stl(formula, [{"time_ms": [0, 100], "y": [0, 1]}, {"time": [0, 1], "y": [0, 1]}]),
+    ):
+        with pytest.raises(InputError, match="could count ms or s"):
+            attempt()
+    assert stl("eventually[0,200ms](y > 0)", cells).outcome == "violated"
+
+
+def test_logs_must_agree_on_a_signals_unit():
+    with pytest.raises(InputError, match="'v' is in m/s here, but in km/h"):
+        workbench.stl("always(v < 50)", [{"v (km/h)": [40, 41]}, {"v (m/s)": [30, 31]}])

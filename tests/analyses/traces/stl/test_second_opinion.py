@@ -93,3 +93,30 @@ def test_it_covers_states_changes_and_held_signals():
     log["y"] = np.array(log["y"], float)
     record = workbench.stl('always(mode == "on" -> rate(y) < 1)', log, cross_check=True)
     assert (record.outcome, record.values["samples_cross_checked"]) == ("holds", 8)
+
+
+@needs_rtamt
+@pytest.mark.parametrize(
+    ("formula", "instant", "confirmed"),
+    [
+        ("eventually(y > 0)", 400, True),
+        ("always(y > -2)", 0, True),
+        ("always(y >= -1)", 0, False),
+        ("always[0,0](y < 2 until[0,500] y > 0)", 0, False),
+        ("always[300,300](once(time < 1))", 300, False),
+    ],
+)
+def test_it_says_whether_it_confirms_the_deciding_instant(monkeypatch, formula, instant, confirmed):
+    monkeypatch.setattr(second_opinion, "THOROUGH", (50, 100_000))
+    log = {"time": np.arange(600), "y": np.where(np.arange(600) == 400, 1, -1)}
+    record = workbench.stl(formula, log, cross_check=True)
+    assert record.outcome == "holds"
+    assert f"deciding instant {instant} s" in record.details["second_opinion"]
+    assert ("does not confirm" not in record.details["second_opinion"]) == confirmed
+
+
+@needs_rtamt
+def test_a_fault_in_comparing_states_is_caught(monkeypatch):
+    monkeypatch.setitem(visitor.FUNCTIONS, "!=", np.equal)
+    with pytest.raises(EvidenceError, match="disagrees"):
+        workbench.stl('always(mode != "fault")', {"mode": ["on", "fault"]}, cross_check=True)
