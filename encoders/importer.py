@@ -30,6 +30,7 @@ WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 READ_ONLY_SHAPE = ("Shape", "Size")
 # These may compute in float32 even on float64 tensors.
 ALWAYS_FLOAT32 = {
+    "DequantizeLinear",
     "GroupNormalization",
     "LayerNormalization",
     "RMSNormalization",
@@ -134,8 +135,11 @@ def lower_graph(
                 state.math.share(operand.array)
         bound: Scope = dict(zip((value.name for value in body.input), operands, strict=False))
         outputs = [value.name for value in body.output]
+        outer_types = dict(state.discrete.types)  # another body may use the same names
         results = lower_graph(body, ChainMap(bound, _initializers(body), scope), outputs, state)
-        if any(result.integer is not None for result in results):
+        types, state.discrete.types = state.discrete.types, outer_types
+        coded = any(types[name].kind != "f" for name in outputs if name in types)
+        if coded or any(result.integer is not None for result in results):
             raise UnsupportedModel("its body gives integers or truth values that depend on the inputs")
         if element := next(filter(None, map(narrow_types.narrow_type, results)), None):
             raise UnsupportedModel(f"{element} is not supported in control flow")

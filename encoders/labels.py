@@ -170,7 +170,8 @@ class ClassifierGraph:
     def _keeps_order(self, node: "messages.NodeProto", shape: Callable[[str], tuple[int, ...]]) -> bool:
         if node.op_type in ("Softmax", "LogSoftmax", "Normalizer"):
             lengths, given = shape(node.output[0]), attributes(node)
-            return lengths[given.get("axis", -1)] == np.prod(lengths) and given.get("norm", "L1") == "L1"
+            keeps_signs = node.op_type != "Normalizer" or given.get("norm") == "L1"
+            return keeps_signs and lengths[given.get("axis", -1)] == np.prod(lengths)
         if node.op_type in ("Mul", "Div"):
             return self._scalar(node.input[1]) > 0
         if node.op_type in ("Add", "Sub"):

@@ -72,7 +72,7 @@ def for_one_reader(tensor: Tensor) -> Tensor:
     node.math.name, known = node.name, node.state.discrete
     own = node.math.narrowed(node.math.before_narrowing(tensor.array))
     if known.cuts:
-        known.carry_missing(tensor.array, own, known.missing_below(tensor.array))
+        known.carry_missing(tensor.array, own, np.float16)
     return replace(tensor, array=own)
 
 

@@ -26,6 +26,7 @@ class DiscreteValues:
         self.tables: dict[int, Table] = {}
         self.missing: dict[int, Missing] = {}  # by an input's neuron
         self.cuts: dict[int, float] = {}  # by any neuron that may be missing: it is, below this
+        self._margins: dict[int, float] = {}  # by the same: how far above its cut it stays if it is present
         self.levels: dict[int, Floats] = {}  # by an input's neuron
         for port, span in zip(ports, consecutive(port.size for port in ports), strict=True):
             if port.dtype.kind != "f" and sum(coding.whole for coding in port.codings.values()) < port.size:
@@ -41,6 +42,8 @@ class DiscreteValues:
             if coding.missing:
                 self.missing |= dict.fromkeys(sources, coding.missing)
                 self.cuts |= dict.fromkeys(sources, coding.missing.cut)
+                # Half of the distance is left for the rounding of the input.
+                self._margins |= dict.fromkeys(sources, (float(coding.missing.lowest) - coding.missing.cut) / 2)
             if 0 < len(coding.levels) <= MOST_LEVELS + 1:
                 levels = np.array([*absent, *coding.levels], dtype=float)
                 values = np.array(coding.labels, object) if coding.labels else levels.astype(port.dtype)
@@ -57,7 +60,20 @@ class DiscreteValues:
         if port.name in self.types and (port.dtype == object or np.isfinite(self.missing_below(x)).any()):
             raise UnsupportedModel("it is text, or an input that may be missing", place=f"tensor '{port.name}'")
 
-    def carry_missing(self, x: Neurons, result: Neurons, cuts: Floats) -> None:
-        """`result` is an increasing function of x, which is NaN where x is, and below `cuts` just there."""
-        absent = np.isfinite(self.missing_below(x))
-        self.cuts |= zip(result[absent].tolist(), cuts[absent].tolist(), strict=True)
+    def carry_missing(
+        self,
+        x: Neurons,
+        result: Neurons,
+        dtype: type[np.floating],
+        offset: Floats | float = 0.0,
+        scale: Floats | float = 1.0,
+    ) -> None:
+        """`result` is `(x - offset) * scale` in this type, with a positive scale. It is NaN where x is."""
+        absent, limits = np.isfinite(self.missing_below(x)), np.finfo(dtype)
+        cuts = ((self.missing_below(x) - offset) * scale)[absent]
+        margins = np.broadcast_to(scale, x.shape)[absent] * [self._margins[neuron] for neuron in x[absent].tolist()]
+        margins -= 2 * float(limits.eps) * (np.abs(cuts) + margins) + float(limits.tiny)
+        if (margins <= 0).any():
+            raise UnsupportedModel(f"the range of an input that may be missing is too narrow for {limits.dtype}")
+        self.cuts |= zip(result[absent].tolist(), cuts.tolist(), strict=True)
+        self._margins |= zip(result[absent].tolist(), margins.tolist(), strict=True)

@@ -98,7 +98,7 @@ def _keep_through_cast(node: Node, result: object, target: np.dtype, absent: boo
     assert isinstance(result, np.ndarray)
     known.types[node.proto.output[0]] = target
     if absent:
-        known.carry_missing(node.neurons(), result, known.missing_below(node.neurons()))
+        known.carry_missing(node.neurons(), result, target.type)
 
 
 def imputed(node: Node, x: Neurons, values: Floats) -> Neurons:

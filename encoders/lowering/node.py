@@ -94,6 +94,13 @@ class Node:
         if math.prod(shape) > MAX_OPERANDS:
             self.refuse(f"its result has more than the limit of {MAX_OPERANDS:,} values")
 
+    def takes_type_of(self, constant: NDArray) -> None:
+        """Note that the result has a constant's floating-point type, which no input or Cast may have shown."""
+        if self.math.element_type is np.float32:
+            self.state.mixed |= constant.dtype == np.float64
+        elif constant.dtype != np.float64:
+            self.refuse(f"it gives {constant.dtype}, which the rest of the model does not use")
+
     def take_steps(self, count: int) -> None:
         self.state.steps += count
         if self.state.steps > MAX_STEPS:

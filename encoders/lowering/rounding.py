@@ -93,6 +93,9 @@ class RoundingBuilder(NetworkBuilder):
         return np.isin(x, self._masks) if self._masks else np.zeros(x.shape, bool)
 
     def constant(self, name: str, values: ArrayLike) -> Neurons:
+        exact = 2 ** (np.finfo(self.element_type).nmant + 1)
+        if (array := np.asarray(values)).dtype.kind in "iu" and ((array > exact) | (array < -exact)).any():
+            raise UnsupportedModel(f"it has integers outside the limits of {-exact:,} and {exact:,}")
         neurons = super().constant(name, values)
         self._masks += set(neurons[self.masks(values)].tolist())
         return neurons

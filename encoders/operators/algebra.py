@@ -90,6 +90,7 @@ def power(node: Node) -> Neurons:
         elif node.constant(0).dtype.kind != "f":
             node.refuse("a power of an integer is rounded to an integer, which is not continuous")
         else:
+            node.takes_type_of(node.constant(0))
             logarithm = np.log(node.floats(0))
             exponent = node.math.rescale(node.neurons(1), logarithm, roundings=ACCURACY["log"][0], computed=2)
         return node.math.apply("exp", exponent)

@@ -23,10 +23,10 @@ def features(node: Node, index: int = 0) -> Neurons:
 def scaler(node: Node) -> Neurons:
     x, offset, scale = node.neurons(), np.array(node.attribute("offset", [0.0])), node.attribute("scale", [1.0])
     scaled = node.math.rescale(node.math.rescale(x, shift=-offset), scale, roundings=int(node.state.mixed))
-    if node.state.discrete.cuts and np.isfinite(cuts := node.state.missing_below(x)).any():
+    if node.state.discrete.cuts and np.isfinite(node.state.missing_below(x)).any():
         if min(scale) <= 0:
             node.refuse("it reverses values that may be missing")
-        node.state.discrete.carry_missing(x, scaled, (cuts - offset) * scale)
+        node.state.discrete.carry_missing(x, scaled, np.float32, offset, np.array(scale))
     return scaled
 
 
@@ -99,6 +99,8 @@ def one_hot_encoder(node: Node) -> Neurons:
     x, listed = node.neurons(), np.array(node.attribute("cats_int64s", []), dtype=float)
     if not len(listed) or not (node.tensor(0).integer or node.state.is_whole(x)):
         return encoder(node)
+    if len(set(listed)) < len(listed):
+        node.refuse("it lists a category twice")
     if not node.attribute("zeros", 1):  # onnxruntime then fails on any other value
         if np.ptp(listed) >= len(listed):
             return encoder(node)

@@ -188,8 +188,11 @@ def _hits(node: Node, index: Neurons, count: int) -> Neurons:
 
 def _typed_like(node: Node, x: Neurons, source: Tensor) -> Tensor:
     """Neurons that hold some of the values of a tensor."""
-    if source.variable or source.array.dtype.kind == "f":
+    if source.variable:
         return Tensor(x, True, integer=source.integer)
+    if source.array.dtype.kind == "f":
+        node.takes_type_of(source.array)
+        return Tensor(x, True)
     low, high = limits(node, source.array.dtype)
     if not ((low <= source.array) & (source.array <= high)).all():
         node.refuse(f"it has integers outside the limits of {low:,.0f} and {high:,.0f}")

@@ -56,7 +56,7 @@ def _two_slopes(node: Node, greater: Tensor, lesser: Tensor) -> Neurons | None:
         or zero.array.any()
         or zero.array.size > 1
         or zero.array.ndim > x.array.ndim
-        or x.integer is not None
+        or any(tensor.integer is not None for tensor in (x, *map(node.tensor, branches)))
     ):
         return None
     right, left = (_factor(node.tensor(index), x) for index in branches)

@@ -252,6 +252,7 @@ LABELS = {
     "shifted for one class": (classifier(SOFTMAX, node("Add", ["p", "k"], ["q"]), arg_max("q"), k=[0.3, 0, 0]), False),
     "argmax of the negatives": (classifier(node("Mul", ["x", "k"], ["p"]), arg_max("x"), k=-1.0), False),
     "argmin": (classifier(SOFTMAX, node("ArgMin", ["p"], ["label"], axis=1)), False),
+    "divided by the highest": (classifier(node("Normalizer", ["x"], ["p"], domain="ai.onnx.ml"), arg_max("x")), False),
     "ties by saturation": (
         classifier(node("Identity", ["x"], ["p"]), node("Sigmoid", ["x"], ["s"]), arg_max("s")),
         False,
