@@ -13,10 +13,10 @@ NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 def constant_step(node: Node | None, *operators: str) -> tuple[Tensor, Tensor] | None:
     """`(x, c)` if the node is one of these binary operators, applied to x and a constant c."""
-    if node is None or node.operator not in operators:
+    if node is None or node.operator not in operators or len(node.operands) != 2:
         return None
     x, c = node.tensor(0), node.tensor(1)
-    if node.operator in ("Add", "Mul") and not x.variable and (c.variable or x.array.size < c.array.size):
+    if node.operator in ("Add", "Mul", "Sum") and not x.variable and (c.variable or x.array.size < c.array.size):
         x, c = c, x
     return None if c.variable else (x, c)
 

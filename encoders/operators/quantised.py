@@ -26,7 +26,8 @@ INTEGERS = (*BYTES, "int16", "uint16")
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # Between values on one grid, these give values on that grid.
 SELECTING = ("GlobalMaxPool", "MaxPool", "Relu")
-PROPAGATING = (*SELECTING, "Gather", "Split")  # onnxruntime may move a pair of Q and DQ across these
+# onnxruntime may move a pair of Q and DQ across these, or merge them into the next node.
+PROPAGATING = (*SELECTING, "Gather", "Pad", "Split")
 # Their integer kernels interpolate integers or look values up, and may be a whole step from the simulation.
 COARSE = ("QLinearSoftmax", "Resize", "Softmax")
 KERNEL_ROUNDINGS = 6  # of a kernel's multiplier, of its sum's conversion to float, and of dequantised operands

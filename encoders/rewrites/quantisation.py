@@ -21,6 +21,9 @@ from encoders.operators.quantised import (
     note_accumulators,
     refuse_overhang,
 )
+from encoders.protobuf import DEFAULT_DOMAINS
+
+TYPED_QUANTISATION = 21  # the first operator set in which QuantizeLinear has `output_dtype`
 
 
 def cover_integer_kernel(node: Node, result: Neurons) -> Neurons:
@@ -100,8 +103,8 @@ def _cover_packed_weights(node: Node, source: Node) -> Neurons:
 
 
 def cover_added_bias(node: Node, result: Neurons) -> Neurons:
-    """An Add after a product may become its bias."""
-    step = constant_step(node, "Add")
+    """An addend after a product may become its bias."""
+    step = constant_step(node, "Add", "Sum")
     if step and (product := before_moves(step[0]).producer) and product.operator in WEIGHTED:
         _cover_bias(product, step[1], result)
     return result
@@ -120,7 +123,8 @@ def _cover_bias(product: Node, bias: Tensor, result: Neurons) -> None:
         whole = stored.floats(0).ravel()
         gap = np.abs(whole * unit * alpha - values)
     elif ((whole := np.abs(values) / unit) < LARGEST_SUM).all():
-        gap = (unit / 2 + np.abs(values) * product.math.precision.gamma(3)) * abs(alpha) + np.abs(values * (alpha - 1))
+        gain = max(abs(alpha), abs(product.attribute("beta", 1.0)))  # on an integer kernel, and off it
+        gap = (unit / 2 + np.abs(values) * product.math.precision.gamma(3)) * gain + np.abs(values * (alpha - 1))
     else:
         product.refuse("onnxruntime may round its bias to int32, which cannot hold it")
     if sources[0].tensor(0).element in BYTES and not sources[1].is_variable(0):
@@ -129,8 +133,18 @@ def _cover_bias(product: Node, bias: Tensor, result: Neurons) -> None:
 
 
 def refuse_integer_pooling(node: Node, result: Neurons) -> Neurons:
-    if dequantiser(node.tensor(0), (*PROPAGATING, "Pad")):
+    if dequantiser(node.tensor(0), PROPAGATING):
         refuse_overhang(node)
+    return result
+
+
+def refuse_lost_sign(node: Node, result: Neurons) -> Neurons:
+    """The QuantizeLinear that onnxruntime puts after this node gives uint8, unless it can state another type."""
+    source = dequantiser(node.tensor(0))
+    if not source or source.has(2) or source.tensor(0).element == "uint8" or linear_grid(source).scale.size > 1:
+        return result
+    if node.opset < TYPED_QUANTISATION or source.proto.domain not in DEFAULT_DOMAINS:
+        node.refuse(f"onnxruntime may quantise its result to uint8: give {source.place} a zero point")
     return result
 
 
@@ -141,12 +155,19 @@ def refuse_requantised(node: Node, result: Neurons) -> Neurons:
         before, after = linear_grid(earlier), linear_grid(node)
         if before.element == after.element and after.scale.size == 1 and not before.same_as(after):
             node.refuse("onnxruntime merges it with the quantisation just before it, on a third scale: keep only one")
-    source = before_moves(x).producer
-    while source and (source.operator in (*PROPAGATING, "Clip") or constant_step(source, "Add")):
-        step = constant_step(source, "Add")
+    source, is_scaled = before_moves(x).producer, False
+    while source:  # back through all that may be folded into a product, or dropped
+        step = constant_step(source, "Add", "Mul", "Sum")
+        if not step and source.operator not in (*PROPAGATING, "BatchNormalization", "Clip"):
+            break
+        is_scaled = is_scaled or source.operator == "Mul"
         source = before_moves(step[0] if step else source.tensor(0)).producer
     has_bias = before_no_ops(x).producer is not source
-    if source and source.operator in WEIGHTED and (source.operator != "MatMul" or has_bias):
+    if (
+        source
+        and source.operator in (("Conv",) if is_scaled else WEIGHTED)
+        and (source.operator != "MatMul" or has_bias)
+    ):
         is_float = not source.is_variable(1) and not dequantiser(source.tensor(1))
         if is_float and dequantiser(source.tensor(0), PROPAGATING):
             node.refuse(

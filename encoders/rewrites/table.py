@@ -151,16 +151,26 @@ REWRITES = (
         "WeightBiasQuantization",
         "The float bias of a quantised product is rounded to int32.",
         "Half a step of it is charged as rounding.",
-        ("Add",),
+        ("Add", "Sum"),
         quantisation.cover_added_bias,
     ),
     Rewrite(
         "quantisation added or merged",
-        "WeightBiasQuantization, DoubleQDQPairsRemover, QDQPropagationTransformer, ClipQuantFusion, ReluQuantFusion",
-        "Float weights between quantised tensors are quantised. Two quantisations in a row become one.",
+        "WeightBiasQuantization, DoubleQDQPairsRemover, ClipQuantFusion, ReluQuantFusion",
+        "Float weights between quantised tensors are quantised, also once a Pad, a scale or an addend has been folded "
+        "in. Two quantisations in a row become one.",
         "Those two forms are refused. The others keep the values.",
         ("QuantizeLinear",),
         quantisation.refuse_requantised,
+    ),
+    Rewrite(
+        "quantisation repeated after a move",
+        "QDQPropagationTransformer",
+        "Dequantised values that are moved or pooled are quantised again. Without a zero point, and before operator "
+        "set 21, that is to uint8, so negative values become 0.",
+        "That form is refused, unless the values were uint8. The others keep the values.",
+        ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"),
+        quantisation.refuse_lost_sign,
     ),
     Rewrite(
         "reciprocals turned into divisions",

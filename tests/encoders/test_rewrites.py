@@ -118,6 +118,16 @@ BY_ROW = QUANTISED.changed("(w, s, z)", "<axis=0>(w, v)", v=[0.1, 0.2, 0.3, 0.4]
 AVERAGED = replace(
     QUANTISED.changed("Gemm(a, W, b)", f"Average{CEILED[:-1]}, count_include_pad=1>(a)"), x=SQUARE[None, None], opset=19
 )
+# On these grids, the samples that the import is compared on are all 0.
+COARSE = replace(QUANTISED.changed(s=10.0, t=300.0, b=40 * SHIFT), x=RNG.normal(size=(100, 4)) * 30)
+COARSE_CONV = replace(
+    COARSE.changed("Gemm", "Conv", w=np.int8([[[[2, -1]]]]), real=[[[[0.3, 1]]]], b=[40.0], p=[0, 0, 1, 1] * 2),
+    x=COARSE.x[None, None],
+)
+PADDED_CONV = COARSE_CONV.changed("c = Conv(a", "h = Pad(a, p); c = Conv(h")
+NO_ZERO_POINT = Case(
+    "q = QuantizeLinear(x, s, z); a = DequantizeLinear(q, s); y = Transpose(a)", SQUARE * 300, COARSE.constants
+)
 CANCELLING = {"w": np.ones((100, 1)), "b": [1.0]}
 
 CASES = {
@@ -230,10 +240,34 @@ CASES = {
         AVERAGED.changed("pad=1", "pad=0"),
         AVERAGED.changed("[3, 3]", "[2, 2]"),
     ],
-    "float biases quantised": [QUANTISED, QUANTISED.changed("c = Gemm(a, W, b)", "m = MatMul(a, W); c = Add(m, b)")],
+    "float biases quantised": [
+        QUANTISED,
+        QUANTISED.changed("c = Gemm(a, W, b)", "m = MatMul(a, W); c = Add(m, b)"),
+        COARSE.changed("c = Gemm(a, W, b)", "m = Gemm(a, W); c = Sum(b, m)", t=130.0),
+        PADDED_CONV.changed(t=130.0),
+        COARSE.changed("Gemm", "Gemm<beta=9.0>", t=130.0),
+    ],
     "quantisation added or merged": [
         QUANTISED.changed("a, W, b", "a, real, b", refusal="quantises the float weights"),
         QUANTISED.changed("Gemm(a, W, b)", "Identity(a)", refusal="merges it with the quantisation"),
+        PADDED_CONV.changed("W, b", "real", "quantises the float weights"),
+        *(
+            case.changed(f"c = {old}(a, W, b)", f"m = {new}(a, real); c = {folded}", "quantises the float weights")
+            for case, old, new, folded in (
+                (COARSE_CONV, "Conv", "Conv", "Mul(m, s)"),
+                (COARSE_CONV, "Conv", "Conv", "BatchNormalization(m, b, b, b, b)"),
+                (COARSE.changed(b=np.ones(4)), "Gemm", "MatMul", "BatchNormalization(m, b, b, b, b)"),
+                (COARSE, "Gemm", "Gemm", "Sum(m, b)"),
+            )
+        ),
+        COARSE.changed("c = Gemm(a, W, b)", "m = Gemm(a, real); c = Mul(m, s)"),
+    ],
+    "quantisation repeated after a move": [
+        NO_ZERO_POINT.changed(refusal="a zero point"),
+        NO_ZERO_POINT.changed("Transpose(a)", "Reshape(a, flat)", "a zero point", flat=[16]),
+        NO_ZERO_POINT.changed("(q, s)", "(q, s, z)"),
+        NO_ZERO_POINT.changed(z=np.uint8(0)),
+        replace(NO_ZERO_POINT, opset=21),
     ],
     "reciprocals turned into divisions": [
         Case("r = Div(one, x); y = Mul(r, c)", 10 ** np.linspace(-25, 29, 200), {"one": 1.0, "c": 3.3})
