@@ -81,6 +81,12 @@ def independent_units(rows: int, groups: ArrayLike | None) -> float:
     return float(sizes.sum() ** 2 / dot(sizes, sizes))
 
 
+def typical_weight(weights: NDArray[Any], groups: ArrayLike | None) -> float:
+    """The share of a weighted mean that a typical unit has: one over Kish's number of units."""
+    shares = group_sums(weights, groups)[1] / weights.sum()
+    return dot(shares, shares)
+
+
 def mean(values: ArrayLike, groups: ArrayLike | None = None, confidence: float = CONFIDENCE) -> Interval:
     """Student's interval, with a cluster-robust variance where rows of one group may depend on each other."""
     numbers = np.asarray(values, dtype=np.float64)

@@ -139,7 +139,9 @@ def _originals(columns: Sequence[Floats], counts: Indices) -> Indices:
         return counts
     chances = np.prod([_chance_of_a_twin(column) for column in measured[:MANY_COLUMNS]], axis=0)
     rare = chances < RARE
-    return np.where(rare, 1, counts) if chances[rare].sum() < RARE * (counts[rare] > 1).sum() else counts
+    # Clipped and saturated values pile up at a column's ends, so those are no sign of copying.
+    inner = np.any([(np.nanmin(column) < column) & (column < np.nanmax(column)) for column in measured], axis=0)
+    return np.where(rare, 1, counts) if chances[rare].sum() < RARE * (counts[rare & inner] > 1).sum() else counts
 
 
 def _kept(keys: NDArray[np.uint64], columns: Sequence[Floats], rows: Indices, only_whole: bool = False) -> Flags:

@@ -40,9 +40,13 @@ def add_classification(figures: Figures, data: Classified, within: Iterable[int]
 
 
 def class_step(data: Classified, classes: Iterable[NDArray[np.intp]]) -> float:
-    """The most weight that one row or group has in a mean over these classes' rows."""
-    units = [intervals.independent_units(len(rows), among(data.groups, rows)) for rows in classes if len(rows)]
-    return max(1 / (len(units) * min(units)), 1 / intervals.independent_units(len(data), data.groups))
+    """The most weight that one row or group has in a mean over these classes' rows, which may share a few groups."""
+    units, weights = [], np.zeros(len(data))
+    for rows in filter(len, classes):
+        units.append(intervals.independent_units(len(rows), among(data.groups, rows)))
+        weights[rows] += 1 / len(rows)
+    shared = 0 if data.groups is None else intervals.typical_weight(weights, data.groups)
+    return max(1 / (len(units) * min(units)), 1 / intervals.independent_units(len(data), data.groups), shared)
 
 
 def add_score(

@@ -11,7 +11,6 @@ from encoders.network import Floats
 
 LEAST_EXPECTED = 5  # rows in a cell of the chi-squared test
 MOST_LEARNED, MOST_SCORED = 5000, 50_000  # rows of each sample
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 KOLMOGOROV_MEAN = 0.87  # the mean of sqrt(n) sup |empirical - true| is below this
 
 
@@ -73,12 +72,17 @@ def separating_scores(reference: Floats, current: Floats, *, rng: np.random.Gene
     """
     from sklearn.ensemble import ExtraTreesClassifier
 
-    sides = [rng.permutation(side).clip(-FLOAT32_MAX, FLOAT32_MAX) for side in (reference, current)]
-    if not (size := min(min(map(len, sides)) // 2, MOST_LEARNED)):
+    if not (size := min(len(reference) // 2, len(current) // 2, MOST_LEARNED)):
         return np.empty(0), np.empty(0)
+    sides = [side[rng.permutation(len(side))[: size + MOST_SCORED]].astype(float) for side in (reference, current)]
+    # The forest cuts a column anywhere between its extremes, so one outlier would blind it. Ranks have none.
+    for columns in zip(*(side.T for side in sides), strict=True):
+        levels = np.unique([column[:size] for column in columns])
+        for column in columns:
+            column[:] = np.searchsorted(levels, column)
     forest = ExtraTreesClassifier(min_samples_leaf=5, random_state=int(rng.integers(2**31)))
     forest.fit(np.vstack([side[:size] for side in sides]), np.repeat([0, 1], size))
-    before, after = (forest.predict_proba(side[size : size + MOST_SCORED])[:, 1] for side in sides)
+    before, after = (forest.predict_proba(side[size:])[:, 1] for side in sides)
     return before, after
 
 

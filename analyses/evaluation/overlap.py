@@ -45,15 +45,19 @@ def shared_rows(test: Sample, other: Sample, tested: Sequence[Floats], known: Se
     """
     ours, theirs = (row_keys(np.column_stack(columns)) for columns in (tested, known))
     distinct, counts = np.unique(theirs, return_counts=True)
-    # A new row is as likely to equal a known one as those are to equal each other (Good and Turing).
-    by_chance, shared = counts[counts > 1].sum() / len(theirs), float(np.isin(ours, distinct).mean())
-    is_shared = shared > by_chance + 4 * (by_chance * (1 / len(ours) + 2 / len(theirs))) ** 0.5 + 0.02
-    is_shared |= rows_digest(tested) == rows_digest(known)
+    is_shared = rows_digest(tested) == rows_digest(known)
+    # A new row is as likely to equal one that is known k times as a known row is to have k twins (Good and Turing).
+    # Those known once are also taken alone, since a common value, such as a saturated score, would hide them.
+    for most in (1, len(theirs)):
+        by_chance = float(counts[(counts > 1) & (counts <= most + 1)].sum() / len(theirs))
+        noise = (max(by_chance, (counts > 1).any() / len(theirs)) * (1 / len(ours) + 2 / len(theirs))) ** 0.5
+        is_shared |= float(np.isin(ours, distinct[counts <= most]).mean()) > by_chance + 4 * noise + 0.02
     if isinstance(test.table, ImageTable) and isinstance(other.table, ImageTable):
-        is_shared |= np.isin(test.table.digests[test.kept], other.table.digests[other.kept]).any()
-    if test.group and test.group == other.group and names_units(test.group) and not names_runs(test.group):
-        owners = [category_names(each.table, test.group)[each.kept] for each in (test, other)]
-        is_shared |= np.isin(owners[0], owners[1]).any()
+        is_shared |= bool(np.isin(test.table.digests[test.kept], other.table.digests[other.kept]).any())
+    for name in test.identifiers:  # each file may number its runs anew
+        if (test.named_group or names_units(name)) and not names_runs(name) and other.table.find(name):
+            owners = [category_names(each.table, each.table.column(name))[each.kept] for each in (test, other)]
+            is_shared |= bool(np.isin(owners[0], owners[1]).any())
     return [Open("The test data shares rows or groups with the calibration data, so it is no test.")] * bool(is_shared)
 
 

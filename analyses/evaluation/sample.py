@@ -71,7 +71,7 @@ class Sample:
         if labels is not None:
             require_same_order(table, self.labels)
         self.context, self._confidence, self.types = context, settings.confidence, settings.types
-        self.role = f"{role} {settings.data.name}"
+        self.role, self.named_group = f"{role} {settings.data.name}", settings.group
         whole = table if labels is None else table.beside(self.labels)
         units = bind_units(context, self.role, whole, settings.group, apart)
         self.kept = np.zeros(len(table), bool)  # the rows that count
@@ -121,6 +121,21 @@ class Sample:
             return rows
         order = rng.permutation(rows)
         return order[np.unique(self.groups[order], return_index=True)[1]]
+
+    def refuse_unnamed_group(self, errors: NDArray[Any], apart: Sequence[str] = ()) -> None:
+        """No list has every name such as `engine_id`, but the kept rows' errors show whether such a column ties them.
+
+        Columns that are `apart` have another role.
+        """
+        if self.groups is not None or self.named_group is not None:
+            return
+        table = self.table
+        for column in filter(may_name_units, table.columns):
+            is_free = table.width(column) == 1 and column not in map(table.find, apart)
+            if is_free and vary_together(errors, table.distinct(column)[1][self.kept]):
+                cause = f"rows with one '{column}' have similar errors, so they are not independent"
+                advice = f"give `group: {column}` or, if its values are all that will occur in use, `group: none`"
+                raise table.error(f"{cause}; {advice}")
 
     def inputs_for(self, subject: Subject) -> Callable[[DataTable], Floats]:
         """Reads a model's inputs from a table of this form, whose labels do not matter."""
@@ -196,8 +211,9 @@ class LabelledSample(Sample):
         self._note_unread()
         found = replace(found, groups=self.groups)
         found = found if self.kept.all() else found.take(self.kept)
-        if self.groups is None and self.settings.group is None and self.truth.known:
-            self._refuse_unnamed_group(found)
+        if self.truth.known and any(map(may_name_units, unread := self._unread())):
+            errors = found.hits if isinstance(found, Classified) else np.abs(found.predicted - found.truth).sum(axis=1)
+            self.refuse_unnamed_group(errors, [name for name in self.table.columns if name not in unread])
         units = len(found) if found.groups is None else int(found.groups.max()) + 1
         roles = {role: abridged(names) for role, names in self.taken.items() if role != "group"}
         self.context.bind(self.role, rows=len(found), units=units, **roles)
@@ -223,16 +239,6 @@ class LabelledSample(Sample):
                 if trained.any() and not trained.all():
                     cause = f"{trained.sum():,} of the rows are marked as training data; say which rows count"
                     raise self.table.error(f"{cause}, as in `where: {column} != {parts[trained][0]}`", column=column)
-
-    def _refuse_unnamed_group(self, found: Predictions) -> None:
-        """No list has every name such as `engine_id`, but the errors show whether such a column ties rows."""
-        columns = [name for name in self._unread() if may_name_units(name) and self.table.width(name) == 1]
-        for column in columns:
-            errors = found.hits if isinstance(found, Classified) else np.abs(found.predicted - found.truth).sum(axis=1)
-            if vary_together(errors, self.table.distinct(column)[1][self.kept]):
-                cause = f"rows with one '{column}' have similar errors, so they are not independent"
-                advice = f"give `group: {column}` or, if its values are all that will occur in use, `group: none`"
-                raise self.table.error(f"{cause}; {advice}")
 
     def _unread(self) -> list[str]:
         read = {*self._used, *self.columns_taken()}

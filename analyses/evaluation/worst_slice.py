@@ -60,10 +60,12 @@ def _candidates(sample: Sample, entries: list[str], smallest: int) -> Slices:
     def large(slices: Slices) -> Slices:
         return {title: rows for title, rows in slices.items() if len(rows) >= smallest}
 
-    singles = [large(divide(sample, [entry], "search_slices").slices) for entry in dict.fromkeys(entries)]
-    found = {title: rows for slices in singles for title, rows in slices.items()}
-    for one, other in combinations(singles, 2):
-        found |= large(crossed(one, other))
+    divisions = {entry: divide(sample, [entry], "search_slices") for entry in entries}
+    # Whole numbers may be codes, and a quarter of those would hide a weak one.
+    singles = [(large(each.slices), large(each.as_codes.get(entry, {}))) for entry, each in divisions.items()]
+    found = {title: rows for parts, values in singles for title, rows in (parts | values).items()}
+    for (one, values), (other, other_values) in combinations(singles, 2):
+        found |= large(crossed(one | values, other)) | large(crossed(one, other_values))
         if len(found) > MOST_SEARCHED:
             raise sample.context.error(f"the slices are past the limit of {MOST_SEARCHED:,}", "search_slices")
     if not found:

@@ -59,6 +59,7 @@ class Subsets:
     first: Whole  # the runs of the first stage, which are independent
     last: Whole  # the runs of the last stage
     closest: "Chains"  # the passing runs of the last stage that has any
+    failures: "Chains"  # of all stages
     arrived: bool  # whether failures are common there
     levels: list[tuple[float, float]] = field(default_factory=list)  # each margin, and the probability of one as low
 
@@ -84,6 +85,10 @@ class Chains:
     def __getitem__(self, chosen: Whole) -> "Chains":
         return Chains(self.points[chosen], self.seeds[chosen], self.runs[chosen], self.margins[chosen])
 
+    @property
+    def failures(self) -> "Chains":
+        return self[np.flatnonzero(np.isneginf(self.margins))]
+
     def walk(
         self, level: float, step: float, count: int, simulate: Simulate, rng: np.random.Generator
     ) -> tuple["Chains", float]:
@@ -108,6 +113,10 @@ def _joined(states: list[Chains]) -> Chains:
     return Chains(*(part.reshape(-1, *part.shape[2:]) for part in parts))
 
 
+def _together(*states: Chains) -> Chains:
+    return Chains(*map(np.concatenate, zip(*(vars(state).values() for state in states), strict=True)))
+
+
 def _next_level(margins: Floats) -> float | None:
     """The margin that keeps nearest to the wanted share. Ties may leave none that keeps less than all."""
     values, counts = np.unique(margins, return_counts=True)
@@ -120,7 +129,7 @@ def subsets(simulate: Simulate, dimensions: int, budget: int, rng: np.random.Gen
     size = chains * CHAIN
     stage = Chains.at(rng.normal(size=(ISLANDS * size, dimensions)), simulate, rng)
     first, closest, mass, step = stage.runs, stage, np.ones(ISLANDS), 0.6
-    runs, weights, levels = [], [], list[tuple[float, float]]()
+    runs, weights, levels, failures = [], [], list[tuple[float, float]](), [stage.failures]
     while not (arrived := bool(np.isneginf(stage.margins).mean() >= KEPT)) and len(levels) < STAGES - 3:
         if (level := _next_level(stage.margins)) is None:
             break
@@ -135,10 +144,12 @@ def subsets(simulate: Simulate, dimensions: int, budget: int, rng: np.random.Gen
         )
         starts = np.concatenate([np.resize(rng.permutation(each), chains) for each in survivors])
         stage, step = stage[starts].walk(level, step, CHAIN, simulate, rng)
+        failures.append(stage.failures)
         closest = stage[passing] if len(passing := np.flatnonzero(stage.margins > -math.inf)) else closest
     runs.append(stage.runs.reshape(ISLANDS, size))
     weights.append(np.repeat(mass[:, None] / size, size, axis=1))
-    return Subsets(Weighted(np.hstack(runs), np.hstack(weights)), first, stage.runs, closest, arrived, levels)
+    sample = Weighted(np.hstack(runs), np.hstack(weights))
+    return Subsets(sample, first, stage.runs, closest, _together(*failures), arrived, levels)
 
 
 def cross_checked(
@@ -150,9 +161,9 @@ def cross_checked(
     """
     share, dimensions = budget // STAGES, known.points.shape[1]
     wide = Chains.at(WIDER * rng.normal(size=(share // 4, dimensions)), simulate, rng)
-    found = Chains(*map(np.concatenate, zip(vars(known).values(), vars(wide).values(), strict=True)))
+    found = _together(known, wide)
     if not len(failing := np.flatnonzero(np.isneginf(found.margins))):
-        return RareEstimate(found_by)
+        return RareEstimate(found_by, unmeasured=_by_seed_alone(found_by, found_by.failures, simulate))
     moves = 3 * share // 4 // SCOUTS
     axes = min(dimensions, moves // 4)
     scouts, count = _towards_the_usual(found[_far_apart(found.points, failing)], axes, simulate), moves - axes
@@ -167,7 +178,18 @@ def cross_checked(
     ends = walked[np.arange(1, SCOUTS + 1) * count - 1]
     unmeasured = ends.runs[~(hit | found_by.leads_to(ends.points, simulate))]
     check = Weighted(tried.runs.reshape(ISLANDS, size), ratios.reshape(ISLANDS, size) / size)
-    return RareEstimate(found_by, check, unmeasured.tolist())
+    by_seed = _by_seed_alone(found_by, _together(found_by.failures, tried.failures), simulate)
+    return RareEstimate(found_by, check, [*unmeasured.tolist(), *by_seed])
+
+
+def _by_seed_alone(found_by: Subsets, failures: Chains, simulate: Simulate) -> list[int]:
+    """Runs that fail at the origin too, with no margin to lead there. Met far out, they got too little weight."""
+    nearest = failures.seeds[np.argsort(np.linalg.norm(failures.points, axis=1), kind="stable")]
+    if not len(seeds := nearest[np.sort(np.unique(nearest, return_index=True)[1])[:SCOUTS]]):
+        return []
+    origins = np.zeros((len(seeds), failures.points.shape[1]))
+    still = Chains(origins, seeds, *simulate(origins, seeds)).failures
+    return still.runs[~found_by.leads_to(still.points, simulate)].tolist() if len(still.runs) else []
 
 
 def _towards_the_usual(failures: Chains, axes: int, simulate: Simulate) -> Chains:

@@ -33,6 +33,8 @@ REDEFINED_SINCE: dict[int, tuple[str, ...]] = {
             for mean in ("mae", "mse", "bias", "r2", "log_loss", "perplexity", "mean_prediction")
         ),
         "monitor:*log_loss*",
+        # Their intervals allow for classes that lie in the same few groups.
+        *(f"*:*{mean}*" for mean in ("balanced_accuracy", "macro_f1", "roc_auc", "average_precision")),
         *("comparison:*brier*", "partial_dependence:rise.*", "partial_dependence:effect.*"),
         *("drift:distance*", "drift:columns", "drift:drifted_columns", "data_quality:smallest_class"),
     )

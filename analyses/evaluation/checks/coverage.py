@@ -96,6 +96,8 @@ def assess(settings: Settings, context: Context) -> Finding:
             margin = conformal.upper_threshold(scores, 1 - settings.level, unit="independent calibration rows")
         barred = shared_rows(sample, other, *([each.scores, each.truth.astype(float)] for each in (regions, known)))
     covered, sizes = regions.scores <= margin, regions.sizes(margin)
+    if settings.sets:  # other predictions were looked at as they were read
+        sample.refuse_unnamed_group(covered, settings.slices or ())
     size, limits = (
         ("width", NOT_NEGATIVE) if isinstance(regions, Ranges) else ("set_size", (0, regions.doubts.shape[1]))
     )

@@ -81,6 +81,8 @@ def assess(settings: Settings, context: Context) -> Finding:
         detection.add_operating_point(figures, part, classes, units, images, settings.min_score)
         return figures
 
+    errors = _errors(matches, count, settings.min_score)
+    sample.refuse_unnamed_group(errors.sum(axis=0)[kept], settings.slices or ())
     figures = measured(np.arange(len(kept)), settings.confidence)
     detection.show(figures, matches, classes, len(kept), settings.min_score)
     figures.assumptions.append("The annotations mark every object of these classes, and nothing else.")
@@ -94,7 +96,6 @@ def assess(settings: Settings, context: Context) -> Finding:
     if finding.required and not figures.values["detections"]:
         finding.grounds.append(Open(f"Nothing is detected from {settings.min_score:g} on, so a pass would be vacuous."))
     if isinstance(table := sample.table, ImageTable):
-        errors = _errors(matches, count, settings.min_score)
         for at in np.argsort(-errors.sum(axis=0), kind="stable")[: min(SHOWN, errors.any(axis=0).sum())]:
             caption = f"{table.names[at]}: {errors[0, at]} missed, {errors[1, at]} false"
             frames = _frames(matches.among(np.arange(count) == at), classes, settings.min_score)

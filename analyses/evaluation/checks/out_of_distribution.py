@@ -25,6 +25,7 @@ from analyses.kinds import Kind
 from encoders.network import Floats
 from specs.plan.settings import File, Share
 from specs.tables.cells import CellError
+from specs.tables.images import ImageTable
 
 MOST_FEATURES = 4096
 MOST_NEIGHBOURS = 10_000  # each row is compared with all of them
@@ -71,6 +72,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     ]
     subject = None if settings.score else Subject(context, settings.model, known.table)
     values = [_values(settings, subject, sample) for sample in samples]
+    barred = shared_rows(familiar, known, [values[1][familiar.kept]], [values[0][known.kept]])
     rng = np.random.default_rng(context.options.seed)
     rows = known.independent_rows(rng)
     method = settings.method or (
@@ -88,7 +90,10 @@ def assess(settings: Settings, context: Context) -> Finding:
     with context.at("calibration"):
         unit = "calibration rows that are left after the fit" if settings.layer else "independent calibration rows"
         threshold = conformal.upper_threshold(values[0][rows], settings.false_alarms, unit=unit)
-    calibrated, usual, unusual = (each[sample.kept] for each, sample in zip(values, samples, strict=True))
+    usual, unusual = values[1][familiar.kept], values[2][unfamiliar.kept]
+    inputs = subject.inputs.names if subject and not isinstance(known.table, ImageTable) else ()
+    for sample, scores in ((familiar, usual), (unfamiliar, unusual)):
+        sample.refuse_unnamed_group(scores, inputs)
 
     groups = [among(sample.groups, sample.kept) for sample in (familiar, unfamiliar)]
     figures = familiar.figures(len(usual), groups[0])
@@ -103,7 +108,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     finding = conclude(figures, settings, context, "7.4", f"out-of-distribution detection ({method})", headline)
     finding.seed = context.options.seed
     if finding.required:
-        finding.grounds += shared_rows(familiar, known, [usual], [calibrated])
+        finding.grounds += barred
         if max(usual.max(), unusual.max()) <= threshold:
             finding.grounds.append(Open("No row raises an alarm, so a pass would be vacuous."))
     return finding

@@ -18,9 +18,10 @@ from analyses.binding.ports import listed
 from analyses.context import Context
 from analyses.evaluation.classification import allow_for_unseen
 from analyses.evaluation.figures import Estimate, Figures
-from analyses.evaluation.perception.scenes import SceneSettings, scenes
+from analyses.evaluation.perception.scenes import SceneSettings, note_unannotated, scenes
 from analyses.evaluation.pictures import SHOWN, stored_pixels
 from analyses.evaluation.predictions import among
+from analyses.evaluation.sample import Sample
 from analyses.evaluation.slices import conclude_with_slices
 from analyses.evidence import Cell, Table
 from analyses.images import image_of
@@ -103,9 +104,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     stems = [name.rpartition(".")[0] if is_image(name) else name for name in true.names]
     sample = scenes(settings, context, {"image": stems} | true.conditions)
     classes, files, kept = list(settings.classes), true.files, np.flatnonzero(sample.kept)
-    predict = (
-        _saved(settings, context, sample.table, files) if settings.predicted else _run(settings, context, sample.table)
-    )
+    predict = _saved(settings, context, sample, files) if settings.predicted else _run(settings, context, sample.table)
     context.bind(sample.role, classes=listed(classes), **({"ignored": settings.ignore} if settings.ignore else {}))
 
     def both(row: int) -> tuple[Mask, Mask]:
@@ -126,9 +125,10 @@ def assess(settings: Settings, context: Context) -> Finding:
         for at, name in enumerate(classes)
     ]
     figures.tables.append(Table("Classes", ["class", "images", "IoU", "low", "high", "recall", "low", "high"], cells))
+    wrong = (counts[:, 1] - counts[:, 0]).sum(axis=1) / np.maximum(counts[:, 1].sum(axis=1), 1)
+    sample.refuse_unnamed_group(wrong, settings.slices or ())
     headline = ["mean_iou", "pixel_accuracy"]
     finding = conclude_with_slices(figures, settings, sample, measured, "7.4", "segmentation", headline)
-    wrong = (counts[:, 1] - counts[:, 0]).sum(axis=1) / np.maximum(counts[:, 1].sum(axis=1), 1)
     for at in np.argsort(-wrong, kind="stable")[: min(SHOWN, np.count_nonzero(wrong))]:
         photo = sample.table.files[kept[at]] if isinstance(sample.table, ImageTable) else None
         caption = f"{true.names[kept[at]]}: {wrong[at]:.1%} of the pixels are wrong (red)"
@@ -156,10 +156,11 @@ def _reader(settings: Settings) -> Callable[[Path], Mask]:
     return read
 
 
-def _saved(settings: Settings, context: Context, table: DataTable, truths: list[Path]) -> Predictor:
+def _saved(settings: Settings, context: Context, sample: Sample, truths: list[Path]) -> Predictor:
     assert settings.predicted is not None
     saved = image_files(context, settings.predicted, "predicted")
-    files, read = with_files(table, settings.predicted.name, saved, "image").files, _reader(settings)
+    files, read = with_files(sample.table, settings.predicted.name, saved, "image").files, _reader(settings)
+    note_unannotated(sample, settings.predicted, len(saved) - len(files))
     if any(one.samefile(other) for one, other in zip(files, truths, strict=False)):
         raise context.error("the true masks would be compared with themselves", "predicted")
 
@@ -251,8 +252,9 @@ def _mean_ratio(parts: Floats, wholes: Floats, groups: Codes | None, confidence:
     ratios = parts.sum(axis=0) / wholes.sum(axis=0)
     influence = ((parts - ratios * wholes) / wholes.mean(axis=0)).mean(axis=1)
     # The weight of a typical unit in each column: a class in a few large regions has few units, whatever its pixels.
-    weights = [((intervals.group_sums(column, groups)[1] / column.sum()) ** 2).sum() for column in wholes.T]
-    value, step = float(ratios.mean()), max(max(weights) / len(weights), min(weights))
+    weights = [intervals.typical_weight(column, groups) for column in wholes.T]
+    shared = intervals.typical_weight((wholes / wholes.sum(axis=0)).sum(axis=1), groups)
+    value, step = float(ratios.mean()), max(max(weights) / len(weights), min(weights), shared)
     return value, intervals.clipped(
         intervals.around(value, influence, groups, (value * step, (1 - value) * step), confidence)
     )

@@ -80,7 +80,9 @@ def add_average_precision(figures: Figures, matches: Matches, classes: Sequence[
             if not len(present):
                 figures.add_share(name, math.nan, (0, 1))
                 continue
-            step = max(1 / (len(present) * min(behind.values())), 1 / count)
+            # Many classes are no more evidence than one if they all lie in the same few images.
+            shared = intervals.typical_weight(1 / np.bincount(true.category)[true.category], units[true.image])
+            step = max(1 / (len(present) * min(behind.values())), 1 / count, shared)
             resampled = again[:, ious][..., present].mean(axis=(1, 2))
             figures.add_share(name, *_estimate(found[ious, present].mean(), resampled, step, figures))
             allow_for_unseen(figures, name, len(present) / len(classes))

@@ -34,11 +34,20 @@ def scenes(settings: SceneSettings, context: Context, columns: dict[str, list[st
         columns = columns | {name: cells for name, cells in given.items() if name != name_column}
     table = DataTable(settings.data.name, list(columns), list(map(TextColumn, columns.values())), names.__getitem__)
     if settings.images is not None:
-        table = with_files(table, settings.images.name, image_files(context, settings.images, "images"), name_column)
+        files = image_files(context, settings.images, "images")
+        table = with_files(table, settings.images.name, files, name_column)
     sample = Sample(settings.model_copy(update={"data": replace(settings.data, content=table)}), context)
+    if settings.images is not None:
+        note_unannotated(sample, settings.images, len(files) - len(names))
     sample.keep_where(settings.where)
     context.bind(sample.role, rows=sample.kept.sum())
     return sample
+
+
+def note_unannotated(sample: Sample, folder: File, count: int) -> None:
+    """Images without objects often lack an annotation, and they are where false alarms would show."""
+    if count > 0:
+        sample.notes.append(f"{count:,} files in '{folder.name}' have no annotation; errors on them are not counted.")
 
 
 def _by_image(table: DataTable, names: list[str]) -> dict[str, list[str]]:

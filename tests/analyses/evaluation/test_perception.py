@@ -285,3 +285,33 @@ def test_one_score_a_pixel_must_be_declared_as_what_it_is(tmp_path, operator, ri
     assert workbench.segmentation(model=declared | {"outputs": right}, **settings).values["mean_iou"] == 1
     with pytest.raises(InputError, match=f"declare `outputs: {right}`"):
         workbench.segmentation(model=declared | {"outputs": wrong}, **settings)
+
+
+def test_ten_classes_in_five_images_are_five_trials(tmp_path):
+    """A model that fails on four in ten such images gets all five right in 8% of all samples."""
+    names, labels = list("abcdefghij"), np.arange(10) * (np.arange(60) < 5)[:, None]
+    truth = [{"image_id": at // 10, "category_id": at % 10, "bbox": [at % 10 * 20, 0, 9, 9]} for at in range(50)]
+    categories = [{"id": at, "name": name} for at, name in enumerate(names)]
+    annotations = {"images": [{"id": at} for at in range(60)], "categories": categories, "annotations": truth}
+    files = write_coco(tmp_path, annotations, [box | {"score": 0.9} for box in truth])
+    assert workbench.detection(**files).intervals["map"][0] < 0.6
+    for at in range(120):
+        save(tmp_path / f"{['truth', 'said'][at % 2]}/{at // 2}.png", labels[at // 2][None])
+    assert workbench.segmentation(tmp_path / "truth", tmp_path / "said", classes=names).intervals["mean_iou"][0] < 0.6
+    rows = {"run": np.arange(600) // 10, "label": labels.ravel(), "predicted": labels.ravel()}
+    assert workbench.evaluate(rows).intervals["balanced_accuracy"][0] < 0.6
+
+
+def test_errors_that_cluster_by_a_camera_need_a_group(tmp_path):
+    annotations, found = simulated_detections(np.random.default_rng(0), 120)
+    for image in annotations["images"]:
+        image["camera_id"] = image["id"] % 4
+    ghosts = [found[0] | {"image_id": at, "bbox": [1, 1, 3, 3], "score": 0.9} for at in range(4, 120, 4)]
+    with pytest.raises(InputError, match="group: camera_id"):
+        workbench.detection(**write_coco(tmp_path, annotations, found + 9 * ghosts))
+
+
+def test_a_prediction_without_a_true_mask_is_not_dropped_in_silence(tmp_path, masks):
+    (tmp_path / "truth/3.png").unlink()
+    record = workbench.segmentation(tmp_path / "truth", tmp_path / "said", classes=list("abc"), ignore=255)
+    assert any(line.startswith("1 files") and "no annotation" in line for line in record.assumptions)

@@ -115,3 +115,54 @@ def test_protected_columns_together_show_what_each_hides():
         workbench.fairness(data, each).values["demographic_parity_difference"] for each in ("sex", ["sex", "region"])
     ]
     assert gaps == [0, 1]
+
+
+def test_a_weak_one_of_many_codes_is_not_hidden_in_a_quarter():
+    rows = np.arange(33_000)
+    data = {"depot": rows // 110, "label": rows % 2, "predicted": np.where(rows // 110 == 17, 0, rows % 2)}
+    assert workbench.evaluate(data, search_slices="depot").values["worst_slice_accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("column", "known", "settings"),
+    [("engine", np.arange(400) % 100, {"group": "engine"}), ("patient", range(400), {})],
+)
+def test_a_group_cannot_be_in_the_calibration_and_in_the_test(column, known, settings):
+    def outcome(first):
+        test, other = values_of(0) | {column: first + np.arange(400) % 100}, values_of(1) | {column: np.array(known)}
+        return workbench.coverage(test, calibration=other, level=0.9, require="coverage >= 0.6", **settings).outcome
+
+    assert (outcome(0), outcome(1000)) == ("inconclusive", "holds")
+
+
+@pytest.mark.parametrize(("shared", "outcome"), [(0, "holds"), (400, "inconclusive")])
+def test_equal_scores_do_not_hide_rows_of_the_calibration(shared, outcome):
+    known, fresh = np.random.default_rng(0).normal(size=(2, 1000, 2))
+    sets, require = (np.vstack([known[:shared], fresh[shared:]]), fresh + 9, known), "false_alarm_rate <= 0.1"
+    near = {"model": dense_model([(np.eye(2), [20, 20])] * 2), "layer": "z0", "method": "nearest_neighbour"}
+    assert workbench.out_of_distribution(*sets, require=require, **near).outcome == outcome
+    saturated = ({"s": each[:, 0].clip(0.3)} for each in sets)
+    assert workbench.out_of_distribution(*saturated, score="s", require=require).outcome == outcome
+
+
+def test_scores_at_a_floor_are_no_copies():
+    familiar, known = ({"s": each} for each in np.random.default_rng(0).normal(size=(2, 100)))
+    strange = {"s": np.r_[familiar["s"] + 9, np.full(50, 0.123456)]}
+    assert workbench.out_of_distribution(familiar, strange, known, score="s").values["detection_rate"] == 2 / 3
+
+
+def test_scores_and_sets_that_cluster_by_a_column_need_a_group():
+    (familiar, known), engine = np.random.default_rng(0).normal(size=(2, 500)), np.arange(500) % 5
+    with pytest.raises(InputError, match="group: engine_id"):
+        strange = {"s": 4 + engine + familiar / 9, "engine_id": engine}
+        workbench.out_of_distribution({"s": familiar}, strange, {"s": known}, score="s")
+    with pytest.raises(InputError, match="group: engine_id"):
+        sets = {"label": np.arange(500) % 2, "set": np.where(engine, "0;1", "0"), "engine_id": engine}
+        workbench.coverage(sets, sets="set")
+
+
+@pytest.mark.parametrize("spelled", [lambda x: x * 1e-9, lambda x: np.vstack([x, -9999 - np.arange(12).reshape(6, 2)])])
+def test_joint_drift_is_seen_whatever_the_scale_or_the_outliers(spelled):
+    rng = np.random.default_rng(0)
+    before, after = (spelled(rng.multivariate_normal([0, 0], [[1, r], [r, 1]], 1000)) for r in (0.8, -0.8))
+    assert workbench.drift(before, after, jointly=True, require="distance <= 0.3").outcome == "violated"

@@ -12,7 +12,7 @@ from analyses.simulation import rare
 from analyses.simulation.check import KIND, Settings
 from analyses.simulation.settings import Parameter
 from analyses.simulation.space import Space
-from benchmarks.rare_events import PROBLEMS, estimate
+from benchmarks.rare_events import BETA, PROBLEMS, estimate
 from specs.errors import EvidenceError, InputError
 from tests.support.checks import rechecked
 
@@ -121,3 +121,20 @@ def test_a_simulators_own_noise_is_a_factor_and_distributions_count():
 def test_a_budget_too_small_to_mean_anything_is_refused(key, least):
     with pytest.raises(InputError, match=f"{key} to be at least {least}"):
         workbench.simulate("y > 0", lambda scenario: {}, {"a": [0, 1]}, **{key: 100})
+
+
+def test_a_failure_that_the_seed_alone_causes_is_bounded_by_counting_once_it_is_met(monkeypatch):
+    """One seed in 10,000 fails anywhere, a hundred times as often as the margin does."""
+    glitches = []
+
+    def margin(points, seeds):
+        glitches.append((seeds % 10_000 == 0).any())
+        return np.where(seeds % 10_000 == 0, -1, BETA - points[:, 0])
+
+    monkeypatch.setitem(PROBLEMS, "glitch", (3, margin, 1e-4))
+    highs = []
+    for trial in range(10):
+        glitches.clear()
+        _, (_, high), _ = estimate("glitch", 100_000, [trial])
+        highs += [high] * any(glitches)
+    assert len(highs) > 5 and min(highs) >= 1e-4
