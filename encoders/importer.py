@@ -85,7 +85,10 @@ def lower(
     for port, x in zip(inputs, parts, strict=True):
         if port.dtype == np.float16:
             math.name, state.assumptions[narrow_types.ASSUMPTION] = port.name, None
-            scope[port.name] = Tensor(math.narrowed(x.reshape(port.shape)), True, element=narrow_types.HALF)
+            narrowed = math.narrowed(x)
+            if port.codings:
+                state.discrete.carry_missing(x, narrowed, np.float16)
+            scope[port.name] = Tensor(narrowed.reshape(port.shape), True, element=narrow_types.HALF)
     with np.errstate(all="ignore"):
         results = lower_graph(model.graph, scope, names, state)
         for port, result in zip(outputs, results, strict=True):

@@ -80,11 +80,16 @@ def _of_text(extent: Extent | None, known: list[str]) -> Coding:
     return Coding.of_text(labels)
 
 
+def port_coding(dtype: np.dtype) -> Coding:
+    """All that a port of integers or truth values takes."""
+    return Coding(whole=True, limits=(0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max))
+
+
 def _of_extent(extent: Extent | None, dtype: np.dtype, _facts: object) -> Coding | None:
     """`_facts` keeps apart, in a cache, extents whose ends are the same."""
     coding = Coding(whole=extent is not None and extent.integer)
     if on_integer_port := dtype.kind != "f":
-        coding = Coding(whole=True, limits=(0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max))
+        coding = port_coding(dtype)
     if extent is None:
         return coding.with_levels(*coding.limits) if on_integer_port else None
     if extent.is_text:

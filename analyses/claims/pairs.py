@@ -14,7 +14,7 @@ from analyses.claims.builder import ClaimBuilder
 from analyses.claims.parent import Match, beside
 from analyses.claims.slopes import difference, ideal, jumps_along, same_shape, sloped
 from analyses.claims.subject import Subject, float_box, may_be_undefined
-from analyses.claims.terms import Box, constant, inside, minus, not_finite, term_of, times
+from analyses.claims.terms import Box, Range, constant, inside, minus, not_finite, term_of, times
 from encoders.directed import directed, outward
 from encoders.network import Floats, Network
 from encoders.precision import coarsest
@@ -95,11 +95,13 @@ class Pair:
             )
         if self.subjects[0] is self.subjects[1] and self.networks[0].has_trees:
             one, other, known = self._twins(claims)
+            shared = [one[key] for key in self.tolerances if one[key] == other[key]]  # these cancel, even as NaN
         else:
             runs = zip(self.subjects, (claims.inputs[: self._count], self.second), self.networks, strict=True)
             one, other = (claims.apply(*run) for run in runs)
-            known = self._within_limits()
-        violation = all_of([*admitted, known, failure(one, self._matched(other))])
+            known, shared = self._within_limits(), []
+        fails = failure(one, self._matched(other))
+        violation = all_of([*admitted, known, any_of([fails, not_finite(shared)]) if shared else fails])
         return claims.claim(violation, replays).restricted(self.codings)
 
     def _twins(self, claims: ClaimBuilder) -> tuple[list[Linear], list[Linear], Formula]:
@@ -262,11 +264,23 @@ class Pair:
         """Where either run's inputs are computed, the claim's stand for real values, which each run rounds."""
         first, second = self.subjects
         copied = all(list(term.values()) == [1] for term in self.second) and first.element_type == second.element_type
-        if copied and (first.network.has_trees or second.network.has_trees):  # they compare float64 inputs unrounded
-            copied = first.onnx.element_type == second.onnx.element_type
-        direct = copied and not (first.inputs.is_scaled or second.inputs.is_scaled)
+        direct = copied and not (first.inputs.is_scaled or second.inputs.is_scaled) and self._round_alike()
         one, other = (each.network if direct else each.rounding_network for each in self.subjects)
         return (ideal(one), ideal(other)) if self.is_ideal else (one, other)
+
+    def _round_alike(self) -> bool:
+        """Whether one neuron can be an input of both runs. A port that is wider than the network's type rounds less."""
+        first, second = self.subjects
+        exact = 2 ** (np.finfo(first.element_type).nmant + 1)  # it holds every whole number up to this
+
+        def is_wider(port: np.dtype, ends: Range) -> bool:
+            return max(map(abs, ends)) > exact if port.kind in "iu" else port.kind == "f" and port > first.element_type
+
+        ports = zip(self.second, second.input_types, strict=True)
+        sources = ((max(term) - 1, port) for term, port in ports if first is not second)
+        return all(
+            is_wider(first.input_types[at], self.box[at]) == is_wider(port, self.box[at]) for at, port in sources
+        )
 
     @cached_property
     def _sloped(self) -> list[Network]:

@@ -153,6 +153,11 @@ class Subject(BoundModel):
         return self.onnx.element_type if self.opaque else self.tensor_network.element_type
 
     @cached_property
+    def input_types(self) -> list[np.dtype]:
+        """The type of each input's port."""
+        return [port.dtype for port in self.onnx.inputs for _ in range(port.size)]
+
+    @cached_property
     def network(self) -> Network:
         """From the engineer's inputs to the output tensor, for a claim's own inputs, which its input layer rounds."""
         passes_through = np.isin(self.tensor_network.outputs, self.tensor_network.inputs).any()

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from analyses.binding.codings import port_coding
 from analyses.binding.default_inputs import column_names
 from analyses.binding.ports import listed
 from analyses.binding.quantities import Quantities
@@ -152,13 +153,19 @@ def _decide_differently(subject: Subject, reference: Subject) -> bool:
 def _share_codings(subject: Subject, reference: Subject, sources: list[int], context: Context) -> None:
     """Both models get the same values, which the first one's names declare. If one is a black box, both are."""
     own, kinds = subject.inputs.codings, subject.onnx.input_kinds
-    for index, (source, kind) in enumerate(zip(sources, reference.onnx.input_kinds, strict=True)):
-        name, is_whole = subject.inputs.names[source], source in own and own[source].whole
+    ranges = subject.inputs.coded_ranges(context.domain)
+    for index, (source, port) in enumerate(zip(sources, reference.input_types, strict=True)):
+        name, kind, is_whole = subject.inputs.names[source], port.kind, source in own and own[source].whole
+        takes = f"model '{reference.name}' takes '{reference.inputs.names[index]}'"
         if (kind == "O") != (kinds[source] == "O"):
             raise context.error(f"'{name}' is text in one model and a number in the other", "reference")
         if kind != "f" and (not is_whole or own[source].missing):
-            cause = f"model '{reference.name}' takes '{reference.inputs.names[index]}' as an integer"
-            raise context.error(f"{cause}; give '{name}' `integer: true` in `domain`, and no `missing`", "reference")
+            advice = f"give '{name}' `integer: true` in `domain`, and no `missing`"
+            raise context.error(f"{takes} as an integer; {advice}", "reference")
+        if kind in "iub" and (ends := ranges[source]) and port_coding(port).inward(*ends) != ends:
+            raise context.error(f"{takes} as {port.name}, which cannot hold the whole range of '{name}'", "reference")
+        if source in own and own[source].missing and reference.inputs.scales(index):
+            raise context.error(f"{takes} with a `mean` or a `std`, so '{name}' cannot be missing", "reference")
     reference.recode_for_proofs(Codings({index: own[source] for index, source in enumerate(sources) if source in own}))
     subject.opaque = reference.opaque = subject.opaque or reference.opaque
 
