@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from reports.status import Json
 
@@ -37,15 +38,38 @@ class Surroundings:
 
 
 def _ties(records: list[Json]) -> dict[str, list[Json]]:
-    """A proof rests on each check of a target that runs one of its model files."""
+    """A target that fails casts doubt on every proof about its file. Any other speaks only for those that it covers."""
     ties = defaultdict(list)
     for target in (record for record in records if "target_of" in record["details"]):
         for record in records:
             is_proof = record["basis"] in ("certified", "proved") or record["details"].get("proofs")
-            if is_proof and target["details"]["target_of"] in record["hashes"].values():
+            is_on_file = is_proof and target["details"]["target_of"] in record["hashes"].values()
+            if is_on_file and (target["outcome"] == "violated" or _covers(target, record)):
                 ties[target["id"]].append(record)
                 ties[record["id"]].append(target)
     return dict(ties)
+
+
+def _covers(target: Json, proof: Json) -> bool:
+    """Whether the vectors span the proof's domain, and were read back from the outputs that it is about."""
+    ran, proved = (record["requirement"]["domain"] for record in (target, proof))
+    return (
+        proof["details"].get("arithmetic") != "real"  # which assumes no envelope
+        and proof["requirement"]["kind"] != "vnnlib"  # whose region is not the domain
+        and all(_is_within(proved.get(name), ran.get(name)) for name in ran | proved)
+        and all(
+            name in proof["bound"] and set(proof["bound"][name].get("outputs", ())) <= set(facts["outputs"])
+            for name, facts in target.get("bound", {}).items()
+            if "outputs" in facts
+        )
+    )
+
+
+def _is_within(inner: object, outer: object) -> bool:
+    if isinstance(inner, list) and isinstance(outer, list):
+        ends = [Fraction(str(end)) for end in (outer[0], *inner, outer[1])]
+        return ends == sorted(ends)
+    return inner == outer
 
 
 def _declared_units(models: Iterable[Json]) -> dict[str, set[str]]:

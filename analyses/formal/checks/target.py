@@ -116,7 +116,7 @@ def _lacks_digits(run: _Run) -> bool:
     outside, values = run.excess > 0, run.outputs.astype(np.float32)
     for style, lost in (("g", 5e-6 * np.abs(values)), ("f", np.full(values.shape, 5e-7))):
         is_short = all(np.float32(format(value, style)) == value for value in values.ravel().tolist())
-        if is_short and (run.excess <= 1.1 * lost)[outside].all():
+        if is_short and (run.excess < 1.1 * lost)[outside].all():
             return True
     return False
 
@@ -136,9 +136,9 @@ def _judge(run: _Run, subject: Subject) -> Observation:
     elif not run.is_bounded.all():
         pending = f"On vector {run.is_bounded.all(axis=1).argmin() + 1} the model may overflow or be undefined."
     return Observation(
-        chances=int(np.ptp(run.low, axis=0).any()) * count,  # a target that gives a constant must not pass
+        chances=count if (run.low.max(axis=0) > run.high.min(axis=0)).any() else 0,  # a constant must not pass
         met=f"On all {count:,} vectors the target is within the envelope that proofs about '{subject.name}' assume.",
-        idle="The model gives the same outputs on every vector, so a pass would be vacuous.",
+        idle="A target stuck at one value would be within the envelope on every vector, so a pass would be vacuous.",
         failure=failure,
         pending=pending,
     )

@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 import workbench
 from encoders.operators.quantised import ASSUMPTION
+from reports.content.surroundings import Surroundings
 from specs.errors import InputError
 from tests.support.checks import checked
 from tests.support.models import dense_model
@@ -144,11 +145,45 @@ def test_results_that_cannot_be_judged():
     outputs = runs(model, workbench.target_vectors(model, domain=SQUARE, vectors=200))[0]
     assert "too few digits" in on_target(model, outputs.round(6)).reason
     assert on_target(model, np.where(np.arange(200)[:, None] == 7, np.nan, outputs)).outcome == "violated"
+    assert on_target(model, np.full_like(outputs, np.inf)).outcome == "violated"
     assert on_target(model, None).outcome == "inconclusive"
     with pytest.raises(InputError, match="199 rows for 200 vectors"):
         on_target(model, outputs[1:])
     with pytest.raises(InputError, match="not the vector's input"):
         on_target(model, {"X_0": outputs[:, 0], "Y_0": outputs[:, 0], "Y_1": outputs[:, 1]})
+
+
+@pytest.mark.parametrize("form", ["dynamic", "float16"])
+def test_a_stuck_target_does_not_pass_where_the_envelopes_overlap(form):
+    model, narrow = compressed(PARENT, form), {"X_0": [0.5, 0.5005], "X_1": [0.5, 0.5]}
+    outputs = runs(model, workbench.target_vectors(model, domain=narrow, vectors=20))[0]
+    record = checked("target", {"results": outputs[[-1] * 20], "vectors": 20}, {"path": model}, narrow)
+    assert record.outcome == "inconclusive"
+    assert "stuck at one value" in record.reason
+
+
+@pytest.mark.parametrize(
+    ("offset", "tied"), [(0, ["same", "narrower"]), (1, ["same", "narrower", "wider", "real", "scaled"])]
+)
+def test_a_target_vouches_only_for_the_proofs_that_its_vectors_cover(tmp_path, offset, tied):
+    (tmp_path / "m.onnx").write_bytes(PARENT.SerializeToString())
+    outputs = runs(PARENT, workbench.target_vectors(PARENT, domain=SQUARE, vectors=8))[0]
+    np.savetxt(tmp_path / "results.csv", outputs + offset, delimiter=",", header="Y_0,Y_1", comments="")
+    proof = {"range": {"model": "m", "within": [-900, 900]}}
+    requirements = {
+        "same": proof,
+        "narrower": proof | {"domain": {"X": [0, 0.5]}},
+        "wider": proof | {"domain": {"X": [0, 6]}},
+        "real": proof | {"arithmetic": "real"},
+        "scaled": {"range": {"model": "scaled", "within": [-900, 900]}},
+        "device": {"target": {"model": "m", "vectors": 8, "results": "results.csv"}},
+    }
+    models = {"m": "m.onnx", "scaled": {"path": "m.onnx", "inputs": [{"name": "X", "size": 2, "std": 0.1}]}}
+    listed = [{"id": name, "text": "t", **each} for name, each in requirements.items()]
+    (tmp_path / "plan.yaml").write_text(json.dumps({"models": models, "domain": SQUARE, "requirements": listed}))
+    workbench.run(tmp_path / "plan.yaml", tmp_path / "out", jobs=1, cache=False)
+    ties = Surroundings.of(json.loads((tmp_path / "out" / "evidence.json").read_text()), ()).ties
+    assert [record["id"] for record in ties["device"]] == tied
 
 
 def test_a_plan_writes_vectors_and_its_report_ties_the_target_to_the_proofs(tmp_path):
