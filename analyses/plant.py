@@ -259,7 +259,8 @@ class Plant(Generic[Controller]):
             return value if np.shape(value) == (runs,) else np.full(runs, value)
 
         def control(model: BoundModel, inputs: list[Any]) -> Floats:
-            return model.run(np.column_stack(list(map(for_each_run, inputs)))).T
+            rows = np.column_stack(list(map(for_each_run, inputs)))
+            return np.where(np.isnan(rows).any(axis=1), np.nan, model.run(rows).T)  # a model can hide a NaN
 
         def rates(time: float, states: Floats) -> Floats:
             moved = values | self._clock(time) | dict(zip(self.updates, states, strict=True))

@@ -10,9 +10,9 @@ import numpy as np
 
 from analyses.context import Context
 from analyses.evidence import plain
-from analyses.judging.finding import Finding
+from analyses.judging.finding import Finding, Open
 from analyses.simulation import sensitivity
-from analyses.simulation.campaign import Campaign
+from analyses.simulation.campaign import Campaign, Run
 from analyses.simulation.cases import case_file, ranked_failures, read_cases
 from analyses.simulation.finding import campaign_finding
 from analyses.simulation.settings import Settings
@@ -25,9 +25,11 @@ from analyses.traces.stl.grounds import sentence
 from analyses.traces.stl.offline import judge
 from analyses.traces.stl.trace import Options
 from specs.expressions.parser import parse_formula
-from specs.expressions.tree import Expression
+from specs.expressions.tree import CHANGES, Expression, Operation, walk
 
 FAILURES_FILE = "failures.json"
+CLOSER = 7  # times as many instants, for a second look at the worst run
+BY_SAMPLE = ("next", "s_next", "prev", "s_prev", "rise", "fall", *CHANGES)  # whose meaning that would change
 
 
 def conduct(settings: Settings, context: Context) -> Finding:
@@ -51,6 +53,8 @@ def conduct(settings: Settings, context: Context) -> Finding:
     failures, worst = ranked_failures(campaign.runs), formula_finding(formula, [trace], options)
     words = sentence(formula, judge(formula, trace, options), trace)
     finding = campaign_finding(campaign, failures, words, replayed, settings.failure_at_most)
+    if run.passed:
+        finding.grounds += _between_instants(run, settings, formula, options, context)
     varied = [
         run.robustness if run.passed or run.failed else math.nan for run in campaign.runs if run.phase == "sensitivity"
     ]
@@ -66,6 +70,22 @@ def conduct(settings: Settings, context: Context) -> Finding:
     context.attach(TRIALS_FILE, recording.content(number, trace))
     context.bind("simulator", parameters=sorted(settings.scenarios), time_unit=trace.unit, units=len(campaign.runs))
     return finding
+
+
+def _between_instants(
+    run: Run, settings: Settings, formula: Expression, options: Options, context: Context
+) -> list[Open]:
+    """Differential equations have a solution between the judged instants too, and a peak may well lie there."""
+    plant = settings.plant
+    if not (plant and plant.ode) or any(isinstance(p, Operation) and p.operator in BY_SAMPLE for p in walk(formula)):
+        return []
+    closer = plant.model_copy(update={"samples": CLOSER * plant.samples})
+    with bench_of(settings.model_copy(update={"plant": closer}), formula, options, context) as bench:
+        [trial] = bench([run.scenario], math.inf)
+    if not (trial and trial.failed):
+        return []
+    cause = f"The worst run passes at {plant.samples} instants of each period, but fails at {closer.samples}"
+    return [Open(f"{cause}; raise samples.", "observed")]
 
 
 @contextmanager

@@ -36,8 +36,9 @@ class EquationBench:
         formula: Expression,
         judge: TrialJudge,
         context: Context,
+        time_unit: str,
     ) -> None:
-        self._formula, self._judge, self._steps = formula, judge, settings.steps
+        self._formula, self._judge, self._steps, self._unit = formula, judge, settings.steps, time_unit
         self._substeps = settings.samples if settings.ode else 1
         self.block = min(RUNS_AT_ONCE, STEPS_AT_ONCE // (settings.steps * self._substeps))
         varying = {name: (0, 0) for name, parameter in parameters.items() if parameter.points}
@@ -57,6 +58,7 @@ class EquationBench:
         computed = [*plant.definitions, *plant.sampled, *[TIME] * plant.has_clock]
         self._borrowed = {*explicit(parameters), *self._steady}.difference(plant.states)
         self._signals = [name for name in names(formula) if name not in self._borrowed]
+        self._applied = {PREFIX + name: name for name in varying if PREFIX + name in names(formula)}
         with context.at("formula"):
             require_known(formula, [*plant.states, *computed, *plant.disturbances, *self._borrowed, *self._constants])
         used = self._influences()
@@ -154,13 +156,14 @@ class EquationBench:
         if self._plant.continuous or self._plant.has_clock:
             times = self._plant.times(self._steps, self._substeps)
         times = np.broadcast_to(times, (count, samples))
+        shown = {name: signals[self._applied.get(name, name)] for name in (*self._signals, *self._applied)}
         traces = [
-            Trace(times[run].copy(), {name: signals[name][run, :samples].copy() for name in self._signals})
+            Trace(times[run].copy(), {name: each[run, :samples].copy() for name, each in shown.items()}, "", self._unit)
             for run in range(count)
         ]
         cuts = [""] * count
         for state in self._plant.states:
-            lost = np.isnan(signals[state][:, :samples])
+            lost = ~np.isfinite(signals[state][:, :samples])
             for run in np.flatnonzero(lost.any(axis=1)):
                 cause = "cannot be integrated" if self._plant.continuous else "is not a number"
                 cuts[run] = f"'{state}' {cause} at step {math.ceil(lost[run].argmax() / self._substeps)}"

@@ -12,6 +12,7 @@ from specs.plan.settings import BaseSettings, File, Files, OneOrMore, Share, Str
 MAX_DIMENSIONS = 200
 MAX_SIMULATIONS = 1_000_000
 MAX_STEPS = 100_000
+MOST_DEVIATIONS = 1e12  # a draw is kept as a share of its range, which has only 16 digits
 FEWEST_RARE = 20_000
 FEWEST_PER_FACTOR = 64
 
@@ -54,6 +55,8 @@ class Parameter(BaseSettings):
             raise ValueError("a range is [low, high], with the smaller end first")
         if (self.normal and not self.range) or (self.weights and len(self.weights) != len(self.choices or ())):
             raise ValueError("normal goes with a range, and weights with as many choices")
+        if self.normal and self.range and self.normal.mean - self.range[0] > MOST_DEVIATIONS * self.normal.std:
+            raise ValueError(f"the range may start at most {MOST_DEVIATIONS:g} times std below the mean; narrow it")
         return self
 
     @property

@@ -19,6 +19,7 @@ from analyses.simulation.spread import Spread
 from analyses.simulation.trials import Bench, Trial, TrialJudge
 from analyses.traces.stl.trace import Options
 from specs.expressions.tree import Expression
+from specs.time_units import UNITS
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ def bench_of(settings: Settings, formula: Expression, options: Options, context:
         return 1 + len(cluster.idle_workers()) if cluster else context.threads or 1
 
     if settings.plant:
-        equations = EquationBench(settings.plant, settings.scenarios, formula, judge, context)
+        unit = UNITS[Layout(time_unit=settings.time_unit).time_unit or "s"]
+        equations = EquationBench(settings.plant, settings.scenarios, formula, judge, context, unit)
         equations.refuse_stand_ins(context)
         yield Spread(equations, equations, context.map, workers, equations.block)
         return

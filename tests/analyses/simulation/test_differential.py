@@ -33,11 +33,40 @@ def test_runs_agree_with_scipy_and_do_not_depend_on_each_other():
         assert (converged(rates, 1.0, start[:, None], 2.0, 4)[..., 0] == together[..., run]).all()
 
 
+@pytest.mark.parametrize(
+    ("rates", "start", "count", "end"),
+    [
+        (lambda t, x: 0 * x + math.sin(math.tau * 16 * t) ** 2, [0], 4, 0.5),
+        (lambda t, x: np.array([5 * x[1], -5 * x[0], 0 * x[2]]), [1e-3, 0, 1e8], 4, 1e-3 * math.cos(5)),
+        (lambda t, x: -9 * (x - 1e6), [1e6 + 1], 1, 1e6 + math.exp(-9)),
+        (lambda t, x: np.array([575 * x[1], -575 * x[0]]), [1, 0], 220, math.cos(575)),
+    ],
+    ids=["periodic input", "beside a large state", "offset", "fast oscillation"],
+)
+def test_steps_that_agree_by_accident_are_halved_further(rates, start, count, end):
+    reached = converged(rates, 0.0, np.array(start, float)[:, None], 1.0, count)[-1, 0, 0]
+    assert reached - start[0] == pytest.approx(end - start[0], rel=1e-3)
+
+
+def test_a_signal_in_the_formula_is_the_one_that_was_applied():
+    plant = {"ode": {"x": "w"}, "initial": {"x": 0}, "period": 1, "steps": 4}
+    record = campaign("always (x + w - scenario.w < x + 0.001)", plant, w={"range": [0, 1], "points": 3})
+    assert record.outcome == "holds"
+
+
 def test_a_failure_between_the_controllers_samples_is_seen():
     ode = {"x": f"{math.tau} * v", "v": f"-{math.tau} * x + 0.001 * u"}
     plant = {"model": "m", "ode": ode, "let": {"seen": "2 * x"}, "initial": {"v": 0}, "period": 1, "steps": 2}
     record = campaign("always (seen > 0)", plant, x=[0.9, 1])
     assert (record.outcome, record.values["robustness"]) == ("violated", pytest.approx(-2, abs=0.01))
+
+
+def test_a_failure_between_the_judged_instants_bars_a_pass():
+    thrown = {"ode": {"x": "v", "v": "-640"}, "initial": {"x": 0}, "period": 0.5, "steps": 1}  # it peaks at v^2 / 1280
+    record = campaign("always (x < 1.2)", thrown, v=[40, 41])
+    assert (record.outcome, "raise samples" in record.reason) == ("inconclusive", True)
+    assert campaign("always (x < 1.2)", thrown | {"samples": 28}, v=[40, 41]).outcome == "violated"
+    assert campaign("always (x < 1.32)", thrown, v=[40, 41]).outcome == "holds"
 
 
 def test_commands_hold_for_a_period_and_a_fallback_replaces_them():

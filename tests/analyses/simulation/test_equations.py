@@ -179,3 +179,27 @@ def test_a_percentage_limits_only_a_share(formula, update):
 def test_runs_with_a_trigger_are_counted_for_diff():
     counts = [_simulated("always(x > 1 -> x < 9)", "x", start).values for start in ([2, 3], [0, 2])]
     assert counts[0]["runs_triggered"] == counts[0]["simulations"] > counts[1]["runs_triggered"] > 0
+
+
+def test_a_state_that_becomes_infinite_does_not_pass():
+    assert _simulated("always(x > 0)", "x / floor(1 / x)", [0.5, 2]).outcome == "inconclusive"
+
+
+def test_a_controller_does_not_hide_an_undefined_input():
+    graph = "g (float[N,1] s) => (float[N,1] u) { z = Constant<value=float{0}>() c = Greater(s, z) u = Cast<to=1>(c) }"
+    model = {"path": parser.parse_model(NEGATION.partition("g (")[0] + graph), "inputs": ["s"], "outputs": ["u"]}
+    plant = {"model": "m", "next": {"x": "x + u"}, "let": {"s": "sqrt(x)"}, "steps": 3}
+    for start, outcome in (([-2, 1], "inconclusive"), ([0, 1], "holds")):
+        settings = {"formula": "always(x < 9)", "scenarios": {"x": start}, "plant": plant}
+        assert workbench.check("simulation", settings | SMALL, models={"m": model}).outcome == outcome
+
+
+def test_the_equations_keep_time_in_the_given_unit():
+    given = {"formula": "always[0,2s](x > 0)", "scenarios": {"x": [1, 2]}, "time_unit": "ms"}
+    plant = {"next": {"x": "x - dt / 1000"}, "dt": 100, "steps": 30}
+    assert workbench.check("simulation", given | SMALL | {"plant": plant}).values["robustness"] == pytest.approx(-1)
+
+
+def test_a_range_too_wide_to_draw_from_is_refused():
+    with pytest.raises(InputError, match="narrow it"):
+        _simulated("always(x < 2)", "x", {"range": [-1e30, 1e30], "normal": {"mean": 5, "std": 1}})
