@@ -46,6 +46,7 @@ FINE_PERIOD = 0.002  # a step of two minutes counted in days, or a tenth of a se
 MOST_LISTED = 5
 _STEPS = ("next", "s_next", "prev", "s_prev")
 ROW_ORDER = "the order of the rows"
+LEARNT_FROM = "the runs of the training or calibration"
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ class Needs:
     rates: bool = False  # whether a change is divided by the time
     stepping: tuple[str, ...] = ()  # those in a condition under `next` or `prev`
     bare: bool = False  # whether a length of time has no unit, and so counts in the log's
+    units: Mapping[str, str] = field(default_factory=dict)  # of the signals, in the logs that were learnt from
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
@@ -209,6 +211,15 @@ def refuse_bare_lengths(needs: Needs, units: Iterable[str], source: str) -> None
     if needs.bare and len(rivals := sorted(set(units))) > 1:
         cause = f"a window or `max_gap` without a unit could count {' or '.join(rivals)}"
         raise InputError(f"{cause}; give it one, as in [0,2s]", source)
+
+
+def agreed_units(known: Mapping[str, str], stated: Mapping[str, str], source: str, other: str) -> dict[str, str]:
+    """Each signal's unit, by either. `other` is where the `known` ones come from."""
+    for signal, unit in stated.items():
+        if fold(known.get(signal, unit)) != fold(unit):
+            cause = f"'{signal}' is in {unit} here, but in {known[signal]} in {other}"
+            raise InputError(f"{cause}; nothing is converted, so give them in one unit", source)
+    return {**stated, **known}
 
 
 def _is_usual(column: str) -> bool:
@@ -451,10 +462,8 @@ def bind_logs(
         traces = list(read_traces(source, name, needs, layout, holding))
         for trace in traces:
             assert trace.origin
-            for signal, unit in trace.origin.unit_of.items():
-                if fold(unit_of.setdefault(signal, unit)) != fold(unit):
-                    cause = f"'{signal}' is in {unit} here, but in {unit_of[signal]} in another log"
-                    raise InputError(f"{cause}; nothing is converted, so check these logs apart", name)
+            agreed_units(needs.units, trace.origin.unit_of, name, LEARNT_FROM)
+            unit_of = agreed_units(unit_of, trace.origin.unit_of, name, "another log")
             refuse_bare_lengths(needs, [trace.unit, *facts.get("time_unit", ())], name)
             if (len(sources) > 1 or len(traces) > 1) and repeats.is_copy(trace, name):
                 facts["repeated_runs"]["counted once"] = None

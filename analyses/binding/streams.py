@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from analyses.binding.columns import refuse_percentage
-from analyses.binding.logs import ROW_ORDER, Layout, Needs, choose_time, refuse_bare_lengths
+from analyses.binding.logs import LEARNT_FROM, ROW_ORDER, Layout, Needs, agreed_units, choose_time, refuse_bare_lengths
 from analyses.binding.states import code_of, text_signals
 from analyses.binding.time import (
     COARSE_TIME_NAMES,
@@ -20,7 +20,7 @@ from analyses.binding.time import (
 from analyses.binding.units import names_runs
 from analyses.context import Context
 from specs.errors import InputError
-from specs.tables.names import Header
+from specs.tables.names import Header, split_unit
 from specs.tables.stream import Row, first_row, read_rows
 
 STREAM = "the stream"
@@ -99,6 +99,8 @@ def read_samples(lines: Iterable[str], needs: Needs, layout: Layout, states: Sta
             )
         run, lasting = row.run, count > 1 and row.run == run  # a column that numbers the rows names no runs
         if count == 1:
+            units = {signal: split_unit(name)[1] for signal, name in zip(needs.signals, row.columns, strict=True)}
+            agreed_units(needs.units, {signal: unit for signal, unit in units.items() if unit}, STREAM, LEARNT_FROM)
             layout.clock(row.clock or None, needs, STREAM)  # refuses the want of a time
             refuse_bare_lengths(needs, ["s", row.written_unit], STREAM)
             unused = set(row.cells) - signals(Header(list(row.cells), STREAM))

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from analyses.binding.logs import agreed_units
 from analyses.conformal import lower_threshold, scores_needed, upper_threshold
 from analyses.evaluation.figures import Figures
 from analyses.judging.finding import Finding, Open
@@ -53,11 +54,15 @@ def combined(monitors: Sequence[Monitor]) -> Monitor:
     if len(truths) > 1:
         raise InputError("monitors can be combined only if they have the same truth columns")
     period, max_gap = min(timings, default=(None, None))
+    units: dict[str, str] = {}
+    for each in manifests:
+        units = agreed_units(units, each.units, each.detectors[0].name, "another monitor")
     unset = {"low": None, "high": None}
     joined = dict(first.manifest) | {
         "truth": list(min(truths, default=())),
         "period": period,
         "max_gap": max_gap,
+        "units": units,
         "lively": sorted({name for each in manifests for name in each.lively}),
         "never_zero": any(each.never_zero for each in manifests),
         "training": sorted({digest for each in manifests for digest in each.training}),
@@ -91,7 +96,7 @@ def calibrate(monitor: Monitor, runs: Sequence[Run], rule: Rule) -> tuple[Monito
     ]
     used = [monitor.digest(run) for run in runs]
     calibration = Calibration(alpha=alpha, span=span, percentile=rule.percentile, runs=used)
-    monitor = monitor.changed(detectors=detectors, calibration=calibration)
+    monitor = monitor.with_units_of(runs).changed(detectors=detectors, calibration=calibration)
     return monitor, _finding(monitor, calibration, len(highest), np.concatenate(scores))
 
 

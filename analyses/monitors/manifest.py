@@ -59,6 +59,8 @@ class Manifest(BaseSettings):
     """The signals that never stood still for a whole window in training."""
     never_zero: bool = False
     """Whether no training sample was zero in all the signals. Such a sample is then taken for a lost one."""
+    units: dict[str, str] = {}
+    """Those that the runs of the training and calibration state for their columns."""
     training: list[str] = []
     detectors: list[Detector] = Field(min_length=1, max_length=MOST_DETECTORS)
     calibration: Calibration | None = None

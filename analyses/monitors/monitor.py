@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyses.binding import reuse
+from analyses.binding.logs import Needs
 from analyses.binding.quantities import Quantities
 from analyses.binding.time import median_period
 from analyses.monitors.baseline import Baseline
@@ -84,6 +85,14 @@ class Monitor:
     def columns(self) -> list[str]:
         context = (name for detector in self.detectors for name in detector.context)
         return list(dict.fromkeys([*self.signals, *self.baseline.inputs.names, *context]))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(tuple(self.columns), time=False, units=self.manifest.units)
+
+    def with_units_of(self, runs: Sequence[Run]) -> "Monitor":
+        stated = {name: unit for run in runs for name, unit in run.units.items()}
+        return self.changed(units=stated | self.manifest.units)
 
     @cached_property
     def limits(self) -> Floats:

@@ -9,11 +9,12 @@ import numpy as np
 
 from analyses.binding.logs import Layout, Needs, Trace
 from analyses.binding.streams import STREAM, bind_stream
+from analyses.binding.time import PERIODS_FOR_MEDIAN, median_period
 from analyses.context import Context
 from analyses.evidence import Cell, Table, plain
 from analyses.judging.finding import Finding, Open
 from analyses.judging.observation import Observation
-from analyses.monitors.monitor import BLINDNESS, Monitor, Scores
+from analyses.monitors.monitor import BLINDNESS, GAP, UNTRAINED_GAP_PERIODS, Monitor, Scores
 from analyses.monitors.plots import run_plot
 from analyses.monitors.quality import CLAUSE, figure_name, shared_input_warnings
 from analyses.monitors.runs import Run, sliding
@@ -55,7 +56,8 @@ def needs_of(monitor: Monitor, formula: str | None) -> Needs:
     asked = Needs((), time=False) if formula is None else Needs.of(parse_formula(formula))
     logged = (name for name in asked.signals if name not in computed_signals(monitor))
     texts = asked.texts.difference(monitor.columns, computed_signals(monitor))
-    return replace(asked, texts=texts, signals=tuple(dict.fromkeys([*monitor.columns, *logged])))
+    signals = tuple(dict.fromkeys([*monitor.columns, *logged]))
+    return replace(asked, texts=texts, signals=signals, units=monitor.manifest.units)
 
 
 def signals_of(monitor: Monitor, run: Run, scores: Scores, *, outputs: bool) -> dict[str, Floats]:
@@ -96,6 +98,13 @@ class Tally:
             return []
         cause = f"a run of {samples} samples, where a window needs {self.monitor.window}"
         self.events.append({"event": "unscored", "run": name, "time": None, "cause": cause})
+        return self.events[-1:]
+
+    def late_gap(self, first_times: Floats, longest: float, time: float) -> list[Event]:
+        """Without a trained period, a stream's own is known only at its end. A short window cannot tell it."""
+        if self.events or not longest > UNTRAINED_GAP_PERIODS * median_period(first_times):
+            return []
+        self.events.append({"event": "unscored", "run": STREAM, "time": time, "cause": BLINDNESS[GAP]})
         return self.events[-1:]
 
     def silence(self) -> Finding:
@@ -214,6 +223,8 @@ def check_stream(
     columns = needs.signals
     temporal, judge = None if formula is None else parse_formula(formula), None
     times, values, count = np.zeros(monitor.window), np.zeros((monitor.window, len(columns))), 0
+    first_times: list[float] = []
+    longest = (0.0, 0.0)  # step, and where it ends
     for count, row in enumerate(bind_stream(context, lines, needs, layout), 1):
         if count == 1:
             timed = row.time is not None or layout.period is not None
@@ -223,6 +234,9 @@ def check_stream(
 
                 judge = online.Monitor(temporal, _options(monitor, timed))
         time = ((count - 1) * period if row.time is None else row.time) * float(SECONDS[unit])
+        if monitor.manifest.period is None and monitor.window > 1:
+            longest = max(longest, (float(time - times[-1]), time)) if count > 1 else longest
+            first_times += [time] if count <= PERIODS_FOR_MEDIAN else []
         times[:-1], values[:-1] = times[1:], values[1:]
         times[-1], values[-1] = time, row.values
         if count < monitor.window:
@@ -243,7 +257,7 @@ def check_stream(
                 events.insert(0, plain({"event": "window", "time": time, "signals": computed}))
         for event in events:
             emit(event)
-    for event in tally.end_run(STREAM, count):
+    for event in tally.end_run(STREAM, count) + tally.late_gap(np.array(first_times), *longest):
         emit(event)
     if judge is None or not judge.samples:
         return tally.silence()

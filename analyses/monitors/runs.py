@@ -28,6 +28,7 @@ class Run:
     columns: tuple[str, ...]
     timed: bool = True
     states: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # as in `Trace`
+    units: Mapping[str, str] = field(default_factory=dict)  # of the columns, where the log states them
 
     def __len__(self) -> int:
         return len(self.time)
@@ -96,6 +97,7 @@ def read_runs(context: Context, sources: Mapping[str, TableSource], needs: Needs
             tuple(trace.signals),
             timed=layout.period is not None or bool(trace.origin and trace.origin.time),
             states=trace.states,
+            units=trace.origin.unit_of if trace.origin else {},
         )
         for trace in bind_logs(context, "runs", tables, needs, layout, Holding(even=True))
     ]

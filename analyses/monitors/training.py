@@ -78,7 +78,7 @@ def _in_port_order(design: Design, watched: Model) -> Design:
 
 def train(design: Design, monitor: Monitor, runs: Sequence[Run], context: Context) -> tuple[Monitor, Finding]:
     """`monitor` is the design's outline. The finding describes the result on the runs that were held out."""
-    monitor = _with_habits(monitor, runs, design.max_gap)
+    monitor = _with_habits(monitor.with_units_of(runs), runs, design.max_gap)
     if design.imported:
         with context.at("imported"):
             source = load_model(context.source(design.imported.path))

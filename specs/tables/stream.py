@@ -32,8 +32,8 @@ from specs.tables.times import Stopwatch, parse_lengths, seconds_in, unit_in
 
 Names = Callable[[Header], Sequence[str]]  # gives the names that a column may have
 Lines = Iterator[tuple[int, str]]
-# The line, the wanted cells and any time, the time's name, the run and, without a time, all cells by name.
-Picked = Iterator[tuple[int, Cells, str, str, Mapping[str, object]]]
+# The line, the wanted cells and any time, their names, the run and, without a time, all cells by name.
+Picked = Iterator[tuple[int, Cells, Cells, str, Mapping[str, object]]]
 
 
 class Row(NamedTuple):
@@ -45,6 +45,7 @@ class Row(NamedTuple):
     run: str  # its cell in the run column
     cells: Mapping[str, object]  # all of them by name, in a stream without a time column
     written_unit: str = "s"  # of times such as `100 ms`
+    columns: Sequence[str] = ()  # the name of each value, with its unit
 
 
 def read_rows(
@@ -71,7 +72,7 @@ def read_rows(
     pick = _json_cells if opening[-1][1].lstrip().startswith("{") else _csv_cells
     numbers, dated, unit = _Numbers(), None, "s"
     seconds: Callable[[str], float] = Stopwatch().seconds
-    for number, cells, clock, label, named in pick(chain(opening, filled), columns, time, run, name):
+    for number, cells, names, label, named in pick(chain(opening, filled), columns, time, run, name):
         timed = len(cells) > len(columns)
         if coded:
             cells = [
@@ -89,7 +90,8 @@ def read_rows(
                 raise CellError("the time is missing")
         except CellError as error:
             raise InputError(error.cause, name, f"line {number}") from None
-        yield Row(number, moment, values, "time (s)" if dated else clock, dated, label, named, unit)
+        clock = "time (s)" if dated else names[-1] if timed else ""
+        yield Row(number, moment, values, clock, dated, label, named, unit, names[: len(columns)])
 
 
 def first_row(lines: Iterable[str], name: str) -> tuple[DataTable, Iterable[str]]:
@@ -164,7 +166,7 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, na
         header, separator = _find_header(lines, columns, name)
         positions = _positions(header, columns, time)
         width = max(position + 1 for position, column in enumerate(header.names) if column)
-        clock = header.names[positions[-1]] if len(positions) > len(columns) else ""
+        names, clock = [header.names[position] for position in positions], len(positions) > len(columns)
         date, label, total = header.find("date") if clock else None, header.find(*run(header)), 0
         for count, (number, line) in enumerate(lines):
             cells = split([line], separator)[0] if '"' in line else line.split(separator)
@@ -183,9 +185,9 @@ def _csv_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, na
                 wanted[-1] = _with_date(wanted[-1], cells[date])
             if count or not (is_units(wanted) or is_dashes(cells)):
                 named = {} if clock else {key: cell for key, cell in zip(header.names, cells, strict=False) if key}
-                yield number, wanted, clock, "" if label is None else cells[label].strip(), named
-            elif clock:
-                clock = with_units([clock], wanted[-1:])[0]
+                yield number, wanted, names, "" if label is None else cells[label].strip(), named
+            else:
+                names = with_units(names, wanted)
     except csv.Error as error:
         raise InputError(f"a row cannot be read: {error}", name) from None
 
@@ -210,10 +212,8 @@ def _json_cells(lines: Lines, columns: Sequence[str], time: Names, run: Names, n
             date, label = (
                 None if at is None else header.names[at] for at in (header.find("date"), header.find(*run(header)))
             )
-        wanted, clock = (
-            ["NaN" if (cell := sample.get(key)) is None else str(cell) for key in keys],
-            "".join(keys[len(columns) :]),
-        )
+        wanted = ["NaN" if (cell := sample.get(key)) is None else str(cell) for key in keys]
+        clock = len(keys) > len(columns)
         if clock and date:
             wanted[-1] = _with_date(wanted[-1], str(sample.get(date)))
-        yield number, wanted, clock, str(sample.get(label, "")), {} if clock else sample
+        yield number, wanted, keys, str(sample.get(label, "")), {} if clock else sample

@@ -12,6 +12,7 @@ from analyses.evidence import Record
 from analyses.judging.judge import judge
 from analyses.monitors import storage
 from analyses.monitors.checks.base import RunSettings, calibrated, load_runs
+from analyses.monitors.monitor import Monitor
 from analyses.monitors.runs import Run
 from encoders.network import Arithmetic
 from specs.errors import InputError
@@ -84,7 +85,7 @@ def train_monitor(
     settings = validate(Design, data | changes if isinstance(data, dict) else data, places)
     designed = Context(options=validate(RunOptions, {"seed": seed}, Places()), folder=folder, places=places)
     monitor, logs = outline(settings, designed), Context()
-    healthy = _read_logs(runs, [*monitor.columns, *monitor.manifest.truth], Layout(time, run, time_unit, period), logs)
+    healthy = _read_logs(runs, monitor, monitor.manifest.truth, Layout(time, run, time_unit, period), logs)
     monitor, finding = train(settings, monitor, healthy, designed)
     storage.save(monitor, save)
     return with_files(judge(finding), designed, logs)
@@ -116,7 +117,7 @@ def calibrate_monitor(
         raise InputError("say where to save the combined monitor")
     rule = validate(Rule, {"alpha": alpha, "span": span, "two_sided": two_sided, "percentile": percentile}, Places())
     joined, context = combined([storage.load(path) for path in paths]), Context()
-    healthy = _read_logs(runs, joined.columns, Layout(time, run, time_unit, period), context)
+    healthy = _read_logs(runs, joined, [], Layout(time, run, time_unit, period), context)
     joined, finding = calibrate(joined, healthy, rule)
     storage.save(joined, save or paths[0])
     return with_files(judge(finding), context)
@@ -207,5 +208,6 @@ def monitor(
     return with_files(judge(finding), context)
 
 
-def _read_logs(runs: Runs, columns: Sequence[str], layout: Layout, context: Context) -> list[Run]:
-    return load_runs(validate(RunSettings, {"runs": runs, **asdict(layout)}, Places()), context, columns)
+def _read_logs(runs: Runs, monitor: Monitor, others: Sequence[str], layout: Layout, context: Context) -> list[Run]:
+    settings = validate(RunSettings, {"runs": runs, **asdict(layout)}, Places())
+    return load_runs(settings, context, [*monitor.columns, *others], monitor.needs)

@@ -57,7 +57,7 @@ def assess(settings: Settings, context: Context) -> Finding:
     truth = monitor.manifest.truth if any(detector.edges for detector in monitor.detectors) else []
     with context.at("faults"):
         sizes = [name for fault in settings.faults for name in fault.size_columns]
-    runs = load_runs(settings, context, [*monitor.columns, *truth, *sizes])
+    runs = load_runs(settings, context, [*monitor.columns, *truth, *sizes], monitor.needs)
     with context.at("require"):
         limits = limits_on(settings.require)
     with context.at("faults"):

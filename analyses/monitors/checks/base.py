@@ -17,7 +17,6 @@ from specs.plan.settings import BaseSettings, File, Files
 from specs.tables.names import fold
 
 MOST_LISTED = 20
-NO_NEEDS = Needs((), time=False)
 
 
 class RunSettings(BaseSettings):
@@ -94,8 +93,8 @@ def _misplaced(planned: Quantities, watched: Quantities) -> int | None:
     return None
 
 
-def load_runs(settings: RunSettings, context: Context, columns: Sequence[str], needs: Needs = NO_NEEDS) -> list[Run]:
-    """`needs` are those of a formula on the runs' time."""
+def load_runs(settings: RunSettings, context: Context, columns: Sequence[str], needs: Needs) -> list[Run]:
+    """`needs` are the monitor's, and those of any formula."""
     with context.at("runs"):
         wanted = replace(needs, signals=tuple(dict.fromkeys(columns)))
         return read_runs(context, context.sources(settings.runs), wanted, settings.layout)

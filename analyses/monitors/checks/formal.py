@@ -56,7 +56,7 @@ class Study:
         """`named` are the outputs and the columns that a condition uses."""
         monitor = load_monitor(settings, context)
         others = [name for name in named if name not in monitor.baseline.outputs.names]
-        runs = load_runs(settings, context, [*monitor.columns, *others])
+        runs = load_runs(settings, context, [*monitor.columns, *others], monitor.needs)
         monitor.require_independent(runs, calibration=True)
         return cls(settings, context, prover, monitor, runs, bool(named))
 

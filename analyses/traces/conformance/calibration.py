@@ -96,6 +96,8 @@ class Calibration(Detection):
     identifiable: list[Combination]
     used: list[str] = []
     """The digests of the calibration and training runs."""
+    units: dict[str, str] = {}
+    """Those that these runs state for their signals."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -161,6 +163,10 @@ def digests(runs: Sequence[Run]) -> list[tuple[str, str]]:
     return [(run.name, digest(run.signals)) for run in runs]
 
 
+def units_of(runs: Sequence[Run]) -> dict[str, str]:
+    return {signal: unit for run in runs for signal, unit in run.units.items()}
+
+
 _latest: dict[str, Calibration] = {}
 
 
@@ -170,7 +176,7 @@ def calibrate(
     """A healthy run like `runs` raises any alarm at all with probability at most `alpha`."""
     # A plan's requirements often share one calibration.
     arrays = ([sha256(run.times.tobytes() + run.signals.tobytes()) for run in part] for part in (runs, training))
-    key = repr((structure.physics, alpha, *arrays))
+    key = repr((structure.physics, alpha, units_of([*runs, *training]), *arrays))
     if (calibration := _latest.get(key)) is None:
         calibration = _calibrate(structure, runs, training, alpha, threads)
         _latest.clear()
@@ -212,6 +218,7 @@ def _calibrate(
         envelope=envelope,
         identifiable=identifiable(totals.equations[:-1, :-1] / totals.windows, list(physics.coefficients)),
         used=[own for _, own in digests([*runs, *training])],
+        units=units_of([*runs, *training]),
     )
 
 

@@ -71,7 +71,7 @@ def assess(settings: Settings, context: Context) -> Finding:
 
 
 def calibrated(settings: Settings, context: Context) -> "Calibration":
-    from analyses.traces.conformance.calibration import Calibration, calibrate
+    from analyses.traces.conformance.calibration import Calibration, calibrate, units_of
     from analyses.traces.conformance.structure import Structure
 
     if settings.thresholds:
@@ -89,7 +89,7 @@ def calibrated(settings: Settings, context: Context) -> "Calibration":
         structure = Structure(validate(Physics, data, places), places.error)
     with context.at("calibration"):
         runs = _runs("calibration", structure.physics, settings, context)
-        training = _runs("training", structure.physics, settings, context)
+        training = _runs("training", structure.physics, settings, context, units_of(runs))
         return calibrate(structure, runs, training, settings.alpha or DEFAULT_ALPHA, context.threads)
 
 
@@ -105,7 +105,7 @@ def examined(settings: Settings, calibration: "Calibration", context: Context) -
     with context.at("formula"):
         needs_other_runs = rests_on_thresholds(settings.formula)
     with context.at("traces"):
-        runs = _runs("traces", calibration.physics, settings, context, settings.fault)
+        runs = _runs("traces", calibration.physics, settings, context, calibration.units)
         if needs_other_runs:
             calibration.require_unseen(runs)
         if settings.fault:
@@ -120,13 +120,14 @@ def examined(settings: Settings, calibration: "Calibration", context: Context) -
         return coefficient_finding(checked, settings.formula, context)
 
 
-def _runs(key: str, physics: Physics, settings: Settings, context: Context, fault: str | None = None) -> list["Run"]:
+def _runs(
+    key: str, physics: Physics, settings: Settings, context: Context, units: dict[str, str] | None = None
+) -> list["Run"]:
     from analyses.binding.logs import Layout
     from analyses.traces.conformance.reading import read_runs
 
-    return read_runs(
-        context, key, context.sources(getattr(settings, key) or []), physics, Layout(settings.time, settings.run), fault
-    )
+    tables, fault = context.sources(getattr(settings, key) or []), settings.fault if key == "traces" else None
+    return read_runs(context, key, tables, physics, Layout(settings.time, settings.run), fault, units)
 
 
 KIND = Kind(Settings, assess)

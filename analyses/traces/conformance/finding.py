@@ -1,5 +1,6 @@
 """The evidence of a calibration, and of runs checked against one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -101,10 +102,9 @@ def alarm_finding(summaries: Sequence[RunSummary]) -> Finding:
         f"{score} {value:.3g} > {calibration.thresholds[score]:.3g}"
         for score, value in first.first_alarm.scores.items()
     )
-    reason = (
-        f"Alarm in {first.name} at time {calibration.physics.spelt(first.first_alarm.time)}: {scores}; "
-        f"{first.first_alarm.coefficient} moved most ({first.first_alarm.moved:+.0%})."
-    )
+    moved = first.first_alarm.moved
+    cause = "the fit failed" if math.isnan(moved) else f"{first.first_alarm.coefficient} moved most ({moved:+.0%})"
+    reason = f"Alarm in {first.name} at time {calibration.physics.spelt(first.first_alarm.time)}: {scores}; {cause}."
     if len(summaries) > 1:
         by_chance = f"up to {100 * calibration.alpha:g}% of healthy ones do by chance"
         reason = f"{len(alarmed)} of {len(summaries)} runs raise an alarm ({by_chance}). {reason}"

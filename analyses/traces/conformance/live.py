@@ -39,7 +39,8 @@ class Watcher:
     def read(self, context: Context, lines: Iterable[str], layout: Layout, emit: Callable[[Event], object]) -> Finding:
         """Read CSV or JSON lines until they end, and emit each event as soon as it is known."""
         physics, scale = self._calibration.physics, 0.0
-        for row in bind_stream(context, lines, Needs(tuple(physics.signals)), layout):
+        needs = Needs(tuple(physics.signals), units=self._calibration.units)
+        for row in bind_stream(context, lines, needs, layout):
             assert row.time is not None
             scale = scale or time_scale(physics, row.clock, row.dated, STREAM)
             for event in self._push(row.time * scale, row.values):

@@ -1,5 +1,6 @@
 """Cuts a run into sliding windows and fits the coefficients of each. Files and live streams share this code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -26,6 +27,7 @@ class Run:
     times: Floats
     signals: Floats
     fault_time: float | None = None  # in a labelled run, when the fault begins
+    units: Mapping[str, str] = field(default_factory=dict)  # of the signals, where the log states them
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Miner:
     spread: float | None  # None fits only the initial states, which is enough for `totals.equations`
     gaps: int = 0
     first_gap: float | None = None
+    unfitted: float | None = None  # where the first stretch begins that is as long as a gap, and in no window
     totals: Totals = field(init=False)
 
     def __post_init__(self) -> None:
@@ -85,6 +88,7 @@ class Miner:
         self._fitted_until = -np.inf
         self._heard = np.full(outputs, np.nan)  # when each output last had a value
         self._in_gap = False
+        self._covered_until = np.nan
 
     def feed(self, times: Floats, signals: Floats, *, last: bool = False) -> Windows:
         """The windows that these samples complete. With `last`, the run ends here and its last sample gets one."""
@@ -102,6 +106,8 @@ class Miner:
         due = ((index + self._dropped) % self.stride == 0) | np.append(restarts[1:], last)[: len(times)]
         ends = np.flatnonzero(due & (times > self._fitted_until))
         windows = self._fit(times, signals, starts[ends], ends + 1)
+        if len(times):
+            self._note_unfitted(times, times[starts[np.searchsorted(times, windows.times)]], windows.times, last)
         self._fitted_until = times[ends[-1]] if len(ends) else self._fitted_until
         first = int(starts[-1]) if len(times) else 0
         self._times, self._signals, self._dropped = times[first:], signals[first:], self._dropped + first
@@ -117,6 +123,14 @@ class Miner:
         if len(openings) and self.first_gap is None:
             self.first_gap = float(openings[0])
         self.gaps, self._heard, self._in_gap = self.gaps + len(openings), heard[-1], bool(in_gap[-1])
+
+    def _note_unfitted(self, times: Floats, begins: Floats, ends: Floats, last: bool) -> None:
+        """Without any gap, samples can be too sparse to fill a window, or for the stride to reach them all."""
+        before = np.append(times[0] if np.isnan(self._covered_until) else self._covered_until, ends)
+        missed = before[np.append(begins, times[-1] if last else -np.inf) - before > self.max_gap * ROUNDING]
+        if len(missed) and self.unfitted is None:
+            self.unfitted = float(missed[0])
+        self._covered_until = before[-1]
 
     def _fit(self, times: Floats, signals: Floats, starts: Indices, stops: Indices) -> Windows:
         outputs, states = len(self.noise), len(self.structure.states)
@@ -153,10 +167,10 @@ class Miner:
                 _as_normal(fits.residual, freedom),
                 np.sqrt(np.abs(fits.nominal) / freedom),
             )
-        # A fit that overflowed must raise an alarm, which NaN would not.
-        largest, least, mean, change, residual, nominal = (
-            np.where(np.isfinite(score), score, np.inf) for score in scores
-        )
+        # A fit that failed stays at the reference. It must raise an alarm by every score, which NaN would not.
+        failed = ~(np.isfinite(fits.nominal) & np.isfinite(fits.excitation))
+        largest, least, mean, change, residual, nominal = np.where(failed | ~np.isfinite(scores), np.inf, scores)
+        coefficients[failed] = np.nan
         informative = (fits.excitation * FAULT_SIZE**2 >= INFORMATIVE).astype(float)
         return Windows(times[stops - 1], coefficients, largest, least, mean, change, residual, nominal, informative)
 

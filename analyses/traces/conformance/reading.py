@@ -30,9 +30,11 @@ def read_runs(
     physics: Physics,
     layout: Layout,
     fault: str | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> list[Run]:
-    """`fault` names a column that is 0 while a run is healthy."""
-    needs = Needs((*physics.signals, *filter(None, [fault])), finite=True, complete=tuple(filter(None, [fault])))
+    """`fault` names a column that is 0 while a run is healthy. A log may not contradict `units`."""
+    labels = (fault,) if fault else ()
+    needs = Needs((*physics.signals, *labels), finite=True, complete=labels, units=units or {})
     holding = Holding(never=physics.observed)  # a held output would be a measurement that nobody made
     runs = []
     for trace in bind_logs(context, role, tables, needs, layout, holding):
@@ -40,5 +42,5 @@ def read_runs(
         times = trace.time * time_scale(physics, trace.origin.time, trace.origin.dated, trace.name)
         signals = np.column_stack([trace.signals[signal] for signal in physics.signals])
         faulty = times[trace.signals[fault] != 0] if fault else times[:0]
-        runs.append(Run(trace.name, times, signals, float(faulty[0]) if len(faulty) else None))
+        runs.append(Run(trace.name, times, signals, float(faulty[0]) if len(faulty) else None, trace.origin.unit_of))
     return runs

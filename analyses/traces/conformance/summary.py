@@ -75,6 +75,9 @@ class RunSummary:
         if self.miner.gaps and not self.allow_gaps:
             count, first = self.miner.gaps, self.calibration.physics.spelt(self.miner.first_gap or 0.0)
             return f"has {count} gap{'s' if count > 1 else ''}, from time {first}, and gaps are not allowed"
+        if self.miner.unfitted is not None and not self.allow_gaps:
+            first = self.calibration.physics.spelt(self.miner.unfitted)
+            return f"has a gap between its windows, from time {first}: the samples there are too sparse to fit"
         return ""
 
     @property
@@ -89,7 +92,7 @@ def stream_signals(calibration: Calibration, windows: Windows) -> dict[str, Floa
         **dict(zip(calibration.physics.coefficients, windows.coefficients.T, strict=True)),
         **{score: getattr(windows, score) for score in SCORES},
         **{f"{score}_threshold": np.full(len(windows.times), limit) for score, limit in calibration.thresholds.items()},
-        "informative": windows.informative,
+        "informative": np.where(np.isinf(windows.deviation), np.nan, windows.informative),  # unknown if the fit failed
         "alarm": calibration.alarms(windows) * 1.0,
     }
 

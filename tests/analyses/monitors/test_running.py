@@ -8,7 +8,8 @@ import pytest
 import workbench
 from analyses.monitors import storage
 from specs.errors import InputError
-from tests.support.monitors import PERIOD, SMOOTHER, as_lines, deviations, level_run, level_runs
+from tests.support.models import dense_model
+from tests.support.monitors import DESIGN, DEVIATION, PERIOD, SMOOTHER, as_lines, deviations, level_run, level_runs
 from tests.support.recorders import write_mdf
 from workbench.cli import main
 
@@ -196,3 +197,29 @@ def test_a_recording_with_a_slow_state_beside_the_monitored_signal(deviation, tm
     assert workbench.monitor(deviation, log, formula='always(alarm -> mode == "duty")').outcome == "violated"
     recorded = write_mdf(tmp_path / "log", {"tank": (CALM["time"], {"level": changed(20, 15)["level"]})})
     assert workbench.monitor(deviation, recorded).values == workbench.monitor(deviation, changed(20, 15)).values
+
+
+def test_a_monitor_keeps_the_units_of_its_runs(tmp_path):
+    def in_unit(run, unit):
+        return {"time": run["time"], f"level ({unit})": run["level"], "truth": run["truth"]}
+
+    path, design = tmp_path / "m.zip", DESIGN | {"imported": {"path": DEVIATION, "gives": "score"}}
+    workbench.train_monitor(design, [in_unit(run, "cm") for run in level_runs(0, 2)], path)
+    workbench.calibrate_monitor(path, level_runs(100, 19))
+    assert both_ways(path, in_unit(CALM, "cm"))[0].outcome == "holds"
+    metres = in_unit(CALM | {"level": changed(20, 15)["level"] / 100}, "m")
+    for use in (workbench.monitor, workbench.assess_monitor, workbench.calibrate_monitor):
+        with pytest.raises(InputError, match="'level' is in m here, but in cm"):
+            use(path, metres)
+    with pytest.raises(InputError, match="'level' is in m here, but in cm"):
+        workbench.monitor(path, stream=as_lines(metres))
+
+
+@pytest.mark.parametrize(("first", "outcome"), [(1, "inconclusive"), (30, "inconclusive"), (60, "holds")])
+def test_a_short_window_finds_a_gap_in_a_stream_without_a_trained_period(tmp_path, first, outcome):
+    path, mean = tmp_path / "m.zip", dense_model([(np.full((1, 2), 0.5), np.zeros(1))])
+    design = {"baseline": mean, "inputs": ["level"], "tensors": [], "imported": {"path": mean, "gives": "score"}}
+    workbench.train_monitor(design, {"level": level_run(0)["level"]}, path)
+    workbench.calibrate_monitor(path, {"level": level_run(1)["level"] + 9}, percentile=100)
+    run = CALM | {"time": CALM["time"] + 3600 * (np.arange(60) >= first)}
+    assert workbench.monitor(path, run).outcome == workbench.monitor(path, stream=as_lines(run)).outcome == outcome
