@@ -154,8 +154,8 @@ class Assembly:
         return other
 
     def compare(self, lower: Floats, upper: Floats) -> float:
-        """The largest gap between a lowered model and onnxruntime, on points of the box."""
-        return max(part.model.compare(lower[part.inputs], upper[part.inputs], part.lowered) for part in self.parts)
+        """The largest gap between a lowered model and onnxruntime, on points of the boxes [box, input]."""
+        return max(p.model.compare(lower[:, p.inputs], upper[:, p.inputs], p.lowered) for p in self.parts)
 
 
 def _with_size(model: Model, count: int, file: str, place: str) -> Model:

@@ -54,6 +54,7 @@ class Lowered(NamedTuple):
     network: Network
     unpruned: Network  # in which `cuts` are numbered
     cuts: dict[str, Cut]
+    grids: dict[str, quantised.GridCut]
     model: "messages.ModelProto"  # with its functions inlined
     nodes: list["messages.NodeProto"]  # those that `outputs` depend on
     outputs: list[str]
@@ -102,8 +103,10 @@ def lower(
     nodes = _needed(model.graph.node, names)
     plain = (node for node in nodes if node.output[0] not in state.discrete.types)  # others take only some values
     cuts = {node.output[0]: cut for node in plain if (cut := _as_cut(node, scope))}
+    tensors = {node.output[0]: scope[node.output[0]] for node in nodes}
+    grids = {name: grid for name, x in tensors.items() if isinstance(x, Tensor) and (grid := quantised.grid_cut(x))}
     scope.clear()  # its tensors lead back to it through their nodes, and a cycle would keep every layer in memory
-    return Lowered(network, unpruned, cuts, model, nodes, names, state.mixed, tuple(state.assumptions))
+    return Lowered(network, unpruned, cuts, grids, model, nodes, names, state.mixed, tuple(state.assumptions))
 
 
 def _as_cut(proto: "messages.NodeProto", scope: Scope) -> Cut | None:

@@ -54,7 +54,7 @@ class ClassifierGraph:
         function of what the label was chosen from, but not the other way round, where rounding could make a tie.
         """
         chooser = self._lookup(label)[0]
-        if chooser is None:
+        if chooser is None or not self._casts_keep_classes(label, shape):
             return LabelOutput(label, False)
         if np.prod(shape(scores)) == 1:
             threshold = self._threshold(chooser, scores)
@@ -75,7 +75,7 @@ class ClassifierGraph:
 
     def scores_behind(self, label: str, shape: Callable[[str], tuple[int, ...]]) -> tuple[str, LabelOutput] | None:
         """The tensor whose highest or lowest entry a label of one value stands for, as an action does for Q-values."""
-        chooser = self._lookup(label)[0]
+        chooser = self._lookup(label)[0] if self._casts_keep_classes(label, shape) else None
         if chooser and chooser.op_type in ("ArgMax", "ArgMin") and np.prod(shape(chooser.input[0])) > 1:
             return chooser.input[0], LabelOutput(label, True, sign=1 if chooser.op_type == "ArgMax" else -1)
         return None
@@ -147,6 +147,25 @@ class ClassifierGraph:
             if table is not None and table.ndim == 1 and table.dtype.kind in "iuO" and len(set(table)) == len(table):
                 return chooser, table.tolist()
         return node, []
+
+    def _casts_keep_classes(self, label: str, shape: Callable[[str], tuple[int, ...]]) -> bool:
+        """Whether each cast on the way to a label holds every class. One to int8 turns class 200 into -56."""
+        chooser, values = self._lookup(label)
+        if chooser is None:
+            return True
+        if chooser.op_type in ("ArgMax", "ArgMin"):
+            chosen = np.arange(np.prod(shape(chooser.input[0])), dtype=np.int64)
+        else:
+            lists = (item.ints for item in chooser.attribute if item.name.startswith("classlabels_"))
+            chosen = np.array([value for listed in lists for value in listed], np.int64)
+        held, node = np.array(values) if values else chosen, self.producers[label]
+        while node is not chooser:
+            element = type_name(attributes(node)["to"]) if node.op_type == "Cast" else held.dtype
+            if held.dtype.kind in "iu" and (held.astype(element).astype(held.dtype) != held).any():
+                return False
+            is_lookup = not _relays(node, _NUMBERS)
+            held, node = chosen if is_lookup else held, self.producers[node.input[int(is_lookup)]]
+        return True
 
     def _constant(self, tensor: str) -> NDArray | None:
         if node := self.producers.get(tensor):

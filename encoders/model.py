@@ -265,7 +265,7 @@ class Model:
         return self._import(tensors).assumptions
 
     def compare(self, lower: ArrayLike, upper: ArrayLike, tensors: Sequence[str] | None = None) -> float:
-        """The largest gap between the network and onnxruntime on points of a box. Too large a gap is refused."""
+        """The largest gap between the network and onnxruntime on points of some boxes. Too large a gap is refused."""
         return self._import(tensors).compare(lower, upper)
 
     def check_size(self, tensors: Sequence[str]) -> None:

@@ -32,7 +32,7 @@ class Pieces:
     def __init__(
         self, lowered: Lowered, weights: Mapping[str, NDArray], inputs: Sequence[Port], example: Floats
     ) -> None:
-        model, self._weights = _with_small_weights(lowered, weights)
+        model, self._weights = model_of_nodes(lowered, weights, LARGEST_STORED)
         survivors = _surviving_tensors(model)
         names = [name for name in lowered.cuts if name in survivors]
         types = [np.dtype(lowered.network.element_type)] * len(names)
@@ -59,13 +59,13 @@ class Pieces:
         return np.array(results, np.float64)
 
 
-def _with_small_weights(
-    lowered: Lowered, weights: Mapping[str, NDArray]
+def model_of_nodes(
+    lowered: Lowered, weights: Mapping[str, NDArray], largest_stored: float
 ) -> tuple["messages.ModelProto", dict[str, NDArray]]:
     """The nodes that were lowered as a model of their own, and the weights that it must be fed."""
     source = lowered.model
     read = {name for node in lowered.nodes for name in names_read(node)}.union(lowered.outputs)
-    fed = {name: array for name, array in weights.items() if name in read and array.size > LARGEST_STORED}
+    fed = {name: array for name, array in weights.items() if name in read and array.size > largest_stored}
     stored = (tensor for tensor in source.graph.initializer if tensor.name not in fed)
     graph = messages.GraphProto(
         name="pieces",
@@ -74,11 +74,11 @@ def _with_small_weights(
         input=[value for value in source.graph.input if value.name not in weights or value.name in read - fed.keys()],
         output=[messages.ValueInfoProto(name=name) for name in dict.fromkeys(lowered.outputs)],
     )
-    graph.input.extend(_declaration(Port(name, array.shape, array.dtype)) for name, array in fed.items())
+    graph.input.extend(declaration(Port(name, array.shape, array.dtype)) for name, array in fed.items())
     return messages.ModelProto(graph=graph, opset_import=source.opset_import, ir_version=source.ir_version), fed
 
 
-def _declaration(port: Port) -> "messages.ValueInfoProto":
+def declaration(port: Port) -> "messages.ValueInfoProto":
     value = messages.ValueInfoProto(name=port.name)
     tensor = value.type.tensor_type
     tensor.elem_type = to_tensor(port.name, np.empty(0, port.dtype)).data_type
@@ -106,7 +106,7 @@ def _cut_model(model: "messages.ModelProto", cuts: Sequence[Port]) -> list[str]:
     renamed = {port.name: f"{port.name} (before the cut)" for port in cuts}
     for node in model.graph.node:
         node.output[:] = [renamed.get(name, name) for name in node.output]
-    model.graph.input.extend(map(_declaration, cuts))
+    model.graph.input.extend(map(declaration, cuts))
     return list(renamed.values())
 
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from encoders.assembly import Assembly
+from encoders.comparison import BOX_SAMPLES
 from encoders.model import Model, ModelSource, load_model
 from encoders.network import Arithmetic, Network
 from specs.errors import InputError, suggest
@@ -59,10 +60,13 @@ class Problem:
         return asked or ("real" if real else "model")
 
     def checked_network(self) -> tuple[Network, float]:
-        """The lowered network, and its largest gap to onnxruntime on points of the first region."""
+        """The lowered network, and its largest gap to onnxruntime on points of the regions."""
         network = self.assembly.network
-        boxes = (np.array([region.lower, region.upper], np.float64) for region in self.query.regions[:1])
-        return network, max((self.assembly.compare(*box) for box in boxes), default=0.0)
+        if not (regions := self.query.regions):
+            return network, 0.0
+        chosen = regions[:: -(-len(regions) // BOX_SAMPLES)]
+        boxes = np.array([[region.lower, region.upper] for region in chosen], np.float64)
+        return network, self.assembly.compare(boxes[:, 0], boxes[:, 1])
 
 
 def is_yaml(spec: SpecSource) -> bool:

@@ -33,6 +33,10 @@ COARSE = ("QLinearSoftmax", "Resize", "Softmax")
 KERNEL_ROUNDINGS = 6  # of a kernel's multiplier, of its sum's conversion to float, and of dequantised operands
 BELOW_RANGE, ABOVE_RANGE = " (lower end)", " (upper end)"  # end the names of the ReLUs that saturate a result
 LARGEST_SUM = 2**31 - 1
+# Which operand is the scale of the result. For the other operators it is operand 3.
+RESULT_SCALES = {"QLinearConcat": 0, "QuantizeLinear": 1, "QGemm": 7} | dict.fromkeys(
+    ("QLinearAdd", "QLinearConv", "QLinearMatMul", "QLinearMul"), 6
+)
 
 ASSUMPTION = (
     "Quantised layers run as ONNX defines them, simulated in float32 or on integer kernels whose accumulators do not "
@@ -73,6 +77,30 @@ def linear_grid(node: Node) -> Grid:
     source, stated = node.tensor(0), node.attribute("output_dtype", 0)
     element = (type_name(stated) if stated else "uint8") if node.operator == "QuantizeLinear" else source.element
     return grid_of(node, 1, source.array.shape, element, node.attribute("axis", 1))
+
+
+class GridCut(NamedTuple):
+    """A tensor that its node rounds to a fixed grid."""
+
+    place: str
+    shape: tuple[int, ...]
+    grid: Grid
+    operands: Sequence[str]  # the names of its scale and zero point
+    dtype: np.dtype  # of the scale
+
+
+def grid_cut(q: Tensor) -> GridCut | None:
+    node = q.producer
+    if not (node and node.operator in OPERATORS and q.variable and q.element in INTEGERS and q.array.size):
+        return None
+    first = RESULT_SCALES.get(node.operator, 3)
+    if node.operator == "QuantizeLinear":
+        grid, source = linear_grid(node), dequantiser(node.tensor(0), SELECTING)
+        if source and linear_grid(source).same_as(grid):
+            return None
+    elif (grid := grid_of(node, first, element="uint8")).element != q.element or grid.scale.size > 1:
+        return None  # no QuantizeLinear with these operands gives it
+    return GridCut(node.place, q.array.shape, grid, node.proto.input[first : first + 2], node.constant(first).dtype)
 
 
 def _chain(tensor: Tensor, through: Sequence[str]) -> Iterator[Tensor]:

@@ -16,7 +16,7 @@ from encoders.lowering.matching import (
 from encoders.lowering.node import Node, Tensor
 from encoders.network import Error, Floats, Neurons
 from encoders.operators.normalisation import batch_scale
-from encoders.precision import HEADROOM, is_power_of_two
+from encoders.precision import HEADROOM, MATCHING, is_power_of_two
 
 LONGEST_CHAIN = 64  # onnxruntime makes ten rounds, each of which folds a few nodes of a chain at most
 MOVED_ROUNDINGS = 3  # of a scalar: the one that is left out, its reciprocal, and its product with the others or the sum
@@ -133,12 +133,20 @@ def refuse_misread_transpose(node: Node, result: Neurons) -> Neurons:
     return result
 
 
-def refuse_variable_attention_mask(node: Node, result: Neurons) -> Neurons:
-    """BERT's `Softmax(Q @ K / c + (1 - mask) * -10000)`."""
+def refuse_misread_attention(node: Node, result: Neurons) -> Neurons:
+    """BERT's `Softmax(Q @ K / c + (1 - mask) * -10000)`, and GPT-2's, which has a causal Where after the Div."""
     masked = made_by(node.tensor(0), "Add")
-    scores, _ = operand_made_by(masked, "Div")
-    penalty, _ = operand_made_by(masked, "Mul")
-    complement, _ = operand_made_by(penalty, "Sub")
-    if result.ndim == 4 and scores and made_by(scores.tensor(0), "MatMul") and complement and complement.is_variable(1):
-        node.refuse("onnxruntime may round its attention mask to whole numbers: make the mask a constant")
+    causal = operand_made_by(masked, "Where")[0] or made_by(node.tensor(0), "Where")
+    scores, _ = operand_made_by(causal or masked, "Div")
+    complement, _ = operand_made_by(operand_made_by(masked, "Mul")[0], "Sub")
+    product = scores and made_by(scores.tensor(0), "MatMul")
+    if result.ndim != 4 or not (scores and product and (complement or causal)):
+        return result
+    # Even a constant reaches the kernel, if it is computed from the length of a free axis.
+    if complement and (complement.is_variable(1) or not np.isin(complement.constant(1), (0, 1)).all()):
+        node.refuse("onnxruntime may round its attention mask to whole numbers: make the mask a constant of 0s and 1s")
+    if not scores.is_variable(1):
+        divisor, root = scores.constant(1), np.sqrt(product.tensor(0).array.shape[-1])
+        if ((divisor != divisor.dtype.type(root)) & (np.abs(divisor / root - 1) < MATCHING)).any():
+            node.refuse(f"onnxruntime may replace the divisor of {scores.place} by {root:.9g}: write that in full")
     return result

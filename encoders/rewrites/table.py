@@ -86,8 +86,9 @@ REWRITES = (
     ),
     Rewrite(
         "skip connection merged into LayerNorm",
-        "SkipLayerNormFusion, BiasSkipLayerNormFusion",
-        "The Adds before a LayerNormalization are reordered, and its `axis` is taken to be the last.",
+        "SkipLayerNormFusion, BiasSkipLayerNormFusion, EmbedLayerNormFusion",
+        "The Adds before a LayerNormalization, of embeddings too, are reordered, and its `axis` is taken to be the "
+        "last.",
         "Both orders are covered. Another axis is refused.",
         ("LayerNormalization",),
         normalisation.cover_skip_connection,
@@ -121,10 +122,11 @@ REWRITES = (
     Rewrite(
         "attention masks rounded",
         "AttentionFusion",
-        "BERT's attention becomes a kernel that casts the mask to integers.",
-        "Refused where the mask depends on the inputs.",
+        "BERT's or GPT-2's attention becomes a kernel that casts the mask to integers, and divides by the root of a "
+        "head's size if the model's divisor is nearly that.",
+        "Refused unless the mask is a constant of 0s and 1s. A divisor that is nearly the root is refused.",
         ("Softmax",),
-        products.refuse_variable_attention_mask,
+        products.refuse_misread_attention,
     ),
     Rewrite(
         "quantised products on integer kernels",

@@ -99,7 +99,7 @@ TANH_GELU = Case(
     {"p": 3.0, "c": 0.0447153, "k": 0.79789, "one": 1.000009, "half": 0.500004},
 )
 HEADS = "".join(
-    f"{n}0 = MatMul(l, w); {n}1 = Add({n}0, b{n}); {n}2 = Reshape({n}1, split); {n} = Transpose<perm={perm}>({n}2);"
+    f"{n}0 = MatMul(l, w{n}); {n}1 = Add({n}0, b{n}); {n}2 = Reshape({n}1, split); {n} = Transpose<perm={perm}>({n}2);"
     for n, perm in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3]))
 )
 BERT = Case(
@@ -110,10 +110,12 @@ BERT = Case(
     "c4 = Add(c3, b); y = Add(c4, l)",
     SQUARE[None],
     {"w": SQUARE, "g": GAIN, "split": [0, 0, 2, 2], "join": [0, 0, 4], "root": 2**0.5, "one": 1.0, "big": -1e4}
-    | {name: RNG.normal(size=4) for name in ("b", "bq", "bk", "bv")},
+    | {name: RNG.normal(size=4) for name in ("b", "bq", "bk", "bv")}
+    | {"wq": SQUARE.T, "wk": SQUARE[::-1], "wv": -SQUARE},  # products with the same weights are merged, and not fused
     "attention mask",
     opset=12,
 )
+FIXED_MASK = BERT.changed("Sigmoid(low)", "Identity(level)", level=[[1.0, 0, 1, 1]])
 BY_ROW = QUANTISED.changed("(w, s, z)", "<axis=0>(w, v)", v=[0.1, 0.2, 0.3, 0.4])
 AVERAGED = replace(
     QUANTISED.changed("Gemm(a, W, b)", f"Average{CEILED[:-1]}, count_include_pad=1>(a)"), x=SQUARE[None, None], opset=19
@@ -217,7 +219,13 @@ CASES = {
         Case("a = Neg(x); h = Add(a, c); y = Neg(h)", [0.0], {"c": 1e-60}, dtype=np.float64),
         Case("a = Neg(x); h = Mul(a, c); y = Neg(h)", [1.0], {"c": 1 + 1e-9}, dtype=np.float64),
     ],
-    "attention masks rounded": [BERT],
+    "attention masks rounded": [
+        BERT,
+        BERT.changed("e = Add(d, m4)", "o = Where(seen, d, big); e = Add(o, m4)", "mask", seen=np.tri(4, dtype=bool)),
+        FIXED_MASK,
+        FIXED_MASK.changed(refusal="0s and 1s", level=[[1, 0.9999, 1, 1]]),
+        FIXED_MASK.changed(refusal="write that in full", root=1.41422),
+    ],
     "quantised products on integer kernels": [
         QUANTISED.changed("a, W, b", "x, W, b"),
         QUANTISED.changed("c = Gemm(a, W, b)", "B = DequantizeLinear(whole, t); c = Gemm(a, W, B)"),
@@ -374,6 +382,35 @@ def test_a_rewrite_that_the_table_lacks_shows_node_by_node(monkeypatch):
         pytest.skip("this release reads the pattern as it is written")
     with pytest.raises(RuntimeDiffers, match=r"node 'y' \(Add\).* differ by"):
         case.enclosure()
+
+
+UNSIGNED_BY_ROW = COARSE.changed("(w, s, z)", "<axis=0>(w, v, zeros)", v=[1.0, 2, 3, 4], zeros=np.zeros(4, np.int8))
+ON_COARSE_GRIDS = {
+    "scales by row": UNSIGNED_BY_ROW.changed("W, b", "W", z=np.uint8(128)),
+    "overhang": AVERAGED.changed(s=10.0, t=11.0),
+    "overflowing bias": COARSE.changed(b=np.full(4, 100.0 * (2**31 - 2000)), t=2e9),
+    "lost sign": NO_ZERO_POINT,
+    "rounded bias": PADDED_CONV.changed(t=130.0),
+    "rounded weights": PADDED_CONV.changed("W, b", "real"),
+}
+
+
+@pytest.mark.parametrize("case", ON_COARSE_GRIDS.values(), ids=ON_COARSE_GRIDS)
+def test_a_rewrite_that_the_table_lacks_shows_on_a_coarse_grid(monkeypatch, case):
+    monkeypatch.setattr(importer, "cover_rewrites", lambda node: node.result.array)
+    wide = replace(case, x=np.random.default_rng(0).uniform(-1200, 1200, np.shape(case.x)))
+    if np.array_equal(wide.run(LEVELS.ORT_DISABLE_ALL), wide.run(LEVELS.ORT_ENABLE_ALL)):
+        pytest.skip("this release reads the pattern as it is written")
+    with pytest.raises(RuntimeDiffers, match="differ by"):
+        case.enclosure()
+
+
+def test_a_wrong_lowering_shows_in_a_later_region(monkeypatch):
+    monkeypatch.setitem(OPERATORS, "Clip", OPERATORS["Identity"])
+    model = Case("y = Clip(x, low, high)", [[0.0]], {"low": -100.0, "high": 100.0}).model
+    regions = "(assert (or (and (>= X_0 0) (<= X_0 1)) (and (>= X_0 200) (<= X_0 300))))"
+    spec = f"(declare-const X_0 Real)(declare-const Y_0 Real){regions}(assert (>= Y_0 400))"
+    assert "differ by" in workbench.verify(model, spec).reason
 
 
 def test_a_refused_model_is_falsified_and_never_proved():

@@ -273,6 +273,20 @@ def test_a_label_follows_the_scores_only_where_the_graph_shows_it(proto, follows
     assert not follows or (decisions == model.run(ROWS).argmax(axis=1)).all()
 
 
+@pytest.mark.parametrize(
+    ("width", "table", "follows"), [(128, None, True), (129, None, False), (2, [9, 127], True), (2, [9, 265], False)]
+)
+def test_a_label_that_a_cast_wraps_around_does_not_follow_the_scores(width, table, follows):
+    chosen = node("Gather", ["t", "i"], ["j"]) if table else node("Identity", ["i"], ["j"])
+    casts = node("Cast", ["j"], ["k"], to=TensorProto.INT8), node("Cast", ["k"], ["label"], to=TensorProto.INT64)
+    proto = classifier(SOFTMAX, arg_max("x", "i"), chosen, *casts, width=width, t=table or [0])
+    model = bound(proto, outputs="logits")
+    assert (model.onnx.run(np.eye(width), ["label"]).ravel().tolist() == (table or list(range(width)))) == follows
+    assert model.label.follows_scores == follows
+    behind = model.onnx.classifier_graph.scores_behind("label", lambda name: model.onnx.port(name).shape)
+    assert (behind is not None) == follows
+
+
 @pytest.mark.parametrize(("source", "limit", "threshold"), [("p", 0.75, 0.75), ("x", 0.0, 0.5), ("x", 1.0, None)])
 def test_the_threshold_of_a_single_score_is_the_graphs(source, limit, threshold):
     label = bound(classifier(SIGMOID, *above(source), width=1, limit=limit), outputs="probabilities").label
