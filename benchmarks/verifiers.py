@@ -66,6 +66,10 @@ def summary(runs: Runs, limits: dict[tuple[str, str], float]) -> str:
     return f"{outcomes.count('solved')}/{len(runs)}{wrong}, {sum(charged):.0f} s, {statistics.median(charged):.2f} s"
 
 
+def solved_among(ours: Runs, theirs: Runs) -> str:
+    return str(sum(ours.get(key, ("",))[0] == "solved" for key in theirs))
+
+
 def ratio(ours: Runs, theirs: Runs) -> str:
     both = [key for key in theirs if theirs[key][0] == ours.get(key, ("",))[0] == "solved"]
     return f"{sum(theirs[key][1] for key in both) / sum(ours[key][1] for key in both):.1f}x" if both else ""
@@ -87,7 +91,7 @@ def main() -> None:
     verify = f"{WORKBENCH} verify {{onnx}} {{vnnlib}} --timeout {{timeout}} --result-file {{out}} {arguments.options}"
 
     columns = ["Suite", "Workbench", *["In one batch"] * arguments.batch]
-    columns += [column for name in peers for column in (name, "Faster where both solve")]
+    columns += [column for name in peers for column in (name, "Workbench on those", "Faster where both solve")]
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     for suite in arguments.suites:
         instances = csv.reader((suite / "instances.csv").read_text().splitlines())
@@ -96,7 +100,7 @@ def main() -> None:
         cells = [suite.name, summary(ours, limits), *([in_one_batch(arguments, suite)] if arguments.batch else [])]
         for name, program in peers.items():
             theirs = refereed(arguments, suite, name, [word.replace("PROGRAM", program) for word in PEERS[name]])
-            cells += [summary(theirs, limits), ratio(ours, theirs)]
+            cells += [summary(theirs, limits), solved_among(ours, theirs), ratio(ours, theirs)]
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
