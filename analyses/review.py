@@ -1,6 +1,7 @@
 """A requirement that is met by review or user testing: a document, who judged it and when."""
 
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from specs.plan.schema import Day, Text
 from specs.plan.settings import BaseSettings, Files, OneOrMore
 
 CLAUSE = "6.3"
+_EARLIEST_ZONE = timedelta(hours=14)
 
 
 class Settings(BaseSettings):
@@ -29,6 +31,8 @@ class Settings(BaseSettings):
 
 
 def assess(settings: Settings, context: Context) -> Finding:
+    if settings.date > (datetime.now(UTC) + _EARLIEST_ZONE).date():
+        raise context.error(f"{settings.date} is in the future, so this review has not taken place", "date")
     documents = context.sources(settings.document)
     for name, path in documents.items():
         if not isinstance(path, Path) or not path.stat().st_size:

@@ -158,6 +158,7 @@ class Layout:
     run: str | None = None
     time_unit: str | None = None
     period: str | float | None = None  # the time between rows, for a table that has no time
+    usual_unit: str = "s"  # of a time column, where neither its name nor `time_unit` says
 
     def __post_init__(self) -> None:
         if self.time_unit is not None and self.time_unit not in UNITS:
@@ -179,7 +180,7 @@ class Layout:
                 raise InputError(f"'{column}' counts nanoseconds; give each window a unit, as in [0,2s]", source)
             if named and self.time_unit and named != UNITS[self.time_unit]:
                 raise InputError(f"`time_unit` is {self.time_unit}, but the name of '{column}' says {named}", source)
-            return 1.0, named or UNITS[self.time_unit or "s"]
+            return 1.0, named or UNITS[self.time_unit or self.usual_unit]
         if self.time or (needs.time and self.period is None):
             cause = f"there is no time column '{self.time or 'time'}'; {NAME_THE_TIME}"
             raise InputError(f"{cause}, or give `stl` a `period` (--period)", source)
@@ -213,10 +214,17 @@ def refuse_bare_lengths(needs: Needs, units: Iterable[str], source: str) -> None
         raise InputError(f"{cause}; give it one, as in [0,2s]", source)
 
 
+def _is_same_unit(first: str, second: str) -> bool:
+    """Letter case is spelling, as in `m/s` and `M/S`, except where it tells milli from mega, as in `mW` and `MW`."""
+    upper, lower = sorted((first, second))
+    is_spelling = lower.islower() and upper in (lower.upper(), lower.title(), lower.capitalize())
+    return fold(first) == fold(second) and (is_spelling or (upper[:1], lower[:1]) != ("M", "m"))
+
+
 def agreed_units(known: Mapping[str, str], stated: Mapping[str, str], source: str, other: str) -> dict[str, str]:
     """Each signal's unit, by either. `other` is where the `known` ones come from."""
     for signal, unit in stated.items():
-        if fold(known.get(signal, unit)) != fold(unit):
+        if not _is_same_unit(known.get(signal, unit), unit):
             cause = f"'{signal}' is in {unit} here, but in {known[signal]} in {other}"
             raise InputError(f"{cause}; nothing is converted, so give them in one unit", source)
     return {**stated, **known}

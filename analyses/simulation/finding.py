@@ -95,7 +95,7 @@ def _unsettled(campaign: Campaign, where: str) -> str:
         return f"No simulation fails, but {len(crashes)} of {len(runs)} gave no trace: {crashes[0]}."
     if cut := [run for run in runs if run.cut]:
         first = f"With {scenario_text(cut[0].scenario, campaign.space)}, {cut[0].cut}"
-        advice = "If that is a proper end of a run, give may_end_early: true"
+        advice = "If that is how a function, a program or an FMU properly ends, give may_end_early: true"
         return f"No simulation fails, but {len(cut)} of {len(runs)} ended early. {first}. {advice}."
     if undecided := sum(not run.passed for run in runs):
         return f"No simulation fails, but {undecided} of {len(runs)} are undecided. {where}"

@@ -168,6 +168,8 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         if sum(simulator is not None for simulator in (self.plant, self.python, self.command, self.fmu)) != 1:
             raise ValueError("give exactly one simulator: plant, python, command or fmu")
+        if self.plant and self.may_end_early:
+            raise ValueError("equations stop early only by failing, so `may_end_early` is not for a plant")
         dimensions = sum(parameter.points or 1 for parameter in self.scenarios.values() if not parameter.is_fixed)
         if not 1 <= dimensions <= MAX_DIMENSIONS:
             raise ValueError(f"between 1 and {MAX_DIMENSIONS} values of a scenario must vary, not {dimensions}")

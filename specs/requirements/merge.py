@@ -46,7 +46,6 @@ def merge(text: str, file: str, source: Source, source_file: str) -> tuple[str, 
     indices = {requirement.id: index for index, requirement in enumerate(present)}
     report, editor = Imported(source.columns, skipped=source.skipped), Editor(text)
     ids, new = {entry.id for entry in source.entries}, []
-    parents = {parent for requirement in present for parent in requirement.parent or ()}
     for entry in source.entries:
         if outside := [name for name in entry.parent if name not in ids and name not in indices]:
             entry.parent = [name for name in entry.parent if name not in outside]
@@ -58,7 +57,7 @@ def merge(text: str, file: str, source: Source, source_file: str) -> tuple[str, 
             continue
         node = value_of(editor.root, "requirements").value[index]
         _keep_unstated(present[index], entry, source.unstated)
-        changes, remarks = _changes(present[index], entry, entry.id in parents, report)
+        changes, remarks = _changes(present[index], entry, report)
         for remark in remarks:
             editor.comment(node, remark)
         _apply(changes, items[index], node, editor)
@@ -123,9 +122,7 @@ def _late_parents(requirement: Requirement, arrived: set[str]) -> dict[Field, An
     return values | {("parent",): _short(parents), ("imported",): " ".join(sorted(base)) or None}
 
 
-def _changes(
-    requirement: Requirement, entry: Entry, has_children: bool, report: Imported
-) -> tuple[dict[Field, Any], list[str]]:
+def _changes(requirement: Requirement, entry: Entry, report: Imported) -> tuple[dict[Field, Any], list[str]]:
     """The values to set, or with `None` to remove, and comments on those that had to give way."""
     base, ours, theirs = (requirement.imported or "").split(), _fields(requirement), _fields(entry)
     changes: dict[Field, Any] = {}
@@ -137,13 +134,11 @@ def _changes(
             continue
         if keys == ("text",):
             changes[keys] = new
-            is_answered = requirement.model_extra or requirement.checks or has_children
-            if is_answered or is_edited or requirement.previous_text:
-                report.reworded.append(entry.id)
-                if not requirement.previous_text:
-                    changes[("previous_text",)] = old
-                elif is_edited:
-                    remarks.append(f"Before an import, its text was {written(old)}")
+            report.reworded.append(entry.id)  # also without a check: another source may merely use the same ID
+            if requirement.previous_text:
+                remarks.append(f"Before an import, its text was {written(old)}")
+            else:
+                changes[("previous_text",)] = old
         elif is_edited:
             report.conflicts.append(f"{entry.id}: {keys[-1]} stays {written(old)}; the source has {written(new)}")
             remarks.append(f"The source has {written(keys[-1])}: {written(new)}")

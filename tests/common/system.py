@@ -67,7 +67,7 @@ REQUIREMENTS = {
     "monitor_stability": WATCHED | {"runs": "window.csv", "noise": 0.01},
     "monitor_detection": WATCHED | {"runs": "window.csv", "size": 0.35, "up_to": 2},
     "monitor_safety": WATCHED | {"then": "abs(smooth - truth) <= 0.5", "fault": 5, "windows": 2},
-    "review": {"document": "minutes.txt", "by": "Safety board", "date": "2026-05-04", "result": "accepted"}
+    "review": {"document": "minutes.txt", "by": "Safety board", "date": "2024-05-06", "result": "accepted"}
     | {"covers": "003f10a47325280f"},
 }
 ONLY_MEASURES = {"abstract_interpretation"}

@@ -116,12 +116,12 @@ def test_importing_again_keeps_checks_comments_and_edits(plan):
 
     second = "ID,Text,Level,Owner,Site\nA,Stops soon.,SIL 2,QA,X\nB,Turns.,SIL 2,Ops,\nC,Goes on.,,,\nE,New.,,,\n"
     done, found = take(plan, second), read(plan)
-    assert (done.added, done.updated, done.reworded, done.absent) == (["E"], ["B", "C"], ["A"], ["D"])
+    assert (done.added, done.updated, done.reworded, done.absent) == (["E"], ["B"], ["A", "C"], ["D"])
     assert done.conflicts == ["B: level stays SIL 4; the source has SIL 2"]
     assert [(each.text, each.previous_text, each.level, each.attributes) for each in found.values()] == [
         ("Stops soon.", "Stops.", "SIL 2", {"Owner": "QA", "Site": "X"}),
         ("Turns left.", None, "SIL 4", {"Owner": "Ops"}),
-        ("Goes on.", None, None, None),
+        ("Goes on.", "Goes.", None, None),
         ("Old.", None, None, None),
         ("New.", None, None, None),
     ]
@@ -173,6 +173,12 @@ def test_a_bad_source_is_refused_and_writes_nothing(plan, content, message):
     with pytest.raises(InputError, match=message):
         take(plan, content)
     assert not plan.exists()
+
+
+def test_sources_that_share_an_id_lose_no_text(plan):
+    texts = ["The brakes work.", "The lamps work.", "The horn works."]
+    assert [take(plan, f"ID,Text\n1,{text}\n").reworded for text in texts] == [[], ["1"], ["1"]]
+    assert all(text in plan.read_text() for text in texts)
 
 
 def test_columns_can_be_named(plan):

@@ -59,8 +59,7 @@ def _versions(libraries: Iterable[str]) -> dict[str, list[str]]:
 
 def fingerprint(check: Check, outcome: str, hashes: Mapping[str, str]) -> str:
     """One hash for this outcome of this requirement on these files: what a waiver quotes."""
-    wording = {"text": check.text.split(), "hazards": sorted(check.hazards)}
-    wording |= {"level": check.level.split()} if check.level else {}
+    wording = {"text": check.text.split(), "stakes": check.stakes}
     return canonical_hash({"result": version_1_fingerprint(check, outcome, hashes), **wording})
 
 

@@ -1,5 +1,6 @@
 """Loads a plan, and gives each requirement its check, models, domain and options."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from analyses.binding.default_inputs import default_inputs
 from analyses.kinds import is_kind, kind_named, kind_names
 from reports.clauses import CLAUSES
 from specs.errors import InputError, suggest
-from specs.files import FilePath, read_bytes
+from specs.files import FilePath, read_bytes, sha256
 from specs.plan.document import LARGEST_DOCUMENT, Key, Places, combined, validate
 from specs.plan.domain import requirement_domain, stray_ranges, stray_ranges_by_files
 from specs.plan.hierarchy import children_first
@@ -37,7 +38,7 @@ class Check:
     domain: Domain
     options: RunOptions
     keys: tuple[Key, ...]  # those that lead to the requirement in the plan
-    level: str | None = None
+    stakes: str = ""  # a hash of the levels and hazards of its requirement and of all above it, if they have any
     doubt: str = ""  # why it may no longer answer the requirement
     part: int = 0  # its number, if it does not answer the requirement alone
 
@@ -102,7 +103,10 @@ def load_plan(source: PlanSource) -> LoadedPlan:
         stray_ranges(plan.domain, plan.models.values(), [check.settings for check in checks], places)
     ):
         raise combined(errors)
-    return LoadedPlan(plan, checks, places, path, content, supplied, _goals(plan, checks, children, places))
+    order = _children_first(plan, places)
+    stakes = _stakes([plan.requirements[index] for index in reversed(order)])
+    checks = [replace(check, stakes=stakes[plan.requirements[int(check.keys[1])].id]) for check in checks]
+    return LoadedPlan(plan, checks, places, path, content, supplied, _goals(plan, checks, children, order))
 
 
 def require_numbered_inputs(plan: Plan, checks: Sequence[Check], places: Places, source: Callable[[File], Any]) -> None:
@@ -183,8 +187,7 @@ def _check(
         domain,
         options,
         keys,
-        requirement.level,
-        doubt,
+        doubt=doubt,
     )
 
 
@@ -204,19 +207,33 @@ def _kinds_in(entry: Requirement | CheckEntry, places: Places, keys: tuple[Key, 
     return list(given)
 
 
-def _goals(plan: Plan, checks: Sequence[Check], children: Mapping[str, list[str]], places: Places) -> list[Goal]:
+def _children_first(plan: Plan, places: Places) -> list[int]:
     indices = {requirement.id: index for index, requirement in enumerate(plan.requirements)}
-    own: dict[Key, list[str]] = defaultdict(list)
-    for check in checks:
-        own[check.keys[1]].append(check.id)
     order = children_first(
         {requirement.id: requirement.parent or [] for requirement in plan.requirements},
         lambda cause, name: places.error(cause, "requirements", indices[name], "parent"),
     )
+    return [indices[name] for name in order]
+
+
+def _stakes(parents_first: Sequence[Requirement]) -> dict[str, str]:
+    """A waiver of a child waives its parents too, so it must lapse when more comes to depend on them."""
+    stakes: dict[str, str] = {}
+    for requirement in parents_first:
+        above = sorted({stakes[parent] for parent in requirement.parent or ()} - {""})
+        facts = [(requirement.level or "").split(), sorted(requirement.hazard or ()), above]
+        stakes[requirement.id] = sha256(json.dumps(facts).encode()) if any(facts) else ""
+    return stakes
+
+
+def _goals(plan: Plan, checks: Sequence[Check], children: Mapping[str, list[str]], order: list[int]) -> list[Goal]:
+    own: dict[Key, list[str]] = defaultdict(list)
+    for check in checks:
+        own[check.keys[1]].append(check.id)
     return [
-        Goal(plan.requirements[index], index, own[index], children.get(name, []))
-        for name in order
-        if own[index := indices[name]] != [name]
+        Goal(requirement, index, own[index], children.get(requirement.id, []))
+        for index in order
+        if own[index] != [(requirement := plan.requirements[index]).id]
     ]
 
 

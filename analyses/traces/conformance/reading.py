@@ -1,6 +1,7 @@
 """Turns tables into runs whose times are in the equations' unit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +36,9 @@ def read_runs(
     """`fault` names a column that is 0 while a run is healthy. A log may not contradict `units`."""
     labels = (fault,) if fault else ()
     needs = Needs((*physics.signals, *labels), finite=True, complete=labels, units=units or {})
-    holding = Holding(never=physics.observed)  # a held output would be a measurement that nobody made
+    # A held output would be a measurement that nobody made.
+    holding = Holding(physics.max_gap, physics.time_unit or "", never=physics.observed)
+    layout = replace(layout, usual_unit=physics.time_unit or "s")
     runs = []
     for trace in bind_logs(context, role, tables, needs, layout, holding):
         assert trace.origin and trace.origin.time

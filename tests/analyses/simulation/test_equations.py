@@ -100,10 +100,12 @@ def test_a_run_whose_state_is_lost_does_not_pass():
     plant = {"next": {"height": "height", "speed": "sqrt(speed - 1)"}, "steps": 4}
     record = simulated("always(height > 0)", {"height": [1, 2], "speed": [0, 5]}, plant)
     assert (record.outcome, "'speed' is not a number at step" in record.reason) == ("inconclusive", True)
+    with pytest.raises(InputError, match="not for a plant"):
+        simulated("always(height > 0)", {"height": [1, 2], "speed": [0, 5]}, plant, may_end_early=True)
 
 
-def simulated(formula, scenarios, plant):
-    return workbench.check("simulation", {"formula": formula, "scenarios": scenarios, "plant": plant} | SMALL)
+def simulated(formula, scenarios, plant, **more):
+    return workbench.check("simulation", {"formula": formula, "scenarios": scenarios, "plant": plant} | SMALL | more)
 
 
 def test_a_first_value_does_not_stand_in_for_its_state():

@@ -13,7 +13,7 @@ from reports.sarif import render_sarif
 from reports.status import status_of, tally
 from tests.support.bundles import reseal
 
-REVIEW = {"document": "minutes.txt", "by": "Safety board", "date": "2026-05-04", "result": "accepted"}
+REVIEW = {"document": "minutes.txt", "by": "Safety board", "date": "2024-05-06", "result": "accepted"}
 
 
 def check(outcome, **settings):
@@ -103,6 +103,8 @@ def test_a_waiver_reaches_up_but_never_down(project):
     assert project.recheck() == 0
     assert run(project, plan | {"C": {"parent": "A"}}, waivers=waivers)[1]["A"] == "violated"
     assert run(project, plan | {"B": plan["B"] | {"level": "SIL 3"}}, waivers=waivers)[0] == 1
+    for above in ({"A": {"level": "SIL 3"}}, {"A": {"parent": "TOP"}, "TOP": {"hazard": "H-1"}}):
+        assert run(project, plan | above, waivers=waivers)[0] == 1
 
 
 def test_a_forged_parent_fails_recheck(project):
@@ -155,6 +157,11 @@ def test_a_review_lapses_with_its_text_or_its_document(project, review):
     project.write("minutes.txt", "Not agreed.")
     assert run(project, {"A": {"review": review}})[0] == 3
     assert "lapsed" in project.records[0]["reason"]
+
+
+def test_a_review_that_has_not_taken_place_does_not_pass(project, review):
+    assert run(project, {"A": {"review": review | {"date": "2999-01-01"}}})[0] == 2
+    assert "in the future" in project.records[0]["reason"]
 
 
 def test_a_confidential_document_is_only_hashed(project, review):

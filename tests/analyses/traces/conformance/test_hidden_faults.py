@@ -38,6 +38,15 @@ def test_samples_too_sparse_for_a_window_are_a_gap(end):
     assert outcomes(RUN | {"x": x}, physics) == {"inconclusive"}
 
 
+@pytest.mark.parametrize(("clock", "scale"), [("time", 1), ("time (s)", 60)])
+def test_an_input_is_not_held_for_longer_than_max_gap(clock, scale):
+    run = {clock: RUN["time"] * scale, "x": RUN["x"], "force": np.where(np.arange(61) % 5, np.nan, RUN["force"])}
+    period, options = RUN["time"][1], {"calibration": HEALTHY, "alpha": 0.2, "formula": "always (deviation < 5)"}
+    for periods, outcome in ((3, "inconclusive"), (6, "holds")):
+        physics = SPRING | {"time_unit": "min", "max_gap": periods * period}
+        assert workbench.conformance(run, physics=physics, **options).outcome == outcome
+
+
 def test_thresholds_keep_the_units_of_their_runs(tmp_path):
     def in_unit(run, unit):
         return {"time": run["time"], "force": run["force"], f"x ({unit})": run["x"]}

@@ -287,3 +287,14 @@ def test_a_length_of_time_needs_a_unit_where_the_logs_suggest_several(stl):
 def test_logs_must_agree_on_a_signals_unit():
     with pytest.raises(InputError, match="'v' is in m/s here, but in km/h"):
         workbench.stl("always(v < 50)", [{"v (km/h)": [40, 41]}, {"v (m/s)": [30, 31]}])
+
+
+@pytest.mark.parametrize("units", ["mW MW", "MOhm mohm", "mΩ MΩ"])
+def test_milli_is_not_mega(units):
+    with pytest.raises(InputError, match="nothing is converted"):
+        workbench.stl("always(v < 50)", [{f"v ({unit})": [40, len(unit)]} for unit in units.split()])
+
+
+@pytest.mark.parametrize("units", ["m/s M/S", "MPH mph", "Metres metres", "kW KW"])
+def test_other_letter_case_is_the_same_unit(units):
+    assert workbench.stl("always(v < 50)", [{f"v ({unit})": [40, 41]} for unit in units.split()]).outcome == "holds"
