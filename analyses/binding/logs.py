@@ -116,6 +116,7 @@ class Needs:
     stepping: tuple[str, ...] = ()  # those in a condition under `next` or `prev`
     bare: bool = False  # whether a length of time has no unit, and so counts in the log's
     units: Mapping[str, str] = field(default_factory=dict)  # of the signals, in the logs that were learnt from
+    usual_unit: str = "s"  # of a time column, where neither its name nor the user says
 
     @classmethod
     def of(cls, formula: Expression) -> "Needs":
@@ -158,7 +159,6 @@ class Layout:
     run: str | None = None
     time_unit: str | None = None
     period: str | float | None = None  # the time between rows, for a table that has no time
-    usual_unit: str = "s"  # of a time column, where neither its name nor `time_unit` says
 
     def __post_init__(self) -> None:
         if self.time_unit is not None and self.time_unit not in UNITS:
@@ -180,7 +180,7 @@ class Layout:
                 raise InputError(f"'{column}' counts nanoseconds; give each window a unit, as in [0,2s]", source)
             if named and self.time_unit and named != UNITS[self.time_unit]:
                 raise InputError(f"`time_unit` is {self.time_unit}, but the name of '{column}' says {named}", source)
-            return 1.0, named or UNITS[self.time_unit or self.usual_unit]
+            return 1.0, named or UNITS[self.time_unit or needs.usual_unit]
         if self.time or (needs.time and self.period is None):
             cause = f"there is no time column '{self.time or 'time'}'; {NAME_THE_TIME}"
             raise InputError(f"{cause}, or give `stl` a `period` (--period)", source)

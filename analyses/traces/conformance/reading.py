@@ -1,7 +1,6 @@
 """Turns tables into runs whose times are in the equations' unit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,10 +34,10 @@ def read_runs(
 ) -> list[Run]:
     """`fault` names a column that is 0 while a run is healthy. A log may not contradict `units`."""
     labels = (fault,) if fault else ()
-    needs = Needs((*physics.signals, *labels), finite=True, complete=labels, units=units or {})
+    clock = physics.time_unit or "s"
+    needs = Needs((*physics.signals, *labels), finite=True, complete=labels, units=units or {}, usual_unit=clock)
     # A held output would be a measurement that nobody made.
     holding = Holding(physics.max_gap, physics.time_unit or "", never=physics.observed)
-    layout = replace(layout, usual_unit=physics.time_unit or "s")
     runs = []
     for trace in bind_logs(context, role, tables, needs, layout, holding):
         assert trace.origin and trace.origin.time
